@@ -1,0 +1,62 @@
+"""The `prefdesk` command: the core's commands, and those that open the window."""
+
+from pathlib import Path
+
+import click
+
+from prefdesk.cli import COMMANDS, Commands
+from prefdesk.cli.common import project_argument, project_folder
+from prefdesk.demo import make_demo
+from prefdesk.doctor import has_display
+from prefdesk.errors import PrefdeskError
+
+annotator_option = click.option("--annotator", metavar="NAME", help="Whose labels these are.")
+
+
+@click.group(
+    "prefdesk",
+    cls=Commands,
+    commands=COMMANDS,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="prefdesk")
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Label preferences, train reward models and optimise policies.
+
+    Without a command, opens the window.
+    """
+    if context.invoked_subcommand is None:
+        _show(None, None)
+
+
+@main.command("open")
+@project_argument
+@annotator_option
+def open_project(project: Path, annotator: str | None) -> None:
+    """Open a project's Label page."""
+    _show(project_folder(project), annotator)
+
+
+@main.command()
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@annotator_option
+def demo(folder: Path | None, annotator: str | None) -> None:
+    """Make the sample project and open it."""
+    project = make_demo(folder)
+    click.echo(f"The sample project is in {project}")
+    _show(project, annotator)
+
+
+def _show(project: Path | None, annotator: str | None) -> None:
+    if annotator is not None and not (annotator.strip() and annotator.isprintable()):
+        raise click.UsageError("--annotator needs a name")
+    if not has_display():
+        raise PrefdeskError("there is no display to open the window on: DISPLAY is not set")
+    try:
+        # Here, so that the other commands work on a machine without Qt's libraries.
+        from prefdesk_app.application import run_window
+    except ImportError as error:
+        raise PrefdeskError(f"Qt cannot be loaded ({error}); see `prefdesk doctor`") from None
+    run_window(project, annotator and annotator.strip())

@@ -1,0 +1,254 @@
+"""The Browse page: find tasks, judgements and imports; read them; withdraw them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent, QShowEvent
+from PySide6.QtWidgets import QHeaderView, QStackedLayout, QTabBar, QTableView, QWidget
+
+from prefdesk.errors import PrefdeskError, describe
+from prefdesk.labeling.revising import stamp
+from prefdesk.model.judgement import Judgement, Retract
+from prefdesk.store import browse
+from prefdesk.store.search import catch_up
+from prefdesk.store.store import Store
+from prefdesk.store.withdrawals import labels_on_import, set_withdrawn
+from prefdesk.wording import count
+from prefdesk_app.actions import Actions, Handlers
+from prefdesk_app.background import Background, Latest
+from prefdesk_app.pages.browse.filters import FilterBar
+from prefdesk_app.pages.browse.reader import Reader
+from prefdesk_app.pages.browse.table import LISTINGS, Listing, Rows
+from prefdesk_app.pages.page import Page
+from prefdesk_app.widgets.basics import Label, button, card, column, fill, plain_table, row
+from prefdesk_app.widgets.dialogs import confirm
+from prefdesk_app.widgets.notice import Notice
+
+
+class BrowsePage(Page):
+    revised = Signal(str, object)
+
+    def __init__(self, store: Store, annotator: Callable[[], str], actions: Actions) -> None:
+        super().__init__()
+        self._store, self._annotator = store, annotator
+        self._clock = self._change = -1
+        self._keep_row, self._needs_choices = 0, True
+        self.problem, self.bar, self.model = Notice(), FilterBar(), Rows()
+        self.tabs, self.summary = QTabBar(), Label(look="muted")
+        self.tabs.setAccessibleName("What to list")
+        self.tabs.setDrawBase(False)
+        for listing in LISTINGS:
+            self.tabs.addTab(listing.title)
+        self.table = plain_table(QTableView(), "Rows")
+        self.table.setModel(self.model)
+        self.open_row = button("Open", self._open)
+        self.withdraw = button("Withdraw", self._withdraw_row)
+        self.reader = Reader(store, actions)
+        self.loader, self._chooser, self.writer = Latest(self), Latest(self), Background(self)
+        self._connect()
+        self._offer_buttons()
+        header = row(Label("Browse", "title"), self.tabs, None, gap=24)
+        footer = row(self.summary, None, self.withdraw, self.open_row, gap=8)
+        rows = card(column(self.table), 8, 6)
+        self._rows = fill(QWidget(), column(header, self.bar, rows, footer, gap=10, grow=rows))
+        stack = QWidget()
+        self._stack = QStackedLayout(stack)
+        self._stack.addWidget(self._rows)
+        self._stack.addWidget(self.reader)
+        fill(self, column(self.problem, stack, grow=stack), 18, 12)
+
+    def handlers(self) -> Handlers:
+        if self._stack.currentWidget() is self.reader:
+            keys = self.reader.stage.handlers().items()
+            return {name: handler for name, handler in keys if not name.startswith("scroll")}
+        return {"find": self.bar.query.setFocus}
+
+    def refresh(self) -> None:
+        if self.isVisible() and self._store.last_change() != self._change:
+            self._reload()
+
+    def shut(self) -> None:
+        self.loader.drop()
+        self._chooser.drop()
+        self.writer.abandon()
+
+    def showEvent(self, _: QShowEvent) -> None:
+        if self._store.clock() != self._clock:
+            self._reload()
+        (
+            self.reader.list if self._stack.currentWidget() is self.reader else self.bar.query
+        ).setFocus()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape and self._stack.currentWidget() is self.reader:
+            self.reader.stage.show_all() if self.reader.stage.flipped else self._show_rows()
+        elif event.key() in (Qt.Key.Key_Down, Qt.Key.Key_Return) and self.bar.query.hasFocus():
+            self.table.setFocus()
+        else:
+            super().keyPressEvent(event)
+
+    def _connect(self) -> None:
+        self.bar.changed.connect(self._search)
+        self.tabs.currentChanged.connect(lambda: self._search())
+        self.table.activated.connect(lambda: self._open())
+        self.table.selectionModel().selectionChanged.connect(lambda: self._offer_buttons())
+        self.table.verticalScrollBar().valueChanged.connect(self._scrolled)
+        self.loader.finished.connect(lambda found: self._take(*found))
+        self.loader.progressed.connect(lambda done: self.summary.setText(f"Indexing: {done:.0%}"))
+        self._chooser.finished.connect(self.bar.offer)
+        self.writer.finished.connect(self._written)
+        for work in (self.loader, self._chooser, self.writer):
+            work.failed.connect(self._failed)
+        self.reader.closed.connect(self._show_rows)
+        self.reader.revised.connect(self.revised)
+        self.reader.retracted.connect(self._ask_retract)
+        self.reader.withdrawn.connect(lambda task: self._set_withdrawn("task", task, True))
+        self.reader.stage.changed.connect(self.changed)
+        self.reader.stage.left.connect(self.reader.list.setFocus)
+
+    def _with_store(self, work: Callable[[Store], Any]) -> Callable[[], Any]:
+        folder = self._store.folder
+
+        def run() -> Any:
+            with Store(folder) as store:
+                return work(store)
+
+        return run
+
+    def _reload(self) -> None:
+        self._clock, self._change = self._store.clock(), self._store.last_change()
+        self._search(self.table.currentIndex().row())
+        self._needs_choices = True
+        if self._stack.currentWidget() is self.reader:
+            try:
+                self.reader.reload(self.reader.chosen)
+            except PrefdeskError:  # it is withdrawn
+                self._show_rows()
+
+    def _search(self, keep_row: int = 0) -> None:
+        self._keep_row = max(keep_row, 0)
+        self._load(0)
+
+    def _load(self, offset: int) -> None:
+        listing, report = LISTINGS[self.tabs.currentIndex()], self.loader.report
+        self.bar.suit(listing.noun)
+        filters = self.bar.filters()
+
+        def find(store: Store) -> tuple[Listing, Sequence[Any], int]:
+            catch_up(store.db, report)
+            return listing, listing.query(store, filters, offset), offset
+
+        self.loader.ask(self._with_store(find))
+
+    def _scrolled(self, place: int) -> None:
+        bar = self.table.verticalScrollBar()
+        if self.model.has_more and not self.loader.busy and place >= bar.maximum() - bar.pageStep():
+            self._load(len(self.model.rows))
+
+    def _take(self, listing: Listing, rows: Sequence[Any], offset: int) -> None:
+        self.model.take(listing, rows, offset)
+        header, modes, shown = (
+            self.table.horizontalHeader(),
+            QHeaderView.ResizeMode,
+            len(self.model.rows),
+        )
+        if offset == 0:
+            for place, width in enumerate(listing.columns.values()):
+                header.setSectionResizeMode(place, modes.Interactive if width else modes.Stretch)
+                header.resizeSection(place, width)
+        if self._keep_row >= shown and self.model.has_more:
+            self._load(shown)
+        elif not self.table.currentIndex().isValid():
+            self.table.selectRow(min(self._keep_row, shown - 1))
+        narrowed = self.bar.filters() != browse.Filters()
+        nothing = f"No {listing.noun} matches." if narrowed else f"No {listing.noun}s yet."
+        more = "The first " * self.model.has_more
+        self.summary.setText(more + count(shown, listing.noun) if shown else nothing)
+        self._offer_buttons()
+        if self._needs_choices:
+            self._needs_choices = False
+            self._chooser.ask(self._with_store(browse.choices))
+
+    def _row(self) -> Any:
+        place = self.table.currentIndex().row()
+        return self.model.rows[place] if place >= 0 else None
+
+    def _is_withdrawn(self, found: Any) -> bool:
+        return bool(getattr(found, "withdrawn", False))
+
+    def _offer_buttons(self) -> None:
+        found, noun = self._row(), "import" if self.model.listing.noun == "import" else "task"
+        self.withdraw.setText(
+            f"{'Restore' if self._is_withdrawn(found) else 'Withdraw'} the {noun}"
+        )
+        self.withdraw.setEnabled(found is not None and not self.writer.busy)
+        self.open_row.setEnabled(
+            found is not None and noun == "task" and not self._is_withdrawn(found)
+        )
+
+    def _open(self) -> None:
+        if self.open_row.isEnabled():
+            found, self.reader.annotator = self._row(), self._annotator()
+            self._stack.setCurrentWidget(self.reader)
+            self.reader.open(found.task.id, getattr(found, "judgement", None))
+            self.changed.emit()
+
+    def _show_rows(self) -> None:
+        self._stack.setCurrentWidget(self._rows)
+        self.table.setFocus()
+        self.changed.emit()
+
+    def _withdraw_row(self) -> None:
+        found = self._row()
+        if not isinstance(found, browse.ImportRow):
+            self._set_withdrawn("task", found.task.id, not self._is_withdrawn(found))
+        elif found.withdrawn:
+            self._set_withdrawn("import", found.id, False)
+        else:
+            text = (
+                f"All that only {found.file} brought leaves the queue, the exports and later runs. "
+            )
+            if labels := labels_on_import(self._store, found.id):
+                text += f"Its tasks have {count(labels, 'judgement')} made here; "
+                text += "each goes with the trajectories that it judged. "
+            text += "Nothing is deleted: restoring the import brings all of it back."
+            confirm(
+                self,
+                "Withdraw this import?",
+                text,
+                "Withdraw",
+                lambda: self._set_withdrawn("import", found.id, True),
+            )
+
+    def _set_withdrawn(self, what: Literal["task", "import"], name: str, withdrawn: bool) -> None:
+        by = self._annotator()
+        where = "The filter “Withdrawn” lists it." if what == "task" else "It can be restored here."
+
+        def write(store: Store) -> str:
+            set_withdrawn(store, what, name, withdrawn, by)
+            return f"The {what} is withdrawn. {where}" if withdrawn else f"The {what} is restored."
+
+        if not self.writer.busy:
+            self.said.emit("Withdrawing…" if withdrawn else "Restoring…")
+            self.writer.start(self._with_store(write))
+            self._offer_buttons()
+
+    def _ask_retract(self, task: str, said: Judgement) -> None:
+        def retract() -> None:
+            self._store.add_label(task, Retract(**stamp(self._annotator(), said)))
+            self._written("Retracted. Its history stays.")
+
+        text = (
+            f"{said.by or 'Its judge'}'s judgement will no longer count. It stays in the history."
+        )
+        confirm(self, "Retract this judgement?", text, "Retract", retract)
+
+    def _written(self, words: str) -> None:
+        self.problem.hide()
+        self.said.emit(words)
+        self._reload()
+
+    def _failed(self, error: Exception) -> None:
+        self.problem.show_failure("That did not work.", describe(error))
+        self._offer_buttons()

@@ -1,0 +1,176 @@
+"""One task: its trajectories, every judgement of them, and their history."""
+
+from functools import partial
+
+from PySide6.QtCore import QItemSelectionModel, Signal
+from PySide6.QtWidgets import QCheckBox, QWidget
+
+from prefdesk.labeling.describing import judgement_details, judgement_words, local_time
+from prefdesk.labeling.sheet import Sheet, Spot, spots_of
+from prefdesk.model.brief import MAX_SIDES
+from prefdesk.model.case import Case
+from prefdesk.model.judgement import Judgement
+from prefdesk.model.steps import steps_of
+from prefdesk.model.task import merge_details
+from prefdesk.store.store import Store
+from prefdesk.wording import count
+from prefdesk_app.actions import Actions
+from prefdesk_app.stage.stage import Stage
+from prefdesk_app.viewers.base import Look
+from prefdesk_app.viewers.chat import ChatView
+from prefdesk_app.widgets.basics import Label, Line, button, card, column, fill, row
+from prefdesk_app.widgets.entries import Entry, EntryList
+
+_AT_ONCE = 2
+_MOST_LISTED = 2000
+
+
+class Reader(QWidget):
+    closed = Signal()
+    revised = Signal(str, object)  # a task, and the sides to show on the Label page
+    retracted = Signal(str, object)  # a task, and a judgement
+    withdrawn = Signal(str)
+
+    def __init__(self, store: Store, actions: Actions) -> None:
+        super().__init__()
+        self._store = store
+        self.annotator = ""
+        self.case: Case | None = None
+        self._listed: list[Judgement] = []
+        self._standing: list[Judgement] = []
+        self._sides: tuple[str, ...] = ()
+        self._first = 0
+        self.stage = Stage(store.media, actions)
+        self.stage.chosen.connect(self._choose_spot)
+        self._about = Line(look="muted")
+        self._pager = [
+            button(t, partial(self._turn, by), "link") for t, by in (("‹", -1), ("›", 1))
+        ]
+        self._pager[0].setAccessibleName("Earlier trajectories")
+        self._pager[1].setAccessibleName("Later trajectories")
+        self._range, self._count = Label(look="muted"), Label(look="heading")
+        self.list, self.history = EntryList("Judgements", elide_end=True), QCheckBox("History")
+        self.list.itemSelectionChanged.connect(self._show)
+        self.history.clicked.connect(lambda: self.reload(self.chosen))
+        self.details = ChatView("The chosen judgement", store.media)
+        self.details.set_look(Look(raw=True, zoom=0.85))
+        self._details = card(column(self.details), 10, 6, "notice")
+        self._details.setFixedHeight(112)
+        self.revise = button("", lambda: self.revised.emit(self._task, self._to_label()), "primary")
+        self.retract = button("Retract", lambda: self.retracted.emit(self._task, self.chosen))
+        self.withdraw = button("Withdraw the task", lambda: self.withdrawn.emit(self._task), "link")
+        top = row(self._count, None, self.history)
+        buttons = row(self.revise, self.retract, gap=8)
+        side = card(column(top, self.list, self._details, buttons, gap=8, grow=self.list), 12, 8)
+        side.setFixedWidth(300)
+        back = button("‹ All rows", self.closed.emit, "link")
+        pager = self._pager[0], self._range, self._pager[1]
+        header = row(back, self._about, *pager, self.withdraw, gap=8, grow=self._about)
+        body = row(self.stage, side, gap=14, grow=self.stage)
+        fill(self, column(header, body, gap=8, grow=body))
+
+    @property
+    def chosen(self) -> Judgement | None:
+        return self._listed[self.list.currentRow()] if self.list.selectedItems() else None
+
+    def open(self, task: str, judgement: Judgement | None) -> None:
+        self.case, self._first = self._store.case(task), 0
+        self.list.setFocus()  # first, since taking the focus makes the first row current
+        self.reload(judgement)
+
+    def reload(self, chosen: Judgement | None) -> None:
+        case = self.case = self._store.case(self._task, history=True)
+        ended = {j.replaces: j for j in case.judgements if j.replaces}
+        self._standing = [j for j in case.judgements if j.id not in ended and j.kind != "retract"]
+        listed = list(case.judgements) if self.history.isChecked() else self._standing
+        self._listed = listed[-_MOST_LISTED:]
+        if chosen in listed and chosen not in self._listed:
+            self._listed.insert(0, chosen)
+        numbers = {side: f"#{number}" for number, side in enumerate(case.by_id, 1)}
+        entries = []
+        for place, said in enumerate(self._listed):
+            end = ended.get(said.id or "")
+            fate = "" if not end else "retracted" if end.kind == "retract" else "replaced"
+            facts = " · ".join(filter(None, [fate, said.by, said.origin, local_time(said.at)]))
+            words = judgement_words(
+                said, self._store.criterion(said), lambda s: numbers.get(s, "?")
+            )
+            entries.append(Entry(str(place), words, facts, dimmed=bool(end)))
+        self.list.show_entries([])
+        self.list.show_entries(
+            entries, str(self._listed.index(chosen)) if chosen in self._listed else None
+        )
+        cut = f", the last {_MOST_LISTED:,} shown" * (len(listed) > _MOST_LISTED)
+        self._count.setText(count(len(listed), "judgement") + cut)
+        details = merge_details(case.task.details)
+        facts_of_task = [
+            f"{key}: {details[key]}" for key in ("source", "reference") if key in details
+        ]
+        self._about.setText(" ".join(" · ".join(facts_of_task)[:300].split()))
+        self._show()
+
+    @property
+    def _task(self) -> str:
+        assert self.case is not None
+        return self.case.task.id
+
+    def _to_label(self) -> tuple[str, ...]:
+        """One's own judgement opens with the sides that it was given on."""
+        assert self.case is not None
+        said = self.chosen
+        shown = said.shown if said and not said.is_verdict and self._is_own(said) else None
+        return tuple(dict.fromkeys(shown or self._sides))[:MAX_SIDES]
+
+    def _is_own(self, said: Judgement) -> bool:
+        return (said.by, said.origin) == (self.annotator, "person")
+
+    def _turn(self, by: int) -> None:
+        self._first += by * _AT_ONCE * (self.chosen is None)
+        self.list.clearSelection()
+        self._show()
+
+    def _choose_spot(self, spot: Spot | None) -> None:
+        judge = self.chosen and self.chosen.by
+        holders = [(j.by != judge, n) for n, j in enumerate(self._listed) if spot in spots_of(j)]
+        if holders:
+            self.list.setCurrentRow(
+                min(holders)[1], QItemSelectionModel.SelectionFlag.ClearAndSelect
+            )
+
+    def _show(self) -> None:
+        assert self.case is not None
+        case, said, ids = self.case, self.chosen, list(self.case.by_id)
+        judged = [side for side, _ in said.targets] or list(said.shown or ()) if said else []
+        sides = [side for side in dict.fromkeys(judged) if side in case.by_id][:MAX_SIDES]
+        self._sides = tuple(sides or ids[self._first : self._first + _AT_ONCE])
+        self.stage.show_item(case.task, [case.by_id[side] for side in self._sides])
+        for side in self.stage.sides:
+            side.badge.setText(f"#{ids.index(side.id) + 1}")
+        made = (merge_details(case.by_id[side].details) for side in self._sides)
+        self.stage.remark([" · ".join(d[k] for k in ("model", "run") if k in d) for d in made])
+        # A chosen judgement shows among its own judge's regions; with none chosen, all show.
+        marks = [
+            j for j in self._standing if not said or (j.by, j.origin) == (said.by, said.origin)
+        ]
+        marks += [said] if said and said not in marks else []
+        here = (j for j in marks if all(side in self._sides for side, _ in j.targets))
+        active = next(iter(spots_of(said)), None) if said else None
+        self.stage.show_regions(Sheet.of(here), active)
+        if active:
+            self.stage.reveal(active)
+        details = judgement_details(said, self._store.criterion(said)) if said else ""
+        self._details.setVisible(bool(details))
+        self.details.show_steps(steps_of(details, "assistant"))
+        last = min(self._first + _AT_ONCE, len(ids))
+        self._range.setText(
+            f"{len(ids):,} in all" if said else f"{self._first + 1}–{last} of {len(ids):,}"
+        )
+        for widget in (self._range, *self._pager):
+            widget.setVisible(len(ids) > len(self._sides))
+        self._pager[0].setEnabled(bool(said) or self._first > 0)
+        self._pager[1].setEnabled(bool(said) or last < len(ids))
+        stands = said in self._standing
+        self.revise.setText("Revise" if said and stands and self._is_own(said) else "Label this")
+        self.revise.setEnabled(bool(self._sides))
+        self.retract.setEnabled(stands)
+        self.stage.changed.emit()

@@ -1,0 +1,56 @@
+"""Keeps the active queue's suggestions fresh. Labelling never waits for them."""
+
+from PySide6.QtCore import QObject, Signal
+
+from prefdesk.errors import Cancelled, describe
+from prefdesk.labeling.queue import Ask
+from prefdesk.labeling.session import LabelSession
+from prefdesk.model.content import Json
+from prefdesk.runs.helper import Helper
+from prefdesk_app.background import Latest
+
+# Someone who only looks at a few pairs should not start torch.
+_FIRST_ANSWERS = 8
+_ANSWERS_A_REFIT = 3
+
+
+class Choosing(QObject):
+    said = Signal(str, str)  # a few words on its state, and the reason if it is off
+
+    def __init__(self, helper: Helper, parent: QObject) -> None:
+        super().__init__(parent)
+        self._helper, self._work = helper, Latest(self)
+        self._session: LabelSession | None = None
+        self._due, self._is_off = _FIRST_ANSWERS, False
+        self._work.finished.connect(self._take)
+        self._work.failed.connect(self._failed)
+
+    def follow(self, session: LabelSession) -> None:
+        if session is not self._session:
+            self._work.drop()
+            self._session, self._due = session, _FIRST_ANSWERS
+        if not (session.brief.active and session.brief.compare == "pairs"):
+            self._is_off = False  # switching it off and on again tries anew
+            self.said.emit("", "")
+        elif session.answers_given >= self._due and not self._work.busy and not self._is_off:
+            helper, annotator = self._helper, session.annotator
+            self._due = session.answers_given + _ANSWERS_A_REFIT
+            self._work.ask(lambda: helper.call("choose", annotator=annotator))
+
+    def shut(self) -> None:
+        self._work.drop()
+
+    def _take(self, found: Json) -> None:
+        assert self._session is not None
+        self._session.suggest([Ask(ask["task"], tuple(ask["item"])) for ask in found["asks"]])
+        if found["asks"]:
+            self.said.emit("active queue", "")
+        elif not found["reading"]:
+            self.said.emit("active queue idle", "It finds no pair that nobody has judged.")
+        if found["reading"]:
+            self._due = 0
+
+    def _failed(self, error: Exception) -> None:
+        if not isinstance(error, Cancelled):
+            self._is_off = True
+            self.said.emit("active queue off", describe(error))

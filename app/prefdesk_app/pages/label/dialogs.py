@@ -1,0 +1,131 @@
+"""The Label page's dialogs."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeyEvent, QKeySequence, QShortcut
+from PySide6.QtWidgets import QComboBox, QCompleter, QWidget
+
+from prefdesk.errors import BadInput
+from prefdesk.labeling.rubrics import read_criterion
+from prefdesk.model.content import printable
+from prefdesk.model.rubric import Criterion
+from prefdesk.model.steps import steps_of
+from prefdesk_app.viewers.chat import ChatView
+from prefdesk_app.widgets.basics import Label, button, card, column, row
+from prefdesk_app.widgets.criterion import CriterionForm
+from prefdesk_app.widgets.dialogs import Dialog, confirm
+from prefdesk_app.widgets.fields import TextField, line_field, titled
+
+
+class TagDialog(Dialog):
+    def __init__(
+        self,
+        parent: QWidget,
+        tags: Sequence[str],
+        tag: str | None,
+        note: str,
+        keep: Callable[[str, str], object],
+    ) -> None:
+        """`tag` is None for a region that cannot take one."""
+        super().__init__(parent, "Tag and note")
+        self.setMinimumWidth(440)
+        self.tag, self.note = QComboBox(), line_field("Note", note)
+        self.tag.setAccessibleName("Tag")
+        self.tag.setEditable(True)
+        self.tag.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+        self.tag.addItems([printable(name) for name in tags])
+        self.tag.setCurrentIndex(-1)
+        self.tag.setEditText(printable(tag or ""))
+        self.tag.setCompleter(QCompleter([], self))  # one with words would swallow an Enter
+        known = " · ".join(f"{number} {name}" for number, name in enumerate(tags[:30], 1))
+        how = f"Type its start or its number: {known}"
+        hint = Label(how, "hint", wrap=True)
+        tagging = titled("Tag", self.tag, *[hint] * bool(tags))
+        self.lay_out(*[tagging] * (tag is not None), titled("Note", self.note), verb="Save")
+
+        def meant() -> str:
+            typed = self.tag.currentText().strip()
+            numbered = [name for number, name in enumerate(tags, 1) if typed == str(number)]
+            begun = [
+                name for name in tags if typed and name.casefold().startswith(typed.casefold())
+            ]
+            exact = [name for name in begun if len(name) == len(typed)]
+            return next(iter([typed] * (typed == tag) + exact + numbered + begun), typed)
+
+        def show_meaning() -> None:
+            differs = meant() != self.tag.currentText().strip()
+            hint.setText(f"Enter saves it as: {meant()}" if differs else how)
+
+        self.tag.editTextChanged.connect(show_meaning)
+        self.accepted.connect(
+            lambda: keep(meant(), self.note.text() if self.note.isModified() else note)
+        )
+
+
+class CorrectionDialog(Dialog):
+    def __init__(self, parent: QWidget, title: str, original: str, corrected: str | None) -> None:
+        super().__init__(parent, title)
+        self._original = original
+        self.editor = TextField("How it should have read")
+        self.editor.show_text(original)
+        self._untouched = self.editor.typed()
+        self.editor.show_text(original if corrected is None else corrected)
+        hint = Label("Write it as it should have read. Ctrl+Enter saves.", "muted")
+        reset = button(
+            "Back to the original", lambda: self.editor.setPlainText(self._untouched), "link"
+        )
+        self.lay_out(row(hint, None, reset), self.editor, verb="Save", grow=self.editor)
+        for key in ("Ctrl+Return", "Ctrl+Enter"):
+            QShortcut(QKeySequence(key), self).activated.connect(self.accept)
+        self.resize(760, min(520, parent.window().height() - 60))
+        self.editor.setFocus()
+        self._opened_with = self.editor.typed()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape and self.editor.typed() != self._opened_with:
+            confirm(
+                self, "Discard what you typed?", "It has not been saved.", "Discard", self.reject
+            )
+        else:
+            super().keyPressEvent(event)
+
+    def correction(self) -> str | None:
+        """None if it reads as the original does."""
+        typed = self.editor.typed()
+        if typed == self._untouched:
+            return None
+        # Qt drops the CR of each CRLF, which would count as a correction of every line.
+        all_crlf = 0 < self._original.count("\r\n") == self._original.count("\n")
+        return typed.replace("\n", "\r\n") if all_crlf else typed
+
+
+class CriterionDialog(Dialog):
+    def __init__(self, parent: QWidget, add: Callable[[Criterion], object]) -> None:
+        super().__init__(parent, "Add a criterion for this task")
+        self._add = add
+        self.setMinimumWidth(520)
+        self.form = CriterionForm()
+        self.form.edited.connect(self.form.problem.clear)
+        self.lay_out(self.form, None, verb="Add")
+
+    def accept(self) -> None:
+        try:
+            criterion = read_criterion(self.form.fields())
+        except BadInput as error:
+            self.form.problem.setText(str(error))
+            return
+        super().accept()
+        self._add(criterion)
+
+
+class GuidelinesDialog(Dialog):
+    def __init__(self, parent: QWidget, text: str) -> None:
+        super().__init__(parent, "Guidelines")
+        self.view = ChatView("Guidelines", Path())
+        self.view.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.view.show_steps(steps_of(text, "assistant"))
+        page = card(column(self.view))
+        self.lay_out(page, verb="Close", cancel=False, grow=page)
+        self.resize(700, min(560, parent.window().height() - 60))

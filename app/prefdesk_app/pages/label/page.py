@@ -1,0 +1,314 @@
+"""The Label page: an item, and the keys that judge it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QHideEvent, QKeyEvent, QShowEvent
+from PySide6.QtWidgets import QCheckBox, QStackedLayout, QWidget
+
+from prefdesk.errors import BadInput, PrefdeskError, describe
+from prefdesk.labeling.answers import ANSWERS
+from prefdesk.labeling.describing import question, sheet_words
+from prefdesk.labeling.session import LabelSession, OnShow
+from prefdesk.labeling.sheet import Sheet
+from prefdesk.model.judgement import Edit, Mark
+from prefdesk.model.rubric import Criterion
+from prefdesk.runs.helper import Helper
+from prefdesk.store.store import Store
+from prefdesk.wording import ordinal
+from prefdesk_app.actions import Actions, Handlers, key_of
+from prefdesk_app.pages.label.choosing import Choosing
+from prefdesk_app.pages.label.dialogs import CorrectionDialog, CriterionDialog, GuidelinesDialog
+from prefdesk_app.pages.label.header import Finished, Header
+from prefdesk_app.pages.label.marking import Marking
+from prefdesk_app.pages.label.panel import Panel
+from prefdesk_app.pages.label.ranking import RankBoard
+from prefdesk_app.pages.page import Page
+from prefdesk_app.stage.side import Side
+from prefdesk_app.stage.stage import Stage
+from prefdesk_app.widgets.basics import button, column, fill, row
+from prefdesk_app.widgets.keys import KeyButton
+from prefdesk_app.widgets.notice import Notice
+
+
+class LabelPage(Page):
+    def __init__(self, store: Store, annotator: str, actions: Actions, helper: Helper) -> None:
+        super().__init__()
+        self.session = LabelSession(store, annotator)
+        self._store, self._actions = store, actions
+        self._item: object = None
+        self._can_grade = False
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+
+        self.header, self.problem = Header(store.folder, actions), Notice()
+        self.stage, self.panel = Stage(store.media, actions), Panel(actions)
+        self.marking = Marking(self.stage, actions, self._change)
+        self.board, self.note = RankBoard(), self.panel.note
+        self.answers = {name: KeyButton(actions[name]) for name in ANSWERS}
+        self.reviewed: dict[Side, QCheckBox] = {}
+        self._corrections: dict[Side, QWidget] = {}
+        self.choosing = Choosing(helper, self)
+        self.choosing.said.connect(self.header.show_queue)
+        self._connect()
+        for widget in (self.board, *self.answers.values()):
+            widget.hide()  # no item has them all, and together they would widen the window
+        main = column(self.header, self.stage, self.marking, gap=8, grow=self.stage)
+        above = row(main, self.panel, gap=14, grow=main)
+        below = row(self.board, *self.answers.values(), gap=10, grow=self.board)
+        self._bench = fill(QWidget(), column(above, below, gap=8, grow=above))
+        self.empty = Finished(actions)
+        stack = QWidget()
+        self._stack = QStackedLayout(stack)
+        self._stack.addWidget(self._bench)
+        self._stack.addWidget(self.empty)
+        fill(self, column(self.problem, stack, grow=stack), 18, 12)
+        self.header.recount(self.session)
+        self._show()
+
+    def handlers(self) -> Handlers:
+        session, shown = self.session, self.session.current
+        moves = (
+            ("undo", session.can_undo, session.undo, "Undone"),
+            ("back", session.can_go_back, partial(session.go, -1), ""),
+            ("forward", session.can_go_forward, partial(session.go, 1), ""),
+        )
+        found: Handlers = {
+            name: partial(self._do, do, said) for name, can, do, said in moves if can
+        }
+        if session.brief.guidelines.strip():
+            found["guidelines"] = lambda: GuidelinesDialog(self, session.brief.guidelines).open()
+        if shown is None:
+            return found
+        found |= {n: partial(self._answer, n) for n, a in ANSWERS.items() if shown.mode in a.modes}
+        if shown.mode == "ranking":
+            found |= {f"rank_{n + 1}": partial(self._rank, n + 1) for n in range(len(shown.sides))}
+        if self._can_grade:
+            found["grade"] = partial(self._enter_panel, self.panel.grid)
+        if self._correctable(self.stage.side) is not None:
+            found["correct"] = self._ask_correction
+        return found | self.stage.handlers() | self.marking.handlers() | {
+            "note": partial(self._enter_panel, self.note),
+            "criterion": lambda: CriterionDialog(self, self._add_criterion).open(),
+            "panel": lambda: self.panel.setVisible(self._actions["panel"].isChecked()),
+        }  # fmt: skip
+
+    def refresh(self) -> None:
+        with suppress(PrefdeskError, OSError):  # saving the label itself will say what is wrong
+            self.session.keep_drafts()
+        self.choosing.follow(self.session)
+        if self.session.refresh():
+            self.header.recount(self.session)
+            self._show()
+
+    def shut(self) -> None:
+        self._settle()
+        self.header.shut()
+        self.choosing.shut()
+
+    def reopen(self) -> None:
+        """Another page may have retracted some of the annotator's judgements."""
+        if self.session.refresh(labels=True):
+            self.header.recount(self.session)
+            self._show()
+
+    def open_item(self, task: str, shown: tuple[str, ...]) -> None:
+        self._do(partial(self.session.open, task, shown), "")
+
+    def change_annotator(self, annotator: str) -> None:
+        self._settle()
+        self.session = LabelSession(self._store, annotator)
+        self.header.recount(self.session)
+        self._show()
+
+    def showEvent(self, _: QShowEvent) -> None:
+        self.setFocus()
+        self.panel.setVisible(self._actions["panel"].isChecked())
+        self.session.stopwatch.set_running(True)
+
+    def hideEvent(self, _: QHideEvent) -> None:
+        self.session.stopwatch.set_running(False)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() != Qt.Key.Key_Escape or not self.session.current:
+            super().keyPressEvent(event)
+        elif not self.marking.escape():
+            self.stage.show_all()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.WindowActivate, QEvent.Type.WindowDeactivate):
+            self.session.stopwatch.set_running(self.isVisible() and self.isActiveWindow())
+        return super().event(event)
+
+    @property
+    def _shown(self) -> OnShow:
+        assert self.session.current is not None
+        return self.session.current
+
+    def _connect(self) -> None:
+        self.stage.left.connect(self.setFocus)
+        self.stage.side_made.connect(self._add_controls)
+        self.stage.changed.connect(self._show_ranks)
+        self.stage.changed.connect(self.changed)
+        self.marking.changed.connect(self.changed)
+        self.board.picked.connect(lambda side: self.stage.turn_to(self.stage.sides[side]))
+        self.board.placed.connect(self._place)
+        self.panel.grid.graded.connect(lambda sheet: self._change(sheet, ""))
+        self.panel.grid.left.connect(self.setFocus)
+        self.panel.regraded.connect(lambda: self._do(self.session.regrade, ""))
+        self.note.left.connect(self._leave_note)
+        self.note.textChanged.connect(
+            lambda: self.session.type(replace(self._shown.sheet, note=self.note.typed()))
+        )
+
+    def _add_controls(self, side: Side) -> None:
+        def correct() -> None:
+            self.stage.turn_to(side)
+            self._ask_correction()
+
+        box = self.reviewed[side] = QCheckBox()
+        box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        box.setProperty("look", "quiet")
+        box.clicked.connect(lambda: self.marking.toggle_reviewed(side.id))
+        self._corrections[side] = button("", correct, "link")
+        for control in (self._corrections[side], box):
+            side.header.addWidget(control)
+
+    def _enter_panel(self, widget: QWidget) -> None:
+        self._actions["panel"].setChecked(True)
+        self.panel.show()
+        widget.setFocus()
+
+    def _leave_note(self) -> None:
+        self.setFocus()
+        self._settle()
+
+    def _settle(self) -> None:
+        def settle() -> None:
+            if self.session.settle():
+                self.said.emit("Saved")
+
+        self._do(settle, None)
+
+    def _answer(self, name: str) -> None:
+        def answer() -> None:
+            given = ", ".join(
+                [ANSWERS[name].words] * (name != "save") + sheet_words(self.session.answer(name))
+            )
+            self.said.emit(
+                f"Saved{': ' * bool(given)}{given} · {key_of(self._actions['undo'])} to undo"
+            )
+
+        self._do(answer, None)
+
+    def _change(self, sheet: Sheet, done: str) -> None:
+        self._do(partial(self.session.change, sheet), done)
+
+    def _rank(self, place: int) -> None:
+        self._place(self.stage.sides.index(self.stage.side), place)
+        self.stage.next_side()
+
+    def _place(self, side: int, place: int | None) -> None:
+        shown = self._shown
+        sheet = shown.sheet.ranked(shown.ids[side], place)
+        saved = (
+            "Saved" if len(sheet.ranks) == len(shown.sides) else "Not saved until all have a place"
+        )
+        self._change(sheet, saved if shown.answer else "")
+
+    def _add_criterion(self, criterion: Criterion) -> None:
+        self._do(partial(self.session.add_criterion, criterion), "Criterion added for this task")
+
+    def _correctable(self, side: Side) -> int | None:
+        """The selected step if the assistant wrote text in it, or else the last in which it did."""
+        steps = side.trajectory.steps if side.trajectory and self.session.brief.edits else ()
+        found = [
+            n for n, step in enumerate(steps) if step.role == "assistant" and step.said is not None
+        ]
+        selection = side.viewer.selection() if len(found) > 1 else None
+        chosen = selection.step if selection else None
+        return chosen if chosen in found else found[-1] if found else None
+
+    def _ask_correction(self) -> None:
+        side, before = self.stage.side, self._shown.sheet
+        step = self._correctable(side)
+        assert step is not None and side.trajectory is not None
+        steps = side.trajectory.steps
+        title = f"Correct {side.letter}" + f", step {step + 1}" * (len(steps) > 1)
+        dialog = CorrectionDialog(
+            self, title, steps[step].said or "", before.correction(side.id, step)
+        )
+
+        def finished(accepted: int) -> None:
+            self.session.type(before)
+            sheet = before.corrected(side.id, step, dialog.correction()) if accepted else before
+            self._change(sheet, "Correction saved" if accepted else "")
+
+        dialog.editor.textChanged.connect(
+            lambda: self.session.type(before.corrected(side.id, step, dialog.correction()))
+        )
+        dialog.finished.connect(finished)
+        dialog.open()
+
+    def _do(self, change: Callable[[], object], done: str | None) -> None:
+        try:
+            change()
+        except BadInput as error:
+            self.said.emit(str(error))
+            return
+        except (PrefdeskError, OSError) as error:
+            self.problem.show_failure("That was not saved. Try again.", describe(error))
+            self.said.emit("Not saved")
+        else:
+            self.problem.hide()
+            if done is not None:
+                self.said.emit(done)
+        self._show()
+
+    def _show(self) -> None:
+        shown, brief = self.session.current, self.session.brief
+        item = shown and (shown.task.id, shown.ids)
+        anew, self._item = item != self._item, item
+        if anew and (self.note.hasFocus() or self.panel.grid.hasFocus()):
+            self.setFocus()
+        self._stack.setCurrentWidget(self._bench if shown else self.empty)
+        if shown is None:
+            self.empty.explain(self._store, self.session)
+            self.changed.emit()
+            return
+        self.header.show_item(brief.question or question(shown.sides), shown.answer)
+        self.stage.show_item(shown.task, shown.sides)
+        self._can_grade = bool(self.panel.show_item(shown, brief).open_cells)
+        for name, answer in self.answers.items():
+            answer.setVisible(shown.mode in ANSWERS[name].modes)
+            answer.setChecked(name == shown.answer)
+        self._show_controls(shown)
+        self._show_ranks()
+        self.marking.show_sheet(shown.sheet, brief, anew=anew)
+
+    def _show_controls(self, shown: OnShow) -> None:
+        details, roomy = shown.sheet.details, len(shown.sides) <= 2
+        for side in self.stage.sides:
+            faults = any(
+                isinstance(j, Mark) and (j.on, j.verdict) == (side.id, "bad") for j in details
+            )
+            box, words = self.reviewed[side], "No other faults" if faults else "No faults here"
+            box.setText(words if roomy else "No faults")
+            box.setAccessibleName(f"{words}, side {side.letter}")
+            box.setChecked(shown.sheet.is_reviewed(side.id))
+            box.setVisible(self.session.brief.regions)
+            corrected = any(isinstance(j, Edit) and j.on == side.id for j in details)
+            link = self._corrections[side]
+            link.setProperty("text", "Edited ✓" if corrected else "Edit")
+            link.setVisible(self._correctable(side) is not None and (roomy or corrected))
+
+    def _show_ranks(self) -> None:
+        if (shown := self.session.current) is None:
+            return
+        places = [shown.sheet.ranks.get(side) for side in shown.ids]
+        self.board.setVisible(shown.mode == "ranking")
+        self.stage.remark([ordinal(place) if place else "" for place in places])
+        ranks = {side: place for side, place in enumerate(places) if place}
+        self.board.show_ranks(len(places), ranks, self.stage.sides.index(self.stage.side))

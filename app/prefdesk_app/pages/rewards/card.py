@@ -1,0 +1,76 @@
+"""One reward run: what its figures come to, and the ways of looking closer."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QTabWidget, QWidget
+
+from prefdesk.rewards.verdict import doubt
+from prefdesk.runs.folder import RunFolder, Status, run_path
+from prefdesk.runs.helper import Helper
+from prefdesk.runs.summary import progress_line, result_lines
+from prefdesk.store.store import Store
+from prefdesk_app.actions import Actions
+from prefdesk_app.pages.rewards.disagreements import Disagreements
+from prefdesk_app.pages.rewards.report import report_page
+from prefdesk_app.pages.rewards.trying import Comparison, TryBox
+from prefdesk_app.widgets.basics import Line, button, column, fill, row, scrolling
+from prefdesk_app.widgets.notice import Notice
+
+
+class Card(QWidget):
+    policy_asked = Signal(str)
+
+    def __init__(self, store: Store, helper: Helper, actions: Actions) -> None:
+        super().__init__()
+        self._store = store
+        self._status: Status | None = None
+        self._compared: object = None
+        self._title, self._about, self.verdict = Line(look="title"), Line(look="muted"), Notice()
+        self.policy = button("New policy run…", lambda: self.policy_asked.emit(self._title.text()))
+        self.report = scrolling(QWidget())
+        self.disagreements = Disagreements(store, helper, actions)
+        self.try_box, self.comparison = TryBox(helper), Comparison(helper)
+        self.tabs = QTabWidget()
+        self._waiting = Notice()
+        self.tabs.addTab(fill(QWidget(), column(self.verdict, self.report, gap=10)), "Report card")
+        self.tabs.addTab(self.disagreements, "Worst disagreements")
+        self.tabs.addTab(self.try_box, "Try it")
+        self.tabs.addTab(self.comparison, "Compare")
+        names = row(self._title, self._about, self.policy, grow=self._about)
+        layout = column(names, self._waiting, self.tabs, None, gap=8)
+        layout.setStretch(2, 1000)
+        fill(self, layout)
+
+    def show_run(self, status: Status, others: Sequence[str]) -> None:
+        if (status.name, others) != self._compared:
+            self._compared = status.name, others
+            self.comparison.show_run(status.name, others)
+        if status == self._status:
+            return
+        self._status, report = status, status.report or {}
+        with RunFolder(run_path(self._store.folder, status.name)) as run:
+            figures = run.card() if status.state == "done" else None
+        self._title.setText(status.name)
+        backbone = str(report.get("backbone") or "").rpartition("/")[2]
+        self._about.setText(" · ".join(filter(None, [backbone, report.get("reads")])))
+        self.tabs.setVisible(bool(figures))
+        self.policy.setVisible(bool(figures) and report["reads"] == "text")
+        if not figures:
+            why = (
+                "Its report card comes when it ends." if status.active else "It has no report card."
+            )
+            self._waiting.show_result(progress_line(status).capitalize(), status.error or why)
+            return
+        warning, (headline, details) = doubt(report), result_lines(status)
+        if warning:
+            measured = headline if report["accuracy"] is not None else ""
+            rest = details.removeprefix(warning).strip()
+            self.verdict.show_warning(warning, f"{measured} {rest}".strip())
+        else:
+            self.verdict.show_result(headline, details)
+        self._waiting.hide()
+        self.report.setWidget(report_page(report, figures))
+        self.disagreements.show_run(status.name, figures["disagreements"])
+        self.tabs.setTabVisible(2, report["reads"] == "text")
+        self.try_box.show_run(status.name, report)

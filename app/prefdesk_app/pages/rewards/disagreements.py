@@ -1,0 +1,103 @@
+"""The held-out pairs that a reward gets most wrong, with its scores painted on them."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import Json
+from prefdesk.runs.helper import Helper
+from prefdesk.store.store import Store
+from prefdesk_app.actions import Actions
+from prefdesk_app.stage.stage import Stage
+from prefdesk_app.viewers.base import HEAT_WORDS, heat_of
+from prefdesk_app.widgets.asking import Asking
+from prefdesk_app.widgets.basics import button, column, fill, row
+from prefdesk_app.widgets.fields import Choice
+
+
+class Disagreements(QWidget):
+    revised = Signal(str, object)
+
+    def __init__(self, store: Store, helper: Helper, actions: Actions) -> None:
+        super().__init__()
+        self._store, self._run = store, ""
+        self._pairs: list[Json] = []
+        self._labels: list[str] = []
+        self.choice, self.stage, self.asking = (
+            Choice("Pair"),
+            Stage(store.media, actions),
+            Asking(helper),
+        )
+        self.relabel = button("Relabel", self._relabel, "primary")
+        self._next = button("Next", self._turn)
+        self.choice.activated.connect(self._show)
+        self.asking.answered.connect(self._paint)
+        top = row(self.choice, self._next, self.relabel, gap=8, grow=self.choice)
+        layout = column(top, self.stage, self.asking, None, gap=8)
+        layout.setStretch(1, 1000)
+        fill(self, layout)
+
+    def show_run(self, run: str, pairs: list[Json]) -> None:
+        self._run, self._pairs = run, pairs
+        self.choice.offer(
+            {str(n): f"{n + 1}. {' '.join(p['prompt'].split())[:110]}" for n, p in enumerate(pairs)}
+        )
+        self.choice.setCurrentIndex(0)
+        self._show()
+
+    def showEvent(self, _: QShowEvent) -> None:
+        self._show()
+
+    def _turn(self) -> None:
+        self.choice.setCurrentIndex((self.choice.currentIndex() + 1) % len(self._pairs))
+        self._show()
+
+    def _relabel(self) -> None:
+        pair = self._pairs[self.choice.currentIndex()]
+        # In an order that says nothing of which side anyone preferred.
+        self.revised.emit(pair["task"], tuple(sorted((pair["preferred"], pair["other"]))))
+
+    def _show(self) -> None:
+        self.asking.drop()
+        for widget in (self.choice, self._next, self.relabel, self.stage):
+            widget.setVisible(bool(self._pairs))
+        if not self._pairs:
+            self.asking.say("It got no held-out pair wrong.")
+        if not self._pairs or not self.isVisible():
+            return
+        pair, run = self._pairs[self.choice.currentIndex()], self._run
+        sides = [pair["preferred"], pair["other"]]
+        try:
+            case = self._store.case(pair["task"])
+            self.stage.show_item(case.task, [case.by_id[side] for side in sides])
+        except (PrefdeskError, KeyError):
+            self.stage.hide()
+            self.relabel.hide()
+            self.asking.say("This pair has since been withdrawn.")
+            return
+        self._labels = [
+            f"Preferred by {', '.join(dict.fromkeys(pair['judges']))}",
+            "Preferred by the model",
+        ]
+        self.stage.remark(self._labels)
+        for side in self.stage.sides:
+            side.chips.hide()
+            side.viewer.show_heat(())
+        self.asking.ask(
+            "Scoring each piece",
+            lambda helper: helper.call("paint", run=run, task=pair["task"], sides=sides),
+        )
+
+    def _paint(self, painted: list[Json]) -> None:
+        self.stage.remark(
+            [
+                f"{each['score']:z.2f} · {words}"
+                for words, each in zip(self._labels, painted, strict=True)
+            ]
+        )
+        for side, heat in zip(
+            self.stage.sides, heat_of([each["units"] for each in painted]), strict=True
+        ):
+            side.viewer.show_heat(heat)
+        self.asking.say(HEAT_WORDS)

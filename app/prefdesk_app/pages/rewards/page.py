@@ -1,0 +1,133 @@
+"""The Rewards page: each reward model's report card, and the reward recipes."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from prefdesk.model.content import Json
+from prefdesk.rewards.recipe import recipe_names
+from prefdesk.rewards.verdict import doubt
+from prefdesk.runs.folder import Status
+from prefdesk.runs.helper import Helper
+from prefdesk.runs.summary import state_line
+from prefdesk.store.store import Store
+from prefdesk_app.actions import Actions, Handlers
+from prefdesk_app.pages.page import Page
+from prefdesk_app.pages.rewards.card import Card
+from prefdesk_app.pages.rewards.recipe import RecipeEditor
+from prefdesk_app.pages.runs.feed import RunFeed
+from prefdesk_app.widgets.basics import Empty, button, card, column, fill, row
+from prefdesk_app.widgets.dialogs import confirm
+from prefdesk_app.widgets.entries import Entry, EntryList
+
+_RECIPE = "recipe:"  # no run's name has a colon
+
+
+class RewardsPage(Page):
+    revised = Signal(str, object)
+
+    def __init__(
+        self,
+        store: Store,
+        feed: RunFeed,
+        helper: Helper,
+        actions: Actions,
+        new_run: Callable[[str, Json], object],
+    ) -> None:
+        super().__init__()
+        self._store, self._feed = store, feed
+        self._chosen: str | None = None
+        self.list, self.card = EntryList("Rewards"), Card(store, helper, actions)
+        self.editor = RecipeEditor(store, helper)
+        self.new_recipe = button("New recipe", lambda: self.choose(_RECIPE))
+        self.list.currentRowChanged.connect(lambda: self.choose(self.list.key))
+        self.editor.saved.connect(self._saved)
+        self.card.policy_asked.connect(lambda run: new_run("grpo", {"reward": run}))
+        self.card.disagreements.revised.connect(self.revised)
+        self.card.tabs.currentChanged.connect(self.changed)
+        self.card.disagreements.asking.answered.connect(self.changed)
+        train = [
+            button("Train a model…", lambda: new_run("reward", {}), "primary") for _ in range(2)
+        ]
+        self.empty = Empty(train[0])
+        self.empty.say(
+            "No rewards yet",
+            "A reward model learns from the labels, and gets a report card here. A recipe adds "
+            "checks, judges and your own functions to it.",
+        )
+        side = card(column(train[1], self.new_recipe, self.list, gap=8), 10, 12)
+        side.setFixedWidth(196)
+        self._stack = QStackedWidget()
+        for widget in (QWidget(), self.empty, self.card, self.editor):
+            self._stack.addWidget(widget)
+        fill(self, row(side, self._stack, gap=16, grow=self._stack), 16, 12)
+        feed.changed.connect(self._show)
+
+    def handlers(self) -> Handlers:
+        stage = self.card.disagreements.stage
+        return stage.handlers() if stage.isVisible() and stage.sides else {}
+
+    def showEvent(self, _: QShowEvent) -> None:
+        self._show()
+
+    @property
+    def _runs(self) -> list[Status]:
+        return [status for status in reversed(self._feed.statuses) if status.method == "reward"]
+
+    def _open(self, key: str | None) -> None:
+        self._chosen = key
+        if key and key.startswith(_RECIPE):
+            self.editor.open(key.removeprefix(_RECIPE))
+        self._show()
+        self.changed.emit()
+
+    def choose(self, key: str | None) -> None:
+        go = partial(self._open, key)
+        if self._stack.currentWidget() is self.editor and self.editor.is_unsaved:
+            confirm(
+                self,
+                "Leave this recipe?",
+                "Its changes are not saved. Cancel, and press Save, to keep them.",
+                "Discard",
+                go,
+            )
+        else:
+            go()
+
+    def _saved(self, name: str) -> None:
+        self._chosen = _RECIPE + name
+        self.said.emit(f"Saved. A policy run can now name {name} as its reward.")
+        self._show()
+
+    def _show(self) -> None:
+        if not self._feed.ready or not self.isVisible():
+            return
+        runs = self._runs
+        trained = [status.name for status in runs if (status.report or {}).get("saved")]
+        self.editor.runs = trained
+        entries = [
+            Entry(status.name, status.name, state_line(status), _dot(status)) for status in runs
+        ]
+        entries += [
+            Entry(_RECIPE + name, name, "recipe", "faint")
+            for name in recipe_names(self._store.folder)
+        ]
+        entries += [Entry(_RECIPE, "New recipe", "not saved", "faint")] * (self._chosen == _RECIPE)
+        if self._chosen not in [entry.key for entry in entries] and entries:
+            self._open(entries[0].key)
+            return
+        self.list.show_entries(entries, self._chosen)
+        if status := next((status for status in runs if status.name == self._chosen), None):
+            self._stack.setCurrentWidget(self.card)
+            self.card.show_run(status, [name for name in trained if name != status.name])
+        else:
+            self._stack.setCurrentWidget(self.editor if entries else self.empty)
+
+
+def _dot(status: Status) -> str:
+    if status.state != "done":
+        return {"running": "accent", "failed": "bad"}.get(status.state, "faint")
+    return "second" if doubt(status.report or {}) else "good"

@@ -1,0 +1,302 @@
+"""The editor of a reward recipe, with each term's scores on the project's own trajectories."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import (
+    QFileDialog,
+    QHeaderView,
+    QMenu,
+    QTableWidget,
+    QTableWidgetItem,
+    QWidget,
+)
+
+from prefdesk.errors import BadFields, BadInput, PrefdeskError
+from prefdesk.files import read_toml
+from prefdesk.model.content import Json, printable
+from prefdesk.rewards.recipe import RewardTerms, read_term, recipe_path, save_recipe, trust_file
+from prefdesk.rewards.terms import TERMS
+from prefdesk.runs.helper import Helper
+from prefdesk.store.browse import tasks_to_try
+from prefdesk.store.store import Store
+from prefdesk_app.widgets.asking import Asking
+from prefdesk_app.widgets.basics import (
+    Label,
+    Line,
+    button,
+    card,
+    column,
+    fill,
+    plain_table,
+    row,
+    scrolling,
+)
+from prefdesk_app.widgets.dialogs import choose_files
+from prefdesk_app.widgets.entries import Entry, EntryList
+from prefdesk_app.widgets.fields import Choice, line_field, titled
+from prefdesk_app.widgets.keyed import Field, field_grid
+
+_COMBINE = {
+    "weight": "Add them, by weight",
+    "gate": "Add them until one misses its threshold",
+    "priority": "Rank by the first that tells replies apart",
+}
+_TYPING_PAUSE_MS = 600
+_TASKS = 30
+
+
+class RecipeEditor(QWidget):
+    saved = Signal(str)
+
+    def __init__(self, store: Store, helper: Helper) -> None:
+        super().__init__()
+        self._store = store
+        self.runs: Sequence[str] = ()
+        self._opened = ""
+        self._terms: list[Json] = []
+        self._tasks: list[str] = []
+        self._place = 0
+        self.fields: dict[str, Field] = {}
+        self.name, self.combine = (
+            line_field("Name", hint="correct-and-brief"),
+            Choice("Combine", _COMBINE),
+        )
+        self.list, self._form = EntryList("Terms", elide_end=True), scrolling(QWidget())
+        self.list.setFixedWidth(190)
+        self.combine.setMinimumWidth(310)
+        self.kinds = QMenu(self)
+        for kind, term in TERMS.items():
+            self.kinds.addAction(f"{kind}: {term.__doc__}", partial(self.add, kind))
+        add = button(
+            "+ Add a term",
+            lambda: self.kinds.popup(add.mapToGlobal(add.rect().bottomLeft())),
+            "link",
+        )
+        self._remove, self._up = (
+            button("Remove", self._take_out, "link"),
+            button("Up", self._lift, "link"),
+        )
+        self.save, self.problem = (
+            button("Save", self._save, "primary"),
+            Label(look="error", wrap=True),
+        )
+        self.table, self.asking = plain_table(QTableWidget(), "Scores"), Asking(helper)
+        self._prompt = Line(look="muted")
+        self._pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
+        self._pause.timeout.connect(self._preview)
+        self.list.currentRowChanged.connect(self._show_form)
+        self.combine.activated.connect(self._edited)
+        self.name.textEdited.connect(lambda: self.save.setEnabled(bool(self._terms)))
+        self.asking.answered.connect(self._show_scores)
+
+        top = row(
+            titled("Name", self.name),
+            titled("Combine the terms", self.combine),
+            column(None, self.save),
+            gap=10,
+        )
+        tools = row(add, self._up, self._remove, None, gap=0)
+        terms = card(
+            row(column(tools, self.list, gap=2), self._form, gap=14, grow=self._form), 12, 8
+        )
+        pager = [
+            button(t, partial(self._turn, by), "link")
+            for t, by in (("‹ Previous", -1), ("Next task ›", 1))
+        ]
+        heading = row(Label("Preview", "heading"), self._prompt, *pager, gap=8, grow=self._prompt)
+        preview = card(column(heading, self.table, self.asking, gap=2), 12, 8)
+        layout = column(top, self.problem, terms, preview, gap=8)
+        layout.setStretch(2, 6)
+        layout.setStretch(3, 5)
+        fill(self, layout)
+
+    @property
+    def is_unsaved(self) -> bool:
+        return self.save.isEnabled()
+
+    def open(self, name: str) -> None:
+        """An empty name starts a new recipe."""
+        self._opened, fields, problem = name, {}, ""
+        try:
+            fields = (
+                RewardTerms.parse(read_toml(recipe_path(self._store.folder, name))).dump()
+                if name
+                else {}
+            )
+        except (PrefdeskError, OSError) as error:
+            problem = f"{name}.toml cannot be read: {error}"
+        self._terms = fields.get("terms", [])
+        self._tasks = tasks_to_try(self._store, "", None, _TASKS)
+        self.name.setText(name)
+        self.combine.choose(fields.get("combine", "weight"))
+        self._show_list(0)
+        self._say(problem)
+        self.save.setEnabled(False)
+        self._preview()
+
+    def add(self, kind: str) -> None:
+        first = {"run": self.runs[0]} if kind == "run" and self.runs else {}
+        self._terms.append({"kind": kind} | first)
+        self._show_list(len(self._terms) - 1)
+        next(iter(self.fields.values())).editor.setFocus()
+        self._edited()
+
+    def _take_out(self) -> None:
+        del self._terms[self.list.currentRow()]
+        self._show_list(0)
+        self._edited()
+
+    def _lift(self) -> None:
+        self._terms.insert((place := self.list.currentRow()) - 1, self._terms.pop(place))
+        self._show_list(place - 1)
+        self._edited()
+
+    def _problems(self, term: Json) -> dict[str, str]:
+        try:
+            read_term(term)
+        except BadFields as error:
+            return error.problems
+        return {}
+
+    def _describe(self, place: int) -> None:
+        entries = []
+        for number, term in enumerate(self._terms):
+            whole, name = (
+                not self._problems(term),
+                term.get("name") or term.get("run") or term["kind"],
+            )
+            facts = (
+                f"{term['kind']} · weight {term.get('weight') or 1}" if whole else "not finished"
+            )
+            entries.append(Entry(str(number), str(name), facts, "" if whole else "bad"))
+        self.list.show_entries(entries, str(place))
+        problems = self._problems(self._terms[place]) if self._terms else {}
+        for key, field in self.fields.items():
+            field.show_problem(
+                problems.get(key)
+                or (key in ("pattern", "max", "head") and problems.get("kind"))
+                or None
+            )
+
+    def _show_list(self, place: int) -> None:
+        self.fields = {}
+        self._describe(place)
+        self._show_form()
+
+    def _show_form(self) -> None:
+        place, self.fields = self.list.currentRow(), {}
+        self._remove.setEnabled(bool(self._terms))
+        self._up.setEnabled(place > 0)
+        if not self._terms:
+            self._form.setWidget(Label("A reward is a list of terms. Add the first.", "muted"))
+            return
+        term, kind = self._terms[place], TERMS[self._terms[place]["kind"]]
+        keys = [
+            (k, i) for k, i in kind.model_fields.items() if isinstance(i.json_schema_extra, dict)
+        ]
+        # A kind's own keys come before those that every term has.
+        for key, info in sorted(keys, key=lambda each: each[0] in TERMS["exact"].model_fields):
+            field = self.fields[key] = Field(info, self._choices(key, term, info.is_required()))
+            field.set_value(term.get(key, None if info.is_required() else info.default))
+            field.edited.connect(partial(self._take, key))
+        choose = [row(button("Choose the file, and trust it…", self._ask_file, "link"), None)] * (
+            "file" in self.fields
+        )
+        about = Label(kind.__doc__ or "", "muted", wrap=True)
+        self._form.setWidget(
+            fill(
+                QWidget(),
+                column(about, *choose, field_grid(list(self.fields.values())), None, gap=6),
+            )
+        )
+        self._describe(place)
+
+    def _choices(self, key: str, term: Json, required: bool) -> dict[str, str] | None:
+        if key not in ("run", "rubric"):
+            return None
+        names = [*(self.runs if key == "run" else self._store.rubric_versions()), term.get(key)]
+        return ({} if required and term.get(key) else {"": ""}) | {
+            name: name for name in names if name
+        }
+
+    def _take(self, key: str) -> None:
+        self._terms[place := self.list.currentRow()][key] = self.fields[key].value()
+        self._describe(place)
+        self._edited()
+
+    def _ask_file(self) -> None:
+        def chosen(paths: list[Path], _: str) -> None:
+            self.fields["file"].set_value(str(trust_file(paths[0])))
+            self._take("file")
+
+        choose_files(
+            self, "Choose code to run", QFileDialog.FileMode.ExistingFile, chosen, ["Python (*.py)"]
+        )
+
+    def _edited(self) -> None:
+        self._say("")
+        self.save.setEnabled(bool(self._terms))
+        self._pause.start()
+
+    def _say(self, problem: str) -> None:
+        self.problem.setText(problem)
+        self.problem.setVisible(bool(problem))
+
+    def _recipe(self) -> RewardTerms:
+        return RewardTerms.parse({"combine": self.combine.value, "terms": self._terms})
+
+    def _save(self) -> None:
+        name, project = self.name.text().strip(), self._store.folder
+        try:
+            path, recipe = recipe_path(project, name), self._recipe()
+            if name != self._opened and (path.exists() or (project / "runs" / name).exists()):
+                raise BadInput(f"A recipe or a run is already named {name}.")
+        except BadInput as error:
+            self._say(f"{str(error)[0].upper()}{str(error)[1:]}")
+            return
+        save_recipe(path, recipe)
+        self._opened = name
+        self.save.setEnabled(False)
+        self.saved.emit(name)
+
+    def _turn(self, by: int) -> None:
+        self._place += by
+        self._preview(reload=False)
+
+    def _preview(self, *, reload: bool = True) -> None:
+        self.table.setRowCount(0)
+        self.table.setColumnCount(0)
+        self._prompt.clear()
+        self.asking.drop()
+        if not self._terms or any(map(self._problems, self._terms)) or not self._tasks:
+            self.asking.say(
+                "Scores show once every term is whole."
+                if self._tasks
+                else "The project has no trajectories."
+            )
+            return
+        recipe, task = self._recipe().dump(), self._tasks[self._place % len(self._tasks)]
+        self.asking.ask(
+            "Scoring",
+            lambda helper: helper.call("preview", recipe=recipe, task=task, reload=reload),
+        )
+
+    def _show_scores(self, found: Json) -> None:
+        columns = [("Reward", found["totals"]), *found["terms"].items()]
+        self._prompt.setText(" ".join(found["prompt"].split()))
+        self.table.setColumnCount(len(columns) + 1)
+        self.table.setRowCount(len(found["replies"]))
+        self.table.setHorizontalHeaderLabels([*(printable(name) for name, _ in columns), "Reply"])
+        for place, reply in enumerate(found["replies"]):
+            scores = [
+                "missing" if (s := column[place]) is None else f"{s:z.2f}" for _, column in columns
+            ]
+            for number, text in enumerate([*scores, " ".join(printable(reply).split())]):
+                self.table.setItem(place, number, QTableWidgetItem(text))
+        header = self.table.horizontalHeader()
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(len(columns), QHeaderView.ResizeMode.Stretch)
+        self.asking.say("; ".join(found["problems"]), "error")

@@ -1,0 +1,178 @@
+"""A reward run's report card, as a page of small charts."""
+
+from collections.abc import Iterator, Sequence
+
+from PySide6.QtWidgets import QWidget
+
+from prefdesk.model.content import Json
+from prefdesk.rewards.verdict import baseline_name, interval_words
+from prefdesk.wording import count
+from prefdesk_app.widgets.bars import Bar, Bars
+from prefdesk_app.widgets.basics import Item, Label, card, column, fill, row
+
+_PROBE_WORRIES_ABOVE = 0.6
+_WENT_IN = {
+    "signals": "Kinds",
+    "origins": "Origins",
+    "judges": "Judges",
+    "sources": "Sources",
+    "versions": "Rubric versions",
+}
+
+
+def report_page(report: Json, figures: Json) -> QWidget:
+    """Each section goes to whichever column is the shorter so far."""
+    columns, heights = [column(gap=10), column(gap=10)], [0, 0]
+    for section in _sections(report, figures):
+        place = heights.index(min(heights))
+        columns[place].addWidget(section)
+        heights[place] += section.heightForWidth(420)
+    sides = [fill(QWidget(), layout) for layout in columns]
+    for side, layout in zip(sides, columns, strict=True):
+        layout.addStretch(1)
+        side.setMinimumWidth(300)
+    both = row(*sides, gap=10)
+    both.setStretch(0, 1)
+    both.setStretch(1, 1)
+    return fill(QWidget(), both)
+
+
+def _section(title: str, about: str, *content: Item) -> QWidget:
+    return card(
+        column(Label(title, "heading"), Label(about, "hint", wrap=True), *content, gap=5), 14, 12
+    )
+
+
+def _charted(title: str, about: str, bars: Sequence[Bar]) -> Iterator[QWidget]:
+    if bars:
+        yield _section(title, about, Bars(title, bars))
+
+
+def _sections(report: Json, figures: Json) -> Iterator[QWidget]:
+    longer = baseline_name(report)
+    yield from _charted(
+        "Held-out accuracy",
+        "How often it picks the winner of a decided pair. Whiskers are 95% intervals, by task.",
+        list(_headline(report, longer)),
+    )
+    yield from _charted(
+        "Probes",
+        "How often a change that adds nothing raises the score, and by how much on average. "
+        "A policy will learn those that do.",
+        [
+            Bar(
+                probe["name"].capitalize(),
+                probe["rises"],
+                note=f"{probe['change']:+z.2f}"
+                + " · exploitable" * (worries := probe["rises"] > _PROBE_WORRIES_ABOVE),
+                colour="bad" if worries else "faint",
+            )
+            for probe in figures["probes"]
+        ],
+    )
+    yield from _charted(
+        "Calibration",
+        "How often it is right, by how sure it is. The tick is where the bar should end.",
+        [
+            Bar(
+                f"{held['sure']:.0%} sure",
+                held["right"],
+                None,
+                held["sure"],
+                count(held["pairs"], "pair"),
+            )
+            for held in figures["calibration"]
+        ],
+    )
+    yield from _charted(
+        "Accuracy against labels",
+        "A head on the untuned model, given more and more tasks. If it still rises, label more.",
+        [
+            Bar(count(p["labels"], "label"), p["accuracy"], p["accuracy_interval"])
+            for p in figures["curve"]
+        ],
+    )
+    for key, title, about in (
+        ("by_source", "By source", ""),
+        ("by_tag", "By tag", "Pairs in which either side has a mark with the tag. "),
+    ):
+        yield from _charted(
+            title,
+            f"{about}The tick is “{longer.lower()}”.",
+            [
+                Bar(
+                    r["name"],
+                    r["accuracy"],
+                    r["accuracy_interval"],
+                    r["longer_wins"],
+                    count(r["pairs"], "pair"),
+                )
+                for r in figures[key]
+            ],
+        )
+    yield from _other_measures(report, figures)
+    lines = [
+        Label(
+            f"{title}: " + ", ".join(f"{name} ({number:,})" for name, number in counts.items()),
+            wrap=True,
+        )
+        for key, title in _WENT_IN.items()
+        if (counts := figures["labels"][key])
+    ]
+    extras = " and ".join(
+        {"reference": "each task's reference", "checks": "the rubrics' checks"}[e]
+        for e in report["extras"]
+    )
+    lines += [Label(f"It also reads {extras}.", wrap=True)] if extras else []
+    yield _section(
+        "What went in", f"{count(report['train_judgements'], 'judgement')} trained it.", *lines
+    )
+
+
+def _headline(report: Json, longer: str) -> Iterator[Bar]:
+    if report["accuracy"] is not None:
+        for name, key, colour in (
+            ("This model", "accuracy", "accent"),
+            (longer, "longer_wins", "second"),
+        ):
+            interval = report[f"{key}_interval"]
+            yield Bar(name, report[key], interval, note=interval_words(interval), colour=colour)
+    if people := report["agreement"]:
+        interval = people["interval"]
+        yield Bar(
+            "People with each other",
+            people["share"],
+            interval,
+            note=interval_words(interval),
+            colour="faint",
+        )
+
+
+def _other_measures(report: Json, figures: Json) -> Iterator[QWidget]:
+    lines = []
+    if best := figures["best_of_4"]:
+        lines.append(
+            f"Best of 4: it picks the winner from four replies {best['share']:.0%} of the time, in "
+            f"{count(best['sets'], 'set')}. "
+            f"The longest wins {best['longest_wins']:.0%}, and chance is 25%."
+        )
+    if report.get("span_auroc") is not None:
+        lines.append(
+            "Regions: it tells marked faults from the rest with an AUROC of "
+            f"{report['span_auroc']:.2f}. Chance is 0.50."
+        )
+    for head in figures["criteria"]:
+        what, found = (
+            count(head["grades"], "grade" if head["name"] else "thumb"),
+            head["correlation"],
+        )
+        words = (
+            f"{what}, too few or too alike"
+            if found is None
+            else f"correlation {found:z.2f} with {what}"
+        )
+        lines.append(f"{head['name'] or 'Thumbs'}: {words}.")
+    if lines:
+        yield _section(
+            "Other measures", "All on held-out labels.", *(Label(line, wrap=True) for line in lines)
+        )

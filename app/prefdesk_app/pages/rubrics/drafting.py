@@ -1,0 +1,93 @@
+"""Criteria that a language model drafts from people's preferences, for a person to accept."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
+
+from prefdesk.model.content import Json
+from prefdesk.rewards.drafting import is_new
+from prefdesk.runs.helper import Helper
+from prefdesk.runs.recipes import find_recipe
+from prefdesk_app.widgets.asking import Asking
+from prefdesk_app.widgets.basics import Label, button, column, fill, row, scrolling
+from prefdesk_app.widgets.dialogs import Dialog
+from prefdesk_app.widgets.fields import line_field, titled
+
+_PAIRS = 10
+
+
+class DraftDialog(Dialog):
+    def __init__(
+        self,
+        parent: QWidget,
+        project: Path,
+        helper: Helper,
+        known: Sequence[str],
+        add: Callable[[list[Json]], object],
+    ) -> None:
+        super().__init__(parent, "Draft criteria")
+        self._known, self._place = list(known), 0
+        self.drafts: list[tuple[QCheckBox, QLineEdit, str]] = []
+        judge = find_recipe("judge", project).values({})
+        self.model = line_field("Model", judge["model"])
+        self.server = line_field("Server", judge.get("server") or "", "Empty runs the model here")
+        self.start, self.asking = button("Draft", self._start), Asking(helper)
+        self.asking.answered.connect(self._take)
+        self._rows = column(gap=6)
+        area = scrolling(fill(QWidget(), column(self._rows, None)))
+        about = (
+            "A language model reads pairs that have a winner, with their notes, and says what rule "
+            "would explain each. Tick those worth keeping, and reword them as you like."
+        )
+        top = row(
+            titled("Model", self.model),
+            titled("Server", self.server),
+            column(None, self.start),
+            gap=10,
+        )
+        self.lay_out(
+            Label(about, "muted", wrap=True),
+            top,
+            self.asking,
+            area,
+            verb="Add the ticked",
+            grow=area,
+        )
+        self.confirm.setEnabled(False)
+        self.resize(760, 540)
+        self.accepted.connect(
+            lambda: add(
+                [
+                    {"text": line.text(), "meta": {"drafted_by": by}}
+                    for box, line, by in self.drafts
+                    if box.isChecked()
+                ]
+            )
+        )
+
+    def _start(self) -> None:
+        self._place = 0
+        self._ask("Loading the model, and reading the first pair")
+
+    def _ask(self, doing: str) -> None:
+        judge = {"model": self.model.text().strip(), "server": self.server.text().strip() or None}
+        job = judge | {"place": self._place, "most": _PAIRS}
+        self.asking.ask(doing, lambda helper: helper.call("draft", **job) | judge)
+
+    def _take(self, found: Json) -> None:
+        if found["text"] and is_new(found["text"], self._known):
+            self._known.append(found["text"])
+            box, line = QCheckBox(), line_field("Criterion", found["text"])
+            line.setCursorPosition(0)
+            box.setAccessibleName(f"Keep {line.text()}")
+            box.toggled.connect(
+                lambda: self.confirm.setEnabled(any(b.isChecked() for b, *_ in self.drafts))
+            )
+            self.drafts.append((box, line, found["model"]))
+            self._rows.addLayout(row(box, line, gap=4, grow=line))
+        self._place += 1
+        if self._place < found["pairs"]:
+            self._ask(f"Reading pair {self._place + 1} of {found['pairs']}")
+        else:
+            self.asking.say("" if self.drafts else "The model gave nothing new. Try a larger one.")

@@ -1,0 +1,230 @@
+"""The Rubrics page: write a rubric, try it, and keep its versions."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QFileDialog,
+    QMenu,
+    QPushButton,
+    QStackedWidget,
+    QTabWidget,
+    QWidget,
+)
+
+from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.formats.rubric_files import shipped_rubrics, write_rubric
+from prefdesk.labeling.rubric_drafts import NEW, RubricDrafts, partial_rubric
+from prefdesk.model.content import Json
+from prefdesk.model.rubric import Rubric
+from prefdesk.runs.helper import Helper
+from prefdesk.store.store import Store
+from prefdesk.wording import count
+from prefdesk_app.pages.page import Page
+from prefdesk_app.pages.rubrics.drafting import DraftDialog
+from prefdesk_app.pages.rubrics.editor import RubricEditor
+from prefdesk_app.pages.rubrics.insights import InsightsView
+from prefdesk_app.pages.rubrics.preview import Preview
+from prefdesk_app.widgets.basics import Empty, Label, button, card, column, fill, row
+from prefdesk_app.widgets.dialogs import choose_files
+from prefdesk_app.widgets.entries import Entry, EntryList
+from prefdesk_app.widgets.fields import Choice
+
+_FILES = ["Rubrics (*.json *.jsonl)", "All files (*)"]
+
+
+class RubricsPage(Page):
+    def __init__(
+        self, store: Store, helper: Helper, import_files: Callable[[Sequence[Path]], object]
+    ) -> None:
+        super().__init__()
+        self._store, self._import_files = store, import_files
+        self._helper = helper
+        self._drafts = RubricDrafts(store)
+        self._name: str | None = None
+        self._change = -1
+        self.list, self.editor, self.preview = EntryList("Rubrics"), RubricEditor(), Preview(store)
+        self.insights, self.tabs = InsightsView(store), QTabWidget()
+        self.tabs.addTab(self.preview, "Preview")
+        self.tabs.addTab(self.insights, "How it is doing")
+        self.insights.weighted.connect(self.editor.set_weights)
+        self.draft = button("Draft criteria…", self._ask_drafts, "link")
+        self.version, self.in_use = Choice("Version"), QCheckBox("Use on the Label page")
+        self.problem = Label(look="error", wrap=True)
+        self.new = button("New rubric", self._start, "primary")
+        self.save = button("", self._save, "primary")
+        self.discard = button("Discard", self._discard)
+        self.export = button("Export…", self._ask_export, "link")
+        self.list.currentRowChanged.connect(lambda: self._choose(self.list.key))
+        self.version.activated.connect(self._show_version)
+        self.in_use.clicked.connect(self._use)
+        self.editor.edited.connect(self._edited)
+
+        imports = button("Import…", self._ask_import, "link")
+        side = card(column(self.new, self._ready_made("link"), imports, self.list, gap=4), 10, 12)
+        side.setFixedWidth(196)
+        top = row(self.version, self.in_use, gap=14, grow=self.version)
+        buttons = row(self.export, self.draft, None, self.discard, self.save, gap=8)
+        form = card(
+            column(top, self.editor, self.problem, buttons, gap=8, grow=self.editor), 14, 12
+        )
+        self._writing = fill(QWidget(), layout := row(form, self.tabs, gap=14))
+        layout.setStretch(0, 3)
+        layout.setStretch(1, 2)
+        self.empty = Empty(button("Write a rubric", self._start, "primary"), self._ready_made(""))
+        self.empty.say(
+            "No rubrics yet",
+            "A rubric lists what makes a reply good. Annotators grade by it on the Label page, "
+            "and built-in checks grade the rest.",
+        )
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.empty)
+        self._stack.addWidget(self._writing)
+        fill(self, row(side, self._stack, gap=14, grow=self._stack), 16, 12)
+
+    def refresh(self) -> None:
+        with suppress(PrefdeskError, OSError):  # saving the rubric itself will say what is wrong
+            self._drafts.keep()
+        if self.isVisible() and self._store.last_change() != self._change:
+            self._reload()
+
+    def shut(self) -> None:
+        self.hide()
+        self.insights.shut()
+        self.refresh()
+
+    def showEvent(self, _: QShowEvent) -> None:
+        self._reload()
+        self.list.setFocus()
+
+    def _ready_made(self, look: str) -> QPushButton:
+        menu = QMenu(self)
+        for rubric in shipped_rubrics():
+            menu.addAction(rubric.rubric, partial(self._start, rubric))
+        opener = button(
+            "Ready-made…", lambda: menu.popup(opener.mapToGlobal(opener.rect().bottomLeft())), look
+        )
+        return opener
+
+    @property
+    def _versions(self) -> Sequence[Rubric]:
+        return self._drafts.versions.get(self._name or NEW, ())
+
+    def _reload(self, name: str | None = None) -> None:
+        self._change = self._store.last_change()
+        self._drafts.reload()
+        names = self._drafts.names
+        wanted = next((n for n in (name, self._name, *names) if n in names), None)
+        if name is None and wanted == self._name and wanted in self._drafts.unsaved:
+            self._describe()  # what is being typed stays as it is
+        else:
+            self._choose(wanted)
+
+    def _choose(self, name: str | None) -> None:
+        self._name = name
+        self._stack.setCurrentWidget(self.empty if name is None else self._writing)
+        if name is None:
+            self.list.show_entries([])
+            return
+        grades = self._store.grades_by_version(name)
+        numbered = [*enumerate(self._versions, 1)][::-1]
+        options = {
+            r.version: f"Version {n} · {count(grades.get(r.version, 0), 'grade')}"
+            for n, r in numbered
+        }
+        self.version.offer(options or {"": "Not saved yet"})
+        self.version.setCurrentIndex(0)
+        self._fill(self._drafts.unsaved.get(name) or self._versions[-1].dump())
+
+    def _shown_version(self) -> Rubric | None:
+        return next((r for r in self._versions if r.version == self.version.value), None)
+
+    def _show_version(self) -> None:
+        if rubric := self._shown_version():
+            self._fill(rubric.dump())
+
+    def _fill(self, fields: Json) -> None:
+        self.editor.show_fields(
+            fields, {c.id for rubric in self._versions for c in rubric.criteria}
+        )
+        self._describe()
+
+    def _edited(self) -> None:
+        assert self._name is not None
+        self._drafts.edit(self._name, self.editor.fields())
+        self._describe()
+
+    def _describe(self) -> None:
+        in_use, drafts, entries = self._store.brief().rubrics, self._drafts, []
+        for name in drafts.names:
+            facts = [f"v{len(drafts.versions[name])}"] if name != NEW else []
+            facts += ["in use"] * (name in in_use) + ["not saved"] * (name in drafts.unsaved)
+            title = name or drafts.unsaved[NEW]["rubric"] or "New rubric"
+            entries.append(Entry(name, title, " · ".join(facts)))
+        self.list.show_entries(entries, self._name)
+        fields, unsaved = self.editor.fields(), self._name in drafts.unsaved
+        self.problem.hide()
+        self.version.setEnabled(not unsaved)
+        self.in_use.setChecked(self._name in in_use or self._name == NEW)
+        self.in_use.setEnabled(self._name != NEW)
+        self.save.setText(
+            f"Save as version {len(self._versions) + 1}" if self._versions else "Save"
+        )
+        self.save.setEnabled(unsaved or self.version.currentIndex() > 0)
+        self.discard.setEnabled(unsaved)
+        self.export.setEnabled(not unsaved)
+        self.preview.show_rubric(rubric := partial_rubric(fields))
+        self.insights.show_rubric(rubric)
+
+    def _start(self, like: Rubric | None = None) -> None:
+        self._drafts.start(like)
+        self._reload(NEW)
+        self.editor.name.setFocus()
+
+    def _save(self) -> None:
+        assert self._name is not None
+        try:
+            rubric = self._drafts.save(self._name, self.editor.fields())
+        except BadInput as error:
+            self.problem.setText(str(error))
+            self.problem.show()
+            return
+        self._reload(rubric.rubric)
+        self.said.emit(f"Saved version {len(self._versions)} of {rubric.rubric}")
+
+    def _discard(self) -> None:
+        self._drafts.unsaved.pop(self._name or NEW, None)
+        self._reload(self._name)
+
+    def _use(self, used: bool) -> None:
+        others = [name for name in self._store.brief().rubrics if name != self._name]
+        self._store.change_brief({"rubrics": others + [self._name] * used})
+        self._change = self._store.last_change()
+        self._describe()
+
+    def _ask_drafts(self) -> None:
+        known = [criterion["text"] for criterion in self.editor.fields()["criteria"]]
+        DraftDialog(self, self._store.folder, self._helper, known, self.editor.add_criteria).open()
+
+    def _ask_import(self) -> None:
+        mode = QFileDialog.FileMode.ExistingFiles
+        choose_files(
+            self, "Import rubrics", mode, lambda paths, _: self._import_files(paths), _FILES
+        )
+
+    def _ask_export(self) -> None:
+        rubric = self._shown_version()
+        assert rubric is not None
+
+        def write(paths: list[Path], _: str) -> None:
+            write_rubric(rubric, paths[0])
+            self.said.emit(f"Wrote {paths[0]}")
+
+        stem = "".join(c if c.isalnum() else "-" for c in rubric.rubric.lower())
+        choose_files(
+            self, "Export the rubric", QFileDialog.FileMode.AnyFile, write, _FILES, f"{stem}.json"
+        )

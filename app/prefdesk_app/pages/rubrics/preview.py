@@ -1,0 +1,99 @@
+"""A rubric as it is being written, tried on the project's own trajectories."""
+
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtWidgets import QWidget
+
+from prefdesk.labeling.describing import opening_words
+from prefdesk.labeling.grading import Grading
+from prefdesk.labeling.preview import Specimen, sheet_for, specimens
+from prefdesk.labeling.rubrics import InUse
+from prefdesk.labeling.sheet import Sheet
+from prefdesk.model.rubric import Rubric
+from prefdesk.store.store import Store
+from prefdesk_app.stage.side import Side
+from prefdesk_app.viewers.base import Look, Opening, Shared
+from prefdesk_app.widgets.basics import Label, button, card, column, fill, row, scrolling
+from prefdesk_app.widgets.grades import GradeGrid
+
+
+class Preview(QWidget):
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self._store = store
+        self._rubric: Rubric | None = None
+        self._specimens: list[Specimen] = []
+        self._looked_for: object = None
+        self._place = 0
+        self._shared = Shared(store.media, self)
+        self.side, self.grid = Side("", self._shared), GradeGrid(preview=True)
+        self.side.chips.hide()
+        self.side.badge.hide()
+        self.side.view.set_look(Look(zoom=0.9))
+        self.grid.graded.connect(self._try)
+        self.summary, self._position = Label(look="hint", wrap=True), Label(look="muted")
+        self._pager = [
+            button(t, partial(self._turn, by), "link") for t, by in (("‹", -1), ("›", 1))
+        ]
+        for pager, name in zip(self._pager, ("Previous", "Next"), strict=True):
+            pager.setAccessibleName(f"{name} trajectory")
+        top = row(
+            self.summary, self._pager[0], self._position, self._pager[1], gap=2, grow=self.summary
+        )
+        self._grades = card(column(scrolling(fill(QWidget(), column(self.grid, None)))), 12, 8)
+        layout = column(top, self.side, self._grades, None, gap=8)
+        layout.setStretch(1, 200)
+        layout.setStretch(2, 250)
+        fill(self, layout)
+
+    def show_rubric(self, rubric: Rubric | None) -> None:
+        self._rubric = rubric
+        if (
+            rubric
+            and (wanted := (rubric.rubric, rubric.suits, self._store.clock())) != self._looked_for
+        ):
+            self._looked_for, self._specimens = wanted, specimens(self._store, rubric)
+            self._place = min(self._place, max(len(self._specimens) - 1, 0))
+        self._show()
+
+    def hideEvent(self, _: object) -> None:
+        self._shared.clock.set_playing(False)
+
+    def _turn(self, by: int) -> None:
+        self._place = (self._place + by) % len(self._specimens)
+        self._show()
+
+    def _try(self, sheet: Sheet) -> None:
+        assert self._rubric is not None
+        specimen = self._specimens[self._place]
+        grades = sheet.grades(self._rubric, specimen.trajectory.id)
+        tried = {c.id: (c.scale, grades[c.id]) for c in self._rubric.criteria if c.id in grades}
+        self._specimens[self._place] = replace(specimen, grades=tried)
+        self._show()
+
+    def _show(self) -> None:
+        rubric, found = self._rubric, self._specimens
+        for widget in (self.side, self._grades, self._position, *self._pager):
+            widget.setVisible(bool(rubric and found))
+        if not rubric or not found:
+            missing = "The project has no trajectory that this rubric suits."
+            self.summary.setText(
+                missing if rubric else "Scores show once there is a whole criterion."
+            )
+            return
+        gradings = [
+            Grading([InUse(rubric, 0)], s.task, [s.trajectory], sheet_for(rubric, s)) for s in found
+        ]
+        scores = [score for grading in gradings if (score := grading.score(0, 0)) is not None]
+        words = "Grades that you try here are not saved."
+        if scores:
+            spread = f"{min(scores):.0%} to {max(scores):.0%}, mean {sum(scores) / len(scores):.0%}"
+            words = f"{len(scores)} of {len(found)} have a score: {spread}. {words}"
+        self.summary.setText(words)
+        specimen = found[self._place]
+        self._position.setText(f"{self._place + 1} of {len(found)}")
+        if self.side.id != specimen.trajectory.id:
+            self.side.show_trajectory(specimen.trajectory, Opening())
+            self.side.about.setText(opening_words(specimen.task))
+        self.grid.show_grading(gradings[self._place])

@@ -1,0 +1,1 @@
+"""A prompt above its trajectories, as the Label, Browse and Rubrics pages show them."""

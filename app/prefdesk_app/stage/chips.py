@@ -1,0 +1,93 @@
+"""A side's regions, as a row of pills that can be clicked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QRectF, QSize, Qt, Signal
+from PySide6.QtGui import QColor, QPainter, QPen, QResizeEvent
+from PySide6.QtWidgets import QListWidget, QStyledItemDelegate, QStyleOptionViewItem
+
+from prefdesk.model.content import printable
+from prefdesk_app.theme import colours
+from prefdesk_app.viewers.base import Painted
+
+_Index = QModelIndex | QPersistentModelIndex
+_MOST_ROWS = 2
+
+
+@dataclass(frozen=True)
+class Chip:
+    painted: Painted
+    words: str
+
+    @property
+    def text(self) -> str:
+        return printable(f"{self.painted.label}  {' '.join(self.words[:200].split())}")
+
+
+class Chips(QListWidget):
+    chosen = Signal(object)
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.chips: Sequence[Chip] = ()
+        self.setAccessibleName(name)
+        self.setFlow(QListWidget.Flow.LeftToRight)
+        self.setWrapping(True)
+        self.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self.setItemDelegate(_Pill(self))
+        self.clicked.connect(lambda index: self.chosen.emit(self.chips[index.row()].painted.region))
+        self._fit()
+
+    def show_chips(self, chips: Sequence[Chip]) -> None:
+        if chips != self.chips:
+            self.clear()  # first, since Qt measures the old chips as they go
+            self.chips = chips
+            self.addItems([chip.text for chip in chips])
+            self._fit()
+            for place in (place for place, chip in enumerate(chips) if chip.painted.active):
+                self.scrollToItem(self.item(place))
+
+    def size_of(self, chip: Chip) -> QSize:
+        width = self.fontMetrics().horizontalAdvance(chip.text) + 28
+        room = (self.width() - 14) // (2 if len(self.chips) > 2 else 1)
+        return QSize(min(width, 320, room), self.fontMetrics().height() + 12)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit()
+
+    def _fit(self) -> None:
+        rows, used = 1, 0
+        for width in (self.size_of(chip).width() for chip in self.chips):
+            fits = used + width < self.width() - 12
+            rows, used = (rows, used + width) if fits else (rows + 1, width)
+        self.setFixedHeight(min(rows, _MOST_ROWS) * (self.fontMetrics().height() + 12) + 2)
+
+
+class _Pill(QStyledItemDelegate):
+    def __init__(self, owner: Chips) -> None:
+        super().__init__(owner)
+        self._owner = owner
+
+    def sizeHint(self, _: QStyleOptionViewItem, index: _Index) -> QSize:
+        chips = self._owner.chips[index.row() : index.row() + 1]
+        return self._owner.size_of(chips[0]) if chips else QSize()
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+        chip = self._owner.chips[index.row()]
+        area = QRectF(option.rect).adjusted(1, 3, -5, -1)
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(QPen(chip.painted.colour(255 if chip.painted.active else 0), 1.5))
+        painter.setBrush(chip.painted.colour(42))
+        painter.drawRoundedRect(area, area.height() / 2, area.height() / 2)
+        painter.setPen(QColor(colours().text))
+        text = option.fontMetrics.elidedText(
+            chip.text, Qt.TextElideMode.ElideRight, int(area.width()) - 18
+        )
+        painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
+        painter.restore()

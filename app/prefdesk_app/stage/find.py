@@ -1,0 +1,66 @@
+"""Finding words in a prompt and its replies."""
+
+from collections.abc import Callable, Sequence
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from prefdesk_app.viewers.chat import MAX_MATCHES, ChatView
+from prefdesk_app.widgets.basics import Label, button, fill, row
+
+
+class FindBar(QWidget):
+    closed = Signal()
+
+    def __init__(self, views: Callable[[], Sequence[ChatView]]) -> None:
+        super().__init__()
+        self._views = views
+        self._place = 0
+        self.query, self.tally = QLineEdit(), Label(look="muted")
+        self.query.setAccessibleName("Find")
+        self.query.setPlaceholderText("Find in the prompt and the replies")
+        self.query.textChanged.connect(self.search_again)
+        links = (
+            button("Previous", lambda: self._go(-1), "link"),
+            button("Next", lambda: self._go(1), "link"),
+            button("Close", self._close, "link"),
+        )
+        fill(self, row(self.query, self.tally, *links, gap=8))
+        self.hide()
+
+    def open(self) -> None:
+        self.show()
+        self.query.setFocus()
+        self.query.selectAll()
+
+    def search_again(self) -> None:
+        for view in self._views():
+            view.search(self.query.text())
+        self._place = 0
+        self._go(0)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self._close()
+        elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._go(-1 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1)
+        else:
+            super().keyPressEvent(event)
+
+    def _close(self) -> None:
+        self.query.clear()
+        self.closed.emit()
+        self.hide()
+
+    def _go(self, by: int) -> None:
+        matches = [(view, match) for view in self._views() for match in view.matches]
+        if not matches:
+            self.tally.setText("Not found" if self.query.text() else "")
+            return
+        self._place = (self._place + by) % len(matches)
+        holder, match = matches[self._place]
+        for view in self._views():
+            view.go_to(match if view is holder else None)
+        more = "+" * any(len(view.matches) == MAX_MATCHES for view in self._views())
+        self.tally.setText(f"{self._place + 1:,} of {len(matches):,}{more}")

@@ -1,0 +1,115 @@
+"""One trajectory in a card, with the viewer that suits it."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QMouseEvent
+from PySide6.QtWidgets import QFrame, QSizePolicy, QStackedWidget
+
+from prefdesk.model.region import Region
+from prefdesk.model.task import Medium, Trajectory
+from prefdesk.wording import count
+from prefdesk_app.stage.chips import Chip, Chips
+from prefdesk_app.viewers.base import Opening, Shared, Viewer
+from prefdesk_app.viewers.clip import ClipViewer
+from prefdesk_app.viewers.image import ImageViewer
+from prefdesk_app.viewers.text import TextViewer
+from prefdesk_app.widgets.basics import Label, Line, button, column, fill, restyle, row
+
+VIEWERS: dict[Medium, type[Viewer]] = {"text": TextViewer, "image": ImageViewer, "clip": ClipViewer}
+
+
+class Side(QFrame):
+    """Shows a trajectory's content, and of where it came from only what it is told to."""
+
+    touched = Signal()
+    selected = Signal()
+    chosen = Signal(object)
+    moved = Signal(object, object)
+
+    def __init__(self, letter: str, shared: Shared) -> None:
+        super().__init__()
+        self.letter, self._shared = letter, shared
+        self.trajectory: Trajectory | None = None
+        self.badge, self.about = Label(letter, "side"), Line(look="hint")
+        self.badge.setMinimumSize(26, 26)
+        self.badge.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._back = button("‹ Back to the text", self._show_text, "link")
+        self._back.hide()
+        self.header = row(self.badge, self._back, self.about, gap=10, grow=self.about)
+        self._viewers: dict[Medium, Viewer] = {}
+        self._stack = QStackedWidget()
+        self.chips = Chips(f"Regions of {letter}")
+        self.chips.chosen.connect(self.chosen)
+        self.viewer = self._viewer("text")
+        assert isinstance(self.viewer, TextViewer)
+        self.view = self.viewer.text
+        self.view.enlarged.connect(self._enlarge)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        content = column(self.header, self._stack, self.chips, gap=4, grow=self._stack)
+        fill(restyle(self, "look", "card"), content, 14, 10)
+
+    @property
+    def id(self) -> str:
+        return self.trajectory.id if self.trajectory else ""
+
+    @property
+    def facts(self) -> list[str]:
+        steps = len(self.trajectory.steps) if self.trajectory else 0
+        cut_off = bool(self.trajectory and self.trajectory.cut_off)
+        return [count(steps, "step")] * (steps > 1) + ["cut off at a token limit"] * cut_off
+
+    def show_trajectory(self, trajectory: Trajectory | None, opening: Opening) -> None:
+        if self.trajectory:
+            for medium, viewer in self._viewers.items():
+                if trajectory is None or medium != trajectory.medium:
+                    viewer.release()
+        self.trajectory = trajectory
+        self.chips.show_chips(())
+        if trajectory:
+            self._switch(self._viewer(trajectory.medium), back=False)
+            self.viewer.show_trajectory(trajectory, opening)
+            self.viewer.show_regions(())
+
+    def show_regions(self, chips: Sequence[Chip]) -> None:
+        self.chips.show_chips(chips)
+        self.viewer.show_regions([chip.painted for chip in chips])
+
+    def reveal(self, region: Region) -> None:
+        if self.trajectory and self.trajectory.medium == "text":
+            if region.box or region.mask:
+                self._enlarge(region.step or 0, region.locate(self.trajectory.steps))
+            else:
+                self._show_text()
+        self.viewer.reveal(region)
+
+    def mousePressEvent(self, _: QMouseEvent) -> None:
+        self.touched.emit()
+
+    def _viewer(self, medium: Medium) -> Viewer:
+        if medium not in self._viewers:
+            viewer = self._viewers[medium] = VIEWERS[medium](f"Side {self.letter}", self._shared)
+            viewer.selected.connect(self.selected)
+            viewer.chosen.connect(self.chosen)
+            viewer.moved.connect(self.moved)
+            self._stack.addWidget(viewer)
+        return self._viewers[medium]
+
+    def _switch(self, viewer: Viewer, *, back: bool) -> None:
+        self.viewer = viewer
+        self._stack.setCurrentWidget(viewer)
+        self._back.setVisible(back)
+
+    def _enlarge(self, step: int, part: int) -> None:
+        viewer = self._viewer("image")
+        assert isinstance(viewer, ImageViewer) and self.trajectory
+        viewer.show_part(self.trajectory.steps, step, part)
+        self._switch(viewer, back=True)
+        self.show_regions(self.chips.chips)
+        self.touched.emit()
+
+    def _show_text(self) -> None:
+        if self.viewer is not self._viewers["text"]:
+            self._switch(self._viewers["text"], back=False)
+            self.show_regions(self.chips.chips)
+            self.touched.emit()

@@ -1,0 +1,251 @@
+"""A prompt above one to nine sides, of which one is the keyboard's."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QPointF, QRectF, Signal
+from PySide6.QtGui import QHideEvent, QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QGridLayout, QWidget
+
+from prefdesk.labeling.answers import LETTERS
+from prefdesk.labeling.describing import region_words, spot_words
+from prefdesk.labeling.sheet import Sheet, Spot
+from prefdesk.model.region import Region
+from prefdesk.model.steps import shared_start
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.wording import count
+from prefdesk_app.actions import Actions, Handlers
+from prefdesk_app.stage.chips import Chip
+from prefdesk_app.stage.find import FindBar
+from prefdesk_app.stage.reading import Reading
+from prefdesk_app.stage.side import Side
+from prefdesk_app.stage.transport import Transport
+from prefdesk_app.viewers.base import Camera, Opening, Painted, Shared
+from prefdesk_app.viewers.chat import ChatView, prompt_steps
+from prefdesk_app.viewers.clip import ClipViewer
+from prefdesk_app.viewers.image import ImageViewer
+from prefdesk_app.viewers.text import TextViewer
+from prefdesk_app.widgets.basics import card, column, fill, restyle
+from prefdesk_app.widgets.dialogs import Dialog
+
+_AROUND_A_REPLY = 170  # the margins, the head of its card, and two rows of chips
+
+
+class Stage(QWidget):
+    changed = Signal()  # the keyboard's side, the selection, or what can be done
+    left = Signal()  # the find bar was closed, and the keys should go back to the page
+    side_made = Signal(object)
+    chosen = Signal(object)  # a spot, or None
+    moved = Signal(object, object)  # a spot, and its new region
+
+    def __init__(self, media: Path, actions: Actions) -> None:
+        super().__init__()
+        self._actions = actions
+        self.shared = Shared(media, self)
+        self.sides: list[Side] = []
+        self._cards: list[Side] = []
+        self._place, self.flipped = 0, False
+        self._pointed = False  # a pair starts with neither side lit, which would favour it
+        self._shown: object = None
+        self._remarks: Sequence[str] = ()
+        self.prompt = ChatView("Prompt", media)
+        self.prompt.document().documentLayout().documentSizeChanged.connect(self._fit_prompt)
+        self.prompt.picture_size = 130
+        self.prompt.enlarged.connect(self._enlarge)
+        self._reading = Reading(actions, self.prompt, self._describe)
+        self.finder = FindBar(lambda: [self.prompt, *(side.view for side in self.sides)])
+        self.finder.closed.connect(self.left)
+        self.transport = Transport(self.shared.clock, actions)
+        self.transport.hide()
+        self._grid = QGridLayout()
+        self._grid.setSpacing(10)
+        self._arranged: list[Side] = []
+        sides = column(gap=0)
+        sides.addLayout(self._grid, 1)
+        sides.addStretch(0)
+        prompt = card(column(self.prompt), 14, 10)
+        fill(self, column(self.finder, prompt, sides, self.transport, gap=10, grow=sides))
+
+    @property
+    def side(self) -> Side:
+        return self.sides[self._place]
+
+    def handlers(self) -> Handlers:
+        found = self._reading.handlers() | {"find": self.finder.open, "prompt": self._fit_prompt}
+        if len(self.sides) > 1:
+            found |= {"side": self.next_side, "flip": self._flip}
+        if any(isinstance(side.viewer, ImageViewer | ClipViewer) for side in self.sides):
+            zooms = {"zoom_in": 1.4, "zoom_out": 1 / 1.4, "zoom_fit": 0}
+            found |= {name: partial(self._zoom, factor) for name, factor in zooms.items()}
+        if any(isinstance(side.viewer, ClipViewer) for side in self.sides):
+            clock = self.shared.clock
+            found |= {
+                "play": lambda: clock.set_playing(not clock.playing),
+                "next_frame": partial(clock.step, 1),
+                "previous_frame": partial(clock.step, -1),
+                "faster": partial(clock.change_speed, 1),
+                "slower": partial(clock.change_speed, -1),
+                "loop": self._take_loop,
+            }
+        return found
+
+    def show_item(self, task: Task, trajectories: Sequence[Trajectory]) -> None:
+        if (shown := (task.id, *(trajectory.id for trajectory in trajectories))) == self._shown:
+            return
+        self._shown, self._place, self.flipped = shown, 0, False
+        self._pointed = len(trajectories) > 2
+        self.shared.camera = Camera()
+        while len(self._cards) < len(trajectories):
+            self._add_card()
+        for unused in self.sides[len(trajectories) :]:
+            unused.show_trajectory(None, Opening())
+        self.sides = self._cards[: len(trajectories)]
+        self._arrange()
+        self._reading.apply([side.view for side in self.sides])
+        self.prompt.show_steps(*prompt_steps(task))
+        pairs = ((trajectories[0].steps[:-1], other.steps[:-1]) for other in trajectories[1:])
+        shared = min((shared_start(*pair) for pair in pairs), default=0)
+        who = "both" if len(trajectories) == 2 else "all"
+        opening = Opening(shared, f"{count(shared, 'opening step')} that {who} sides share")
+        for side, trajectory in zip(self.sides, trajectories, strict=True):
+            side.show_trajectory(trajectory, opening)
+        self.transport.setVisible(any(t.medium == "clip" for t in trajectories))
+        self._reading.compare()
+        self.finder.search_again()
+        self._fit_prompt()
+        self._describe()
+
+    def remark(self, remarks: Sequence[str]) -> None:
+        """A few words at the head of each side."""
+        self._remarks = remarks
+        self._describe()
+
+    def show_regions(self, sheet: Sheet, active: Spot | None) -> None:
+        for side in self.sides:
+            chips = []
+            for number, spot in enumerate(sheet.spots, 1):
+                if spot[0] == side.id and side.trajectory:
+                    verdict, words = spot_words(sheet, spot)
+                    words.append(region_words(spot[1], side.trajectory.steps))
+                    chips.append(
+                        Chip(Painted(spot[1], number, verdict, spot == active), " · ".join(words))
+                    )
+            side.show_regions(chips)
+            # The row is kept for pictures, which would otherwise shrink under the pointer.
+            is_text = side.trajectory is not None and side.trajectory.medium == "text"
+            keeps_row = self.shared.editable and not is_text and len(self._arranged) <= 3
+            side.chips.setVisible(bool(chips) or keeps_row)
+
+    def selection(self) -> Spot | None:
+        region = self.side.viewer.selection() if self.sides else None
+        return (self.side.id, region) if region else None
+
+    def clear_selection(self) -> None:
+        for side in self.sides:
+            side.viewer.clear_selection()
+
+    def reveal(self, spot: Spot) -> None:
+        side = next(side for side in self.sides if side.id == spot[0])
+        self.turn_to(side)
+        side.reveal(spot[1])
+
+    def turn_to(self, side: Side) -> None:
+        self._place, self._pointed = self.sides.index(side), True
+        for other in self.sides:
+            if other is not side:
+                other.viewer.clear_selection()
+        self._arrange()
+        self._describe()
+        self.changed.emit()
+
+    def next_side(self) -> None:
+        self.turn_to(self.sides[(self._place + 1) % len(self.sides)])
+
+    def show_all(self) -> None:
+        self.flipped = False
+        self.turn_to(self.side)
+
+    def showEvent(self, _: QShowEvent) -> None:
+        self._reading.take_settings()
+        self._reading.compare()
+        self._take_loop()
+
+    def hideEvent(self, _: QHideEvent) -> None:
+        self.shared.clock.set_playing(False)
+
+    def resizeEvent(self, _: QResizeEvent) -> None:
+        self._fit_prompt()
+
+    def _add_card(self) -> None:
+        side = Side(LETTERS[len(self._cards)], self.shared)
+        side.setParent(self)
+        for signal in (side.touched, side.selected):
+            signal.connect(partial(self.turn_to, side))
+        side.chosen.connect(partial(self._chose, side))
+        side.moved.connect(lambda old, new: self.moved.emit((side.id, old), new))
+        self._reading.watch(side.view)
+        self._cards.append(side)
+        self.side_made.emit(side)
+
+    def _chose(self, side: Side, region: Region | None) -> None:
+        self.turn_to(side)
+        self.chosen.emit((side.id, region) if region else None)
+
+    def _flip(self) -> None:
+        was_flipped, self.flipped = self.flipped, True
+        self.turn_to(self.sides[(self._place + was_flipped) % len(self.sides)])
+
+    def _arrange(self) -> None:
+        shown = [self.side] if self.flipped else self.sides
+        if shown == self._arranged:
+            return
+        self._arranged = list(shown)
+        columns = 2 if len(shown) == 4 else min(len(shown), 3)
+        for side in self._cards:
+            self._grid.removeWidget(side)
+            if side in shown:
+                self._grid.addWidget(side, *divmod(shown.index(side), columns))
+            side.setVisible(side in shown)
+        for n in range(3):
+            self._grid.setColumnStretch(n, int(n < columns))
+            self._grid.setRowStretch(n, int(n * columns < len(shown)))
+
+    def _describe(self) -> None:
+        for place, side in enumerate(self.sides):
+            is_text = side.trajectory is not None and side.trajectory.medium == "text"
+            words = [*self._remarks[place : place + 1], *side.facts, *self._reading.modes * is_text]
+            words += ["Esc shows all sides"] * self.flipped
+            side.about.setText(" · ".join(filter(None, words)))
+            restyle(side.badge, "current", self._pointed and place == self._place)
+
+    def _zoom(self, factor: float) -> None:
+        for viewer in (self.side.viewer, *(side.viewer for side in self.sides)):
+            if isinstance(viewer, ImageViewer | ClipViewer) and viewer.canvas.picture:
+                middle: QPointF = QRectF(viewer.canvas.rect()).center()
+                zoom = self.shared.camera.zoom * factor
+                viewer.canvas.look_at(viewer.canvas.fraction(middle), middle, zoom)
+                return
+
+    def _take_loop(self) -> None:
+        self.shared.clock.looping = self._actions["loop"].isChecked()
+        self.shared.clock.changed.emit()
+
+    def _enlarge(self, step: int, part: int) -> None:
+        dialog = Dialog(self, "The prompt's image")
+        viewer = ImageViewer("The prompt's image", Shared(self.shared.media, dialog))
+        viewer.show_part(self.prompt.steps, step, part)
+        dialog.lay_out(viewer, verb="Close", cancel=False, grow=viewer)
+        dialog.resize(self.window().size() * 0.85)
+        dialog.open()
+
+    def _fit_prompt(self) -> None:
+        """A long prompt takes a share of the page, and whatever short replies leave over."""
+        needed, room = int(self.prompt.document().size().height()) + 2, self.height()
+        share = 0.9 if not self.sides else 0.3 if len(self.sides) <= 3 else 0.15
+        most = max(int(room * (0.7 if self._actions["prompt"].isChecked() else share)), 60)
+        texts = [side.view for side in self.sides if isinstance(side.viewer, TextViewer)]
+        if needed > most and 0 < len(texts) == len(self.sides) <= 3:
+            replies = max(view.document().size().height() for view in texts)
+            most = max(most, room - int(replies) - _AROUND_A_REPLY)
+        self.prompt.setFixedHeight(min(needed, most))

@@ -1,0 +1,1 @@
+"""Widgets that show a prompt or a trajectory."""

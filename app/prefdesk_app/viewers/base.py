@@ -1,0 +1,154 @@
+"""What every viewer can do, and what the viewers of one page share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean, pstdev
+
+from PySide6.QtCore import QObject, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QBrush, QColor, QFont, QPainter
+from PySide6.QtWidgets import QWidget
+
+from prefdesk.model.content import Json
+from prefdesk.model.region import Region
+from prefdesk.model.task import Trajectory
+from prefdesk_app.theme import colours
+from prefdesk_app.viewers.clock import Clock
+
+SIGNS = {"good": "✓", "bad": "✗", "": ""}
+
+
+@dataclass(frozen=True)
+class Look:
+    raw: bool = False
+    zoom: float = 1.0
+    unfolded: bool = False
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The first steps, folded away under a line that says what they are."""
+
+    steps: int = 0
+    words: str = ""
+
+
+@dataclass(frozen=True)
+class Painted:
+    region: Region
+    number: int
+    verdict: str  # good, bad, or empty for a region that is only linked
+    active: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{SIGNS[self.verdict]}{self.number}"
+
+    def colour(self, alpha: int = 255) -> QColor:
+        colour = QColor(getattr(colours(), self.verdict or "accent"))
+        colour.setAlpha(alpha)
+        return colour
+
+
+@dataclass
+class Camera:
+    zoom: float = 1.0  # 1 fits the whole picture
+    centre: QPointF = field(default_factory=lambda: QPointF(0.5, 0.5))
+
+
+class Shared(QObject):
+    changed = Signal()  # the camera or the brush
+
+    def __init__(self, media: Path, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.media = media
+        self.editable = False
+        self.brushing = False
+        self.brush = 16  # its radius on screen
+        self.camera = Camera()
+        self.clock = Clock(self)
+        # Each timeline's lowest and highest value of each signal, so that all use one scale.
+        self.extents: dict[object, dict[str, tuple[float, float]]] = {}
+
+
+Heat = Sequence[tuple[Region, float]]  # each unit, from -1 to 1
+HEAT_WORDS = (
+    "Green raises the score. Red lowers it, and is underlined or hatched where it is strong."
+)
+
+
+def heat_of(sides: Sequence[Sequence[Json]]) -> list[Heat]:
+    """From each side's scored units, on one scale around their mean."""
+    scores = [unit["score"] for units in sides for unit in units] or [0.0]
+    middle, spread = fmean(scores), 2 * pstdev(scores) or 1
+    return [
+        [
+            (Region.parse(u["region"]), min(max((u["score"] - middle) / spread, -1), 1))
+            for u in units
+        ]
+        for units in sides
+    ]
+
+
+def heat_colour(value: float, most: int = 130) -> QColor:
+    colour = QColor(colours().good if value > 0 else colours().bad)
+    colour.setAlpha(round(abs(value) * most))
+    return colour
+
+
+def paint_heat(painter: QPainter, area: QRectF, value: float) -> None:
+    painter.fillRect(area, heat_colour(value))
+    if value < -0.5:
+        painter.fillRect(area, QBrush(heat_colour(-1, 220), Qt.BrushStyle.BDiagPattern))
+
+
+class Viewer(QWidget):
+    selected = Signal()  # the selection changed
+    chosen = Signal(object)  # a painted region was clicked, or None for a click beside them
+    moved = Signal(object, object)  # a painted region, and what it was dragged into
+
+    def __init__(self, name: str, shared: Shared) -> None:
+        super().__init__()
+        self.shared = shared
+        self.setAccessibleName(name)
+
+    def show_trajectory(self, trajectory: Trajectory, opening: Opening) -> None:
+        raise NotImplementedError
+
+    def show_regions(self, regions: Sequence[Painted]) -> None:
+        raise NotImplementedError
+
+    def show_heat(self, heat: Heat) -> None:
+        """Paints a reward on it, until the next trajectory."""
+        raise NotImplementedError
+
+    def selection(self) -> Region | None:
+        raise NotImplementedError
+
+    def clear_selection(self) -> None:
+        raise NotImplementedError
+
+    def reveal(self, region: Region) -> None:
+        """Brings a region into sight."""
+
+    def release(self) -> None:
+        """Lets go of its files; something else takes its place."""
+
+
+def paint_label(painter: QPainter, corner: QPointF, painted: Painted, size: float = 8.5) -> None:
+    """A region's sign and number, so that its colour is never all that says good or bad."""
+    painter.save()
+    font = QFont(painter.font())
+    font.setPointSizeF(size)
+    font.setBold(True)
+    painter.setFont(font)
+    metrics = painter.fontMetrics()
+    width, height = metrics.horizontalAdvance(painted.label) + 6, metrics.ascent() + 1
+    left = min(max(corner.x(), 0), painter.window().width() - width)
+    area = QRectF(left, max(corner.y() - height, 0), width, height)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(painted.colour())
+    painter.drawRoundedRect(area, 3, 3)
+    painter.setPen(QColor(colours().card))
+    painter.drawText(area, Qt.AlignmentFlag.AlignCenter, painted.label)
+    painter.restore()

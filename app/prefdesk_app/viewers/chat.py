@@ -1,0 +1,333 @@
+"""Text, chats and agent traces: which steps show, which are folded, and what is picked out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QEvent, QPoint, QRectF, Qt, QUrl, Signal
+from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QTextCharFormat, QTextCursor
+from PySide6.QtWidgets import QTextBrowser, QTextEdit
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import to_json
+from prefdesk.model.steps import Part, Step
+from prefdesk.model.task import Task
+from prefdesk.reading.diff import Stretch
+from prefdesk.reading.markup import Span, leading_thoughts, markdown_blocks, plain_lines
+from prefdesk.wording import count
+from prefdesk_app.theme import colours
+from prefdesk_app.viewers.base import Look, Opening
+from prefdesk_app.viewers.pictures import load_picture
+from prefdesk_app.viewers.typesetter import Place, Typesetter
+
+# Painting a megabyte takes seconds, so long text comes a piece at a time.
+PIECE = 20_000
+MAX_MATCHES = 500
+GUTTER = 28  # for the steps' numbers
+_SET_UP = {"tools": "tools", "system": "system prompt", "developer": "system prompt"}
+_CAPTIONS = {"thinking": "Thinking", "tool_call": "Tool call", "tool_result": "Result"}
+# A part starts folded if it has more characters than this.
+_FOLD_ABOVE = {"thinking": 0, "tool_result": 160}
+
+
+def prompt_steps(task: Task) -> tuple[Sequence[Step], Opening]:
+    """A task's tools and steps, with all but the last turn as the opening."""
+    tools = tuple(Part("other", to_json(tool), name="Tool") for tool in task.tools or [])
+    steps = (Step("tools", tools), *task.steps) if tools else task.steps
+    named = [_SET_UP[step.role] for step in steps[:-1] if step.role in _SET_UP]
+    turns = len(steps) - 1 - len(named)
+    parts = [*dict.fromkeys(named), *[count(turns, "earlier turn")] * bool(turns)]
+    words = " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return steps, Opening(len(steps) - 1, words.capitalize())
+
+
+class ChatView(QTextBrowser):
+    enlarged = Signal(int, int)  # a picture was clicked: its step and its part
+
+    def __init__(self, name: str, media: Path, *, numbered: bool = False) -> None:
+        super().__init__()
+        self._numbered, self._gutter, self._in_sight = numbered, 0, (0, 0)
+        self.picture_size = 240
+        self._pictures: dict[str, QImage] = {}
+        self._media = media
+        self.steps: Sequence[Step] = ()
+        self._opening, self._look = Opening(), Look()
+        self._opened: dict[str, bool] = {}  # the folds that were clicked
+        self._budget = self._room = PIECE
+        self._left_out, self.is_drawing = 0, False
+        self._differences: Sequence[Stretch] = ()
+        self.matches: list[Stretch] = []
+        self._current: Stretch | None = None
+        self.page = Typesetter(self.document(), 1)
+        self.setAccessibleName(name)
+        self.setOpenLinks(False)
+        self.setUndoRedoEnabled(False)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setTextInteractionFlags(
+            Qt.TextInteractionFlag.TextSelectableByMouse
+            | Qt.TextInteractionFlag.LinksAccessibleByMouse
+        )
+        self.document().setDocumentMargin(0)
+        self.anchorClicked.connect(self._follow)
+
+    def show_steps(self, steps: Sequence[Step], opening: Opening | None = None) -> None:
+        opening = opening or Opening()
+        if (steps, opening) != (self.steps, self._opening):
+            self.steps, self._opening = steps, opening
+            self._opened, self._pictures = {}, {}
+            self._budget = PIECE * min(max(len(steps) // 4, 1), 5)
+            self._differences, self.matches, self._current = (), [], None
+            self._draw()
+        self.verticalScrollBar().setValue(0)
+
+    def set_look(self, look: Look) -> None:
+        if look.unfolded != self._look.unfolded:
+            self._opened = {}
+        if look != self._look:
+            self._look = look
+            self.redraw()
+
+    def show_differences(self, differences: Sequence[Stretch]) -> None:
+        if differences or self._differences:
+            self._differences = differences
+            self.pick_out()
+
+    def search(self, query: str) -> None:
+        """In the stored text, so that what is folded is found too."""
+        if not query and not self.matches:
+            return
+        pattern = re.compile(re.escape(query), re.IGNORECASE)
+        self.matches, self._current = [], None
+        for step_number, step in enumerate(self.steps if query else ()):
+            for part_number, part in enumerate(step.parts):
+                for found in pattern.finditer(part.text):
+                    if len(self.matches) == MAX_MATCHES:
+                        break
+                    self.matches.append(Stretch(step_number, part_number, *found.span()))
+        self.pick_out()
+
+    def go_to(self, match: Stretch | None) -> None:
+        self._current = match
+        if match:
+            self.bring_into_sight(match)
+        self.pick_out()
+
+    def bring_into_sight(self, target: Stretch | int) -> None:
+        """Unfolds whatever hides a stretch or a step, and scrolls to it."""
+
+        def position() -> int | None:
+            if isinstance(target, int):
+                return self.page.steps.get(target, (None,))[0]
+            return (self.page.positions(target) or (None,))[0]
+
+        if position() is None:
+            step = target if isinstance(target, int) else target.step
+            needed = sum(len(p.text) for earlier in self.steps[: step + 1] for p in earlier.parts)
+            if isinstance(target, Stretch):
+                self._opened[f"{step}-{target.part}"] = True
+                needed -= len(self.steps[step].parts[target.part].text) - target.end
+            if step < self._opening.steps:
+                self._opened["opening"] = True
+            self._budget = max(self._budget, needed + PIECE // 10)
+            self.redraw()
+        if (found := position()) is not None:
+            self.document().size()
+            bar, room, top = (
+                self.verticalScrollBar(),
+                self.viewport().height(),
+                self.caret(found).top(),
+            )
+            if not 0 <= top <= room - 60:
+                bar.setValue(bar.value() + int(top) - room // 3)
+
+    def first_step_in_sight(self) -> int:
+        top = self.cursorForPosition(QPoint(self._gutter, 4)).position()
+        return next((step for step, (_, end) in self.page.steps.items() if end >= top), 0)
+
+    def caret(self, position: int) -> QRectF:
+        cursor = QTextCursor(self.document())
+        cursor.setPosition(position)
+        return QRectF(self.cursorRect(cursor))
+
+    def step_area(self, step: int) -> QRectF | None:
+        """None if it is folded away or out of sight."""
+        area = self._area(self.page.steps[step]) if step in self.page.steps else None
+        return area.adjusted(0, -2, 0, 2) if area else None
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        corners = QPoint(0, -40), self.viewport().rect().bottomRight() + QPoint(0, 40)
+        first, last = (self.cursorForPosition(corner).block() for corner in corners)
+        self._in_sight = first.position(), last.position() + last.length()
+        with QPainter(self.viewport()) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            self.paint_under(painter)
+        super().paintEvent(event)
+        with QPainter(self.viewport()) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            self.paint_over(painter)
+
+    def paint_under(self, painter: QPainter) -> None:
+        painter.setPen(QColor(colours().line))
+        painter.setBrush(QColor(colours().page))
+        for area in filter(None, map(self._area, self.page.boxes)):
+            painter.drawRoundedRect(area.adjusted(self._gutter + 0.5, 0.5, -0.5, 0.5), 6, 6)
+
+    def paint_over(self, painter: QPainter) -> None:
+        font = self.font()
+        font.setPointSizeF(font.pointSizeF() * 0.8)
+        painter.setFont(font)
+        painter.setPen(QColor(colours().muted))
+        for step in self.page.steps if self._gutter else ():
+            if area := self.step_area(step):
+                place = QRectF(0, area.top() + 6, GUTTER - 7, 20)
+                painter.drawText(place, Qt.AlignmentFlag.AlignRight, str(step + 1))
+
+    def highlights(self) -> Iterator[tuple[Stretch, QTextCharFormat]]:
+        theme = colours()
+        differs, found, current = (QTextCharFormat() for _ in range(3))
+        differs.setBackground(QColor(theme.tint))
+        differs.setFontUnderline(True)
+        found.setBackground(QColor(theme.warning_edge))
+        current.setBackground(QColor(theme.button))
+        current.setForeground(QColor("white"))
+        yield from ((stretch, differs) for stretch in self._differences)
+        yield from ((stretch, found) for stretch in self.matches)
+        if self._current:
+            yield self._current, current
+
+    def pick_out(self) -> None:
+        selections = []
+        for stretch, style in self.highlights():
+            for cursor in self.page.selections(stretch):
+                selection = QTextEdit.ExtraSelection()
+                selection.cursor, selection.format = cursor, style
+                selections.append(selection)
+        self.setExtraSelections(selections)
+
+    def _area(self, positions: tuple[int, int]) -> QRectF | None:
+        if positions[1] < self._in_sight[0] or positions[0] > self._in_sight[1]:
+            return None
+        top, bottom = self.caret(positions[0]).top() - 4, self.caret(positions[1]).bottom() + 4
+        return QRectF(0, top, self.viewport().width(), bottom - top)
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.StyleChange and self.steps and self.page.theme != colours():
+            self.redraw()
+
+    def _follow(self, link: QUrl) -> None:
+        verb, _, fold = link.toString().partition(":")
+        if verb == "enlarge":
+            self.enlarged.emit(*map(int, fold.split("-")))
+            return
+        if verb == "more":
+            self._budget *= 4
+        else:
+            self._opened[fold] = verb == "open"
+        self.redraw()
+
+    def redraw(self) -> None:
+        place, self.is_drawing = self.verticalScrollBar().value(), True
+        # In a trace, the step at the top stays there, however much above it grows or shrinks.
+        step = self.first_step_in_sight() if place and len(self.steps) > 1 else None
+        above = self.caret(self.page.steps[step][0]).top() if step in self.page.steps else None
+        self._draw()
+        self.document().size()  # lays all of it out, so that the bar has its range again
+        if above is not None and step in self.page.steps:
+            place = self.verticalScrollBar().value() + int(
+                self.caret(self.page.steps[step][0]).top() - above
+            )
+        self.verticalScrollBar().setValue(place)
+        self.is_drawing = False
+
+    def _draw(self) -> None:
+        self.setExtraSelections([])
+        self.clear()
+        self._room, self._left_out = self._budget, 0
+        self._gutter = GUTTER if self._numbered and len(self.steps) > 1 else 0
+        margins = self.document().rootFrame().frameFormat()
+        margins.setLeftMargin(self._gutter)
+        margins.setTopMargin(8 if self._numbered else 0)
+        margins.setBottomMargin(6 if self._numbered else 0)
+        self.document().rootFrame().setFrameFormat(margins)
+        size = self.font().pointSizeF() * 1.15 * self._look.zoom
+        with Typesetter(self.document(), size) as self.page:
+            hidden = self._opening.steps
+            if hidden and self._fold("opening", self._opening.words, False):
+                hidden = 0
+            for number, step in list(enumerate(self.steps))[hidden:]:
+                with self.page.step(number):
+                    self._step(number, step)
+            if self._left_out:
+                more = f"Show more ({count(self._left_out, 'character')} left)"
+                self.page.caption(more, above=10, link="more:")
+        self.moveCursor(QTextCursor.MoveOperation.Start)
+        self.pick_out()
+
+    def _fold(self, name: str, words: str, usually_open: bool) -> bool:
+        """Writes a fold's line, and says whether it is open."""
+        is_open = self._opened.get(name, usually_open or self._look.unfolded)
+        arrow, verb = ("▾", "close") if is_open else ("▸", "open")
+        self.page.caption(f"{arrow} {words}", above=12, link=f"{verb}:{name}")
+        return is_open
+
+    def _step(self, number: int, step: Step) -> None:
+        if self._left_out:
+            self._left_out += sum(len(part.text) for part in step.parts)
+            return
+        # A call's own line says what it is, and one speaker is introduced once.
+        before = self.steps[number - 1] if number > self._opening.steps else None
+        speaks = any(part.kind not in _CAPTIONS for part in step.parts)
+        lone = len(self.steps) == 1 and step.role in ("assistant", "user")
+        if speaks and not lone and not (before and before.role == step.role):
+            self.page.caption(step.role.upper(), above=12)
+        elif speaks and before:
+            self.page.space(12)
+        for place, part in sorted(enumerate(step.parts), key=lambda p: p[1].kind != "thinking"):
+            self._part(part, (number, place))
+
+    def _part(self, part: Part, place: Place) -> None:
+        text = part.text
+        if part.media:
+            self._picture(part, place)
+        elif part.kind != "text":
+            self._folded(part, place, (0, len(text)))
+        elif not text.strip():
+            self.page.aside("Only white space" if text else "Empty")
+        elif self._look.raw:
+            self.page.write(plain_lines(text, self._take((0, len(text)))), text, place)
+        else:
+            thoughts, start = leading_thoughts(text) or (None, 0)
+            if thoughts:
+                self._folded(Part("thinking", text), place, thoughts)
+            self.page.write(markdown_blocks(text, self._take((start, len(text)))), text, place)
+
+    def _folded(self, part: Part, place: Place, span: Span) -> None:
+        size = span[1] - span[0]
+        lines = part.text.count("\n", span[0], span[1] - 1) + 1
+        amount = count(lines, "line") if lines > 1 else count(size, "character")
+        words = f"{_CAPTIONS.get(part.kind, '')} {part.name}".strip() + f" · {amount}" * (size > 80)
+        with self.page.box():
+            if self._fold("{}-{}".format(*place), words, size <= _FOLD_ABOVE.get(part.kind, 600)):
+                thinks = part.kind == "thinking"
+                shown = plain_lines(part.text, self._take(span), "text" if thinks else "code")
+                self.page.write(shown, part.text, place, *["muted"] * thinks)
+
+    def _take(self, span: Span) -> Span:
+        """As much of it as there is still room for."""
+        size = min(span[1] - span[0], self._room)
+        self._room -= size
+        self._left_out += span[1] - span[0] - size
+        return span[0], span[0] + size
+
+    def _picture(self, part: Part, place: Place) -> None:
+        ratio = self.devicePixelRatio()
+        if part.media not in self._pictures:
+            try:
+                picture = load_picture(self._media, part.media, int(self.picture_size * ratio))
+            except PrefdeskError as error:
+                self.page.aside(str(error))
+                return
+            picture.image.setDevicePixelRatio(ratio if picture.image.width() < picture.width else 1)
+            self._pictures[part.media] = picture.image
+        self.page.picture(self._pictures[part.media], "enlarge:{}-{}".format(*place))

@@ -1,0 +1,234 @@
+"""Drawing, moving and resizing boxes and masks on a canvas."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy
+from PySide6.QtCore import QEvent, QPointF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen
+
+from prefdesk.reading.masks import Pixels, from_pixels, grid, shifted, stroke
+from prefdesk_app.theme import colours
+from prefdesk_app.viewers.base import Painted, Shared
+from prefdesk_app.viewers.canvas import MASK_SIDE, Box, Canvas, decoded
+
+_REACH = 7  # how near an edge the pointer must be to take hold of it
+_CLICK = 3  # a shorter drag is a click
+_ALL_EDGES = (True, True, True, True)
+_Shape = Box | Pixels
+
+
+@dataclass
+class _Drag:
+    start: QPointF
+    follow: Callable[[QPointF], _Shape | None]  # gives the shape for the pointer's position
+    of: Painted | None = None
+    shape: _Shape | None = None
+    began: bool = False
+
+
+class DrawingCanvas(Canvas):
+    pressed = Signal()
+    drawn = Signal()
+    chosen = Signal(object)
+    moved = Signal(object, object)
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        self.pending: _Shape | None = None
+        self._drag: _Drag | None = None
+        self._pointer: QPointF | None = None
+        self.setMouseTracking(True)
+
+    def shape(self) -> dict[str, Any]:
+        """What was drawn and is not marked yet, as a region's fields."""
+        return _fields(self.pending)
+
+    def clear(self) -> None:
+        self.pending = self._drag = None
+        self.update()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if self.picture is None or self._drag:
+            return
+        at = event.position()
+        if event.button() == Qt.MouseButton.LeftButton:
+            self.pressed.emit()
+        if event.button() != Qt.MouseButton.LeftButton or not self.shared.editable:
+            spot = self.fraction(at)
+            self._drag = _Drag(at, lambda to: self.look_at(spot, to, self.shared.camera.zoom))
+        elif self.shared.brushing:
+            self._drag = self._brush(at, event.modifiers())
+            self.mouseMoveEvent(event)
+        else:
+            self._drag = self._take_hold(at) or _Drag(at, lambda to: self._box(at, to))
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self._pointer = at = event.position()
+        if (drag := self._drag) and self.picture:
+            drag.began |= (at - drag.start).manhattanLength() >= _CLICK
+            drag.shape = drag.follow(at) if drag.began else None
+        elif self.picture:
+            self.setCursor(self._cursor(at))
+        if self._drag or self.shared.brushing:
+            self.update()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self.mouseMoveEvent(event)
+        drag, self._drag = self._drag, None
+        if drag is None or self.picture is None:
+            return
+        if not drag.began and event.button() == Qt.MouseButton.LeftButton:
+            self.pending = None
+            self.chosen.emit(self._region_at(event.position()))
+        elif drag.of and (fields := _fields(drag.shape)):
+            self.moved.emit(drag.of.region, drag.of.region.model_copy(update=fields))
+        elif not drag.of and drag.shape is not None:
+            self.pending = drag.shape
+            self.drawn.emit()
+        self.update()
+
+    def leaveEvent(self, _: QEvent) -> None:
+        self._pointer = None
+        self.update()
+
+    def paint_over(self, painter: QPainter) -> None:
+        drag = self._drag if self._drag and self._drag.shape is not None else None
+        for painted in self.regions:
+            if not drag or painted is not drag.of:
+                self.paint_region(painter, painted)
+        shape = drag.shape if drag else self.pending
+        colour = drag.of.colour() if drag and drag.of else QColor(colours().accent)
+        if isinstance(shape, tuple):
+            self.paint_box(painter, shape, colour, True)
+        elif shape is not None:
+            colour.setAlpha(140)
+            self.paint_mask(painter, shape, colour)
+        if self._pointer and self.shared.brushing and self.shared.editable:
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            for pen in (QPen(QColor("black"), 3), QPen(QColor("white"), 1)):
+                painter.setPen(pen)
+                painter.drawEllipse(self._pointer, self.shared.brush, self.shared.brush)
+
+    def _held(self) -> tuple[_Shape | None, Painted | None]:
+        """The shape that can be taken hold of: the one just drawn, or else the active region's."""
+        active = next((painted for painted in self.regions if painted.active), None)
+        if self.pending is not None or active is None:
+            return self.pending, None
+        return decoded(active.region.mask)[0] if active.region.mask else active.region.box, active
+
+    def _edges(self, at: QPointF, box: Box) -> tuple[bool, ...]:
+        """Which of left, top, right and bottom a drag from here would move."""
+        area = self.place(box)
+        if not area.adjusted(-_REACH, -_REACH, _REACH, _REACH).contains(at):
+            return (False,) * 4
+        gaps = (
+            at.x() - area.left(),
+            at.y() - area.top(),
+            area.right() - at.x(),
+            area.bottom() - at.y(),
+        )
+        near = tuple(
+            gap <= _REACH and gap < gaps[n - 2] + (n < 2) * 1e-9 for n, gap in enumerate(gaps)
+        )
+        return near if any(near) else _ALL_EDGES
+
+    def _take_hold(self, at: QPointF) -> _Drag | None:
+        shape, of = self._held()
+        origin = self.fraction(at)
+        if isinstance(shape, tuple) and any(edges := self._edges(at, box := shape)):
+            return _Drag(at, lambda to: self._dragged(box, edges, self.fraction(to) - origin), of)
+        if isinstance(shape, numpy.ndarray) and _covers(pixels := shape, origin):
+
+            def follow(to: QPointF) -> Pixels:
+                by, (height, width) = self.fraction(to) - origin, pixels.shape
+                return shifted(pixels, round(by.x() * width), round(by.y() * height))
+
+            return _Drag(at, follow, of)
+        return None
+
+    def _dragged(self, box: Box, edges: tuple[bool, ...], by: QPointF) -> Box | None:
+        across, down = by.x(), by.y()
+        if edges == _ALL_EDGES:
+            across, down = (
+                min(max(across, -box[0]), 1 - box[2]),
+                min(max(down, -box[1]), 1 - box[3]),
+            )
+        x0, y0, x1, y1 = (
+            value + shift * moves
+            for value, shift, moves in zip(box, (across, down) * 2, edges, strict=True)
+        )
+        return self._snapped(QPointF(x0, y0), QPointF(x1, y1))
+
+    def _box(self, start: QPointF, end: QPointF) -> Box | None:
+        return self._snapped(self.fraction(start), self.fraction(end))
+
+    def _snapped(self, one: QPointF, other: QPointF) -> Box | None:
+        """To whole pixels of the picture, whichever way it was dragged. None if it holds none."""
+        assert self.picture is not None
+        (x0, x1), (y0, y1) = (
+            sorted(round(min(max(value, 0), 1) * size) / size for value in values)
+            for values, size in (
+                ((one.x(), other.x()), self.picture.width),
+                ((one.y(), other.y()), self.picture.height),
+            )
+        )
+        return (x0, y0, x1, y1) if x0 < x1 and y0 < y1 else None
+
+    def _brush(self, at: QPointF, keys: Qt.KeyboardModifier) -> _Drag:
+        """Plain strokes make a new mask. Shift adds to the active one, and Ctrl erases."""
+        assert self.picture is not None
+        erases = bool(keys & Qt.KeyboardModifier.ControlModifier)
+        edits = erases or keys & Qt.KeyboardModifier.ShiftModifier
+        shape, of = self._held() if edits else (self.pending, None)
+        if not isinstance(shape, numpy.ndarray):
+            shape, of = (
+                numpy.zeros(grid(self.picture.height, self.picture.width, MASK_SIDE), bool),
+                None,
+            )
+        pixels, last = shape.copy(), self.fraction(at)
+
+        def follow(to: QPointF) -> Pixels:
+            nonlocal last
+            area, here = self.area(), self.fraction(to)
+            radii = self.shared.brush / area.width(), self.shared.brush / area.height()
+            stroke(pixels, (last.x(), last.y()), (here.x(), here.y()), radii, not erases)
+            last = here
+            return pixels
+
+        return _Drag(at, follow, of, began=True)
+
+    def _region_at(self, at: QPointF) -> object:
+        """The smallest, so that one inside another can be reached."""
+        found = []
+        for painted in self.regions:
+            mask, box = painted.region.mask, painted.region.box
+            area = self.place(decoded(mask)[1] if mask else box or (0, 0, 0, 0))
+            if _covers(decoded(mask)[0], self.fraction(at)) if mask else area.contains(at):
+                found.append((area.width() * area.height(), painted.number, painted.region))
+        return min(found)[2] if found else None
+
+    def _cursor(self, at: QPointF) -> Qt.CursorShape:
+        shapes, (shape, _) = Qt.CursorShape, self._held()
+        if not self.shared.editable:
+            return shapes.OpenHandCursor if self.shared.camera.zoom > 1 else shapes.ArrowCursor
+        if self.shared.brushing or not self._take_hold(at):
+            return shapes.CrossCursor
+        if not isinstance(shape, tuple) or (edges := self._edges(at, shape)) == _ALL_EDGES:
+            return shapes.SizeAllCursor
+        if sum(edges) == 2:
+            return shapes.SizeFDiagCursor if edges[0] == edges[1] else shapes.SizeBDiagCursor
+        return shapes.SizeHorCursor if edges[0] or edges[2] else shapes.SizeVerCursor
+
+
+def _covers(pixels: Pixels, spot: QPointF) -> bool:
+    inside = 0 <= spot.x() < 1 and 0 <= spot.y() < 1
+    return inside and bool(pixels[int(spot.y() * pixels.shape[0]), int(spot.x() * pixels.shape[1])])
+
+
+def _fields(shape: _Shape | None) -> dict[str, Any]:
+    if isinstance(shape, tuple):
+        return {"box": shape}
+    mask = None if shape is None else from_pixels(shape)
+    return {"mask": mask} if mask else {}

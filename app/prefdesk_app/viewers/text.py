@@ -1,0 +1,245 @@
+"""Text, chats and traces with their regions: selecting a span or a step, and painting them."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QTextCharFormat, QTextCursor
+
+from prefdesk.model.region import Region
+from prefdesk.model.task import Trajectory
+from prefdesk.reading.diff import Stretch
+from prefdesk_app.theme import colours
+from prefdesk_app.viewers.base import (
+    Heat,
+    Opening,
+    Painted,
+    Shared,
+    Viewer,
+    heat_colour,
+    paint_label,
+)
+from prefdesk_app.viewers.chat import GUTTER, ChatView
+from prefdesk_app.widgets.basics import column, fill
+
+_REACH = 7
+_KEEP = QTextCursor.MoveMode.KeepAnchor
+
+
+class MarkedText(ChatView):
+    selected = Signal()
+    chosen = Signal(object)
+    moved = Signal(object, object)
+
+    def __init__(self, name: str, media: Path) -> None:
+        self.regions: Sequence[Painted] = ()
+        self.heat: Heat = ()
+        self.editable = True
+        self.step: int | None = None  # a whole step that is selected
+        self._resizing: Region | None = None
+        super().__init__(name, media, numbered=True)
+
+    def show_regions(self, regions: Sequence[Painted]) -> None:
+        if regions or self.regions:
+            self.regions = regions
+            self.pick_out()
+            self.viewport().update()
+
+    def selection(self) -> Region | None:
+        cursor = self.textCursor()
+        if stretch := self.page.stretch(cursor.anchor(), cursor.position()):
+            span = stretch.start, stretch.end
+            return Region.inside(self.steps, stretch.step, stretch.part, span=span)
+        return None if self.step is None else Region(step=self.step)
+
+    def select(self, region: Region | None) -> None:
+        self.step = region.step if region and not region.span else None
+        cursor, place = QTextCursor(self.document()), self.verticalScrollBar().value()
+        if region and (ends := self._ends(region)):
+            cursor.setPosition(ends[0])
+            cursor.setPosition(ends[1], _KEEP)
+        self.setTextCursor(cursor)
+        self.verticalScrollBar().setValue(place)
+        self.viewport().update()
+
+    def reveal(self, region: Region) -> None:
+        self.bring_into_sight(self._stretch(region) or region.step or 0)
+
+    def redraw(self) -> None:
+        selection = self.selection()
+        super().redraw()
+        self.select(selection)
+
+    def highlights(self) -> Iterator[tuple[Stretch, QTextCharFormat]]:
+        for region, value in self.heat:
+            if stretch := self._stretch(region):
+                style = QTextCharFormat()
+                style.setBackground(heat_colour(value))
+                style.setFontUnderline(value < -0.5)
+                yield stretch, style
+        for painted in self.regions:
+            if stretch := self._stretch(painted.region):
+                style = QTextCharFormat()
+                style.setBackground(painted.colour(80 if painted.active else 42))
+                yield stretch, style
+        yield from super().highlights()
+
+    def paint_under(self, painter: QPainter) -> None:
+        super().paint_under(painter)
+        whole = [p for p in self.regions if not (p.region.span or p.region.box or p.region.mask)]
+        tints = [(p.region.step, p.colour(56 if p.active else 28)) for p in whole]
+        painter.setPen(Qt.PenStyle.NoPen)
+        for step, colour in [*tints, (self.step, QColor(colours().tint))]:
+            if step is not None and (area := self.step_area(step)):
+                painter.setBrush(colour)
+                painter.drawRoundedRect(area, 5, 5)
+
+    def paint_over(self, painter: QPainter) -> None:
+        super().paint_over(painter)
+        if self.step is not None and (area := self.step_area(self.step)):
+            painter.setPen(QPen(QColor(colours().accent), 1.5))
+            painter.setBrush(Qt.BrushStyle.NoBrush)
+            painter.drawRoundedRect(area.adjusted(1, 1, -1, 0), 5, 5)
+        taken: dict[int, int] = {}
+        for painted in self.regions:
+            step = painted.region.step or 0
+            if ends := self._ends(painted.region):
+                self._paint_span(painter, painted, *map(self.caret, ends))
+            elif len(self.steps) == 1 and (area := self.step_area(step)):
+                taken[step] = taken.get(step, 0) + 1
+                paint_label(painter, area.topRight() + QPointF(-24 * taken[step], 9), painted, 6.5)
+            elif area := self.step_area(step):  # a whole step, or something folded or drawn in it
+                # In the gutter: under the step's number if there is room, else over it.
+                taken[step] = taken.get(step, area.height() >= 38) + 1
+                paint_label(
+                    painter, area.topLeft() + QPointF(1, 18 * taken[step] + 2), painted, 7.5
+                )
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        at = event.position().toPoint()
+        if event.button() != Qt.MouseButton.LeftButton:
+            return
+        if held := self._handle_at(at):
+            self._resizing, cursor = held[0], QTextCursor(self.document())
+            cursor.setPosition(held[1])
+            self.setTextCursor(cursor)
+        elif at.x() < GUTTER and len(self.steps) > 1:
+            steps = (n for n in self.page.steps if (a := self.step_area(n)) and a.contains(at))
+            self._pick_step(next(steps, None))
+        else:
+            if not event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+                self.select(None)  # or Qt would start to drag the selected text away
+            super().mousePressEvent(event)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        at = event.position().toPoint()
+        if self._resizing:
+            cursor = self.textCursor()
+            cursor.setPosition(self.cursorForPosition(at).position(), _KEEP)
+            self.setTextCursor(cursor)
+            return
+        super().mouseMoveEvent(event)
+        shapes = Qt.CursorShape
+        clickable = self.anchorAt(at) or (at.x() < GUTTER and len(self.steps) > 1)
+        usual = shapes.PointingHandCursor if clickable else shapes.IBeamCursor
+        self.viewport().setCursor(shapes.SizeHorCursor if self._handle_at(at) else usual)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        at = event.position().toPoint()
+        if event.button() != Qt.MouseButton.LeftButton:
+            return
+        if self._resizing:
+            old, new, self._resizing = self._resizing, self.selection(), None
+            self.select(None)
+            if new:
+                self.moved.emit(old, new)
+            return
+        if at.x() < GUTTER and len(self.steps) > 1 and not self.textCursor().hasSelection():
+            return
+        link = self.anchorAt(at)
+        super().mouseReleaseEvent(event)
+        if selection := self.selection():
+            self.select(selection)  # shows it cut to the one part that it can lie in
+            self.selected.emit()
+        elif not link:
+            self.chosen.emit(self._span_at(self.cursorForPosition(at).position()))
+
+    def _pick_step(self, step: int | None) -> None:
+        region = None if step is None else Region(step=step)
+        if region is None or not self.editable or any(p.region == region for p in self.regions):
+            self.select(None)
+            self.chosen.emit(region if any(p.region == region for p in self.regions) else None)
+        else:
+            self.select(region)
+            self.selected.emit()
+
+    def _stretch(self, region: Region) -> Stretch | None:
+        if region.span is None:
+            return None
+        return Stretch(region.step or 0, region.locate(self.steps), *region.span)
+
+    def _ends(self, region: Region) -> tuple[int, int] | None:
+        stretch = self._stretch(region)
+        return self.page.positions(stretch) if stretch else None
+
+    def _span_at(self, position: int) -> Region | None:
+        spans = [(self._ends(painted.region), painted) for painted in self.regions]
+        under = [
+            (e[1] - e[0], p.number, p.region) for e, p in spans if e and e[0] <= position <= e[1]
+        ]
+        return min(under)[2] if under else None
+
+    def _handle_at(self, at: QPoint) -> tuple[Region, int] | None:
+        """The active span, if the point is on one of its two handles, and its other end."""
+        active = next((p.region for p in self.regions if p.active and self.editable), None)
+        if active and (ends := self._ends(active)):
+            for end, other in (ends[::-1], ends):
+                if (self.caret(end).bottomLeft() - QPointF(at)).manhattanLength() <= _REACH:
+                    return active, other
+        return None
+
+    def _paint_span(self, painter: QPainter, painted: Painted, start: QRectF, end: QRectF) -> None:
+        paint_label(painter, start.topLeft() + QPointF(0, 4), painted, 6.5)
+        painter.setPen(QPen(painted.colour(), 1.5))
+        painter.setBrush(painted.colour())
+        for caret in (start, end):
+            painter.drawLine(caret.topLeft(), caret.bottomLeft())
+            if painted.active and self.editable:
+                painter.drawEllipse(caret.bottomLeft(), 3, 3)
+
+
+class TextViewer(Viewer):
+    def __init__(self, name: str, shared: Shared) -> None:
+        super().__init__(name, shared)
+        self.text = MarkedText(name, shared.media)
+        self.text.selected.connect(self.selected)
+        self.text.chosen.connect(self.chosen)
+        self.text.moved.connect(self.moved)
+        fill(self, column(self.text))
+
+    def show_trajectory(self, trajectory: Trajectory, opening: Opening) -> None:
+        self.text.regions, self.text.heat, self.text.step = (), (), None
+        self.text.show_steps(trajectory.steps, opening)
+        self.clear_selection()
+
+    def show_regions(self, regions: Sequence[Painted]) -> None:
+        self.text.editable = self.shared.editable
+        self.text.show_regions(regions)
+
+    def show_heat(self, heat: Heat) -> None:
+        self.text.heat = heat
+        self.text.pick_out()
+
+    def selection(self) -> Region | None:
+        return self.text.selection()
+
+    def clear_selection(self) -> None:
+        if self.text.step is not None or self.text.textCursor().hasSelection():
+            self.text.select(None)
+
+    def reveal(self, region: Region) -> None:
+        self.text.reveal(region)
+
+    def release(self) -> None:
+        self.text.regions, self.text.heat, self.text.step = (), (), None
+        self.text.show_steps(())

@@ -1,0 +1,54 @@
+"""The arithmetic behind a plot: its trend, its ticks, and no more points than it has pixels."""
+
+import math
+
+import numpy
+from numpy.typing import NDArray
+
+Floats = NDArray[numpy.float64]
+
+
+def finite(steps: Floats, values: Floats) -> tuple[Floats, Floats]:
+    keep = numpy.isfinite(values)
+    return (steps, values) if keep.all() else (steps[keep], values[keep])
+
+
+def trend(steps: Floats, values: Floats, most: int) -> tuple[Floats, Floats]:
+    """A moving mean over a fifth of the points, centred so that it does not lag."""
+    size, reach = len(values), len(values) // 10
+    places = numpy.linspace(0, size - 1, min(size, most)).round().astype(int)
+    starts, ends = (places - reach).clip(min=0), (places + reach + 1).clip(max=size)
+    # Sums between the windows' edges, since a running sum of every point takes far longer.
+    edges = numpy.unique(numpy.r_[0, starts, ends, size])
+    sums = numpy.r_[0, numpy.add.reduceat(values, edges[:-1]).cumsum()]
+    totals = sums[edges.searchsorted(ends)] - sums[edges.searchsorted(starts)]
+    return steps[places], totals / (ends - starts)
+
+
+def thin(steps: Floats, values: Floats, pixels: int) -> tuple[Floats, Floats]:
+    """Keeps each pixel's lowest and highest point, and the first and the newest."""
+    size = len(values) // max(pixels, 1)
+    if size < 3:
+        return steps, values
+    whole = len(values) // size * size
+    bins, starts = values[:whole].reshape(-1, size), numpy.arange(0, whole, size)
+    tail = min(whole, len(values) - 1)
+    rest = tail + values[tail:].argmin(), tail + values[tail:].argmax(), len(values) - 1
+    keep = numpy.sort(numpy.r_[0, starts + bins.argmin(1), starts + bins.argmax(1), rest])
+    return steps[keep], values[keep]
+
+
+def ticks(low: float, high: float, most: float, *, whole: bool = False) -> list[float]:
+    """Round numbers in the range: no more than `most`, unless that would leave fewer than two."""
+    found: list[float] = []
+    power = math.ceil(math.log10(high - low)) if high > low else 0
+    for spacing in (
+        times * 10.0**p for p in range(power, power - 3, -1) for times in (1, 0.5, 0.2)
+    ):
+        marks = [
+            n * spacing for n in range(math.ceil(low / spacing), math.floor(high / spacing) + 1)
+        ]
+        if (whole and spacing < 1) or (len(marks) > most and len(found) >= 2):
+            break
+        found = marks
+    return found

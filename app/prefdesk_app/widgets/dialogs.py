@@ -1,0 +1,131 @@
+"""The window's small dialogs. None blocks: each calls back when it is accepted."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QFileDialog, QWidget
+
+from prefdesk.store.store import is_project
+from prefdesk_app.widgets.basics import Item, Label, button, column, fill, row
+from prefdesk_app.widgets.fields import line_field
+
+
+class Dialog(QDialog):
+    def __init__(self, parent: QWidget, title: str) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        # Without a window manager, nothing else gives the keys back to the window.
+        self.finished.connect(parent.window().activateWindow)
+
+    def lay_out(self, *items: Item, verb: str, cancel: bool = True, grow: Item = None) -> None:
+        self.confirm = button(verb, self.accept, "primary")
+        self.confirm.setDefault(True)
+        buttons = row(None, *([button("Cancel", self.reject)] if cancel else []), self.confirm)
+        title = Label(self.windowTitle(), "title")
+        fill(self, column(title, *items, buttons, gap=14, grow=grow), 24, 20)
+
+    def open(self) -> None:
+        super().open()
+        self.activateWindow()
+
+
+def choose_files(
+    parent: QWidget,
+    title: str,
+    mode: QFileDialog.FileMode,
+    chosen: Callable[[list[Path], str], object],
+    filters: Sequence[str] = (),
+    save_as: str = "",
+) -> None:
+    """`chosen` gets the paths, and the filter that was selected."""
+    dialog = QFileDialog(parent, title)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setFileMode(mode)
+    dialog.setOption(QFileDialog.Option.ShowDirsOnly, mode == QFileDialog.FileMode.Directory)
+    if filters:
+        dialog.setNameFilters(filters)
+    if save_as:
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(Path(save_as).suffix)
+        dialog.selectFile(save_as)
+    dialog.finished.connect(parent.window().activateWindow)
+
+    def accepted() -> None:
+        # As a path is typed, Qt's own dialog can leave a folder on the way to it selected too.
+        paths = [Path(name) for name in dialog.selectedFiles()]
+        ends = [path for path in paths if not any(path in other.parents for other in paths)]
+        chosen(ends, dialog.selectedNameFilter())
+
+    dialog.accepted.connect(accepted)
+    dialog.resize(820, 500)
+    dialog.open()
+    dialog.activateWindow()
+
+
+class NewProjectDialog(Dialog):
+    def __init__(self, parent: QWidget, name: str, create: Callable[[Path], object]) -> None:
+        super().__init__(parent, "New project")
+        self.setMinimumWidth(520)
+        self.name, self.place = (
+            line_field("Name", name),
+            line_field("In the folder", str(Path.home())),
+        )
+        self.problem = Label(look="error", wrap=True)
+        self.lay_out(
+            Label("A project is a folder that holds its labels and its runs.", "muted"),
+            column(Label("Name", "heading"), self.name, gap=4),
+            column(
+                Label("In the folder", "heading"),
+                row(self.place, button("Choose…", self._choose), gap=8),
+                self.problem,
+                gap=4,
+            ),
+            verb="Create",
+        )
+        self.name.selectAll()
+        self.name.textChanged.connect(self._check)
+        self.place.textChanged.connect(self._check)
+        self.accepted.connect(lambda: create(self._folder()))
+        self._check()
+
+    def _folder(self) -> Path:
+        return Path(self.place.text().strip()).expanduser() / self.name.text().strip()
+
+    def _choose(self) -> None:
+        mode = QFileDialog.FileMode.Directory
+        choose_files(self, "Choose a folder", mode, lambda p, _: self.place.setText(str(p[0])))
+
+    def _check(self) -> None:
+        problem = ""
+        try:
+            if set(self.name.text()) & set('/\\:*?"<>|'):
+                problem = 'A name cannot hold any of / \\ : * ? " < > |'
+            elif self.name.text().strip() and is_project(self._folder()):
+                problem = "There is already a project of that name here."
+            elif self.name.text().strip() and any(self._folder().glob("*")):
+                problem = "A folder of that name is here already, and is not empty."
+        except (OSError, RuntimeError) as error:
+            problem = str(error)
+        self.problem.setText(problem)
+        self.confirm.setEnabled(bool(self.name.text().strip()) and not problem)
+
+
+class AnnotatorDialog(Dialog):
+    def __init__(self, parent: QWidget, name: str, change: Callable[[str], object]) -> None:
+        super().__init__(parent, "Who is labelling?")
+        self.name = line_field("Annotator", name)
+        about = Label("Each label is saved under this name, and each name has its own queue.")
+        self.lay_out(about, self.name, verb="Change")
+        self.name.selectAll()
+        self.name.textChanged.connect(lambda text: self.confirm.setEnabled(bool(text.strip())))
+        self.accepted.connect(lambda: change(self.name.text().strip()))
+
+
+def confirm(parent: QWidget, title: str, text: str, verb: str, do: Callable[[], object]) -> None:
+    dialog = Dialog(parent, title)
+    dialog.setMinimumWidth(480)
+    dialog.lay_out(Label(text, wrap=True), verb=verb)
+    dialog.accepted.connect(do)
+    dialog.open()

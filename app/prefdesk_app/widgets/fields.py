@@ -1,0 +1,74 @@
+"""Inputs for forms, each with a name for screen readers."""
+
+from collections.abc import Mapping
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtWidgets import QBoxLayout, QComboBox, QLineEdit, QPlainTextEdit, QWidget
+
+from prefdesk.model.content import printable
+from prefdesk_app.widgets.basics import Item, Label, column, fill, restyle
+
+
+def line_field(name: str, text: str = "", hint: str = "") -> QLineEdit:
+    field = QLineEdit(printable(text))
+    field.setAccessibleName(name)
+    field.setPlaceholderText(hint)
+    return field
+
+
+class TextField(QPlainTextEdit):
+    def __init__(self, name: str, lines: int | None = None, hint: str = "") -> None:
+        super().__init__()
+        restyle(self, "look", "field")
+        self.setAccessibleName(name)
+        self.setPlaceholderText(hint)
+        self.setTabChangesFocus(True)
+        self.setAcceptDrops(False)
+        if lines:
+            self.setFixedHeight(self.fontMetrics().lineSpacing() * lines + 24)
+
+    def typed(self) -> str:
+        """`toPlainText` would turn a no-break space into a plain one."""
+        return self.document().toRawText().replace("\u2029", "\n").replace("\u2028", "\n")
+
+    def show_text(self, text: str) -> None:
+        """Sends no signal: only typing does."""
+        if text != self.typed():
+            self.blockSignals(True)
+            self.setPlainText(printable(text))
+            self.blockSignals(False)
+
+
+class Choice(QComboBox):
+    """One of some values, each shown in words. `activated` is sent for the user's choice alone."""
+
+    def __init__(self, name: str, options: Mapping[str, str] | None = None) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self._values: list[str] = []
+        self.offer(options or {})
+
+    @property
+    def value(self) -> str:
+        return self._values[self.currentIndex()] if self._values else ""
+
+    def offer(self, options: Mapping[str, str]) -> None:
+        chosen, self._values = self.value, list(options)
+        self.clear()
+        self.addItems([printable(words) for words in options.values()])
+        self.choose(chosen)
+        self.view().setMinimumWidth(min(self.view().sizeHintForColumn(0) + 30, 420))
+
+    def choose(self, value: str) -> None:
+        self.setCurrentIndex(self._values.index(value) if value in self._values else 0)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()  # scrolling a form must not change what is in it
+
+
+def titled(title: str, *items: Item) -> QWidget:
+    layout: QBoxLayout = column(Label(title, "heading"), *items, gap=4)
+    return fill(QWidget(), layout)

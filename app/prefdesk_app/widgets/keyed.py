@@ -1,0 +1,81 @@
+"""A form's field for one key of a recipe, built from the key's own description."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWidget
+
+from prefdesk.model.content import printable
+from prefdesk_app.widgets.basics import Label, column, fill, restyle, row
+
+
+class Field(QWidget):
+    """A title, an editor, and under it a hint, or else what is wrong."""
+
+    edited = Signal()
+
+    def __init__(self, info: FieldInfo, choices: dict[str, str] | None = None) -> None:
+        super().__init__()
+        self._hint = info.description or ""
+        self.message = Label(self._hint, "hint", wrap=True)
+        self._boxes: dict[str, QCheckBox] = {}
+        if get_origin(info.annotation) is Literal:
+            choices = {value: value for value in get_args(info.annotation)}
+        self.editor: QWidget
+        if choices is not None:
+            self.editor = QComboBox()
+            for value, words in choices.items():
+                self.editor.addItem(words, value)
+            self.editor.activated.connect(self.edited)
+        elif (
+            get_origin(info.annotation) is tuple
+            and get_origin(get_args(info.annotation)[0]) is Literal
+        ):
+            self._boxes = {v: QCheckBox(v) for v in get_args(get_args(info.annotation)[0])}
+            boxes = list(self._boxes.values())
+            size = len(boxes) if len(boxes) <= 4 else 3
+            rows = (row(*boxes[n : n + size], None, gap=10) for n in range(0, len(boxes), size))
+            self.editor = fill(QWidget(), column(*rows, gap=0))
+            for box in self._boxes.values():
+                box.clicked.connect(self.edited)
+        else:
+            self.editor = QLineEdit()
+            self.editor.textEdited.connect(self.edited)
+        self.editor.setAccessibleName(info.title or "")
+        title = Label(info.title or "", "heading")
+        fill(self, column(title, self.editor, self.message, None, gap=3))
+
+    def value(self) -> Any:
+        if isinstance(self.editor, QComboBox):
+            return self.editor.currentData()
+        if isinstance(self.editor, QLineEdit):
+            return self.editor.text().strip()
+        return [value for value, box in self._boxes.items() if box.isChecked()]
+
+    def set_value(self, value: Any) -> None:
+        if isinstance(self.editor, QComboBox):
+            self.editor.setCurrentIndex(max(self.editor.findData(value), 0))
+        elif isinstance(self.editor, QLineEdit):
+            listed = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+            self.editor.setText("" if value is None else printable(str(listed)))
+        for name, box in self._boxes.items():
+            box.setChecked(name in value)
+
+    def show_problem(self, problem: str | None) -> None:
+        self.message.setText(problem[0].upper() + problem[1:] if problem else self._hint)
+        restyle(self.message, "look", "error" if problem else "hint")
+        restyle(self.editor, "wrong", bool(problem))
+
+
+def field_grid(fields: Sequence[Field]) -> QWidget:
+    made = QWidget()
+    grid = QGridLayout(made)
+    grid.setContentsMargins(0, 0, 6, 0)
+    grid.setHorizontalSpacing(20)
+    grid.setVerticalSpacing(12)
+    for place, field in enumerate(fields):
+        grid.addWidget(field, place // 2, place % 2)
+        grid.setColumnStretch(place % 2, 1)
+    return made

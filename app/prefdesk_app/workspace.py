@@ -1,0 +1,201 @@
+"""An open project: the side bar and its pages."""
+
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeVar
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QFileDialog, QStackedWidget, QWidget
+
+from prefdesk.formats.exporting import WRITERS
+from prefdesk.model.content import Json
+from prefdesk.runs.helper import Helper
+from prefdesk.settings import update_settings
+from prefdesk.store.store import Store
+from prefdesk_app.actions import Actions, Handlers
+from prefdesk_app.pages.label.page import LabelPage
+from prefdesk_app.pages.page import Page
+from prefdesk_app.pages.runs.feed import RunFeed
+from prefdesk_app.transfers import Transfers
+from prefdesk_app.widgets.basics import (
+    Label,
+    Line,
+    action_button,
+    card,
+    column,
+    fill,
+    row,
+)
+from prefdesk_app.widgets.brief import BriefDialog
+from prefdesk_app.widgets.dialogs import AnnotatorDialog, choose_files
+from prefdesk_app.widgets.notice import Notice
+
+if TYPE_CHECKING:
+    from prefdesk_app.pages.browse.page import BrowsePage
+    from prefdesk_app.pages.rewards.page import RewardsPage
+    from prefdesk_app.pages.rubrics.page import RubricsPage
+    from prefdesk_app.pages.runs.page import RunsPage
+
+P = TypeVar("P", bound=Page)
+
+_IMPORT_FILTERS = ["JSON and JSON Lines (*.jsonl *.json *.ndjson *.gz)", "All files (*)"]
+_PAGES = {
+    "label_page": "Label",
+    "browse_page": "Browse",
+    "rubrics_page": "Rubrics",
+    "rewards_page": "Rewards",
+    "runs_page": "Runs",
+}
+
+
+class Workspace(QWidget):
+    said = Signal(str)
+    changed = Signal()  # other actions make sense now
+
+    def __init__(self, store: Store, annotator: str, actions: Actions) -> None:
+        super().__init__()
+        self.store, self._actions = store, actions
+        self.notice = Notice(banner=True)
+        self.transfers = Transfers(store.folder, self.notice, self)
+        self.feed = RunFeed(store.folder, self)
+        self.feed.refused.connect(lambda why: self.notice.show_failure("That did not work.", why))
+        self.helper = Helper(store.folder)
+        self._stack = QStackedWidget()
+        self._pages: list[Page] = []
+        self.label = self._added(LabelPage(store, annotator, actions, self.helper))
+        self.page: Page = self.label
+        self.transfers.work.finished.connect(self._refresh)
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._refresh)
+        self._timer.start(1000)
+
+        self.nav = {
+            name: action_button(text, actions[name], "nav") for name, text in _PAGES.items()
+        }
+        for entry in self.nav.values():
+            entry.setCheckable(True)
+        self._annotator = Line(annotator, "hint")
+        name, about = Label(store.name, "heading", wrap=True), store.setting("about") or ""
+        names = fill(QWidget(), column(name, self._annotator, gap=2), 12, 6)
+        note = fill(QWidget(), column(Label(about, "hint", wrap=True)), 8, 0)
+        settings = row(action_button("Project settings", actions["settings"], "link"), None)
+        side = card(
+            column(names, *self.nav.values(), None, note, settings, gap=4), 10, 14, "sidebar"
+        )
+        side.setFixedWidth(164)
+        content = column(self.notice, self._stack, gap=0, grow=self._stack)
+        fill(self, row(side, content, gap=0, grow=content))
+        self._show_page("label_page")
+
+    # The other pages are made on first use. Loading them would slow every annotator's start.
+
+    @cached_property
+    def browse(self) -> "BrowsePage":
+        from prefdesk_app.pages.browse.page import BrowsePage
+
+        page = BrowsePage(self.store, lambda: self.label.session.annotator, self._actions)
+        page.revised.connect(self._revise)
+        return self._added(page)
+
+    @cached_property
+    def rubrics(self) -> "RubricsPage":
+        from prefdesk_app.pages.rubrics.page import RubricsPage
+
+        return self._added(RubricsPage(self.store, self.helper, self.transfers.import_files))
+
+    @cached_property
+    def rewards(self) -> "RewardsPage":
+        from prefdesk_app.pages.rewards.page import RewardsPage
+
+        page = RewardsPage(self.store, self.feed, self.helper, self._actions, self._ask_run)
+        page.revised.connect(self._revise)
+        return self._added(page)
+
+    @cached_property
+    def runs(self) -> "RunsPage":
+        from prefdesk_app.pages.runs.page import RunsPage
+
+        page = RunsPage(self.store, self.feed, self._actions)
+        page.card_asked.connect(self._show_card)
+        return self._added(page)
+
+    def handlers(self) -> Handlers:
+        return self.page.handlers() | {
+            "import": self._ask_import,
+            "export": self._ask_export,
+            "annotator": self._ask_annotator,
+            "settings": lambda: BriefDialog(self, self.store.brief(), self._change_brief).open(),
+            "new_run": self._ask_run,
+            **{name: partial(self._show_page, name) for name in _PAGES},
+        }
+
+    def shut(self) -> None:
+        self._timer.stop()
+        for page in self._pages:
+            page.shut()
+        self.hide()
+        self.transfers.work.abandon()
+        self.helper.close()
+        self.feed.close()
+        self.store.close()
+
+    def _added(self, page: P) -> P:
+        page.said.connect(self.said)
+        page.changed.connect(self.changed)
+        self._pages.append(page)
+        self._stack.addWidget(page)
+        return page
+
+    def _refresh(self) -> None:
+        for page in self._pages:
+            page.refresh()
+
+    def _show_page(self, name: str) -> None:
+        page = getattr(self, name.removesuffix("_page"))
+        if page is not self.page:
+            self.said.emit("")
+            if page is self.label:
+                self.label.reopen()
+        self.page = page
+        self._stack.setCurrentWidget(page)
+        for key, entry in self.nav.items():
+            entry.setChecked(key == name)
+        self.changed.emit()
+
+    def _revise(self, task: str, shown: tuple[str, ...]) -> None:
+        self._show_page("label_page")
+        self.label.open_item(task, shown)
+
+    def _show_card(self, run: str) -> None:
+        self._show_page("rewards_page")
+        self.rewards.choose(run)
+
+    def _change_brief(self, changes: Json) -> None:
+        self.store.change_brief(changes)
+        self._refresh()
+
+    def _ask_run(self, recipe: str = "", changes: Json | None = None) -> None:
+        self._show_page("runs_page")
+        self.runs.open_form(recipe, changes)
+
+    def _ask_import(self) -> None:
+        mode, start = QFileDialog.FileMode.ExistingFiles, self.transfers.import_files
+        choose_files(self, "Import", mode, lambda paths, _: start(paths), _IMPORT_FILTERS)
+
+    def _ask_export(self) -> None:
+        formats = {f"{name} (*.jsonl)": name for name in WRITERS}
+        choose_files(
+            self,
+            "Export",
+            QFileDialog.FileMode.AnyFile,
+            lambda paths, chosen: self.transfers.export(paths[0], formats[chosen]),
+            list(formats),
+            save_as=f"{self.store.folder.name}.jsonl",
+        )
+
+    def _ask_annotator(self) -> None:
+        def change(name: str) -> None:
+            self.label.change_annotator(name)
+            self._annotator.setText(name)
+            update_settings(annotator=name)
+
+        AnnotatorDialog(self, self.label.session.annotator, change).open()

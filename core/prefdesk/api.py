@@ -1,0 +1,130 @@
+"""The Python API. Tasks and judgements go in and out as lines of the exchange format."""
+
+import importlib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+from prefdesk.formats import exporting, importing
+from prefdesk.formats.exchange_writer import case_line
+from prefdesk.formats.mapping import ColumnMap
+from prefdesk.formats.reading import ReadOptions
+from prefdesk.model.content import Json
+from prefdesk.model.steps import Conversation
+from prefdesk.runs import control
+from prefdesk.runs.folder import reward_folder
+from prefdesk.runs.recipes import find_recipe
+from prefdesk.store.store import Store
+
+PathLike = str | os.PathLike[str]
+
+
+class Reward(Protocol):
+    def score(
+        self,
+        prompt: Conversation,
+        replies: Sequence[Conversation | Json],
+        tools: list[Json] | None = None,
+        reference: Any = None,
+    ) -> list[float]:
+        """A score for each reply: text, messages, or `{"image": path}` and the like."""
+
+    def explain(
+        self,
+        prompt: Conversation,
+        reply: Conversation | Json,
+        tools: list[Json] | None = None,
+        reference: Any = None,
+    ) -> Json:
+        """Its `score`, its `criteria`, and its `units`, each with a region and a score."""
+
+
+class Project:
+    """An open project, for the thread that opened it. Get one from `open_project`."""
+
+    def __init__(self, folder: PathLike, *, create: bool = False) -> None:
+        self._store = Store(Path(folder), create=create)
+        self.folder = self._store.folder
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def add(self, lines: Json | Iterable[Json]) -> Json:
+        """Adds one line or several, all or none, just as importing them from a file would."""
+        lines = [lines] if isinstance(lines, dict | str) else lines
+        return asdict(importing.import_lines(self._store, lines, "add()"))
+
+    def import_file(
+        self,
+        path: PathLike,
+        *,
+        columns: Mapping[str, str] | None = None,
+        values: Mapping[str, str] | None = None,
+        unlabeled: bool = False,
+        skip_bad: bool = False,
+    ) -> Json:
+        """As `prefdesk import`; `columns` is its `--map`."""
+        options = ReadOptions(ColumnMap(columns or {}, values or {}), unlabeled, skip_bad)
+        return asdict(importing.import_file(self._store, Path(path), options))
+
+    def export(self, path: PathLike, format: str = "exchange", *, history: bool = False) -> Json:
+        return asdict(exporting.export(self._store, Path(path), format, history=history))
+
+    def tasks(self, *, history: bool = False) -> Iterator[Json]:
+        """Each task, with its trajectories and judgements."""
+        media = exporting.media_in_place(self._store)
+        return (case_line(case, media) for case in self._store.cases(history=history))
+
+    def judgements(self, *, history: bool = False) -> Iterator[Json]:
+        return (judgement for t in self.tasks(history=history) for judgement in t["judgements"])
+
+    def stats(self) -> Json:
+        return self._store.stats()
+
+    def settings(self, **changes: Any) -> Json:
+        """What annotators are asked for, after any `changes`."""
+        return self._store.change_brief(changes).dump()
+
+    def start_run(self, recipe: PathLike, /, *, name: str | None = None, **keys: Any) -> str:
+        """Queues a built-in recipe or a TOML file, with `keys` changed. Gives the run's name."""
+        source = find_recipe(os.fspath(recipe), self.folder)
+        return control.queue_run(self.folder, source, keys, name)
+
+    def runs(self) -> list[Json]:
+        return [control.status_json(status) for status in control.list_runs(self.folder)]
+
+    def run(self, name: str) -> Json:
+        return control.run_json(self.folder, name)
+
+    def wait(self, name: str, timeout: float | None = None) -> Json:
+        """The run once it has ended, well or not: look at its `state`."""
+        control.wait_for_run(self.folder, name, timeout=timeout)
+        return self.run(name)
+
+    def stop(self, name: str) -> Json:
+        control.stop_run(self.folder, name)
+        return self.wait(name)
+
+    def load_reward(self, name: str, *, device: str | None = None) -> Reward:
+        return load_reward(reward_folder(self.folder, name), device=device)
+
+
+def open_project(folder: PathLike, *, create: bool = False) -> Project:
+    return Project(folder, create=create)
+
+
+def load_reward(folder: PathLike, *, device: str | None = None) -> Reward:
+    """Loads a reward run's folder, or its `model` folder, into this process. Needs torch."""
+    path = Path(folder)
+    # By name: this is the one door into training, and only a caller's own script opens it.
+    model = importlib.import_module("prefdesk.training.reward.model").RewardModel
+    reward: Reward = model.load(path / "model" if (path / "model").is_dir() else path, device)
+    return reward

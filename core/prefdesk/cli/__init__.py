@@ -1,0 +1,20 @@
+"""The commands that need no window."""
+
+from prefdesk.cli import data, machine, runs
+from prefdesk.cli.common import Commands
+
+COMMANDS = [
+    data.import_files,
+    data.export,
+    data.stats,
+    data.settings,
+    runs.run,
+    runs.runs,
+    runs.stop,
+    runs.score,
+    runs.trust,
+    machine.check,
+    machine.doctor,
+]
+
+__all__ = ["COMMANDS", "Commands"]

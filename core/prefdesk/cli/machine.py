@@ -1,0 +1,44 @@
+"""check and doctor."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from prefdesk.cli.common import json_option, print_json, project_argument
+from prefdesk.doctor import examine
+from prefdesk.errors import PrefdeskError
+from prefdesk.runs.check import find_run_damage
+from prefdesk.store.check import find_damage
+from prefdesk.store.store import Store
+
+
+@click.command()
+@project_argument
+@json_option
+def check(project: Path, as_json: bool) -> None:
+    """Verify a project's database, media and runs."""
+    try:
+        with Store(project) as store:
+            problems = [*find_damage(store), *find_run_damage(store.folder)]
+    except PrefdeskError as error:
+        problems = [str(error)]
+    if as_json:
+        print_json({"problems": problems})
+    if problems:
+        raise PrefdeskError("\n  ".join([f"{project} did not pass:", *problems]))
+    click.echo(f"{project}: no damage found", err=as_json)
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Say what this machine can do, and how to mend what it cannot."""
+    findings = examine()
+    if as_json:
+        print_json([asdict(finding) for finding in findings])
+        return
+    for finding in findings:
+        click.echo(f"{'!!' if finding.remedy else 'ok'}  {finding.topic:<9} {finding.found}")
+        if finding.remedy:
+            click.echo(f"{'':<14}{finding.remedy}")

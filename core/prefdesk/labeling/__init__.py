@@ -1,0 +1,1 @@
+"""All that the Label page does, without a screen."""

@@ -1,0 +1,73 @@
+"""The ways to finish an item, and the verdict that each one gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from prefdesk.errors import BadInput
+from prefdesk.labeling.sheet import Sheet
+from prefdesk.model.judgement import Choice, Judgement, Mark, Preference, Ranking, Skip
+
+Mode = Literal["single", "pair", "ranking"]
+LETTERS = "ABCDEFGHI"
+
+
+@dataclass(frozen=True)
+class Answer:
+    words: str
+    modes: tuple[Mode, ...]
+    choice: Choice | None = None
+    strength: int | None = None
+    thumb: Literal["good", "bad"] | None = None
+
+
+ANSWERS = {
+    "a_much_better": Answer("A much better", ("pair",), "a", 2),
+    "a_better": Answer("A better", ("pair",), "a", 1),
+    "tie": Answer("Tie", ("pair",), "tie"),
+    "b_better": Answer("B better", ("pair",), "b", 1),
+    "b_much_better": Answer("B much better", ("pair",), "b", 2),
+    "both_bad": Answer("Both bad", ("pair",), "both_bad"),
+    "thumb_up": Answer("Good", ("single",), thumb="good"),
+    "thumb_down": Answer("Bad", ("single",), thumb="bad"),
+    "save": Answer("Save", ("single", "ranking")),
+    "skip": Answer("Skip", ("single", "pair", "ranking")),
+}
+
+
+def mode_of(shown: Sequence[object]) -> Mode:
+    return "single" if len(shown) == 1 else "pair" if len(shown) == 2 else "ranking"
+
+
+def verdict(name: str, shown: tuple[str, ...], sheet: Sheet) -> Judgement | None:
+    """None for a single trajectory that is saved with its grades and marks, and no thumb."""
+    answer = ANSWERS[name]
+    if mode_of(shown) not in answer.modes:
+        raise BadInput(f"'{answer.words}' does not answer a {mode_of(shown)}.")
+    if answer.choice:
+        return Preference(a=shown[0], b=shown[1], choice=answer.choice, strength=answer.strength)
+    if answer.thumb:
+        return Mark(on=shown[0], verdict=answer.thumb)
+    if name == "skip":
+        return Skip(shown=shown)
+    if mode_of(shown) == "single":
+        if not sheet.details and not isinstance(sheet.verdict, Mark):
+            raise BadInput("Nothing to save yet: give a thumb, a grade, a mark or a correction.")
+        return sheet.verdict if isinstance(sheet.verdict, Mark) else None
+    if left := [LETTERS[n] for n, side in enumerate(shown) if side not in sheet.ranks]:
+        raise BadInput(f"Still without a place: {', '.join(left)}.")
+    places = sorted(set(sheet.ranks.values()))
+    return Ranking(order=tuple(tuple(s for s in shown if sheet.ranks[s] == p) for p in places))
+
+
+def answer_of(judgement: Judgement | None, shown: Sequence[str]) -> str:
+    """The answer that gives this verdict, or this preference, with the sides in this order."""
+    if isinstance(judgement, Mark):
+        return "thumb_up" if judgement.verdict == "good" else "thumb_down"
+    if not isinstance(judgement, Preference):
+        return "skip" if isinstance(judgement, Skip) else "save"
+    choice, strength = judgement.choice, None
+    if choice in ("a", "b"):
+        winner = judgement.a if choice == "a" else judgement.b
+        choice, strength = "a" if winner == shown[0] else "b", judgement.strength or 1
+    return next(n for n, a in ANSWERS.items() if (a.choice, a.strength) == (choice, strength))

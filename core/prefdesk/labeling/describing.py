@@ -1,0 +1,127 @@
+"""Judgements and regions in a few words."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from prefdesk.labeling.sheet import Sheet, Spot, spots_of
+from prefdesk.model.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking
+from prefdesk.model.region import Region
+from prefdesk.model.rubric import Criterion
+from prefdesk.model.steps import Step
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.wording import count
+
+_NOUNS = {"text": ("reply", "replies"), "image": ("image", "images"), "clip": ("clip", "clips")}
+_PLAIN = {"reviewed": "Looked for faults", "skip": "Skipped", "retract": "Retracted"}
+
+
+def region_words(region: Region, steps: Sequence[Step] = ()) -> str:
+    """With the steps, a span is quoted."""
+    shape = "box" if region.box else "mask" if region.mask else ""
+    if region.time:
+        return f"{shape} {region.time[0]:.2f}–{region.time[1]:.2f} s".strip()
+    if region.span and steps:
+        text = steps[region.step or 0].parts[region.locate(steps)].text
+        start, end = region.span
+        words = " ".join(text[start : min(end, start + 60)].split())
+        return f"“{words}”" if words else "a gap"
+    return shape or ("span" if region.span else f"step {(region.step or 0) + 1}")
+
+
+def spot_words(sheet: Sheet, spot: Spot) -> tuple[str, list[str]]:
+    """A region's verdict (good, bad or none), and what is said of it."""
+    mark = sheet.mark_at(spot)
+    verdict, words = (mark.verdict, [mark.tag or mark.verdict.capitalize()]) if mark else ("", [])
+    for link in sheet.details:
+        if isinstance(link, Preference) and spot in (ends := spots_of(link)):
+            is_a = spot == ends[0]
+            number = sheet.spots.index(ends[is_a]) + 1
+            if link.choice in ("a", "b"):
+                wins = is_a == (link.choice == "a")
+                words.append(f"{'Better' if wins else 'Worse'} than {number}")
+            else:
+                words.append(f"{'Ties with' if link.choice == 'tie' else 'As bad as'} {number}")
+    return verdict, words
+
+
+def judgement_words(
+    judgement: Judgement, criterion: Criterion | None, name: Callable[[str], str] | None = None
+) -> str:
+    """`name` says what each trajectory is called. Without it, none is named."""
+    if isinstance(judgement, Preference):
+        about = criterion.text if criterion else judgement.criterion
+        return _preference_words(judgement, name) + (f" · {about}" if about else "")
+    if isinstance(judgement, Ranking):
+        if name is None:
+            return f"Ranked {len(judgement.targets)}"
+        return "Ranked " + " > ".join(" = ".join(map(name, tier)) for tier in judgement.order)
+    if isinstance(judgement, Mark):
+        where = region_words(judgement.region) if judgement.region else "overall"
+        words = f"{judgement.verdict.capitalize()} {where}"
+        words += f" · {judgement.tag}" if judgement.tag else ""
+    elif isinstance(judgement, Grade):
+        is_yes_or_no = criterion and not criterion.scale and judgement.value in (0, 1)
+        value = ("No", "Yes")[int(judgement.value)] if is_yes_or_no else f"{judgement.value:g}"
+        words = f"{value} · {criterion.text if criterion else judgement.criterion}"
+    elif isinstance(judgement, Edit):
+        words = "Corrected" + f" step {judgement.step + 1}" * bool(judgement.step)
+    else:
+        words = _PLAIN[judgement.kind]
+    return f"{name(judgement.targets[0][0])}: {words}" if name and judgement.targets else words
+
+
+def judgement_details(judgement: Judgement, criterion: Criterion | None) -> str:
+    """What its few words leave out."""
+    lines = []
+    if isinstance(judgement, Grade | Preference) and criterion:
+        lines.append(f"{judgement.rubric}: {criterion.text}")
+    if isinstance(judgement, Mark) and judgement.tag:
+        lines.append(f"Tag: {judgement.tag}")
+    if judgement.note:
+        lines.append(f"Note: {judgement.note}")
+    if isinstance(judgement, Edit):
+        lines.append(judgement.text)
+    return "\n".join(lines)
+
+
+def question(sides: Sequence[Trajectory]) -> str:
+    """For a project that sets none."""
+    one, many = _NOUNS[sides[0].medium]
+    if len(sides) == 1:
+        return f"How good is this {one}?"
+    return f"Which {one} is better?" if len(sides) == 2 else f"Rank the {many}, best first"
+
+
+def opening_words(task: Task) -> str:
+    """The start of its last turn, on one line."""
+    return " ".join(task.steps[-1].text[:400].split()) or "(no text)"
+
+
+def local_time(at: str | None) -> str:
+    try:
+        return f"{datetime.fromisoformat(at).astimezone():%Y-%m-%d %H:%M}" if at else ""
+    except (OverflowError, ValueError, OSError):  # the year 1, in a zone east of Greenwich
+        return at or ""
+
+
+def sheet_words(sheet: Sheet) -> list[str]:
+    """How much it holds beside its verdict."""
+    nouns = {"mark": "mark", "grade": "grade", "edit": "correction", "reviewed": "review"}
+    held = Counter(nouns.get(j.kind) or ("link" if spots_of(j) else "grade") for j in sheet.details)
+    return [count(number, noun) for noun, number in held.items()]
+
+
+def _preference_words(said: Preference, name: Callable[[str], str] | None) -> str:
+    sides = [
+        " ".join(filter(None, [name(side) if name else "", region_words(region) if region else ""]))
+        for side, region in said.targets
+    ]
+    first, second = reversed(sides) if said.choice == "b" else sides
+    much = "much " * (said.strength == 2)
+    if said.choice in ("a", "b"):
+        words = f"{first} {much}better than {second}" if first else f"One {much}better"
+    else:
+        both = "tie" if said.choice == "tie" else "both bad"
+        words = f"{first} and {second}: {both}" if first else both
+    return words[0].upper() + words[1:]

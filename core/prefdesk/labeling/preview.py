@@ -1,0 +1,61 @@
+"""Trajectories to try a rubric on, with the grades that they already have."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+from prefdesk.labeling.sheet import Sheet
+from prefdesk.model.case import Case
+from prefdesk.model.judgement import Grade
+from prefdesk.model.rubric import Rubric
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.store.browse import tasks_to_try
+from prefdesk.store.store import Store
+
+SPECIMENS = 20
+_Scale = tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Specimen:
+    task: Task
+    trajectory: Trajectory
+    grades: Mapping[str, tuple[_Scale, float]]  # by criterion, with the scale that it was given on
+
+
+def specimens(store: Store, rubric: Rubric) -> list[Specimen]:
+    """Those that people graded by any version of the rubric come first."""
+    versions = {r.version: r for r in store.rubric_versions().get(rubric.rubric, ())}
+    found = [
+        Specimen(case.task, side, _grades(case, side.id, versions))
+        for case in map(store.case, tasks_to_try(store, rubric.rubric, rubric.suits, SPECIMENS))
+        for side in case.trajectories[:SPECIMENS]
+        if rubric.suits in (None, side.medium)
+    ]
+    return sorted(found, key=lambda specimen: not specimen.grades)[:SPECIMENS]
+
+
+def sheet_for(rubric: Rubric, specimen: Specimen) -> Sheet:
+    """A grade counts for as long as its criterion keeps its scale and is graded by people."""
+    naming = {"on": specimen.trajectory.id, "rubric": rubric.rubric, "version": rubric.version}
+    given = ((c, specimen.grades[c.id]) for c in rubric.criteria if c.id in specimen.grades)
+    return Sheet.of(
+        Grade.parse(naming | {"criterion": c.id, "value": value})
+        for c, (scale, value) in given
+        if scale == c.scale and not c.check
+    )
+
+
+def _grades(
+    case: Case, side: str, versions: Mapping[str, Rubric]
+) -> dict[str, tuple[_Scale, float]]:
+    values: dict[tuple[str, _Scale], list[float]] = defaultdict(list)
+    for grade in case.judgements:
+        if (
+            isinstance(grade, Grade)
+            and grade.on == side
+            and (used := versions.get(grade.version or ""))
+        ):
+            values[grade.criterion, used.criterion(grade.criterion).scale].append(grade.value)
+    return {name: (scale, round(fmean(given), 1)) for (name, scale), given in values.items()}

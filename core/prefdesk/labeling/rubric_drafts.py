@@ -1,0 +1,76 @@
+"""Rubrics that are being written: kept on disk as they are typed, and saved as new versions."""
+
+from contextlib import suppress
+
+from prefdesk.errors import BadInput
+from prefdesk.labeling.rubrics import read_criterion
+from prefdesk.model.content import Json
+from prefdesk.model.rubric import Rubric
+from prefdesk.store.store import Store
+
+NEW = ""  # stands for the rubric that has no version yet
+_KEY = "rubric drafts"
+
+
+class RubricDrafts:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.versions = store.rubric_versions()
+        self.unsaved: dict[str, Json] = store.local(_KEY) or {}
+        self._kept = dict(self.unsaved)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.versions, *[NEW] * (NEW in self.unsaved)]
+
+    def reload(self) -> None:
+        self.versions = self._store.rubric_versions()
+
+    def start(self, like: Rubric | None) -> None:
+        """A new rubric that is already begun stays, unless a ready-made one is chosen."""
+        if like:
+            self.unsaved[NEW] = like.dump()
+        self.unsaved.setdefault(NEW, {"rubric": "", "criteria": [{"id": "c1", "text": ""}]})
+
+    def edit(self, name: str, fields: Json) -> None:
+        self.unsaved[name] = fields
+        if name != NEW and fields == self.versions[name][-1].dump():
+            del self.unsaved[name]
+
+    def keep(self) -> None:
+        if self.unsaved != self._kept:
+            self._store.set_local(_KEY, self.unsaved)
+            self._kept = dict(self.unsaved)
+
+    def save(self, name: str, fields: Json) -> Rubric:
+        """A new rubric is put to use at once."""
+        self.reload()
+        title = name or fields["rubric"].strip()
+        if not title:
+            raise BadInput("Give the rubric a name.")
+        if name == NEW and title in self.versions:
+            raise BadInput(f"There is already a rubric named {title}. Choose another name.")
+        criteria = []
+        for number, criterion in enumerate(fields["criteria"], 1):
+            try:
+                criteria.append(read_criterion(criterion))
+            except BadInput as error:
+                raise BadInput(f"Criterion {number}: {error}") from None
+        parent = None if name == NEW else self.versions[name][-1].version
+        rubric = Rubric.parse(fields | {"rubric": title, "parent": parent, "criteria": criteria})
+        self._store.add_rubric(rubric)
+        if name == NEW:
+            self._store.change_brief({"rubrics": [*self._store.brief().rubrics, title]})
+        self.unsaved.pop(name, None)
+        self.keep()
+        return rubric
+
+
+def partial_rubric(fields: Json) -> Rubric | None:
+    """The criteria that are whole so far."""
+    criteria = []
+    for criterion in fields["criteria"]:
+        with suppress(BadInput):
+            criteria.append(read_criterion(criterion))
+    named = {"rubric": fields["rubric"] or "new", "criteria": criteria}
+    return Rubric.parse(fields | named) if criteria else None

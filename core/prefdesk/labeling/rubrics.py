@@ -1,0 +1,81 @@
+"""The rubrics that an item is graded by, and adding to them."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from prefdesk.errors import BadInput, PrefdeskError, suggest
+from prefdesk.labeling.sheet import Sheet
+from prefdesk.model.brief import Brief
+from prefdesk.model.content import Json
+from prefdesk.model.rubric import Criterion, Rubric, free_criterion_id
+from prefdesk.model.task import Trajectory
+from prefdesk.store.store import Store
+
+Versions = Mapping[str, Sequence[Rubric]]
+
+
+@dataclass(frozen=True)
+class InUse:
+    rubric: Rubric
+    number: int  # its place among its versions, from 1
+    latest: Sequence[Rubric] = ()  # the newest version, if this is not it
+
+
+def graded_versions(sheet: Sheet) -> set[str | None]:
+    return {getattr(judgement, "version", None) for judgement in sheet.details}
+
+
+def in_use(
+    brief: Brief, known: Versions, own: Versions, sides: Sequence[Trajectory], kept: set[str | None]
+) -> list[InUse]:
+    """The project's rubrics that suit the sides, then the task's own.
+
+    Each in its newest version, unless only an older one is among the versions `kept`.
+    """
+    found = []
+    chosen = [known[name] for name in brief.rubrics if name in known]
+    for versions in (*chosen, *own.values()):
+        graded = [n for n, version in enumerate(versions, 1) if kept and version.version in kept]
+        if graded or versions[-1].suits in (None, *(side.medium for side in sides)):
+            number = max(graded, default=len(versions))
+            found.append(InUse(versions[number - 1], number, versions[number:][-1:]))
+    return found
+
+
+def rubrics_for(store: Store, names: Sequence[str]) -> Callable[[str | None], list[Rubric]]:
+    """The newest versions of the named rubrics, or of those in use for text, then a task's own."""
+    known = store.rubric_versions()
+    for name in set(names) - known.keys():
+        raise PrefdeskError(f"The project has no rubric {name!r}: {suggest(name, known)}")
+    chosen = [known[name][-1] for name in names or store.brief().rubrics if name in known]
+    shared = [rubric for rubric in chosen if names or rubric.suits in (None, "text")]
+    return lambda task: (
+        shared + [v[-1] for v in (store.rubric_versions(task) if task else {}).values()]
+    )
+
+
+def read_criterion(fields: Json) -> Criterion:
+    """From a form, so a problem comes as a sentence."""
+    if not fields["text"].strip():
+        raise BadInput("Say what the criterion asks.")
+    try:
+        return Criterion.parse(fields)
+    except BadInput as error:
+        why = re.sub(
+            r"'(?:check\.)?(\w+)(?:\.\d)?'", r"\1", str(error).removeprefix("'check' "), count=1
+        )
+        raise BadInput(f"{why[0].upper()}{why[1:]}.") from None
+
+
+def task_rubric_name(task: str) -> str:
+    return f"task-{task[:12]}"
+
+
+def with_criterion(task: str, earlier: Rubric | None, criterion: Criterion) -> Rubric:
+    others = earlier.criteria if earlier else ()
+    added = criterion.model_copy(update={"id": free_criterion_id(c.id for c in others)})
+    parent = earlier.version if earlier else None
+    return Rubric(
+        rubric=task_rubric_name(task), task=task, parent=parent, criteria=(*others, added)
+    )

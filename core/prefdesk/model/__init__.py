@@ -1,0 +1,1 @@
+"""Tasks, trajectories, regions, requests, judgements and rubrics: immutable values, no I/O."""

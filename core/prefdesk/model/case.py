@@ -1,0 +1,26 @@
+"""A task with all that belongs to it: the unit that is read, written and exchanged."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from prefdesk.model.judgement import Judgement
+from prefdesk.model.request import Request
+from prefdesk.model.task import Task, Trajectory, has_media
+
+
+@dataclass(frozen=True)
+class Case:
+    task: Task
+    trajectories: tuple[Trajectory, ...] = ()
+    judgements: tuple[Judgement, ...] = ()
+    requests: tuple[Request, ...] = ()
+
+    @property
+    def is_text(self) -> bool:
+        """Whether a language model could answer it."""
+        drawn = any(trajectory.medium != "text" for trajectory in self.trajectories)
+        return not drawn and not has_media(self.task.steps)
+
+    @cached_property
+    def by_id(self) -> dict[str, Trajectory]:
+        return {trajectory.id: trajectory for trajectory in self.trajectories}

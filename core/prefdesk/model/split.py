@@ -1,0 +1,28 @@
+"""The three-way split. It depends on content alone, so it holds as labels arrive."""
+
+from typing import Literal
+
+from prefdesk.model.content import content_id
+from prefdesk.model.task import Task
+
+Split = Literal["train", "audit", "test"]
+
+TEST_SHARE = 0.15
+AUDIT_SHARE = 0.10
+
+
+def _split(key: str) -> Split:
+    place = int(content_id("split", key)[:8], 16) / 16**8
+    if place < TEST_SHARE:
+        return "test"
+    return "audit" if place < TEST_SHARE + AUDIT_SHARE else "train"
+
+
+def task_split(task: Task) -> Split:
+    return _split(task.id if task.group is None else f"group {task.group}")
+
+
+def episode_split(*trajectories: str) -> Split:
+    """For a project with a single task. A pair is as held out as its most held-out side."""
+    splits = {_split(trajectory) for trajectory in trajectories}
+    return "test" if "test" in splits else "audit" if "audit" in splits else "train"

@@ -1,0 +1,153 @@
+"""A task and the trajectories that answer it, each named by its content."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from prefdesk.errors import BadInput
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.steps import (
+    MEDIA_KINDS,
+    Conversation,
+    Part,
+    Step,
+    identity,
+    map_images,
+    steps_of,
+)
+from prefdesk.model.value import Index, Name, Number, Value
+
+# Takes a media kind and an address, and gives the address to use instead.
+MediaMap = Callable[[str, str], str]
+Medium = Literal["text", "image", "clip"]
+
+_THINKS = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
+
+
+class TaskDetails(Value):
+    """What one line said about a task. It is no part of the task's identity."""
+
+    source: Name | None = None
+    reference: Conversation | list[str] | int | float | bool | None = None
+    group: Name | None = None
+    meta: Json | None = None
+
+
+class TrajectoryDetails(Value):
+    """One of the places that a trajectory came from."""
+
+    model: Name | None = None
+    run: Name | None = None
+    step: Index | None = None
+    cut_off: bool | None = None  # it was ended by a token limit, not by its writer
+    fps: Annotated[Number, Field(ge=0.01, le=10_000)] | None = None  # for frames without times
+    meta: Json | None = None
+
+
+def merge_details(details: Sequence[Json]) -> Json:
+    """Each field as it was first given, so that later lines never move a task to another split."""
+    merged: Json = {}
+    for fields in details:
+        for key, value in fields.items():
+            merged.setdefault(key, value)
+    return merged
+
+
+@dataclass(frozen=True)
+class Task:
+    prompt: Conversation
+    tools: list[Json] | None = None
+    details: tuple[Json, ...] = ()
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        return steps_of(self.prompt, "user")
+
+    @cached_property
+    def id(self) -> str:
+        return content_id("task", identity(self.steps), self.tools or None)
+
+    @property
+    def group(self) -> str | None:
+        return merge_details(self.details).get("group")
+
+    @property
+    def body(self) -> Json:
+        return {"prompt": self.prompt} | ({"tools": self.tools} if self.tools else {})
+
+    def map_media(self, change: MediaMap) -> Self:
+        return replace(self, prompt=map_images(self.prompt, lambda url: change("image", url)))
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    task: str
+    body: Json  # one of text, messages, image, video and episode; an episode may have a video too
+    details: tuple[Json, ...] = ()
+
+    @classmethod
+    def given(cls, task: str, reply: Conversation | Json) -> Self:
+        """From a script: text, messages, or a trajectory's fields with its files' paths."""
+        if not isinstance(reply, dict):
+            return cls(task, {"text" if isinstance(reply, str) else "messages": reply})
+        body: Json = {key: reply[key] for key in ("text", "messages") if key in reply}
+        body |= {kind: str(reply[kind]) for kind in MEDIA_KINDS if kind in reply}
+        if not body:
+            raise BadInput("a reply needs text, messages, an image, a video or an episode")
+        return cls(task, body, ({"fps": reply["fps"]},) if reply.get("fps") else ())
+
+    @property
+    def conversation(self) -> Conversation | None:
+        """None for an image, a clip or an episode."""
+        return self.body.get("text", self.body.get("messages"))
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        if self.conversation is not None:
+            return steps_of(self.conversation, "assistant")
+        kinds = (kind for kind in ("image", "video", "episode") if kind in self.body)
+        parts = tuple(Part(kind, media=self.body[kind]) for kind in kinds)
+        return (Step("assistant", parts),)
+
+    @cached_property
+    def id(self) -> str:
+        return content_id("trajectory", self.task, identity(self.steps))
+
+    @property
+    def medium(self) -> Medium:
+        if self.conversation is not None:
+            return "text"
+        return "image" if "image" in self.body else "clip"
+
+    @property
+    def reply(self) -> str | None:
+        """The last thing that it says to the user, without its thinking."""
+        for step in reversed(self.steps):
+            if step.role == "assistant" and (text := step.said) is not None:
+                return text.partition("</think>")[2].lstrip() if _THINKS.match(text) else text
+        return None
+
+    @property
+    def cut_off(self) -> bool:
+        return bool(merge_details(self.details).get("cut_off"))
+
+    @property
+    def length(self) -> int:
+        """In characters, as the "longer reply wins" baseline counts it. 0 for media."""
+        return sum(len(step.text) for step in self.steps)
+
+    def map_media(self, change: MediaMap) -> Self:
+        if self.conversation is None:
+            body: Json = {kind: change(kind, address) for kind, address in self.body.items()}
+        else:
+            (key,) = self.body
+            body = {key: map_images(self.conversation, lambda url: change("image", url))}
+        return replace(self, body=body)
+
+
+def has_media(steps: Sequence[Step]) -> bool:
+    return any(part.media for step in steps for part in step.parts)

@@ -1,0 +1,56 @@
+"""Asking a language model for criteria that explain people's preferences and notes."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from prefdesk.model.comparison import comparisons
+from prefdesk.model.split import task_split
+from prefdesk.model.steps import transcript
+from prefdesk.rewards.questions import Judge, Question
+from prefdesk.store.store import Store
+
+_TASKS_READ = 2000
+_LIST_MARK = re.compile(r"^\W*(?:\d+[.)]\s*)?(?i:(?:criterion|rule)\s*\d*:)?\W*")
+_ASK = (
+    "A person preferred the first reply to the second. Write a general rule for good replies that "
+    "explains this choice, in at most twelve words. Do not mention this request. "
+    'Begin with "The reply".'
+)
+
+
+def draft_questions(store: Store, most: int) -> list[Question]:
+    """One pair a task; those with notes first. The test split must not shape a reward's rubric."""
+    found = []
+    for case in islice((c for c in store.cases() if c.judgements and c.is_text), _TASKS_READ):
+        people = [j for j in case.judgements if j.origin != "model"]
+        pairs = [(j, pair) for j in people for pair in comparisons(j) if pair.strength]
+        if not pairs or task_split(case.task) == "test":
+            continue
+        said, pair = max(pairs, key=lambda each: (bool(each[0].note), each[1].strength))
+        faults = (j for j in people if j.kind == "mark" and j.targets[0][0] == pair.loser)
+        notes = [said.note, *(text for j in faults for text in (getattr(j, "tag", None), j.note))]
+        texts = [
+            ("request", transcript(case.task.steps, "user")),
+            ("preferred", transcript(case.by_id[pair.winner].steps, "assistant")),
+            ("rejected", transcript(case.by_id[pair.loser].steps, "assistant")),
+        ]
+        if any(notes):
+            texts.append(("notes_of_the_person", "\n".join(dict.fromkeys(filter(None, notes)))))
+        found.append((not any(notes), -pair.strength, case.task.id, Question(tuple(texts), _ASK)))
+    return [question for *_, question in sorted(found)[:most]]
+
+
+def draft_criterion(judge: Judge, question: Question) -> str | None:
+    lines = (
+        line for line in judge.write(question, 40).splitlines() if not line.rstrip().endswith(":")
+    )
+    first = next(filter(None, (_LIST_MARK.sub("", line) for line in lines)), "")
+    sentence = re.split(r"(?<=[.!?])\s", first)[0].strip(' *".')
+    return sentence[:200] if len(sentence.split()) >= 3 else None
+
+
+def is_new(text: str, known: Sequence[str]) -> bool:
+    """Whether under seven in ten of its words and any known criterion's are shared."""
+    words, *others = (set(re.findall(r"\w+", each.lower())) for each in (text, *known))
+    return all(len(words & other) < 0.7 * len(words | other) for other in others)

@@ -1,0 +1,155 @@
+"""The project's lessons, split for training and testing, with a count of all that is left out."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.case import Case
+from prefdesk.model.judgement import Judgement, Mark, Preference
+from prefdesk.model.split import episode_split, task_split
+from prefdesk.model.task import Task, Trajectory, has_media
+from prefdesk.rewards.lessons import Lesson, lessons_of
+from prefdesk.store.store import Store
+from prefdesk.wording import count
+
+Reads = Literal["text", "image", "clip", "episode"]
+Signal = Literal["preferences", "thumbs", "regions", "edits", "grades"]
+MIN_LESSONS = 5
+
+
+@dataclass(frozen=True)
+class LabelFilter:
+    """An empty list of judges, sources or versions lets all through."""
+
+    origins: Collection[str]
+    signals: Collection[str]
+    judges: Collection[str] = ()
+    sources: Collection[str] = ()
+    versions: Collection[str] = ()
+
+    def refusal(self, task: Task, said: Judgement) -> str | None:
+        version = getattr(said, "version", None)
+        if said.origin not in self.origins:
+            return f"judgements of origin {said.origin}"
+        if self.judges and said.by not in self.judges:
+            return "judgements by other judges"
+        if self.sources and not any(d.get("source") in self.sources for d in task.details):
+            return "judgements from other sources"
+        if self.versions and version and version not in self.versions:
+            return "grades of other rubric versions"
+        return None if signal_of(said) in self.signals else f"{signal_of(said)} not asked for"
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    task: str
+    split: str
+    lesson: Lesson
+    group: str  # examples of one group go together, in folds and in intervals
+
+
+@dataclass
+class Labels:
+    reads: Reads = "text"
+    examples: list[Example] = field(default_factory=list)
+    tasks: dict[str, Task] = field(default_factory=dict)
+    replies: dict[str, Trajectory] = field(default_factory=dict)
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def train(self) -> list[Example]:
+        return [example for example in self.examples if example.split != "test"]
+
+    @property
+    def test(self) -> list[Example]:
+        return [example for example in self.examples if example.split == "test"]
+
+    def drop(self, why: Callable[[Example], str | None]) -> None:
+        reasons = [(example, why(example)) for example in self.examples]
+        self.examples = [example for example, reason in reasons if not reason]
+        lost = {(reason, e.task, e.lesson.judgement.id) for e, reason in reasons if reason}
+        self.left_out.update(reason for reason, *_ in lost)
+        used = {side for example in self.examples for side in example.lesson.sides}
+        self.replies = {side: reply for side, reply in self.replies.items() if side in used}
+
+    def require_enough(self) -> None:
+        useful = judgement_count(e for e in self.train if e.lesson.target != 0.5)
+        if useful >= MIN_LESSONS:
+            return
+        reasons = self.left_out + Counter({"held out for testing": judgement_count(self.test)})
+        unused = ", ".join(f"{number:,} {what}" for what, number in reasons.items())
+        raise PrefdeskError(
+            f"Too few labels: {count(useful, 'decided judgement')} to train on, and a reward model "
+            f"needs at least {MIN_LESSONS}{f' (not counted: {unused})' if unused else ''}. "
+            + (
+                "Add their origin to `origins`, or label more."
+                if "of origin" in unused
+                else "Label more."
+            )
+        )
+
+
+def judgement_count(examples: Iterable[Example]) -> int:
+    return len({(example.task, example.lesson.judgement.id) for example in examples})
+
+
+def signal_of(said: Judgement) -> Signal:
+    if isinstance(said, Mark):
+        return "regions" if said.region else "thumbs"
+    if isinstance(said, Preference) and not said.is_verdict:
+        return "regions" if said.region_a else "grades"
+    others: dict[str, Signal] = {"reviewed": "regions", "edit": "edits", "grade": "grades"}
+    return others.get(said.kind, "preferences")
+
+
+def readable_as(task: Task, trajectory: Trajectory) -> tuple[Reads, ...]:
+    """The best way first."""
+    if trajectory.medium == "text":
+        return () if has_media((*task.steps, *trajectory.steps)) else ("text",)
+    if "episode" in trajectory.body:
+        return "episode", "clip"
+    return (trajectory.medium,)
+
+
+def read_labels(
+    store: Store,
+    cases: Iterable[Case],
+    wanted: LabelFilter,
+    ways: Collection[Reads],
+) -> Labels:
+    """Of the `ways` to read trajectories, it takes the one that serves most judgements."""
+    labels, single = Labels(), store.task_count() == 1
+    for case in cases:
+        _add_case(labels, case, store, wanted, single)
+
+    def ways_of(example: Example) -> list[Reads]:
+        task = labels.tasks[example.task]
+        first, *rest = (readable_as(task, labels.replies[side]) for side in example.lesson.sides)
+        return [way for way in first if way in ways and all(way in other for other in rest)]
+
+    served = Counter(way for example in labels.examples for way in ways_of(example))
+    labels.reads = served.most_common(1)[0][0] if served else next(iter(ways))
+    other = f"judgements of what is not plain {labels.reads}"
+    labels.drop(lambda example: None if labels.reads in ways_of(example) else other)
+    return labels
+
+
+def _add_case(labels: Labels, case: Case, store: Store, wanted: LabelFilter, single: bool) -> None:
+    said = [judgement for judgement in case.judgements if judgement.kind != "skip"]
+    refusals = [wanted.refusal(case.task, judgement) for judgement in said]
+    labels.left_out.update(filter(None, refusals))
+    kept = [judgement for judgement, why in zip(said, refusals, strict=True) if not why]
+    for lesson, correction in lessons_of(case, kept, store.rubric):
+        if lesson.first == lesson.second:
+            labels.left_out["comparisons of equal replies"] += 1
+            continue
+        stored = [side for side in lesson.sides if side in case.by_id]
+        split = episode_split(*stored) if single else task_split(case.task)
+        # A project with one task has no tasks to vary over, so there each item stands alone.
+        group = " ".join(sorted(stored)) if single else case.task.group or case.task.id
+        labels.examples.append(Example(case.task.id, split, lesson, group))
+        labels.tasks[case.task.id] = case.task
+        labels.replies |= {correction.id: correction} if correction else {}
+        labels.replies |= {side: case.by_id[side] for side in stored}

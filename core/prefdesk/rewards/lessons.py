@@ -1,0 +1,139 @@
+"""What each judgement teaches a reward model: that a piece is good or bad, or beats another."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from prefdesk.model.case import Case
+from prefdesk.model.comparison import comparisons
+from prefdesk.model.judgement import Edit, Grade, Judgement, Mark, Preference, Reviewed
+from prefdesk.model.region import Region
+from prefdesk.model.rubric import Criterion, Rubric
+from prefdesk.model.task import Trajectory
+
+OVERALL = ""  # the head that gives the reward
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    side: str
+    region: Region | None = None
+    outside: tuple[Region, ...] | None = None  # all of the side that these leave over
+
+    @property
+    def is_whole(self) -> bool:
+        return self.region is None and self.outside is None
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    judgement: Judgement
+    first: Piece
+    second: Piece | None  # None says how good the first is by itself
+    target: float  # how likely the first is to be the better, or to be good
+    strong: bool = False
+    weight: float = 1.0
+    head: str = OVERALL
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return (self.first.side, self.second.side) if self.second else (self.first.side,)
+
+    @property
+    def is_decided_pair(self) -> bool:
+        """Whether it counts towards accuracy."""
+        return self.judgement.is_verdict and self.second is not None and self.target == 1
+
+
+def head_name(rubric: str | None, criterion: str) -> str:
+    return f"{rubric or ''}/{criterion}"
+
+
+def corrected(trajectory: Trajectory, edit: Edit) -> Trajectory:
+    if "text" in trajectory.body:
+        return Trajectory(trajectory.task, {"text": edit.text})
+    messages = list(trajectory.body["messages"])
+    messages[edit.step] = messages[edit.step] | {"content": edit.text}
+    return Trajectory(trajectory.task, {"messages": messages})
+
+
+def lessons_of(
+    case: Case, judgements: Sequence[Judgement], rubric: Callable[[str], Rubric]
+) -> Iterator[tuple[Lesson, Trajectory | None]]:
+    """Each lesson, with the corrected trajectory if it speaks of one. `rubric` finds a version."""
+    for said in judgements:
+        if isinstance(said, Edit):
+            if case.by_id[said.on].medium == "text":
+                better = corrected(case.by_id[said.on], said)
+                yield Lesson(said, Piece(better.id), Piece(said.on), 1), better
+        else:
+            yield from ((lesson, None) for lesson in _taught(said, judgements, rubric))
+    yield from ((lesson, None) for lesson in _rubric_scores(case, judgements, rubric))
+
+
+def _taught(
+    said: Judgement, others: Sequence[Judgement], rubric: Callable[[str], Rubric]
+) -> Iterator[Lesson]:
+    if isinstance(said, Preference):
+        yield from _preference(said, rubric)
+    elif isinstance(said, Mark):
+        yield Lesson(said, Piece(said.on, said.region), None, float(said.verdict == "good"))
+    elif isinstance(said, Reviewed):
+        own = (j for j in others if (j.by, j.origin) == (said.by, said.origin))
+        taken = (r for j in own if j.kind != "edit" for side, r in j.targets if side == said.on)
+        yield Lesson(said, Piece(said.on, outside=tuple(filter(None, taken))), None, 1)
+    elif isinstance(said, Grade):
+        if criterion := _shared_criterion(said, rubric):
+            head = head_name(said.rubric, said.criterion)
+            yield Lesson(said, Piece(said.on), None, criterion.share(said.value), head=head)
+    else:
+        pairs = list(comparisons(said))
+        # A ranking of n holds n - 1 decisions, however many pairs they imply.
+        weight = (len(said.targets) - 1) / max(len(pairs), 1)
+        for pair in pairs:
+            target = 1 if pair.strength else 0.5
+            yield Lesson(said, Piece(pair.winner), Piece(pair.loser), target, weight=weight)
+
+
+def _preference(said: Preference, rubric: Callable[[str], Rubric]) -> Iterator[Lesson]:
+    a, b = Piece(said.a, said.region_a), Piece(said.b, said.region_b)
+    first, second = (b, a) if said.choice == "b" else (a, b)
+    decided = said.choice in ("a", "b")
+    lesson = Lesson(said, first, second, 1 if decided else 0.5, decided and said.strength == 2)
+    found = [lesson]
+    if said.choice == "both_bad":
+        found += [Lesson(said, piece, None, 0, weight=0.5) for piece in (a, b)]
+    if said.criterion is None:
+        yield from found
+        return
+    version = rubric(said.version) if said.version else None
+    # "Better" on a fault means less of it, and a criterion's head says how much there is.
+    counts_against = version is not None and version.criterion(said.criterion).points < 0
+    for each in found:
+        yield replace(each, weight=each.weight / len(version.criteria if version else (0, 0)))
+        if version is None or version.task is None:
+            target = 1 - each.target if counts_against else each.target
+            head = head_name(said.rubric, said.criterion)
+            yield replace(each, head=head, target=target, strong=each.strong and target == 1)
+
+
+def _shared_criterion(said: Grade, rubric: Callable[[str], Rubric]) -> Criterion | None:
+    """A task's own criteria get no head, which could learn nothing from one task."""
+    version = rubric(said.version or "")
+    return None if version.task else version.criterion(said.criterion)
+
+
+def _rubric_scores(
+    case: Case, judgements: Sequence[Judgement], rubric: Callable[[str], Rubric]
+) -> Iterator[Lesson]:
+    """One judge's grades of a trajectory add up to a score, which teaches the reward itself."""
+    sheets: dict[object, list[Grade]] = defaultdict(list)
+    for grade in (j for j in judgements if isinstance(j, Grade)):
+        sheets[grade.by, grade.origin, grade.on, grade.version].append(grade)
+    for grades in sheets.values():
+        first, version = grades[0], rubric(grades[0].version or "")
+        values = version.checked(case.task, case.by_id[first.on])
+        score = version.score(values | {grade.criterion: grade.value for grade in grades})
+        if score is not None:
+            for grade in grades:
+                yield Lesson(grade, Piece(first.on), None, max(score, 0), weight=1 / len(grades))

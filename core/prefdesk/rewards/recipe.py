@@ -1,0 +1,118 @@
+"""A reward recipe: a list of terms and how they combine, in the project's `rewards` folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import tomli_w
+from pydantic import ValidationError
+
+from prefdesk.errors import BadFields, BadInput, PrefdeskError, field_problems, suggest
+from prefdesk.files import PLAIN_NAME, read_toml, replacing
+from prefdesk.model.content import Json
+from prefdesk.rewards.terms import TERMS, PythonTerm, Term
+from prefdesk.settings import load_settings, update_settings
+
+COMBINE = ("weight", "gate", "priority")
+
+
+@dataclass(frozen=True)
+class RewardTerms:
+    terms: tuple[Term, ...]
+    combine: str = "weight"
+
+    @classmethod
+    def parse(cls, fields: Json) -> Self:
+        for unknown in fields.keys() - {"terms", "combine"}:
+            raise BadInput(f"unknown key {unknown!r}: {suggest(unknown, ['terms', 'combine'])}")
+        if (combine := fields.get("combine", "weight")) not in COMBINE:
+            raise BadInput(f"unknown 'combine' {combine!r}: {suggest(str(combine), COMBINE)}")
+        given = fields.get("terms")
+        if not isinstance(given, list) or not given or not all(isinstance(t, dict) for t in given):
+            raise BadInput("it needs at least one table of [[terms]]")
+        terms = []
+        for number, term in enumerate(given, 1):
+            try:
+                terms.append(read_term(term))
+            except BadFields as error:
+                raise BadInput(f"term {number}: {error}") from None
+        return cls(tuple(terms), combine)
+
+    def dump(self) -> Json:
+        terms = [
+            {"kind": term.kind} | term.model_dump(exclude_defaults=True) for term in self.terms
+        ]
+        return {"combine": self.combine, "terms": terms}
+
+    @property
+    def names(self) -> list[str]:
+        """Each term's, with a number where two would be the same."""
+        plain = [term.name or getattr(term, "run", None) or term.kind for term in self.terms]
+        return [n if plain.count(n) == 1 else f"{n} {place}" for place, n in enumerate(plain, 1)]
+
+    @property
+    def runs(self) -> set[str]:
+        return {run for term in self.terms if (run := getattr(term, "run", None))}
+
+    @property
+    def needs(self) -> set[str]:
+        """Its runs and its models, since a model may be a run too."""
+        return self.runs | {model for term in self.terms if (model := getattr(term, "model", None))}
+
+
+def read_term(fields: Json) -> Term:
+    """An empty value means "not set", as in a form."""
+    kind = fields.get("kind")
+    if not isinstance(kind, str) or kind not in TERMS:
+        raise BadFields({"kind": f"unknown kind {kind!r}: {suggest(str(kind), TERMS)}"})
+    try:
+        return TERMS[kind].model_validate({k: v for k, v in fields.items() if v not in ("", None)})
+    except ValidationError as error:
+        problems = field_problems(error).items()
+        found = {
+            path or "kind": why.replace("is missing", "needs a value") for path, why in problems
+        }
+        raise BadFields(found) from None
+
+
+def recipe_names(project: Path) -> list[str]:
+    return sorted(path.stem for path in (project / "rewards").glob("*.toml"))
+
+
+def recipe_path(project: Path, name: str) -> Path:
+    if not PLAIN_NAME.fullmatch(name):
+        raise BadInput(
+            "A name is up to 64 letters and digits, with spaces, dots or dashes between."
+        )
+    return project / "rewards" / f"{name}.toml"
+
+
+def load_recipe(path: Path) -> RewardTerms:
+    try:
+        return RewardTerms.parse(read_toml(path))
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+
+
+def save_recipe(path: Path, recipe: RewardTerms) -> None:
+    with replacing(path) as stream:
+        stream.write(tomli_w.dumps(recipe.dump()))
+
+
+def trust_file(file: Path) -> Path:
+    """Lets recipes run a file. The list is the user's own, and is in no project."""
+    path = file.expanduser().resolve()
+    if not path.is_file():
+        raise PrefdeskError(f"{file} is not a file")
+    update_settings(trusted_code=sorted({*load_settings().trusted_code, str(path)}))
+    return path
+
+
+def trusted_file(term: PythonTerm, project: Path) -> Path:
+    path = (project / "rewards" / Path(term.file).expanduser()).resolve()
+    if str(path) not in load_settings().trusted_code:
+        raise PrefdeskError(
+            f"{path} is code that you have not chosen on this machine. If you trust it, choose it "
+            "in the recipe's editor, or run `prefdesk trust` on it"
+        )
+    return path

@@ -1,0 +1,169 @@
+"""The kinds of term in a reward recipe, and their keys. The editor's forms come from here."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, model_validator
+
+from prefdesk.model.checks import Check
+from prefdesk.model.keys import key
+from prefdesk.model.value import Index, Name, Number, Value
+from prefdesk.rewards.server import check_address
+
+
+class Term(Value):
+    kind: str
+    name: Annotated[Name | None, key("Name", "Of its curve. Empty is its kind.")] = None
+    weight: Annotated[Number, key("Weight", "Negative counts against.", basic=True)] = 1.0
+    threshold: Annotated[
+        Number | None,
+        key(
+            "Threshold",
+            "gate: later terms count once this reaches it. priority: the gap that decides.",
+        ),
+    ] = None
+    shaping: Annotated[
+        Literal["none", "par"],
+        key("Shaping", "par gives the chance of beating the starting model's replies."),
+    ] = "none"
+
+
+class RunTerm(Term):
+    """A reward run's score."""
+
+    run: Annotated[Name, key("Run", "A reward run.", basic=True)]
+    head: Annotated[
+        str | None, key("Criterion", "As rubric/id, to use that head, from 0 to 1.")
+    ] = None
+    shaping: Annotated[
+        Literal["none", "par", "clip", "delta", "clip_delta", "potential"],
+        key("Shaping", "All but none and par work on the scores of the reply's steps or lines."),
+    ] = "none"  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _steps_are_the_rewards(self) -> Self:
+        if self.head and self.shaping not in ("none", "par"):
+            raise ValueError(
+                "a criterion's head scores whole replies, so it cannot be shaped by step"
+            )
+        return self
+
+
+class Judged(Term):
+    model: Annotated[str | None, key("Judge", "A language model's name or folder.", basic=True)] = (
+        None
+    )
+    server: Annotated[
+        str | None,
+        key("Server", "An OpenAI-compatible address. Empty runs it here."),
+        AfterValidator(check_address),
+    ] = None
+
+
+class RubricTerm(Judged):
+    """A rubric's score: from its checks, and for the rest a judge or a reward run's heads."""
+
+    rubric: Annotated[Name, key("Rubric", "Its newest version is used.", basic=True)]
+    run: Annotated[
+        str | None, key("Run", "A reward run with heads for its criteria.", basic=True)
+    ] = None
+
+
+class JudgeTerm(Judged):
+    """A language model's chance of saying yes to a question."""
+
+    criterion: Annotated[Name, key("Criterion", "What a good reply does.", basic=True)]
+    model: Annotated[Name, key("Judge", "A language model's name or folder.", basic=True)]
+
+
+class ExactTerm(Term):
+    """1 if the final answer equals the reference."""
+
+
+class MathTerm(Term):
+    """1 if the final answer is mathematically equal to the reference."""
+
+
+class Checked(Term):
+    @model_validator(mode="after")
+    def _is_a_check(self) -> Self:
+        self.check()
+        return self
+
+    def check(self) -> Check:
+        return Check.model_validate(self.model_dump(include=set(Check.model_fields)))
+
+
+class PatternTerm(Checked):
+    """1 if the reply has a match."""
+
+    pattern: Annotated[Name, key("Pattern", "A regular expression.", basic=True)]
+
+
+class JsonTerm(Checked):
+    """1 if the reply is valid JSON."""
+
+
+class LengthTerm(Checked):
+    """1 if the reply's length is within bounds."""
+
+    min: Annotated[Index | None, key("At least", "Empty is no bound.", basic=True)] = None
+    max: Annotated[Index | None, key("At most", "Empty is no bound.", basic=True)] = None
+    unit: Annotated[Literal["words", "characters"], key("Unit", "", basic=True)] = "words"
+
+
+class ToolCallTerm(Term):
+    """From 0 to 1: how well its calls' names and arguments match the reference's."""
+
+
+class BoxIouTerm(Term):
+    """The overlap of the box in the reply with the reference's, over their union."""
+
+
+class BoxGaussianTerm(Term):
+    """The overlap of the two boxes as Gaussians, which still guides where they do not touch."""
+
+
+class BleuTerm(Term):
+    """Smoothed BLEU against the references, from 0 to 1."""
+
+
+class EmbeddingTerm(Term):
+    """The cosine between the reply's embedding and the nearest reference's."""
+
+    model: Annotated[Name, key("Model", "A sentence encoder.", basic=True)] = (
+        "sentence-transformers/all-MiniLM-L6-v2"
+    )
+
+
+class LogProbTerm(Term):
+    """The log-probability of the reference after the prompt and the reply's reasoning."""
+
+    model: Annotated[Name, key("Model", "A language model's name or folder.", basic=True)]
+
+
+class PythonTerm(Term):
+    """Your own function, called as TRL calls a reward function."""
+
+    file: Annotated[
+        Name, key("File", "A Python file that you have chosen on this machine.", basic=True)
+    ]
+    function: Annotated[Name, key("Function", "Its name in the file.", basic=True)] = "reward"
+
+
+TERMS: dict[str, type[Term]] = {
+    "run": RunTerm,
+    "rubric": RubricTerm,
+    "judge": JudgeTerm,
+    "exact": ExactTerm,
+    "math": MathTerm,
+    "pattern": PatternTerm,
+    "json": JsonTerm,
+    "tool_call": ToolCallTerm,
+    "box_iou": BoxIouTerm,
+    "box_gaussian": BoxGaussianTerm,
+    "length": LengthTerm,
+    "bleu": BleuTerm,
+    "embedding": EmbeddingTerm,
+    "log_prob": LogProbTerm,
+    "python": PythonTerm,
+}

@@ -1,0 +1,23 @@
+"""Finding damage in a project's runs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from prefdesk.errors import PrefdeskError, describe
+from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.recipes import check_recipe
+from prefdesk.store.media import file_hash
+
+
+def find_run_damage(project: Path) -> Iterator[str]:
+    for path in sorted((project / "runs").glob("[!.]*/")):
+        try:
+            with RunFolder(path) as run:
+                yield from run.db.damage()
+                check_recipe(run.recipe)
+                saved = (run.recorded_status().report or {}).get("saved", {})
+                for name, digest in saved.items():
+                    if file_hash(run.model / name) != digest:
+                        yield f"{run.model / name} is not as the run saved it"
+        except (PrefdeskError, OSError, ValueError, KeyError) as error:
+            yield f"run {path.name}: {describe(error)}"

@@ -1,0 +1,206 @@
+"""Queueing, watching and stopping runs, for the window, the command line and scripts."""
+
+import itertools
+import re
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from prefdesk.errors import BadFields, PrefdeskError, suggest
+from prefdesk.files import PLAIN_NAME
+from prefdesk.model.content import Json, random_id
+from prefdesk.rewards.recipe import recipe_names, trusted_file
+from prefdesk.rewards.terms import PythonTerm
+from prefdesk.runs import hardware
+from prefdesk.runs.folder import RunFolder, Status, read_statuses, reward_terms, run_path
+from prefdesk.runs.methods import METHODS, Recipe
+from prefdesk.runs.processes import is_held, module_command, start_detached
+from prefdesk.runs.recipes import RecipeSource, check_recipe
+
+# How long a run has to notice a stop, before it is killed.
+STOP_SECONDS = 8
+_SAVE_MODELS = ("grpo", "judge-tune")
+_RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+
+def usable_rewards(statuses: Sequence[Status]) -> list[str]:
+    """Reward runs that have a model or will have one, newest first."""
+    return [
+        status.name
+        for status in reversed(statuses)
+        if status.method == "reward" and (status.active or (status.report or {}).get("saved"))
+    ]
+
+
+def free_name(stem: str, statuses: Sequence[Status]) -> str:
+    taken = {status.name.casefold() for status in statuses}
+    stem = "-".join(re.findall(r"\w+", stem))[:50] or "run"
+    names = (f"{stem}-{number}" for number in itertools.count(1))
+    return next(name for name in names if name.casefold() not in taken)
+
+
+def check_run(
+    source: RecipeSource,
+    changes: Mapping[str, Any],
+    name: str,
+    statuses: Sequence[Status],
+    project: Path,
+) -> Recipe:
+    """Raises BadFields with all that is wrong, so that a form can show it at once."""
+    values = source.values(changes)
+    problems = _name_problem(name, statuses)
+    if "reward" in METHODS[source.method].model_fields:
+        rewards = usable_rewards(statuses)
+        values["reward"] = values.get("reward") or next(
+            iter([*rewards, *recipe_names(project)]), ""
+        )
+        if problem := _reward_problem(str(values["reward"]), rewards, project):
+            problems["reward"] = problem
+    model = None if values.get("server") else values.get("model")
+    if isinstance(model, str | Path) and str(model).strip():
+        values["model"] = _model_address(str(model).strip(), statuses)
+        if any(s.name == values["model"] and s.method not in _SAVE_MODELS for s in statuses):
+            problems["model"] = f"the run {values['model']} is not a policy or a tuned judge"
+    try:
+        recipe = check_recipe(values)
+    except BadFields as error:
+        raise BadFields(error.problems | problems) from None
+    if not hardware.candidates(recipe.device):
+        found = ", ".join(device.name for device in hardware.devices())
+        problems["device"] = f"this machine has no {recipe.device}; it has {found}"
+    if problems:
+        raise BadFields(problems)
+    return recipe
+
+
+def queue_run(
+    project: Path, source: RecipeSource, changes: Mapping[str, Any], name: str | None = None
+) -> str:
+    while True:
+        statuses = read_statuses(project)
+        chosen = free_name(source.name, statuses) if name is None else name
+        recipe = check_run(source, changes, chosen, statuses, project)
+        # Built aside and renamed, so that the worker never sees half a run.
+        building, target = project / "runs" / f".{random_id()}", project / "runs" / chosen
+        try:
+            RunFolder.create(building, recipe)
+            building.rename(target)
+        except OSError:
+            if not target.exists():
+                raise
+            if not (target / "run.db").exists():
+                raise BadFields({"name": f"{target} is in the way"}) from None
+            continue  # someone else took the name a moment ago
+        finally:
+            shutil.rmtree(building, ignore_errors=True)
+        ensure_worker(project)
+        return chosen
+
+
+def stop_run(project: Path, name: str) -> None:
+    """Asks, and does not wait. A run that has trained keeps its model so far."""
+    with RunFolder(run_path(project, name)) as run:
+        status = run.status()
+        if not status.active:
+            raise PrefdeskError(f"{name} is not queued or running: its state is {status.state}")
+        if not run.end("stopped", only_if=["queued"]) and not status.stop_by:
+            run.update(["running"], stop_by=time.time() + STOP_SECONDS)
+    ensure_worker(project)
+
+
+def wait_for_run(
+    project: Path,
+    name: str,
+    watch: Callable[[Status], None] = lambda _: None,
+    timeout: float | None = None,
+) -> Status:
+    start = time.monotonic()
+    with RunFolder(run_path(project, name)) as run:
+        while (status := run.status()).active:
+            watch(status)
+            if timeout is not None and time.monotonic() - start > timeout:
+                raise TimeoutError(f"{name} is still {status.state} after {timeout} s")
+            ensure_worker(project)
+            time.sleep(0.2)
+    return status
+
+
+def list_runs(project: Path) -> list[Status]:
+    """Also revives the queue, should its worker have died."""
+    statuses = read_statuses(project)
+    if any(status.active for status in statuses):
+        ensure_worker(project)
+    return statuses
+
+
+def status_json(status: Status) -> Json:
+    keys = ("name", "method", "state", "step", "steps", "pid", "device", "error", "report")
+    return {key: getattr(status, key) for key in keys}
+
+
+def run_json(project: Path, name: str) -> Json:
+    with RunFolder(run_path(project, name)) as run:
+        status = run.status()
+        if status.active:
+            ensure_worker(project)
+        metrics: dict[str, list[list[float | None]]] = {}
+        for _, metric, step, value in run.points():
+            metrics.setdefault(metric, []).append([step, value])
+        more = {"recipe": run.recipe, "metrics": metrics, "alarms": run.alarms()}
+        return status_json(status) | more | {"card": run.card()}
+
+
+_starting: dict[Path, threading.Thread] = {}
+
+
+def ensure_worker(project: Path) -> None:
+    runs = project / "runs"
+    if (project in _starting and _starting[project].is_alive()) or is_held(runs / ".worker.lock"):
+        return
+    command = module_command(sys.executable, "prefdesk.runs.worker", project)
+    process = start_detached(command, runs / ".worker.log")
+    # Waiting leaves no zombie, and tells us not to start a second one while this one loads.
+    _starting[project] = threading.Thread(target=process.wait, daemon=True)
+    _starting[project].start()
+
+
+def _reward_problem(name: str, rewards: Sequence[str], project: Path) -> str | None:
+    if not name:
+        return "needs a reward run, and there is none yet: train one first"
+    try:
+        terms = None if name in rewards else reward_terms(project, name)
+        for term in terms.terms if terms else ():
+            if isinstance(term, PythonTerm):
+                trusted_file(term, project)
+    except PrefdeskError as error:
+        return str(error)
+    known = [*rewards, *(() if terms else recipe_names(project))]
+    for run in (terms.runs if terms else {name}) - set(rewards):
+        return f"{run!r} is not a reward run with a model: {suggest(run, known)}"
+    return None
+
+
+def _name_problem(name: str, statuses: Sequence[Status]) -> dict[str, str]:
+    if not PLAIN_NAME.fullmatch(name) or _RESERVED_ON_WINDOWS.fullmatch(name):
+        return {
+            "name": "names a folder, so it should be up to 64 letters and digits, "
+            "with only spaces, dots and dashes between them"
+        }
+    if name.casefold() in {status.name.casefold() for status in statuses}:
+        return {"name": f"there is already a run named {name!r}"}
+    return {}
+
+
+def _model_address(model: str, statuses: Sequence[Status]) -> str:
+    """A folder is made absolute, because the run starts from somewhere else."""
+    if model in {status.name for status in statuses}:
+        return model
+    try:
+        folder = Path(model).expanduser()
+        return str(folder.resolve()) if folder.is_dir() else model
+    except (OSError, RuntimeError, ValueError):
+        return model

@@ -1,0 +1,64 @@
+"""The helper: one process outside the queue, for short jobs that need torch."""
+
+import json
+import subprocess
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from prefdesk.errors import Cancelled, PrefdeskError
+from prefdesk.model.content import to_json
+from prefdesk.runs.processes import module_command, training_python
+
+
+class Helper:
+    """It starts on the first call, and ends with its parent. Calls from any thread take turns."""
+
+    def __init__(self, project: Path) -> None:
+        self._project = project
+        self._log = project / "cache" / "helper.log"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._turn = threading.Lock()
+        self._closed = False
+
+    def call(self, job: str, **arguments: Any) -> Any:
+        with self._turn:
+            if self._closed:
+                raise Cancelled
+            process = self._process = self._process or self._start()
+            assert process.stdin and process.stdout
+            with suppress(OSError):
+                process.stdin.write(to_json({"job": job} | arguments).encode() + b"\n")
+                process.stdin.flush()
+            if line := b"" if self._closed else process.stdout.readline():
+                answer = json.loads(line)
+                if "error" in answer:
+                    raise PrefdeskError(answer["error"])
+                return answer["result"]
+            was_ended, self._process = self._process is None or self._closed, None
+            with suppress(OSError), process:
+                process.kill()
+            if was_ended:
+                raise Cancelled
+            said = self._log.read_text(encoding="utf-8", errors="replace").strip()
+            raise PrefdeskError(said.rpartition("\n")[2] or "The helper process was killed.")
+
+    def interrupt(self) -> None:
+        """Ends the job in hand, whose call raises Cancelled. The next call starts afresh."""
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            process.wait()
+
+    def close(self) -> None:
+        self._closed = True
+        self.interrupt()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        command = module_command(training_python(), "prefdesk.training", "help", self._project)
+        self._log.parent.mkdir(exist_ok=True)
+        with self._log.open("wb") as log:
+            return subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log
+            )

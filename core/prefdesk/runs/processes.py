@@ -1,0 +1,63 @@
+"""Starting processes that outlive their parent, and ending them with all that they started."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import filelock
+import psutil
+
+from prefdesk.settings import load_settings
+
+
+def training_python() -> str:
+    return load_settings().training_python or sys.executable
+
+
+def module_command(python: str, module: str, *arguments: object) -> list[str]:
+    # -P: a file in the current folder must never be imported in place of a library.
+    return [python, "-P", "-X", "utf8", "-u", "-m", module, *map(str, arguments)]
+
+
+def start_detached(command: list[str], log: Path) -> subprocess.Popen[bytes]:
+    """Output goes to a file: a pipe would block the child once nobody reads it."""
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            creationflags=flags,
+        )
+
+
+def kill_tree(pid: int) -> None:
+    """Ends a process that `start_detached` started, and every descendant."""
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in [*root.children(recursive=True), root]:
+            with suppress(psutil.Error):
+                process.kill()
+    kill_leftovers(pid)
+
+
+def kill_leftovers(pid: int) -> None:
+    """Ends what a process that is gone left in its process group."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def is_held(lock: Path) -> bool:
+    try:
+        with filelock.FileLock(lock, timeout=0):
+            return False
+    except filelock.Timeout:
+        return True

@@ -1,0 +1,91 @@
+"""From a recipe's name or file, and the user's changes, to checked settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+import prefdesk_resources
+from prefdesk.errors import BadFields, PrefdeskError, field_problems, suggest
+from prefdesk.files import read_toml
+from prefdesk.model.content import Json
+from prefdesk.runs.hardware import device_kind
+from prefdesk.runs.methods import METHODS, Recipe
+
+_BUILT_IN = prefdesk_resources.FOLDER / "recipes"
+_DEVICE_TABLES = ("cpu", "mps", "cuda")
+_ABOUT = ("title", "description")
+
+
+def built_in_recipes() -> list[str]:
+    names = sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
+    return [*METHODS, *(name for name in names if name not in METHODS)]
+
+
+@dataclass(frozen=True)
+class RecipeSource:
+    """Recipe files laid over one another. Later ones win."""
+
+    name: str
+    method: str
+    layers: tuple[Json, ...]
+
+    def about(self, key: str) -> str:
+        return next((str(layer[key]) for layer in reversed(self.layers) if key in layer), "")
+
+    def values(self, changes: Mapping[str, Any]) -> Json:
+        """Every key that has a value, with the defaults that suit the chosen device."""
+        chosen = (layer.get("device") for layer in (changes, *reversed(self.layers)))
+        kind = device_kind(str(next(filter(None, chosen), "auto")))
+        fields = METHODS[self.method].model_fields
+        values = {key: field.default for key, field in fields.items() if not field.is_required()}
+        for layer in self.layers:
+            values |= layer | layer.get(kind if kind in _DEVICE_TABLES else "cpu", {})
+        kept = {key: v for key, v in values.items() if key not in (*_DEVICE_TABLES, *_ABOUT)}
+        return kept | dict(changes) | {"method": self.method}
+
+
+def find_recipe(recipe: str | Path, project: Path) -> RecipeSource:
+    """The method's built-in file, the project's own changes to it, then the named file."""
+    path = Path(recipe)
+    if recipe in built_in_recipes():
+        path = _BUILT_IN / f"{recipe}.toml"
+    elif not path.is_file():
+        raise PrefdeskError(
+            f"{str(recipe)!r} is neither a file nor a built-in recipe: "
+            + suggest(str(recipe), built_in_recipes())
+        )
+    method = read_toml(path).get("method")
+    if not isinstance(method, str) or method not in METHODS:
+        problem = "'method' is missing" if method is None else f"unknown method {method!r}"
+        raise PrefdeskError(f"{path}: {problem}: {suggest(str(method), METHODS)}")
+    paths = [_BUILT_IN / f"{method}.toml", project / "recipes" / f"{method}.toml", path]
+    layers = {path: read_toml(path) for path in paths if path.is_file()}
+    for where, layer in layers.items():
+        for table in _DEVICE_TABLES:
+            if not isinstance(layer.get(table, {}), dict):
+                raise PrefdeskError(f"{where}: {table!r} should be a table of keys, as [{table}]")
+            # Checked here, or a slip would lie hidden until the recipe met that device.
+            if unknown := _unknown_keys(layer.get(table, {}), method):
+                raise PrefdeskError(f"{where}: in [{table}], {BadFields(unknown)}")
+    name = method if path.stem == "recipe" else path.stem
+    return RecipeSource(name, method, tuple(layers.values()))
+
+
+def check_recipe(values: Json) -> Recipe:
+    """An empty value means "not set", as in a form."""
+    kind = METHODS[values["method"]]
+    try:
+        return kind.model_validate({k: v for k, v in values.items() if v not in ("", None)})
+    except ValidationError as error:
+        problems: dict[str, str] = {}
+        for path, why in field_problems(error).items():
+            problems.setdefault(path.partition(".")[0], why.replace("is missing", "needs a value"))
+        raise BadFields(problems | _unknown_keys(values, values["method"])) from None
+
+
+def _unknown_keys(values: Json, method: str) -> dict[str, str]:
+    keys = METHODS[method].model_fields
+    return {key: f"unknown key, {suggest(key, keys)}" for key in values if key not in keys}

@@ -1,0 +1,136 @@
+"""A run's state and result in plain words."""
+
+from prefdesk.model.content import Json
+from prefdesk.rewards.verdict import baseline_name, doubt, interval_words
+from prefdesk.runs.folder import Status
+from prefdesk.wording import count, duration
+
+
+def state_line(status: Status) -> str:
+    """Short, for a list."""
+    report = status.report or {}
+    if status.state == "running":
+        if status.stop_by:
+            return "stopping"
+        begun = status.steps and (status.step or not status.phase)
+        return f"running · {status.step:,} of {status.steps:,}" if begun else "starting"
+    if status.state == "done" and report.get("accuracy") is not None:
+        return f"done · {report['accuracy']:.0%} held out"
+    if status.state in ("stopped", "interrupted") and status.step:
+        return f"{status.state} at {status.step:,}"
+    return status.state
+
+
+def progress_line(status: Status) -> str:
+    parts = [state_line(status), status.phase]
+    if status.seconds_left is not None and not status.phase:
+        parts.append(f"{duration(status.seconds_left)} left")
+    if status.started_at and status.ended_at:
+        parts.append(f"took {duration(status.ended_at - status.started_at)}")
+    return " · ".join(filter(None, parts))
+
+
+def result_lines(status: Status) -> list[str]:
+    """The result, and then what one needs to read it rightly."""
+    if not status.report or status.method not in _RESULTS:
+        return []
+    return _RESULTS[status.method](status.report)
+
+
+def _reward(report: Json) -> list[str]:
+    origins = ", ".join(f"{n:,} {_ORIGINS[origin]}" for origin, n in report["origins"].items())
+    data = f"Trained on {count(report['train_judgements'], 'judgement')}: {origins}."
+    if report["replies_cut"] or report["prompts_cut"]:
+        data += (
+            f" Of {count(report['replies'], 'reply', 'replies')}, {report['replies_cut']:,} lost "
+            f"their end and {report['prompts_cut']:,} the start of their prompt."
+        )
+        data += " Raise max_tokens to read more." * (report["replies_cut"] > report["replies"] / 10)
+    if (regions := report.get("span_auroc")) is not None:
+        data = f"It finds held-out faults with an AUROC of {regions:.2f}. {data}"
+    if left_out := report["left_out"]:
+        data += f" Left out: {', '.join(f'{n:,} {what}' for what, n in left_out.items())}."
+    if report.get("accuracy") is None:
+        why = "It stopped before it was tested" if report["test_pairs"] else (
+            "No decided pair is in the test split yet"
+        )  # fmt: skip
+        return [f"{why}, so its accuracy is unknown.", data]
+    return [
+        f"Held-out accuracy {report['accuracy']:.0%} "
+        f"(95% interval {interval_words(report['accuracy_interval'])}). "
+        f"{baseline_name(report)} {report['longer_wins']:.0%}.",
+        (f"{doubt(report)} " if doubt(report) else "")
+        + f"Tested on {count(report['test_pairs'], 'decided comparison')} "
+        f"from {count(report['test_tasks'], 'task')}. {data}",
+    ]
+
+
+def _grpo(report: Json) -> list[str]:
+    steps = "step" if report["window"] == 1 else count(report["window"], "step")
+    return [
+        f"Mean reward went from {report['reward_first']:z.2f} to {report['reward_last']:z.2f}.",
+        f"That compares the first and the last {steps}, by the reward's own measure. "
+        f"Trained on {count(report['prompts'], 'prompt')}"
+        + (f", {report['prompts_cut']:,} with their start cut." if report["prompts_cut"] else ".")
+        + f" {report['cut_off']:.0%} of replies reached the token limit."
+        + (f" {report['missing']:,} had no reward." if report["missing"] else ""),
+    ]
+
+
+def _judge(report: Json) -> list[str]:
+    gave = "It gave " + " and ".join(count(report[f"{n}s"], n) for n in ("preference", "grade"))
+    notes = [f"{count(report['ties'], 'pair')} tied, as the two orders disagreed."] * bool(
+        report["ties"]
+    )
+    if report["agreement"] is not None:
+        notes.append(
+            f"It agrees with people on {report['agreement']:.0%} of their "
+            f"{count(report['compared_pairs'], 'decided pair')} (95% interval "
+            f"{interval_words(report['agreement_interval'])}), with its ties as half."
+        )
+    if report["grade_match"] is not None:
+        gap = f"{1 - report['grade_match']:.0%} of the scale"
+        notes.append(
+            f"On average it is {gap} from people's {count(report['compared_grades'], 'grade')}."
+        )
+    return [f"{gave} ({report['new']:,} new); {report['missing']:,} are missing.", " ".join(notes)]
+
+
+def _judge_tune(report: Json) -> list[str]:
+    trained = f"Trained on {count(report['train_questions'], 'question')}."
+    if report["accuracy"] is None:
+        return ["It was not tested on held-out labels.", trained]
+    return [
+        f"It gives the held-out answer {report['accuracy']:.0%} of the time (95% interval "
+        f"{interval_words(report['accuracy_interval'])}). "
+        f"Untuned: {report['accuracy_before']:.0%}.",
+        f"{trained} Tested on {report['test_questions']:,}.",
+    ]
+
+
+def _sample(report: Json) -> list[str]:
+    return [
+        f"{count(report['replies'], 'new reply', 'new replies')} to "
+        f"{count(report['prompts'], 'prompt')}.",
+        " ".join(f"{report[key]:,} {what}" for key, what in _SAMPLE_NOTES.items() if report[key]),
+    ]
+
+
+_SAMPLE_NOTES = {
+    "repeats": "repeated another reply, and added nothing.",
+    "cut_off": "reached the token limit.",
+    "prompts_cut": "of the prompts lost their start.",
+}
+_ORIGINS = {
+    "person": "by people",
+    "model": "by a model",
+    "script": "by a script",
+    "unknown": "of unknown origin",
+}
+_RESULTS = {
+    "reward": _reward,
+    "grpo": _grpo,
+    "sample": _sample,
+    "judge": _judge,
+    "judge-tune": _judge_tune,
+}

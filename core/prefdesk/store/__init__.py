@@ -1,0 +1,1 @@
+"""The project on disk: its database and its media."""

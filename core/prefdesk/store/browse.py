@@ -1,0 +1,189 @@
+"""The queries behind the Browse page. Call `search.catch_up` before them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from prefdesk.model.judgement import Judgement
+from prefdesk.model.rubric import Criterion
+from prefdesk.model.task import Task
+from prefdesk.store.search import GENERATION_BITS, match_expression
+from prefdesk.store.store import Store, load_judgement
+
+PAGE = 100
+JUDGEMENT_FILTERS = ("judge", "origin", "tag", "rubric")
+TASK_FILTERS = ("source", "run")
+
+
+@dataclass(frozen=True)
+class Filters:
+    """An empty field lets everything through."""
+
+    query: str = ""
+    judge: str = ""
+    origin: str = ""
+    tag: str = ""
+    rubric: str = ""
+    source: str = ""
+    run: str = ""
+    state: Literal["", "unlabelled", "withdrawn"] = ""
+
+
+@dataclass(frozen=True)
+class TaskRow:
+    task: Task
+    source: str
+    trajectories: int
+    judgements: int
+    withdrawn: bool
+
+
+@dataclass(frozen=True)
+class JudgementRow:
+    task: Task
+    judgement: Judgement
+    criterion: Criterion | None
+
+
+@dataclass(frozen=True)
+class ImportRow:
+    id: str
+    file: str
+    at: str
+    tasks: int
+    trajectories: int
+    judgements: int
+    withdrawn: bool
+
+
+def task_rows(store: Store, filters: Filters, offset: int = 0) -> list[TaskRow]:
+    withdrawn = filters.state == "withdrawn"
+    expression = match_expression(store.db, filters.query)
+    leads = not expression
+    source, order, where, values = _tasks(filters, expression, leads=leads)
+    if of_judgement := _judgement_terms(filters):
+        terms, wanted = " AND ".join(of_judgement), of_judgement.values()
+        # One pass over the judgements, since a rare judge or tag may be far down a million tasks.
+        where.append(f"{_task_column(leads)} IN (SELECT task FROM judgements WHERE {terms})")
+        view = "judgements" if withdrawn else "standing"
+        where.append(f"EXISTS (SELECT 1 FROM {view} WHERE task = k.n AND {_unindexed(terms)})")
+        values += [*wanted, *wanted]
+    replies, labels = (
+        ("trajectories", "judgements") if withdrawn else ("live_trajectories", "standing")
+    )
+    rows = store.db.rows(
+        f"""SELECT k.body, (SELECT min(value) FROM facets WHERE task = k.n AND +kind = 'source'),
+                   (SELECT count(*) FROM {replies} WHERE task = k.n),
+                   (SELECT count(*) FROM {labels} WHERE task = k.n AND kind != 'skip')
+            FROM {source} WHERE {" AND ".join(where)} ORDER BY {order} LIMIT {PAGE} OFFSET ?""",
+        (*values, offset),
+    )
+    return [
+        TaskRow(Task(**json.loads(body)), name or "", sides, said, withdrawn)
+        for body, name, sides, said in rows
+    ]
+
+
+def judgement_rows(store: Store, filters: Filters, offset: int = 0) -> list[JudgementRow]:
+    """The newest first; with a search, task by task."""
+    expression = match_expression(store.db, filters.query)
+    source, order, where, values = _tasks(filters, expression, leads=False)
+    terms = _judgement_terms(filters)
+    if expression:
+        source = f"{source} CROSS JOIN standing AS j"
+    else:
+        source, order = f"standing AS j CROSS JOIN {source}", "j.n DESC"
+    where += ["j.task = k.n", *map(_unindexed, terms)]
+    rows = store.db.rows(
+        f"""SELECT k.body, j.body FROM {source} WHERE {" AND ".join(where)}
+            ORDER BY {order} LIMIT {PAGE} OFFSET ?""",
+        (*values, *terms.values(), offset),
+    )
+    found = ((Task(**json.loads(task)), load_judgement(body)) for task, body in rows)
+    return [JudgementRow(task, said, store.criterion(said)) for task, said in found]
+
+
+def import_rows(store: Store, filters: Filters, offset: int = 0) -> list[ImportRow]:
+    """The newest first. Only the search applies, to the file's name."""
+    rows = store.db.rows(
+        f"""SELECT id, body, at, n IN hidden FROM records
+            WHERE kind = 'import' AND clock NOT NULL
+            AND instr(lower(json_extract(body, '$.file')), lower(?))
+            ORDER BY clock DESC LIMIT {PAGE} OFFSET ?""",
+        (filters.query.strip(), offset),
+    )
+    found = []
+    for name, body, at, withdrawn in rows:
+        about = json.loads(body)
+        tasks, sides, said = (
+            about["added"].get(k, 0) for k in ("tasks", "trajectories", "judgements")
+        )
+        found.append(ImportRow(name, about["file"], at, tasks, sides, said, bool(withdrawn)))
+    return found
+
+
+def choices(store: Store) -> dict[str, list[str]]:
+    """The values that each filter can take."""
+    queries = {
+        name: f"SELECT DISTINCT {name} FROM judgements WHERE {name} NOT NULL"
+        for name in JUDGEMENT_FILTERS
+    } | {name: f"SELECT DISTINCT value FROM facets WHERE kind = '{name}'" for name in TASK_FILTERS}
+    return {
+        name: sorted((value for (value,) in store.db.rows(f"{sql} LIMIT 500")), key=str.casefold)
+        for name, sql in queries.items()
+    }
+
+
+def tasks_to_try(store: Store, rubric: str, suits: str | None, most: int) -> list[str]:
+    """Tasks with grades by the rubric, and then some with trajectories of a medium."""
+    graded = store.db.rows(
+        """SELECT DISTINCT (SELECT id FROM tasks WHERE n = task) FROM standing
+           WHERE rubric = ? AND kind = 'grade' LIMIT ?""",
+        (rubric, most),
+    )
+    suited = store.db.rows(
+        """SELECT id FROM live_tasks WHERE n IN (
+               SELECT task FROM facets
+               WHERE kind = 'medium' AND value = coalesce(?, value) LIMIT ?)""",
+        (suits, most),
+    )
+    return list(dict.fromkeys(task for (task,) in graded + suited))[:most]
+
+
+def _tasks(
+    filters: Filters, expression: str, *, leads: bool
+) -> tuple[str, str, list[str], list[Any]]:
+    """The source of tasks, named `k`, its order, and the conditions with their values."""
+    source = "tasks AS k" if filters.state == "withdrawn" else "live_tasks AS k"
+    order, where, values = "k.n", ["1"], []
+    if expression:
+        source, order = f"search AS s CROSS JOIN indexed AS i CROSS JOIN {source}", "s.rowid"
+        where.append(
+            f"""search MATCH ? AND i.task = s.rowid >> {GENERATION_BITS} AND k.n = i.task
+                AND i.generation = s.rowid & {2**GENERATION_BITS - 1}"""
+        )
+        values.append(expression)
+    for name in TASK_FILTERS:
+        if value := getattr(filters, name):
+            facet = "SELECT task FROM facets WHERE kind = ? AND value = ?"
+            where.append(f"{_task_column(leads)} IN ({facet})")
+            values += [name, value]
+    if filters.state == "withdrawn":
+        where.append("k.n IN (SELECT thing FROM withdrawn WHERE kind = 'tasks')")
+    elif filters.state == "unlabelled":
+        where.append("NOT EXISTS (SELECT 1 FROM standing WHERE task = k.n AND kind != 'skip')")
+    return source, order, where, values
+
+
+def _task_column(leads: bool) -> str:
+    """Whether a list of tasks leads the query, or only sifts what something else finds."""
+    return "k.n" if leads else "+k.n"
+
+
+def _judgement_terms(filters: Filters) -> dict[str, str]:
+    return {f"{name} = ?": value for name in JUDGEMENT_FILTERS if (value := getattr(filters, name))}
+
+
+def _unindexed(terms: str) -> str:
+    """Keeps SQLite on the task's index."""
+    return "+" + terms.replace(" AND ", " AND +")

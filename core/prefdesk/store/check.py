@@ -1,0 +1,73 @@
+"""Finding damage in a project's database and media."""
+
+import json
+from collections.abc import Iterator
+
+from prefdesk.errors import PrefdeskError, describe
+from prefdesk.model.case import Case
+from prefdesk.model.content import content_id
+from prefdesk.store.media import file_hash, is_remote
+from prefdesk.store.schema import THINGS
+from prefdesk.store.store import Store
+
+
+def find_damage(store: Store) -> list[str]:
+    found: list[str] = []
+    try:
+        found += store.db.damage()
+        if not found:
+            found += _history(store)
+            found += _content(store)
+    except (PrefdeskError, ValueError, TypeError, KeyError) as error:
+        found.append(f"{store.db.path} cannot be read whole: {describe(error)}")
+    return found
+
+
+def _history(store: Store) -> Iterator[str]:
+    db = store.db
+    for (copy,) in db.rows(
+        "SELECT copy FROM records WHERE clock NOT NULL GROUP BY copy HAVING count(*) != max(seq)"
+    ):
+        yield f"{db.path}: records written by copy {copy} are missing"
+    for table in THINGS:
+        if lost := db.value(
+            f"SELECT count(*) FROM entries WHERE kind = ? AND thing NOT IN (SELECT n FROM {table})",
+            (table,),
+        ):
+            yield f"{db.path}: {lost} of the {table} that were added are missing"
+
+
+def _content(store: Store) -> Iterator[str]:
+    """Ids are hashes of content, so a changed character shows as an id that is not stored."""
+    db = store.db
+    for version, body in db.rows("SELECT id, body FROM rubrics"):
+        if content_id("rubric", json.loads(body)) != version:
+            yield f"{db.path}: rubric version {version} was altered"
+    media: set[str] = set()
+    for case in store.cases(history=True):
+        if not _matches_its_hashes(store, case):
+            opening = case.task.steps[-1].text[:60]
+            yield f"{db.path}: the task {opening!r} or something of it was altered"
+        steps = [*case.task.steps, *(step for t in case.trajectories for step in t.steps)]
+        media.update(part.media for step in steps for part in step.parts if part.media)
+    for path in sorted(store.media / name for name in media if not is_remote(name)):
+        if not path.is_file():
+            yield f"{path} is missing; import its file again to bring it back"
+        elif file_hash(path) != path.stem:
+            yield f"{path} is damaged; import its file again to mend it"
+
+
+def _matches_its_hashes(store: Store, case: Case) -> bool:
+    task = store.db.value("SELECT n FROM tasks WHERE id = ?", (case.task.id,))
+    stored = store.db.rows(
+        """SELECT id FROM trajectories WHERE task = ? UNION ALL
+           SELECT id FROM requests WHERE task = ? UNION ALL
+           SELECT hash FROM judgements WHERE task = ?""",
+        (task, task, task),
+    )
+    hashes = {
+        *case.by_id,
+        *(request.id for request in case.requests),
+        *(content_id(judgement.dump()) for judgement in case.judgements),
+    }
+    return task is not None and hashes <= {digest for (digest,) in stored}

@@ -1,0 +1,178 @@
+"""Images, clips and episodes, kept in media/ under the hash of their bytes."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import warnings
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from prefdesk.errors import BadInput
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_PIXELS = 150_000_000
+_IMAGE_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_VIDEO_SIGNATURES = (
+    (4, b"ftyp", "mp4"),
+    (4, b"moov", "mov"),
+    (0, b"\x1aE\xdf\xa3", "mkv"),
+    (8, b"AVI ", "avi"),
+    (0, b"OggS", "ogv"),
+    (0, b"GIF8", "gif"),
+    (8, b"WEBP", "webp"),
+)
+_FRAME_ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".avif")
+
+
+def is_remote(address: str) -> bool:
+    """Such an address is kept as it is, and never fetched."""
+    return address.lower().startswith(("http://", "https://"))
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+class IncomingMedia:
+    """The files of one import, held apart until it is known to be good."""
+
+    def __init__(self, media: Path) -> None:
+        self._media = media
+        self._incoming = media / ".incoming"
+        self.drop()
+
+    def add(self, kind: str, source: IO[bytes]) -> str:
+        """Gives the stored name. Its ending comes from the content, so equal bytes are one file."""
+        ending = _ENDINGS[kind](source)
+        source.seek(0)
+        self._incoming.mkdir(parents=True, exist_ok=True)
+        partial = self._incoming / "partial"
+        with partial.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+        name = f"{file_hash(partial)}.{ending}"
+        partial.replace(self._incoming / name)
+        return name
+
+    def add_frames(self, folder: Path) -> str:
+        """A folder of images, as one archive whose bytes depend on nothing but the frames."""
+        frames = frame_files(folder)
+        if not frames:
+            raise BadInput("is a folder without images")
+        self._incoming.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=self._incoming) as packed:
+            with zipfile.ZipFile(packed, "w") as archive:
+                for number, path in enumerate(frames):
+                    entry = zipfile.ZipInfo(f"{number:06}")
+                    entry.create_system = 0
+                    with path.open("rb") as frame:
+                        try:
+                            _image_ending(frame)
+                        except BadInput as error:
+                            raise BadInput(f"has a frame, {path.name}, that {error}") from None
+                    archive.writestr(entry, path.read_bytes())
+            packed.seek(0)
+            return self.add("video", packed)
+
+    def keep(self) -> None:
+        for path in self._incoming.glob("*.*"):
+            path.replace(self._media / path.name)
+
+    def drop(self) -> None:
+        shutil.rmtree(self._incoming, ignore_errors=True)
+
+
+def frame_files(folder: Path) -> list[Path]:
+    images = (path for path in folder.iterdir() if path.suffix.lower() in _FRAME_ENDINGS)
+    return sorted((p for p in images if not p.name.startswith(".")), key=_in_counting_order)
+
+
+def _in_counting_order(path: Path) -> list[tuple[int, str]]:
+    """frame2 comes before frame10."""
+    return [(int(p) if p.isdecimal() else -1, p) for p in re.split(r"(\d+)", path.name.lower())]
+
+
+def load_image(source: Path | IO[bytes]) -> "Image":
+    """Upright RGB. The window and training both decode here, so they see the same pixels."""
+    from PIL import Image, ImageOps
+
+    with Image.open(source, formats=_IMAGE_FORMATS) as opened:
+        return as_rgb(ImageOps.exif_transpose(opened))
+
+
+def as_rgb(image: "Image") -> "Image":
+    import numpy
+    from PIL import Image
+
+    if image.mode.startswith("I"):  # converting 16 bits directly would clip to white
+        image = Image.fromarray((numpy.asarray(image).clip(0, 65535) >> 8).astype(numpy.uint8))
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    white = Image.new("RGBA", image.size, "white")
+    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+
+
+def _image_ending(source: IO[bytes]) -> str:
+    from PIL import Image, UnidentifiedImageError
+
+    too_large = BadInput(f"has more than {MAX_PIXELS:,} pixels")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            image = Image.open(source, formats=_IMAGE_FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise too_large
+        image.draft(None, (64, 64))
+        image.load()
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise BadInput(f"is not an image ({', '.join(_IMAGE_FORMATS)})") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise BadInput(f"is a damaged image: {error}") from None
+    return "jpg" if image.format in ("JPEG", "MPO") else str(image.format).lower()
+
+
+def _video_ending(source: IO[bytes]) -> str:
+    start = source.read(16)
+    for offset, signature, ending in _VIDEO_SIGNATURES:
+        if start.startswith(signature, offset):
+            return ending
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(source) as archive:
+        names = archive.namelist()
+        if names and names == [f"{number:06}" for number in range(len(names))]:
+            return "frames"
+    raise BadInput(
+        "is not a video (MP4, MOV, WebM, MKV, AVI, Ogg, GIF, WebP) or a folder of frames"
+    )
+
+
+def _episode_ending(source: IO[bytes]) -> str:
+    from numpy.lib import format as npy
+
+    # Only the headers are read: nothing is unpacked, and nothing is unpickled.
+    try:
+        with zipfile.ZipFile(source) as archive:
+            for needed in ("observations", "actions"):
+                if f"{needed}.npy" not in archive.namelist():
+                    raise BadInput(f"has no array named {needed!r}")
+            for name in archive.namelist():
+                with archive.open(name) as array:
+                    first = npy.read_magic(array) == (1, 0)
+                    header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+                    if header(array)[2].hasobject:
+                        raise BadInput(f"holds pickled objects in {name}")
+    except (zipfile.BadZipFile, ValueError, EOFError, RuntimeError):
+        raise BadInput("is not an .npz file of arrays") from None
+    return "npz"
+
+
+_ENDINGS = {"image": _image_ending, "video": _video_ending, "episode": _episode_ending}

@@ -1,0 +1,123 @@
+"""The tables of project.db. A released migration never changes: add a new one after it."""
+
+from typing import TYPE_CHECKING
+
+from prefdesk.store.database import Schema
+
+if TYPE_CHECKING:
+    import sqlite_utils
+
+# The tables of things. Each row is immutable content; `record` is the record that first brought
+# it, and `entries` lists every record that did.
+THINGS = ("rubrics", "tasks", "trajectories", "judgements", "requests")
+
+
+def m001_records_and_things(db: "sqlite_utils.Database") -> None:
+    # `n` numbers rows within this file only. `seq`, `copy` and `clock` are NULL until the record
+    # is sealed; until then nothing that it brings can be seen.
+    db.execute("""
+        CREATE TABLE records (
+            n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,
+            copy TEXT, seq INTEGER, clock INTEGER, at TEXT,
+            kind TEXT NOT NULL, body TEXT NOT NULL
+        )""")
+    db.execute("""
+        CREATE TABLE entries (
+            n INTEGER PRIMARY KEY, record INTEGER NOT NULL REFERENCES records,
+            kind TEXT NOT NULL, thing INTEGER NOT NULL, details TEXT
+        )""")
+    thing = "n INTEGER PRIMARY KEY, record INTEGER NOT NULL REFERENCES records, id TEXT NOT NULL"
+    of_task = f"{thing}, task INTEGER NOT NULL REFERENCES tasks"
+    db.execute(f"""
+        CREATE TABLE rubrics ({thing} UNIQUE, name TEXT NOT NULL, task TEXT, body TEXT NOT NULL)""")
+    db.execute(f"CREATE TABLE tasks ({thing} UNIQUE, body TEXT NOT NULL)")
+    db.execute(f"CREATE TABLE trajectories ({of_task}, body TEXT NOT NULL, UNIQUE (task, id))")
+    db.execute(f"""
+        CREATE TABLE requests (
+            {of_task}, priority INTEGER NOT NULL, item TEXT NOT NULL, body TEXT NOT NULL,
+            UNIQUE (task, id)
+        )""")
+    # Files choose their own judgement ids, so two copies of a project may have given one id to
+    # different judgements. With `hash` in the key, a union keeps both.
+    db.execute(f"""
+        CREATE TABLE judgements (
+            {of_task}, hash TEXT NOT NULL, kind TEXT NOT NULL, judge TEXT, origin TEXT NOT NULL,
+            replaces TEXT, item TEXT, tag TEXT, rubric TEXT, body TEXT NOT NULL,
+            UNIQUE (task, id, hash)
+        )""")
+    db.execute("CREATE TABLE local (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+
+    # These four follow from the records, and are no part of history.
+    db.execute("""
+        CREATE TABLE withdrawn (kind TEXT, thing INTEGER, PRIMARY KEY (kind, thing))
+        WITHOUT ROWID""")
+    db.execute("""
+        CREATE TABLE indexed (
+            task INTEGER PRIMARY KEY, stale INTEGER NOT NULL, generation INTEGER NOT NULL
+        )""")
+    db.execute("""
+        CREATE TABLE facets (task INTEGER, kind TEXT, value TEXT, PRIMARY KEY (task, kind, value))
+        WITHOUT ROWID""")
+    db.execute("""
+        CREATE VIRTUAL TABLE search USING fts5 (
+            words, content = '', columnsize = 0, tokenize = 'unicode61 remove_diacritics 2'
+        )""")
+
+    db.table("records").create_index(["copy", "seq"])
+    db.table("records").create_index(["clock"])
+    db.table("records").create_index(["kind", "clock"])
+    db.table("entries").create_index(["kind", "thing"])
+    db.table("entries").create_index(["record"])
+    db.table("trajectories").create_index(["task", "record"])
+    db.table("judgements").create_index(["judge", "origin"])
+    db.execute("CREATE INDEX idx_replaces ON judgements (task, replaces) WHERE replaces NOT NULL")
+    db.table("judgements").create_index(["task", "origin", "judge", "kind"])
+    db.table("rubrics").create_index(["task"])
+    db.table("facets").create_index(["kind", "value"])
+    db.execute("CREATE INDEX idx_tag ON judgements (tag) WHERE tag NOT NULL")
+    db.execute("CREATE INDEX idx_rubric ON judgements (rubric) WHERE rubric NOT NULL")
+    db.execute("CREATE INDEX idx_stale ON indexed (task) WHERE stale")
+    db.execute("CREATE INDEX idx_priority ON requests (priority DESC, n)")
+
+    things = ("rubrics", "tasks", "trajectories", "judgements", "requests")
+    for table in things:
+        db.table(table).create_index(["record"])
+    for table in ("records", "entries", *things):
+        record = "old.n" if table == "records" else "old.record"
+        for change in ("UPDATE", "DELETE"):
+            db.execute(f"""
+                CREATE TRIGGER keep_{table}_{change.lower()} BEFORE {change} ON {table}
+                WHEN (SELECT clock FROM records WHERE n = {record}) NOT NULL
+                BEGIN SELECT raise(ABORT, 'history is never rewritten'); END""")
+
+
+SCHEMA = Schema("project", application_id=0x50524644, migrations=[m001_records_and_things])
+
+
+def _live(table: str, hidden: str, **withdrawable: str) -> str:
+    """What some visible record brought, unless it is withdrawn, or its task is."""
+    kept = "".join(
+        f" AND NOT EXISTS (SELECT 1 FROM withdrawn WHERE kind = '{kind}' AND thing = t.{column})"
+        for kind, column in withdrawable.items()
+    )
+    return f"""CREATE TEMP VIEW live_{table} AS SELECT * FROM {table} AS t
+        WHERE (+record NOT IN {hidden} OR EXISTS (
+            SELECT 1 FROM entries WHERE kind = '{table}' AND thing = t.n AND +record NOT IN {hidden}
+        )){kept}"""
+
+
+# Made anew for each connection, so they are no part of the format.
+VIEWS = [
+    "CREATE TEMP VIEW unsealed AS SELECT n FROM records WHERE clock IS NULL",
+    """CREATE TEMP VIEW hidden AS SELECT n FROM unsealed
+       UNION ALL SELECT thing FROM withdrawn WHERE kind = 'records'""",
+    # A rubric outlasts the import that brought it, since later grades may refer to it.
+    _live("rubrics", "unsealed"),
+    _live("tasks", "hidden", tasks="n"),
+    _live("trajectories", "hidden", tasks="task"),
+    _live("requests", "hidden", tasks="task"),
+    _live("judgements", "hidden", tasks="task", judgements="n"),
+    """CREATE TEMP VIEW standing AS SELECT * FROM live_judgements AS j
+       WHERE kind != 'retract' AND NOT EXISTS (
+           SELECT 1 FROM live_judgements WHERE task = j.task AND replaces = j.id)""",
+]

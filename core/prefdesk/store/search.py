@@ -1,0 +1,99 @@
+"""The full-text index. It follows from what stands, one entry a task, and may lag behind it.
+
+A record only marks its tasks as stale, so labelling never waits for indexing. The index keeps no
+copy of the text and so cannot delete: a task's new entry takes the next generation in its row id,
+and entries of earlier generations are passed over.
+"""
+
+import json
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from prefdesk.model.content import printable
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.store.database import PAUSE_SECONDS, Database
+
+GENERATION_BITS = 16
+# Scripts that put no spaces between words. Each character is indexed as a word of its own.
+_DENSE = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
+_TERM = re.compile(r'"([^"]*)"?|(\S+)')
+_BATCH_TASKS = 400
+_BATCH_CHARACTERS = 1_000_000
+_SHORTEST_PREFIX = 3
+_COMMON_ABOVE = 20_000  # tasks
+_MAX_TERMS = 32
+
+
+def match_expression(db: Database, query: str) -> str:
+    """Every word or quoted phrase must occur, and the last word may be unfinished."""
+    terms = [t for t in _TERM.finditer(query) if any(map(str.isalnum, t.group()))][:_MAX_TERMS]
+    quoted = ['"' + _spaced(t.group(1) or t.group(2)).replace('"', " ") + '"' for t in terms]
+    last = terms[-1].group(2) if terms and terms[-1].end() == len(query) else None
+    # Completing a word reads the whole list of each word that it starts, where a whole word's list
+    # is read only as far as needed. So a very common word is taken as finished.
+    common = f"SELECT 1 FROM search WHERE search MATCH ? LIMIT 1 OFFSET {_COMMON_ABOVE}"
+    completes = len(last or "") >= _SHORTEST_PREFIX and not db.value(common, quoted[-1:])
+    return " ".join(quoted) + "*" * completes
+
+
+def catch_up(db: Database, progress: Callable[[float], None]) -> None:
+    """`progress` may raise; what is left is then indexed by the next call."""
+    total, done, size = db.value("SELECT count(*) FROM indexed WHERE stale"), 0, 10
+    while stale := db.rows("SELECT task, stale FROM indexed WHERE stale LIMIT ?", (size,)):
+        progress(min(done / max(total, 1), 1))
+        with db.reading():
+            words, facets = _read(db, json.dumps([task for task, _ in stale]))
+        texts = {task: _spaced("\n".join(pieces)) for task, pieces in words.items()}
+        with db.writing():
+            for task, seen in stale:
+                # No row comes back if the task changed meanwhile, or another process was faster.
+                for (row,) in db.rows(
+                    f"""UPDATE indexed SET stale = 0, generation = generation + 1
+                        WHERE task = ? AND stale = ?
+                        RETURNING (task << {GENERATION_BITS}) + generation""",
+                    (task, seen),
+                ):
+                    sql = "INSERT INTO search (rowid, words) VALUES (?, ?)"
+                    db.execute(sql, (row, texts.get(task, "")))
+                    db.execute("DELETE FROM facets WHERE task = ?", (task,))
+                    for facet in facets[task]:
+                        db.execute("INSERT INTO facets VALUES (?, ?, ?)", (task, *facet))
+        done += len(stale)
+        characters = sum(map(len, texts.values())) + 1
+        size = max(1, min(len(stale) * _BATCH_CHARACTERS // characters, _BATCH_TASKS))
+        time.sleep(PAUSE_SECONDS)
+
+
+def _spaced(text: str) -> str:
+    return text.replace("\0", " ") if text.isascii() else _DENSE.sub(r" \g<0> ", printable(text))
+
+
+def _read(db: Database, tasks: str) -> tuple[dict[int, list[str]], dict[int, set[tuple[str, str]]]]:
+    def rows(columns: str, source: str, key: str = "task") -> Sequence[tuple[int, str]]:
+        sql = f"SELECT {key}, {columns} FROM {source} {key} IN (SELECT value FROM json_each(?))"
+        return db.rows(sql, (tasks,))
+
+    words: dict[int, list[str]] = defaultdict(list)
+    facets: dict[int, set[tuple[str, str]]] = defaultdict(set)
+    for task, body in rows("body", "tasks WHERE", "n"):
+        words[task] += _said(Task(**json.loads(body)))
+    for task, body in rows("body", "live_trajectories WHERE"):
+        words[task] += _said(trajectory := Trajectory("", json.loads(body)))
+        facets[task].add(("medium", trajectory.medium))
+    for task, body in rows("body", "standing WHERE"):
+        words[task] += filter(None, map(json.loads(body).get, ("note", "tag", "text")))
+    shown = "e.details NOT NULL AND +e.record NOT IN hidden AND"
+    of_tasks = f"entries AS e WHERE e.kind = 'tasks' AND {shown}"
+    of_replies = f"""trajectories AS t CROSS JOIN entries AS e
+                     WHERE e.kind = 'trajectories' AND e.thing = t.n AND {shown}"""
+    for facet, source, key in (("source", of_tasks, "thing"), ("run", of_replies, "task")):
+        for task, details in rows("details", source, key):
+            if value := json.loads(details).get(facet):
+                facets[task].add((facet, value))
+    return words, facets
+
+
+def _said(thing: Task | Trajectory) -> Iterator[str]:
+    return (text for step in thing.steps for part in step.parts for text in (part.name, part.text))

@@ -1,0 +1,258 @@
+"""An open project folder."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from prefdesk.errors import BadInput, PrefdeskError, suggest
+from prefdesk.model.brief import Brief
+from prefdesk.model.case import Case
+from prefdesk.model.content import Json, to_json
+from prefdesk.model.judgement import KINDS, Grade, Judgement, Preference
+from prefdesk.model.request import Request
+from prefdesk.model.rubric import Criterion, Rubric
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.store.database import Database
+from prefdesk.store.records import Record
+from prefdesk.store.schema import SCHEMA, VIEWS
+
+DATABASE = "project.db"
+
+
+def is_project(folder: Path) -> bool:
+    return (folder / DATABASE).is_file()
+
+
+def load_judgement(body: str) -> Judgement:
+    fields = json.loads(body)
+    return KINDS[fields["kind"]].parse(fields)
+
+
+class Store:
+    """Belongs to the thread that opened it. Any number may be open on one project."""
+
+    def __init__(self, folder: Path, *, create: bool = False) -> None:
+        self.folder = folder.expanduser().resolve()
+        self.media = self.folder / "media"
+        self._rubrics: dict[str, Rubric] = {}
+        if self.folder.name == DATABASE or self.folder.is_file():
+            raise PrefdeskError(f"{folder} is a file, and a project is a folder")
+        if create:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        elif not is_project(self.folder):
+            why = f"it has no {DATABASE}" if self.folder.exists() else "there is no such folder"
+            raise PrefdeskError(f"{folder} is not a Prefdesk project: {why}")
+        self.db = Database(self.folder / DATABASE, SCHEMA, create=create)
+        for view in VIEWS:
+            self.db.execute(view)
+
+    def close(self) -> None:
+        self.db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def name(self) -> str:
+        return str(self.setting("name") or self.folder.name)
+
+    def add_label(self, task: str, *judgements: Judgement) -> int:
+        """Judgements made here, of stored trajectories. On disk when this gives their clock."""
+        with self.db.writing():
+            record, n = Record(self.db, "label", {}), self._task_number(task)
+            for judgement in judgements:
+                record.add_judgement(n, judgement)
+            if any(j.dump().keys() & {"note", "tag", "text", "replaces"} for j in judgements):
+                record.mark_stale("SELECT ?", n)
+            return record.seal()
+
+    def add_rubric(self, rubric: Rubric) -> None:
+        with self.db.writing():
+            record = Record(self.db, "rubric", {})
+            record.add_rubric(rubric)
+            record.seal()
+
+    def brief(self) -> Brief:
+        values = self._settings()
+        return Brief.parse({key: values[key] for key in Brief.model_fields if key in values})
+
+    def change_brief(self, changes: Json) -> Brief:
+        """Records only what differs, so that two people's changes to different keys both hold."""
+        for key in changes.keys() - Brief.model_fields.keys():
+            raise BadInput(f"unknown setting {key!r}: {suggest(key, Brief.model_fields)}")
+        before = self.brief().dump()
+        brief = Brief.parse(before | changes)
+        for name in set(brief.rubrics) - set(before["rubrics"]):
+            if name not in (known := self.rubric_versions()):
+                raise BadInput(f"the project has no rubric {name!r}: {suggest(name, known)}")
+        if changed := {key: value for key, value in brief.dump().items() if value != before[key]}:
+            self.change_settings(**changed)
+        return brief
+
+    def change_settings(self, **values: Any) -> None:
+        with self.db.writing():
+            Record(self.db, "settings", values).seal()
+
+    def setting(self, key: str) -> Any:
+        return self._settings().get(key)
+
+    def local(self, key: str) -> Any:
+        """A value of this copy alone, outside the project's history."""
+        return json.loads(self.db.value("SELECT value FROM local WHERE key = ?", (key,)) or "null")
+
+    def set_local(self, key: str, value: Any) -> None:
+        with self.db.writing():
+            self.db.execute("INSERT OR REPLACE INTO local VALUES (?, ?)", (key, to_json(value)))
+
+    def clock(self) -> int:
+        return self.db.value("SELECT max(clock) FROM records") or 0
+
+    def last_change(self) -> int:
+        """A number that grows with every change other than a label, made in any process."""
+        kinds = ("import", "settings", "rubric", "withdraw", "restore")
+        sql = "SELECT max(clock) FROM records WHERE kind = ?"
+        return max(self.db.value(sql, (kind,)) or 0 for kind in kinds)
+
+    def last_label(self) -> int:
+        return self.db.value("SELECT max(clock) FROM records WHERE kind = 'label'") or 0
+
+    def last_label_time(self) -> datetime | None:
+        at = self.db.value(
+            "SELECT at FROM records WHERE kind = 'label' ORDER BY clock DESC LIMIT 1"
+        )
+        return datetime.fromisoformat(at) if at else None
+
+    def rubrics(self) -> list[Rubric]:
+        rows = self.db.rows("SELECT body FROM live_rubrics ORDER BY n")
+        return [Rubric.parse(json.loads(body)) for (body,) in rows]
+
+    def rubric(self, version: str) -> Rubric:
+        if version not in self._rubrics:
+            body = self.db.value("SELECT body FROM rubrics WHERE id = ?", (version,))
+            self._rubrics[version] = Rubric.parse(json.loads(body))
+        return self._rubrics[version]
+
+    def criterion(self, judgement: Judgement) -> Criterion | None:
+        """As it was worded in the version that the judgement was given by."""
+        if isinstance(judgement, Grade | Preference) and judgement.version and judgement.criterion:
+            return self.rubric(judgement.version).criterion(judgement.criterion)
+        return None
+
+    def rubric_versions(self, task: str | None = None) -> dict[str, list[Rubric]]:
+        """By name, oldest first: the project's rubrics, or else one task's own."""
+        found: dict[str, list[Rubric]] = {}
+        sql = "SELECT name, body FROM live_rubrics WHERE task IS ? ORDER BY n"
+        for name, body in self.db.rows(sql, (task,)):
+            found.setdefault(name, []).append(Rubric.parse(json.loads(body)))
+        return found
+
+    def grades_by_version(self, rubric: str) -> dict[str, int]:
+        sql = """SELECT json_extract(body, '$.version'), count(*) FROM standing
+                 WHERE rubric = ? GROUP BY 1"""
+        return dict(self.db.rows(sql, (rubric,)))
+
+    def case(self, task: str, *, history: bool = False) -> Case:
+        return self._case(self._task_number(task), history)
+
+    def cases(self, *, history: bool = False) -> Iterator[Case]:
+        """In the order they arrived. `history` adds retracted and replaced judgements."""
+        last = 0
+        while page := self.db.rows(
+            "SELECT n FROM live_tasks WHERE n > ? ORDER BY n LIMIT 500", (last,)
+        ):
+            for (last,) in page:
+                yield self._case(last, history)
+
+    def task_count(self) -> int:
+        number: int = self.db.value("SELECT count(*) FROM live_tasks")
+        return number
+
+    def withdrawn_count(self) -> int:
+        number: int = self.db.value("SELECT count(*) FROM withdrawn WHERE kind != 'judgements'")
+        return number
+
+    def has_pairs(self) -> bool:
+        sql = "SELECT 1 FROM live_trajectories GROUP BY task HAVING count(*) > 1 LIMIT 1"
+        return bool(self.db.value(sql))
+
+    def stats(self) -> Json:
+        def by(column: str) -> dict[str, int]:
+            return dict(
+                self.db.rows(
+                    f"""SELECT {column}, count(*) FROM standing WHERE {column} NOT NULL
+                        GROUP BY 1 ORDER BY 2 DESC, 1"""
+                )
+            )
+
+        with self.db.reading():
+            return {
+                "tasks": self.task_count(),
+                "trajectories": self.db.value("SELECT count(*) FROM live_trajectories"),
+                "judgements": by("kind"),
+                "origins": by("origin"),
+                "judges": by("judge"),
+                "rubrics": len({rubric.rubric for rubric in self.rubrics()}),
+                "requests": self.db.value("SELECT count(*) FROM live_requests"),
+            }
+
+    def _settings(self) -> Json:
+        values: Json = {}
+        sql = "SELECT body FROM records WHERE kind = 'settings' ORDER BY clock, copy"
+        for (body,) in self.db.rows(sql):
+            values |= json.loads(body)
+        return values
+
+    def _task_number(self, task: str) -> int:
+        n: int | None = self.db.value("SELECT n FROM live_tasks WHERE id = ?", (task,))
+        if n is None:
+            raise PrefdeskError(f"{self.folder} has no task {task}")
+        return n
+
+    def _case(self, n: int, history: bool) -> Case:
+        def rows(view: str) -> list[Any]:
+            return self.db.rows(f"SELECT n, body FROM {view} WHERE task = ? ORDER BY n", (n,))
+
+        with self.db.reading():
+            ((task_id, text),) = self.db.rows("SELECT id, body FROM tasks WHERE n = ?", (n,))
+            return Case(
+                Task(**json.loads(text), details=self._details("tasks", n)),
+                tuple(
+                    Trajectory(task_id, json.loads(body), self._details("trajectories", thing))
+                    for thing, body in rows("live_trajectories")
+                ),
+                tuple(
+                    load_judgement(body)
+                    for _, body in rows("live_judgements" if history else "standing")
+                ),
+                tuple(Request.parse(json.loads(body)) for _, body in rows("live_requests")),
+            )
+
+    def _details(self, table: str, thing: int) -> tuple[Json, ...]:
+        rows = self.db.rows(
+            """SELECT e.details FROM entries AS e CROSS JOIN records AS r ON r.n = e.record
+               WHERE e.kind = ? AND e.thing = ? AND e.details NOT NULL AND r.n NOT IN hidden
+               ORDER BY r.clock, r.copy, e.n""",
+            (table, thing),
+        )
+        return tuple(json.loads(text) for (text,) in dict.fromkeys(rows))
+
+
+@contextmanager
+def made_if_needed(folder: Path) -> Iterator[Store]:
+    """If the block fails, a folder that was made for it and is still without records goes again."""
+    is_new = not folder.expanduser().exists()
+    with Store(folder, create=True) as store:
+        try:
+            yield store
+        except BaseException:
+            if is_new and not store.db.value("SELECT count(*) FROM records"):
+                store.close()
+                shutil.rmtree(store.folder, ignore_errors=True)
+            raise

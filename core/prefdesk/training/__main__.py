@@ -1,0 +1,94 @@
+"""The entry of a training process: `run FOLDER DEVICE`, `help PROJECT` or `probe`."""
+
+import importlib
+import json
+import os
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import filelock
+import psutil
+
+from prefdesk.errors import Cancelled, PrefdeskError
+from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.recipes import check_recipe
+from prefdesk.store.store import Store
+from prefdesk.training.failures import explain
+
+# Imported by name after the run is claimed: torch takes seconds to load, and may be missing.
+_LOOPS = {
+    "sample": "prefdesk.training.policy.sample",
+    "reward": "prefdesk.training.reward.train",
+    "grpo": "prefdesk.training.policy.grpo",
+    "judge": "prefdesk.training.judging.label",
+    "judge-tune": "prefdesk.training.judging.tune",
+}
+
+
+def run(path: str, device: str) -> None:
+    with RunFolder(Path(path)) as folder, filelock.FileLock(folder.alive, timeout=5):
+        started = {"pid": os.getpid(), "device": device, "started_at": time.time()}
+        if not folder.update(["queued"], state="running", phase="Loading torch", **started):
+            return
+        try:
+            from prefdesk.training.job import Job
+
+            recipe = check_recipe(folder.recipe)
+            with Store(folder.project) as store:
+                job = Job(folder, store, recipe, device)
+                importlib.import_module(_LOOPS[recipe.method]).run(job, recipe)
+            folder.end("stopped" if job.stopped else "done")
+        except Cancelled:
+            folder.end("stopped")
+        except Exception as error:
+            sentence = explain(error, folder.recipe.get("model", ""))
+            if not isinstance(error, PrefdeskError):
+                traceback.print_exc()
+            print(sentence)
+            folder.end("failed", error=sentence)
+
+
+def help_with(project: str) -> None:
+    # Libraries and users' code print too, and standard output is for answers alone.
+    answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    try:
+        from prefdesk.training.helping import serve
+
+        serve(Path(project), sys.stdin.buffer, answers)
+    except Exception as error:
+        sys.exit(explain(error, ""))
+
+
+def probe() -> None:
+    try:
+        from prefdesk.training.devices import describe_environment
+
+        print(json.dumps(describe_environment()))
+    except Exception as error:
+        sys.exit(explain(error, ""))
+
+
+def _yield_priority() -> None:
+    if sys.platform == "win32":
+        psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+    else:
+        os.nice(10)
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
+    match sys.argv[1:]:
+        case ["run", path, device]:
+            _yield_priority()
+            run(path, device)
+        case ["help", project]:
+            help_with(project)
+        case ["probe"]:
+            probe()
+        case _:
+            sys.exit(__doc__)

@@ -1,0 +1,137 @@
+"""The helper's jobs. Each takes and gives plain JSON."""
+
+import json
+import sys
+import traceback
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import torch
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import Json, to_json
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.rewards import drafting
+from prefdesk.rewards.lessons import OVERALL
+from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.store.store import Store
+from prefdesk.training.devices import best_device
+from prefdesk.training.failures import explain
+from prefdesk.training.reward.choosing import Chooser
+from prefdesk.training.reward.comparing import compare
+from prefdesk.training.reward.composite import Composite
+from prefdesk.training.reward.scorers import Group, Setting
+
+_PREVIEWED = 8  # replies of a task
+_MODELS_KEPT = 3
+
+
+class Jobs:
+    def __init__(self, store: Store, device: str) -> None:
+        self._store, self._setting = store, Setting(store, torch.device(device))
+        self._composite: Composite | None = None
+
+    def score(self, run: str, line: Json, units: bool = False) -> Json:
+        model, group, names = self._setting.reward(run), _group(line), list(line["replies"])
+        scores = model.heads(group.task, group.sides, Path())[OVERALL]
+        found: Json = {"scores": dict(zip(names, scores, strict=True))}
+        if units:
+            painted = [model.paint(group.task, side, Path()) for side in group.sides]
+            for key in ("criteria", "units"):
+                found[key] = {name: each[key] for name, each in zip(names, painted, strict=True)}
+        return found
+
+    def score_terms(self, recipe: Json, line: Json) -> Json:
+        composite, names = self._recipe(recipe), list(line["replies"])
+        composite.problems.clear()
+        scored = composite.score(_group(line))
+        terms = {
+            term: dict(zip(names, column, strict=True)) for term, column in scored.terms.items()
+        }
+        return {"scores": dict(zip(names, scored.totals, strict=True)), "terms": terms} | (
+            {"problems": list(composite.problems)} if composite.problems else {}
+        )
+
+    def paint(self, run: str, task: str, sides: list[str]) -> list[Json]:
+        model, case = self._setting.reward(run), self._store.case(task)
+        return [model.paint(case.task, case.by_id[side], self._store.media) for side in sides]
+
+    def compare(self, one: str, other: str) -> Json:
+        return compare(self._setting.reward(one), self._setting.reward(other), self._store)
+
+    def preview(self, recipe: Json, task: str, reload: bool) -> Json:
+        """With `reload`, the recipe's code and rubrics are read anew."""
+        self._composite = None if reload else self._composite
+        composite, case = self._recipe(recipe), self._store.case(task)
+        sides = case.trajectories[:_PREVIEWED]
+        composite.problems.clear()
+        scored = composite.score(Group(case.task, sides))
+        return {
+            "prompt": case.task.steps[-1].text[:400],
+            "replies": [(side.reply or f"({side.medium})")[:400] for side in sides],
+            "totals": scored.totals,
+            "terms": scored.terms,
+            "problems": list(composite.problems),
+        }
+
+    def draft(self, model: str, server: str | None, place: int, most: int) -> Json:
+        """The criterion that the judge reads out of one pair."""
+        questions = self._setting.once(
+            ("drafts", self._store.clock()), lambda: drafting.draft_questions(self._store, most)
+        )
+        if not questions:
+            raise PrefdeskError("No pair of text replies has a winner yet. Label some first.")
+        text = drafting.draft_criterion(self._setting.judge(model, server), questions[place])
+        return {
+            "text": text,
+            "pairs": len(questions),
+            "request": questions[place].texts[0][1][-200:],
+        }
+
+    def choose(self, annotator: str) -> Json:
+        return self._chooser.choose(annotator)
+
+    def forget_old_models(self) -> None:
+        loaded = self._setting.loaded
+        for key in list(islice(loaded, max(len(loaded) - _MODELS_KEPT, 0))):
+            del loaded[key]
+
+    @cached_property
+    def _chooser(self) -> Chooser:
+        return Chooser(self._store, self._setting.device)
+
+    def _recipe(self, fields: Json) -> Composite:
+        recipe = RewardTerms.parse(fields)
+        if self._composite is None or self._composite.recipe != recipe:
+            self._composite = Composite(recipe, self._setting)
+        return self._composite
+
+
+def _group(line: Json) -> Group:
+    task = Task(line["prompt"], line.get("tools"), (line.get("details", {}),))
+    return Group(task, [Trajectory.given(task.id, reply) for reply in line["replies"].values()])
+
+
+def serve(project: Path, requests: Iterable[bytes], answers: TextIO) -> None:
+    with Store(project) as store:
+        # Someone is using the window, so one core is theirs.
+        torch.set_num_threads(max(torch.get_num_threads() - 1, 1))
+        jobs = Jobs(store, best_device())
+        for arguments in map(json.loads, requests):
+            name = arguments.pop("job")
+            try:
+                try:
+                    answer = {"result": getattr(jobs, name)(**arguments)}
+                except torch.OutOfMemoryError:  # a run has the card
+                    jobs = Jobs(store, "cpu")
+                    answer = {"result": getattr(jobs, name)(**arguments)}
+                text = to_json(answer)
+            except Exception as error:
+                if not isinstance(error, PrefdeskError):
+                    traceback.print_exc(file=sys.stderr)
+                text = to_json({"error": explain(error, "this model")})
+            print(text, file=answers, flush=True)
+            jobs.forget_old_models()

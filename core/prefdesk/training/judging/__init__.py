@@ -1,0 +1,1 @@
+"""Language models as judges: on this machine, labelling a project, and tuned on grades."""

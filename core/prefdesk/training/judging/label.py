@@ -1,0 +1,162 @@
+"""The `judge` recipe: a language model labels the project, under the origin `model`."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.labeling.queue import ordinary_items
+from prefdesk.labeling.rubrics import rubrics_for
+from prefdesk.model.brief import Brief
+from prefdesk.model.case import Case
+from prefdesk.model.comparison import comparisons
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.judgement import Grade, Judgement, Preference, item_of
+from prefdesk.model.rubric import Rubric
+from prefdesk.rewards.accuracy import accuracy
+from prefdesk.rewards.questions import Judge, choice_of, expected, grade_question, pair_questions
+from prefdesk.runs.methods import JudgeRecipe
+from prefdesk.training.job import Job
+from prefdesk.training.judging.local import open_judge
+
+_GIVE_UP_AFTER = 12  # missing answers in a row
+# Each sending is an import of its own. What a crash loses is still in the cache of answers.
+_SENDING_SECONDS = 30
+
+
+def run(job: Job, recipe: JudgeRecipe) -> None:
+    job.phase("Reading the tasks")
+    store, question = job.store, job.store.brief().question
+    # Tasks that people have judged go first, so that a short run already says how good it is.
+    order = [(not c.judgements, c.task.id) for c in store.cases() if c.is_text and c.trajectories]
+    tasks = [task for _, task in sorted(order, key=lambda each: each[0])][: recipe.steps]
+    if not tasks:
+        raise PrefdeskError("The project has no text replies to judge.")
+    rubrics = rubrics_for(store, recipe.rubrics) if "grades" in recipe.asks else None
+    job.phase(f"Loading {recipe.model}")
+    limits: Json = {"max_tokens": recipe.max_tokens, "timeout": recipe.timeout}
+    judge = open_judge(store.folder, recipe.model, recipe.server, job.device, job.breathe, **limits)
+    counts: Counter[str] = Counter(preferences=0, ties=0, grades=0, new=0, missing=0)
+    matches: list[tuple[str, float]] = []
+    distances: list[float] = []
+    unsent: list[Json] = []
+    unanswered, sent_at = 0, time.monotonic()
+
+    def send() -> None:
+        nonlocal sent_at
+        job.send(unsent, f"{job.folder.name}-{step:09d}")
+        unsent.clear()
+        sent_at = time.monotonic()
+
+    with job.stepping(len(tasks)):
+        for step, task in enumerate(tasks, 1):
+            job.breathe()
+            case = store.case(task)
+            answers = list(_preferences(judge, case, question)) if "pairs" in recipe.asks else []
+            answers += _grades(judge, case, rubrics(task) if rubrics else ())
+            said = [_signed(answer, judge.name, case) for answer in answers if answer]
+            if new := [judgement for judgement in said if judgement.id]:
+                unsent.append(_line(case, new))
+            if unsent and time.monotonic() - sent_at > _SENDING_SECONDS:
+                send()
+            counts.update("grades" if isinstance(j, Grade) else "preferences" for j in said)
+            counts["ties"] += sum(isinstance(j, Preference) and j.choice == "tie" for j in said)
+            counts["new"] += len(new)
+            counts["missing"] += len(answers) - len(said)
+            matches += _matches(case, said)
+            distances += _distances(job, case, said)
+            share = fmean(0.5 if gap == 0 else gap > 0 for _, gap in matches) if matches else None
+            job.log(
+                step,
+                {"missing": counts["missing"]} | ({} if share is None else {"agreement": share}),
+            )
+            unanswered = 0 if said else unanswered + len(answers)
+            if unanswered >= _GIVE_UP_AFTER or (unanswered and step == len(tasks) == 1):
+                break
+    if unsent:
+        send()
+    problems = ", ".join(f"{number:,} {why}" for why, number in judge.problems.items())
+    if unanswered >= _GIVE_UP_AFTER or not counts["preferences"] + counts["grades"]:
+        why = f"The judge's answers keep going missing: {problems}. Earlier labels stay."
+        raise PrefdeskError(
+            why
+            if unanswered
+            else "There is no pair to judge, and no rubric in use: name one in `rubrics`."
+        )
+    if problems:
+        job.alarm(
+            "missing", f"Some answers are missing. They were {problems}; run it again to ask anew."
+        )
+    agreed = accuracy(matches) if matches else None
+    report = {
+        "agreement": agreed and agreed.value,
+        "agreement_interval": agreed and agreed.interval,
+        "compared_pairs": len(matches),
+        "grade_match": 1 - fmean(distances) if distances else None,
+        "compared_grades": len(distances),
+        "problems": dict(judge.problems),
+    }
+    job.finish(dict(counts) | report)
+
+
+def _preferences(judge: Judge, case: Case, question: str) -> Iterator[Judgement | None]:
+    people = (pair for j in case.judgements if j.origin != "model" for pair in comparisons(j))
+    items = ordinary_items(list(case.by_id), Brief(singles="none"))
+    items += (item_of((pair.winner, pair.loser)) for pair in people)
+    pairs = [item for item in dict.fromkeys(items) if len(item) == 2]
+    sides = ((case.by_id[a], case.by_id[b]) for a, b in pairs)
+    chances = judge.answer([q for a, b in sides for q in pair_questions(case.task, a, b, question)])
+    for (a, b), forwards, backwards in zip(pairs, chances[::2], chances[1::2], strict=True):
+        choice = choice_of(forwards, backwards)
+        yield Preference(a=a, b=b, choice=choice) if choice else None
+
+
+def _grades(judge: Judge, case: Case, rubrics: Sequence[Rubric]) -> Iterator[Judgement | None]:
+    cells = [
+        (r, c, s) for r in rubrics for c in r.criteria if not c.check for s in case.trajectories
+    ]
+    chances = judge.answer([grade_question(case.task, side, c) for _, c, side in cells])
+    for (rubric, criterion, side), answer in zip(cells, chances, strict=True):
+        value = expected(answer, criterion)
+        naming = {"rubric": rubric.rubric, "version": rubric.version, "criterion": criterion.id}
+        yield (
+            None
+            if value is None
+            else Grade.parse(naming | {"on": side.id, "value": round(value, 3)})
+        )
+
+
+def _signed(said: Judgement, name: str, case: Case) -> Judgement:
+    """It gets an id only if it is news: a judge that is run again gives no second vote."""
+
+    def question(judgement: Judgement) -> object:
+        about = (getattr(judgement, key, None) for key in ("version", "criterion"))
+        return judgement.kind, item_of(side for side, _ in judgement.targets), *about
+
+    earlier = (j for j in case.judgements if (j.by, j.origin) == (name, "model"))
+    signed = said.model_copy(update={"by": name, "origin": "model"})
+    if question(said) in map(question, earlier):
+        return signed
+    return signed.model_copy(update={"id": content_id(signed.dump())})
+
+
+def _line(case: Case, judgements: Sequence[Judgement]) -> Json:
+    sides = [{"id": side.id} | side.body for side in case.trajectories]
+    return case.task.body | {"trajectories": sides, "judgements": [j.dump() for j in judgements]}
+
+
+def _matches(case: Case, said: Sequence[Judgement]) -> Iterator[tuple[str, float]]:
+    own = {(p.winner, p.loser): p.strength for judgement in said for p in comparisons(judgement)}
+    for pair in (p for j in case.judgements if j.origin == "person" for p in comparisons(j)):
+        forwards, backwards = own.get((pair.winner, pair.loser)), own.get((pair.loser, pair.winner))
+        if pair.strength and (forwards, backwards) != (None, None):
+            yield case.task.id, (forwards or 0) - (backwards or 0)
+
+
+def _distances(job: Job, case: Case, said: Sequence[Judgement]) -> Iterator[float]:
+    own = {(j.on, j.version, j.criterion): j.value for j in said if isinstance(j, Grade)}
+    for grade in (j for j in case.judgements if isinstance(j, Grade) and j.origin == "person"):
+        value = own.get((grade.on, grade.version, grade.criterion))
+        if value is not None and (criterion := job.store.criterion(grade)):
+            yield abs(criterion.share(value) - criterion.share(grade.value))

@@ -1,0 +1,159 @@
+"""Loading pretrained models and giving them adapters."""
+
+import json
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import try_to_load_from_cache
+from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model
+from transformers.models.auto import modeling_auto
+from transformers.utils.hub import cached_file
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.training.devices import precision
+from prefdesk.training.failures import explain_loading
+
+# Loading a model without its own output layer is what we mean to do; the warnings only alarm.
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+def _load(
+    kind: Any, name: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any
+) -> Any:
+    """From this machine if it is here. Asking an unreachable hub first takes minutes of retries."""
+    load = partial(kind.from_pretrained, name, trust_remote_code=False, **options)
+    local: dict[str, Any] = {"local_files_only": True}
+    if kind.__name__.startswith("AutoModel"):  # its look for an adapter has a switch of its own
+        local["adapter_kwargs"] = dict(local)
+    try:
+        with suppress(OSError, ValueError):
+            if is_whole(found := load(**local)):
+                return found
+        return load()
+    except Exception as error:
+        if sentence := explain_loading(error, name):
+            raise PrefdeskError(sentence) from error
+        raise
+
+
+def adapter_base(name: str) -> str | None:
+    """The model under a folder that holds only an adapter."""
+    if not (Path(name) / "adapter_config.json").is_file():
+        return None
+    return str(PeftConfig.from_pretrained(name).base_model_name_or_path)
+
+
+def load_config(name: str) -> Any:
+    return _load(transformers.AutoConfig, name)
+
+
+def is_on_this_machine(name: str) -> bool:
+    return Path(name).is_dir() or revision_of(name) is not None
+
+
+def fingerprint(name: str) -> list[object]:
+    """Changes when a model's weights do, for keys of what is cached."""
+    files = (
+        sorted(path for path in Path(name).glob("*") if path.is_file())
+        if Path(name).is_dir()
+        else []
+    )
+    return [name, revision_of(name), *([path.name, path.stat().st_mtime_ns] for path in files)]
+
+
+def is_vision_model(name: str, *, local: bool = False) -> bool:
+    """With `local`, one that is not on this machine counts as none."""
+    if local and not is_on_this_machine(name):
+        return False
+    config = load_config(name)
+    sees = hasattr(config, "num_channels") and not hasattr(config, "vocab_size")
+    return sees or config.model_type in ("clip", "siglip")
+
+
+def image_settings(name: str, config: Any) -> dict[str, Any]:
+    """The side of a model's square input, and the mean and deviation of its pixels."""
+    saved: dict[str, Any] = {}
+    with suppress(OSError):
+        try:
+            path = cached_file(name, "preprocessor_config.json", local_files_only=True)
+        except OSError:
+            path = cached_file(name, "preprocessor_config.json")
+        saved = json.loads(Path(path or "").read_text(encoding="utf-8"))
+    size = saved.get("crop_size") or saved.get("size") or getattr(config, "image_size", 224)
+    return {
+        "size": min(size.values()) if isinstance(size, dict) else size,
+        "mean": saved.get("image_mean") or [0.485, 0.456, 0.406],
+        "std": saved.get("image_std") or [0.229, 0.224, 0.225],
+    }
+
+
+def revision_of(name: str) -> str | None:
+    """The commit of a model that was just loaded by name, so that an update upstream cannot
+    change the scores of what is built on it. None for a folder."""
+    config = None
+    with suppress(ValueError):  # not a name that the hub could have
+        config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json")
+    return Path(config).parent.name if isinstance(config, str) else None
+
+
+def load_tokenizer(name: str) -> Any:
+    def has_words(tokenizer: Any) -> bool:
+        # Without its files, a tokenizer loads all the same, and is empty.
+        return len(tokenizer) > len(tokenizer.all_special_ids)
+
+    tokenizer = _load(transformers.AutoTokenizer, name, has_words)
+    if not has_words(tokenizer):
+        raise PrefdeskError(f"{name} has no tokenizer files.")
+    return tokenizer
+
+
+def load_model(kind: Any, name: str, device: torch.device, revision: str | None = None) -> Any:
+    """In evaluation mode, for training too: dropout would make two passes over a reply differ."""
+    model = _load(kind, name, revision=revision, dtype=precision(device))
+    return model.to(device).eval().requires_grad_(False)
+
+
+def load_language_model(
+    name: str, device: torch.device, *, adapted: bool = False
+) -> tuple[Any, Any, int]:
+    """With its tokenizer and its context. An adapter's folder gives its base, unless `adapted`."""
+    base = adapter_base(name)
+    config = load_config(base or name)
+    _require_decoder(config, name)
+    own_tokenizer = (Path(name) / "tokenizer_config.json").is_file()
+    tokenizer = load_tokenizer(name if own_tokenizer else base or name)
+    model = load_model(transformers.AutoModelForCausalLM, base or name, device)
+    if base and adapted:
+        model = PeftModel.from_pretrained(model, name).eval()
+    return model, tokenizer, context_size(config, tokenizer)
+
+
+def _require_decoder(config: Any, name: str) -> None:
+    kind = config.model_type
+    masked = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    causal = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    if config.is_encoder_decoder or not causal or (masked and not getattr(config, "is_decoder", 0)):
+        raise PrefdeskError(f"{name} cannot write replies: it is not a causal language model.")
+
+
+def add_lora(model: Any, rank: int, task_type: str | None = None) -> Any:
+    config = LoraConfig(
+        r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type=task_type
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it right by itself
+        return get_peft_model(model, config).eval()
+
+
+def context_size(config: Any, tokenizer: Any) -> int:
+    positions = getattr(config.get_text_config(), "max_position_embeddings", None) or -1
+    if positions > 0 and any(kin in config.model_type for kin in ("roberta", "mpnet", "camembert")):
+        positions -= 2  # these count positions from after the padding id
+    return int(min(positions if positions > 0 else 10**9, tokenizer.model_max_length))

@@ -1,0 +1,1 @@
+"""Sampling from language models, and optimising them."""

@@ -1,0 +1,80 @@
+"""The `sample` recipe: a model answers the project's prompts, which gives pairs to label."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean
+
+import torch
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.case import Case
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.task import Trajectory
+from prefdesk.runs.folder import Rollout
+from prefdesk.runs.methods import SampleRecipe
+from prefdesk.training.job import Job
+from prefdesk.training.policy.model import Policy, Reply
+
+
+def run(job: Job, recipe: SampleRecipe) -> None:
+    job.phase("Reading the prompts")
+    sizes = {case.task.id: len(case.trajectories) for case in job.store.cases() if case.is_text}
+    tasks = sorted(sizes, key=sizes.__getitem__)[: recipe.steps]
+    if not tasks:
+        raise PrefdeskError("The project has no text prompts to answer. Import some first.")
+    job.phase(f"Loading {recipe.model}")
+    policy = Policy(job.model, recipe, job.device, None)
+    # With the seed alone, a second run would draw the very replies that the project has.
+    torch.manual_seed(int(content_id(recipe.seed, sum(sizes.values()))[:8], 16))
+    report = Counter(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0)
+
+    with job.stepping(len(tasks)):
+        for start in range(0, len(tasks), recipe.prompts_per_batch):
+            began = time.monotonic()
+            cases = [job.store.case(t) for t in tasks[start : start + recipe.prompts_per_batch]]
+            prompts, cuts = zip(*(policy.prompt(case.task) for case in cases), strict=True)
+            groups = policy.sample(prompts, recipe.samples, job.breathe)
+            answered = list(zip(cases, groups, strict=True))
+            lines = [_line(case, group, recipe.model, job.folder.name) for case, group in answered]
+            job.send(lines, f"{start:09d}")
+
+            replies = [reply for group in groups for reply in group]
+            new = sum(len(_new_texts(case, group)) for case, group in answered)
+            report.update(
+                prompts=len(cases),
+                prompts_cut=sum(cuts),
+                replies=new,
+                repeats=len(replies) - new,
+                cut_off=sum(not reply.ended for reply in replies),
+            )
+            lengths = [len(reply.ids) for reply in replies]
+            speed = sum(lengths) / (time.monotonic() - began)
+            rollouts = [
+                Rollout(case.task.id, case.task.steps[-1].text, r.text, None, not r.ended)
+                for case, group in answered
+                for r in group
+            ]
+            metrics = {"length": fmean(lengths), "tokens_per_second": speed}
+            job.log(start + len(cases), metrics, rollouts)
+    job.finish(dict(report))
+
+
+def _new_texts(case: Case, replies: Sequence[Reply]) -> set[str]:
+    texts = {reply.text for reply in replies}
+    return {text for text in texts if Trajectory(case.task.id, {"text": text}).id not in case.by_id}
+
+
+def _line(case: Case, replies: Sequence[Reply], model: str, run: str) -> Json:
+    distinct = list({reply.text: reply for reply in replies}.values())
+    names = [str(number) for number in range(len(distinct))]
+    return case.task.body | {
+        "trajectories": [
+            {"id": name, "text": reply.text, "model": model, "run": run}
+            | ({} if reply.ended else {"cut_off": True})
+            for name, reply in zip(names, distinct, strict=True)
+        ],
+        # Requests bring the new pairs to the front, ahead of older unlabelled ones.
+        "requests": [{"trajectories": pair, "run": run} for pair in pairwise(names)],
+    }

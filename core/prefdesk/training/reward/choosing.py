@@ -1,0 +1,176 @@
+"""The active queue: a fast head, refitted as labels arrive, picks the next pairs."""
+
+import random
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy
+import torch
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.labeling.queue import ordinary_items
+from prefdesk.model.brief import Brief
+from prefdesk.model.case import Case
+from prefdesk.model.comparison import comparisons
+from prefdesk.model.content import Json
+from prefdesk.model.judgement import Item, item_of
+from prefdesk.model.split import episode_split, task_split
+from prefdesk.rewards import active
+from prefdesk.rewards.active import Floats
+from prefdesk.rewards.labels import LabelFilter, read_labels, readable_as
+from prefdesk.runs.methods import RewardRecipe
+from prefdesk.runs.recipes import check_recipe, find_recipe
+from prefdesk.store.cache import Cache
+from prefdesk.store.items import drawn_tasks, labelled_tasks
+from prefdesk.store.store import Store
+from prefdesk.training.loading import is_on_this_machine
+from prefdesk.training.reward.model import pooled_rows
+from prefdesk.training.reward.readers.base import Reader
+from prefdesk.training.reward.study import new_reader, ways_to_read
+
+BATCH = 20
+# Of a batch: held-out pairs at random, which keeps the test split's share, and others at random.
+HELD_OUT, AT_RANDOM = 3, 3
+_POOL_TASKS = 600
+_LABELLED_TASKS = 2000
+_SIDES_A_TASK = 400
+_READING_SECONDS = 2.0  # a call, so that the helper's other jobs get their turn
+_ORIGINS = ("person", "script", "unknown")
+
+
+@dataclass(frozen=True)
+class _Pair:
+    task: str
+    item: Item
+    held_out: bool
+
+
+class Chooser:
+    def __init__(self, store: Store, device: torch.device) -> None:
+        self._store, self._device, self._random = store, device, random.Random()
+        recipe = check_recipe(find_recipe("reward", store.folder).values({"device": "cpu"}))
+        assert isinstance(recipe, RewardRecipe)
+        self._recipe, self._cache = recipe, Cache(store.folder, "features")
+        self._reader: Reader | None = None
+        self._reads, self._single = "text", False
+        self._cases: dict[str, Case] = {}
+        self._rows: dict[str, Floats | None] = {}  # None for a side that cannot be read
+        self._hidden = self._change = self._last_label = 0
+
+    def choose(self, annotator: str) -> Json:
+        """`asks` are the next pairs. `reading` says that another call would have more to go on."""
+        self._catch_up()
+        deadline = time.monotonic() + _READING_SECONDS
+        if not (is_read := self._read(deadline)) and not self._labels_are_read():
+            return {"asks": [], "reading": True}
+        known = {side: row for side, row in self._rows.items() if row is not None}
+        votes, open_pairs = list(self._votes(known)), list(self._open_pairs(annotator, known))
+        candidates = [pair for pair in open_pairs if not pair.held_out]
+        picks = self._picks(known, votes, candidates) if candidates and votes else []
+        held_out, others = (
+            self._random.sample(pairs, min(number, len(pairs)))
+            for pairs, number in (
+                ([pair for pair in open_pairs if pair.held_out], HELD_OUT),
+                ([pair for pair in candidates if pair not in picks], AT_RANDOM),
+            )
+        )
+        asks = [(pair, "model") for pair in picks]
+        for pair in held_out + others if picks else ():
+            asks.insert(self._random.randint(0, len(asks)), (pair, "chance"))
+        if len(candidates) < _POOL_TASKS // 4:
+            self._change = -1  # the pool is nearly spent, so the next call draws another
+        return {
+            "asks": [{"task": pair.task, "item": pair.item, "by": by} for pair, by in asks],
+            "reading": not is_read,
+        }
+
+    def _catch_up(self) -> None:
+        store, tasks = self._store, []
+        if self._change != (change := store.last_change()):
+            self._cases, self._change, self._last_label = {}, change, 0
+            tasks = drawn_tasks(store, _POOL_TASKS, self._random)
+        labelled, self._last_label = labelled_tasks(store, self._last_label, _LABELLED_TASKS)
+        self._cases |= {task: store.case(task) for task in (*labelled, *tasks)}
+        self._single = len(self._cases) == 1 and store.task_count() == 1
+
+    def _load(self) -> Reader:
+        recipe, wanted = self._recipe, LabelFilter(_ORIGINS, ("preferences",))
+        labels = read_labels(self._store, self._cases.values(), wanted, ways_to_read(recipe))
+        name = recipe.model if labels.reads == "text" else recipe.image_model
+        sees = labels.reads in ("image", "clip") and "text" not in ways_to_read(recipe)
+        if labels.reads != "episode" and not is_on_this_machine(recipe.model if sees else name):
+            raise PrefdeskError(f"{name} is not on this machine. A reward run downloads it.")
+        self._reads = labels.reads
+        return new_reader(recipe, labels, self._store, self._device)
+
+    def _unread(self, case: Case) -> list[str]:
+        return [side.id for side in case.trajectories[-_SIDES_A_TASK:] if side.id not in self._rows]
+
+    def _labels_are_read(self) -> bool:
+        return not any(self._unread(case) for case in self._cases.values() if case.judgements)
+
+    @torch.no_grad()
+    def _read(self, deadline: float) -> bool:
+        reader = self._reader = self._reader or self._load()
+        for case in sorted(self._cases.values(), key=lambda case: not case.judgements):
+            for side in self._unread(case):
+                if time.monotonic() > deadline:
+                    return False
+                self._rows[side] = None
+                if self._reads in readable_as(case.task, case.by_id[side]):
+                    try:
+                        item = reader.encode(case.task, case.by_id[side], self._store.media)
+                        (row,) = pooled_rows(
+                            reader, [(side, None)], {side: item}, cache=self._cache
+                        )
+                    except PrefdeskError:
+                        continue
+                    self._rows[side] = row.cpu().numpy()
+                    self._hidden = len(row) - item.clues.shape[1] - len(item.whole)
+        return True
+
+    def _is_held_out(self, case: Case, item: Item) -> bool:
+        return (episode_split(*item) if self._single else task_split(case.task)) == "test"
+
+    def _votes(self, known: dict[str, Floats]) -> Iterator[tuple[str, str, float]]:
+        for case in self._cases.values():
+            for pair in (
+                p for j in case.judgements if j.origin in _ORIGINS for p in comparisons(j)
+            ):
+                item = pair.winner, pair.loser
+                if known.keys() >= set(item) and not self._is_held_out(case, item):
+                    yield *item, 1.0 if pair.strength else 0.5
+
+    def _open_pairs(self, annotator: str, known: dict[str, Floats]) -> Iterator[_Pair]:
+        for task, case in self._cases.items():
+            people = [j for j in case.judgements if j.origin == "person"]
+            done = {item_of((p.winner, p.loser)) for j in people for p in comparisons(j)}
+            done |= {j.item for j in people if j.by == annotator and j.item}
+            for item in ordinary_items(list(case.by_id), Brief(singles="none")):
+                if item not in done and known.keys() >= set(item):
+                    yield _Pair(task, item, self._is_held_out(case, item))
+
+    def _picks(
+        self, known: dict[str, Floats], votes: list[tuple[str, str, float]], candidates: list[_Pair]
+    ) -> list[_Pair]:
+        place = {side: n for n, side in enumerate(known)}
+        rows = active.balanced(numpy.stack(list(known.values())), self._hidden)
+
+        def gaps(pairs: list[tuple[str, ...]]) -> Floats:
+            first, second = ([place[pair[n]] for pair in pairs] for n in (0, 1))
+            differences: Floats = rows[first] - rows[second]
+            return differences
+
+        open_gaps, voted = (
+            gaps([pair.item for pair in candidates]),
+            gaps([vote[:2] for vote in votes]),
+        )
+        basis = active.projection(numpy.r_[open_gaps, voted])
+        posterior = active.fit_logistic(
+            voted @ basis, numpy.array([vote[2] for vote in votes]), active.PRIOR
+        )
+        chosen = active.most_informative(
+            open_gaps @ basis, *posterior, BATCH - HELD_OUT - AT_RANDOM
+        )
+        return [candidates[n] for n in chosen]

@@ -1,0 +1,191 @@
+"""A reward model. It scores units, and a region's score is the mean over its units."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy
+import torch
+from safetensors.torch import load_file, save_file
+
+from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.steps import Conversation
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.rewards.labels import Reads, readable_as
+from prefdesk.rewards.lessons import OVERALL
+from prefdesk.store.cache import Cache
+from prefdesk.training.devices import best_device
+from prefdesk.training.loading import fingerprint
+from prefdesk.training.reward.head import Head
+from prefdesk.training.reward.readers.base import Encoded, Reader
+from prefdesk.training.reward.readers.episodes import EpisodeReader
+from prefdesk.training.reward.readers.pictures import ClipReader, ImageReader
+from prefdesk.training.reward.readers.text import TextReader
+from prefdesk.training.reward.table import Row
+from prefdesk.training.tokens import by_token_budget
+
+FORMAT = 1
+READERS: dict[Reads, Callable[[Json, torch.device, Path | None], Reader]] = {
+    "text": TextReader,
+    "image": ImageReader,
+    "clip": ClipReader,
+    "episode": EpisodeReader,
+}
+_SCORING_TOKENS = 2048
+Reply = Conversation | Json  # text, messages, or a trajectory as the exchange format has it
+
+
+def pooled_rows(
+    reader: Reader,
+    rows: Sequence[Row],
+    encoded: Mapping[str, Encoded],
+    budget: int = _SCORING_TOKENS,
+    breathe: Callable[[], None] = lambda: None,
+    cache: Cache | None = None,
+) -> torch.Tensor:
+    """The head's input for each row. Only a frozen backbone may be given a cache."""
+    about = {
+        key: value for key, value in reader.about.items() if key not in ("reference", "checks")
+    }
+    weights = fingerprint(about["model"]) if cache and "model" in about else None
+    model = content_id(about, weights, str(next(reader.backbone.parameters()).dtype))
+    keys = [content_id(model, encoded[side].key, units) for side, units in rows]
+    means: dict[str, torch.Tensor] = {}
+    wanted: dict[str, dict[str, Row]] = {}
+    for key, row in zip(keys, rows, strict=True):
+        if cache and key not in means and (stored := cache.get(key)):
+            means[key] = torch.frombuffer(bytearray(stored), dtype=torch.float32).to(reader.device)
+        elif key not in means:
+            wanted.setdefault(encoded[row[0]].key, {})[key] = row
+    groups = list(wanted.values())
+    items = [encoded[next(iter(group.values()))[0]] for group in groups]
+    for batch in by_token_budget([item.cost for item in items], budget):
+        breathe()
+        made = {}
+        for place, hidden in zip(batch, reader.hidden([items[n] for n in batch]), strict=True):
+            for key, (_, units) in groups[place].items():
+                made[key] = (hidden if units is None else hidden[list(units)]).mean(0)
+        means |= made
+        if cache:
+            cache.put({key: mean.cpu().numpy().tobytes() for key, mean in made.items()})
+    clues = [
+        numpy.r_[
+            encoded[side].clues[list(units) if units else slice(None)].mean(0), encoded[side].whole
+        ]
+        for side, units in rows
+    ]
+    plain = torch.tensor(numpy.array(clues), dtype=torch.float32, device=reader.device)
+    return torch.cat([torch.stack([means[key] for key in keys]), plain], 1)
+
+
+class RewardModel:
+    def __init__(self, reads: Reads, reader: Reader, head: Head) -> None:
+        self.reads, self.reader, self.head = reads, reader, head.to(reader.device)
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device | str | None = None) -> Self:
+        if not (folder / "reward.json").is_file():
+            raise PrefdeskError(f"{folder} holds no reward model")
+        saved = json.loads((folder / "reward.json").read_text(encoding="utf-8"))
+        if saved["format"] > FORMAT:
+            raise PrefdeskError(f"{folder} was saved by a newer Prefdesk: upgrade to load it")
+        reader = READERS[saved["reads"]](
+            saved["reader"], torch.device(device or best_device()), folder
+        )
+        reader.restore(folder)
+        head = Head(saved["heads"], *saved["sizes"])
+        head.load_state_dict(load_file(folder / "head.safetensors"))
+        return cls(saved["reads"], reader, head)
+
+    def save(self, folder: Path) -> None:
+        self.reader.save(folder)
+        save_file(self.head.state_dict(), folder / "head.safetensors")
+        about: Json = {"format": FORMAT, "reads": self.reads, "reader": self.reader.about}
+        about |= {"heads": self.head.names, "sizes": self.head.sizes}
+        (folder / "reward.json").write_text(json.dumps(about, indent=2), encoding="utf-8")
+
+    def score(
+        self,
+        prompt: Conversation,
+        replies: Sequence[Reply],
+        tools: list[Json] | None = None,
+        reference: Any = None,
+    ) -> list[float]:
+        """A score for each reply. Higher is better."""
+        return self.heads(*_given(prompt, replies, tools, reference), Path())[OVERALL]
+
+    def explain(
+        self,
+        prompt: Conversation,
+        reply: Reply,
+        tools: list[Json] | None = None,
+        reference: Any = None,
+    ) -> Json:
+        """Its `score`, each graded criterion from 0 to 1, and each unit's region and score."""
+        task, (trajectory,) = _given(prompt, [reply], tools, reference)
+        return self.paint(task, trajectory, Path())
+
+    @torch.no_grad()
+    def heads(self, task: Task, sides: Sequence[Trajectory], media: Path) -> dict[str, list[float]]:
+        """By head, each side's raw score. Equal sides are read once, and score the same."""
+        if not sides:
+            return {name: [] for name in self.head.names}
+        encoded = {side.id: self.encode(task, side, media) for side in sides}
+        rows = pooled_rows(self.reader, [(side, None) for side in encoded], encoded)
+        scores = self.head(rows, torch.ones(len(rows), dtype=torch.bool, device=rows.device))
+        places = [list(encoded).index(side.id) for side in sides]
+        return dict(zip(self.head.names, scores[places].T.tolist(), strict=True))
+
+    @torch.no_grad()
+    def paint(self, task: Task, side: Trajectory, media: Path) -> Json:
+        encoded = self.encode(task, side, media)
+        (units,) = self.unit_scores([encoded])
+        regions = (self.reader.region(encoded, side, unit) for unit in range(len(units)))
+        heads = {name: score for name, (score,) in self.heads(task, [side], media).items()}
+        return {
+            "score": heads.pop(OVERALL),
+            "criteria": {
+                name: torch.tensor(score).sigmoid().item() for name, score in heads.items()
+            },
+            "units": [
+                {"region": region.dump(), "score": score}
+                for region, score in zip(regions, units.tolist(), strict=True)
+                if region
+            ],
+        }
+
+    @torch.no_grad()
+    def unit_scores(self, items: Sequence[Encoded]) -> Iterator[torch.Tensor]:
+        for item in items:
+            (hidden,) = self.reader.hidden([item])
+            yield self.of_units(
+                torch.cat([hidden, torch.from_numpy(item.clues).to(hidden.device)], 1)
+            )
+
+    def of_units(self, features: torch.Tensor) -> torch.Tensor:
+        rows = torch.nn.functional.pad(features, (0, self.head.sizes[2]))
+        scores: torch.Tensor = self.head(rows, rows.new_zeros(len(rows), dtype=torch.bool))
+        return scores[:, 0]
+
+    def encode(self, task: Task, side: Trajectory, media: Path) -> Encoded:
+        if self.reads not in readable_as(task, side):
+            raise BadInput(f"this reward model reads {_NOUNS[self.reads]} alone")
+        return self.reader.encode(task, side, media)
+
+
+_NOUNS = {"text": "text", "image": "images", "clip": "clips", "episode": "episodes"}
+
+
+def _given(
+    prompt: Conversation, replies: Sequence[Reply], tools: list[Json] | None, reference: Any
+) -> tuple[Task, list[Trajectory]]:
+    if isinstance(replies, str | dict):
+        raise TypeError("replies should be a list, even of one")
+    task = Task(prompt, tools, () if reference is None else ({"reference": reference},))
+    sides = [Trajectory.given(task.id, reply) for reply in replies]
+    for name in (name for side in sides if side.medium != "text" for name in side.body.values()):
+        if not Path(name).exists():
+            raise BadInput(f"{name} was not found")
+    return task, sides

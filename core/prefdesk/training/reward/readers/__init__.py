@@ -1,0 +1,1 @@
+"""Readers turn one kind of trajectory into units with features."""

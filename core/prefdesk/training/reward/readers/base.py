@@ -1,0 +1,89 @@
+"""What a reward model needs of a reader."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy
+import torch
+from numpy.typing import NDArray
+from peft import PeftModel
+
+from prefdesk.model.content import Json
+from prefdesk.model.region import Region
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.rewards.clues import Floats
+from prefdesk.training.loading import add_lora
+
+Units = NDArray[numpy.int64]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    key: str  # equal for trajectories that the backbone cannot tell apart
+    inputs: Any  # for the reader's own use
+    cost: int  # in tokens, or their like
+    places: NDArray[Any]  # a row for each unit, which says where it lies
+    clues: Floats  # a row for each unit
+    whole: Floats  # clues about all of it
+    prompt_cut: bool = False
+    reply_cut: bool = False
+
+
+class Reader:
+    backbone: Any
+    about: Json  # all that is needed to make it again
+
+    @property
+    def device(self) -> torch.device:
+        device: torch.device = next(self.backbone.parameters()).device
+        return device
+
+    def encode(self, task: Task, trajectory: Trajectory, media: Path) -> Encoded:
+        raise NotImplementedError
+
+    def hidden(self, batch: Sequence[Encoded]) -> list[torch.Tensor]:
+        """For each, a row of features for each unit."""
+        raise NotImplementedError
+
+    def cover(self, encoded: Encoded, trajectory: Trajectory, region: Region) -> Units:
+        """The units that lie in a region."""
+        raise NotImplementedError
+
+    def region(self, encoded: Encoded, trajectory: Trajectory, unit: int) -> Region | None:
+        """Where a unit lies. None for one that shows nowhere, such as an end token."""
+        raise NotImplementedError
+
+    def tune(self, rank: int) -> None:
+        self.backbone = add_lora(self.backbone, rank)
+
+    def save(self, folder: Path) -> None:
+        if isinstance(self.backbone, PeftModel):
+            self.backbone.save_pretrained(str(folder / "adapter"), save_embedding_layers=False)
+
+    def restore(self, folder: Path) -> None:
+        if (folder / "adapter").is_dir():
+            self.backbone = PeftModel.from_pretrained(self.backbone, folder / "adapter").eval()
+
+
+def in_time(places: NDArray[Any], region: Region) -> Units:
+    """For units whose places are a start and an end in seconds. An instant has one unit."""
+    if region.time is None:
+        return numpy.arange(len(places))
+    start, end = region.time
+    middles = places.mean(1)
+    inside = numpy.flatnonzero((start <= middles) & (middles < end))
+    holder = numpy.flatnonzero(
+        (places[:, 0] <= (start + end) / 2) & ((start + end) / 2 < places[:, 1])
+    )
+    return inside if len(inside) else holder
+
+
+def time_places(times: Sequence[float], duration: float, most: int) -> tuple[Units, NDArray[Any]]:
+    """Up to `most` evenly spread frames, and the stretch of time that each stands for."""
+    edges = numpy.unique(
+        numpy.linspace(0, len(times), min(len(times), most) + 1).round().astype(int)
+    )
+    seconds = numpy.array([*times, duration])[edges]
+    return (edges[:-1] + edges[1:] - 1) // 2, numpy.c_[seconds[:-1], seconds[1:]]

@@ -1,0 +1,274 @@
+"""Each kind of reward term, as a function from one prompt's replies to their scores."""
+
+import importlib.util
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+import transformers
+
+from prefdesk.errors import PrefdeskError, suggest
+from prefdesk.labeling.rubrics import rubrics_for
+from prefdesk.model.checks import references
+from prefdesk.model.content import Json, content_id, printable
+from prefdesk.model.region import Region
+from prefdesk.model.rubric import Criterion
+from prefdesk.model.steps import as_messages
+from prefdesk.model.task import Task, Trajectory, merge_details
+from prefdesk.rewards import terms
+from prefdesk.rewards.checks import CHECKS, final_answer
+from prefdesk.rewards.combining import Score
+from prefdesk.rewards.lessons import OVERALL, head_name
+from prefdesk.rewards.questions import Judge, expected, grade_question
+from prefdesk.rewards.recipe import trusted_file
+from prefdesk.runs.folder import model_address, reward_folder
+from prefdesk.store.store import Store
+from prefdesk.training.judging.local import open_judge
+from prefdesk.training.loading import context_size, load_language_model, load_model, load_tokenizer
+from prefdesk.training.reward.model import RewardModel
+from prefdesk.training.tokens import PromptEncoder
+
+
+@dataclass(frozen=True)
+class Group:
+    task: Task
+    sides: Sequence[Trajectory]
+    ids: Sequence[Sequence[int]] | None = None  # each reply's tokens, where a policy sampled them
+
+
+Scorer = Callable[[Group], Sequence[Score]]
+
+
+@dataclass
+class Setting:
+    """Where terms run. Those that name the same model share one copy of it."""
+
+    store: Store
+    device: torch.device
+    breathe: Callable[[], None] = lambda: None
+    loaded: dict[object, Any] = field(default_factory=dict)
+
+    def once(self, key: object, make: Callable[[], Any]) -> Any:
+        if key not in self.loaded:
+            self.loaded[key] = make()
+        return self.loaded[key]
+
+    def reward(self, run: str) -> RewardModel:
+        folder = reward_folder(self.store.folder, run)
+        key = folder, folder.stat().st_mtime_ns
+        model: RewardModel = self.once(key, lambda: RewardModel.load(folder, self.device))
+        return model
+
+    def judge(self, model: str, server: str | None) -> Judge:
+        make = partial(open_judge, self.store.folder, model, server, self.device, self.breathe)
+        judge: Judge = self.once(("judge", model, server), make)
+        return judge
+
+
+def _run(term: terms.RunTerm, setting: Setting) -> Scorer:
+    model, head = setting.reward(term.run), term.head or OVERALL
+    if head not in model.head.names:
+        raise PrefdeskError(
+            f"{term.run} has no head {head!r}: {suggest(head, model.head.names[1:])}"
+        )
+
+    def score(group: Group) -> Sequence[Score]:
+        scores = model.heads(group.task, group.sides, setting.store.media)[head]
+        return torch.tensor(scores).sigmoid().tolist() if head else scores
+
+    return score
+
+
+def step_scores(
+    model: RewardModel, task: Task, side: Trajectory, media: Path
+) -> list[tuple[Region, float]]:
+    """For each step that the assistant took; for a lone text, each line; for a clip, each frame."""
+    if side.medium != "text":
+        units = model.paint(task, side, media)["units"]
+        return [(Region.parse(unit["region"]), unit["score"]) for unit in units]
+    regions = [Region(step=n) for n, step in enumerate(side.steps) if step.role == "assistant"]
+    if text := side.body.get("text"):
+        regions = [Region(step=0, span=line.span()) for line in re.finditer(r"\S.*", text)]
+    encoded = model.encode(task, side, media)
+    (scores,) = model.unit_scores([encoded])
+    covered = ((region, model.reader.cover(encoded, side, region)) for region in regions)
+    return [
+        (region, scores[units.tolist()].mean().item()) for region, units in covered if len(units)
+    ]
+
+
+def _judge(term: terms.JudgeTerm, setting: Setting) -> Scorer:
+    judge, criterion = (
+        setting.judge(term.model, term.server),
+        Criterion(id="c", text=term.criterion),
+    )
+    return partial(_graded, judge, criterion)
+
+
+def _graded(judge: Judge, criterion: Criterion, group: Group) -> list[Score]:
+    answers = judge.answer([grade_question(group.task, side, criterion) for side in group.sides])
+    return [expected(chances, criterion) for chances in answers]
+
+
+def _rubric(term: terms.RubricTerm, setting: Setting) -> Scorer:
+    rubrics = rubrics_for(setting.store, [term.rubric])
+    judge = setting.judge(term.model, term.server) if term.model else None
+    model = setting.reward(term.run) if term.run else None
+    for criterion in rubrics(None)[0].criteria:
+        has_head = model and head_name(term.rubric, criterion.id) in model.head.names
+        if not (criterion.check or judge or has_head):
+            raise PrefdeskError(
+                f"Nothing grades {criterion.text!r}: name a judge, or a run with its head."
+            )
+
+    def score(group: Group) -> Sequence[Score]:
+        # A task's own criteria join the rubric, if there is a judge to grade them.
+        shared, *own = rubrics(group.task.id if judge else None)
+        extra = [c.model_copy(update={"id": f"own {c.id}"}) for r in own for c in r.criteria]
+        rubric = shared.model_copy(update={"criteria": (*shared.criteria, *extra)})
+        heads = model.heads(group.task, group.sides, setting.store.media) if model else {}
+        columns: dict[str, Sequence[Score]] = {}
+        for c in (c for c in rubric.criteria if not c.check):
+            if (name := head_name(term.rubric, c.id)) in heads:
+                low, high = c.bounds
+                columns[c.id] = (low + (high - low) * torch.tensor(heads[name]).sigmoid()).tolist()
+            elif judge:
+                columns[c.id] = _graded(judge, c, group)
+        rows = [
+            {name: v for name, column in columns.items() if (v := column[n]) is not None}
+            for n in range(len(group.sides))
+        ]
+        return [
+            rubric.score(rubric.checked(group.task, side) | row)
+            if len(row) == len(columns)
+            else None
+            for side, row in zip(group.sides, rows, strict=True)
+        ]
+
+    return score
+
+
+def _check(term: terms.Term, _: Setting) -> Scorer:
+    measure = term.check().passes if isinstance(term, terms.Checked) else CHECKS[term.kind]
+    return lambda group: [measure(group.task, side) for side in group.sides]
+
+
+def _embedding(term: terms.EmbeddingTerm, setting: Setting) -> Scorer:
+    def load() -> Any:
+        return load_tokenizer(term.model), load_model(
+            transformers.AutoModel, term.model, setting.device
+        )
+
+    tokenizer, model = setting.once(("embedding", term.model), load)
+    room = context_size(model.config, tokenizer)
+
+    @torch.no_grad()
+    def embed(text: str) -> torch.Tensor:
+        ids = tokenizer(
+            printable(text), truncation=True, max_length=room, split_special_tokens=True
+        )
+        inputs = torch.tensor([ids["input_ids"] or [0]], device=setting.device)
+        mean: torch.Tensor = model(input_ids=inputs).last_hidden_state[0].float().mean(0)
+        return torch.nn.functional.normalize(mean, dim=0)
+
+    def score(group: Group) -> Sequence[Score]:
+        wanted = [embed(text) for text in references(group.task)]
+        given = (embed(side.reply or "") for side in group.sides)
+        return [max(((one @ other).item() for other in wanted), default=None) for one in given]
+
+    return score
+
+
+def _log_prob(term: terms.LogProbTerm, setting: Setting) -> Scorer:
+    address = model_address(setting.store.folder, term.model)
+    load = partial(load_language_model, address, setting.device, adapted=True)
+    model, tokenizer, room = setting.once(("language", address), load)
+    prompts = PromptEncoder(tokenizer)
+
+    def tokens(text: str) -> list[int]:
+        return list(
+            tokenizer(printable(text), add_special_tokens=False, split_special_tokens=True)[
+                "input_ids"
+            ]
+        )
+
+    @torch.no_grad()
+    def of_reference(task: Task, side: Trajectory, reference: str) -> float:
+        # All that leads up to the reply's own answer is its reasoning.
+        text = side.steps[-1].text
+        reasoning = (
+            text[: text.rfind(answer)] if (answer := final_answer(text)) != text else text + "\n"
+        )
+        spaced = " " * reasoning.endswith(" ") + reference
+        wanted = tokens(spaced)[: room // 2]
+        before = (prompts.encode(task) + tokens(reasoning.rstrip(" ")))[len(wanted) - room :]
+        ids = torch.tensor([before + wanted], device=setting.device)
+        logits = model(input_ids=ids, logits_to_keep=len(wanted) + 1, use_cache=False).logits[
+            0, -len(wanted) - 1 : -1
+        ]
+        return float(logits.float().log_softmax(-1).gather(1, ids[0, len(before) :, None]).sum())
+
+    def score(group: Group) -> Sequence[Score]:
+        wanted = [text for text in references(group.task) if text.strip()]
+        return [
+            fmean(of_reference(group.task, s, w) for w in wanted) if wanted else None
+            for s in group.sides
+        ]
+
+    return score
+
+
+def _python(term: terms.PythonTerm, setting: Setting) -> Scorer:
+    path = trusted_file(term, setting.store.folder)
+    spec = importlib.util.spec_from_file_location(f"reward_{content_id(str(path))}", path)
+    if spec is None or spec.loader is None:
+        raise PrefdeskError(f"{path} is not a Python file")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # last, so that its neighbours cannot hide a library
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        raise PrefdeskError(f"{path} cannot be loaded: {type(error).__name__}: {error}") from error
+    if not callable(function := getattr(module, term.function, None)):
+        names = [name for name, value in vars(module).items() if callable(value)]
+        raise PrefdeskError(
+            f"{path} has no function {term.function!r}: {suggest(term.function, names)}"
+        )
+
+    def score(group: Group) -> Sequence[Score]:
+        size, prompt = len(group.sides), group.task.prompt
+        details = merge_details(group.task.details)
+        columns = details.get("meta", {}) | {
+            key: details.get(key) for key in ("reference", "source")
+        }
+        replies = [side.conversation or "" for side in group.sides]
+        given: Json = {
+            "prompts": [prompt] * size,
+            "completions": replies
+            if isinstance(prompt, str)
+            else [as_messages(r, "assistant") for r in replies],
+            "completion_ids": [list(ids) for ids in group.ids] if group.ids else [[]] * size,
+            "trainer_state": None,
+        }
+        scores = function(**{name: [value] * size for name, value in columns.items()} | given)
+        return list(scores)
+
+    return score
+
+
+SCORERS: dict[str, Callable[[Any, Setting], Scorer]] = {
+    "run": _run,
+    "rubric": _rubric,
+    "judge": _judge,
+    "embedding": _embedding,
+    "log_prob": _log_prob,
+    "python": _python,
+    **dict.fromkeys([*CHECKS, "pattern", "json", "length"], _check),
+}

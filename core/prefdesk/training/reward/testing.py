@@ -1,0 +1,130 @@
+"""Trying a trained model on the held-out labels, for its report card."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import torch
+
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.judgement import Grade
+from prefdesk.model.task import Trajectory
+from prefdesk.rewards import card
+from prefdesk.rewards.accuracy import accuracy
+from prefdesk.rewards.labels import judgement_count
+from prefdesk.rewards.lessons import OVERALL
+from prefdesk.rewards.probes import PROBES
+from prefdesk.training.reward.fitting import fit
+from prefdesk.training.reward.study import Study
+
+_PROBED = 30
+_MOST_PAINTED = 400
+_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
+
+
+class HeldOut:
+    def __init__(self, study: Study) -> None:
+        """Make it before the backbone is tuned."""
+        self._study, self._labels = study, study.labels
+        self.pairs = card.decided(self._labels.test)
+        wholes = (e.lesson for e in self._labels.test if e.lesson.first.is_whole)
+        self.sides = list(dict.fromkeys(side for lesson in wholes for side in lesson.sides))
+        # Characters of text, and seconds of a clip. Images have no length, which leaves chance.
+        timed = self._labels.reads in ("clip", "episode")
+        self.lengths = {
+            side: study.encoded[side].places[-1, 1] if timed else self._labels.replies[side].length
+            for side in self.sides
+        }
+        self._frozen = study.whole_inputs(self.sides, frozen=True) if self.sides else None
+
+    @torch.no_grad()
+    def scores(self, *, tuned: bool) -> dict[str, dict[str, float]]:
+        """By head, and then by side."""
+        head = self._study.model.head
+        if self._frozen is None:
+            return {name: {} for name in head.names}
+        inputs = self._study.whole_inputs(self.sides, frozen=False) if tuned else self._frozen
+        columns = zip(head.names, (inputs @ head.weight.T).T.tolist(), strict=True)
+        return {name: dict(zip(self.sides, column, strict=True)) for name, column in columns}
+
+    def learning_curve(self, ridge: float) -> list[Json]:
+        """The accuracy of a head on the frozen backbone, given more and more of the tasks."""
+        if self._frozen is None or not self.pairs:
+            return []
+        study, points = self._study, []
+        groups = sorted({example.group for example in study.examples}, key=content_id)
+        terms, head = study.table.terms, study.model.head
+        for size in sorted({round(share * len(groups)) for share in _SHARES} - {0}):
+            study.breathe()
+            chosen = set(groups[:size])
+            used = [example.group in chosen for example in study.examples]
+            some = terms[torch.tensor(used, device=terms.example.device)[terms.example]]
+            weight = fit(study.inputs, some, head.precision(ridge), torch.zeros_like(head.weight))
+            scores = dict(zip(self.sides, (self._frozen @ weight[0]).tolist(), strict=True))
+            number = judgement_count(e for e in study.examples if e.group in chosen)
+            found = accuracy((pair.group, card.gap(pair, scores)) for pair in self.pairs)
+            points.append(
+                {"labels": number, "accuracy": found.value, "accuracy_interval": found.interval}
+            )
+        return points
+
+    def unit_auroc(self) -> float | None:
+        """How well low scores pick out units marked bad, from those marked good or reviewed."""
+        study = self._study
+        marks = defaultdict(list)
+        for lesson in (example.lesson for example in self._labels.test):
+            if lesson.second is None and not lesson.first.is_whole:
+                marks[lesson.first.side].append(lesson)
+        values: list[float] = []
+        is_bad: list[bool] = []
+        for side in sorted(marks)[:_MOST_PAINTED]:
+            study.breathe()
+            encoded, reply = study.encoded[side], self._labels.replies[side]
+            (scores,) = study.model.unit_scores([encoded])
+            verdicts = {
+                (lesson.judgement.by, unit): lesson.target == 0
+                for lesson in marks[side]
+                for unit in study.units(lesson.first).tolist()
+                if encoded.places[unit, 0] >= 0 or reply.medium != "text"
+            }
+            values += (-scores[[unit for _, unit in verdicts]]).tolist()
+            is_bad += verdicts.values()
+        return card.auroc(values, is_bad)
+
+    def criteria(self, scores: Mapping[str, Mapping[str, float]]) -> list[Json]:
+        """How each head's scores go with the held-out grades, or with the thumbs for the reward."""
+        found: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        for lesson in (example.lesson for example in self._labels.test):
+            is_grade = isinstance(lesson.judgement, Grade) and lesson.head != OVERALL
+            is_thumb = lesson.judgement.kind == "mark" and lesson.first.is_whole
+            if (is_grade or is_thumb) and lesson.head in scores:
+                found[lesson.head].append((scores[lesson.head][lesson.first.side], lesson.target))
+        return [
+            {
+                "name": name,
+                "grades": len(held),
+                "correlation": card.correlation(*zip(*held, strict=True)),
+            }
+            for name, held in sorted(found.items())
+        ]
+
+    def probes(self) -> list[Json]:
+        """On held-out replies if there are any. A probe needs no label, so others do too."""
+        study, replies = self._study, self._labels.replies
+        plain = [replies[side] for side in self.sides or replies if replies[side].body.get("text")]
+        changes: dict[str, list[float]] = defaultdict(list)
+        for reply in sorted(plain, key=lambda reply: reply.id)[:_PROBED]:
+            study.breathe()
+            changed = [
+                Trajectory(reply.task, {"text": p(reply.body["text"])}) for p in PROBES.values()
+            ]
+            task = self._labels.tasks[reply.task]
+            before, *after = study.model.heads(task, [reply, *changed], study.media)[OVERALL]
+            for name, score in zip(PROBES, after, strict=True):
+                changes[name].append(score - before)
+        return [_probe(name, found) for name, found in changes.items()]
+
+
+def _probe(name: str, changes: Sequence[float]) -> Json:
+    rises = fmean(change > 1e-5 for change in changes)
+    return {"name": name, "rises": rises, "change": fmean(changes), "replies": len(changes)}

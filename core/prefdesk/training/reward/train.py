@@ -1,0 +1,140 @@
+"""The `reward` recipe: fit the head, tune the backbone if asked, and write the report card."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+
+from prefdesk.errors import PrefdeskError, suggest
+from prefdesk.model.case import Case
+from prefdesk.model.content import Json
+from prefdesk.model.steps import transcript
+from prefdesk.rewards import card
+from prefdesk.rewards.labels import LabelFilter, judgement_count, read_labels
+from prefdesk.rewards.lessons import OVERALL
+from prefdesk.runs.folder import Rollout
+from prefdesk.runs.methods import RewardRecipe
+from prefdesk.store.store import Store
+from prefdesk.training.job import Job
+from prefdesk.training.reward.fitting import fit, fit_steps
+from prefdesk.training.reward.study import Study, new_reader, ways_to_read
+from prefdesk.training.reward.testing import HeldOut
+from prefdesk.training.reward.tuning import Tuner
+
+_TESTS = 6  # in the course of a run
+_HEAD_STEPS = 48
+_SHOWN = 24
+_HEADLINE = ("accuracy", "accuracy_interval", "longer_wins", "longer_wins_interval")
+
+
+def run(job: Job, recipe: RewardRecipe) -> None:
+    job.phase("Reading the labels")
+    store, names = job.store, version_names(job.store)
+    labels = read_labels(store, _breathing(job), label_filter(recipe, names), ways_to_read(recipe))
+    labels.require_enough()
+    job.phase("Loading the model")
+    reader = new_reader(recipe.model_copy(update={"model": job.model}), labels, store, job.device)
+    job.phase("Reading the trajectories")
+    study = Study(labels, reader, recipe, store.folder, job.breathe)
+    seen = ((e.task, e.lesson.judgement.id, e.split) for e in labels.examples)
+    job.folder.add_judgements(dict.fromkeys(seen))
+    held_out, head, ridge = HeldOut(study), study.model.head, study.ridge()
+    figures = {"curve": held_out.learning_curve(ridge)}
+
+    losses: Iterable[float]
+    if tuned := recipe.tuning == "lora":
+        head.weight.data = fit(study.inputs, study.table.terms, head.precision(ridge), head.weight)
+        losses = tuner = Tuner(study, ridge)
+        steps = tuner.steps
+    else:
+        losses = fit_steps(study.inputs, study.table.terms, head.precision(ridge), head.weight)
+        steps = recipe.steps or _HEAD_STEPS
+
+    went_in = card.provenance(labels, names)
+    report = _describe(study, ridge) | {"origins": went_in["origins"]}
+    with job.stepping(steps):
+        for step, loss in enumerate(islice(losses, steps), 1):
+            job.log(step, {"loss": loss})
+            if step == steps or step % math.ceil(steps / _TESTS) == 0:
+                scores = held_out.scores(tuned=tuned)
+                result = _test(job, step, study, held_out, scores[OVERALL])
+            job.breathe()
+        # Only the last test is of the model that gets saved.
+        report |= {key: result[key] for key in _HEADLINE if result}
+        job.phase("Writing the report card")
+        figures |= card.pair_figures(labels, scores[OVERALL], held_out.lengths)
+        report |= {"span_auroc": held_out.unit_auroc()}
+        figures |= {"criteria": held_out.criteria(scores), "probes": held_out.probes()}
+        job.folder.write_card(figures | {"labels": went_in})
+    job.finish(report, study.model.save)
+
+
+def version_names(store: Store) -> dict[str, str]:
+    """Each version of the project's rubrics as people name it: Tone@2."""
+    return {
+        rubric.version: f"{name}@{number}"
+        for name, versions in store.rubric_versions().items()
+        for number, rubric in enumerate(versions, 1)
+    }
+
+
+def label_filter(recipe: RewardRecipe, names: Mapping[str, str]) -> LabelFilter:
+    versions = []
+    for wanted in recipe.versions:
+        found = [v for v, name in names.items() if wanted in (v, name, name.rpartition("@")[0])]
+        if not found:
+            raise PrefdeskError(
+                f"No rubric version is {wanted!r}: {suggest(wanted, names.values())}."
+            )
+        versions += found
+    return LabelFilter(recipe.origins, recipe.signals, recipe.judges, recipe.sources, versions)
+
+
+def _breathing(job: Job) -> Iterator[Case]:
+    for case in job.store.cases():
+        job.breathe()
+        yield case
+
+
+def _test(job: Job, step: int, study: Study, held_out: HeldOut, scores: card.Scores) -> Json:
+    labels = study.labels
+    shown = [
+        Rollout(
+            reply.task,
+            labels.tasks[reply.task].steps[-1].text,
+            transcript(reply.steps, "assistant") or f"({reply.medium})" * (reply.medium != "text"),
+            scores[reply.id],
+        )
+        for reply in (labels.replies[side] for side in held_out.sides[:_SHOWN])
+    ]
+    if not held_out.pairs:
+        job.log(step, {}, shown)
+        return {}
+    result = card.headline(held_out.pairs, scores, held_out.lengths)
+    low, high = result["accuracy_interval"]
+    metrics = {key: result[key] for key in ("accuracy", "longer_wins")}
+    job.log(step, metrics | {"accuracy_low": low, "accuracy_high": high}, shown)
+    return result
+
+
+def _describe(study: Study, ridge: float) -> Json:
+    labels, about = study.labels, study.reader.about
+    encoded, test = list(study.encoded.values()), card.decided(labels.test)
+    return dict.fromkeys(_HEADLINE) | {
+        "reads": labels.reads,
+        "backbone": about.get("model"),
+        "extras": ["reference"] * bool(about.get("reference"))
+        + ["checks"] * bool(about.get("checks")),
+        "heads": study.model.head.names[1:],
+        "ridge": ridge,
+        "agreement": card.people_agreement(labels.examples),
+        "train_judgements": judgement_count(labels.train),
+        "train_pairs": sum(
+            e.lesson.judgement.is_verdict and bool(e.lesson.second) for e in labels.train
+        ),
+        "test_pairs": len(test),
+        "test_tasks": len({example.task for example in test}),
+        "replies": len(encoded),
+        "prompts_cut": sum(item.prompt_cut for item in encoded),
+        "replies_cut": sum(item.reply_cut for item in encoded),
+        "left_out": dict(labels.left_out),
+    }

@@ -1,0 +1,95 @@
+"""Tuning the backbone and the head together, from the head that was fitted to fixed features."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from prefdesk.training.reward.model import pooled_rows
+from prefdesk.training.reward.study import Study
+from prefdesk.training.tokens import by_token_budget
+from prefdesk.training.updates import apply_gradients, endless
+
+# A task's examples share their replies, so each is read once for all of them. This caps a bundle,
+# which keeps several tasks in every step.
+_REPLIES_A_BUNDLE = 5
+_MIN_STEPS = 30
+
+
+@dataclass
+class _Bundle:
+    task: str
+    examples: list[int] = field(default_factory=list)
+    sides: set[str] = field(default_factory=set)
+
+
+class Tuner:
+    def __init__(self, study: Study, ridge: float) -> None:
+        self._study, recipe = study, study.recipe
+        self._bundles = list(self._bundled())
+        per_pass = sum(len(bundle.sides) for bundle in self._bundles) / recipe.batch_size
+        self.steps = recipe.steps or max(_MIN_STEPS, math.ceil(recipe.epochs * per_pass))
+        # The prior counts once for all the labels, and a step's loss is a mean over some of them.
+        self._precision = study.model.head.precision(ridge) / study.table.terms.weight.sum()
+
+    def __iter__(self) -> Iterator[float]:
+        """Takes each step, and gives its loss."""
+        study, recipe, head = self._study, self._study.recipe, self._study.model.head
+        study.reader.tune(recipe.lora_rank)
+        adapter = [p for p in study.reader.backbone.parameters() if p.requires_grad]
+        groups = [{"params": [head.weight], "lr": recipe.head_learning_rate}, {"params": adapter}]
+        optimizer = torch.optim.AdamW(groups, lr=recipe.learning_rate)  # type: ignore[arg-type]
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: 1 - done / self.steps)
+        order = endless(self._bundles, recipe.seed)
+        for _ in range(self.steps):
+            batch = [next(order)]
+            while sum(len(b.sides) for b in batch) < recipe.batch_size and len(batch) < len(
+                self._bundles
+            ):
+                batch.append(next(order))
+            loss = self._add_gradients(batch)
+            ((self._precision * head.weight.square()).sum() / 2).backward()
+            apply_gradients(optimizer)
+            schedule.step()
+            yield loss
+
+    def _add_gradients(self, batch: Sequence[_Bundle]) -> float:
+        """Of the mean loss over the bundles' terms, a few bundles at a time."""
+        study, terms = self._study, self._study.table.terms
+
+        def among(bundles: Sequence[_Bundle]) -> torch.Tensor:
+            numbers = [number for bundle in bundles for number in bundle.examples]
+            return torch.isin(terms.example, torch.tensor(numbers, device=terms.example.device))
+
+        size, total = sum(terms.weight[among([bundle])].sum() for bundle in batch), 0.0
+        costs = [sum(study.encoded[side].cost for side in bundle.sides) for bundle in batch]
+        for chosen in by_token_budget(costs, study.recipe.batch_tokens):
+            parts = [among([batch[n]]).nonzero()[:, 0] for n in chosen]
+            some = terms[torch.cat(parts)]
+            used = torch.cat([some.first, some.second[some.second >= 0]]).unique()
+            rows = [study.table.rows[number] for number in used.tolist()]
+            pooled = pooled_rows(
+                study.reader, rows, study.encoded, study.recipe.batch_tokens, study.breathe
+            )
+            second = torch.where(some.second >= 0, torch.searchsorted(used, some.second), -1)
+            some = replace(some, first=torch.searchsorted(used, some.first), second=second)
+            loss = some.losses(study.model.head(pooled, study.is_whole[used])).sum() / size
+            loss.backward()
+            total += loss.item()
+        return total
+
+    def _bundled(self) -> Iterator[_Bundle]:
+        most = min(self._study.recipe.batch_size, _REPLIES_A_BUNDLE)
+        held: list[_Bundle] = []
+        for number, example in enumerate(self._study.examples):
+            sides = set(example.lesson.sides)
+            if held and held[0].task != example.task:
+                yield from held
+                held = []
+            bundle = next((b for b in held[-8:] if len(b.sides | sides) <= most), None)
+            if bundle is None:
+                held.append(bundle := _Bundle(example.task))
+            bundle.examples.append(number)
+            bundle.sides |= sides
+        yield from held

@@ -1,0 +1,51 @@
+import pytest
+from PySide6.QtGui import QKeySequence
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from prefdesk_app.application import prepare
+from prefdesk_app.window import Window
+
+
+@pytest.fixture(scope="session")
+def prepared(qapp):
+    prepare(qapp)
+
+
+@pytest.fixture
+def open_window(prepared, qtbot):
+    def make(folder=None):
+        window = Window("ann")
+        qtbot.addWidget(window)
+        if folder:
+            assert window.open_project(folder)
+        window.resize(1272, 676)
+        window.show()
+        window.activateWindow()
+        qtbot.waitUntil(window.isActiveWindow)
+        return window
+
+    return make
+
+
+@pytest.fixture
+def label(project, open_window):
+    """Adds lines to the project and gives its Label page, in a new window."""
+
+    def open_on(*lines, **settings):
+        project.add(lines)
+        project.settings(**settings)
+        return open_window(project.folder).workspace.label
+
+    return open_on
+
+
+@pytest.fixture
+def press():
+    def keys(*names):
+        for name in names:
+            key = QKeySequence(name)[0]
+            target = QApplication.focusWidget() or QApplication.activeWindow()
+            QTest.keyClick(target, key.key(), key.keyboardModifiers())
+
+    return keys

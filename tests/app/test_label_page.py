@@ -1,0 +1,161 @@
+import pytest
+from PySide6.QtCore import QEvent, Qt, QUrl
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QLabel
+
+from prefdesk_app.held_keys import HeldKeys
+from prefdesk_app.viewers.chat import PIECE
+from prefdesk_app.widgets.dialogs import AnnotatorDialog
+from prefdesk_app.widgets.keys import KeysDialog
+from support.data import everything, pair
+
+
+@pytest.fixture
+def page(project, open_window):
+    project.add(pair(f"Q{n}") for n in range(8))
+    return open_window(project.folder).workspace.label
+
+
+def shown(view):
+    return view.document().toRawText()
+
+
+def test_each_key_saves_its_label_and_shows_the_next_pair(project, page, press, qtbot):
+    for number, key in enumerate("12345XS"):
+        assert f"Q{number}" in shown(page.stage.prompt)
+        press(key)
+        assert len(list(project.judgements())) == number + 1
+    assert [(j["kind"], j.get("choice"), j.get("strength")) for j in project.judgements()] == [
+        ("preference", "a", 2),
+        ("preference", "a", 1),
+        ("preference", "tie", None),
+        ("preference", "b", 1),
+        ("preference", "b", 2),
+        ("preference", "both_bad", None),
+        ("skip", None, None),
+    ]
+    qtbot.waitUntil(lambda: page.header.tally.text().startswith("7 of 8"))
+
+
+def test_a_click_prefers_the_reply_that_is_on_that_side(project, page):
+    right = shown(page.stage.sides[1].view)
+    QTest.mouseClick(page.answers["b_better"], Qt.MouseButton.LeftButton)
+    task = next(project.tasks())
+    texts = {t["id"]: t["text"] for t in task["trajectories"]}
+    assert texts[task["judgements"][0]["b"]] == right
+    assert not page.answers["b_better"].isChecked()
+
+
+def test_typing_a_note_labels_nothing_and_the_note_goes_with_the_label(project, page, press):
+    press("N")
+    QTest.keyClicks(page.note, "1 is x? s")
+    assert not list(project.judgements())
+    press("Return", "2", "2")
+    assert [j.get("note") for j in project.judgements()] == ["1 is x? s", None]
+
+
+def test_an_unsent_note_comes_back_with_its_pair_and_sides(project, page, press, open_window):
+    press("2", "N")
+    QTest.keyClicks(page.note, "A is rude")
+    before = page.session.current
+    page.window().close()
+    again = open_window(project.folder).workspace.label
+    assert again.session.current == before and again.note.typed() == "A is rude"
+    press("Shift+X")
+    assert [j.get("note") for j in project.judgements()] == [None, "A is rude"]
+    assert again.note.typed() == "" and "Q2" in shown(again.stage.prompt)
+
+
+def test_undo_and_going_back(project, page, press):
+    press("1", "3", "Ctrl+Z")
+    assert "Q1" in shown(page.stage.prompt) and project.stats()["judgements"] == {"preference": 1}
+    press("Left")
+    assert "Q0" in shown(page.stage.prompt) and page.answers["a_much_better"].isChecked()
+    press("5")
+    assert "Q1" in shown(page.stage.prompt) and [j["choice"] for j in project.judgements()] == ["b"]
+
+
+def test_the_end_of_the_queue_says_so_and_can_be_undone(project, page, press):
+    press(*"2" * 10)
+    assert page.empty.isVisible() and page.empty.title.text() == "Nothing is left to label"
+    press("Ctrl+Z")
+    assert "Q7" in shown(page.stage.prompt) and project.stats()["judgements"] == {"preference": 7}
+
+
+def test_a_repeat_that_qt_did_not_flag_is_still_known_by_its_time(page):
+    held = HeldKeys(page, page.window().commands)
+
+    def swallowed(kind, milliseconds):
+        event = QKeyEvent(kind, Qt.Key.Key_2, Qt.KeyboardModifier.NoModifier)
+        event.setTimestamp(milliseconds)
+        return held.eventFilter(page, event)
+
+    down, up = QEvent.Type.ShortcutOverride, QEvent.Type.KeyRelease
+    events = [(down, 0), (up, 660), (down, 660), (up, 700), (down, 700), (up, 720), (down, 800)]
+    assert [swallowed(*event) for event in events][::2] == [False, True, True, False]
+
+
+def test_label_keys_do_nothing_on_another_page(project, page, press):
+    press("Ctrl+5", "1", "Ctrl+3", "1", "Ctrl+1", "3")
+    assert [j["choice"] for j in project.judgements()] == ["tie"]
+
+
+def test_a_label_that_cannot_be_saved_says_so_and_stays(page, press):
+    page.window().workspace.store.db.execute("PRAGMA query_only = ON")
+    press("1")
+    assert "not saved" in page.problem.title.text() and page.problem.isVisible()
+    assert "Q0" in shown(page.stage.prompt)
+
+
+def test_text_stays_text_and_model_names_are_hidden(project, open_window):
+    texts = ["a<b and c>d <img src='x'> &amp;", "<think>List<int> 2*3*4 [x](y)\u00a0🙂"]
+    line = pair("<b>bold?</b>", *texts)
+    line["trajectories"][0]["model"] = "secret-model"
+    project.add(line)
+    window = open_window(project.folder)
+    page = window.workspace.label
+    assert {shown(side.view) for side in page.stage.sides} == set(texts)
+    assert "<b>bold?</b>" in shown(page.stage.prompt)
+    labels = window.findChildren(QLabel)
+    assert {label.textFormat() for label in labels} == {Qt.TextFormat.PlainText}
+    assert not any("secret" in label.text() for label in labels)
+
+
+def test_earlier_turns_and_long_text_fold_and_unfold(project, open_window):
+    prompt = [{"role": role, "content": f"said by {role}"} for role in ("system", "tool", "user")]
+    project.add(pair(prompt, "a " * PIECE + "END", "b " * PIECE + "END"))
+    page = open_window(project.folder).workspace.label
+    reply = page.stage.sides[0].view
+    assert "System prompt and 1 earlier turn" in shown(page.stage.prompt)
+    assert "said by system" not in shown(page.stage.prompt) and "END" not in shown(reply)
+    page.stage.prompt.anchorClicked.emit(QUrl("open:opening"))
+    reply.anchorClicked.emit(QUrl("more:"))
+    assert "said by system" in shown(page.stage.prompt) and shown(reply).endswith("END")
+
+
+def test_traces_show_their_thinking_calls_and_results(project, open_window, press, tmp_path):
+    project.import_file(everything(tmp_path))
+    page = open_window(project.folder).workspace.label
+    assert "\ufffc" in shown(page.stage.prompt) and "▸ Tools" in shown(page.stage.prompt)
+    press("U")
+    seen = ""
+    while page.session.current:
+        seen += "".join(shown(side.view) for side in page.stage.sides)
+        press("S")
+    for words in ("Thinking", "Hm.", "Tool call f", '{"n": 1}', "42", "(Empty)"):
+        assert words in seen
+
+
+def test_the_keys_sheet_and_changing_annotator(project, page, press):
+    window = page.window()
+    press("?")
+    sheet = window.findChild(KeysDialog)
+    assert "Both bad" in {label.text() for label in sheet.findChildren(QLabel)}
+    assert [sheet.buttons[name].text() for name in ("both_bad", "undo")] == ["X", "Ctrl+Z"]
+    sheet.accept()
+    window.commands["annotator"].trigger()
+    dialog = window.findChild(AnnotatorDialog)
+    QTest.keyClicks(dialog.name, "bo\r")
+    window.commands["tie"].trigger()
+    assert project.stats()["judges"] == {"bo": 1}

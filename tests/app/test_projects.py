@@ -1,0 +1,101 @@
+"""The welcome screen, and getting files in and out."""
+
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+
+from prefdesk_app.widgets.dialogs import NewProjectDialog
+from support.data import pair, read_lines, write_lines
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+def drop(window, *paths):
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(path) for path in paths])
+    how = (QPointF(400, 300), Qt.DropAction.CopyAction, data, LEFT, Qt.KeyboardModifier.NoModifier)
+    for event in (QDragEnterEvent(*how), QDropEvent(*how)):
+        QApplication.sendEvent(window, event)
+
+
+def choose_file(window, command, path):
+    window.commands[command].trigger()
+    (dialog,) = [d for d in window.findChildren(QFileDialog) if d.isVisible()]
+    dialog.findChild(QLineEdit).setText(str(path))
+    dialog.accept()
+
+
+def settle(qtbot, window):
+    qtbot.waitUntil(lambda: not window.workspace.transfers.work.busy, timeout=60_000)
+    return window.workspace.notice
+
+
+def test_the_sample_opens_says_who_labelled_it_and_becomes_recent(open_window):
+    window = open_window()
+    assert not window.commands["import"].isEnabled()
+    QTest.mouseClick(window.welcome.sample, LEFT)
+    assert window.workspace.label.session.current
+    assert "a script labelled" in window.workspace.store.setting("about")
+    window.commands["close"].trigger()
+    assert not window.commands["tie"].isEnabled()
+    QTest.mouseClick(window.welcome.recent.viewport(), LEFT, pos=QPoint(30, 15))
+    assert window.windowTitle().startswith("Sample") and window.commands["tie"].isEnabled()
+
+
+def test_dropping_a_file_on_the_welcome_screen_starts_a_project(open_window, qtbot, tmp_path):
+    window = open_window()
+    drop(window, write_lines(tmp_path / "study.jsonl", [pair()]))
+    dialog = window.findChild(NewProjectDialog)
+    dialog.place.setText(str(tmp_path))
+    dialog.confirm.click()
+    assert "added 1 task" in settle(qtbot, window).title.text()
+    assert window.workspace.store.folder == tmp_path / "study"
+    assert window.workspace.label.session.current
+
+
+def test_a_new_project_never_takes_over_a_folder(open_window, project):
+    window = open_window()
+    window.commands["new"].trigger()
+    dialog = window.findChild(NewProjectDialog)
+    dialog.place.setText(str(project.folder.parent))
+    dialog.name.setText(project.folder.name)
+    assert not dialog.confirm.isEnabled() and "already" in dialog.problem.text()
+
+
+def test_open_import_and_export_from_the_menu(open_window, project, qtbot, tmp_path):
+    window = open_window()
+    choose_file(window, "open", tmp_path)
+    assert "not a Prefdesk project" in window.notice.text.text() and not window.workspace
+    choose_file(window, "open", project.folder)
+    assert window.workspace.label.empty.title.text() == "Nothing to label yet"
+    choose_file(window, "import", write_lines(tmp_path / "in.jsonl", [pair(choice="a")]))
+    settle(qtbot, window)
+    choose_file(window, "export", tmp_path / "out.jsonl")
+    assert "Wrote 1 line" in settle(qtbot, window).title.text()
+    assert read_lines(tmp_path / "out.jsonl") == list(project.tasks())
+
+
+def test_a_bad_file_among_dropped_ones_is_named(open_window, project, qtbot, tmp_path):
+    window = open_window(project.folder)
+    bad = write_lines(tmp_path / "bad.jsonl", [pair("lost"), {"prompt": 1}])
+    drop(window, bad, write_lines(tmp_path / "good.jsonl", [pair()]))
+    notice = settle(qtbot, window)
+    assert "bad.jsonl, line 2" in notice.text.text() and "good.jsonl: added" in notice.text.text()
+    assert project.stats()["tasks"] == 1
+    QTest.mouseClick(notice.remedy, LEFT)
+    assert "added 1 task, 2 trajectories; skipped 1" in settle(qtbot, window).title.text()
+
+
+def test_labelling_goes_on_during_an_import_which_can_be_cancelled(
+    open_window, project, qtbot, press, tmp_path
+):
+    project.add([pair("old")])
+    window = open_window(project.folder)
+    big = write_lines(tmp_path / "big.jsonl", (pair(f"Q{n}") for n in range(50_000)))
+    with qtbot.waitSignal(window.workspace.transfers.work.progressed, timeout=60_000):
+        drop(window, big)
+    press("2")
+    QTest.mouseClick(window.workspace.notice.cancel, LEFT)
+    assert "Cancelled" in settle(qtbot, window).title.text()
+    assert (project.stats()["tasks"], project.stats()["judgements"]) == (1, {"preference": 1})

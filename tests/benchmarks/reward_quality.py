@@ -1,0 +1,257 @@
+"""How good the default reward model is on finegrained-qa, and what the active queue saves.
+
+    python tests/benchmarks/reward_quality.py [--json] [--lora] [--trl]
+
+Each task is held out once, in three folds. `--lora` and `--trl` each add minutes.
+"""
+
+import argparse
+import json
+import re
+import sys
+import tempfile
+import time
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+
+import numpy
+import torch
+
+import prefdesk
+from prefdesk.model.checks import references
+from prefdesk.model.content import content_id
+from prefdesk.rewards import active, card
+from prefdesk.rewards.labels import LabelFilter, read_labels, signal_of
+from prefdesk.rewards.lessons import OVERALL
+from prefdesk.runs.recipes import check_recipe, find_recipe
+from prefdesk.store.store import Store
+from prefdesk.training.reward.choosing import AT_RANDOM, BATCH, HELD_OUT
+from prefdesk.training.reward.fitting import fit
+from prefdesk.training.reward.model import pooled_rows
+from prefdesk.training.reward.study import Study, new_reader
+from prefdesk.training.reward.testing import HeldOut
+from prefdesk.training.reward.tuning import Tuner
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from support.real import DATA, ENCODER
+
+FOLDS = 3
+CPU = torch.device("cpu")
+ORDERS = 10  # of labelling, for each fold
+BUDGETS = (50, 100, 150, 200)
+
+
+def open_data(scratch, name):
+    with prefdesk.open_project(scratch / name, create=True) as project:
+        project.import_file(DATA / "exchange" / f"{name}.jsonl")
+    return Store(scratch / name)
+
+
+def recipe_for(store, **keys):
+    return check_recipe(find_recipe("reward", store.folder).values({"device": "cpu"} | keys))
+
+
+def fold_labels(store, fold, signals=None):
+    recipe = recipe_for(store)
+    labels = read_labels(store, store.cases(), LabelFilter(["person"], recipe.signals), ["text"])
+    held = {e.task: int(content_id(e.task), 16) % FOLDS == fold for e in labels.examples}
+    labels.examples = [
+        replace(example, split="test" if held[example.task] else "train")
+        for example in labels.examples
+        if held[example.task] or signal_of(example.lesson.judgement) in (signals or recipe.signals)
+    ]
+    return labels
+
+
+def ours(store, signals=None, **keys):
+    pairs, scores, lengths, aurocs, seconds = [], [], {}, [], []
+    for fold in range(FOLDS):
+        recipe, labels = recipe_for(store, **keys), fold_labels(store, fold, signals)
+        study = Study(
+            labels, new_reader(recipe, labels, store, CPU), recipe, store.folder, lambda: None
+        )
+        held_out, head, start = HeldOut(study), study.model.head, time.monotonic()
+        ridge = study.ridge()
+        head.weight.data = fit(study.inputs, study.table.terms, head.precision(ridge), head.weight)
+        if tuned := recipe.tuning == "lora":
+            list(Tuner(study, ridge))
+        seconds.append(time.monotonic() - start)
+        pairs += held_out.pairs
+        scores += held_out.scores(tuned=tuned)[OVERALL].items()
+        lengths |= held_out.lengths
+        aurocs.append(held_out.unit_auroc())
+    figures = card.headline(pairs, dict(scores), lengths)
+    return figures | {"span_auroc": numpy.mean(aurocs), "fit_s": numpy.mean(seconds)}
+
+
+def trl(store, scratch):
+    """RewardTrainer on the same backbone and decided pairs, with its defaults but for the CPU's."""
+    from datasets import Dataset
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+    from trl import RewardConfig, RewardTrainer
+
+    pairs, scores = [], {}
+    for fold in range(FOLDS):
+        labels = fold_labels(store, fold, ["preferences"])
+
+        def text(side, labels=labels):
+            reply = labels.replies[side]
+            return f"{labels.tasks[reply.task].prompt}\n{reply.reply}"
+
+        rows = [
+            dict(zip(("chosen", "rejected"), map(text, e.lesson.sides), strict=True))
+            for e in card.decided(labels.train)
+        ]
+        tokenizer = AutoTokenizer.from_pretrained(ENCODER, eos_token="[SEP]")
+        model = AutoModelForSequenceClassification.from_pretrained(ENCODER, num_labels=1)
+        settings = {
+            "bf16": False,
+            "use_cpu": True,
+            "gradient_checkpointing": False,
+            "max_length": 512,
+        }
+        quiet = {
+            "report_to": "none",
+            "save_strategy": "no",
+            "disable_tqdm": True,
+            "logging_strategy": "no",
+        }
+        config = RewardConfig(str(scratch / "trl"), num_train_epochs=1, **settings, **quiet)
+        RewardTrainer(
+            model, config, train_dataset=Dataset.from_list(rows), processing_class=tokenizer
+        ).train()
+        pairs += (held := card.decided(labels.test))
+        with torch.no_grad():
+            for side in {side for example in held for side in example.lesson.sides}:
+                inputs = tokenizer(
+                    text(side) + "[SEP]", truncation=True, max_length=512, return_tensors="pt"
+                )
+                scores[side] = model.eval()(**inputs).logits.item()
+    return {
+        key: card.headline(pairs, scores, scores)[key] for key in ("accuracy", "accuracy_interval")
+    }
+
+
+def standard(values):
+    return (values - values.mean(0)) / values.std(0)
+
+
+def covers_briefly(texts, references):
+    """A judge that the head can express: it likes the reference's words, and brevity."""
+    given, wanted = (
+        [set(re.findall(r"\w+", t.lower())) for t in each] for each in (texts, references)
+    )
+    covered = numpy.array([len(a & b) / len(b) for a, b in zip(given, wanted, strict=True)])
+    return 2 * standard(covered) - standard(numpy.log([len(text.split()) + 1 for text in texts]))
+
+
+def likes_a_style(texts, _):
+    """One that it hardly can: it likes figures and long words, and dislikes commas."""
+    counts = [
+        (len(re.findall(r"\d+", t)), len(re.findall(r"\w{8,}", t)), -t.count(",")) for t in texts
+    ]
+    return standard(numpy.array(counts) / [[len(text.split()) + 1] for text in texts]).sum(1)
+
+
+def curve(gaps, answers, test_gaps, most, chooser, is_active):
+    """Held-out accuracy after each batch of labels. `test_gaps` run from loser to winner."""
+    size, order = BATCH - HELD_OUT, chooser.permutation(len(gaps)).tolist()
+    asked, points = order[:size], []
+    while len(asked) <= most:
+        weights, covariance = active.fit_logistic(gaps[asked], answers[asked], active.PRIOR)
+        points.append((len(asked), (numpy.sign(test_gaps @ weights).mean() + 1) / 2))
+        left = [n for n in order if n not in set(asked)] if is_active else order[len(asked) :]
+        if len(left) < size:
+            break
+        picks = (
+            active.most_informative(gaps[left], weights, covariance, size - AT_RANDOM)
+            if is_active
+            else []
+        )
+        asked += [left[n] for n in picks]
+        asked += [n for n in left[: 2 * size] if n not in asked][: size - len(picks)]
+    return points
+
+
+def labels_saved(store, scripted):
+    """For each budget, the labels that random order needs to match the active queue, over it."""
+    curves, flipped = {True: [], False: []}, []
+    for fold in range(FOLDS):
+        recipe, labels = recipe_for(store), fold_labels(store, fold, ["preferences"])
+        reader = new_reader(recipe, labels, store, CPU)
+        study, sides = (
+            Study(labels, reader, recipe, store.folder, lambda: None),
+            list(labels.replies),
+        )
+        with torch.no_grad():
+            rows = pooled_rows(reader, [(s, None) for s in sides], study.encoded, cache=study.cache)
+        rows = dict(
+            zip(sides, active.balanced(rows.numpy(), study.model.head.sizes[0]), strict=True)
+        )
+        if scripted:
+            replies = [labels.replies[side] for side in sides]
+            wanted = [references(labels.tasks[reply.task])[0] for reply in replies]
+            merit = dict(zip(sides, scripted([r.reply for r in replies], wanted), strict=True))
+        votes = {}
+        for lesson in (e.lesson for e in labels.train if e.lesson.second):
+            pair = tuple(sorted(lesson.sides))
+            votes.setdefault(pair, []).append(
+                lesson.target if pair == lesson.sides else 1 - lesson.target
+            )
+        gaps = numpy.array([rows[a] - rows[b] for a, b in votes])
+        basis = active.projection(gaps)
+        tested = [e.lesson.sides for e in card.decided(labels.test)]
+        signs = [numpy.sign(merit[a] - merit[b]) if scripted else 1 for a, b in tested]
+        test_gaps = numpy.array(
+            [(rows[a] - rows[b]) * s for (a, b), s in zip(tested, signs, strict=True) if s]
+        )
+        for seed in range(ORDERS):
+            chooser = numpy.random.default_rng([fold, seed])
+            answers = numpy.array([chooser.choice(given) for given in votes.values()])
+            if scripted:
+                truth = numpy.array([merit[a] - merit[b] for a, b in votes])
+                answers = (chooser.random(len(truth)) < active.sigmoid(2 * truth)).astype(float)
+                flipped.append(numpy.mean(answers != (truth > 0)))
+            for is_active, most in ((True, max(BUDGETS) + BATCH), (False, len(gaps))):
+                curves[is_active].append(
+                    curve(gaps @ basis, answers, test_gaps @ basis, most, chooser, is_active)
+                )
+    chosen, drawn = (
+        numpy.mean([c[: min(map(len, runs))] for c in runs], 0).T for runs in curves.values()
+    )
+    reached = numpy.interp(BUDGETS, *chosen)
+    # Where random order never gets there, all its labels count, so the ratio is a lower bound.
+    needed = numpy.interp(reached, numpy.maximum.accumulate(drawn[1]), drawn[0])
+    return {
+        "ratio": numpy.exp(numpy.log(needed / BUDGETS).mean()),
+        "budgets": BUDGETS,
+        "active_accuracy": reached.tolist(),
+        "random_accuracy": numpy.interp(BUDGETS, *drawn).tolist(),
+        "random_needs": needed.round().tolist(),
+    } | ({"wrong_labels": numpy.mean(flipped)} if scripted else {})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for option in ("--json", "--lora", "--trl"):
+        parser.add_argument(option, action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
+        store = open_data(scratch := Path(folder), "finegrained-qa")
+        figures = ours(store) | {
+            "preferences_only": ours(store, ["preferences"]),
+            "without_reference": ours(store, extras=[]),
+            "scripted": labels_saved(store, covers_briefly),
+            "scripted_style": labels_saved(store, likes_a_style),
+            "crowd": labels_saved(store, None),
+            "pandalm": labels_saved(open_data(scratch, "pandalm"), None),
+        }
+        figures["labels_saved"] = figures["scripted"]["ratio"]
+        figures |= {"lora": ours(store, tuning="lora", epochs=1)} if options.lora else {}
+        figures |= {"trl": trl(store, scratch)} if options.trl else {}
+    print(json.dumps(figures, indent=None if options.json else 2, default=float))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+import json
+import os
+
+# Before any library reads them. The processes that tests start inherit them too.
+os.environ |= {"QT_QPA_PLATFORM": "offscreen", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import prefdesk
+from prefdesk.runs.folder import read_statuses
+from prefdesk.store.store import Store
+from prefdesk_app.main import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFDESK_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def project(tmp_path):
+    with prefdesk.open_project(tmp_path / "étude 1", create=True) as opened:
+        yield opened
+        for status in reversed(read_statuses(opened.folder)):
+            if status.active:
+                opened.stop(status.name)
+
+
+@pytest.fixture
+def store(project):
+    with Store(project.folder) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cli():
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        if "--json" in arguments and result.stdout:
+            result.json = json.loads(result.stdout)
+        return result
+
+    return invoke
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    from support.tiny import build_all
+
+    return build_all(tmp_path_factory.mktemp("models"))

@@ -1,0 +1,96 @@
+import pytest
+from hypothesis import given, settings
+
+from prefdesk.model.steps import steps_of
+from prefdesk.reading.diff import differences
+from prefdesk.reading.markup import Table, leading_thoughts, markdown_blocks
+from support.texts import tricky
+
+
+def lines_of(text):
+    for block in markdown_blocks(text, (0, len(text))):
+        yield from [c for row in block.rows for c in row] if isinstance(block, Table) else [block]
+
+
+def styled(text):
+    return [
+        (text[r.start : r.end], *sorted(r.styles)) for line in lines_of(text) for r in line.runs
+    ]
+
+
+@settings(max_examples=1500)
+@given(tricky)
+def test_only_markdowns_own_punctuation_is_ever_hidden(text):
+    shown = [n for line in lines_of(text) for run in line.runs for n in range(run.start, run.end)]
+    assert shown == sorted(set(shown))
+    hidden = {text[n] for n in set(range(len(text))) - set(shown)}
+    assert all(character in "*_`~#>|:-" or character.isspace() for character in hidden)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2*3*4",
+        "a * b * c",
+        "List<int> and <b>more</b>",
+        "<think>never closed",
+        "__init__ and snake_case_name",
+        "[text](http://example.org) ![i](file.png) &amp;",
+        r"\(x_1\) \*not\*",
+        "#hashtag",
+        "*** and ---",
+        "```",
+    ],
+)
+def test_what_only_looks_like_markdown_is_shown_whole(text):
+    assert "".join(piece for piece, *_ in styled(text)) == text
+
+
+def test_inline_styles():
+    assert styled("a **b *c*** `d*e*` ~~f~~") == [
+        ("a ",),
+        ("b ", "bold"),
+        ("c", "bold", "italic"),
+        (" ",),
+        ("d*e*", "code"),
+        (" ",),
+        ("f", "struck"),
+    ]
+
+
+def test_blocks():
+    text = "## Title\r\n- one\n  7. two\n\n> said\n\n```python\nif x: # *why*\n```\nend"
+    assert [(line.kind, line.level) for line in lines_of(text) if line.kind != "text"] == [
+        ("heading", 2),
+        ("item", 0),
+        ("quote", 1),
+        ("code", 0),
+        ("code", 0),
+    ]
+    assert {("if", "keyword"), ("# *why*", "comment"), ("Title",), ("end",)} <= set(styled(text))
+
+
+def test_a_table_keeps_cells_beyond_its_header():
+    text = "| a | b |\n|---|---|\n| 1 || **3** |"
+    (table,) = markdown_blocks(text, (0, len(text)))
+    cells = [["".join(text[r.start : r.end] for r in c.runs) for c in row] for row in table.rows]
+    assert cells == [["a", "b"], ["1", "", "3"]]
+
+
+def test_only_closed_thinking_at_the_start_is_set_apart():
+    assert leading_thoughts("<think>\nhm\n</think>\n\nYes") == ((8, 10), 21)
+    assert leading_thoughts("<think>hm") is leading_thoughts("Use <think>x</think>") is None
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "wanted"),
+    [
+        ("The red cat sat.", "The big old cat  sat!", [["red", "."], ["big old", "!"]]),
+        ("我喜欢猫。", "我喜欢狗。", [["猫"], ["狗"]]),
+        ("same", "same", [[], []]),
+    ],
+)
+def test_differences_are_by_word(one, other, wanted):
+    found = differences(steps_of(one, "assistant"), steps_of(other, "assistant"))
+    sides = zip((one, other), found, strict=True)
+    assert [[text[s.start : s.end] for s in side] for text, side in sides] == wanted

@@ -1,0 +1,84 @@
+import pytest
+
+from prefdesk.errors import BadFields, PrefdeskError
+from prefdesk.runs import hardware
+from prefdesk.runs.control import check_run
+from prefdesk.runs.folder import Status
+from prefdesk.runs.recipes import built_in_recipes, check_recipe, find_recipe
+
+REWARD = Status("r", "reward", "done", report={"saved": {"head": "hash"}})
+
+
+@pytest.mark.parametrize("device", ["cpu", "mps", "cuda:1"])
+@pytest.mark.parametrize("name", built_in_recipes())
+def test_every_recipe_is_complete_on_every_device(tmp_path, name, device):
+    source = find_recipe(name, tmp_path)
+    changes = {"device": device} | ({"reward": "r"} if source.method == "grpo" else {})
+    recipe = check_recipe(source.values(changes))
+    assert {"model", "steps", "seed", "device"} <= type(recipe).model_fields.keys()
+    assert source.about("title") and source.about("description")
+
+
+def test_default_models_follow_the_device_found(tmp_path, monkeypatch):
+    source = find_recipe("grpo", tmp_path)
+    card = hardware.Device("cuda:0", "a card")
+    monkeypatch.setattr(hardware, "devices", lambda: (card, hardware.CPU))
+    assert source.values({})["model"] == "Qwen/Qwen2.5-1.5B-Instruct"
+    assert source.values({"device": "cpu"})["model"] == "HuggingFaceTB/SmolLM2-135M-Instruct"
+    assert hardware.candidates("auto") == ["cuda:0"] and hardware.candidates("cuda:1") == []
+
+
+def test_cuda_visible_devices_is_honoured():
+    cards = [("GPU-aa", "first"), ("GPU-bb", "second")]
+    assert hardware.visible_cards(cards, None) == ["first", "second"]
+    assert hardware.visible_cards(cards, "1,GPU-a") == ["second", "first"]
+    assert hardware.visible_cards(cards, "") == hardware.visible_cards(cards, "-1,0") == []
+
+
+def test_changes_beat_the_file_which_beats_the_projects_defaults(tmp_path):
+    (tmp_path / "recipes").mkdir()
+    (tmp_path / "recipes" / "reward.toml").write_text("seed = 1\nsteps = 1\nmargin = 1.5")
+    (tmp_path / "mine.toml").write_text('method = "reward"\r\nseed = 2\r\nsteps = 2', "utf-8-sig")
+    recipe = check_run(
+        find_recipe(tmp_path / "mine.toml", tmp_path), {"seed": "3"}, "n", [], tmp_path
+    )
+    assert (recipe.margin, recipe.steps, recipe.seed) == (1.5, 2, 3)
+
+
+def test_a_policy_takes_the_newest_usable_reward(tmp_path):
+    statuses = [REWARD, Status("later", "reward", "failed")]
+    assert check_run(find_recipe("grpo", tmp_path), {}, "n", statuses, tmp_path).reward == "r"
+
+
+def test_every_problem_is_named_by_its_key(tmp_path):
+    changes = {"steps": "0", "learning_rate": "fast", "kl_wieght": 1, "reward": "x", "model": " "}
+    with pytest.raises(BadFields) as refusal:
+        check_run(find_recipe("grpo", tmp_path), changes, "R", [REWARD], tmp_path)
+    problems = refusal.value.problems
+    assert problems.keys() == {*changes, "name"}
+    assert "did you mean 'kl_weight'?" in problems["kl_wieght"]
+    assert problems["learning_rate"] == "should be a valid number, not 'fast'"
+
+
+def test_a_wrong_origin_lists_the_right_ones(tmp_path):
+    with pytest.raises(BadFields, match="origins: should be 'person', 'model', 'script' or"):
+        check_run(find_recipe("reward", tmp_path), {"origins": "human"}, "n", [], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["", "../up", "a/b", ".hidden", "NUL", "x" * 65, "end."])
+def test_a_name_must_be_a_plain_folder_name(tmp_path, name):
+    with pytest.raises(BadFields, match="name: names a folder"):
+        check_run(find_recipe("reward", tmp_path), {}, name, [], tmp_path)
+
+
+def test_unknown_and_broken_recipes(tmp_path):
+    with pytest.raises(PrefdeskError, match="choose from sample, reward, grpo"):
+        find_recipe("magic", tmp_path)
+    for text, cause in (
+        ("steps = 1", "'method' is missing"),
+        ("a = \n", "TOML.*line 1"),
+        ("method = 'reward'\n[mps]\nstepz = 1", "did you mean 'steps'"),
+    ):
+        (tmp_path / "r.toml").write_text(text)
+        with pytest.raises(PrefdeskError, match=rf"r\.toml: .*{cause}"):
+            find_recipe(tmp_path / "r.toml", tmp_path)

@@ -1,0 +1,120 @@
+"""Real worker and run processes."""
+
+import json
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from prefdesk.runs import control
+from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.processes import is_held
+from prefdesk.runs.recipes import find_recipe
+from prefdesk.settings import update_settings
+from support.data import kind_pairs
+from support.programs import PREFDESK, until
+
+posix = pytest.mark.skipif(os.name == "nt", reason="uses a shell script as the interpreter")
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def interpreter(folder, script):
+    path = folder / "python"
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    update_settings(training_python=str(path))
+
+
+def long_run(project, tiny):
+    project.add(kind_pairs(30))
+    name = project.start_run("reward", model=tiny["bert"], steps=10**6, device="cpu")
+    until(lambda: project.run(name)["step"] or project.run(name)["error"])
+    return name, project.run(name)["pid"]
+
+
+def test_runs_outlive_the_command_take_turns_and_the_worker_leaves(project, tiny):
+    project.add(kind_pairs(30))
+    for model in ("bert", "gpt2"):
+        keys = ["--set", f"model={tiny[model]}", "--set", "steps=3", "--set", "device=cpu"]
+        # Captured output would block here until the end, if the worker held on to the pipes.
+        command = [PREFDESK, "run", project.folder, "reward", "--json", *keys]
+        queued = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        assert queued["state"] in ("queued", "running")
+    assert [project.wait(f"reward-{n}")["state"] for n in (1, 2)] == ["done", "done"]
+    first, second = control.list_runs(project.folder)
+    assert first.ended_at <= second.started_at
+    until(lambda: not is_held(project.folder / "runs" / ".worker.lock"))
+
+
+def test_a_stop_keeps_the_curves_and_the_model_so_far(project, tiny):
+    name, pid = long_run(project, tiny)
+    waiting = project.start_run("reward", model=tiny["bert"], device="cpu")
+    assert project.stop(waiting)["state"] == "stopped"
+    if os.name != "nt":
+        assert psutil.Process(pid).nice() > psutil.Process().nice()
+    run = project.stop(name)
+    assert (run["state"], run["pid"]) == ("stopped", None)
+    assert [step for step, _ in run["metrics"]["loss"]] == list(range(1, run["step"] + 1))
+    assert len(project.load_reward(name).score("cat", ["kind"])) == 1
+    until(lambda: gone(pid))
+    assert project.run(waiting)["step"] == 0
+
+
+def test_a_run_survives_its_worker_and_a_killed_run_shows_as_interrupted(project, tiny):
+    name, pid = long_run(project, tiny)
+    worker = psutil.Process(pid).parent()
+    assert "prefdesk.runs.worker" in worker.cmdline()
+    worker.kill()
+    step = project.run(name)["step"]
+    until(lambda: project.run(name)["step"] > step + 5)
+    psutil.Process(pid).kill()
+    run = project.wait(name)
+    assert run["state"] == "interrupted" and "killed" in run["error"]
+
+
+def test_a_reused_process_id_does_not_keep_a_dead_run_alive(project):
+    recipe = control.check_run(find_recipe("reward", project.folder), {}, "old", [], project.folder)
+    RunFolder.create(project.folder / "runs" / "old", recipe)
+    with RunFolder(project.folder / "runs" / "old") as run:
+        run.update(state="running", pid=os.getpid())
+    assert project.run("old")["state"] == "interrupted"
+
+
+@posix
+def test_a_run_that_hangs_is_killed_with_its_children(project, tmp_path, monkeypatch):
+    # It claims the run as a training process does, starts a child, and then never looks up.
+    (tmp_path / "hang.py").write_text(
+        "import os, subprocess, sys, time, filelock, pathlib\n"
+        "from prefdesk.runs.folder import RunFolder\n"
+        "run = RunFolder(pathlib.Path(sys.argv[-2]))\n"
+        "with filelock.FileLock(run.alive):\n"
+        "    subprocess.Popen(['sleep', '600'], start_new_session=True)\n"
+        "    run.update(state='running', pid=os.getpid())\n"
+        "    time.sleep(600)\n"
+    )
+    interpreter(tmp_path, f'exec "{sys.executable}" "{tmp_path}/hang.py" "$@"')
+    monkeypatch.setattr(control, "STOP_SECONDS", 0.2)
+    name = project.start_run("reward")
+    pid = until(lambda: project.run(name)["pid"])
+    (child,) = psutil.Process(pid).children()
+    assert project.stop(name)["state"] == "stopped"
+    until(lambda: gone(pid) and gone(child.pid))
+
+
+@posix
+def test_an_interpreter_that_cannot_train_fails_the_run_with_the_reason(project, tmp_path):
+    update_settings(training_python=str(tmp_path / "absent"))
+    assert "absent: No such file" in project.wait(project.start_run("reward"))["error"]
+    interpreter(tmp_path, f'exec "{sys.executable}" -S "$@"')
+    assert "No module named 'prefdesk'" in project.wait(project.start_run("reward"))["error"]
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError('no', name='torch')")
+    interpreter(tmp_path, f'PYTHONPATH="{tmp_path}" exec "{sys.executable}" "$@"')
+    assert "Training is not set up" in project.wait(project.start_run("reward"))["error"]

@@ -1,0 +1,108 @@
+"""Makes the pictures in docs/images from the sample project, in a real window.
+
+    python tests/screenshots.py [FOLDER]
+
+It first trains the sample's two runs, unless FOLDER holds a sample that has them.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from PySide6.QtWidgets import QApplication
+
+import prefdesk
+from prefdesk.demo import make_demo
+from prefdesk_app import theme
+from prefdesk_app.application import prepare
+from prefdesk_app.window import Window
+from support.mouse import drag, on_timeline, select
+from support.programs import x_server
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+
+def wait(seconds):
+    """QTest.qWait would keep the interpreter from the threads that load."""
+    for _ in range(int(seconds * 100)):
+        QApplication.processEvents()
+        time.sleep(0.01)
+
+
+def shoot(window, name):
+    wait(1.5)
+    window.grab().save(str(IMAGES / f"{name}.png"))
+
+
+def press(window, *actions):
+    for action in actions:
+        window.commands[action].trigger()
+
+
+def label_the_trace(window):
+    page = window.workspace.label
+    good, bad = sorted(page.stage.sides, key=lambda side: "Thursday" not in side.trajectory.reply)
+    promise = "A new one will certainly reach you tomorrow."
+    select(good.view, "It ships today and should arrive on Thursday", 4)
+    press(window, "good", "link")
+    select(bad.view, promise, 4)
+    press(window, "bad", "link")
+    sheet = page.session.current.sheet.tagged(page.marking.active, "Unsupported claim", "")
+    rubric = page.session.current.rubrics[0].rubric
+    for criterion, values in (("true", (1, 0)), ("solves", (4, 2)), ("blames", (0, 0))):
+        for side, value in zip((good, bad), values, strict=True):
+            sheet = sheet.graded(rubric, criterion, side.id, value)
+    page.panel.grid.graded.emit(sheet)
+    page.note.setPlainText(f"{bad.letter} promises a date after its call failed.")
+    shoot(window, "label")
+    press(window, "a_better" if good.letter == "A" else "b_better")
+
+
+def main(scratch):
+    trained = make_demo(Path(sys.argv[1]) if sys.argv[1:] else scratch / "trained")
+    with prefdesk.open_project(trained) as project:
+        for recipe in [] if project.runs() else ["reward", "grpo"]:
+            project.wait(project.start_run(recipe))
+    app = QApplication([])
+    prepare(app)
+    window = Window("screenshot-script")
+    window.open_project(make_demo(scratch / "sample"))
+    window.resize(1360, 820)
+    window.show()
+    window.activateWindow()
+    press(window, "skip", "skip", "skip")
+    label_the_trace(window)
+
+    press(window, "skip")
+    theme.apply(app, theme.DARK)
+    wait(1.5)
+    timeline = window.workspace.label.stage.side.viewer.timeline
+    drag(timeline, *on_timeline(timeline, 0.9, 1.6))
+    press(window, "bad")
+    shoot(window, "clips")
+    theme.apply(app, theme.LIGHT)
+
+    press(window, "rubrics_page")
+    window.workspace.rubrics.editor.list.setCurrentRow(1)
+    shoot(window, "rubrics")
+    press(window, "browse_page")
+    browse = window.workspace.browse
+    browse.bar.query.setText("cracked lid")
+    wait(1)
+    browse.open_row.click()
+    shoot(window, "browse")
+    window.open_project(trained)
+    press(window, "rewards_page")
+    shoot(window, "rewards")
+    press(window, "runs_page")
+    shoot(window, "runs")
+    window.close()
+    app.shutdown()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, x_server() as environment:
+        os.environ |= environment | {"PREFDESK_HOME": scratch}
+        main(Path(scratch))

@@ -1,0 +1,62 @@
+"""Running the real command, real training and a real X server."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import tomli_w
+
+from prefdesk.runs import control
+from prefdesk.runs.folder import RunFolder, read_statuses
+from prefdesk.runs.recipes import find_recipe
+
+PREFDESK = shutil.which("prefdesk", path=Path(sys.executable).parent)
+
+
+def until(condition, seconds=120):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+def train_here(project, recipe, name=None, **keys):
+    """The training process's own entry, called in this one, where torch is already loaded."""
+    from prefdesk.training.__main__ import run
+
+    statuses = read_statuses(project.folder)
+    name = name or control.free_name(recipe, statuses)
+    keys = {"device": "cpu"} | keys
+    checked = control.check_run(
+        find_recipe(recipe, project.folder), keys, name, statuses, project.folder
+    )
+    RunFolder.create(project.folder / "runs" / name, checked)
+    run(str(project.folder / "runs" / name), checked.device)
+    return project.wait(name)
+
+
+@contextmanager
+def x_server(size="1360x860"):
+    """Gives the environment for programs that should use it."""
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("Xvfb and xdotool are not installed")
+    command = ["Xvfb", "-displayfd", "1", "-noreset", "-screen", "0", f"{size}x24"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            display = server.stdout.readline().decode().strip()
+            yield os.environ | {"DISPLAY": f":{display}", "QT_QPA_PLATFORM": "xcb"}
+        finally:
+            server.terminate()
+
+
+def use_reward_model(project, model):
+    (project.folder / "recipes").mkdir(exist_ok=True)
+    text = tomli_w.dumps({"method": "reward", "model": model})
+    (project.folder / "recipes" / "reward.toml").write_text(text, encoding="utf-8")

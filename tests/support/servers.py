@@ -1,0 +1,72 @@
+"""OpenAI-compatible servers on loopback: a scripted one, and a real one."""
+
+import json
+import socket
+import subprocess
+import sys
+import threading
+import urllib.request
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from support.programs import until
+
+
+@contextmanager
+def scripted_server(answer):
+    """`answer` gets a prompt, and gives text or a status. Gives the address and the requests."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            seen.append((self.path, self.headers["Authorization"], body["messages"][0]["content"]))
+            said = answer(seen[-1][2])
+            with suppress(OSError):
+                self.send_response(said if isinstance(said, int) else 200)
+                self.send_header("Retry-After", "0")
+                self.send_header("Location", "/elsewhere")
+                self.end_headers()
+                self.wfile.write(json.dumps({"choices": [{"message": {"content": said}}]}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1", seen
+        finally:
+            server.shutdown()
+
+
+def likes_kind(prompt):
+    """A judge for whom the word "kind" is all that counts."""
+    if "<reply_A>" in prompt:
+        return (
+            "A" if "kind" in prompt.partition("<reply_A>")[2].partition("</reply_A>")[0] else "B."
+        )
+    if "<preferred>" in prompt:
+        return "Sure:\n1. The reply is kind to the reader. And more."
+    return "Yes" if "kind" in prompt.partition("<reply>")[2].partition("</reply>")[0] else "no"
+
+
+@contextmanager
+def transformers_server(model):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [Path(sys.executable).with_name("transformers"), "serve", model, "--device", "cpu"]
+    command += ["--dtype", "float32", "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command) as server:
+
+        def is_up():
+            assert server.poll() is None, "the server ended"
+            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+                return True
+
+        try:
+            until(is_up, 300)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()

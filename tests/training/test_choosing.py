@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.labeling.queue import Ask
+from prefdesk.labeling.session import LabelSession
+from prefdesk.model.split import task_split
+from prefdesk.training.reward.choosing import Chooser
+from support.data import kind_pairs, pair
+from support.programs import use_reward_model
+
+
+def chosen(store):
+    chooser = Chooser(store, torch.device("cpu"))
+    while (found := chooser.choose("ann"))["reading"]:
+        pass
+    return [(store.case(ask["task"]).task, ask["by"]) for ask in found["asks"]]
+
+
+def test_it_asks_what_it_does_not_know_and_never_picks_a_held_out_pair(project, store, tiny):
+    use_reward_model(project, tiny["bert"])
+    project.add(
+        pair(f"known {n}", "kind", "rude", choice="a", origin="person", by="bo") for n in range(40)
+    )
+    project.add(pair(f"same {n}", "kind", "rude") for n in range(100))
+    project.add(
+        line | {"prompt": f"new {line['prompt']}"} for line in kind_pairs(100, labelled=False)
+    )
+    asks = chosen(store)
+    picked = [task for task, by in asks if by == "model"]
+    assert len(picked) == 14 and all(task.prompt.startswith("new") for task in picked)
+    assert "test" not in map(task_split, picked)
+    drawn = [task_split(task) for task, by in asks if by == "chance"]
+    assert (len(drawn), drawn.count("test")) == (6, 3)
+
+
+def test_it_downloads_nothing(project, store):
+    use_reward_model(project, "nobody/nothing")
+    project.add(kind_pairs(9))
+    with pytest.raises(PrefdeskError, match="not on this machine"):
+        chosen(store)
+
+
+def test_suggestions_come_after_requests_and_never_twice(project, store):
+    project.add(pair(f"Q{n}") for n in range(4))
+    project.add(pair(f"asked {n}") | {"requests": [{"trajectories": ["x", "y"]}]} for n in range(2))
+    asks = {
+        case.task.prompt: Ask(case.task.id, tuple(sorted(case.by_id))) for case in store.cases()
+    }
+    session, order = LabelSession(store, "ann"), []
+    session.suggest([asks["asked 0"], asks["Q2"]])
+    while session.current:
+        order.append(session.current.task.prompt)
+        session.answer("tie")
+    assert order == ["asked 0", "asked 1", "Q2", "Q0", "Q1", "Q3"]
