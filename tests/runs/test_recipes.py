@@ -13,7 +13,7 @@ REWARD = Status("r", "reward", "done", report={"saved": {"head": "hash"}})
 @pytest.mark.parametrize("name", built_in_recipes())
 def test_every_recipe_is_complete_on_every_device(tmp_path, name, device):
     source = find_recipe(name, tmp_path)
-    changes = {"device": device} | ({"reward": "r"} if source.method == "grpo" else {})
+    changes = {"device": device} | ({"reward": "r"} if source.method == "online" else {})
     recipe = check_recipe(source.values(changes))
     assert {"model", "steps", "seed", "device"} <= type(recipe).model_fields.keys()
     assert source.about("title") and source.about("description")
@@ -30,8 +30,8 @@ def test_default_models_follow_the_device_found(tmp_path, monkeypatch):
 
 def test_cuda_visible_devices_is_honoured():
     cards = [("GPU-aa", "first"), ("GPU-bb", "second")]
-    assert hardware.visible_cards(cards, None) == ["first", "second"]
-    assert hardware.visible_cards(cards, "1,GPU-a") == ["second", "first"]
+    assert hardware.visible_cards(cards, None) == cards
+    assert hardware.visible_cards(cards, "1,GPU-a") == cards[::-1]
     assert hardware.visible_cards(cards, "") == hardware.visible_cards(cards, "-1,0") == []
 
 

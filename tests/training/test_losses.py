@@ -9,7 +9,6 @@ import torch
 from prefdesk.rewards.accuracy import accuracy
 from prefdesk.rewards.labels import Example
 from prefdesk.rewards.lessons import Lesson, Piece
-from prefdesk.training.policy.loss import group_advantages, grpo_loss
 from prefdesk.training.reward.table import build_table
 
 
@@ -31,31 +30,6 @@ def test_a_win_a_strong_win_a_tie_and_a_thumb_down():
     tie = -(math.log(3 / 4) + math.log(1 / 4)) / 2
     wanted = [-math.log(3 / 4), -math.log(1 / 2), tie, -math.log(1 / 4)]
     assert losses_at(math.log(3), lessons, math.log(3)).tolist() == pytest.approx(wanted)
-
-
-def test_a_missing_reward_has_no_advantage_and_moves_no_other():
-    advantages = group_advantages(torch.tensor([[1.0, math.nan, 2, 3], [math.nan] * 4]))
-    assert advantages.flatten().tolist() == pytest.approx([-1, 0, 0, 1] + [0] * 4, abs=2e-4)
-
-
-def test_advantages_are_standardised_within_each_group():
-    advantages = group_advantages(torch.tensor([[1.0, 2, 3], [10, 30, 50]]))
-    assert advantages.flatten().tolist() == pytest.approx([-1, 0, 1] * 2, abs=2e-4)
-
-
-def test_equal_rewards_and_a_group_of_one_give_exactly_zero():
-    assert not group_advantages(torch.full((1, 8), 0.35)).any()
-    assert group_advantages(torch.tensor([[0.35]])).tolist() == [[0]]
-
-
-def test_grpo_loss_and_gradient():
-    log_probs = torch.tensor([[-1.0, -2.0], [-1.0, -500.0]], requires_grad=True)
-    reference = torch.tensor([[-1.0 + math.log(2), -2.0], [-1.0, 0.0]])
-    mask = torch.tensor([[1, 1], [1, 0]])
-    losses = grpo_loss(log_probs, reference, torch.tensor([1.0, -2.0]), mask, kl_weight=0.1)
-    assert losses.tolist() == pytest.approx([-1 + 0.1 * (1 - math.log(2)) / 2, 2])
-    losses.sum().backward()
-    assert log_probs.grad.flatten().tolist() == pytest.approx([-0.55, -0.5, 2, 0])
 
 
 def test_equal_scores_count_half():

@@ -9,8 +9,10 @@ from prefdesk.model.split import task_split
 from prefdesk.model.task import Task
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.methods import SampleRecipe
-from prefdesk.training.policy.grpo import training_tasks
+from prefdesk.training.packing import Branches
+from prefdesk.training.policy import sampling
 from prefdesk.training.policy.model import Policy
+from prefdesk.training.policy.prompts import training_tasks
 from support.data import kind_pairs, kindness
 from support.programs import train_here
 from support.tiny import VOCABULARY
@@ -18,11 +20,11 @@ from support.tiny import VOCABULARY
 FAST = {"max_new_tokens": 6, "learning_rate": 5e-3}
 
 
-def load(path, temperature=1.0):
+def load(path, temperature=1.0, limit=12):
     recipe = SampleRecipe(
         method="sample",
         model=path,
-        max_new_tokens=12,
+        max_new_tokens=limit,
         max_prompt_tokens=32,
         prompts_per_batch=1,
         temperature=temperature,
@@ -38,24 +40,26 @@ def rewarded(project, tiny):
 
 
 @pytest.mark.parametrize("kind", ["llama", "qwen", "gpt2"])
-def test_sampling_draws_from_the_distribution_that_training_sees(tiny, monkeypatch, kind):
-    """With a shared cache, left padding and finished rows dropped, against a plain pass."""
-    policy, drawn, draw = load(tiny[kind], temperature=0.8), [], torch.multinomial
-
-    def watched(chances, number):
-        tokens = draw(chances, number)
-        drawn.append(chances.gather(1, tokens)[:, 0].log().tolist())
-        return tokens
-
-    monkeypatch.setattr(torch, "multinomial", watched)
+def test_sampling_draws_from_the_distribution_that_training_sees(tiny, kind):
+    """With a shared cache, left padding and finished rows dropped, against the model's own pass."""
+    policy = load(tiny[kind], temperature=0.8, limit=40)
     torch.manual_seed(0)
     prompts = [policy.prompt(Task(text))[0] for text in ("cat", "red dog runs here now")]
-    groups = policy.sample(prompts, 8, lambda: None)
+    groups = policy.sample(prompts, 16, lambda: None)
     assert {reply.ended for group in groups for reply in group} == {True, False}
-    passes = [policy.log_probs(*both) for both in zip(prompts, groups, strict=True)]
-    rows = [row[m == 1].tolist() for lp, _, mask in passes for row, m in zip(lp, mask, strict=True)]
-    for place, seen in enumerate(drawn):
-        assert seen == pytest.approx([row[place] for row in rows if place < len(row)], abs=1e-4)
+    for prompt, group in zip(prompts, groups, strict=True):
+        reading = policy.read([Branches(prompt, tuple(reply.ids for reply in group))])
+        for reply, read in zip(group, reading.log_probs, strict=True):
+            logits = policy.model(torch.tensor([prompt + reply.ids])).logits[0, len(prompt) - 1 :]
+            own = (logits / 0.8).log_softmax(-1)[range(len(reply.ids)), reply.ids].tolist()
+            assert reply.log_probs == pytest.approx(own, abs=1e-4)
+            assert read[: len(own)].tolist() == pytest.approx(own, abs=1e-4)
+
+
+def test_tokens_are_picked_as_often_as_their_chances_say():
+    logits = torch.tensor([0, 0.25, 0, 0.5, 0.25, 0]).log().expand(1000, -1)
+    tokens, _ = sampling.pick(logits, torch.arange(1000)[:, None] / 1000)
+    assert tokens.bincount(minlength=6).tolist() == [0, 250, 0, 500, 250, 0]
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -109,9 +113,7 @@ def test_policies_train_on_the_train_split_alone(project, store):
 
 def test_a_run_that_learns_nothing_raises_alarms(rewarded, tiny, monkeypatch):
     word = VOCABULARY.index("cat")
-    monkeypatch.setattr(
-        torch, "multinomial", lambda chances, _: torch.full((len(chances), 1), word)
-    )
+    monkeypatch.setattr(sampling, "pick", lambda _, x: (torch.full((len(x),), word), 0 * x[:, 0]))
     run = train_here(rewarded, "grpo", model=tiny["llama"], steps=5, **FAST)
     assert {alarm["kind"] for alarm in run["alarms"]} == {"no_signal", "cut_off"}
 

@@ -1,14 +1,22 @@
-"""check and doctor."""
+"""check, join and doctor."""
 
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from prefdesk.cli.common import json_option, print_json, project_argument
+from prefdesk.cli.common import (
+    ProgressLine,
+    json_option,
+    print_json,
+    project_argument,
+    project_folder,
+)
 from prefdesk.doctor import examine
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs.check import find_run_damage
+from prefdesk.runs.joining import join_run
+from prefdesk.runs.summary import progress_line, state_line
 from prefdesk.store.check import find_damage
 from prefdesk.store.store import Store
 
@@ -28,6 +36,18 @@ def check(project: Path, as_json: bool) -> None:
     if problems:
         raise PrefdeskError("\n  ".join([f"{project} did not pass:", *problems]))
     click.echo(f"{project}: no damage found", err=as_json)
+
+
+@click.command()
+@project_argument
+@click.argument("name")
+def join(project: Path, name: str) -> None:
+    """Lend this machine's devices to a run that asks for several machines."""
+    with ProgressLine(quiet_seconds=0) as line:
+        status = join_run(project_folder(project), name, lambda s: line.show(progress_line(s)))
+    if status.error:
+        raise PrefdeskError(f"{name} {status.state}: {status.error}")
+    click.echo(f"{name}: {state_line(status)}")
 
 
 @click.command()

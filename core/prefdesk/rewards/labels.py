@@ -76,19 +76,18 @@ class Labels:
 
     def require_enough(self) -> None:
         useful = judgement_count(e for e in self.train if e.lesson.target != 0.5)
-        if useful >= MIN_LESSONS:
-            return
+        if useful < MIN_LESSONS:
+            raise PrefdeskError(
+                f"Too few labels: {count(useful, 'decided judgement')} to train on, and a reward "
+                f"model needs at least {MIN_LESSONS}{self.shortfall()}"
+            )
+
+    def shortfall(self) -> str:
+        """The end of a sentence about too few labels: what was not counted, and what to do."""
         reasons = self.left_out + Counter({"held out for testing": judgement_count(self.test)})
         unused = ", ".join(f"{number:,} {what}" for what, number in reasons.items())
-        raise PrefdeskError(
-            f"Too few labels: {count(useful, 'decided judgement')} to train on, and a reward model "
-            f"needs at least {MIN_LESSONS}{f' (not counted: {unused})' if unused else ''}. "
-            + (
-                "Add their origin to `origins`, or label more."
-                if "of origin" in unused
-                else "Label more."
-            )
-        )
+        advice = "Add their origin to `origins`, or label" if "of origin" in unused else "Label"
+        return f"{f' (not counted: {unused})' if unused else ''}. {advice} more."
 
 
 def judgement_count(examples: Iterable[Example]) -> int:

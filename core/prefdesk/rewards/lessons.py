@@ -19,10 +19,11 @@ class Piece:
     side: str
     region: Region | None = None
     outside: tuple[Region, ...] | None = None  # all of the side that these leave over
+    within: tuple[Region, ...] | None = None  # several regions as one
 
     @property
     def is_whole(self) -> bool:
-        return self.region is None and self.outside is None
+        return self.region is None and self.outside is None and self.within is None
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,16 +14,19 @@ from prefdesk.errors import BadFields, PrefdeskError, suggest
 from prefdesk.files import PLAIN_NAME
 from prefdesk.model.content import Json, random_id
 from prefdesk.rewards.recipe import recipe_names, trusted_file
-from prefdesk.rewards.terms import PythonTerm
+from prefdesk.rewards.terms import PythonTerm, RunTerm
 from prefdesk.runs import hardware
+from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, Status, read_statuses, reward_terms, run_path
-from prefdesk.runs.methods import METHODS, Recipe
+from prefdesk.runs.joining import team_problem
+from prefdesk.runs.methods import METHODS
+from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.processes import is_held, module_command, start_detached
 from prefdesk.runs.recipes import RecipeSource, check_recipe
 
 # How long a run has to notice a stop, before it is killed.
 STOP_SECONDS = 8
-_SAVE_MODELS = ("grpo", "judge-tune")
+_SAVE_MODELS = ("offline", "online", "judge-tune")
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
@@ -58,7 +61,7 @@ def check_run(
         values["reward"] = values.get("reward") or next(
             iter([*rewards, *recipe_names(project)]), ""
         )
-        if problem := _reward_problem(str(values["reward"]), rewards, project):
+        if problem := _reward_problem(str(values["reward"]), rewards, project, values):
             problems["reward"] = problem
     model = None if values.get("server") else values.get("model")
     if isinstance(model, str | Path) and str(model).strip():
@@ -72,6 +75,8 @@ def check_run(
     if not hardware.candidates(recipe.device):
         found = ", ".join(device.name for device in hardware.devices())
         problems["device"] = f"this machine has no {recipe.device}; it has {found}"
+    elif isinstance(recipe, PolicyRecipe) and (problem := team_problem(recipe)):
+        problems["processes"] = problem
     if problems:
         raise BadFields(problems)
     return recipe
@@ -168,7 +173,7 @@ def ensure_worker(project: Path) -> None:
     _starting[project].start()
 
 
-def _reward_problem(name: str, rewards: Sequence[str], project: Path) -> str | None:
+def _reward_problem(name: str, rewards: Sequence[str], project: Path, values: Json) -> str | None:
     if not name:
         return "needs a reward run, and there is none yet: train one first"
     try:
@@ -181,6 +186,13 @@ def _reward_problem(name: str, rewards: Sequence[str], project: Path) -> str | N
     known = [*rewards, *(() if terms else recipe_names(project))]
     for run in (terms.runs if terms else {name}) - set(rewards):
         return f"{run!r} is not a reward run with a model: {suggest(run, known)}"
+    parts = terms.terms if terms else [RunTerm(kind="run", run=name)]
+    if values["credit"] in ("span", "step") and not any(
+        isinstance(term, RunTerm) and not term.head for term in parts
+    ):
+        return f"credit by {values['credit']} needs a reward run's scores, and {name} has none"
+    if values["hints"] == "rubric" and not any(term.kind == "rubric" for term in parts):
+        return f"rubric hints need a reward recipe with a rubric term, and {name} has none"
     return None
 
 

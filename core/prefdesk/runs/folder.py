@@ -16,7 +16,7 @@ from prefdesk.files import read_toml, replacing
 from prefdesk.model.content import Json, printable, to_json
 from prefdesk.rewards.recipe import RewardTerms, load_recipe, recipe_names, recipe_path, save_recipe
 from prefdesk.rewards.terms import RunTerm
-from prefdesk.runs.methods import Recipe
+from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.processes import is_held
 from prefdesk.store.database import Database, Schema
 
@@ -164,6 +164,14 @@ class RunFolder:
             return load_recipe(self.path / "reward.toml")
         name = self.recipe.get("reward")
         return RewardTerms((RunTerm(kind="run", run=name),)) if name else None
+
+    def checkpoint(self, step: int) -> Path:
+        return self.path / "checkpoints" / f"step-{step}"
+
+    def checkpoints(self) -> list[int]:
+        """The steps at which a policy was saved on the way to `model`."""
+        steps = (path.name.removeprefix("step-") for path in self.path.glob("checkpoints/step-*"))
+        return sorted(int(step) for step in steps if step.isdecimal())
 
     def card(self) -> Json | None:
         path = self.path / "card.json"

@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,6 +12,7 @@ from functools import cache
 class Device:
     name: str  # as torch spells it
     description: str
+    uuid: str = ""  # of an NVIDIA card
 
 
 CPU = Device("cpu", "CPU")
@@ -55,24 +57,46 @@ def _nvidia_cards() -> list[Device]:
             pynvml.nvmlShutdown()
     except pynvml.NVMLError:
         return []
-    names = visible_cards(cards, os.environ.get("CUDA_VISIBLE_DEVICES"))
-    return [Device(f"cuda:{index}", f"GPU {index}, {name}") for index, name in enumerate(names)]
+    seen = enumerate(visible_cards(cards, os.environ.get("CUDA_VISIBLE_DEVICES")))
+    return [Device(f"cuda:{index}", f"GPU {index}, {name}", uuid) for index, (uuid, name) in seen]
 
 
-def visible_cards(cards: list[tuple[str, str]], visible: str | None) -> list[str]:
+def free_memory(name: str) -> int:
+    """In bytes. A card is asked through its driver: a CUDA context would itself take memory."""
+    import psutil
+    import pynvml
+
+    uuid = next((device.uuid for device in devices() if device.name == name), "")
+    if not uuid:
+        return psutil.virtual_memory().available
+    pynvml.nvmlInit()
+    try:
+        return int(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByUUID(uuid)).free)
+    finally:
+        pynvml.nvmlShutdown()
+
+
+def places(name: str, processes: int, busy: Collection[str] = ()) -> list[str]:
+    """A free device for each of a run's processes, or none. Only the CPU holds several."""
+    free = [device for device in candidates(name) if device not in busy]
+    chosen = (free * processes if free == ["cpu"] else free)[:processes]
+    return chosen if len(chosen) == processes else []
+
+
+def visible_cards(cards: list[tuple[str, str]], visible: str | None) -> list[tuple[str, str]]:
     """CUDA's rule: the listed cards, by number or UUID, up to the first entry that names none."""
     if visible is None:
-        return [name for _, name in cards]
-    names = []
+        return cards
+    found = []
     for entry in (entry.strip() for entry in visible.split(",")):
         matches = [
-            name
+            (uuid, name)
             for index, (uuid, name) in enumerate(cards)
             if entry == str(index) or (entry.startswith("GPU-") and uuid.startswith(entry))
         ]
         if entry.startswith("MIG-"):
-            return ["a MIG slice"]
+            return [(entry, "a MIG slice")]
         if not matches:
             break
-        names.append(matches[0])
-    return names
+        found.append(matches[0])
+    return found

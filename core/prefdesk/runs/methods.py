@@ -1,62 +1,27 @@
-"""The keys of each method's recipe. The New run form and the checks both come from here.
+"""The keys of each method's recipe. The New run form and the checks both come from here."""
 
-A key without a default here gets one, by device, from its built-in recipe.
-"""
+from typing import Annotated, Literal, get_args
 
-import re
-from typing import Annotated, Any, Literal, get_args
+from pydantic import AfterValidator
 
-from pydantic import AfterValidator, BeforeValidator, field_validator
-
-from prefdesk.model.judgement import Origin
 from prefdesk.model.keys import key
-from prefdesk.model.value import Name, Number, Value, Whole
+from prefdesk.model.value import Name, Number, Whole
 from prefdesk.rewards.labels import Signal
 from prefdesk.rewards.server import check_address
-
-
-def _from_commas(items: Any) -> Any:
-    if not isinstance(items, str):
-        return items
-    return [item for part in items.split(",") if (item := part.strip(" []\"'")) not in ("", "none")]
-
-
-_LISTED = BeforeValidator(_from_commas)
-Origins = Annotated[
-    tuple[Origin, ...],
-    key("Labels from", "Whose labels to learn from.", basic=True, min_length=1),
-    _LISTED,
-]
-Rank = Annotated[Whole, key("LoRA rank", "The size of the trained adapter.", ge=1, le=1024)]
-LearningRate = Annotated[Number, key("Learning rate", "Of the adapter.", gt=0, le=1)]
-BatchTokens = Annotated[
-    Whole, key("Tokens a pass", "Lower it to use less memory. The update stays the same.", ge=1)
-]
-
-
-class Recipe(Value):
-    method: str
-    model: Annotated[
-        str,
-        key("Model", "A Hugging Face name, or a folder.", basic=True, min_length=1),
-    ]
-    steps: int | None = None
-    device: Annotated[str, key("Device", "Where it runs.", basic=True)] = "auto"
-    seed: Annotated[Whole, key("Seed", "For data order and sampling.", ge=0, lt=2**32)] = 0
-
-    @field_validator("model")
-    @classmethod
-    def _trimmed(cls, model: str) -> str:
-        if not model.strip():
-            raise ValueError("is empty")
-        return model.strip()
-
-    @field_validator("device")
-    @classmethod
-    def _is_a_device(cls, device: str) -> str:
-        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
-            raise ValueError(f"should be auto, cpu, mps, cuda or cuda:N, not {device!r:.60}")
-        return device
+from prefdesk.runs.common_keys import (
+    LISTED,
+    BatchTokens,
+    GeneratingRecipe,
+    Judges,
+    LearningRate,
+    Origins,
+    Rank,
+    Recipe,
+    Signals,
+    Sources,
+    Temperature,
+)
+from prefdesk.runs.policy_keys import OfflineRecipe, OnlineRecipe
 
 
 class RewardRecipe(Recipe):
@@ -69,18 +34,16 @@ class RewardRecipe(Recipe):
         key("Tuning", "head fits the score alone, in seconds; lora adapts the model.", basic=True),
     ]
     origins: Origins = ("person", "script", "unknown")
-    signals: Annotated[
-        tuple[Signal, ...], key("Learn from", "The kinds of judgement.", min_length=1), _LISTED
-    ] = get_args(Signal)
+    signals: Signals = get_args(Signal)
     extras: Annotated[
         tuple[Literal["reference", "checks"], ...],
         key("Also reads", "A task's reference, and the checks of the rubrics in use."),
-        _LISTED,
+        LISTED,
     ] = ("reference", "checks")
-    judges: Annotated[tuple[Name, ...], key("Judges", "With commas. Empty is all."), _LISTED] = ()
-    sources: Annotated[tuple[Name, ...], key("Sources", "With commas. Empty is all."), _LISTED] = ()
+    judges: Judges = ()
+    sources: Sources = ()
     versions: Annotated[
-        tuple[Name, ...], key("Rubric versions", "As Tone@2, with commas. Empty is all."), _LISTED
+        tuple[Name, ...], key("Rubric versions", "As Tone@2, with commas. Empty is all."), LISTED
     ] = ()
     reads: Annotated[
         Literal["auto", "text", "image", "clip", "episode"],
@@ -113,22 +76,6 @@ class RewardRecipe(Recipe):
     batch_tokens: BatchTokens
 
 
-class GeneratingRecipe(Recipe):
-    model: Annotated[
-        str,
-        key("Model", "A Hugging Face name, a folder, or a policy run.", basic=True, min_length=1),
-    ]
-    max_new_tokens: Annotated[
-        Whole, key("Reply tokens", "A reply is cut off here.", basic=True, ge=1)
-    ]
-    max_prompt_tokens: Annotated[
-        Whole, key("Prompt tokens", "A longer prompt loses its start.", ge=8)
-    ]
-    temperature: Annotated[
-        Number, key("Temperature", "Higher gives more varied replies.", ge=0.01, le=10)
-    ] = 1.0
-
-
 class SampleRecipe(GeneratingRecipe):
     steps: Annotated[
         Whole | None,
@@ -137,24 +84,8 @@ class SampleRecipe(GeneratingRecipe):
     samples: Annotated[
         Whole, key("Replies a prompt", "Two make a pair.", basic=True, ge=1, le=1024)
     ] = 2
+    temperature: Temperature = 1.0
     prompts_per_batch: Annotated[Whole, key("Prompts a batch", "Answered together.", ge=1)]
-
-
-class GrpoRecipe(GeneratingRecipe):
-    reward: Annotated[
-        str, key("Reward", "A reward run, or a reward recipe.", basic=True, min_length=1)
-    ]
-    steps: Annotated[Whole, key("Steps", "Each samples, scores and updates.", basic=True, ge=1)]
-    learning_rate: LearningRate
-    kl_weight: Annotated[
-        Number, key("KL weight", "How firmly it is held to the starting model.", ge=0)
-    ] = 0.04
-    prompts_per_step: Annotated[Whole, key("Prompts a step", "Groups in one update.", ge=1)]
-    samples: Annotated[
-        Whole, key("Replies a prompt", "They are compared with each other.", ge=2, le=1024)
-    ] = 8
-    lora_rank: Rank = 8
-    batch_tokens: BatchTokens
 
 
 class _JudgingRecipe(Recipe):
@@ -166,7 +97,7 @@ class _JudgingRecipe(Recipe):
             basic=True,
             min_length=1,
         ),
-        _LISTED,
+        LISTED,
     ] = ("pairs", "grades")
     max_tokens: Annotated[Whole, key("Tokens read", "Longer texts lose their middles.", ge=32)]
 
@@ -190,7 +121,7 @@ class JudgeRecipe(_JudgingRecipe):
         AfterValidator(check_address),
     ] = None
     rubrics: Annotated[
-        tuple[Name, ...], key("Rubrics", "With commas. Empty is those in use."), _LISTED
+        tuple[Name, ...], key("Rubrics", "With commas. Empty is those in use."), LISTED
     ] = ()
     timeout: Annotated[
         Number, key("Time-out", "Seconds to wait for the server.", gt=0, le=3600)
@@ -213,7 +144,8 @@ class JudgeTuneRecipe(_JudgingRecipe):
 METHODS: dict[str, type[Recipe]] = {
     "sample": SampleRecipe,
     "reward": RewardRecipe,
-    "grpo": GrpoRecipe,
+    "offline": OfflineRecipe,
+    "online": OnlineRecipe,
     "judge": JudgeRecipe,
     "judge-tune": JudgeTuneRecipe,
 }

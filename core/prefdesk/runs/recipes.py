@@ -11,17 +11,21 @@ import prefdesk_resources
 from prefdesk.errors import BadFields, PrefdeskError, field_problems, suggest
 from prefdesk.files import read_toml
 from prefdesk.model.content import Json
+from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.hardware import device_kind
-from prefdesk.runs.methods import METHODS, Recipe
+from prefdesk.runs.methods import METHODS
 
 _BUILT_IN = prefdesk_resources.FOLDER / "recipes"
 _DEVICE_TABLES = ("cpu", "mps", "cuda")
 _ABOUT = ("title", "description")
+# The two policy loops: their files hold the defaults that their recipes share.
+_LOOPS = ("offline", "online")
+_FIRST = ("sample", "reward", "grpo", "dpo", "sft")
 
 
 def built_in_recipes() -> list[str]:
-    names = sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
-    return [*METHODS, *(name for name in names if name not in METHODS)]
+    names = {path.stem for path in _BUILT_IN.glob("*.toml")}
+    return [*_FIRST, *sorted(names - {*_FIRST, *_LOOPS})]
 
 
 @dataclass(frozen=True)
@@ -48,21 +52,24 @@ class RecipeSource:
 
 
 def find_recipe(recipe: str | Path, project: Path) -> RecipeSource:
-    """The method's built-in file, the project's own changes to it, then the named file."""
-    path = Path(recipe)
-    if recipe in built_in_recipes():
-        path = _BUILT_IN / f"{recipe}.toml"
+    """Each built-in file that it builds on, with the project's changes to it, then the file."""
+    path, known = Path(recipe), [*built_in_recipes(), *_LOOPS]
+    if recipe in known:
+        chain, own = [str(recipe)], []
     elif not path.is_file():
         raise PrefdeskError(
             f"{str(recipe)!r} is neither a file nor a built-in recipe: "
             + suggest(str(recipe), built_in_recipes())
         )
-    method = read_toml(path).get("method")
-    if not isinstance(method, str) or method not in METHODS:
-        problem = "'method' is missing" if method is None else f"unknown method {method!r}"
-        raise PrefdeskError(f"{path}: {problem}: {suggest(str(method), METHODS)}")
-    paths = [_BUILT_IN / f"{method}.toml", project / "recipes" / f"{method}.toml", path]
-    layers = {path: read_toml(path) for path in paths if path.is_file()}
+    elif isinstance(base := read_toml(path).get("method"), str) and base in known:
+        chain, own = [base], [path]
+    else:
+        problem = "'method' is missing" if base is None else f"unknown method {base!r}"
+        raise PrefdeskError(f"{path}: {problem}: {suggest(str(base), known)}")
+    while (method := chain[0]) not in METHODS:
+        chain.insert(0, read_toml(_BUILT_IN / f"{method}.toml")["method"])
+    paths = [home / f"{name}.toml" for name in chain for home in (_BUILT_IN, project / "recipes")]
+    layers = {path: read_toml(path) for path in [*paths, *own] if path.is_file()}
     for where, layer in layers.items():
         for table in _DEVICE_TABLES:
             if not isinstance(layer.get(table, {}), dict):

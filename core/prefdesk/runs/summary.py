@@ -37,7 +37,7 @@ def result_lines(status: Status) -> list[str]:
     return _RESULTS[status.method](status.report)
 
 
-def _reward(report: Json) -> list[str]:
+def _trained_on(report: Json, limit: str) -> str:
     origins = ", ".join(f"{n:,} {_ORIGINS[origin]}" for origin, n in report["origins"].items())
     data = f"Trained on {count(report['train_judgements'], 'judgement')}: {origins}."
     if report["replies_cut"] or report["prompts_cut"]:
@@ -45,11 +45,31 @@ def _reward(report: Json) -> list[str]:
             f" Of {count(report['replies'], 'reply', 'replies')}, {report['replies_cut']:,} lost "
             f"their end and {report['prompts_cut']:,} the start of their prompt."
         )
-        data += " Raise max_tokens to read more." * (report["replies_cut"] > report["replies"] / 10)
-    if (regions := report.get("span_auroc")) is not None:
-        data = f"It finds held-out faults with an AUROC of {regions:.2f}. {data}"
+        data += f" Raise {limit} to read more." * (report["replies_cut"] > report["replies"] / 10)
     if left_out := report["left_out"]:
         data += f" Left out: {', '.join(f'{n:,} {what}' for what, n in left_out.items())}."
+    return data
+
+
+def _offline(report: Json) -> list[str]:
+    data = _trained_on(report, "max_new_tokens")
+    if report["held_out_loss"] is None:
+        return ["This model was not tested on held-out labels.", data]
+    result = (
+        f"Held-out loss went from {report['held_out_before']:.3g} to {report['held_out_loss']:.3g}."
+    )
+    if report["accuracy"] is not None:
+        result += (
+            f" It has moved the right way on {report['accuracy']:.0%} of held-out labels "
+            f"(95% interval {interval_words(report['accuracy_interval'])})."
+        )
+    return [result, f"Tested on {count(report['test_examples'], 'example')}. {data}"]
+
+
+def _reward(report: Json) -> list[str]:
+    data = _trained_on(report, "max_tokens")
+    if (regions := report.get("span_auroc")) is not None:
+        data = f"It finds held-out faults with an AUROC of {regions:.2f}. {data}"
     if report.get("accuracy") is None:
         why = "It stopped before it was tested" if report["test_pairs"] else (
             "No decided pair is in the test split yet"
@@ -65,7 +85,7 @@ def _reward(report: Json) -> list[str]:
     ]
 
 
-def _grpo(report: Json) -> list[str]:
+def _online(report: Json) -> list[str]:
     steps = "step" if report["window"] == 1 else count(report["window"], "step")
     return [
         f"Mean reward went from {report['reward_first']:z.2f} to {report['reward_last']:z.2f}.",
@@ -129,7 +149,8 @@ _ORIGINS = {
 }
 _RESULTS = {
     "reward": _reward,
-    "grpo": _grpo,
+    "offline": _offline,
+    "online": _online,
     "sample": _sample,
     "judge": _judge,
     "judge-tune": _judge_tune,

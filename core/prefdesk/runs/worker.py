@@ -38,8 +38,9 @@ class Worker:
         active = {status.name for status in statuses if status.active}
         for name in self._adopted.keys() - active:
             kill_leftovers(self._adopted.pop(name))
-        busy = {device for _, device in self._children.values()}
-        busy |= {status.device for status in statuses if status.pid and status.device}
+        held = [devices for _, devices in self._children.values()]
+        held += [status.device for status in statuses if status.pid and status.device]
+        busy = {device for devices in held for device in devices.split(",")}
         for status in statuses:
             path = self._project / "runs" / status.name
             if not status.active and not any(path.glob("outbox/*.jsonl")):
@@ -61,13 +62,12 @@ class Worker:
             needs = {*(run.reward.needs if run.reward else ()), run.recipe.get("model")} - {
                 run.name
             }
-            devices = hardware.candidates(run.recipe["device"])
-            if not devices:
-                raise PrefdeskError(f"this machine has no {run.recipe['device']}")
-            free = [device for device in devices if device not in busy]
-            if free and not needs & active:
-                self._start(run, free[0])
-                busy.add(free[0])
+            device, processes = run.recipe["device"], run.recipe.get("processes", 1)
+            if not hardware.places(device, processes):
+                raise PrefdeskError(f"this machine has no {device} for each of its processes")
+            if (free := hardware.places(device, processes, busy)) and not needs & active:
+                self._start(run, ",".join(free))
+                busy.update(free)
         self._deliver(run)
 
     def _start(self, run: RunFolder, device: str) -> None:

@@ -1,4 +1,7 @@
-"""The entry of a training process: `run FOLDER DEVICE`, `help PROJECT` or `probe`."""
+"""The entry of a training process.
+
+`run FOLDER DEVICES`, `follow FOLDER DEVICE RANK`, `help PROJECT` or `probe`.
+"""
 
 import importlib
 import json
@@ -13,6 +16,7 @@ import psutil
 
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.joining import watched
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.store.store import Store
 from prefdesk.training.failures import explain
@@ -21,33 +25,47 @@ from prefdesk.training.failures import explain
 _LOOPS = {
     "sample": "prefdesk.training.policy.sample",
     "reward": "prefdesk.training.reward.train",
-    "grpo": "prefdesk.training.policy.grpo",
+    "offline": "prefdesk.training.policy.offline",
+    "online": "prefdesk.training.policy.online",
     "judge": "prefdesk.training.judging.label",
     "judge-tune": "prefdesk.training.judging.tune",
 }
 
 
-def run(path: str, device: str) -> None:
+def run(path: str, devices: str) -> None:
+    """With several devices, this process takes the first and starts one for each of the rest."""
     with RunFolder(Path(path)) as folder, filelock.FileLock(folder.alive, timeout=5):
-        started = {"pid": os.getpid(), "device": device, "started_at": time.time()}
-        if not folder.update(["queued"], state="running", phase="Loading torch", **started):
-            return
-        try:
+        started = {"pid": os.getpid(), "device": devices, "started_at": time.time()}
+        if folder.update(["queued"], state="running", phase="Loading torch", **started):
+            device, *others = devices.split(",")
+            _work(folder, device, 0, others)
+
+
+def follow(path: str, device: str, rank: int) -> None:
+    with RunFolder(Path(path)) as folder:
+        _work(folder, device, rank, [])
+
+
+def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
+    try:
+        recipe = check_recipe(folder.recipe)
+        with watched(folder, recipe, others), Store(folder.project) as store:
             from prefdesk.training.job import Job
 
-            recipe = check_recipe(folder.recipe)
-            with Store(folder.project) as store:
-                job = Job(folder, store, recipe, device)
-                importlib.import_module(_LOOPS[recipe.method]).run(job, recipe)
-            folder.end("stopped" if job.stopped else "done")
-        except Cancelled:
-            folder.end("stopped")
-        except Exception as error:
+            job = Job(folder, store, recipe, device, rank)
+            importlib.import_module(_LOOPS[recipe.method]).run(job, recipe)
+        if not rank:
+            folder.end("stopped" if job.stopped else "done", ["running"])
+    except Cancelled:
+        folder.end("stopped")
+    except Exception as error:
+        # Once one process has ended the run, the others only find that it has gone.
+        if folder.status().state == "running":
             sentence = explain(error, folder.recipe.get("model", ""))
             if not isinstance(error, PrefdeskError):
                 traceback.print_exc()
             print(sentence)
-            folder.end("failed", error=sentence)
+            folder.end("failed", ["running"], error=sentence)
 
 
 def help_with(project: str) -> None:
@@ -86,9 +104,14 @@ if __name__ == "__main__":
         case ["run", path, device]:
             _yield_priority()
             run(path, device)
+        case ["follow", path, device, rank]:
+            _yield_priority()
+            follow(path, device, int(rank))
         case ["help", project]:
             help_with(project)
         case ["probe"]:
             probe()
         case _:
             sys.exit(__doc__)
+    if "WORLD_SIZE" in os.environ:
+        os._exit(0)  # tidying up would wait for processes that may have gone

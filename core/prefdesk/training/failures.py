@@ -5,29 +5,36 @@ from collections.abc import Iterator
 
 from prefdesk.errors import PrefdeskError, describe
 
+_NEEDED = ("torch", "transformers", "peft", "accelerate")
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
 
 
 def explain(error: BaseException, model: str) -> str:
     if isinstance(error, PrefdeskError):
         return str(error)
-    if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "transformers", "peft"):
+    if isinstance(error, ModuleNotFoundError) and error.name in _NEEDED:
         return (
             f"Training is not set up: this Python has no {error.name}. "
             "Install Prefdesk with its `train` extra."
         )
-    for cause in causes(error):
-        if isinstance(cause, MemoryError) or any(s in str(cause).lower() for s in _OUT_OF_MEMORY):
-            return (
-                f"Out of memory with {model}. Try fewer tokens a pass, fewer or shorter replies, "
-                "or a smaller model."
-            )
-        if isinstance(cause, OSError) and cause.errno == errno.ENOSPC:
-            return "The disk is full."
+    if is_out_of_memory(error):
+        return (
+            f"Out of memory with {model}. Try fewer tokens a pass, fewer or shorter replies, "
+            "or a smaller model."
+        )
+    if any(isinstance(cause, OSError) and cause.errno == errno.ENOSPC for cause in causes(error)):
+        return "The disk is full."
     if isinstance(error, OSError):
         return describe(error)
     first_line = str(error).strip().partition("\n")[0]
     return f"Unexpected {type(error).__name__}: {first_line:.300}"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return any(
+        isinstance(cause, MemoryError) or any(s in str(cause).lower() for s in _OUT_OF_MEMORY)
+        for cause in causes(error)
+    )
 
 
 def explain_loading(error: BaseException, model: str) -> str | None:

@@ -12,12 +12,15 @@ import torch
 
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.files import replacing
+from prefdesk.model.case import Case
 from prefdesk.model.content import Json, to_json
+from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import Rollout, RunFolder, model_address
-from prefdesk.runs.methods import Recipe
+from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.store.media import file_hash
 from prefdesk.store.store import Store
 from prefdesk.training.devices import describe_environment, is_usable, precision
+from prefdesk.training.team import ALONE, Team
 
 _LOOK_SECONDS = 0.25
 _SAVING_SECONDS = 120
@@ -25,15 +28,20 @@ _STILL_LABELLING = timedelta(minutes=2)
 
 
 class Job:
-    def __init__(self, folder: RunFolder, store: Store, recipe: Recipe, device: str) -> None:
+    """Of a run's processes, only the first writes its state, its curves and its models."""
+
+    def __init__(
+        self, folder: RunFolder, store: Store, recipe: Recipe, device: str, rank: int = 0
+    ) -> None:
         self.folder = folder
+        self._leads = rank == 0
         self.store = store
         self.stopped = False
         self._step = 0
         self._steps = 0
         self._began = self._looked = 0.0
         self._process, self._busy = psutil.Process(), 0.0  # the cores that others keep busy
-        self._threads = torch.get_num_threads()
+        self._threads = max(torch.get_num_threads() // getattr(recipe, "processes", 1), 1)
         self.device = torch.device(self._usable(device, recipe))
         self.model = (
             recipe.model
@@ -43,14 +51,20 @@ class Job:
         self.versions = describe_environment()["versions"]
         self.say(", ".join(f"{name} {number}" for name, number in self.versions.items()))
         self.say(f"Running on {self.device}, in {precision(self.device)}")
+        self.team = ALONE
+        if isinstance(recipe, PolicyRecipe) and recipe.team_size > 1:
+            others = recipe.machines > 1
+            self.phase("Waiting for `prefdesk join`" if others else "Starting its processes")
+            self.team = Team.meet(folder.path / "team" / "meeting", recipe, rank, self.device)
         torch.manual_seed(recipe.seed)
 
     def say(self, text: str) -> None:
-        print(f"{datetime.now():%H:%M:%S}  {text}", flush=True)
+        if self._leads:
+            print(f"{datetime.now():%H:%M:%S}  {text}", flush=True)
 
     def phase(self, text: str) -> None:
         self.say(text)
-        self.folder.update(phase=text)
+        self._update(phase=text)
         self.breathe()
 
     def alarm(self, kind: str, text: str) -> None:
@@ -63,7 +77,7 @@ class Job:
         if self.stopped or time.monotonic() - self._looked < _LOOK_SECONDS:
             return
         self._looked = time.monotonic()
-        if self.folder.recorded_status().stop_by:
+        if self._leads and self.folder.recorded_status().stop_by:
             self.stopped = True
             self.folder.update(stop_by=time.time() + _SAVING_SECONDS)
             self.say("Stopping")
@@ -78,11 +92,16 @@ class Job:
         if threads != torch.get_num_threads():
             torch.set_num_threads(threads)
 
+    def cases(self) -> Iterator[Case]:
+        for case in self.store.cases():
+            self.breathe()
+            yield case
+
     @contextmanager
     def stepping(self, steps: int) -> Iterator[None]:
         """A stop ends the block early, so that what follows can keep the work so far."""
         self._steps, self._began = steps, time.monotonic()
-        self.folder.update(steps=steps, phase="")
+        self._update(steps=steps, phase="")
         try:
             yield
         except Cancelled:
@@ -93,6 +112,8 @@ class Job:
         self, step: int, metrics: Mapping[str, float], rollouts: Iterable[Rollout] = ()
     ) -> None:
         self._step = step
+        if not self._leads:
+            return
         left = (time.monotonic() - self._began) / step * (self._steps - step) if step else None
         self.folder.add_step(step, metrics, rollouts, seconds_left=left, phase="")
         self.say(f"Step {step}: " + ", ".join(f"{name} {v:.4g}" for name, v in metrics.items()))
@@ -102,24 +123,34 @@ class Job:
         with replacing(self.folder.outbox / f"{name}.jsonl") as stream:
             stream.writelines(to_json(line) + "\n" for line in lines)
 
-    def finish(self, report: Json, save: Callable[[Path], None] | None = None) -> None:
-        if save:
-            self.folder.update(phase="Saving the model")
+    def save(self, target: Path, write: Callable[[Path], None]) -> None:
+        """The folder appears whole, or not at all."""
+        if self._leads:
             partial = self.folder.path / "model.partial"
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
-            save(partial)
-            files = sorted(path for path in partial.rglob("*") if path.is_file())
-            report["saved"] = {p.relative_to(partial).as_posix(): file_hash(p) for p in files}
-            partial.rename(self.folder.model)
-            self.say(f"Saved the model in {self.folder.model}")
-        self.folder.update(report=report | {"versions": self.versions})
+            write(partial)
+            target.parent.mkdir(exist_ok=True)
+            partial.rename(target)
+            self.say(f"Saved the model in {target}")
+
+    def finish(self, report: Json, save: Callable[[Path], None] | None = None) -> None:
+        if save and self._leads:
+            self._update(phase="Saving the model")
+            self.save(model := self.folder.model, save)
+            files = sorted(path for path in model.rglob("*") if path.is_file())
+            report["saved"] = {p.relative_to(model).as_posix(): file_hash(p) for p in files}
+        self._update(report=report | {"versions": self.versions})
+
+    def _update(self, **changes: object) -> None:
+        if self._leads:
+            self.folder.update((), **changes)
 
     def _usable(self, device: str, recipe: Recipe) -> str:
         if is_usable(device):
             return device
         problem = f"torch {torch.__version__} cannot use {device}"
-        if recipe.device != "auto":
+        if recipe.device != "auto" or getattr(recipe, "team_size", 1) > 1:
             raise PrefdeskError(f"{problem}. `prefdesk doctor` says how to mend that.")
         self.alarm("device", f"{problem}, so this runs on the CPU. See `prefdesk doctor`.")
         self.folder.update(device="cpu")

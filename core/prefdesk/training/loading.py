@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -114,32 +115,62 @@ def load_tokenizer(name: str) -> Any:
     return tokenizer
 
 
-def load_model(kind: Any, name: str, device: torch.device, revision: str | None = None) -> Any:
+def load_model(
+    kind: Any, name: str, device: torch.device, revision: str | None = None, **options: Any
+) -> Any:
     """In evaluation mode, for training too: dropout would make two passes over a reply differ."""
-    model = _load(kind, name, revision=revision, dtype=precision(device))
+    options.setdefault("dtype", precision(device))
+    model = _load(kind, name, revision=revision, **options)
     return model.to(device).eval().requires_grad_(False)
 
 
 def load_language_model(
-    name: str, device: torch.device, *, adapted: bool = False
+    name: str,
+    device: torch.device,
+    *,
+    adapted: bool = False,
+    four_bit: bool = False,
+    home: torch.device | None = None,
 ) -> tuple[Any, Any, int]:
-    """With its tokenizer and its context. An adapter's folder gives its base, unless `adapted`."""
+    """With its tokenizer and its context. An adapter's folder gives its base, unless `adapted`.
+
+    With a `home`, it waits there, in the precision that suits the device.
+    """
     base = adapter_base(name)
     config = load_config(base or name)
-    _require_decoder(config, name)
+    require_decoder(config, name)
     own_tokenizer = (Path(name) / "tokenizer_config.json").is_file()
     tokenizer = load_tokenizer(name if own_tokenizer else base or name)
-    model = load_model(transformers.AutoModelForCausalLM, base or name, device)
+    options = _four_bit(device) if four_bit else {}
+    options["dtype"] = precision(device)
+    model = load_model(transformers.AutoModelForCausalLM, base or name, home or device, **options)
     if base and adapted:
         model = PeftModel.from_pretrained(model, name).eval()
     return model, tokenizer, context_size(config, tokenizer)
 
 
-def _require_decoder(config: Any, name: str) -> None:
+def _four_bit(device: torch.device) -> dict[str, Any]:
+    if not find_spec("bitsandbytes"):
+        raise PrefdeskError("4-bit weights need bitsandbytes: install Prefdesk's `quantise` extra.")
+    settings = transformers.BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=precision(device),
+    )
+    return {"quantization_config": settings, "device_map": {"": device}}
+
+
+def is_decoder(config: Any) -> bool:
     kind = config.model_type
     masked = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
     causal = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-    if config.is_encoder_decoder or not causal or (masked and not getattr(config, "is_decoder", 0)):
+    one_way = not masked or getattr(config, "is_decoder", False)
+    return causal and one_way and not config.is_encoder_decoder
+
+
+def require_decoder(config: Any, name: str) -> None:
+    if not is_decoder(config):
         raise PrefdeskError(f"{name} cannot write replies: it is not a causal language model.")
 
 

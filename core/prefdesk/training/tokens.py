@@ -1,15 +1,19 @@
 """Prompts as token ids, the same for sampling, training and scoring."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import torch
 from jinja2 import TemplateError
 
+from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import printable
-from prefdesk.model.steps import Step, shared_start, transcript
+from prefdesk.model.steps import Step, shared_start, steps_of, transcript
 from prefdesk.model.task import Task
+
+_PROBE = "Any reply"
 
 
 class PromptEncoder:
@@ -43,6 +47,18 @@ class PromptEncoder:
             return ids
         opening = min(shared_start(self._opening, ids), limit // 2)
         return ids[:opening] + ids[len(ids) - limit + opening :]
+
+    def end_of_reply(self, ends: Collection[int]) -> int:
+        """Of a model's `ends`, the one that its template puts after a reply."""
+        task, after = Task("a"), []
+        if self._tokenizer.chat_template:
+            with suppress(TemplateError):
+                text = self._templated((*task.steps, *steps_of(_PROBE, "assistant")), task)
+                after = self._tokenizer.encode(text.partition(_PROBE)[2], add_special_tokens=False)
+        known = [token for token in (*after, self._tokenizer.eos_token_id, *ends) if token in ends]
+        if not known:
+            raise PrefdeskError("This model has no token that ends a reply.")
+        return int(known[0])
 
     @cached_property
     def _opening(self) -> Sequence[int]:

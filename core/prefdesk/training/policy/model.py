@@ -8,109 +8,124 @@ from typing import Any
 
 import torch
 from peft import PeftModel
+from torch.nn.utils.rnn import pad_sequence
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.task import Task
-from prefdesk.runs.methods import GeneratingRecipe
-from prefdesk.training.loading import (
-    adapter_base,
-    add_lora,
-    load_language_model,
-)
-from prefdesk.training.tokens import PromptEncoder, pad
+from prefdesk.runs.common_keys import GeneratingRecipe
+from prefdesk.training.layers import decoder_layers
+from prefdesk.training.loading import adapter_base, add_lora, load_language_model
+from prefdesk.training.packing import Branches, Ids, Packer
+from prefdesk.training.policy.head import OwnLogits, TiledHead
+from prefdesk.training.policy.sampling import Draw, sample_ids
+from prefdesk.training.team import ALONE, Team
+from prefdesk.training.tokens import PromptEncoder
 
 
 @dataclass(frozen=True)
 class Reply:
-    ids: list[int]  # as sampled, with the token that ended it
+    ids: Ids  # as sampled, with the token that ended it
     text: str
     ended: bool  # False if it was cut off at the limit
+    log_probs: Sequence[float] = ()  # under the prompt that it was drawn from
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A row for each reply, and a column for each token. Padding is 0."""
+
+    log_probs: torch.Tensor
+    entropy: torch.Tensor
+    values: torch.Tensor  # 0 without a value head
+    mask: torch.Tensor
 
 
 class Policy:
     def __init__(
-        self, name: str, recipe: GeneratingRecipe, device: torch.device, lora_rank: int | None
+        self,
+        name: str,
+        recipe: GeneratingRecipe,
+        device: torch.device,
+        lora_rank: int | None = None,
+        team: Team = ALONE,
     ) -> None:
         """With a rank it can be trained. An adapter that it starts from keeps its own rank."""
-        self._recipe, self._device = recipe, device
-        base = adapter_base(name)
-        model, self._tokenizer, context = load_language_model(name, device)
-        self._ends = _end_tokens(model, self._tokenizer)
-        self._frozen_copy = bool(base and lora_rank)
-        if base:
-            model = PeftModel.from_pretrained(model, name, is_trainable=bool(lora_rank))
-            if lora_rank:
-                # Switching the adapter off would give the base, not the model we started from.
-                model.load_adapter(name, "start")
-        elif lora_rank:
-            model = add_lora(model, lora_rank, "CAUSAL_LM")
-        self.model = model.eval()
-        self._prompts = PromptEncoder(self._tokenizer)
-        self._prompt_room = min(recipe.max_prompt_tokens, context - recipe.max_new_tokens)
-        if self._prompt_room < 8:
+        self.device, self._limit, self._team = device, recipe.max_new_tokens, team
+        self._temperature = getattr(recipe, "temperature", 1.0)
+        # A model that is to be sharded may not fit any one card.
+        home = torch.device("cpu") if team.sharded else device
+        model, self.tokenizer, context = load_language_model(
+            name, device, four_bit=recipe.load_in_4bit, home=home
+        )
+        self.ends = _end_tokens(model, self.tokenizer)
+        self._frozen_copy = bool(adapter_base(name) and lora_rank)
+        self._language, self.model = model, _adapted(model, name, lora_rank)
+        self.adapter = [p for p in self.model.parameters() if p.requires_grad]
+        if team.sharded:
+            adapters = {p for key, p in model.named_parameters() if "lora_" in key}
+            team.shard(model.base_model, decoder_layers(model), adapters, device.type)
+            model.to(device)
+        self.prompts = PromptEncoder(self.tokenizer)
+        self._prompt_limit, self._room = recipe.max_prompt_tokens, context - recipe.max_new_tokens
+        if self._room < 8:
             raise PrefdeskError(
                 f"{name} reads {context:,} tokens, so replies of {recipe.max_new_tokens:,} "
                 "leave no room for a prompt."
             )
+        self.head, self.width = self._find_head()
+        self.value_head: torch.nn.Linear | None = None
+        weight = model.get_input_embeddings().weight
+        self.packer = Packer(lambda **inputs: self._pass(**inputs)[0], model.config, weight)
 
-    def prompt(self, task: Task) -> tuple[list[int], bool]:
-        """The ids, and whether they were cut."""
-        ids = self._prompts.encode(task)
-        return self._prompts.cut(ids, self._prompt_room), len(ids) > self._prompt_room
+    def prompt(self, task: Task, more: int = 0) -> tuple[Ids, bool]:
+        """The ids, and whether they were cut. It may take `more` tokens than the recipe says."""
+        ids, room = self.prompts.encode(task), min(self._prompt_limit + more, self._room)
+        return tuple(self.prompts.cut(ids, room)), len(ids) > room
 
-    @torch.no_grad()
     def sample(
-        self, prompts: Sequence[list[int]], each: int, breathe: Callable[[], None]
+        self, prompts: Sequence[Ids], each: int, breathe: Callable[[], object]
     ) -> list[list[Reply]]:
-        """Draws from the model's own distribution at the recipe's temperature.
-
-        `generate` would add the model's top-k and penalties, and training would then follow
-        the gradient of a different policy from the one that was sampled.
-        """
-        ids, mask = pad(prompts, self._device, left=True)
-        positions = (mask.cumsum(1) - 1).clamp(min=0)
-        output = self._forward(ids, mask, positions, None)
-        # Each prompt is read once, and its state is then copied for its replies.
-        keep = torch.arange(len(prompts), device=self._device).repeat_interleave(each)
-        cache, logits = output.cache, output.logits[keep, -1]
-        cache.reorder_cache(keep)
-        mask = mask[keep]
-        drawn: list[list[int]] = [[] for _ in keep]
-        going = list(range(len(drawn)))
-        for left in reversed(range(self._recipe.max_new_tokens)):
-            breathe()
-            chances = (logits.float() / self._recipe.temperature).softmax(-1)
-            if not chances.isfinite().all():
-                raise PrefdeskError("Training diverged. Lower the learning rate.")
-            tokens = torch.multinomial(chances, 1)
-            for row, token in zip(going, tokens[:, 0].tolist(), strict=True):
-                drawn[row].append(token)
-            places = [place for place, row in enumerate(going) if drawn[row][-1] not in self._ends]
-            if not places or not left:
-                break
-            if len(places) < len(going):
-                keep = torch.tensor(places, device=self._device)
-                cache.reorder_cache(keep)
-                tokens, mask, going = tokens[keep], mask[keep], [going[p] for p in places]
-            mask = torch.cat([mask, torch.ones_like(tokens)], 1)
-            logits = self._forward(tokens, mask, mask.sum(1, keepdim=True) - 1, cache).logits[:, -1]
-        replies = [self._reply(ids) for ids in drawn]
+        """From the model's own distribution at the recipe's temperature, all at once."""
+        seeds = torch.randint(2**32, (len(prompts), each)).tolist()
+        draws = [Draw(p, seed) for p, own in zip(prompts, seeds, strict=True) for seed in own]
+        replies = self.draw(draws, breathe)
         return [replies[start : start + each] for start in range(0, len(replies), each)]
 
-    def log_probs(
-        self, prompt: list[int], replies: Sequence[Reply]
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """For each reply token: its log-probability, the entropy there, and 1 unless padding."""
-        targets, mask = pad([reply.ids for reply in replies], self._device)
-        shared = torch.tensor(prompt, device=self._device).expand(len(replies), -1)
-        width = targets.shape[1]
-        # Padding comes last, where no real token of a causal model can see it.
-        ids = torch.cat([shared, targets[:, :-1]], 1)
-        logits = self.model(input_ids=ids, use_cache=False, logits_to_keep=width).logits[:, -width:]
-        everything = (logits.float() / self._recipe.temperature).log_softmax(-1)
-        with torch.no_grad():
-            entropy = torch.special.entr(everything.exp()).sum(-1)
-        return everything.gather(-1, targets[..., None]).squeeze(-1), entropy, mask
+    @torch.no_grad()
+    def draw(
+        self, draws: Sequence[Draw], breathe: Callable[[], object], limit: int | None = None
+    ) -> list[Reply]:
+        def step(**inputs: Any) -> tuple[torch.Tensor, Any]:
+            breathe()
+            states, cache = self._pass(**inputs, use_cache=True)
+            return self.head.logits(states[:, -1]) / self._temperature, cache
+
+        limit = min(limit or self._limit, self._limit)
+        return [self._reply(*x) for x in sample_ids(step, draws, limit, self.ends, self.device)]
+
+    def batches(self, units: Sequence[Branches], budget: int) -> list[list[int]]:
+        return self.packer.batches(_inputs(units), budget)
+
+    def read(self, units: Sequence[Branches]) -> Reading:
+        """Each unit's replies in turn, in one pass."""
+        replies = [reply for unit in units for reply in unit.tails]
+        targets = torch.tensor([token for reply in replies for token in reply], device=self.device)
+        states = self.packer.states(_inputs(units))
+        log_probs, entropy = self.head.log_probs(states, targets, self._temperature)
+        values = torch.zeros_like(entropy)
+        if self.value_head:
+            # Detached, so that learning what a state is worth never moves the policy.
+            values = self.value_head(torch.nn.functional.normalize(states.detach().float()))[:, 0]
+        lengths = [len(reply) for reply in replies]
+        columns = log_probs, entropy, values, torch.ones_like(entropy)
+        return Reading(*(pad_sequence(list(x.split(lengths)), batch_first=True) for x in columns))
+
+    def idle(self) -> None:
+        """A pass that changes nothing, for a sharded model's other processes."""
+        ids = torch.zeros(1, 1, dtype=torch.long, device=self.device)
+        states, _ = self._states(input_ids=ids, use_cache=False)
+        if states.requires_grad:
+            (states.sum() * 0).backward()
 
     @contextmanager
     def as_it_started(self) -> Iterator[None]:
@@ -129,24 +144,54 @@ class Policy:
         self.model.save_pretrained(
             folder, selected_adapters=["default"], save_embedding_layers=False
         )
-        self._tokenizer.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
 
-    def _forward(
-        self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, cache: Any
-    ) -> Any:
-        return self.model(
-            input_ids=ids,
-            attention_mask=mask,
-            position_ids=positions,
-            cache=cache,
-            use_cache=True,
-            logits_to_keep=1,
+    def _pass(self, **inputs: Any) -> tuple[torch.Tensor, Any]:
+        self._team.before_pass()
+        return self._states(**inputs)
+
+    def _states(self, **inputs: Any) -> tuple[torch.Tensor, Any]:
+        tiled = isinstance(self.head, TiledHead)
+        output = (self._language.base_model if tiled else self._language)(**inputs)
+        return output[0], getattr(output, "cache", None)
+
+    @torch.no_grad()
+    def _find_head(self) -> tuple[OwnLogits, int]:
+        """Ours, if it gives the model's own logits; and the width of the states that it reads."""
+        model, layer = self._language, self._language.get_output_embeddings()
+        inputs = {"input_ids": torch.arange(8, device=self.device)[None], "use_cache": False}
+        logits = model(**inputs).logits[0].float()
+        if type(layer) is torch.nn.Linear and not layer.weight.requires_grad:
+            head, states = TiledHead(layer, model.config), model.base_model(**inputs)[0][0]
+            rounding = 1e-4 if states.dtype == torch.float32 else 2e-2
+            fits = (states.shape[1], logits.shape[1]) == (layer.in_features, layer.out_features)
+            if fits and (head.logits(states) - logits).norm() <= rounding * logits.norm():
+                return head, layer.in_features
+        return OwnLogits(), logits.shape[1]
+
+    def _reply(self, ids: list[int], log_probs: list[float]) -> Reply:
+        ended = ids[-1] in self.ends
+        text = self.tokenizer.decode(
+            ids[:-1] if ended else ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
+        return Reply(tuple(ids), text, ended, log_probs)
 
-    def _reply(self, ids: list[int]) -> Reply:
-        ended = ids[-1] in self._ends
-        text = self._tokenizer.decode(ids[:-1] if ended else ids, skip_special_tokens=True)
-        return Reply(ids, text, ended)
+
+def _inputs(units: Sequence[Branches]) -> list[Branches]:
+    """A reply's last token predicts nothing, so the model need not read it."""
+    return [Branches(prompt, tuple(reply[:-1] for reply in replies)) for prompt, replies in units]
+
+
+def _adapted(model: Any, name: str, lora_rank: int | None) -> Any:
+    if not adapter_base(name):
+        return add_lora(model, lora_rank, "CAUSAL_LM") if lora_rank else model
+    adapted = PeftModel.from_pretrained(model, name, is_trainable=bool(lora_rank))
+    if adapted.active_peft_config.is_prompt_learning:
+        raise PrefdeskError(f"{name} is a learned prompt, and a policy needs a LoRA adapter.")
+    if lora_rank:
+        # Switching the adapter off would give the base, not the model we started from.
+        adapted.load_adapter(name, "start")
+    return adapted.eval()
 
 
 def _end_tokens(model: Any, tokenizer: Any) -> set[int]:

@@ -25,7 +25,7 @@ def run(job: Job, recipe: SampleRecipe) -> None:
     if not tasks:
         raise PrefdeskError("The project has no text prompts to answer. Import some first.")
     job.phase(f"Loading {recipe.model}")
-    policy = Policy(job.model, recipe, job.device, None)
+    policy = Policy(job.model, recipe, job.device)
     # With the seed alone, a second run would draw the very replies that the project has.
     torch.manual_seed(int(content_id(recipe.seed, sum(sizes.values()))[:8], 16))
     report = Counter(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0)

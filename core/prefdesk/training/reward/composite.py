@@ -7,13 +7,23 @@ from dataclasses import dataclass, replace
 
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.model.region import Region
+from prefdesk.model.rubric import Criterion
 from prefdesk.rewards import combining
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.rewards.terms import RunTerm, Term
-from prefdesk.training.reward.scorers import SCORERS, Group, Scorer, Setting, step_scores
+from prefdesk.training.reward.model import RewardModel
+from prefdesk.training.reward.scorers import (
+    SCORERS,
+    Group,
+    RubricScorer,
+    Scorer,
+    Setting,
+    step_scores,
+)
 
 _BY_STEP = ("clip", "delta", "clip_delta", "potential")
+_MET = 0.75  # of a criterion's scale, or of a judge's certainty
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,15 @@ class Scored:
     totals: list[Score]
     terms: dict[str, list[Score]]
     steps: dict[str, list[list[tuple[Region, float]]]]  # for the terms that are shaped by step
+
+
+@dataclass(frozen=True)
+class Local:
+    """One term's scores of the pieces of each reply."""
+
+    weight: float
+    shaped: bool  # they are rewards that add up, not verdicts on their own pieces
+    replies: list[list[tuple[Region, float]]]
 
 
 class Composite:
@@ -50,6 +69,29 @@ class Composite:
                 others = self._guarded(name, term, scorer, baseline) if baseline else scores
                 columns[name] = [combining.par(score, others) for score in scores]
         return Scored(combining.combine(self.recipe, list(columns.values())), columns, steps)
+
+    def local_scores(self, group: Group, scored: Scored, grain: str) -> list[Local]:
+        """By `span` or by `step`. A term that is shaped by step keeps its steps."""
+        found, media = [], self._setting.store.media
+        for name, term in zip(self.recipe.names, self.recipe.terms, strict=True):
+            if name in scored.steps:
+                found.append(Local(term.weight, True, scored.steps[name]))
+            elif isinstance(term, RunTerm) and not term.head:
+                model = self._setting.reward(term.run)
+                pieces = RewardModel.units if grain == "span" else step_scores
+                replies = [pieces(model, group.task, side, media) for side in group.sides]
+                found.append(Local(term.weight, False, replies))
+        return found
+
+    def unmet(self, group: Group) -> list[Criterion]:
+        """The criteria of the reward's rubrics on which its first reply falls short."""
+        graded = (s.grades(group) for s in self._scorers if isinstance(s, RubricScorer))
+        return [
+            criterion
+            for rubric, (values, *_) in graded
+            for criterion in rubric.criteria
+            if values and criterion.id in values and criterion.merit(values[criterion.id]) < _MET
+        ]
 
     def _by_step(self, term: RunTerm, group: Group) -> list[list[tuple[Region, float]]]:
         model, media = self._setting.reward(term.run), self._setting.store.media

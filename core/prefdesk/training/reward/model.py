@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.model.content import Json, content_id
+from prefdesk.model.region import Region
 from prefdesk.model.steps import Conversation
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.labels import Reads, readable_as
@@ -24,7 +25,6 @@ from prefdesk.training.reward.readers.episodes import EpisodeReader
 from prefdesk.training.reward.readers.pictures import ClipReader, ImageReader
 from prefdesk.training.reward.readers.text import TextReader
 from prefdesk.training.reward.table import Row
-from prefdesk.training.tokens import by_token_budget
 
 FORMAT = 1
 READERS: dict[Reads, Callable[[Json, torch.device, Path | None], Reader]] = {
@@ -61,7 +61,7 @@ def pooled_rows(
             wanted.setdefault(encoded[row[0]].key, {})[key] = row
     groups = list(wanted.values())
     items = [encoded[next(iter(group.values()))[0]] for group in groups]
-    for batch in by_token_budget([item.cost for item in items], budget):
+    for batch in reader.batches(items, budget):
         breathe()
         made = {}
         for place, hidden in zip(batch, reader.hidden([items[n] for n in batch]), strict=True):
@@ -140,9 +140,6 @@ class RewardModel:
 
     @torch.no_grad()
     def paint(self, task: Task, side: Trajectory, media: Path) -> Json:
-        encoded = self.encode(task, side, media)
-        (units,) = self.unit_scores([encoded])
-        regions = (self.reader.region(encoded, side, unit) for unit in range(len(units)))
         heads = {name: score for name, (score,) in self.heads(task, [side], media).items()}
         return {
             "score": heads.pop(OVERALL),
@@ -151,10 +148,16 @@ class RewardModel:
             },
             "units": [
                 {"region": region.dump(), "score": score}
-                for region, score in zip(regions, units.tolist(), strict=True)
-                if region
+                for region, score in self.units(task, side, media)
             ],
         }
+
+    def units(self, task: Task, side: Trajectory, media: Path) -> list[tuple[Region, float]]:
+        """Those that show somewhere."""
+        encoded = self.encode(task, side, media)
+        (scores,) = self.unit_scores([encoded])
+        regions = (self.reader.region(encoded, side, unit) for unit in range(len(scores)))
+        return [(r, score) for r, score in zip(regions, scores.tolist(), strict=True) if r]
 
     @torch.no_grad()
     def unit_scores(self, items: Sequence[Encoded]) -> Iterator[torch.Tensor]:

@@ -18,7 +18,7 @@ from prefdesk.labeling.rubrics import rubrics_for
 from prefdesk.model.checks import references
 from prefdesk.model.content import Json, content_id, printable
 from prefdesk.model.region import Region
-from prefdesk.model.rubric import Criterion
+from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.steps import as_messages
 from prefdesk.model.task import Task, Trajectory, merge_details
 from prefdesk.rewards import terms
@@ -90,8 +90,7 @@ def step_scores(
 ) -> list[tuple[Region, float]]:
     """For each step that the assistant took; for a lone text, each line; for a clip, each frame."""
     if side.medium != "text":
-        units = model.paint(task, side, media)["units"]
-        return [(Region.parse(unit["region"]), unit["score"]) for unit in units]
+        return model.units(task, side, media)
     regions = [Region(step=n) for n, step in enumerate(side.steps) if step.role == "assistant"]
     if text := side.body.get("text"):
         regions = [Region(step=0, span=line.span()) for line in re.finditer(r"\S.*", text)]
@@ -116,42 +115,45 @@ def _graded(judge: Judge, criterion: Criterion, group: Group) -> list[Score]:
     return [expected(chances, criterion) for chances in answers]
 
 
-def _rubric(term: terms.RubricTerm, setting: Setting) -> Scorer:
-    rubrics = rubrics_for(setting.store, [term.rubric])
-    judge = setting.judge(term.model, term.server) if term.model else None
-    model = setting.reward(term.run) if term.run else None
-    for criterion in rubrics(None)[0].criteria:
-        has_head = model and head_name(term.rubric, criterion.id) in model.head.names
-        if not (criterion.check or judge or has_head):
-            raise PrefdeskError(
-                f"Nothing grades {criterion.text!r}: name a judge, or a run with its head."
-            )
+class RubricScorer:
+    def __init__(self, term: terms.RubricTerm, setting: Setting) -> None:
+        self._name, self._media = term.rubric, setting.store.media
+        self._rubrics = rubrics_for(setting.store, [term.rubric])
+        self._judge = setting.judge(term.model, term.server) if term.model else None
+        self._model = model = setting.reward(term.run) if term.run else None
+        for criterion in self._rubrics(None)[0].criteria:
+            has_head = model and head_name(term.rubric, criterion.id) in model.head.names
+            if not (criterion.check or self._judge or has_head):
+                raise PrefdeskError(
+                    f"Nothing grades {criterion.text!r}: name a judge, or a run with its head."
+                )
 
-    def score(group: Group) -> Sequence[Score]:
+    def __call__(self, group: Group) -> Sequence[Score]:
+        rubric, rows = self.grades(group)
+        return [None if row is None else rubric.score(row) for row in rows]
+
+    def grades(self, group: Group) -> tuple[Rubric, list[dict[str, float] | None]]:
+        """Each reply's values by criterion. None if a judge left one out."""
         # A task's own criteria join the rubric, if there is a judge to grade them.
-        shared, *own = rubrics(group.task.id if judge else None)
+        shared, *own = self._rubrics(group.task.id if self._judge else None)
         extra = [c.model_copy(update={"id": f"own {c.id}"}) for r in own for c in r.criteria]
         rubric = shared.model_copy(update={"criteria": (*shared.criteria, *extra)})
-        heads = model.heads(group.task, group.sides, setting.store.media) if model else {}
+        heads = self._model.heads(group.task, group.sides, self._media) if self._model else {}
         columns: dict[str, Sequence[Score]] = {}
         for c in (c for c in rubric.criteria if not c.check):
-            if (name := head_name(term.rubric, c.id)) in heads:
+            if (name := head_name(self._name, c.id)) in heads:
                 low, high = c.bounds
                 columns[c.id] = (low + (high - low) * torch.tensor(heads[name]).sigmoid()).tolist()
-            elif judge:
-                columns[c.id] = _graded(judge, c, group)
+            elif self._judge:
+                columns[c.id] = _graded(self._judge, c, group)
         rows = [
             {name: v for name, column in columns.items() if (v := column[n]) is not None}
             for n in range(len(group.sides))
         ]
-        return [
-            rubric.score(rubric.checked(group.task, side) | row)
-            if len(row) == len(columns)
-            else None
+        return rubric, [
+            rubric.checked(group.task, side) | row if len(row) == len(columns) else None
             for side, row in zip(group.sides, rows, strict=True)
         ]
-
-    return score
 
 
 def _check(term: terms.Term, _: Setting) -> Scorer:
@@ -265,7 +267,7 @@ def _python(term: terms.PythonTerm, setting: Setting) -> Scorer:
 
 SCORERS: dict[str, Callable[[Any, Setting], Scorer]] = {
     "run": _run,
-    "rubric": _rubric,
+    "rubric": RubricScorer,
     "judge": _judge,
     "embedding": _embedding,
     "log_prob": _log_prob,

@@ -1,11 +1,10 @@
 """The `reward` recipe: fit the head, tune the backbone if asked, and write the report card."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from prefdesk.errors import PrefdeskError, suggest
-from prefdesk.model.case import Case
 from prefdesk.model.content import Json
 from prefdesk.model.steps import transcript
 from prefdesk.rewards import card
@@ -29,7 +28,7 @@ _HEADLINE = ("accuracy", "accuracy_interval", "longer_wins", "longer_wins_interv
 def run(job: Job, recipe: RewardRecipe) -> None:
     job.phase("Reading the labels")
     store, names = job.store, version_names(job.store)
-    labels = read_labels(store, _breathing(job), label_filter(recipe, names), ways_to_read(recipe))
+    labels = read_labels(store, job.cases(), label_filter(recipe, names), ways_to_read(recipe))
     labels.require_enough()
     job.phase("Loading the model")
     reader = new_reader(recipe.model_copy(update={"model": job.model}), labels, store, job.device)
@@ -43,7 +42,7 @@ def run(job: Job, recipe: RewardRecipe) -> None:
     losses: Iterable[float]
     if tuned := recipe.tuning == "lora":
         head.weight.data = fit(study.inputs, study.table.terms, head.precision(ridge), head.weight)
-        losses = tuner = Tuner(study, ridge)
+        losses = tuner = Tuner(study, ridge, job.alarm)
         steps = tuner.steps
     else:
         losses = fit_steps(study.inputs, study.table.terms, head.precision(ridge), head.weight)
@@ -87,12 +86,6 @@ def label_filter(recipe: RewardRecipe, names: Mapping[str, str]) -> LabelFilter:
             )
         versions += found
     return LabelFilter(recipe.origins, recipe.signals, recipe.judges, recipe.sources, versions)
-
-
-def _breathing(job: Job) -> Iterator[Case]:
-    for case in job.store.cases():
-        job.breathe()
-        yield case
 
 
 def _test(job: Job, step: int, study: Study, held_out: HeldOut, scores: card.Scores) -> Json:

@@ -1,11 +1,14 @@
 """Tuning the backbone and the head together, from the head that was fitted to fixed features."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import torch
 
+from prefdesk.training.budget import Budget
+from prefdesk.training.layers import checkpoint_activations
 from prefdesk.training.reward.model import pooled_rows
 from prefdesk.training.reward.study import Study
 from prefdesk.training.tokens import by_token_budget
@@ -25,8 +28,12 @@ class _Bundle:
 
 
 class Tuner:
-    def __init__(self, study: Study, ridge: float) -> None:
+    def __init__(
+        self, study: Study, ridge: float, tell: Callable[[str, str], None] = lambda *_: None
+    ) -> None:
         self._study, recipe = study, study.recipe
+        recompute = partial(checkpoint_activations, study.reader.backbone)
+        self._budget = Budget(recipe.batch_tokens, "tokens", tell, recompute)
         self._bundles = list(self._bundled())
         per_pass = sum(len(bundle.sides) for bundle in self._bundles) / recipe.batch_size
         self.steps = recipe.steps or max(_MIN_STEPS, math.ceil(recipe.epochs * per_pass))
@@ -48,15 +55,18 @@ class Tuner:
                 self._bundles
             ):
                 batch.append(next(order))
-            loss = self._add_gradients(batch)
+            loss = self._budget.spend(partial(self._add_gradients, batch, optimizer))
             ((self._precision * head.weight.square()).sum() / 2).backward()
             apply_gradients(optimizer)
             schedule.step()
             yield loss
 
-    def _add_gradients(self, batch: Sequence[_Bundle]) -> float:
+    def _add_gradients(
+        self, batch: Sequence[_Bundle], optimizer: torch.optim.Optimizer, budget: int
+    ) -> float:
         """Of the mean loss over the bundles' terms, a few bundles at a time."""
         study, terms = self._study, self._study.table.terms
+        optimizer.zero_grad()
 
         def among(bundles: Sequence[_Bundle]) -> torch.Tensor:
             numbers = [number for bundle in bundles for number in bundle.examples]
@@ -64,14 +74,12 @@ class Tuner:
 
         size, total = sum(terms.weight[among([bundle])].sum() for bundle in batch), 0.0
         costs = [sum(study.encoded[side].cost for side in bundle.sides) for bundle in batch]
-        for chosen in by_token_budget(costs, study.recipe.batch_tokens):
+        for chosen in by_token_budget(costs, budget):
             parts = [among([batch[n]]).nonzero()[:, 0] for n in chosen]
             some = terms[torch.cat(parts)]
             used = torch.cat([some.first, some.second[some.second >= 0]]).unique()
             rows = [study.table.rows[number] for number in used.tolist()]
-            pooled = pooled_rows(
-                study.reader, rows, study.encoded, study.recipe.batch_tokens, study.breathe
-            )
+            pooled = pooled_rows(study.reader, rows, study.encoded, budget, study.breathe)
             second = torch.where(some.second >= 0, torch.searchsorted(used, some.second), -1)
             some = replace(some, first=torch.searchsorted(used, some.first), second=second)
             loss = some.losses(study.model.head(pooled, study.is_whole[used])).sum() / size

@@ -1,6 +1,6 @@
 """What a reward model needs of a reader."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from prefdesk.model.region import Region
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.clues import Floats
 from prefdesk.training.loading import add_lora
+from prefdesk.training.tokens import by_token_budget
 
 Units = NDArray[numpy.int64]
 
@@ -42,6 +43,10 @@ class Reader:
 
     def encode(self, task: Task, trajectory: Trajectory, media: Path) -> Encoded:
         raise NotImplementedError
+
+    def batches(self, items: Sequence[Encoded], budget: int) -> Iterable[list[int]]:
+        """Indices for each pass."""
+        return by_token_budget([item.cost for item in items], budget)
 
     def hidden(self, batch: Sequence[Encoded]) -> list[torch.Tensor]:
         """For each, a row of features for each unit."""

@@ -1,6 +1,6 @@
 """Text, by any encoder or decoder. The units are the reply's tokens, and the one that ends it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ from prefdesk.model.region import Region
 from prefdesk.model.steps import part_offsets, transcript
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.clues import text_clues
-from prefdesk.training.loading import context_size, load_model, load_tokenizer
+from prefdesk.training.loading import context_size, is_decoder, load_model, load_tokenizer
+from prefdesk.training.packing import Branches, Packer
 from prefdesk.training.reward.readers.base import Encoded, Reader, Units
 from prefdesk.training.tokens import PromptEncoder, pad
 
@@ -43,6 +44,10 @@ class TextReader(Reader):
         self._takes_pairs = (
             self.tokenizer.sep_token is not None and not self.tokenizer.chat_template
         )
+        self._packer = None
+        if is_decoder(model.config) and not self._takes_pairs:
+            weight = model.get_input_embeddings().weight
+            self._packer = Packer(lambda **inputs: self.backbone(**inputs)[0], model.config, weight)
 
     def save(self, folder: Path) -> None:
         super().save(folder)
@@ -75,7 +80,16 @@ class TextReader(Reader):
             tokens.reply_cut,
         )
 
+    def batches(self, items: Sequence[Encoded], budget: int) -> Iterable[list[int]]:
+        if self._packer:
+            return self._packer.batches(_branches(items), budget)
+        return super().batches(items, budget)
+
     def hidden(self, batch: Sequence[Encoded]) -> list[torch.Tensor]:
+        if self._packer:
+            units = _branches(batch)
+            states = functional.normalize(self._packer.states(units).float(), dim=-1)
+            return [x[1:] for x in states.split([1 + len(unit.tails[0]) for unit in units])]
         rows, types, starts = zip(*(item.inputs for item in batch), strict=True)
         ids, mask = pad(rows, self.device, value=self.tokenizer.pad_token_id or 0)
         inputs: Json = {"input_ids": ids, "attention_mask": mask}
@@ -136,3 +150,8 @@ class TextReader(Reader):
         )
         cuts = keep_prompt < sizes[0], keep < sizes[1]
         return Tokens(tuple(pair.ids), types, start, reply.offsets, *cuts)
+
+
+def _branches(items: Sequence[Encoded]) -> list[Branches]:
+    inputs = (item.inputs for item in items)
+    return [Branches(ids[:start], (ids[start:],)) for ids, _, start in inputs]

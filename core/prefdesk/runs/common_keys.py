@@ -1,0 +1,88 @@
+"""The keys that several methods share.
+
+A key without a default gets one, by device, from its built-in recipe.
+"""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, field_validator
+
+from prefdesk.model.judgement import Origin
+from prefdesk.model.keys import key
+from prefdesk.model.value import Name, Number, Value, Whole
+from prefdesk.rewards.labels import Signal
+
+
+def _from_commas(items: Any) -> Any:
+    if not isinstance(items, str):
+        return items
+    return [item for part in items.split(",") if (item := part.strip(" []\"'")) not in ("", "none")]
+
+
+LISTED = BeforeValidator(_from_commas)
+Origins = Annotated[
+    tuple[Origin, ...],
+    key("Labels from", "Whose labels to learn from.", basic=True, min_length=1),
+    LISTED,
+]
+Signals = Annotated[
+    tuple[Signal, ...], key("Learn from", "The kinds of judgement.", min_length=1), LISTED
+]
+Judges = Annotated[tuple[Name, ...], key("Judges", "With commas. Empty is all."), LISTED]
+Sources = Annotated[tuple[Name, ...], key("Sources", "With commas. Empty is all."), LISTED]
+Temperature = Annotated[
+    Number, key("Temperature", "Higher gives more varied replies.", ge=0.01, le=10)
+]
+Rank = Annotated[Whole, key("LoRA rank", "The size of the trained adapter.", ge=1, le=1024)]
+LearningRate = Annotated[Number, key("Learning rate", "Of the adapter.", gt=0, le=1)]
+BatchTokens = Annotated[
+    Whole,
+    key(
+        "Tokens a pass",
+        "Lower it to use less memory. The update stays the same.",
+        ge=1,
+        section="Hardware",
+    ),
+]
+
+
+class Recipe(Value):
+    method: str
+    model: Annotated[
+        str,
+        key("Model", "A Hugging Face name, or a folder.", basic=True, min_length=1),
+    ]
+    steps: int | None = None
+    device: Annotated[str, key("Device", "Where it runs.", basic=True)] = "auto"
+    seed: Annotated[Whole, key("Seed", "For data order and sampling.", ge=0, lt=2**32)] = 0
+
+    @field_validator("model")
+    @classmethod
+    def _trimmed(cls, model: str) -> str:
+        if not model.strip():
+            raise ValueError("is empty")
+        return model.strip()
+
+    @field_validator("device")
+    @classmethod
+    def _is_a_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+            raise ValueError(f"should be auto, cpu, mps, cuda or cuda:N, not {device!r:.60}")
+        return device
+
+
+class GeneratingRecipe(Recipe):
+    model: Annotated[
+        str,
+        key("Model", "A Hugging Face name, a folder, or a policy run.", basic=True, min_length=1),
+    ]
+    max_new_tokens: Annotated[
+        Whole, key("Reply tokens", "A reply is cut off here.", basic=True, ge=1)
+    ]
+    max_prompt_tokens: Annotated[
+        Whole, key("Prompt tokens", "A longer prompt loses its start.", ge=8)
+    ]
+    load_in_4bit: Annotated[
+        bool, key("4-bit weights", "A quarter of the memory, and slower.", section="Hardware")
+    ] = False

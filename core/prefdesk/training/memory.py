@@ -1,0 +1,139 @@
+"""How much memory a run will need, from its model's configuration alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from prefdesk.runs import hardware
+from prefdesk.runs.common_keys import GeneratingRecipe, Recipe
+from prefdesk.runs.folder import RunFolder, reward_terms, run_paths
+from prefdesk.runs.methods import SampleRecipe
+from prefdesk.runs.policy_keys import OfflineRecipe, OnlineRecipe, PolicyRecipe
+from prefdesk.training.devices import precision
+from prefdesk.training.layers import decoder_layers
+from prefdesk.training.loading import adapter_base, load_config, require_decoder
+
+_OVERHEAD = {"cpu": 0.5e9, "mps": 0.8e9, "cuda": 1.2e9}  # libraries, contexts and workspaces
+_SLACK = 1.25  # allocators round up, and leave gaps
+_FOUR_BIT = 0.53  # bytes a weight, with its block's scale
+
+
+@dataclass(frozen=True)
+class Estimate:
+    needed: int  # bytes, for each process
+    free: int
+    device: str
+    checkpoints_activations: bool
+
+    @property
+    def fits(self) -> bool:
+        return self.needed <= self.free
+
+    @property
+    def sentence(self) -> str:
+        how = ", with activation checkpointing" * self.checkpoints_activations
+        text = (
+            f"It needs about {self.needed / 1e9:,.1f} GB{how}; "
+            f"{self.device} has {self.free / 1e9:,.1f} GB free."
+        )
+        advice = " Try 4-bit weights, shorter or fewer replies, or a smaller model."
+        return text if self.fits else text + advice
+
+
+def estimate_memory(
+    address: str, recipe: Recipe, project: Path | None = None, on: torch.device | None = None
+) -> Estimate | None:
+    """For recipes that sample or train a policy. With the `project`, its reward counts too."""
+    if not isinstance(recipe, GeneratingRecipe):
+        return None
+    device = str(on or (hardware.candidates(recipe.device) or ["cpu"])[0])
+    size = precision(torch.device(device)).itemsize
+    config = load_config(adapter_base(address) or address)
+    require_decoder(config, address)
+    model = _skeleton(transformers.AutoModelForCausalLM, config)
+    layers = decoder_layers(model) or [model.base_model]
+    trains = isinstance(recipe, PolicyRecipe)
+    team = recipe.team_size if isinstance(recipe, PolicyRecipe) else 1
+
+    inside = sum(p.numel() for layer in layers for p in layer.parameters())
+    held = (_FOUR_BIT if recipe.load_in_4bit else size) / (
+        team if getattr(recipe, "shard", 0) else 1
+    )
+    fixed = (model.num_parameters() - inside) * size + inside * held
+    fixed += _OVERHEAD[hardware.device_kind(device)]
+    if project and isinstance(recipe, OnlineRecipe):
+        fixed += sum(map(_parameters, _reward_models(project, recipe.reward))) * size
+    length = recipe.max_prompt_tokens + recipe.max_new_tokens
+    rows = -(-_replies_at_once(recipe) // team)
+    sampling = rows * (length * _cached_width(config) * len(layers) * size)
+    free = hardware.free_memory(device) // (
+        getattr(recipe, "processes", 1) if device == "cpu" else 1
+    )
+
+    def estimate(recomputes: bool, training: float) -> Estimate:
+        needed = int(fixed + _SLACK * max(sampling, training))
+        return Estimate(needed, free, device.upper(), recomputes)
+
+    if not trains:
+        return estimate(False, 0)
+    assert isinstance(recipe, PolicyRecipe)
+    shapes = [p.shape for layer in layers for p in layer.parameters() if p.dim() == 2]
+    # The adapter, its gradient and Adam's two moments.
+    fixed += sum(map(sum, shapes)) * recipe.lora_rank * 16
+    tokens = max(
+        recipe.batch_tokens, length + recipe.max_new_tokens * isinstance(recipe, OfflineRecipe)
+    )
+    # A pass keeps about each matrix's input and output.
+    kept = tokens * sum(map(sum, shapes)) * size * _KEPT
+    usual = estimate(False, kept)
+    asked = recipe.activation_checkpointing
+    if asked == "off" or (asked == "auto" and usual.fits):
+        return usual
+    between = tokens * config.get_text_config().hidden_size * len(layers) * size
+    return estimate(True, between + 2 * kept / len(layers))
+
+
+_KEPT = 1.0
+
+
+def _skeleton(kind: Any, config: Any) -> Any:
+    with torch.random.fork_rng(devices=[]), torch.device("meta"):
+        return kind.from_config(config)
+
+
+def _parameters(name: str) -> int:
+    config = load_config(adapter_base(name) or name)
+    return int(_skeleton(transformers.AutoModel, config).num_parameters())
+
+
+def _reward_models(project: Path, reward: str) -> list[str]:
+    """The models that a reward loads on the run's device."""
+    terms = reward_terms(project, reward)
+    here = [t for t in (terms.terms if terms else ()) if not getattr(t, "server", None)]
+    names = {name for term in here if (name := getattr(term, "model", None))}
+    names |= terms.runs if terms else {reward}
+    runs = {path.name: path for path in run_paths(project)}
+    models = []
+    for name in names:
+        while name in runs:
+            with RunFolder(runs.pop(name)) as run:
+                name = run.recipe["model"]
+        models.append(name)
+    return models
+
+
+def _replies_at_once(recipe: GeneratingRecipe) -> int:
+    if isinstance(recipe, OnlineRecipe):
+        return recipe.prompts_per_step * recipe.samples
+    return recipe.prompts_per_batch * recipe.samples if isinstance(recipe, SampleRecipe) else 1
+
+
+def _cached_width(config: Any) -> int:
+    """Of a token's keys and values in one layer."""
+    config = config.get_text_config()
+    heads = getattr(config, "num_attention_heads", None) or 1
+    each = getattr(config, "head_dim", None) or config.hidden_size // heads
+    return int(2 * each * (getattr(config, "num_key_value_heads", None) or heads))

@@ -1,0 +1,134 @@
+"""Reading several replies to one prompt in one row, so that the prompt is computed once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from prefdesk.training.failures import is_out_of_memory
+from prefdesk.training.tokens import pad
+
+Ids = tuple[int, ...]
+_WINDOWS = ("sliding_window", "attention_chunk_size", "window_size", "max_position_embeddings")
+
+
+class Branches(NamedTuple):
+    """A prompt, and continuations of it that cannot see each other."""
+
+    prompt: Ids
+    tails: tuple[Ids, ...]
+
+    @property
+    def length(self) -> int:
+        return len(self.prompt) + sum(map(len, self.tails))
+
+
+class Packer:
+    def __init__(self, run: Callable[..., torch.Tensor], config: Any, like: torch.Tensor) -> None:
+        """`run` takes a decoder's inputs and gives its states. `like` has its device and type."""
+        self._run, self._device, self._dtype = run, like.device, like.dtype
+        config = config.get_text_config()
+        # Our mask takes the place of the model's own, so it must never outgrow a local window.
+        windows = (getattr(config, name, None) for name in _WINDOWS)
+        self._longest = min((w for w in windows if isinstance(w, int) and w > 0), default=10**9)
+        # At this length, attention costs a token about as much as all the matrices do.
+        self._even = 3 * getattr(config, "hidden_size", 1024)
+        self.packs = self._agrees(config.vocab_size)
+
+    def batches(self, units: Sequence[Branches], budget: int) -> list[list[int]]:
+        """Indices for each pass, of at most `budget` tokens if a unit allows. None is split."""
+        chunks: list[tuple[list[int], list[Branches]]] = []
+        order = sorted(range(len(units)), key=lambda n: (units[n].prompt, units[n].length))
+        for number in order:
+            if chunks and units[chunks[-1][0][0]].prompt == units[number].prompt:
+                joined = [*chunks[-1][0], number]
+                if _size(rows := self._rows([units[n] for n in joined])) <= budget:
+                    chunks[-1] = joined, rows
+                    continue
+            chunks.append(([number], self._rows([units[number]])))
+        passes: list[tuple[list[int], list[Branches]]] = []
+        for numbers, rows in sorted(chunks, key=lambda chunk: _width(chunk[1])):
+            if passes and _size(passes[-1][1] + rows) <= budget:
+                passes[-1] = passes[-1][0] + numbers, passes[-1][1] + rows
+            else:
+                passes.append((numbers, rows))
+        return [numbers for numbers, _ in passes]
+
+    def states(self, units: Sequence[Branches]) -> torch.Tensor:
+        """In one pass. For each tail in turn: the state at its prompt's end, then at its tokens."""
+        return self._read(self._rows(units), units)
+
+    def _rows(self, units: Sequence[Branches]) -> list[Branches]:
+        tails: dict[Ids, dict[Ids, None]] = {}
+        for unit in units:
+            tails.setdefault(unit.prompt, {}).update(dict.fromkeys(unit.tails))
+        rows = []
+        for prompt, distinct in tails.items():
+            packed = Branches(prompt, tuple(distinct))
+            plain = _plain(packed)
+            # A masked row attends over its whole square, and a plain one over half of it.
+            cheaper = packed.length * (self._even + packed.length) < _size(plain) * (
+                self._even + _width(plain) / 2
+            )
+            rows += [packed] if self.packs and cheaper and packed.length <= self._longest else plain
+        return rows
+
+    def _read(self, rows: Sequence[Branches], units: Sequence[Branches]) -> torch.Tensor:
+        width, places = _width(rows), {}
+        ids, positions, branches = [], [], []
+        for number, (prompt, tails) in enumerate(rows):
+            start, size = number * width, len(prompt)
+            row, position, branch = list(prompt), list(range(size)), [0] * size
+            for which, tail in enumerate(tails, 1):
+                first = start + len(row)
+                places[prompt, tail] = [start + size - 1, *range(first, first + len(tail))]
+                row += tail
+                position += range(size, size + len(tail))
+                branch += [which] * len(tail)
+            ids.append(row)
+            positions.append(position)
+            branches.append(branch)
+        # Padding comes last, where no real token of a causal model can see it.
+        inputs = {"input_ids": pad(ids, self._device)[0]}
+        if any(len(row.tails) > 1 for row in rows):
+            inputs["position_ids"] = pad(positions, self._device)[0]
+            inputs["attention_mask"] = self._mask(pad(branches, self._device)[0])
+        wanted = [p for prompt, tails in units for tail in tails for p in places[prompt, tail]]
+        states = self._run(**inputs, use_cache=False).flatten(0, 1)
+        return states.index_select(0, torch.tensor(wanted, device=self._device))
+
+    def _mask(self, branches: torch.Tensor) -> torch.Tensor:
+        """Additive: eager attention adds whatever it is given, so a boolean one would leak."""
+        seen = ((branches[:, None] == branches[:, :, None]) | (branches[:, None] == 0)).tril()
+        mask = torch.zeros(seen.shape, dtype=self._dtype, device=self._device)
+        return mask.masked_fill_(~seen, torch.finfo(self._dtype).min)[:, None]
+
+    @torch.no_grad()
+    def _agrees(self, vocabulary: int) -> bool:
+        """Recurrent layers ignore masks, and some models ignore position ids."""
+        ids = torch.randint(vocabulary, (24,), generator=torch.Generator().manual_seed(0)).tolist()
+        unit = Branches(tuple(ids[:4]), (tuple(ids[4:20]), tuple(ids[20:])))
+        # Only what a mask lets through can tell these apart, whatever the rounding.
+        decoy = Branches(unit.prompt, (unit.tails[0][::-1], unit.tails[1]))
+        plain = self._read(_plain(unit), [unit])[-4:].float()
+        try:
+            packed, other = (self._read([row], [row])[-4:].float() for row in (unit, decoy))
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            return False
+        rounding = 1e-4 if self._dtype == torch.float32 else 5e-2
+        gaps = ((packed - each).norm() / plain.norm() for each in (plain, other))
+        return all(gap <= most for gap, most in zip(gaps, (rounding, rounding / 10), strict=True))
+
+
+def _plain(row: Branches) -> list[Branches]:
+    return [Branches(row.prompt, (tail,)) for tail in row.tails]
+
+
+def _width(rows: Sequence[Branches]) -> int:
+    return max(row.length for row in rows)
+
+
+def _size(rows: Sequence[Branches]) -> int:
+    return len(rows) * _width(rows)

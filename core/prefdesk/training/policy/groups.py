@@ -1,0 +1,138 @@
+"""A step's groups: prompts drawn, answered and scored, with hints and refills where asked."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from math import inf
+from statistics import fmean, pvariance
+
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.runs.policy_keys import OnlineRecipe
+from prefdesk.training.job import Job
+from prefdesk.training.packing import Ids
+from prefdesk.training.policy.credit import Credit, credits, token_spans
+from prefdesk.training.policy.learner import Learner
+from prefdesk.training.policy.model import Reply
+from prefdesk.training.policy.prompts import PromptPool, draft_hint, hinted, rubric_hint
+from prefdesk.training.reward.composite import Composite, Scored
+from prefdesk.training.reward.scorers import Group
+
+_BASELINES = 2  # of the starting model's replies to each prompt, for PAR
+_HINT_TOKENS = 128  # beside a draft's own
+
+
+@dataclass(frozen=True)
+class Answered:
+    task: Task
+    prompt: Ids
+    cut: bool
+    replies: Sequence[Reply]  # any beyond the recipe's `samples` were drawn with a hint
+    baselines: Sequence[Reply]
+    scored: Scored = field(default_factory=lambda: Scored([], {}, {}))
+    passed: Sequence[bool] = ()
+    credit: Sequence[Credit] = ()
+    hint: str = ""
+    problems: Counter[str] = field(default_factory=Counter)  # why scores are missing
+
+    @property
+    def rewards(self) -> list[float]:
+        return [total for total in self.scored.totals if total is not None]
+
+
+class Collector:
+    def __init__(
+        self, job: Job, recipe: OnlineRecipe, learner: Learner, reward: Composite, pool: PromptPool
+    ) -> None:
+        self._job, self._recipe, self._learner = job, recipe, learner
+        self._reward, self._pool = reward, pool
+
+    def collect(self) -> tuple[list[Answered], list[Answered]]:
+        """The first groups as they came, which the curves show; and the groups to learn from."""
+        wanted = self._recipe.prompts_per_step
+        fresh = self._answer(self._pool.draw(wanted))
+        first = groups = self._with_hints(fresh)
+        for _ in range(self._recipe.refills):
+            groups = list(filter(self.has_signal, groups))
+            if len(groups) < wanted:
+                groups += self._with_hints(self._answer(self._pool.draw(wanted - len(groups))))
+        if self._recipe.refills:
+            groups = list(filter(self.has_signal, groups)) or first
+        return fresh, groups
+
+    def has_signal(self, group: Answered) -> bool:
+        """Whether its replies differ in anything that an advantage is made from."""
+        apart = (
+            self._recipe.advantage in ("auto", "gdpo") and self._reward.recipe.combine == "weight"
+        )
+        columns = group.scored.terms.values() if apart else [group.scored.totals]
+        varies = any(len(set(column) - {None}) > 1 for column in columns)
+        return varies or any(credit.worth.any() for credit in group.credit)
+
+    def _answer(self, tasks: Sequence[Task]) -> list[Answered]:
+        prompts, cuts = zip(*map(self._learner.policy.prompt, tasks), strict=True)
+        replies = self._learner.sample(prompts, self._recipe.samples)
+        baselines: Sequence[Sequence[Reply]] = [()] * len(tasks)
+        if self._reward.needs_baseline:
+            baselines = self._learner.sample(prompts, _BASELINES, start=True)
+        groups = self._scored(list(map(Answered, tasks, prompts, cuts, replies, baselines)))
+        for group in groups:
+            self._pool.observe(group.task, fmean(group.passed), pvariance(group.rewards or [0]))
+        return groups
+
+    def _with_hints(self, groups: Sequence[Answered]) -> list[Answered]:
+        stuck = {place: group for place, group in enumerate(groups) if group.hint}
+        if not stuck:
+            return list(groups)
+        more = _HINT_TOKENS + self._recipe.max_new_tokens
+        prompts = [
+            self._learner.policy.prompt(hinted(g.task, g.hint), more)[0] for g in stuck.values()
+        ]
+        retried = zip(
+            stuck.values(), self._learner.sample(prompts, self._recipe.samples), strict=True
+        )
+        # Scored as one group, against the prompt without its hint.
+        pooled = self._scored([replace(g, replies=[*g.replies, *new]) for g, new in retried])
+        return list((dict(enumerate(groups)) | dict(zip(stuck, pooled, strict=True))).values())
+
+    def _scored(self, groups: Sequence[Answered]) -> list[Answered]:
+        return self._job.team.gather([self._score(group) for group in self._job.team.share(groups)])
+
+    def _score(self, answered: Answered) -> Answered:
+        recipe, reward, task = self._recipe, self._reward, answered.task
+        group = _group(task, answered.replies)
+        reward.problems.clear()
+        scored = reward.score(
+            group, _group(task, answered.baselines) if answered.baselines else None
+        )
+        outcomes = next(iter(scored.terms.values()))
+        passed = [outcome is not None and outcome >= recipe.pass_mark for outcome in outcomes]
+        credit: Sequence[Credit] = ()
+        if recipe.credit != "reply":
+            tokenizer = self._learner.policy.tokenizer
+            spans = [token_spans(tokenizer, reply.ids) for reply in answered.replies]
+            found = credits(spans, reward.local_scores(group, scored, recipe.credit))
+            credit = [
+                Credit(*(part * (passes or not recipe.credit_gate) for part in each))
+                for each, passes in zip(found, passed, strict=True)
+            ]
+        is_stuck = not answered.hint and not any(passed) and set(outcomes) != {None}
+        return replace(
+            answered,
+            scored=scored,
+            passed=passed,
+            credit=credit,
+            hint=self._hint(answered, scored) if is_stuck and recipe.hints != "none" else "",
+            problems=reward.problems.copy(),
+        )
+
+    def _hint(self, answered: Answered, scored: Scored) -> str:
+        totals = [-inf if total is None else total for total in scored.totals]
+        best = answered.replies[totals.index(max(totals))]
+        if self._recipe.hints == "draft":
+            return draft_hint(best.text)
+        return rubric_hint(self._reward.unmet(_group(answered.task, [best])))
+
+
+def _group(task: Task, replies: Sequence[Reply]) -> Group:
+    sides = [Trajectory(task.id, {"text": reply.text}) for reply in replies]
+    return Group(task, sides, [reply.ids for reply in replies])

@@ -1,0 +1,155 @@
+"""A policy in training: its passes, fitted to the memory and shared among the run's processes."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import NamedTuple, TypeVar
+
+import torch
+
+from prefdesk.model.content import Json
+from prefdesk.runs.policy_keys import PolicyRecipe
+from prefdesk.training.budget import Budget
+from prefdesk.training.job import Job
+from prefdesk.training.layers import checkpoint_activations
+from prefdesk.training.loading import adapter_base, revision_of
+from prefdesk.training.memory import estimate_memory
+from prefdesk.training.packing import Branches, Ids
+from prefdesk.training.policy.head import TiledHead
+from prefdesk.training.policy.model import Policy, Reading, Reply
+from prefdesk.training.policy.sampling import Draw
+from prefdesk.training.updates import apply_gradients
+
+T = TypeVar("T")
+# From some units' indices and their reading to sums by name. The sum named "loss" is minimised.
+Loss = Callable[[list[int], Reading], Mapping[str, torch.Tensor]]
+
+
+class Objective(NamedTuple):
+    units: Sequence[Branches]
+    loss: Loss
+
+
+class Surveyed(NamedTuple):
+    """Of one reply's tokens, on the CPU."""
+
+    log_probs: torch.Tensor
+    values: torch.Tensor
+
+
+class Learner:
+    def __init__(self, job: Job, recipe: PolicyRecipe, replies: int) -> None:
+        """`replies` is the most that it will be asked to sample at once."""
+        self._job, self._recipe, self._team = job, recipe, job.team
+        job.phase(f"Loading {recipe.model}")
+        estimate = estimate_memory(job.model, recipe, on=job.device)
+        assert estimate is not None
+        job.say(estimate.sentence)
+        self.policy = policy = Policy(job.model, recipe, job.device, recipe.lora_rank, job.team)
+        if estimate.checkpoints_activations:
+            checkpoint_activations(policy.model)
+        if not policy.packer.packs:
+            job.say("This model's packed pass differs from its plain one, so it uses the plain one")
+        if not isinstance(policy.head, TiledHead):
+            job.say("This model's output layer is unusual, so each pass holds all of its logits")
+        self._optimizers = [_adam(policy.adapter, recipe.learning_rate)]
+        self._seeds = random.Random(recipe.seed)
+        # A sharded pass that fails leaves the other processes in the middle of theirs.
+        fixed = job.team.sharded
+        self._tokens = Budget(
+            recipe.batch_tokens, "tokens", job.alarm, self._recompute, fixed=fixed
+        )
+        self._replies = Budget(replies, "replies", job.alarm, fixed=fixed)
+
+    def add_value_head(self, learning_rate: float) -> None:
+        head = self.policy.value_head = torch.nn.Linear(self.policy.width, 1)
+        for parameter in head.to(self.policy.device).parameters():
+            torch.nn.init.zeros_(parameter)
+        self._optimizers.append(_adam(list(head.parameters()), learning_rate))
+
+    def sample(
+        self, prompts: Sequence[Ids], each: int, *, start: bool = False, limit: int | None = None
+    ) -> list[list[Reply]]:
+        """With `start`, from the starting model."""
+        draws = [Draw(p, self._seeds.getrandbits(32)) for p in prompts for _ in range(each)]
+        own, breathe = self._team.share(draws), self._job.breathe
+
+        def work(most: int) -> list[Reply]:
+            batches = (own[place : place + most] for place in range(0, len(own), most))
+            return [reply for some in batches for reply in self.policy.draw(some, breathe, limit)]
+
+        replies = self._without_gradients(start, lambda: self._replies.spend(work))
+        return [replies[place : place + each] for place in range(0, len(replies), each)]
+
+    def survey(self, units: Sequence[Branches], *, start: bool = False) -> list[Surveyed]:
+        """Each unit's replies in turn. With `start`, by the starting model."""
+        own = self._team.share(units)
+
+        def work(budget: int) -> list[Surveyed]:
+            found: list[list[Surveyed]] = [[] for _ in own]
+            for batch in self.policy.batches(own, budget):
+                self._job.breathe()
+                reading = self.policy.read([own[n] for n in batch])
+                rows = zip(reading.log_probs.cpu(), reading.values.cpu(), strict=True)
+                for number in batch:
+                    for reply, row in zip(own[number].tails, rows, strict=False):
+                        found[number].append(Surveyed(*(x[: len(reply)].clone() for x in row)))
+            return [reply for unit in found for reply in unit]
+
+        return self._without_gradients(start, lambda: self._tokens.spend(work))
+
+    def update(self, *objectives: Objective) -> Counter[str]:
+        """One step down the objectives' summed loss. Gives all their sums."""
+        parameters = [p for each in self._optimizers for p in each.param_groups[0]["params"]]
+
+        def work(budget: int) -> Counter[str]:
+            for optimizer in self._optimizers:
+                optimizer.zero_grad()
+            sums: Counter[str] = Counter()
+            for units, loss in objectives:
+                own = self._team.share(range(len(units)))
+                for batch in self.policy.batches([units[n] for n in own], budget):
+                    self._job.breathe()
+                    numbers = [own[n] for n in batch]
+                    parts = loss(numbers, self.policy.read([units[n] for n in numbers]))
+                    parts["loss"].backward()
+                    sums.update({name: part.item() for name, part in parts.items()})
+            return sums
+
+        with self._team.in_step(self.policy.idle):
+            own = self._tokens.spend(work)
+        self._team.sum_gradients(parameters)
+        for optimizer in self._optimizers:
+            apply_gradients(optimizer)
+        total: Counter[str] = Counter()
+        for sums in self._team.gather([own]):
+            total.update(sums)
+        return total
+
+    def keep_checkpoint(self, step: int, steps: int) -> bool:
+        """Says whether this is a step for one."""
+        parts = self._recipe.checkpoints + 1
+        due = step < steps and step * parts // steps > (step - 1) * parts // steps
+        if due:
+            self._job.save(self._job.folder.checkpoint(step), self.policy.save)
+        return due
+
+    def finish(self, report: Json) -> None:
+        base = adapter_base(self._job.model) or self._job.model
+        about = {"base": base, "base_revision": revision_of(base)}
+        self._job.finish(report | about, self.policy.save)
+
+    def _without_gradients(self, start: bool, work: Callable[[], list[T]]) -> list[T]:
+        which = self.policy.as_it_started() if start else nullcontext()
+        with torch.no_grad(), which, self._team.in_step(self.policy.idle):
+            own = work()
+        return self._team.gather(own)
+
+    def _recompute(self) -> bool:
+        allowed = self._recipe.activation_checkpointing != "off"
+        return allowed and checkpoint_activations(self.policy.model)
+
+
+def _adam(parameters: list[torch.nn.Parameter], learning_rate: float) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(parameters, lr=learning_rate, weight_decay=0, fused=True)

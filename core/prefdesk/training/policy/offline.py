@@ -1,0 +1,131 @@
+"""The offline loop: a policy learns straight from the stored labels."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from statistics import fmean
+
+import torch
+
+from prefdesk.model.content import Json
+from prefdesk.rewards.accuracy import accuracy
+from prefdesk.rewards.labels import LabelFilter
+from prefdesk.runs.folder import Rollout
+from prefdesk.runs.policy_keys import OfflineRecipe
+from prefdesk.training.job import Job
+from prefdesk.training.packing import Branches
+from prefdesk.training.policy.examples import Example, Examples, encode_labels, read_policy_labels
+from prefdesk.training.policy.learner import Learner
+from prefdesk.training.policy.offline_loss import NEEDS_REFERENCE, Batch, side_sums
+from prefdesk.training.policy.references import References
+from prefdesk.training.updates import endless
+
+_MIN_STEPS = 10
+_TOGETHER = 3  # of a task's examples, so that they share one pass over its prompt
+_SHOWN, _SHOWN_TOKENS = 3, 48  # replies sampled at each test
+
+
+def run(job: Job, recipe: OfflineRecipe) -> None:
+    wanted = LabelFilter(recipe.origins, recipe.signals, recipe.judges, recipe.sources)
+    way = "regions" if recipe.regions else recipe.loss
+    labels = read_policy_labels(job, wanted, way)
+    learner = Learner(job, recipe, _SHOWN)
+    found = encode_labels(job, learner.policy, labels, way, recipe.max_new_tokens)
+    batches, report = Batches(job, recipe, learner, found), _describe(found, recipe)
+    size = min(recipe.batch_size, len(found.train))
+    steps = recipe.steps or max(_MIN_STEPS, math.ceil(recipe.epochs * len(found.train) / size))
+    order = _in_order(found.train, recipe)
+
+    with job.stepping(steps):
+        report["held_out_before"] = batches.test(0).get("held_out_loss")
+        for step in range(1, steps + 1):
+            began = time.monotonic()
+            sums = learner.update(batches.make(list(islice(order, size))).objective())
+            speed = sums["tokens"] / (time.monotonic() - began)
+            metrics = {"loss": sums["loss"], "tokens_per_second": speed}
+            if sums["decided"] and recipe.loss != "sft":
+                metrics["accuracy"] = sums["right"] / sums["decided"]
+                metrics["margin"] = sums["margin"] / sums["decided"]
+            job.log(step, metrics)
+            if learner.keep_checkpoint(step, steps):
+                batches.test(step)
+        # Only this test is of the model that gets saved.
+        report |= batches.test(steps)
+    learner.finish(report)
+
+
+class Batches:
+    def __init__(self, job: Job, recipe: OfflineRecipe, learner: Learner, found: Examples) -> None:
+        self._job, self._recipe, self._learner = job, recipe, learner
+        self._references = References(job, recipe, learner)
+        most = min(recipe.test_examples, len(found.test))
+        self._held_out = list(islice(_in_order(found.test, recipe), most))
+        good, bad = (sum(e.weight for e in found.train if (e.target < 0.5) == x) for x in (0, 1))
+        balance = good / bad if good and bad else 1
+        self._bad_weight = (recipe.bad_weight or balance) if recipe.loss == "kto" else 1
+
+    def make(self, examples: Sequence[Example], *, training: bool = True) -> Batch:
+        reference = torch.zeros(len(examples), 2)
+        if self._recipe.loss in NEEDS_REFERENCE:
+            reference = side_sums(examples, self._references.of([e.unit for e in examples]))
+        kl = self._mismatched_kl(examples) if training and self._recipe.loss == "kto" else 0
+        return Batch(examples, self._recipe, reference, self._bad_weight, kl)
+
+    def test(self, step: int) -> Json:
+        """On the test split, with a few of the policy's own replies to look at."""
+        examples, job = self._held_out, self._job
+        if not examples:
+            return {}
+        job.phase("Testing on held-out labels")
+        read = [each.log_probs for each in self._learner.survey([e.unit for e in examples])]
+        batch = self.make(examples, training=False)
+        losses, gaps = batch.losses(list(range(len(examples))), side_sums(examples, read))
+        metrics = {"held_out_loss": losses.sum().item()}
+        result: Json = metrics | {"test_examples": len(examples)}
+        leads = zip(examples, gaps.tolist(), strict=True)
+        decided = [(e.task, gap * (e.target - 0.5)) for e, gap in leads if e.target != 0.5]
+        if step and decided and self._recipe.loss != "sft":
+            share = accuracy(decided)
+            metrics["held_out_accuracy"] = share.value
+            result |= {"accuracy": share.value, "accuracy_interval": share.interval}
+        shown = dict(islice({e.task: e.prompt for e in examples}.items(), _SHOWN))
+        replies = self._learner.sample(list(shown.values()), 1, limit=_SHOWN_TOKENS)
+        rollouts = [
+            Rollout(task, job.store.case(task).task.steps[-1].text, r.text, None, not r.ended)
+            for task, (r,) in zip(shown, replies, strict=True)
+        ]
+        job.log(step, metrics, rollouts)
+        return result
+
+    def _mismatched_kl(self, examples: Sequence[Example]) -> float:
+        """KTO's reference point: how far the policy has moved on replies to other prompts."""
+        pairs = zip(examples, [examples[-1], *examples], strict=False)
+        units = [Branches(e.prompt, other.unit.tails) for e, other in pairs if e.task != other.task]
+        now, then = (self._learner.survey(units, start=start) for start in (False, True))
+        moved = [(a.log_probs - b.log_probs).sum().item() for a, b in zip(now, then, strict=True)]
+        return max(fmean(moved or [0]), 0)
+
+
+def _in_order(examples: Sequence[Example], recipe: OfflineRecipe) -> Iterator[Example]:
+    size = 1 if recipe.loss == "kto" else _TOGETHER
+    tasks = (list(some) for _, some in groupby(examples, lambda example: example.task))
+    bundles = [some[start : start + size] for some in tasks for start in range(0, len(some), size)]
+    return (example for bundle in endless(bundles, recipe.seed) for example in bundle)
+
+
+def _describe(found: Examples, recipe: OfflineRecipe) -> Json:
+    origins = Counter(origin for (*_, split), origin in found.seen.items() if split != "test")
+    return {
+        "loss": recipe.loss,
+        "train_examples": len(found.train),
+        "train_judgements": origins.total(),
+        "origins": dict(origins),
+        "left_out": dict(found.left_out),
+        "replies": found.replies,
+        "replies_cut": found.replies_cut,
+        "prompts_cut": found.prompts_cut,
+        "held_out_loss": None,
+        "accuracy": None,
+    }

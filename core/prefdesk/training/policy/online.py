@@ -1,0 +1,68 @@
+"""The online loop: sample, score, and move towards the better replies."""
+
+import math
+import time
+from collections.abc import Iterator
+from itertools import islice, repeat
+from statistics import fmean
+from typing import get_args
+
+from prefdesk.rewards.labels import LabelFilter, Signal
+from prefdesk.runs.policy_keys import OnlineRecipe
+from prefdesk.training.job import Job
+from prefdesk.training.policy.examples import encode_labels, read_policy_labels
+from prefdesk.training.policy.groups import Collector
+from prefdesk.training.policy.learner import Learner, Objective
+from prefdesk.training.policy.offline_loss import imitation
+from prefdesk.training.policy.online_loss import next_kl_weight
+from prefdesk.training.policy.progress import Progress
+from prefdesk.training.policy.prompts import PromptPool, training_tasks
+from prefdesk.training.policy.targets import objective
+from prefdesk.training.reward.composite import Composite
+from prefdesk.training.reward.scorers import Setting
+from prefdesk.training.updates import endless
+
+
+def run(job: Job, recipe: OnlineRecipe) -> None:
+    job.phase("Reading the prompts")
+    tasks = job.team.from_lead(lambda: training_tasks(job.store))
+    job.phase(f"Loading {recipe.reward}")
+    assert job.folder.reward is not None
+    reward = Composite(job.folder.reward, Setting(job.store, job.device, job.breathe))
+    learner = Learner(job, recipe, recipe.prompts_per_step * recipe.samples)
+    if recipe.advantage == "ppo":
+        learner.add_value_head(recipe.value_learning_rate)
+    pool = PromptPool(tasks, recipe.prompt_sampling, recipe.seed)
+    collector, progress = Collector(job, recipe, learner, reward, pool), Progress(job, recipe)
+    imitations, kl_weight = _imitations(job, recipe, learner), recipe.kl_weight
+
+    with job.stepping(recipe.steps):
+        for step in range(1, recipe.steps + 1):
+            began = time.monotonic()
+            fresh, groups = collector.collect()
+            if recipe.kl_control == "accuracy":
+                passing = fmean(passed for group in fresh for passed in group.passed)
+                kl_weight = recipe.kl_weight * (1 + math.tanh(passing)) / 2
+            objectives = (
+                objective(groups, learner, recipe, reward.recipe, kl_weight),
+                *next(imitations),
+            )
+            updates = [learner.update(*objectives) for _ in range(recipe.updates)]
+
+            tied = fmean(not collector.has_signal(group) for group in groups)
+            more = {"tied_groups": tied, "kl_weight": kl_weight}
+            metrics = progress.log(step, fresh, updates, more, time.monotonic() - began)
+            kl_weight = next_kl_weight(recipe, kl_weight, metrics["kl"])
+            learner.keep_checkpoint(step, recipe.steps)
+    learner.finish(progress.report())
+
+
+def _imitations(job: Job, recipe: OnlineRecipe, learner: Learner) -> Iterator[list[Objective]]:
+    """For each step, its SFT term if it has one."""
+    if not recipe.sft_weight:
+        return repeat([])
+    labels = read_policy_labels(job, LabelFilter(recipe.sft_origins, get_args(Signal)), "sft")
+    found = encode_labels(job, learner.policy, labels, "sft", recipe.max_new_tokens)
+    order = endless(found.train, recipe.seed)
+    batches = (list(islice(order, recipe.prompts_per_step)) for _ in repeat(None))
+    return ([imitation(batch, recipe.sft_weight)] for batch in batches)

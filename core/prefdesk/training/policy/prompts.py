@@ -1,0 +1,77 @@
+"""Which prompts an online run draws next, and the hints that it may add to one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy
+from numpy.typing import NDArray
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.rubric import Criterion
+from prefdesk.model.split import task_split
+from prefdesk.model.task import Task
+from prefdesk.store.store import Store
+from prefdesk.training.updates import endless
+
+_DECAY = 0.9
+_SPREAD = 0.35  # of the pass rates that are favoured, around a half
+
+
+def training_tasks(store: Store) -> list[Task]:
+    """Policies never train on the audit or the test split. A lone task has no such split."""
+    tasks = [case.task for case in store.cases() if case.is_text]
+    chosen = [task for task in tasks if len(tasks) == 1 or task_split(task) == "train"]
+    if not chosen:
+        raise PrefdeskError("Too few prompts: no text prompt is in the train split. Import more.")
+    return chosen
+
+
+class PromptPool:
+    def __init__(self, tasks: Sequence[Task], way: str, seed: int) -> None:
+        self._tasks, self._way = tasks, way
+        self._places = {task.id: place for place, task in enumerate(tasks)}
+        self._order, self._chance = endless(tasks, seed), numpy.random.default_rng(seed)
+        self._passing = numpy.full(len(tasks), numpy.nan)
+        self._variance = numpy.full(len(tasks), numpy.nan)
+
+    def draw(self, number: int) -> list[Task]:
+        """A prompt that has not been tried counts as the most promising."""
+        if self._way == "pass_rate":
+            gaps = numpy.nan_to_num(self._passing - 0.5)
+            return self._weighted(numpy.exp(-(gaps**2) / (2 * _SPREAD**2)), number)
+        keen = 0 if self._way == "uniform" else self._chance.binomial(number, 0.5)
+        drawn = list(islice(self._order, number - keen))
+        if not keen:
+            return drawn
+        most = numpy.nanmax(numpy.r_[self._variance, 1e-9])
+        return drawn + self._weighted(numpy.nan_to_num(self._variance / most, nan=1) + 1e-9, keen)
+
+    def observe(self, task: Task, pass_rate: float, variance: float) -> None:
+        place = self._places[task.id]
+        before = numpy.nan_to_num(self._passing[place], nan=pass_rate)
+        self._passing[place] = _DECAY * before + (1 - _DECAY) * pass_rate
+        self._variance[place] = variance
+
+    def _weighted(self, weights: NDArray[numpy.float64], number: int) -> list[Task]:
+        few = number > len(weights)
+        places = self._chance.choice(len(weights), number, replace=few, p=weights / weights.sum())
+        return [self._tasks[place] for place in places]
+
+
+def rubric_hint(unmet: Sequence[Criterion]) -> str:
+    lines = [f"- {'Avoid this: ' * (c.points < 0)}{c.text}" for c in unmet if c.text.strip()]
+    return "\n".join(["Make sure that your reply meets these criteria:", *lines]) if lines else ""
+
+
+def draft_hint(draft: str) -> str:
+    return f"Here is a draft that is not good enough. Write a better reply.\n{draft}"
+
+
+def hinted(task: Task, hint: str) -> Task:
+    if isinstance(task.prompt, str):
+        return replace(task, prompt=f"{task.prompt}\n\n{hint}")
+    *earlier, last = task.prompt
+    if last["role"] == "user" and isinstance(last.get("content"), str):
+        return replace(task, prompt=[*earlier, last | {"content": f"{last['content']}\n\n{hint}"}])
+    return replace(task, prompt=[*task.prompt, {"role": "user", "content": hint}])
