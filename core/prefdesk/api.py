@@ -3,6 +3,7 @@
 import importlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -13,8 +14,9 @@ from prefdesk.formats.mapping import ColumnMap
 from prefdesk.formats.reading import ReadOptions
 from prefdesk.model.content import Json
 from prefdesk.model.steps import Conversation
-from prefdesk.runs import control
+from prefdesk.runs import control, model_export
 from prefdesk.runs.folder import reward_folder
+from prefdesk.runs.helper import Helper
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.store.store import Store
 
@@ -112,6 +114,15 @@ class Project:
     def stop(self, name: str) -> Json:
         control.stop_run(self.folder, name)
         return self.wait(name)
+
+    def export_model(
+        self, name: str, folder: PathLike, *, merged: bool = False, step: int | None = None
+    ) -> Json:
+        """A policy run's final model, or its checkpoint at `step`, in a new or empty folder."""
+        with closing(Helper(self.folder)) as helper:
+            return model_export.export_model(
+                self.folder, name, os.fspath(folder), helper, merged=merged, step=step
+            )
 
     def load_reward(self, name: str, *, device: str | None = None) -> Reward:
         return load_reward(reward_folder(self.folder, name), device=device)

@@ -11,6 +11,7 @@ import pytest
 import prefdesk
 from prefdesk.demo import make_demo
 from prefdesk.runs.methods import METHODS
+from prefdesk.runs.recipes import built_in_recipes
 from prefdesk_app.main import main
 from support.data import everything, kind_pairs, pair, read_lines, write_lines
 from support.programs import PREFDESK, train_here
@@ -107,6 +108,35 @@ def test_run_runs_score_and_stop(cli, project, tiny, tmp_path):
         {"chosen": kind, "rejected": kind},
     ]
     assert "has no model" in cli("score", folder, "reward-1", tmp_path / "f", status=1).stderr
+
+
+def test_recipes_are_listed_with_their_descriptions(cli):
+    listed = {recipe["name"]: recipe for recipe in cli("recipes", "--json").json}
+    assert listed.keys() == set(built_in_recipes())
+    assert (listed["rpo"]["method"], listed["rpo"]["group"]) == ("offline", "Policy from labels")
+    text = " ".join(cli("recipes").stdout.split())
+    assert f"kto {listed['kto']['description']}" in text
+
+
+def test_an_estimate_queues_nothing(cli, project, tiny):
+    run = "run", project.folder, "dpo", "--estimate", "--set", f"model={tiny['llama']}"
+    found = cli(*run, "--json").json
+    assert found["fits"] and 0 < found["needed"] < found["free"]
+    assert "smaller model" in cli(*run, "--set", f"max_prompt_tokens={10**11}").stdout
+    assert "steps: should be" in cli(*run, "--set", "steps=x", status=1).stderr
+    assert "no estimate" in cli("run", project.folder, "reward", "--estimate", status=1).stderr
+    cli(*run, "--wait", status=2)
+    assert not project.runs()
+
+
+def test_export_model(cli, project, tiny, tmp_path):
+    project.add(kind_pairs(20))
+    train_here(project, "dpo", model=tiny["llama"], steps=2, checkpoints=1, max_new_tokens=8)
+    export = "export-model", project.folder, "dpo-1"
+    made = cli(*export, tmp_path / "whole", "--merged", "--step", 1, "--json").json
+    assert (made["merged"], made["step"]) == (True, 1) and "config.json" in made["files"]
+    assert "Exported an adapter" in cli(*export, tmp_path / "small").stdout
+    assert "is not empty" in cli(*export, tmp_path / "small", status=1).stderr
 
 
 def test_check_finds_lost_media_which_a_second_import_mends(cli, project, tmp_path):

@@ -1,6 +1,7 @@
-"""run, runs, stop, score and trust."""
+"""recipes, run, runs, stop, score, export-model and trust."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -17,12 +18,37 @@ from prefdesk.cli.data import map_option
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.formats.mapping import ColumnMap
 from prefdesk.formats.reading import ReadOptions
+from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import trust_file
-from prefdesk.runs import control
-from prefdesk.runs.folder import RunFolder, run_path
+from prefdesk.runs import control, model_export
+from prefdesk.runs.catalogue import recipe_groups
+from prefdesk.runs.folder import RunFolder, read_statuses, run_path
+from prefdesk.runs.helper import Helper
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.scoring import score_file
 from prefdesk.runs.summary import progress_line, result_lines, state_line
+
+
+@click.command()
+@json_option
+def recipes(as_json: bool) -> None:
+    """List the built-in recipes."""
+    groups = recipe_groups()
+    if as_json:
+        print_json(
+            [
+                {"name": source.name, "method": source.method, "group": heading}
+                | {key: source.about(key) for key in ("title", "description")}
+                for heading, sources in groups.items()
+                for source in sources
+            ]
+        )
+        return
+    text = click.HelpFormatter()
+    for heading, sources in groups.items():
+        with text.section(heading):
+            text.write_dl([(source.name, source.about("description")) for source in sources])
+    click.echo(text.getvalue(), nl=False)
 
 
 @click.command()
@@ -31,13 +57,29 @@ from prefdesk.runs.summary import progress_line, result_lines, state_line
 @click.option("--name", help="Default: the recipe's name and a number.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a recipe key.")
 @click.option("--wait", is_flag=True, help="Show progress, and exit 1 unless the run ends well.")
+@click.option("--estimate", is_flag=True, help="Say how much memory it needs, and queue nothing.")
 @json_option
 def run(
-    project: Path, recipe: str, name: str | None, changes: Sequence[str], wait: bool, as_json: bool
+    project: Path,
+    recipe: str,
+    name: str | None,
+    changes: Sequence[str],
+    wait: bool,
+    estimate: bool,
+    as_json: bool,
 ) -> None:
-    """Queue a run. RECIPE is sample, reward, grpo, judge, judge-tune or a TOML file."""
+    """Queue a run.
+
+    RECIPE is a TOML file, or a name that `prefdesk recipes` lists, such as reward, dpo or grpo.
+    """
+    if estimate and wait:
+        raise click.UsageError("--estimate queues nothing, so there is nothing to --wait for")
     keys = assignments(changes, "--set")
     folder = project_folder(project)
+    if estimate:
+        found = _estimate(folder, recipe, keys)
+        print_json(found) if as_json else click.echo(found["sentence"])
+        return
     try:
         name = control.queue_run(folder, find_recipe(recipe, folder), keys, name)
     except BadFields as error:
@@ -104,11 +146,44 @@ def score(project: Path, name: str, file: Path, columns: Sequence[str], units: b
         print_json(line)
 
 
+@click.command("export-model")
+@project_argument
+@click.argument("name")
+@click.argument("folder")
+@click.option("--merged", is_flag=True, help="A whole model, in place of an adapter.")
+@click.option("--step", type=int, help="A checkpoint. Default: the final model.")
+@json_option
+def export_model(
+    project: Path, name: str, folder: str, merged: bool, step: int | None, as_json: bool
+) -> None:
+    """Save a policy, with its model card, in a new or empty folder."""
+    home = project_folder(project)
+    with closing(Helper(home)) as helper, ProgressLine() as line:
+        made = model_export.export_model(
+            home, name, folder, helper, merged=merged, step=step, watch=lambda t, _: line.show(t)
+        )
+    what = "a merged model" if merged else "an adapter"
+    print_json(made) if as_json else click.echo(f"Exported {what} to {made['folder']}")
+
+
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 def trust(file: Path) -> None:
     """Let reward recipes run a Python file, as you, on this machine."""
     click.echo(f"Reward recipes may now run {trust_file(file)}")
+
+
+def _estimate(folder: Path, recipe: str, keys: Json) -> Json:
+    source, statuses = find_recipe(recipe, folder), read_statuses(folder)
+    try:
+        checked = control.check_run(source, keys, control.free_name("", statuses), statuses, folder)
+    except BadFields as error:
+        raise PrefdeskError(f"{recipe} cannot be estimated. {error}") from None
+    with closing(Helper(folder)) as helper:
+        found: Json | None = helper.call("estimate", recipe=checked.dump())
+    if found is None:
+        raise PrefdeskError(f"There is no estimate of memory for a {checked.method} run.")
+    return found
 
 
 def _describe(folder: Path, name: str) -> None:

@@ -3,13 +3,17 @@
 import json
 import subprocess
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.model.content import to_json
+from prefdesk.model.content import Json, to_json
 from prefdesk.runs.processes import module_command, training_python
+
+# Hears what a job is doing, and the share of it that is done. If it raises, the job ends.
+Watch = Callable[[str, float], None]
 
 
 class Helper:
@@ -22,7 +26,7 @@ class Helper:
         self._turn = threading.Lock()
         self._closed = False
 
-    def call(self, job: str, **arguments: Any) -> Any:
+    def call(self, job: str, watch: Watch = lambda *_: None, /, **arguments: Any) -> Any:
         with self._turn:
             if self._closed:
                 raise Cancelled
@@ -31,8 +35,7 @@ class Helper:
             with suppress(OSError):
                 process.stdin.write(to_json({"job": job} | arguments).encode() + b"\n")
                 process.stdin.flush()
-            if line := b"" if self._closed else process.stdout.readline():
-                answer = json.loads(line)
+            if answer := self._answer(process, watch):
                 if "error" in answer:
                     raise PrefdeskError(answer["error"])
                 return answer["result"]
@@ -54,6 +57,22 @@ class Helper:
     def close(self) -> None:
         self._closed = True
         self.interrupt()
+
+    def _answer(self, process: subprocess.Popen[bytes], watch: Watch) -> Json | None:
+        assert process.stdout
+        try:
+            while not self._closed and (line := process.stdout.readline()).endswith(b"\n"):
+                answer: Json = json.loads(line)
+                if "progress" not in answer:
+                    return answer
+                watch(*answer["progress"])
+        except BaseException:
+            # Or the job would go on writing, and the next call would read its answer.
+            self._process = None
+            with suppress(OSError), process:
+                process.kill()
+            raise
+        return None
 
     def _start(self) -> subprocess.Popen[bytes]:
         command = module_command(training_python(), "prefdesk.training", "help", self._project)

@@ -1,5 +1,6 @@
 """Following a project's runs: each look reads only what is new."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.runs.control import list_runs
 from prefdesk.runs.folder import Rollout, RunFolder, Status
+from prefdesk.runs.policies import saved_steps
 
 _LOG_BYTES = 200_000
 
@@ -24,6 +26,7 @@ class RunView:
     rollouts: tuple[int, list[Rollout]]
     alarms: list[Json]
     log: str
+    saved: Sequence[int | None] = ()  # of a policy, as `saved_steps` gives them
 
 
 class Watcher:
@@ -42,7 +45,7 @@ class Watcher:
         try:
             with RunFolder(self._project / "runs" / status.name) as run:
                 self._add_points(run, status)
-                more = run.latest_rollouts(), run.alarms(), _tail(run.log)
+                more = run.latest_rollouts(), run.alarms(), _tail(run.log), saved_steps(run)
                 return statuses, RunView(status, run.recipe, self._curves, *more)
         except (PrefdeskError, OSError):  # the status says what is wrong with it
             return statuses, RunView(status, {}, {}, (0, []), [], "")

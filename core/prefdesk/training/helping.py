@@ -4,6 +4,7 @@ import json
 import sys
 import traceback
 from collections.abc import Iterable
+from dataclasses import asdict
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -17,9 +18,16 @@ from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards import drafting
 from prefdesk.rewards.lessons import OVERALL
 from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.rewards.terms import RunTerm
+from prefdesk.runs.folder import model_address, reward_terms
+from prefdesk.runs.helper import Watch
+from prefdesk.runs.recipes import check_recipe
 from prefdesk.store.store import Store
 from prefdesk.training.devices import best_device
 from prefdesk.training.failures import explain
+from prefdesk.training.memory import estimate_memory
+from prefdesk.training.policy.exporting import merge
+from prefdesk.training.policy.trying import Trial
 from prefdesk.training.reward.choosing import Chooser
 from prefdesk.training.reward.comparing import compare
 from prefdesk.training.reward.composite import Composite
@@ -30,9 +38,10 @@ _MODELS_KEPT = 3
 
 
 class Jobs:
-    def __init__(self, store: Store, device: str) -> None:
+    def __init__(self, store: Store, device: str, watch: Watch = lambda *_: None) -> None:
         self._store, self._setting = store, Setting(store, torch.device(device))
         self._composite: Composite | None = None
+        self._trial, self._watch = Trial(store.folder, self._setting.device), watch
 
     def score(self, run: str, line: Json, units: bool = False) -> Json:
         model, group, names = self._setting.reward(run), _group(line), list(line["replies"])
@@ -94,6 +103,32 @@ class Jobs:
     def choose(self, annotator: str) -> Json:
         return self._chooser.choose(annotator)
 
+    def estimate(self, recipe: Json) -> Json | None:
+        checked, project = check_recipe(recipe), self._store.folder
+        found = estimate_memory(model_address(project, checked.model), checked, project=project)
+        return asdict(found) | {"fits": found.fits, "sentence": found.sentence} if found else None
+
+    def try_policy(
+        self,
+        run: str,
+        step: int | None,
+        line: Json,
+        each: int,
+        tokens: int,
+        seed: int,
+        reward: str = "",
+    ) -> Json:
+        composite = None
+        if reward:
+            self._watch(f"Loading {reward}", 0)
+            alone = RewardTerms((RunTerm(kind="run", run=reward),))
+            composite = self._recipe((reward_terms(self._store.folder, reward) or alone).dump())
+        task = _task(line)
+        return self._trial.replies(run, step, task, each, tokens, seed, composite, self._watch)
+
+    def merge(self, adapter: str, base: str, revision: str | None, folder: str) -> None:
+        merge(adapter, base, revision, Path(folder), self._watch)
+
     def forget_old_models(self) -> None:
         loaded = self._setting.loaded
         for key in list(islice(loaded, max(len(loaded) - _MODELS_KEPT, 0))):
@@ -110,23 +145,30 @@ class Jobs:
         return self._composite
 
 
+def _task(line: Json) -> Task:
+    return Task(line["prompt"], line.get("tools"), (line.get("details", {}),))
+
+
 def _group(line: Json) -> Group:
-    task = Task(line["prompt"], line.get("tools"), (line.get("details", {}),))
+    task = _task(line)
     return Group(task, [Trajectory.given(task.id, reply) for reply in line["replies"].values()])
 
 
 def serve(project: Path, requests: Iterable[bytes], answers: TextIO) -> None:
+    def watch(doing: str, done: float) -> None:
+        print(to_json({"progress": [doing, done]}), file=answers, flush=True)
+
     with Store(project) as store:
         # Someone is using the window, so one core is theirs.
         torch.set_num_threads(max(torch.get_num_threads() - 1, 1))
-        jobs = Jobs(store, best_device())
+        jobs = Jobs(store, best_device(), watch)
         for arguments in map(json.loads, requests):
             name = arguments.pop("job")
             try:
                 try:
                     answer = {"result": getattr(jobs, name)(**arguments)}
                 except torch.OutOfMemoryError:  # a run has the card
-                    jobs = Jobs(store, "cpu")
+                    jobs = Jobs(store, "cpu", watch)
                     answer = {"result": getattr(jobs, name)(**arguments)}
                 text = to_json(answer)
             except Exception as error:

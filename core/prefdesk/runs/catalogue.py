@@ -1,0 +1,32 @@
+"""The built-in recipes, arranged for someone who is choosing one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import prefdesk_resources
+from prefdesk.model.content import Json
+from prefdesk.runs.recipes import RecipeSource, built_in_recipes, find_recipe
+
+_POLICY_GROUPS = {"offline": "Policy from labels", "online": "Policy against a reward"}
+
+
+def recipe_groups(project: Path | None = None) -> dict[str, list[RecipeSource]]:
+    """By heading. Without a project, they are as they were shipped."""
+    sources = [find_recipe(n, project or prefdesk_resources.FOLDER) for n in built_in_recipes()]
+    groups = {"Data and rewards": [s for s in sources if s.method not in _POLICY_GROUPS]}
+    for method, heading in _POLICY_GROUPS.items():
+        usual, *others = (source for source in sources if source.method == method)
+        groups[heading] = [usual, *sorted(others, key=lambda s: s.about("title").casefold())]
+    return groups
+
+
+def usual_values(source: RecipeSource, project: Path, changes: Mapping[str, Any]) -> Json:
+    """For each key that a recipe sets otherwise than its loop does, the loop's own value."""
+    device = {key: value for key, value in changes.items() if key == "device"}
+    own, usual = source.values(device), find_recipe(source.method, project).values(device)
+    return {key: usual.get(key) for key in own if _plain(own[key]) != _plain(usual.get(key))}
+
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value

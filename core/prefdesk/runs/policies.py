@@ -1,0 +1,60 @@
+"""The models that a policy run has saved, and what they can be tried on and scored by."""
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.split import task_split
+from prefdesk.model.task import Task
+from prefdesk.rewards.recipe import recipe_names
+from prefdesk.runs.folder import RunFolder, Status
+from prefdesk.store.store import Store
+
+_METHODS = ("offline", "online")
+_MOST_PROMPTS = 200
+
+
+def saved_steps(run: RunFolder) -> list[int | None]:
+    """Newest first. None stands for the final model."""
+    if run.recipe.get("method") not in _METHODS:
+        return []
+    final: list[int | None] = [None] if run.model.is_dir() else []
+    return [*final, *reversed(run.checkpoints())]
+
+
+def saved_name(step: int | None) -> str:
+    return "Final model" if step is None else f"Step {step:,}"
+
+
+def saved_adapter(run: RunFolder, step: int | None) -> Path:
+    status = run.status()
+    if status.method not in _METHODS:
+        raise PrefdeskError(f"{run.name} is a {status.method} run, not a policy run")
+    if step in saved_steps(run):
+        return run.model if step is None else run.checkpoint(step)
+    lacks = "final model" if step is None else f"checkpoint at step {step}"
+    steps = ", ".join(map(str, run.checkpoints()))
+    has = f"its checkpoints are at {steps}" if steps else "it has no checkpoints"
+    raise PrefdeskError(f"{run.name} has no {lacks}: its state is {status.state}, and {has}")
+
+
+def held_out_prompts(project: Path) -> list[Task]:
+    """The first of those that no policy trains on. A lone task is never held out."""
+    with Store(project) as store:
+        tasks = (case.task for case in store.cases() if case.is_text)
+        held_out = (task for task in tasks if task_split(task) != "train")
+        return list(islice(held_out, _MOST_PROMPTS)) if store.task_count() > 1 else []
+
+
+def text_rewards(project: Path, statuses: Sequence[Status]) -> dict[str, str]:
+    """What can score a reply now, each with its name in words."""
+    runs = [
+        status.name
+        for status in reversed(statuses)
+        if status.method == "reward"
+        and (report := status.report or {}).get("saved")
+        and report["reads"] == "text"
+    ]
+    recipes = {name: f"{name} (recipe)" for name in recipe_names(project) if name not in runs}
+    return {name: name for name in runs} | recipes

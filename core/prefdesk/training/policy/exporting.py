@@ -1,0 +1,27 @@
+"""Merging an adapter into its base, for a model that needs no peft."""
+
+from pathlib import Path
+
+import torch
+import transformers
+from peft import PeftModel
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.runs.helper import Watch
+from prefdesk.training.loading import load_config, load_model, load_tokenizer
+
+
+def merge(adapter: str, base: str, revision: str | None, folder: Path, watch: Watch) -> None:
+    """On the CPU, which is in float32 and leaves the card to the runs."""
+    watch("Loading the base model", 0.1)
+    config = load_config(base)
+    if getattr(config, "quantization_config", None):
+        raise PrefdeskError(
+            f"{base} is stored quantised, so nothing can be merged into it. Export the adapter."
+        )
+    model = load_model(transformers.AutoModelForCausalLM, base, torch.device("cpu"), revision)
+    watch("Merging", 0.5)
+    merged = PeftModel.from_pretrained(model, adapter, torch_device="cpu").merge_and_unload()
+    watch("Saving", 0.7)
+    merged.to(config.dtype or torch.float32).save_pretrained(folder)
+    load_tokenizer(adapter).save_pretrained(folder)

@@ -1,0 +1,103 @@
+"""A checkpoint's replies to one prompt, beside those of the model that its run started from."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+import torch
+from peft import get_peft_model_state_dict, load_peft_weights, set_peft_model_state_dict
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import Json
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.runs.common_keys import GeneratingRecipe
+from prefdesk.runs.folder import RunFolder, model_address, run_path
+from prefdesk.runs.helper import Watch
+from prefdesk.runs.policies import saved_adapter
+from prefdesk.runs.recipes import check_recipe
+from prefdesk.training.loading import adapter_base
+from prefdesk.training.policy.model import Policy, Reply
+from prefdesk.training.reward.composite import Composite
+from prefdesk.training.reward.scorers import Group
+
+
+class Trial:
+    """Holds one copy of the base model: all that differs between the sides is adapter weights."""
+
+    def __init__(self, project: Path, device: torch.device) -> None:
+        self._project, self._device = project, device
+        self._loaded: tuple[object, Policy] | None = None
+
+    def replies(
+        self,
+        name: str,
+        step: int | None,
+        task: Task,
+        each: int,
+        tokens: int,
+        seed: int,
+        reward: Composite | None,
+        watch: Watch,
+    ) -> Json:
+        """`start` and `trained`, each with its best reply first."""
+        with RunFolder(run_path(self._project, name)) as run:
+            adapter = str(saved_adapter(run, step))
+            recipe = check_recipe(run.recipe | {"max_new_tokens": tokens})
+            key = name, run.status().queued_at, tokens
+        assert isinstance(recipe, GeneratingRecipe)
+        start = model_address(self._project, recipe.model)
+        if not adapter_base(start) and start != adapter_base(adapter):
+            raise PrefdeskError(f"{name} started from {recipe.model}, which is no longer there.")
+        if self._loaded is None or self._loaded[0] != key:
+            watch("Loading the model", 0)
+            self._loaded = None  # so that two are never in memory
+            self._loaded = key, Policy(adapter, recipe, self._device)
+        policy = self._loaded[1]
+        prompt, was_cut = policy.prompt(task)
+
+        def sample(folder: str, doing: str, done: float) -> list[Reply]:
+            _wear(policy, folder)
+            # The same draws for both, so that what differs comes from the training.
+            torch.manual_seed(seed)
+            written = count()
+            return policy.sample(
+                [prompt], each, lambda: watch(doing, done + min(next(written) / tokens, 1) / 2)
+            )[0]
+
+        before = sample(start, "The starting model is writing", 0)
+        after = sample(adapter, "The trained model is writing", 0.5)
+        scores: Sequence[float | None] = [None] * 2 * each
+        if reward:
+            watch("Scoring", 1)
+            reward.problems.clear()
+            # As one group, since some ways to combine terms only order a group's own replies.
+            scores = reward.score(_group(task, before + after), _group(task, before)).totals
+        return {
+            "start": _best_first(before, scores[:each]),
+            "trained": _best_first(after, scores[each:]),
+            "prompt_cut": was_cut,
+            "problems": list(reward.problems) if reward else [],
+        }
+
+
+def _wear(policy: Policy, folder: str) -> None:
+    """Puts in a folder's adapter. A whole model has none, which is an adapter of zeros."""
+    if adapter_base(folder):
+        weights = load_peft_weights(folder, device="cpu")
+    else:
+        own = get_peft_model_state_dict(policy.model, save_embedding_layers=False)
+        weights = {name: torch.zeros_like(weight) for name, weight in own.items()}
+    set_peft_model_state_dict(policy.model, weights)
+
+
+def _group(task: Task, replies: Sequence[Reply]) -> Group:
+    sides = [Trajectory(task.id, {"text": reply.text}) for reply in replies]
+    return Group(task, sides, [reply.ids for reply in replies])
+
+
+def _best_first(replies: Sequence[Reply], scores: Sequence[float | None]) -> list[Json]:
+    found: list[Json] = [
+        {"text": reply.text, "cut_off": not reply.ended, "score": score}
+        for reply, score in zip(replies, scores, strict=True)
+    ]
+    return sorted(found, key=lambda reply: (reply["score"] is None, -(reply["score"] or 0)))
