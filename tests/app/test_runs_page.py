@@ -5,25 +5,11 @@ from PySide6.QtTest import QTest
 
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.methods import METHODS
-from prefdesk_app.pages.runs.form import RunForm
 from support.data import kind_pairs, kindness, write_lines
+from support.forms import open_form, retype
 
 LEFT = Qt.MouseButton.LeftButton
 LONG = 180_000
-
-
-def open_form(window, recipe, **typed):
-    window.commands["new_run"].trigger()
-    (form,) = [form for form in window.findChildren(RunForm) if form.isVisible()]
-    QTest.mouseClick(form.recipes[recipe], LEFT)
-    for key, text in typed.items():
-        retype(form, key, text)
-    return form
-
-
-def retype(form, key, text):
-    form.fields[key].editor.selectAll()
-    QTest.keyClicks(form.fields[key].editor, str(text))
 
 
 def wait_for(qtbot, window, name, condition):
@@ -108,7 +94,7 @@ def test_two_clicks_queue_a_reward_model_and_a_policy_against_it(
 def test_the_form_has_every_key_and_shows_errors_beside_the_field(open_window, project):
     window = open_window(project.folder)
     form = open_form(window, "grpo")
-    assert form.fields.keys() == METHODS["grpo"].model_fields.keys() - {"method"} | {"name"}
+    assert form.fields.keys() == METHODS["online"].model_fields.keys() - {"method"} | {"name"}
     assert "train one first" in form.fields["reward"].message.text()
     form.choose("reward")
     assert form.confirm.isEnabled()

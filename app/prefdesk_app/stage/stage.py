@@ -235,7 +235,7 @@ class Stage(QWidget):
         dialog = Dialog(self, "The prompt's image")
         viewer = ImageViewer("The prompt's image", Shared(self.shared.media, dialog))
         viewer.show_part(self.prompt.steps, step, part)
-        dialog.lay_out(viewer, verb="Close", cancel=False, grow=viewer)
+        dialog.lay_out(viewer, verb="Close", cancel="", grow=viewer)
         dialog.resize(self.window().size() * 0.85)
         dialog.open()
 

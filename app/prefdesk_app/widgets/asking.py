@@ -9,36 +9,59 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.errors import Cancelled, describe
 from prefdesk.runs.helper import Helper
 from prefdesk_app.background import Latest
-from prefdesk_app.widgets.basics import Label, button, fill, restyle, row
+from prefdesk_app.widgets.basics import Label, button, column, fill, progress_bar, restyle, row
 
 
 class Asking(QWidget):
     answered = Signal(object)
+    busy_changed = Signal()
+    _heard = Signal(str, float)
 
     def __init__(self, helper: Helper) -> None:
         super().__init__()
-        self._helper = helper
+        self._helper, self.busy = helper, False
         self.line, self.work = Label(look="muted", wrap=True), Latest(self)
         self.line.setMinimumWidth(1)
-        self._cancel = button("Cancel", self._interrupt, "link")
-        self._cancel.hide()
+        self.cancel = button("Cancel", self._interrupt, "link")
+        self.cancel.hide()
         self.work.finished.connect(self._answered)
         self.work.failed.connect(self._failed)
-        fill(self, row(self.line, self._cancel, gap=8, grow=self.line))
+        self.bar = progress_bar("Progress")
+        self.bar.hide()
+        self._heard.connect(self._show_progress)
+        words = column(self.line, self.bar, gap=4)
+        fill(self, row(words, self.cancel, gap=8, grow=words))
 
     def ask(self, doing: str, job: Callable[[Helper], Any]) -> None:
         helper = self._helper
         self.say(f"{doing}…")
-        self._cancel.show()
         self.work.ask(lambda: job(helper))
+        self._set_busy(True)
+
+    def watch(self, doing: str, done: float) -> None:
+        """For a job to call, from its own thread. It raises Cancelled once the job is unwanted."""
+        self.work.report(done)
+        self._heard.emit(doing, done)
 
     def say(self, text: str, look: str = "muted") -> None:
-        self._cancel.hide()
         restyle(self.line, "look", look).setText(text)
+        self._set_busy(False)
 
     def drop(self) -> None:
         self.work.drop()
         self.say("")
+
+    def _set_busy(self, busy: bool) -> None:
+        self.busy = busy
+        self.cancel.setVisible(busy)
+        self.bar.hide()
+        self.busy_changed.emit()
+
+    def _show_progress(self, doing: str, done: float) -> None:
+        if self.busy:
+            self.line.setText(f"{doing}…")
+            self.bar.setValue(round(done * 100))
+            self.bar.show()
 
     def _interrupt(self) -> None:
         # A question that waits behind the one in hand is the newer, and still wanted.

@@ -19,10 +19,15 @@ class Dialog(QDialog):
         # Without a window manager, nothing else gives the keys back to the window.
         self.finished.connect(parent.window().activateWindow)
 
-    def lay_out(self, *items: Item, verb: str, cancel: bool = True, grow: Item = None) -> None:
+    def lay_out(
+        self, *items: Item, verb: str, cancel: str = "Cancel", grow: Item = None, note: Item = None
+    ) -> None:
+        """A `note` stands beside the buttons. Without a `cancel` there is only one."""
         self.confirm = button(verb, self.accept, "primary")
         self.confirm.setDefault(True)
-        buttons = row(None, *([button("Cancel", self.reject)] if cancel else []), self.confirm)
+        buttons = row(
+            note, *([button(cancel, self.reject)] if cancel else []), self.confirm, grow=note
+        )
         title = Label(self.windowTitle(), "title")
         fill(self, column(title, *items, buttons, gap=14, grow=grow), 24, 20)
 

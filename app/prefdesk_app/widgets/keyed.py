@@ -9,6 +9,9 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWid
 
 from prefdesk.model.content import printable
 from prefdesk_app.widgets.basics import Label, column, fill, restyle, row
+from prefdesk_app.widgets.fields import Choice
+
+_SHORT = 12
 
 
 class Field(QWidget):
@@ -25,31 +28,38 @@ class Field(QWidget):
             choices = {value: value for value in get_args(info.annotation)}
         self.editor: QWidget
         if choices is not None:
-            self.editor = QComboBox()
+            self.editor = Choice("")
             for value, words in choices.items():
                 self.editor.addItem(words, value)
             self.editor.activated.connect(self.edited)
+        elif info.annotation is bool:
+            self.editor = QCheckBox("On")
+            self.editor.clicked.connect(self.edited)
         elif (
             get_origin(info.annotation) is tuple
             and get_origin(get_args(info.annotation)[0]) is Literal
         ):
             self._boxes = {v: QCheckBox(v) for v in get_args(get_args(info.annotation)[0])}
-            boxes = list(self._boxes.values())
-            size = len(boxes) if len(boxes) <= 4 else 3
-            rows = (row(*boxes[n : n + size], None, gap=10) for n in range(0, len(boxes), size))
-            self.editor = fill(QWidget(), column(*rows, gap=0))
-            for box in self._boxes.values():
+            self.editor = QWidget()
+            grid = QGridLayout(self.editor)
+            grid.setContentsMargins(0, 0, 0, 0)
+            grid.setVerticalSpacing(0)
+            for place, box in enumerate(self._boxes.values()):
+                grid.addWidget(box, *divmod(place, 2))
                 box.clicked.connect(self.edited)
         else:
             self.editor = QLineEdit()
             self.editor.textEdited.connect(self.edited)
         self.editor.setAccessibleName(info.title or "")
-        title = Label(info.title or "", "heading")
+        self.usual = Label(look="hint")
+        title = row(Label(info.title or "", "heading"), None, self.usual, gap=6)
         fill(self, column(title, self.editor, self.message, None, gap=3))
 
     def value(self) -> Any:
         if isinstance(self.editor, QComboBox):
             return self.editor.currentData()
+        if isinstance(self.editor, QCheckBox):
+            return self.editor.isChecked()
         if isinstance(self.editor, QLineEdit):
             return self.editor.text().strip()
         return [value for value, box in self._boxes.items() if box.isChecked()]
@@ -57,11 +67,17 @@ class Field(QWidget):
     def set_value(self, value: Any) -> None:
         if isinstance(self.editor, QComboBox):
             self.editor.setCurrentIndex(max(self.editor.findData(value), 0))
+        elif isinstance(self.editor, QCheckBox):
+            self.editor.setChecked(value is True)
         elif isinstance(self.editor, QLineEdit):
-            listed = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
-            self.editor.setText("" if value is None else printable(str(listed)))
+            self.editor.setText(printable(_words(value)))
         for name, box in self._boxes.items():
             box.setChecked(name in value)
+
+    def show_usual(self, value: Any) -> None:
+        """Beside the title: what the value would be in a recipe that left it alone."""
+        words = _words(value) or "empty"
+        self.usual.setText(f"usually {words}" if len(words) <= _SHORT else "changed")
 
     def show_problem(self, problem: str | None) -> None:
         self.message.setText(problem[0].upper() + problem[1:] if problem else self._hint)
@@ -69,13 +85,23 @@ class Field(QWidget):
         restyle(self.editor, "wrong", bool(problem))
 
 
-def field_grid(fields: Sequence[Field]) -> QWidget:
+def _words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return "" if value is None else str(value)
+
+
+def field_grid(fields: Sequence[Field], widths: Sequence[int] = (1, 1)) -> QWidget:
+    """`widths` are the columns' shares."""
     made = QWidget()
     grid = QGridLayout(made)
     grid.setContentsMargins(0, 0, 6, 0)
     grid.setHorizontalSpacing(20)
     grid.setVerticalSpacing(12)
     for place, field in enumerate(fields):
-        grid.addWidget(field, place // 2, place % 2)
-        grid.setColumnStretch(place % 2, 1)
+        grid.addWidget(field, *divmod(place, len(widths)))
+    for place, width in enumerate(widths):
+        grid.setColumnStretch(place, width)
     return made

@@ -72,7 +72,7 @@ class KeysDialog(Dialog):
         self.message = Label(_HOW, "muted")
         area = scrolling(sheet)
         footer = row(self.message, None, button("Restore the usual keys", self._reset, "link"))
-        self.lay_out(area, footer, verb="Close", cancel=False, grow=area)
+        self.lay_out(area, footer, verb="Close", cancel="", grow=area)
         self._show_keys()
         wanted = sheet.sizeHint() + QSize(70, 190)
         self.resize(wanted.boundedTo(self.screen().availableSize() - QSize(20, 50)))

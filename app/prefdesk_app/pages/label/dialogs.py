@@ -127,5 +127,5 @@ class GuidelinesDialog(Dialog):
         self.view.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.view.show_steps(steps_of(text, "assistant"))
         page = card(column(self.view))
-        self.lay_out(page, verb="Close", cancel=False, grow=page)
+        self.lay_out(page, verb="Close", cancel="", grow=page)
         self.resize(700, min(560, parent.window().height() - 60))

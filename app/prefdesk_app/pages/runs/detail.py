@@ -4,12 +4,13 @@ from pathlib import Path
 
 import tomli_w
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QGridLayout, QPlainTextEdit, QTabWidget, QWidget
+from PySide6.QtWidgets import QPlainTextEdit, QTabWidget, QWidget
 
 from prefdesk.runs.control import usable_rewards
 from prefdesk.runs.summary import progress_line, result_lines
 from prefdesk.runs.watching import RunView
 from prefdesk_app.pages.runs.outputs import Outputs
+from prefdesk_app.pages.runs.plots import PlotGrid, further_plots, main_plots, term_plots
 from prefdesk_app.theme import code_font
 from prefdesk_app.widgets.basics import (
     Line,
@@ -20,38 +21,10 @@ from prefdesk_app.widgets.basics import (
     progress_bar,
     restyle,
     row,
+    scrolling,
 )
 from prefdesk_app.widgets.notice import Notice
-from prefdesk_app.widgets.plot import Plot, PlotSpec
-
-_LOSS = PlotSpec("loss", "Loss")
-_LENGTH = PlotSpec("length", "Reply tokens")
-_SPEED = PlotSpec("tokens_per_second", "Tokens a second")
-_ACCURACY = PlotSpec(
-    "accuracy",
-    "Held-out accuracy, with its 95% interval",
-    share=True,
-    band=("accuracy_low", "accuracy_high"),
-    baseline=("longer_wins", "the longer reply wins"),
-)
-# Each plot's row, column, and how many rows and columns it spans.
-_PLOTS = {
-    "sample": {_LENGTH: (0, 0, 1, 1), _SPEED: (0, 1, 1, 1)},
-    "reward": {_ACCURACY: (0, 0, 1, 2), _LOSS: (0, 2, 1, 1)},
-    "judge": {
-        PlotSpec("agreement", "Agreement with people so far", share=True): (0, 0, 1, 2),
-        PlotSpec("missing", "Missing answers"): (0, 2, 1, 1),
-    },
-    "judge-tune": {_LOSS: (0, 0, 1, 1)},
-    "grpo": {
-        PlotSpec("reward", "Reward"): (0, 0, 3, 3),
-        PlotSpec("kl", "KL from the start"): (0, 3, 3, 1),
-        PlotSpec("entropy", "Entropy"): (3, 0, 2, 1),
-        _LENGTH: (3, 1, 2, 1),
-        _LOSS: (3, 2, 2, 1),
-        _SPEED: (3, 3, 2, 1),
-    },
-}
+from prefdesk_app.widgets.plot import Plot
 
 
 class CodeView(QPlainTextEdit):
@@ -82,32 +55,36 @@ class RunDetail(QWidget):
     policy_asked = Signal()
     labelling_asked = Signal()
     card_asked = Signal()
+    trial_asked = Signal()
+    export_asked = Signal()
 
     def __init__(self, media: Path) -> None:
         super().__init__()
         self.view: RunView | None = None
-        self.plots: dict[str, Plot] = {}
         self._title, self.subtitle = Line(look="title"), Line(look="muted")
         self.stop = button("Stop", self.stop_asked.emit)
         self.policy = button("Optimise a policy", self.policy_asked.emit, "primary")
         self.policy.setToolTip("Starts GRPO against this reward, with the default settings")
         self.label = button("Label the replies", self.labelling_asked.emit, "primary")
         self.card = button("Report card", self.card_asked.emit)
+        self.trial = button("Try it", self.trial_asked.emit, "primary")
+        self.trial.setToolTip("Its replies to a prompt, beside the starting model's")
+        self.export = button("Export…", self.export_asked.emit)
         self._bar = progress_bar("Steps done")
         self.result, self.alarm = Notice(), Notice()
-        self._plots = QWidget()
+        self._plots, self._terms, self._further = PlotGrid(), PlotGrid(), PlotGrid()
+        self._curve_tabs = {grid: scrolling(grid) for grid in (self._terms, self._further)}
         self.outputs, self.log, self._settings = Outputs(media), CodeView("Log"), CodeView("Recipe")
         self.tabs = QTabWidget()
         self.tabs.addTab(self.outputs, "Outputs")
+        self.tabs.addTab(self._curve_tabs[self._terms], "Reward terms")
+        self.tabs.addTab(self._curve_tabs[self._further], "More curves")
         self.tabs.addTab(self._settings, "Settings")
         self.tabs.addTab(self.log, "Log")
         names = column(self._title, self.subtitle, gap=2)
+        buttons = self.stop, self.card, self.export, self.policy, self.label, self.trial
         self._layout = column(
-            column(
-                row(names, self.stop, self.card, self.policy, self.label, grow=names),
-                self._bar,
-                gap=8,
-            ),
+            column(row(names, *buttons, grow=names), self._bar, gap=8),
             self.result,
             self.alarm,
             self._plots,
@@ -118,16 +95,19 @@ class RunDetail(QWidget):
         self._layout.setStretch(4, 3)
         fill(self, self._layout)
 
+    @property
+    def plots(self) -> dict[str, Plot]:
+        return self._plots.plots | self._terms.plots | self._further.plots
+
     def show_run(self, view: RunView) -> None:
         before, self.view, status = self.view, view, view.status
         if before is None or before.status.name != status.name:
             before = None
-            self._make_plots(status.method)
             self.outputs.close_reader()
         self._title.setText(status.name)
         model = Path((status.report or {}).get("backbone", view.recipe.get("model")) or "").name
         against = f" against {view.recipe['reward']}" if "reward" in view.recipe else ""
-        device = (status.device or "").upper()
+        device = (status.device or "").upper().replace(",", ", ")
         facts = (progress_line(status), model + against, device)
         self.subtitle.setText(" · ".join(filter(None, facts)))
         self.stop.setVisible(status.active)
@@ -136,14 +116,15 @@ class RunDetail(QWidget):
         self.policy.setVisible(bool(usable_rewards([status])) and reads == "text")
         self.card.setVisible(status.method == "reward" and status.state == "done")
         self.label.setVisible(status.method == "sample" and status.step > 0)
+        self.trial.setVisible(bool(view.saved))
+        self.export.setVisible(bool(view.saved))
         self._bar.setVisible(status.active)
         self._bar.setRange(0, status.steps or 0 if status.step or status.state == "queued" else 0)
         self._bar.setValue(status.step)
         self._show_notices(view)
         self._plots.setVisible(status.active or bool(view.curves))
         if before is None or before.curves is not view.curves:
-            for plot in self.plots.values():
-                plot.show_curves(view.curves, status.steps or 1)
+            self._show_curves(view)
         step, rollouts = view.rollouts
         self.tabs.setTabText(0, f"Outputs at step {step:,}" if rollouts else "Outputs")
         self.outputs.show_rollouts(rollouts)
@@ -169,19 +150,13 @@ class RunDetail(QWidget):
         else:
             self.alarm.hide()
 
-    def _make_plots(self, method: str) -> None:
-        old, self._plots = self._plots, QWidget()
-        grid = QGridLayout(self._plots)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(10)
-        self.plots = {}
-        for spec, place in _PLOTS.get(method, {}).items():
-            self.plots[spec.metric] = Plot(spec)
-            grid.addWidget(self.plots[spec.metric], *place)
-        for number in range(grid.rowCount()):
-            grid.setRowStretch(number, 1)
-        for number in range(grid.columnCount()):
-            grid.setColumnStretch(number, 1)
-        self._layout.replaceWidget(old, self._plots)
-        old.hide()
-        old.deleteLater()
+    def _show_curves(self, view: RunView) -> None:
+        status, curves = view.status, view.curves
+        for grid, places in (
+            (self._plots, main_plots(status.method, curves)),
+            (self._terms, term_plots(curves)),
+            (self._further, further_plots(curves)),
+        ):
+            grid.show_curves(status.name, places, curves, status.steps or 1)
+        for grid, tab in self._curve_tabs.items():
+            self.tabs.setTabVisible(self.tabs.indexOf(tab), bool(grid.plots))

@@ -1,31 +1,32 @@
 """The New run form. Its fields, defaults and checks all come from the recipe's own model."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
-from pydantic.fields import FieldInfo
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QScrollArea, QWidget
+from PySide6.QtWidgets import QWidget
 
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.rewards.verdict import doubt
 from prefdesk.runs import control, hardware
+from prefdesk.runs.catalogue import recipe_groups, usual_values
 from prefdesk.runs.folder import Status, reward_terms
-from prefdesk.runs.methods import METHODS
-from prefdesk.runs.recipes import RecipeSource, built_in_recipes, find_recipe
-from prefdesk_app.widgets.basics import Label, button, column, fill, row
-from prefdesk_app.widgets.dialogs import Dialog
-from prefdesk_app.widgets.keyed import Field, field_grid
+from prefdesk.runs.recipes import RecipeSource
+from prefdesk_app.pages.runs.estimate import MemoryEstimate
+from prefdesk_app.pages.runs.helped import HelpedDialog
+from prefdesk_app.pages.runs.keys import RecipeFields
+from prefdesk_app.widgets.basics import Label, card, column, row, scrolling
+from prefdesk_app.widgets.grouped import GroupedList
+from prefdesk_app.widgets.keyed import Field
 from prefdesk_app.widgets.notice import Notice
 
 Start = Callable[[RecipeSource, Json, str], object]
-_WIDTH = 780
-_NAME = FieldInfo(title="Name", description="Of the run, and of its folder.")
 
 
-class RunForm(Dialog):
+class RunForm(HelpedDialog):
     def __init__(
         self,
         parent: QWidget,
@@ -35,52 +36,58 @@ class RunForm(Dialog):
         start: Start,
         changes: Json,
     ) -> None:
-        super().__init__(parent, "New run")
+        super().__init__(parent, "New run", project)
         self._statuses, self._project = statuses, project
-        self._sources = {name: find_recipe(name, project) for name in built_in_recipes()}
-        self.fields: dict[str, Field] = {}
-        self._changes: Json = {}
-        self.recipes = {
-            name: button(source.about("title"), lambda name=name: self.choose(name))  # type: ignore[misc]
-            for name, source in self._sources.items()
-        }
-        self._about, self.problem = Label(look="muted"), Label(look="error", wrap=True)
-        self._area = QScrollArea(widgetResizable=True)
+        groups = recipe_groups(project)
+        self._sources = {source.name: source for group in groups.values() for source in group}
+        self._source, self._changes = self._sources[recipe], dict(changes)
+        self._typed_name: str | None = None
+        self.recipes = GroupedList(
+            "Recipe",
+            {name: {s.name: s.about("title") for s in group} for name, group in groups.items()},
+        )
+        self.recipes.chosen.connect(self._show_recipe)
+        side = card(column(self.recipes), 6, 8)
+        side.setFixedWidth(220)
+        self._title, self.about = Label(look="subtitle"), Label(look="muted", wrap=True)
+        self.warning, self.problem = Notice(), Label(look="error", wrap=True)
+        self.estimate = MemoryEstimate(self.helper)
+        self._area = scrolling(QWidget())
         self._area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        choice = column(row(*self.recipes.values(), gap=8), self._about, gap=8)
-        self.warning = Notice()
-        self.lay_out(choice, self.warning, self._area, self.problem, verb="Start", grow=self._area)
+        about = column(self._title, self.about, gap=2)
+        chosen = column(about, self.warning, self._area, self.problem, gap=14, grow=self._area)
+        body = row(side, chosen, gap=20, grow=chosen)
+        self.lay_out(body, verb="Start", grow=body, note=self.estimate)
         self.accepted.connect(lambda: start(self._source, self._changes, self._name()))
+        self.fit(1160, 660)
         self.choose(recipe)
-        for key, value in changes.items():
-            self.fields[key].set_value(value)
-            self._edit(key)
+        self.recipes.setFocus()
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        return self.keys.fields
 
     def choose(self, recipe: str) -> None:
-        self._source, self._changes = self._sources[recipe], {}
-        for name, choice in self.recipes.items():
-            choice.setCheckable(True)
-            choice.setChecked(name == recipe)
-        self._about.setText(self._source.about("description"))
-        self.fields = {"name": Field(_NAME)}
-        self.fields["name"].set_value(control.free_name(recipe, self._statuses))
-        self.fields["name"].edited.connect(self._check)
-        basic = [self.fields["name"]]
-        more: list[Field] = []
-        for key, info in METHODS[self._source.method].model_fields.items():
-            if isinstance(info.json_schema_extra, dict):
-                field = self.fields[key] = Field(info, self._choices(key))
-                field.edited.connect(lambda key=key: self._edit(key))
-                (basic if info.json_schema_extra["basic"] else more).append(field)
-        self._more = field_grid(more)
-        self.more = button("▸ More settings", self._toggle_more, "link")
-        content = column(field_grid(basic), row(self.more, None), self._more, None)
-        self._area.setWidget(fill(QWidget(), content))
-        self._more.hide()
+        self.recipes.choose(recipe)
+
+    def _show_recipe(self, recipe: str) -> None:
+        before, self._source = self._source, self._sources[recipe]
+        usual = usual_values(self._source, self._project, self._changes)
+        self.keys = RecipeFields(self._source, usual, self._choices)
+        self.keys.edited.connect(self._edit)
+        if before is not self._source:
+            # The model and the reward stay, while one looks through the recipes of a loop.
+            kept = self.keys.basic if before.method == self._source.method else ()
+            self._changes = {key: v for key, v in self._changes.items() if key in kept}
+        self._title.setText(self._source.about("title"))
+        self.about.setText(self._source.about("description"))
+        self._area.setWidget(self.keys)
+        for first, second in pairwise([self.recipes, *self.keys.tab_stops()]):
+            self.setTabOrder(first, second)
+        name = self._typed_name or control.free_name(recipe, self._statuses)
+        for key, value in (self._changes | {"name": name}).items():
+            self.fields[key].set_value(value)
         self._show_defaults()
-        self._fit()
-        self.fields["name"].editor.setFocus()
 
     def _choices(self, key: str) -> dict[str, str] | None:
         if key == "reward":
@@ -91,27 +98,14 @@ class RunForm(Dialog):
         found = {device.name: device.description for device in hardware.devices()}
         return {"auto": f"Automatic ({hardware.devices()[0].description})"} | found
 
-    def _toggle_more(self) -> None:
-        self._more.setVisible(self._more.isHidden())
-        self.more.setText(f"{'▸' if self._more.isHidden() else '▾'} More settings")
-        self._fit()
-
-    def _fit(self) -> None:
-        """As tall as its fields, and scrolling only where the screen is too small."""
-        content, layout = self._area.widget(), self.layout()
-        assert content is not None and layout is not None
-        around = layout.sizeHint().height() - self._area.sizeHint().height()
-        height = around + content.heightForWidth(_WIDTH - 70) + 24
-        screen = self.screen().availableGeometry()
-        self.resize(_WIDTH, min(height, screen.height() - 60))
-        if self.isVisible() and (below := self.frameGeometry().bottom() - screen.bottom()) > 0:
-            self.move(self.x(), self.y() - below)
-
     def _name(self) -> str:
         return str(self.fields["name"].value())
 
     def _edit(self, key: str) -> None:
-        self._changes[key] = self.fields[key].value()
+        if key == "name":
+            self._typed_name = self._name()
+        else:
+            self._changes[key] = self.fields[key].value()
         self._show_defaults()
 
     def _show_defaults(self) -> None:
@@ -137,17 +131,15 @@ class RunForm(Dialog):
             self.warning.hide()
 
     def _check(self) -> None:
-        problems = {}
+        problems, recipe = {}, None
         try:
-            control.check_run(
+            recipe = control.check_run(
                 self._source, self._changes, self._name(), self._statuses, self._project
             )
         except BadFields as error:
             problems = error.problems
-        for key, field in self.fields.items():
-            field.show_problem(problems.get(key))
-            if key in problems and self._more.isAncestorOf(field) and self._more.isHidden():
-                self._toggle_more()
+        self.keys.show_problems(problems)
+        self.estimate.follow(recipe)
         self._warn()
         elsewhere = {key: why for key, why in problems.items() if key not in self.fields}
         self.problem.setText(f"In the project's recipes folder, {BadFields(elsewhere)}")

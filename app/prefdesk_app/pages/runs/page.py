@@ -11,8 +11,12 @@ from prefdesk.store.store import Store
 from prefdesk_app.actions import Actions
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.runs.detail import RunDetail
+from prefdesk_app.pages.runs.exporting import ExportDialog
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.form import RunForm
+from prefdesk_app.pages.runs.helped import HelpedDialog
+from prefdesk_app.pages.runs.saved import SavedChoice
+from prefdesk_app.pages.runs.trying import TryDialog
 from prefdesk_app.widgets.basics import Empty, action_button, button, card, column, fill, row
 from prefdesk_app.widgets.entries import Entry, EntryList
 
@@ -48,6 +52,8 @@ class RunsPage(Page):
         self.detail.policy_asked.connect(self._start_policy)
         self.detail.labelling_asked.connect(actions["label_page"].trigger)
         self.detail.card_asked.connect(lambda: self.card_asked.emit(self.list.key))
+        self.detail.trial_asked.connect(self._open_trial)
+        self.detail.export_asked.connect(self._open_export)
         self._stack = QStackedWidget()
         for widget in (QWidget(), self.empty, self.detail):
             self._stack.addWidget(widget)
@@ -58,10 +64,24 @@ class RunsPage(Page):
         self._show()
         self.list.setFocus()
 
+    def shut(self) -> None:
+        for dialog in self.findChildren(HelpedDialog):
+            dialog.reject()
+
     def open_form(self, recipe: str = "", changes: Json | None = None) -> None:
         statuses = self._feed.statuses
         recipe = recipe or ("grpo" if control.usable_rewards(statuses) else self._first_recipe())
         RunForm(self, self._store.folder, statuses, recipe, self._start, changes or {}).open()
+
+    def _open_trial(self) -> None:
+        assert self.detail.view is not None
+        TryDialog(self, self._store.folder, self.detail.view, self._feed.statuses).open()
+
+    def _open_export(self) -> None:
+        assert self.detail.view is not None
+        dialog = ExportDialog(self, self._store.folder, self.detail.view)
+        dialog.exported.connect(lambda folder: self.said.emit(f"Exported to {folder}"))
+        dialog.open()
 
     def _first_recipe(self) -> str:
         return "reward" if self._store.has_pairs() else "sample"
@@ -78,6 +98,8 @@ class RunsPage(Page):
         self._stack.setCurrentWidget(self.detail if view else self.empty)
         self.first_step.setEnabled(True)
         self.detail.policy.setEnabled(True)
+        for choice in self.findChildren(SavedChoice):
+            choice.follow(view)
         if view:
             self.detail.show_run(view)
             return

@@ -1,0 +1,66 @@
+"""One model's replies to a prompt: the chosen one in full, over a list of them all."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtWidgets import QFrame, QHeaderView, QTableWidget, QTableWidgetItem
+
+from prefdesk.model.content import Json, printable
+from prefdesk.model.steps import steps_of
+from prefdesk_app.viewers.base import Look
+from prefdesk_app.viewers.chat import ChatView
+from prefdesk_app.widgets.basics import Label, Line, column, fill, plain_table, restyle, row
+
+_ROWS_IN_SIGHT = 4
+_ROW = 28
+
+
+class Candidates(QFrame):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._replies: Sequence[Json] = ()
+        self.title, self.score = Line(name, "heading"), Label(look="muted")
+        self.reader = ChatView(f"{name}: the chosen reply", Path())
+        self.reader.set_look(Look(raw=True))
+        self.table = plain_table(QTableWidget(0, 2), f"{name}: all replies")
+        self.table.verticalHeader().setDefaultSectionSize(_ROW)
+        header = self.table.horizontalHeader()
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
+        header.setStretchLastSection(True)
+        header.hide()
+        self.table.currentCellChanged.connect(self._read)
+        heading = row(self.title, self.score, grow=self.title)
+        layout = column(heading, self.reader, self.table, gap=8, grow=self.reader)
+        fill(restyle(self, "look", "card"), layout, 16, 12)
+        self.show_replies(())
+
+    def show_replies(self, replies: Sequence[Json]) -> None:
+        """The best comes first."""
+        self.table.setRowCount(0)
+        self._replies = replies
+        self.score.setText("No reply yet")
+        self.reader.show_steps(())
+        self.table.setRowCount(len(replies))
+        self.table.setColumnHidden(0, all(reply["score"] is None for reply in replies))
+        for place, reply in enumerate(replies):
+            score = "none" if reply["score"] is None else f"{reply['score']:z.2f}"
+            line = " ".join(printable(reply["text"][:400]).split()) or "(empty)"
+            for number, text in enumerate((score, line)):
+                self.table.setItem(place, number, QTableWidgetItem(text))
+        self.table.setFixedHeight(_ROW * min(len(replies), _ROWS_IN_SIGHT) + 2)
+        self.table.setVisible(len(replies) > 1)
+        self.table.setCurrentCell(0, 1)
+
+    def _read(self, place: int) -> None:
+        if place < 0:
+            return
+        reply, total = self._replies[place], len(self._replies)
+        scored = reply["score"] is not None
+        which = f"best of {total}" if scored and not place else f"{place + 1} of {total}"
+        facts = (
+            f"Score {reply['score']:z.2f}" if scored else "",
+            which * (total > 1),
+            "cut off" if reply["cut_off"] else "empty" * (not reply["text"].strip()),
+        )
+        self.score.setText(" · ".join(filter(None, facts)))
+        self.reader.show_steps(steps_of(reply["text"], "assistant"))

@@ -1,0 +1,49 @@
+"""What a run would need of its device's memory. It only advises, and keeps quiet if it cannot."""
+
+from PySide6.QtCore import QTimer
+
+from prefdesk.model.content import Json
+from prefdesk.runs.common_keys import GeneratingRecipe, Recipe
+from prefdesk.runs.helper import Helper
+from prefdesk_app.background import Latest
+from prefdesk_app.widgets.basics import Label, restyle
+
+_TYPING_PAUSE_MS = 600
+
+
+class MemoryEstimate(Label):
+    def __init__(self, helper: Helper) -> None:
+        super().__init__(look="hint", wrap=True)
+        self.setAccessibleName("Memory")
+        self._helper = helper
+        self._recipe: Recipe | None = None
+        self.work = Latest(self)
+        self.work.finished.connect(self._show)
+        self.work.failed.connect(lambda _: self._say(""))
+        self._pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
+        self._pause.timeout.connect(self._ask)
+
+    def follow(self, recipe: Recipe | None) -> None:
+        """None while the form has a mistake."""
+        recipe = recipe if isinstance(recipe, GeneratingRecipe) else None
+        if recipe == self._recipe:
+            return
+        self._recipe = recipe
+        self.work.drop()
+        self._say("Estimating memory…" if recipe else "")
+        self._pause.start() if recipe else self._pause.stop()
+
+    def _ask(self) -> None:
+        assert self._recipe is not None
+        helper, recipe = self._helper, self._recipe.dump()
+        self.work.ask(lambda: helper.call("estimate", recipe=recipe))
+
+    def _show(self, found: Json | None) -> None:
+        if found and not found["fits"]:
+            self._say(f"It may not fit. {found['sentence']}", "caution")
+        else:
+            self._say(found["sentence"] if found else "")
+
+    def _say(self, text: str, look: str = "hint") -> None:
+        restyle(self, "look", look).setText(text)
+        self.setIndent(10 if look == "caution" else 0)

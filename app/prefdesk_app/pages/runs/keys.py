@@ -1,0 +1,86 @@
+"""A recipe's fields: the basic ones, then those that set it apart, and the rest folded away."""
+
+from collections.abc import Callable
+
+from pydantic.fields import FieldInfo
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QFrame, QWidget
+
+from prefdesk.model.content import Json
+from prefdesk.runs.methods import METHODS
+from prefdesk.runs.recipes import RecipeSource
+from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, row
+from prefdesk_app.widgets.keyed import Field, field_grid
+
+_NAME = FieldInfo(title="Name", description="Of the run, and of its folder.")
+_SECTIONS = ("", "Rewards", "Loss", "Prompts", "Hardware")
+_WIDTHS = (4, 5, 4)  # the model's name falls in the middle
+
+
+class RecipeFields(QWidget):
+    edited = Signal(str)
+
+    def __init__(
+        self, source: RecipeSource, usual: Json, choices: Callable[[str], dict[str, str] | None]
+    ) -> None:
+        """`usual` has the loop's own value for each key that the recipe sets otherwise."""
+        super().__init__()
+        self.fields = {"name": Field(_NAME)}
+        self.basic = ["name"]
+        own: list[Field] = []
+        sections: dict[str, list[Field]] = {name: [] for name in _SECTIONS}
+        for key, info in METHODS[source.method].model_fields.items():
+            if not isinstance(extra := info.json_schema_extra, dict):
+                continue
+            field = self.fields[key] = Field(info, choices(key))
+            if key in usual:
+                field.show_usual(usual[key])
+            if extra["basic"]:
+                self.basic.append(key)
+            elif key in usual:
+                own.append(field)
+            else:
+                sections.setdefault(str(extra["section"]), []).append(field)
+        for key, field in self.fields.items():
+            field.edited.connect(lambda key=key: self.edited.emit(key))
+        several = sum(map(bool, sections.values())) > 1
+        parts = [
+            _section(name or "General", fields) if several else field_grid(fields, _WIDTHS)
+            for name, fields in sections.items()
+            if fields
+        ]
+        self._more = fill(QWidget(), column(*parts, gap=16))
+        self._more.hide()
+        self.more = button("▸ More settings", self._toggle_more, "link")
+        basic = field_grid([self.fields[key] for key in self.basic], _WIDTHS)
+        apart = [_section("What this recipe changes", own)] if own else []
+        fill(self, column(basic, *apart, row(self.more, None), self._more, None, gap=14))
+
+    def tab_stops(self) -> list[QWidget]:
+        """In reading order, which is the order of the tree."""
+        return _tab_stops(self)
+
+    def show_problems(self, problems: dict[str, str]) -> None:
+        for key, field in self.fields.items():
+            field.show_problem(problems.get(key))
+            if key in problems and self._more.isAncestorOf(field) and self._more.isHidden():
+                self._toggle_more()
+
+    def _toggle_more(self) -> None:
+        self._more.setVisible(self._more.isHidden())
+        self.more.setText(f"{'▸' if self._more.isHidden() else '▾'} More settings")
+
+
+def _section(title: str, fields: list[Field]) -> QWidget:
+    rule = restyle(QFrame(), "look", "rule")
+    rule.setFixedHeight(1)
+    heading = row(Label(title, "section"), rule, gap=10, grow=rule)
+    heading.setContentsMargins(0, 0, 6, 0)
+    return fill(QWidget(), column(heading, field_grid(fields, _WIDTHS), gap=8))
+
+
+def _tab_stops(widget: QWidget) -> list[QWidget]:
+    if widget.focusPolicy() & Qt.FocusPolicy.TabFocus:
+        return [widget]
+    children = (child for child in widget.children() if isinstance(child, QWidget))
+    return [stop for child in children for stop in _tab_stops(child)]
