@@ -19,7 +19,7 @@ from prefdesk.runs.folder import Rollout, RunFolder, model_address
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.store.media import file_hash
 from prefdesk.store.store import Store
-from prefdesk.training.devices import describe_environment, is_usable, precision
+from prefdesk.training.devices import describe_environment, is_usable, keep_freed_memory, precision
 from prefdesk.training.team import ALONE, Team
 
 _LOOK_SECONDS = 0.25
@@ -43,6 +43,8 @@ class Job:
         self._process, self._busy = psutil.Process(), 0.0  # the cores that others keep busy
         self._threads = max(torch.get_num_threads() // getattr(recipe, "processes", 1), 1)
         self.device = torch.device(self._usable(device, recipe))
+        if self.device.type == "cpu":
+            keep_freed_memory()
         self.model = (
             recipe.model
             if recipe.model == folder.name or getattr(recipe, "server", None)

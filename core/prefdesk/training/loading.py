@@ -19,6 +19,7 @@ from transformers.utils.hub import cached_file
 from prefdesk.errors import PrefdeskError
 from prefdesk.training.devices import precision
 from prefdesk.training.failures import explain_loading
+from prefdesk.training.matrices import streamline_adapters
 
 # Loading a model without its own output layer is what we mean to do; the warnings only alarm.
 transformers.logging.set_verbosity_error()
@@ -180,7 +181,9 @@ def add_lora(model: Any, rank: int, task_type: str | None = None) -> Any:
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it right by itself
-        return get_peft_model(model, config).eval()
+        adapted = get_peft_model(model, config).eval()
+    streamline_adapters(adapted)
+    return adapted
 
 
 def context_size(config: Any, tokenizer: Any) -> int:

@@ -16,8 +16,8 @@ from prefdesk.training.devices import precision
 from prefdesk.training.layers import decoder_layers
 from prefdesk.training.loading import adapter_base, load_config, require_decoder
 
-_OVERHEAD = {"cpu": 0.5e9, "mps": 0.8e9, "cuda": 1.2e9}  # libraries, contexts and workspaces
-_SLACK = 1.25  # allocators round up, and leave gaps
+_OVERHEAD = {"cpu": 0.7e9, "mps": 0.8e9, "cuda": 1.2e9}  # libraries, contexts and workspaces
+_SLACK = 1.5  # for what lives briefly, and the gaps that an allocator leaves
 _FOUR_BIT = 0.53  # bytes a weight, with its block's scale
 
 
@@ -87,16 +87,13 @@ def estimate_memory(
         recipe.batch_tokens, length + recipe.max_new_tokens * isinstance(recipe, OfflineRecipe)
     )
     # A pass keeps about each matrix's input and output.
-    kept = tokens * sum(map(sum, shapes)) * size * _KEPT
+    kept = tokens * sum(map(sum, shapes)) * size
     usual = estimate(False, kept)
     asked = recipe.activation_checkpointing
     if asked == "off" or (asked == "auto" and usual.fits):
         return usual
     between = tokens * config.get_text_config().hidden_size * len(layers) * size
     return estimate(True, between + 2 * kept / len(layers))
-
-
-_KEPT = 1.0
 
 
 def _skeleton(kind: Any, config: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from prefdesk.training.attention import attend_in_bands
 from prefdesk.training.failures import is_out_of_memory
 from prefdesk.training.tokens import pad
 
@@ -24,10 +25,11 @@ class Branches(NamedTuple):
 
 
 class Packer:
-    def __init__(self, run: Callable[..., torch.Tensor], config: Any, like: torch.Tensor) -> None:
-        """`run` takes a decoder's inputs and gives its states. `like` has its device and type."""
-        self._run, self._device, self._dtype = run, like.device, like.dtype
-        config = config.get_text_config()
+    def __init__(self, model: Any, run: Callable[..., torch.Tensor]) -> None:
+        """`run` takes the causal `model`'s inputs, and gives its states."""
+        weight, config = model.get_input_embeddings().weight, model.config.get_text_config()
+        self._run, self._device, self._dtype = run, weight.device, weight.dtype
+        attend_in_bands(model)
         # Our mask takes the place of the model's own, so it must never outgrow a local window.
         windows = (getattr(config, name, None) for name in _WINDOWS)
         self._longest = min((w for w in windows if isinstance(w, int) and w > 0), default=10**9)

@@ -15,6 +15,7 @@ from prefdesk.model.task import Task
 from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.training.layers import decoder_layers
 from prefdesk.training.loading import adapter_base, add_lora, load_language_model
+from prefdesk.training.matrices import streamline_adapters
 from prefdesk.training.packing import Branches, Ids, Packer
 from prefdesk.training.policy.head import OwnLogits, TiledHead
 from prefdesk.training.policy.sampling import Draw, sample_ids
@@ -74,8 +75,7 @@ class Policy:
             )
         self.head, self.width = self._find_head()
         self.value_head: torch.nn.Linear | None = None
-        weight = model.get_input_embeddings().weight
-        self.packer = Packer(lambda **inputs: self._pass(**inputs)[0], model.config, weight)
+        self.packer = Packer(model, lambda **inputs: self._pass(**inputs)[0])
 
     def prompt(self, task: Task, more: int = 0) -> tuple[Ids, bool]:
         """The ids, and whether they were cut. It may take `more` tokens than the recipe says."""
@@ -191,6 +191,7 @@ def _adapted(model: Any, name: str, lora_rank: int | None) -> Any:
     if lora_rank:
         # Switching the adapter off would give the base, not the model we started from.
         adapted.load_adapter(name, "start")
+    streamline_adapters(adapted)
     return adapted.eval()
 
 

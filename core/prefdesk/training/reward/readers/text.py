@@ -46,8 +46,7 @@ class TextReader(Reader):
         )
         self._packer = None
         if is_decoder(model.config) and not self._takes_pairs:
-            weight = model.get_input_embeddings().weight
-            self._packer = Packer(lambda **inputs: self.backbone(**inputs)[0], model.config, weight)
+            self._packer = Packer(model, lambda **inputs: self.backbone(**inputs)[0])
 
     def save(self, folder: Path) -> None:
         super().save(folder)
