@@ -1,5 +1,6 @@
 import json
 import os
+from importlib.util import find_spec
 
 # Before any library reads them. The processes that tests start inherit them too.
 os.environ |= {"QT_QPA_PLATFORM": "offscreen", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 import prefdesk
+from prefdesk.runs import hardware
 from prefdesk.runs.folder import read_statuses
 from prefdesk.store.store import Store
 from prefdesk_app.main import main
@@ -22,6 +24,16 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# A machine that is only for training may have no Qt.
+collect_ignore = [] if find_spec("PySide6") else ["app"]
+_BEST = hardware.devices()[0].name
+_NEEDS_GPU = pytest.mark.gpu, pytest.mark.skipif(_BEST == "cpu", reason="this machine has no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=_NEEDS_GPU)])
+def device(request):
+    return _BEST if request.param == "gpu" else "cpu"
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 import prefdesk
@@ -21,22 +23,23 @@ def test_the_sample_trains_a_real_reward_model_and_a_real_policy(tmp_path):
         run = train_here(project, "grpo", model=policy, **keys)
         (_, first), (_, second) = run["metrics"]["kl"]
         assert run["state"] == "done" and first == 0 < second
+        run = train_here(project, "dpo", model=policy, steps=1, batch_size=1, test_examples=0)
+        assert run["metrics"]["loss"][0][1] > 0.69 and run["report"]["base"] == policy
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(hardware.devices() == (hardware.CPU,), reason="this machine has no GPU")
-def test_each_recipe_runs_on_the_gpu(project, tiny):
+def test_doctor_runs_each_loop_on_the_best_device(cli, device, monkeypatch):
+    if device == "cpu" and hardware.devices() != (hardware.CPU,):
+        pytest.skip("this machine's best device is a GPU")
+    # As on a machine without Qt.
+    monkeypatch.setitem(sys.modules, "PySide6", None)
+    found = {each["topic"]: each for each in cli("doctor", "--train", "--json").json}
+    for loop in ("reward", "dpo", "grpo"):
+        assert f"steps on {device}" in found[loop]["found"] and not found[loop]["remedy"]
+
+
+def test_a_reward_model_tunes_and_a_model_samples(project, tiny, device):
     project.add(kind_pairs())
-    short = {"model": tiny["llama"], "max_new_tokens": 6}
-    reward, policy, sample = (
-        project.wait(project.start_run(recipe, **keys))
-        for recipe, keys in (
-            ("reward", {"model": tiny["llama"], "learning_rate": 3e-3}),
-            ("grpo", short | {"steps": 30, "learning_rate": 5e-3, "prompts_per_step": 2}),
-            ("sample", short | {"steps": 4}),
-        )
-    )
-    for run in (reward, policy, sample):
-        assert (run["state"], run["device"]) == ("done", hardware.devices()[0].name)
-    assert reward["report"]["accuracy"] > 0.8
-    assert policy["report"]["reward_last"] > policy["report"]["reward_first"]
+    keys = {"model": tiny["llama"], "device": device}
+    reward = train_here(project, "reward", tuning="lora", learning_rate=3e-3, steps=30, **keys)
+    assert reward["device"] == device and reward["report"]["accuracy"] > 0.8
+    assert train_here(project, "sample", max_new_tokens=6, steps=4, **keys)["report"]["replies"] > 4

@@ -1,5 +1,3 @@
-from statistics import fmean
-
 import pytest
 import torch
 from peft import AutoPeftModelForCausalLM
@@ -8,28 +6,15 @@ from prefdesk.labeling.session import LabelSession
 from prefdesk.model.split import task_split
 from prefdesk.model.task import Task
 from prefdesk.runs.folder import RunFolder
-from prefdesk.runs.methods import SampleRecipe
 from prefdesk.training.packing import Branches
 from prefdesk.training.policy import sampling
-from prefdesk.training.policy.model import Policy
 from prefdesk.training.policy.prompts import training_tasks
-from support.data import kind_pairs, kindness
+from support.data import kind_pairs
+from support.policies import kind_words, load
 from support.programs import train_here
 from support.tiny import VOCABULARY
 
 FAST = {"max_new_tokens": 6, "learning_rate": 5e-3}
-
-
-def load(path, temperature=1.0, limit=12):
-    recipe = SampleRecipe(
-        method="sample",
-        model=path,
-        max_new_tokens=limit,
-        max_prompt_tokens=32,
-        prompts_per_batch=1,
-        temperature=temperature,
-    )
-    return Policy(path, recipe, torch.device("cpu"), None)
 
 
 @pytest.fixture
@@ -69,11 +54,6 @@ def test_grpo_teaches_the_planted_rule(rewarded, tiny, seed):
     assert {"reward", "kl", "entropy", "length", "loss", "tokens_per_second"} <= metrics.keys()
     assert metrics["kl"][0] == [1, 0] and metrics["kl"][-1][1] > 0.01
     assert report["reward_last"] > report["reward_first"]
-
-    def kind_words(path):
-        policy = load(path)
-        (replies,) = policy.sample([policy.prompt(Task("cat"))[0]], 200, lambda: None)
-        return fmean(kindness(reply.text) for reply in replies)
 
     saved = rewarded.folder / "runs" / run["name"] / "model"
     assert kind_words(str(saved)) > kind_words(tiny["llama"]) + 1

@@ -16,6 +16,7 @@ COMMANDS = [
     runs.export_model,
     runs.trust,
     machine.check,
+    machine.join,
     machine.doctor,
 ]
 

@@ -1,5 +1,6 @@
 """check, join and doctor."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from prefdesk.cli.common import (
     project_argument,
     project_folder,
 )
-from prefdesk.doctor import examine
+from prefdesk.doctor import Finding, examine, try_training
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs.check import find_run_damage
 from prefdesk.runs.joining import join_run
@@ -51,14 +52,22 @@ def join(project: Path, name: str) -> None:
 
 
 @click.command()
+@click.option("--train", is_flag=True, help="Also run each loop briefly. Exits 1 if one fails.")
 @json_option
-def doctor(as_json: bool) -> None:
+def doctor(train: bool, as_json: bool) -> None:
     """Say what this machine can do, and how to mend what it cannot."""
-    findings = examine()
+
+    def shown(findings: Iterable[Finding]) -> Iterator[Finding]:
+        for finding in findings:
+            if not as_json:
+                click.echo(
+                    f"{'!!' if finding.remedy else 'ok'}  {finding.topic:<9} {finding.found}"
+                )
+                click.echo(f"{'':<14}{finding.remedy}\n" if finding.remedy else "", nl=False)
+            yield finding
+
+    findings, trials = list(shown(examine())), list(shown(try_training() if train else ()))
     if as_json:
-        print_json([asdict(finding) for finding in findings])
-        return
-    for finding in findings:
-        click.echo(f"{'!!' if finding.remedy else 'ok'}  {finding.topic:<9} {finding.found}")
-        if finding.remedy:
-            click.echo(f"{'':<14}{finding.remedy}")
+        print_json([asdict(finding) for finding in findings + trials])
+    if failed := [trial.topic for trial in trials if trial.remedy]:
+        raise PrefdeskError(f"Training does not work as it should here: {', '.join(failed)}")

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from prefdesk.errors import BadFields, BadInput, PrefdeskError, field_problems, suggest
 from prefdesk.files import PLAIN_NAME, read_toml, replacing
 from prefdesk.model.content import Json
-from prefdesk.rewards.terms import TERMS, PythonTerm, Term
+from prefdesk.rewards.terms import TERMS, PythonTerm, RunTerm, Term
 from prefdesk.settings import load_settings, update_settings
 
 COMBINE = ("weight", "gate", "priority")
@@ -37,6 +37,10 @@ class RewardTerms:
             except BadFields as error:
                 raise BadInput(f"term {number}: {error}") from None
         return cls(tuple(terms), combine)
+
+    @classmethod
+    def of_run(cls, name: str) -> Self:
+        return cls((RunTerm(kind="run", run=name),))
 
     def dump(self) -> Json:
         terms = [

@@ -13,7 +13,7 @@ from typing import Any
 from prefdesk.errors import BadFields, PrefdeskError, suggest
 from prefdesk.files import PLAIN_NAME
 from prefdesk.model.content import Json, random_id
-from prefdesk.rewards.recipe import recipe_names, trusted_file
+from prefdesk.rewards.recipe import RewardTerms, recipe_names, trusted_file
 from prefdesk.rewards.terms import PythonTerm, RunTerm
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
@@ -186,7 +186,7 @@ def _reward_problem(name: str, rewards: Sequence[str], project: Path, values: Js
     known = [*rewards, *(() if terms else recipe_names(project))]
     for run in (terms.runs if terms else {name}) - set(rewards):
         return f"{run!r} is not a reward run with a model: {suggest(run, known)}"
-    parts = terms.terms if terms else [RunTerm(kind="run", run=name)]
+    parts = (terms or RewardTerms.of_run(name)).terms
     if values["credit"] in ("span", "step") and not any(
         isinstance(term, RunTerm) and not term.head for term in parts
     ):

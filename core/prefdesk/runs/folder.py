@@ -15,7 +15,6 @@ from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.files import read_toml, replacing
 from prefdesk.model.content import Json, printable, to_json
 from prefdesk.rewards.recipe import RewardTerms, load_recipe, recipe_names, recipe_path, save_recipe
-from prefdesk.rewards.terms import RunTerm
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.processes import is_held
 from prefdesk.store.database import Database, Schema
@@ -163,7 +162,7 @@ class RunFolder:
         if (self.path / "reward.toml").is_file():
             return load_recipe(self.path / "reward.toml")
         name = self.recipe.get("reward")
-        return RewardTerms((RunTerm(kind="run", run=name),)) if name else None
+        return RewardTerms.of_run(name) if name else None
 
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step-{step}"

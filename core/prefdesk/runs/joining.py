@@ -51,6 +51,10 @@ def watched(run: RunFolder, recipe: Recipe, devices: Sequence[str]) -> Iterator[
     threading.Thread(target=watch, daemon=True).start()
     try:
         yield
+    except RuntimeError:
+        # A lost process shows here as a broken connection. Let its watcher name the cause first.
+        time.sleep(3 * _POLL_SECONDS)
+        raise
     finally:
         over.set()
 

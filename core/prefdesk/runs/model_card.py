@@ -9,15 +9,9 @@ import tomli_w
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.folder import RunFolder, run_paths
-from prefdesk.runs.summary import result_lines
+from prefdesk.runs.summary import ORIGINS, result_lines
 from prefdesk.wording import count
 
-_ORIGINS = {
-    "person": "by people",
-    "model": "by a model",
-    "script": "by a script",
-    "unknown": "of unknown origin",
-}
 _METHODS = {"offline": "straight from labels", "online": "against a reward"}
 _COMBINED = {"weight": "a weighted sum", "gate": "gates, in order", "priority": "by priority"}
 
@@ -120,11 +114,11 @@ def _data(run: RunFolder, subject: str) -> Iterator[str]:
 
 def _labels(recipe: Json, report: Json) -> str:
     if origins := report.get("origins"):
-        parts = ", ".join(f"{n:,} {_ORIGINS[origin]}" for origin, n in origins.items())
+        parts = ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in origins.items())
         none = "" if origins.get("person") else ". None is known to be a person's"
         return f"{count(sum(origins.values()), 'label')}: {parts}{none}"
-    origins = recipe.get("origins") or recipe.get("sft_origins") or _ORIGINS
-    allowed = " or ".join(_ORIGINS[origin] for origin in origins)
+    origins = recipe.get("origins") or recipe.get("sft_origins") or ORIGINS
+    allowed = " or ".join(ORIGINS[origin] for origin in origins)
     return f"labels that were not counted by origin. Each may be {allowed}"
 
 

@@ -38,7 +38,7 @@ def result_lines(status: Status) -> list[str]:
 
 
 def _trained_on(report: Json, limit: str) -> str:
-    origins = ", ".join(f"{n:,} {_ORIGINS[origin]}" for origin, n in report["origins"].items())
+    origins = ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in report["origins"].items())
     data = f"Trained on {count(report['train_judgements'], 'judgement')}: {origins}."
     if report["replies_cut"] or report["prompts_cut"]:
         data += (
@@ -141,7 +141,7 @@ _SAMPLE_NOTES = {
     "cut_off": "reached the token limit.",
     "prompts_cut": "of the prompts lost their start.",
 }
-_ORIGINS = {
+ORIGINS = {
     "person": "by people",
     "model": "by a model",
     "script": "by a script",

@@ -1,6 +1,6 @@
 """The entry of a training process.
 
-`run FOLDER DEVICES`, `follow FOLDER DEVICE RANK`, `help PROJECT` or `probe`.
+`run FOLDER DEVICES`, `follow FOLDER DEVICE RANK`, `help PROJECT`, `toy FOLDER WORD...` or `probe`.
 """
 
 import importlib
@@ -80,6 +80,15 @@ def help_with(project: str) -> None:
         sys.exit(explain(error, ""))
 
 
+def make_toy(folder: str, words: list[str]) -> None:
+    try:
+        from prefdesk.training.toy import save_toy_model
+
+        save_toy_model(Path(folder), words)
+    except Exception as error:
+        sys.exit(explain(error, ""))
+
+
 def probe() -> None:
     try:
         from prefdesk.training.devices import describe_environment
@@ -109,6 +118,8 @@ if __name__ == "__main__":
             follow(path, device, int(rank))
         case ["help", project]:
             help_with(project)
+        case ["toy", folder, *words]:
+            make_toy(folder, words)
         case ["probe"]:
             probe()
         case _:

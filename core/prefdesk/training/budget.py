@@ -49,6 +49,6 @@ class Budget:
             self._tell(
                 f"memory_{self._unit}_{self.size}",
                 f"Memory ran out, so the {self._unit} in a pass went from {before:,} to "
-                f"{self.size:,}. The run goes on, and learns the same.",
+                f"{self.size:,}. The run goes on.",
             )
         return result

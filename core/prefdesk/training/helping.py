@@ -18,7 +18,6 @@ from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards import drafting
 from prefdesk.rewards.lessons import OVERALL
 from prefdesk.rewards.recipe import RewardTerms
-from prefdesk.rewards.terms import RunTerm
 from prefdesk.runs.folder import model_address, reward_terms
 from prefdesk.runs.helper import Watch
 from prefdesk.runs.recipes import check_recipe
@@ -121,8 +120,8 @@ class Jobs:
         composite = None
         if reward:
             self._watch(f"Loading {reward}", 0)
-            alone = RewardTerms((RunTerm(kind="run", run=reward),))
-            composite = self._recipe((reward_terms(self._store.folder, reward) or alone).dump())
+            terms = reward_terms(self._store.folder, reward) or RewardTerms.of_run(reward)
+            composite = self._recipe(terms.dump())
         task = _task(line)
         return self._trial.replies(run, step, task, each, tokens, seed, composite, self._watch)
 

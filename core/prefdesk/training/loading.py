@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from transformers.utils.hub import cached_file
 from prefdesk.errors import PrefdeskError
 from prefdesk.training.devices import precision
 from prefdesk.training.failures import explain_loading
+from prefdesk.training.four_bit import four_bit_options, import_bitsandbytes_safely, keep_trainable
 from prefdesk.training.matrices import streamline_adapters
 
 # Loading a model without its own output layer is what we mean to do; the warnings only alarm.
@@ -121,6 +121,7 @@ def load_model(
 ) -> Any:
     """In evaluation mode, for training too: dropout would make two passes over a reply differ."""
     options.setdefault("dtype", precision(device))
+    import_bitsandbytes_safely()
     model = _load(kind, name, revision=revision, **options)
     return model.to(device).eval().requires_grad_(False)
 
@@ -142,24 +143,14 @@ def load_language_model(
     require_decoder(config, name)
     own_tokenizer = (Path(name) / "tokenizer_config.json").is_file()
     tokenizer = load_tokenizer(name if own_tokenizer else base or name)
-    options = _four_bit(device) if four_bit else {}
+    options = four_bit_options(device) if four_bit else {}
     options["dtype"] = precision(device)
     model = load_model(transformers.AutoModelForCausalLM, base or name, home or device, **options)
+    if four_bit:
+        keep_trainable(model)
     if base and adapted:
         model = PeftModel.from_pretrained(model, name).eval()
     return model, tokenizer, context_size(config, tokenizer)
-
-
-def _four_bit(device: torch.device) -> dict[str, Any]:
-    if not find_spec("bitsandbytes"):
-        raise PrefdeskError("4-bit weights need bitsandbytes: install Prefdesk's `quantise` extra.")
-    settings = transformers.BitsAndBytesConfig(
-        load_in_4bit=True,
-        bnb_4bit_quant_type="nf4",
-        bnb_4bit_use_double_quant=True,
-        bnb_4bit_compute_dtype=precision(device),
-    )
-    return {"quantization_config": settings, "device_map": {"": device}}
 
 
 def is_decoder(config: Any) -> bool:

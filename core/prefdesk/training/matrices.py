@@ -28,7 +28,7 @@ def streamline_adapters(model: Any) -> None:
                 and len(layer.active_adapters) == 1
                 and not layer.base_layer.weight.requires_grad
             ):
-                layer.forward = partial(_adapted, layer)
+                layer.forward = partial(_adapted, layer)  # type: ignore[method-assign]
 
 
 def _adapted(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
@@ -38,7 +38,8 @@ def _adapted(layer: Any, inputs: torch.Tensor) -> torch.Tensor:
         outputs = linear(rows, base.weight, base.bias)
     else:
         down, up = (part[name].weight.to(rows.dtype) for part in (layer.lora_A, layer.lora_B))
-        outputs = _Adapted.apply(rows, base.weight, base.bias, down * layer.scaling[name], up)
+        down = down * layer.scaling[name]
+        outputs = _Adapted.apply(rows, base.weight, base.bias, down, up)  # type: ignore[no-untyped-call]
     return outputs.view(*inputs.shape[:-1], -1)
 
 

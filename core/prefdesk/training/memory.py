@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import transformers
 
+from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import GeneratingRecipe, Recipe
 from prefdesk.runs.folder import RunFolder, reward_terms, run_paths
@@ -55,13 +56,11 @@ def estimate_memory(
     require_decoder(config, address)
     model = _skeleton(transformers.AutoModelForCausalLM, config)
     layers = decoder_layers(model) or [model.base_model]
-    trains = isinstance(recipe, PolicyRecipe)
-    team = recipe.team_size if isinstance(recipe, PolicyRecipe) else 1
+    policy = recipe if isinstance(recipe, PolicyRecipe) else None
+    team = policy.team_size if policy else 1
 
     inside = sum(p.numel() for layer in layers for p in layer.parameters())
-    held = (_FOUR_BIT if recipe.load_in_4bit else size) / (
-        team if getattr(recipe, "shard", 0) else 1
-    )
+    held = _FOUR_BIT if recipe.load_in_4bit else size / (team if policy and policy.shard else 1)
     fixed = (model.num_parameters() - inside) * size + inside * held
     fixed += _OVERHEAD[hardware.device_kind(device)]
     if project and isinstance(recipe, OnlineRecipe):
@@ -69,27 +68,24 @@ def estimate_memory(
     length = recipe.max_prompt_tokens + recipe.max_new_tokens
     rows = -(-_replies_at_once(recipe) // team)
     sampling = rows * (length * _cached_width(config) * len(layers) * size)
-    free = hardware.free_memory(device) // (
-        getattr(recipe, "processes", 1) if device == "cpu" else 1
-    )
+    free = hardware.free_memory(device) // (policy.processes if policy and device == "cpu" else 1)
 
     def estimate(recomputes: bool, training: float) -> Estimate:
         needed = int(fixed + _SLACK * max(sampling, training))
         return Estimate(needed, free, device.upper(), recomputes)
 
-    if not trains:
+    if not policy:
         return estimate(False, 0)
-    assert isinstance(recipe, PolicyRecipe)
     shapes = [p.shape for layer in layers for p in layer.parameters() if p.dim() == 2]
     # The adapter, its gradient and Adam's two moments.
-    fixed += sum(map(sum, shapes)) * recipe.lora_rank * 16
+    fixed += sum(map(sum, shapes)) * policy.lora_rank * 16
     tokens = max(
-        recipe.batch_tokens, length + recipe.max_new_tokens * isinstance(recipe, OfflineRecipe)
+        policy.batch_tokens, length + recipe.max_new_tokens * isinstance(recipe, OfflineRecipe)
     )
     # A pass keeps about each matrix's input and output.
     kept = tokens * sum(map(sum, shapes)) * size
     usual = estimate(False, kept)
-    asked = recipe.activation_checkpointing
+    asked = policy.activation_checkpointing
     if asked == "off" or (asked == "auto" and usual.fits):
         return usual
     between = tokens * config.get_text_config().hidden_size * len(layers) * size
@@ -108,13 +104,11 @@ def _parameters(name: str) -> int:
 
 def _reward_models(project: Path, reward: str) -> list[str]:
     """The models that a reward loads on the run's device."""
-    terms = reward_terms(project, reward)
-    here = [t for t in (terms.terms if terms else ()) if not getattr(t, "server", None)]
-    names = {name for term in here if (name := getattr(term, "model", None))}
-    names |= terms.runs if terms else {reward}
+    terms = reward_terms(project, reward) or RewardTerms.of_run(reward)
+    served = {getattr(term, "model", None) for term in terms.terms if getattr(term, "server", None)}
     runs = {path.name: path for path in run_paths(project)}
     models = []
-    for name in names:
+    for name in terms.needs - served:
         while name in runs:
             with RunFolder(runs.pop(name)) as run:
                 name = run.recipe["model"]

@@ -39,22 +39,24 @@ class Packer:
 
     def batches(self, units: Sequence[Branches], budget: int) -> list[list[int]]:
         """Indices for each pass, of at most `budget` tokens if a unit allows. None is split."""
-        chunks: list[tuple[list[int], list[Branches]]] = []
-        order = sorted(range(len(units)), key=lambda n: (units[n].prompt, units[n].length))
-        for number in order:
-            if chunks and units[chunks[-1][0][0]].prompt == units[number].prompt:
-                joined = [*chunks[-1][0], number]
-                if _size(rows := self._rows([units[n] for n in joined])) <= budget:
-                    chunks[-1] = joined, rows
-                    continue
-            chunks.append(([number], self._rows([units[number]])))
-        passes: list[tuple[list[int], list[Branches]]] = []
-        for numbers, rows in sorted(chunks, key=lambda chunk: _width(chunk[1])):
-            if passes and _size(passes[-1][1] + rows) <= budget:
-                passes[-1] = passes[-1][0] + numbers, passes[-1][1] + rows
+
+        def fits(numbers: list[int]) -> bool:
+            return _size(self._rows([units[n] for n in numbers])) <= budget
+
+        chunks: list[list[int]] = []
+        for number in sorted(range(len(units)), key=lambda n: (units[n].prompt, units[n].length)):
+            shares = chunks and units[chunks[-1][0]].prompt == units[number].prompt
+            if shares and fits([*chunks[-1], number]):
+                chunks[-1].append(number)
             else:
-                passes.append((numbers, rows))
-        return [numbers for numbers, _ in passes]
+                chunks.append([number])
+        passes: list[list[int]] = []
+        for chunk in sorted(chunks, key=lambda some: _width(self._rows([units[n] for n in some]))):
+            if passes and fits(passes[-1] + chunk):
+                passes[-1] += chunk
+            else:
+                passes.append(chunk)
+        return passes
 
     def states(self, units: Sequence[Branches]) -> torch.Tensor:
         """In one pass. For each tail in turn: the state at its prompt's end, then at its tokens."""
@@ -73,7 +75,8 @@ class Packer:
                 self._even + _width(plain) / 2
             )
             rows += [packed] if self.packs and cheaper and packed.length <= self._longest else plain
-        return rows
+        # A pass has one mask, so a row that is too long for ours takes it from the others too.
+        return rows if _width(rows) <= self._longest else [x for row in rows for x in _plain(row)]
 
     def _read(self, rows: Sequence[Branches], units: Sequence[Branches]) -> torch.Tensor:
         width, places = _width(rows), {}

@@ -57,6 +57,11 @@ class Examples:
     replies_cut: int = 0
     prompts_cut: int = 0
 
+    @property
+    def origins(self) -> Counter[str]:
+        """Of the judgements that are trained on."""
+        return Counter(origin for (*_, split), origin in self.seen.items() if split != "test")
+
 
 def read_policy_labels(job: Job, wanted: LabelFilter, way: str) -> Labels:
     """Those that a policy may see. `way` is a loss's name, or `regions`."""

@@ -99,10 +99,10 @@ class Collector:
 
     def _score(self, answered: Answered) -> Answered:
         recipe, reward, task = self._recipe, self._reward, answered.task
-        group = _group(task, answered.replies)
+        group = as_group(task, answered.replies)
         reward.problems.clear()
         scored = reward.score(
-            group, _group(task, answered.baselines) if answered.baselines else None
+            group, as_group(task, answered.baselines) if answered.baselines else None
         )
         outcomes = next(iter(scored.terms.values()))
         passed = [outcome is not None and outcome >= recipe.pass_mark for outcome in outcomes]
@@ -121,7 +121,9 @@ class Collector:
             scored=scored,
             passed=passed,
             credit=credit,
-            hint=self._hint(answered, scored) if is_stuck and recipe.hints != "none" else "",
+            hint=self._hint(answered, scored)
+            if is_stuck and recipe.hints != "none"
+            else answered.hint,
             problems=reward.problems.copy(),
         )
 
@@ -130,9 +132,9 @@ class Collector:
         best = answered.replies[totals.index(max(totals))]
         if self._recipe.hints == "draft":
             return draft_hint(best.text)
-        return rubric_hint(self._reward.unmet(_group(answered.task, [best])))
+        return rubric_hint(self._reward.unmet(as_group(answered.task, [best])))
 
 
-def _group(task: Task, replies: Sequence[Reply]) -> Group:
+def as_group(task: Task, replies: Sequence[Reply]) -> Group:
     sides = [Trajectory(task.id, {"text": reply.text}) for reply in replies]
     return Group(task, sides, [reply.ids for reply in replies])

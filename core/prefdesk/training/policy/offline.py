@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from statistics import fmean
@@ -116,12 +115,11 @@ def _in_order(examples: Sequence[Example], recipe: OfflineRecipe) -> Iterator[Ex
 
 
 def _describe(found: Examples, recipe: OfflineRecipe) -> Json:
-    origins = Counter(origin for (*_, split), origin in found.seen.items() if split != "test")
     return {
         "loss": recipe.loss,
         "train_examples": len(found.train),
-        "train_judgements": origins.total(),
-        "origins": dict(origins),
+        "train_judgements": found.origins.total(),
+        "origins": found.origins,
         "left_out": dict(found.left_out),
         "replies": found.replies,
         "replies_cut": found.replies_cut,

@@ -110,6 +110,7 @@ class Batch:
         sums = Sums(policy.cpu(), self._reference[numbers], self._tokens[numbers].clamp(min=1))
         said = Verdicts(*(column[numbers] for column in self._said))
         losses, gaps = LOSSES[self._recipe.loss](sums, said, self._recipe.beta, self._kl)
+        gaps = gaps.detach().round(decimals=4)  # what is left of a tie is rounding
         return said.weight * losses - self._imitated[numbers] * sums.policy[:, 0], gaps
 
     def objective(self) -> Objective:

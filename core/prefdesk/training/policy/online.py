@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
-from itertools import islice, repeat
+from itertools import islice
 from statistics import fmean
 from typing import get_args
 
@@ -12,7 +11,7 @@ from prefdesk.runs.policy_keys import OnlineRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.policy.examples import encode_labels, read_policy_labels
 from prefdesk.training.policy.groups import Collector
-from prefdesk.training.policy.learner import Learner, Objective
+from prefdesk.training.policy.learner import Learner
 from prefdesk.training.policy.offline_loss import imitation
 from prefdesk.training.policy.online_loss import next_kl_weight
 from prefdesk.training.policy.progress import Progress
@@ -29,12 +28,15 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
     job.phase(f"Loading {recipe.reward}")
     assert job.folder.reward is not None
     reward = Composite(job.folder.reward, Setting(job.store, job.device, job.breathe))
+    wanted = LabelFilter(recipe.sft_origins, get_args(Signal))
+    labels = read_policy_labels(job, wanted, "sft") if recipe.sft_weight else None
     learner = Learner(job, recipe, recipe.prompts_per_step * recipe.samples)
     if recipe.advantage == "ppo":
         learner.add_value_head(recipe.value_learning_rate)
     pool = PromptPool(tasks, recipe.prompt_sampling, recipe.seed)
     collector, progress = Collector(job, recipe, learner, reward, pool), Progress(job, recipe)
-    imitations, kl_weight = _imitations(job, recipe, learner), recipe.kl_weight
+    winners = labels and encode_labels(job, learner.policy, labels, "sft", recipe.max_new_tokens)
+    to_imitate, kl_weight = endless(winners.train if winners else [], recipe.seed), recipe.kl_weight
 
     with job.stepping(recipe.steps):
         for step in range(1, recipe.steps + 1):
@@ -43,10 +45,10 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
             if recipe.kl_control == "accuracy":
                 passing = fmean(passed for group in fresh for passed in group.passed)
                 kl_weight = recipe.kl_weight * (1 + math.tanh(passing)) / 2
-            objectives = (
-                objective(groups, learner, recipe, reward.recipe, kl_weight),
-                *next(imitations),
-            )
+            objectives = [objective(groups, learner, recipe, reward.recipe, kl_weight)]
+            if winners:
+                some = list(islice(to_imitate, recipe.prompts_per_step))
+                objectives.append(imitation(some, recipe.sft_weight))
             updates = [learner.update(*objectives) for _ in range(recipe.updates)]
 
             tied = fmean(not collector.has_signal(group) for group in groups)
@@ -54,15 +56,4 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
             metrics = progress.log(step, fresh, updates, more, time.monotonic() - began)
             kl_weight = next_kl_weight(recipe, kl_weight, metrics["kl"])
             learner.keep_checkpoint(step, recipe.steps)
-    learner.finish(progress.report())
-
-
-def _imitations(job: Job, recipe: OnlineRecipe, learner: Learner) -> Iterator[list[Objective]]:
-    """For each step, its SFT term if it has one."""
-    if not recipe.sft_weight:
-        return repeat([])
-    labels = read_policy_labels(job, LabelFilter(recipe.sft_origins, get_args(Signal)), "sft")
-    found = encode_labels(job, learner.policy, labels, "sft", recipe.max_new_tokens)
-    order = endless(found.train, recipe.seed)
-    batches = (list(islice(order, recipe.prompts_per_step)) for _ in repeat(None))
-    return ([imitation(batch, recipe.sft_weight)] for batch in batches)
+    learner.finish(progress.report() | ({"origins": winners.origins} if winners else {}))

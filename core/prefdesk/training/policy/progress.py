@@ -47,7 +47,7 @@ class Progress:
         tokens, names = sum(len(reply.ids) for reply in replies), list(groups[0].scored.terms)
         metrics = {
             "reward": _mean(total for group in groups for total in group.scored.totals),
-            "loss": first["loss"] - first["value_loss"],
+            "loss": fmean(sums["loss"] - sums["value_loss"] for sums in updates),
             **{name: first[name] / first["tokens"] for name in ("kl", "entropy")},
             **{name: first[name] for name in ("value_loss", "sft_loss")},
             "clipped": updates[-1]["clipped"] / first["tokens"],

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from statistics import fmean
 
@@ -14,7 +15,9 @@ from prefdesk.model.content import Json, content_id
 from prefdesk.model.task import Trajectory
 from prefdesk.runs.folder import Rollout
 from prefdesk.runs.methods import SampleRecipe
+from prefdesk.training.budget import Budget
 from prefdesk.training.job import Job
+from prefdesk.training.packing import Ids
 from prefdesk.training.policy.model import Policy, Reply
 
 
@@ -29,13 +32,20 @@ def run(job: Job, recipe: SampleRecipe) -> None:
     # With the seed alone, a second run would draw the very replies that the project has.
     torch.manual_seed(int(content_id(recipe.seed, sum(sizes.values()))[:8], 16))
     report = Counter(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0)
+    at_once = Budget(recipe.prompts_per_batch, "prompts", job.alarm)
+
+    def answer(prompts: Sequence[Ids], most: int) -> list[list[Reply]]:
+        batches = (prompts[place : place + most] for place in range(0, len(prompts), most))
+        return [
+            group for some in batches for group in policy.sample(some, recipe.samples, job.breathe)
+        ]
 
     with job.stepping(len(tasks)):
         for start in range(0, len(tasks), recipe.prompts_per_batch):
             began = time.monotonic()
             cases = [job.store.case(t) for t in tasks[start : start + recipe.prompts_per_batch]]
             prompts, cuts = zip(*(policy.prompt(case.task) for case in cases), strict=True)
-            groups = policy.sample(prompts, recipe.samples, job.breathe)
+            groups = at_once.spend(partial(answer, prompts))
             answered = list(zip(cases, groups, strict=True))
             lines = [_line(case, group, recipe.model, job.folder.name) for case, group in answered]
             job.send(lines, f"{start:09d}")

@@ -9,16 +9,16 @@ from peft import get_peft_model_state_dict, load_peft_weights, set_peft_model_st
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
-from prefdesk.model.task import Task, Trajectory
+from prefdesk.model.task import Task
 from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.runs.folder import RunFolder, model_address, run_path
 from prefdesk.runs.helper import Watch
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.training.loading import adapter_base
+from prefdesk.training.policy.groups import as_group
 from prefdesk.training.policy.model import Policy, Reply
 from prefdesk.training.reward.composite import Composite
-from prefdesk.training.reward.scorers import Group
 
 
 class Trial:
@@ -71,7 +71,7 @@ class Trial:
             watch("Scoring", 1)
             reward.problems.clear()
             # As one group, since some ways to combine terms only order a group's own replies.
-            scores = reward.score(_group(task, before + after), _group(task, before)).totals
+            scores = reward.score(as_group(task, before + after), as_group(task, before)).totals
         return {
             "start": _best_first(before, scores[:each]),
             "trained": _best_first(after, scores[each:]),
@@ -88,11 +88,6 @@ def _wear(policy: Policy, folder: str) -> None:
         own = get_peft_model_state_dict(policy.model, save_embedding_layers=False)
         weights = {name: torch.zeros_like(weight) for name, weight in own.items()}
     set_peft_model_state_dict(policy.model, weights)
-
-
-def _group(task: Task, replies: Sequence[Reply]) -> Group:
-    sides = [Trajectory(task.id, {"text": reply.text}) for reply in replies]
-    return Group(task, sides, [reply.ids for reply in replies])
 
 
 def _best_first(replies: Sequence[Reply], scores: Sequence[float | None]) -> list[Json]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -39,14 +40,19 @@ class Tuner:
         self.steps = recipe.steps or max(_MIN_STEPS, math.ceil(recipe.epochs * per_pass))
         # The prior counts once for all the labels, and a step's loss is a mean over some of them.
         self._precision = study.model.head.precision(ridge) / study.table.terms.weight.sum()
+        study.reader.tune(recipe.lora_rank)
+        adapter = [p for p in study.reader.backbone.parameters() if p.requires_grad]
+        head: dict[str, Any] = {
+            "params": [study.model.head.weight],
+            "lr": recipe.head_learning_rate,
+        }
+        self._optimizer = torch.optim.AdamW(
+            [head, {"params": adapter}], lr=recipe.learning_rate, fused=True
+        )
 
     def __iter__(self) -> Iterator[float]:
         """Takes each step, and gives its loss."""
-        study, recipe, head = self._study, self._study.recipe, self._study.model.head
-        study.reader.tune(recipe.lora_rank)
-        adapter = [p for p in study.reader.backbone.parameters() if p.requires_grad]
-        groups = [{"params": [head.weight], "lr": recipe.head_learning_rate}, {"params": adapter}]
-        optimizer = torch.optim.AdamW(groups, lr=recipe.learning_rate)  # type: ignore[arg-type]
+        recipe, head, optimizer = self._study.recipe, self._study.model.head, self._optimizer
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: 1 - done / self.steps)
         order = endless(self._bundles, recipe.seed)
         for _ in range(self.steps):

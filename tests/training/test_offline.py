@@ -1,0 +1,155 @@
+"""Which labels an offline run learns from, and which of their tokens."""
+
+import pytest
+
+from prefdesk.model.split import task_split
+from prefdesk.model.task import Task
+from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.summary import result_lines
+from prefdesk.training.policy import offline
+from prefdesk.training.policy.learner import Learner
+from support.data import kind_pairs, pair
+from support.policies import TRAIN_PROMPTS, curve
+from support.programs import train_here
+from support.tiny import VOCABULARY
+
+GOOD, BAD = "red kind cat", "blue rude dog now"
+
+
+@pytest.fixture
+def lessons(project, tiny, monkeypatch):
+    """For one task's judgements: each example's words in the loss, its target, and the report."""
+
+    def taught(recipe, *judgements, more=(), **keys):
+        line = pair(TRAIN_PROMPTS[0], GOOD, BAD) | {"judgements": list(judgements)}
+        line["trajectories"] += more
+        project.add(line)
+        project.add({"prompt": "another"})
+        found, encode = [], offline.encode_labels
+        monkeypatch.setattr(
+            offline, "encode_labels", lambda *a: found.append(encode(*a)) or found[0]
+        )
+        run = train_here(project, recipe, model=tiny["llama"], steps=1, **keys)
+        assert run["state"] == "done", run["error"]
+
+        def words(side):
+            places = range(len(side.ids)) if side.carrying is None else side.carrying
+            return " ".join(VOCABULARY[side.ids[n]] for n in places)
+
+        taught.report = run["report"]
+        return sorted((*map(words, e.sides), e.target) for e in found[0].train)
+
+    return taught
+
+
+def prefer(a="x", b="y", choice="a", **more):
+    return {"kind": "preference", "a": a, "b": b, "choice": choice} | more
+
+
+def span(start, end):
+    return {"step": 0, "span": [start, end]}
+
+
+def mark(on, verdict, region=None):
+    return {"kind": "mark", "on": on, "verdict": verdict} | ({"region": region} if region else {})
+
+
+def edit(on, text):
+    return {"kind": "edit", "on": on, "step": 0, "text": text}
+
+
+def test_sft_imitates_the_winner_once_and_a_correction(lessons):
+    votes = prefer(by="one"), prefer(by="two"), edit("y", "blue dog"), prefer(choice="tie")
+    assert lessons("sft", *votes) == [("blue dog </s>", 1), (f"{GOOD} </s>", 1)]
+
+
+def test_sft_takes_only_the_top_of_a_ranking(lessons):
+    more = [{"id": "z", "text": "cat"}, {"id": "w", "text": "dog"}]
+    ranking = {"kind": "ranking", "order": [["z"], ["x"], ["y"], ["w"]]}
+    assert lessons("sft", ranking, more=more) == [("cat </s>", 1)]
+
+
+def test_a_reply_that_was_cut_off_does_not_teach_an_ending(lessons):
+    more = [{"id": "z", "text": "cat", "cut_off": True}]
+    assert lessons("dpo", prefer("z"), more=more, max_new_tokens=3) == [("cat", "blue rude dog", 1)]
+    assert lessons.report["replies_cut"] == 1
+
+
+def test_dpo_keeps_ties_and_counts_what_it_cannot_use(lessons):
+    trace = [{"role": role, "content": "cat"} for role in ("assistant", "tool", "assistant")]
+    said = prefer(choice="b"), prefer(choice="both_bad"), mark("x", "good"), prefer("t")
+    good, bad = f"{GOOD} </s>", f"{BAD} </s>"
+    found = lessons("dpo", *said, prefer(origin="model"), more=[{"id": "t", "messages": trace}])
+    assert found == [(bad, good, 1), (good, bad, 0.5)]
+    assert lessons.report["left_out"] == {
+        "judgements of origin model": 1,
+        "judgements of traces with tool calls or several turns": 1,
+        "thumbs that this loss cannot use": 1,
+    }
+
+
+def test_kto_takes_thumbs_and_both_sides_of_a_pair(lessons):
+    found = lessons("kto", mark("z", "bad"), prefer(), more=[{"id": "z", "text": "cat"}])
+    assert found == [(f"{BAD} </s>", 0), ("cat </s>", 0), (f"{GOOD} </s>", 1)]
+
+
+@pytest.mark.parametrize(
+    ("judgements", "wanted"),
+    [
+        ([prefer()], [(f"{GOOD} </s>", f"{BAD} </s>", 1)]),
+        ([prefer(region_a=span(4, 8), region_b=span(6, 12))], [("kind", "rude dog", 1)]),
+        ([prefer("y", region_a=span(0, 4), region_b=span(5, 9))], [("blue", "rude", 1)]),
+        ([prefer(), mark("y", "bad", span(5, 9))], [(f"{GOOD} </s>", "rude", 1), ("rude", 0)]),
+        (
+            [prefer(), mark("x", "bad", span(0, 3))],
+            [("kind cat </s>", f"{BAD} </s>", 1), ("red", 0)],
+        ),
+        (
+            [mark("y", "bad", span(5, 9)), {"kind": "reviewed", "on": "y"}],
+            [("blue dog now </s>", 1), ("rude", 0)],
+        ),
+        ([mark("y", "bad", span(4, 4))], [("rude", 0)]),
+        ([edit("y", "blue kind dog now")], [("kind", "rude", 1)]),
+        ([edit("y", "blue dog now")], [("dog", "rude", 1)]),
+    ],
+)
+def test_regions_pick_the_tokens_that_carry_the_loss(lessons, judgements, wanted):
+    assert lessons("region-dpo", *judgements) == wanted
+
+
+def test_a_policy_learns_from_the_train_split_and_is_tested_on_the_test_split(project, tiny):
+    project.add(lines := kind_pairs())
+    run = train_here(project, "dpo", model=tiny["llama"], steps=30, learning_rate=5e-3)
+    splits, report = [task_split(Task(line["prompt"])) for line in lines], run["report"]
+    assert report["train_examples"] == report["origins"]["script"] == splits.count("train")
+    assert report["left_out"] == {"in the audit split": splits.count("audit")}
+    assert report["test_examples"] == splits.count("test") and report["accuracy"] > 0.8
+    assert [step for step, _ in run["metrics"]["held_out_loss"]] == [0, 8, 15, 23, 30]
+    assert curve(run, "accuracy")[0] == 0.5
+    with RunFolder(project.folder / "runs" / run["name"]) as folder:
+        assert "Held-out loss went from 0.693" in result_lines(folder.status())[0]
+        assert len(folder.latest_rollouts()[1]) == 3
+
+
+def test_reference_log_probabilities_are_computed_once_for_each_starting_model(
+    project, tiny, monkeypatch
+):
+    project.add(kind_pairs(12))
+    asked, survey = [], Learner.survey
+    monkeypatch.setattr(
+        Learner,
+        "survey",
+        lambda own, units, start: asked.extend(units) or survey(own, units, start=start),
+    )
+    keys = {"epochs": 3, "test_examples": 0, "learning_rate": 5e-3}
+    first, again = (train_here(project, "dpo", model=tiny["llama"], **keys) for _ in range(2))
+    assert len(set(asked)) == first["report"]["train_examples"] >= len(asked) - 3
+    assert curve(again, "loss") == pytest.approx(curve(first, "loss"), abs=1e-5)
+    later = train_here(project, "dpo", model=first["name"], **keys)
+    assert curve(later, "loss")[0] == pytest.approx(0.6931, abs=1e-4)
+
+
+def test_too_few_labels_are_named_before_any_model_is_loaded(project):
+    project.add(kind_pairs(10, origin="model"))
+    error = train_here(project, "sft", model="no/such-model")["error"]
+    assert "no winner or corrected reply" in error and "10 judgements of origin model" in error

@@ -1,0 +1,168 @@
+"""Less memory, or more processes, must not change the update."""
+
+import os
+
+import psutil
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from prefdesk.runs import hardware
+from prefdesk.runs.recipes import check_recipe, find_recipe
+from prefdesk.training import memory
+from prefdesk.training.packing import Packer
+from prefdesk.training.policy.model import Policy
+from support.data import kind_pairs
+from support.policies import curve, flat, gap, kind_words, pattern, save_reward
+from support.programs import train_here, until
+
+
+@pytest.fixture
+def keys(project, tiny):
+    project.add(kind_pairs(40))
+    save_reward(project, pattern("kind|red"), pattern("cat|dog"))
+    return {"model": tiny["llama"], "device": "cpu", "max_new_tokens": 8, "learning_rate": 5e-3}
+
+
+def learned(project, run):
+    assert run["state"] == "done", run["error"]
+    weights = load_file(
+        project.folder / "runs" / run["name"] / "model" / "adapter_model.safetensors"
+    )
+    return flat(weight for name, weight in sorted(weights.items()) if "lora_B" in name)
+
+
+def assert_same(project, one, other):
+    assert gap(learned(project, one), learned(project, other)) < 1e-3
+    assert curve(one, "loss") == pytest.approx(curve(other, "loss"), abs=1e-4)
+
+
+# Sizes that do not divide, so that the processes make different numbers of passes.
+UNEVEN = {
+    "dpo": {"steps": 3, "batch_size": 5, "batch_tokens": 30, "checkpoints": 1},
+    "ppo": {"steps": 3, "prompts_per_step": 3, "samples": 3, "batch_tokens": 30},
+}
+
+
+@pytest.mark.parametrize("shard", [False, True])
+@pytest.mark.parametrize("recipe", UNEVEN)
+def test_two_processes_make_the_same_update_as_one(project, keys, recipe, shard):
+    keys |= UNEVEN[recipe]
+    two = project.wait(project.start_run(recipe, processes=2, shard=shard, **keys))
+    assert_same(project, two, train_here(project, recipe, **keys))
+    assert two["device"] == "cpu,cpu"
+    # bitsandbytes names it when it looks for code on the hub.
+    assert (
+        "kernels-community" not in (project.folder / "runs" / two["name"] / "log.txt").read_text()
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(len(hardware.candidates("cuda")) < 2, reason="this machine lacks two GPUs")
+@pytest.mark.parametrize("shard", [False, True])
+def test_two_gpus_train_one_policy(project, keys, shard):
+    keys |= {"device": "cuda", "processes": 2, "shard": shard, "steps": 25, "prompts_per_step": 2}
+    report = project.wait(project.start_run("grpo", **keys))["report"]
+    assert report["reward_last"] > report["reward_first"]
+
+
+def test_another_machine_joins_through_the_projects_folder(project, keys, cli, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if os.uname().sysname == "Linux" else "lo0")
+    keys |= UNEVEN["dpo"]
+    name = project.start_run("dpo", machines=2, **keys)
+    assert "done" in cli("join", project.folder, name).stdout
+    one = train_here(project, "dpo", **keys)
+    assert_same(project, project.run(name), one)
+    assert "cannot be joined" in cli("join", project.folder, name, status=1).stderr
+    assert "runs on one machine" in cli("join", project.folder, one["name"], status=1).stderr
+
+
+@pytest.mark.parametrize("ending", ["stopped", "failed"])
+def test_a_stop_or_a_lost_process_ends_them_all(project, keys, ending):
+    name = project.start_run("grpo", processes=2, steps=10**6, **keys)
+    until(lambda: project.run(name)["step"])
+    (follower,) = psutil.Process(project.run(name)["pid"]).children()
+    project.stop(name) if ending == "stopped" else follower.kill()
+    run = project.wait(name)
+    assert run["state"] == ending
+    assert run["report"]["saved"] if ending == "stopped" else "One of its processes" in run["error"]
+    until(lambda: not follower.is_running() or follower.status() == "zombie")
+
+
+def test_out_of_memory_halves_the_pass_and_goes_on_to_the_same_update(project, keys, monkeypatch):
+    keys |= {"steps": 2, "prompts_per_step": 3}
+    roomy = train_here(project, "grpo-sft", **keys)
+    read, draw, passes = Packer.states, Policy.draw, []
+
+    def cramped_read(packer, units):
+        states = read(packer, units)
+        passes.append(torch.is_grad_enabled())
+        # Once in the middle of an update, when some gradients have been added already.
+        if len(units) > 4 or (passes[-1] and sum(passes) == 5):
+            torch.empty(2**58)
+        return states
+
+    def cramped_draw(policy, draws, *more):
+        return draw(policy, draws, *more) if len(draws) <= 12 else torch.empty(2**58)
+
+    monkeypatch.setattr(Packer, "states", cramped_read)
+    monkeypatch.setattr(Policy, "draw", cramped_draw)
+    cramped = train_here(project, "grpo-sft", **keys)
+    assert_same(project, cramped, roomy)
+    said = " ".join(alarm["text"] for alarm in cramped["alarms"])
+    assert (
+        "tokens in a pass went from 640 to" in said
+        and "replies in a pass went from 24 to 12" in said
+    )
+
+
+@pytest.mark.parametrize("allowed", ["auto", "off"])
+def test_activation_checkpointing_is_the_last_resort(project, keys, monkeypatch, allowed):
+    read = Policy.read
+
+    def cramped(policy, units):
+        layer = policy.model.base_model.model.model.layers[0]
+        fits = "forward" in vars(layer) or not torch.is_grad_enabled()
+        return read(policy, units) if fits else torch.empty(2**58)
+
+    roomy = train_here(project, "dpo", steps=2, **keys)
+    monkeypatch.setattr(Policy, "read", cramped)
+    run = train_here(project, "dpo", steps=2, activation_checkpointing=allowed, **keys)
+    if allowed == "off":
+        assert run["error"].startswith("Out of memory")
+    else:
+        assert_same(project, run, roomy)
+        assert "activation checkpointing is now on" in run["alarms"][0]["text"]
+
+
+def test_a_model_in_4_bits_learns(project, keys, device):
+    pytest.importorskip("bitsandbytes")
+    keys |= {"device": device, "steps": 30, "batch_size": 8, "load_in_4bit": True}
+    run = train_here(project, "dpo", **keys)
+    assert run["state"] == "done", run["error"]
+    saved = project.folder / "runs" / run["name"] / "model"
+    assert kind_words(saved) > kind_words(keys["model"]) + 0.3
+    policy = Policy(keys["model"], check_recipe(run["recipe"]), torch.device(device))
+    assert sum(type(x).__name__ == "Linear4bit" for x in policy.model.modules()) == 14
+
+
+def test_the_estimate_follows_what_saves_memory(tmp_path, monkeypatch):
+    from transformers import LlamaConfig
+
+    LlamaConfig().save_pretrained(tmp_path)  # 6.74 billion weights, at 4 bytes on a CPU
+    monkeypatch.setattr(hardware, "free_memory", lambda _: 32 * 10**9)
+
+    def estimate(**keys):
+        values = find_recipe("dpo", tmp_path).values({"device": "cpu"} | keys)
+        return memory.estimate_memory(str(tmp_path), check_recipe(values))
+
+    usual, off = estimate(), estimate(activation_checkpointing="off")
+    assert usual.fits and usual.checkpoints_activations and usual.needed > 6.74e9 * 4
+    assert not off.fits and "Try 4-bit weights" in off.sentence and "32.0 GB free" in off.sentence
+    on = {"activation_checkpointing": "on"}
+    assert usual.needed - estimate(load_in_4bit=True, **on).needed == pytest.approx(
+        22.5e9, rel=0.01
+    )
+    assert usual.needed - estimate(machines=2, shard=True, **on).needed == pytest.approx(
+        12.95e9, rel=0.01
+    )
