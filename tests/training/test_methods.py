@@ -99,7 +99,6 @@ def test_span_credit_removes_a_planted_fault_in_fewer_steps(project, tiny):
     by_span, by_reply = (
         [steps_needed(r, seed) for seed in range(3)] for r in ("span-credit", "grpo")
     )
-    print(by_span, by_reply)
     assert all(one < other for one, other in zip(by_span, by_reply, strict=True))
 
 

@@ -100,7 +100,10 @@ def test_any_architecture_reads_and_samples_as_it_does_plainly(name, tiny, tmp_p
     config = transformers.AutoConfig.for_model(
         kind, **SIZE, **more, **tokens, initializer_range=0.1
     )
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    for scales in (p for key, p in model.named_parameters() if "norm" in key):
+        torch.nn.init.uniform_(scales, 0.5, 1.5)
+    model.save_pretrained(tmp_path)
     monkeypatch.setattr(
         loading, "load_tokenizer", lambda _, own=loading.load_tokenizer: own(tiny["llama"])
     )

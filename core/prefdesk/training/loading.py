@@ -20,6 +20,7 @@ from prefdesk.training.devices import precision
 from prefdesk.training.failures import explain_loading
 from prefdesk.training.four_bit import four_bit_options, import_bitsandbytes_safely, keep_trainable
 from prefdesk.training.matrices import streamline_adapters
+from prefdesk.training.norms import streamline_norms
 
 # Loading a model without its own output layer is what we mean to do; the warnings only alarm.
 transformers.logging.set_verbosity_error()
@@ -149,7 +150,7 @@ def load_language_model(
     if four_bit:
         keep_trainable(model)
     if base and adapted:
-        model = PeftModel.from_pretrained(model, name).eval()
+        model = streamlined(PeftModel.from_pretrained(model, name))
     return model, tokenizer, context_size(config, tokenizer)
 
 
@@ -172,9 +173,14 @@ def add_lora(model: Any, rank: int, task_type: str | None = None) -> Any:
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it right by itself
-        adapted = get_peft_model(model, config).eval()
+        adapted = get_peft_model(model, config)
+    return streamlined(adapted)
+
+
+def streamlined(adapted: Any) -> Any:
     streamline_adapters(adapted)
-    return adapted
+    streamline_norms(adapted)
+    return adapted.eval()
 
 
 def context_size(config: Any, tokenizer: Any) -> int:

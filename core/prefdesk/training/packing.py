@@ -41,7 +41,7 @@ class Packer:
         """Indices for each pass, of at most `budget` tokens if a unit allows. None is split."""
 
         def fits(numbers: list[int]) -> bool:
-            return _size(self._rows([units[n] for n in numbers])) <= budget
+            return self.size([units[n] for n in numbers]) <= budget
 
         chunks: list[list[int]] = []
         for number in sorted(range(len(units)), key=lambda n: (units[n].prompt, units[n].length)):
@@ -57,6 +57,10 @@ class Packer:
             else:
                 passes.append(chunk)
         return passes
+
+    def size(self, units: Sequence[Branches]) -> int:
+        """The tokens of one pass over them, with its padding."""
+        return _size(self._rows(units))
 
     def states(self, units: Sequence[Branches]) -> torch.Tensor:
         """In one pass. For each tail in turn: the state at its prompt's end, then at its tokens."""

@@ -14,8 +14,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.task import Task
 from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.training.layers import decoder_layers
-from prefdesk.training.loading import adapter_base, add_lora, load_language_model
-from prefdesk.training.matrices import streamline_adapters
+from prefdesk.training.loading import adapter_base, add_lora, load_language_model, streamlined
 from prefdesk.training.packing import Branches, Ids, Packer
 from prefdesk.training.policy.head import OwnLogits, TiledHead
 from prefdesk.training.policy.sampling import Draw, sample_ids
@@ -191,8 +190,7 @@ def _adapted(model: Any, name: str, lora_rank: int | None) -> Any:
     if lora_rank:
         # Switching the adapter off would give the base, not the model we started from.
         adapted.load_adapter(name, "start")
-    streamline_adapters(adapted)
-    return adapted.eval()
+    return streamlined(adapted)
 
 
 def _end_tokens(model: Any, tokenizer: Any) -> set[int]:

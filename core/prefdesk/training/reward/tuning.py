@@ -79,7 +79,9 @@ class Tuner:
             return torch.isin(terms.example, torch.tensor(numbers, device=terms.example.device))
 
         size, total = sum(terms.weight[among([bundle])].sum() for bundle in batch), 0.0
-        costs = [sum(study.encoded[side].cost for side in bundle.sides) for bundle in batch]
+        costs = [
+            study.reader.cost([study.encoded[side] for side in bundle.sides]) for bundle in batch
+        ]
         for chosen in by_token_budget(costs, budget):
             parts = [among([batch[n]]).nonzero()[:, 0] for n in chosen]
             some = terms[torch.cat(parts)]

@@ -14,7 +14,7 @@ from prefdesk.model.content import Json
 from prefdesk.model.region import Region
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.clues import Floats
-from prefdesk.training.loading import add_lora
+from prefdesk.training.loading import add_lora, streamlined
 from prefdesk.training.tokens import by_token_budget
 
 Units = NDArray[numpy.int64]
@@ -44,6 +44,10 @@ class Reader:
     def encode(self, task: Task, trajectory: Trajectory, media: Path) -> Encoded:
         raise NotImplementedError
 
+    def cost(self, items: Sequence[Encoded]) -> int:
+        """Of reading them together."""
+        return sum(item.cost for item in items)
+
     def batches(self, items: Sequence[Encoded], budget: int) -> Iterable[list[int]]:
         """Indices for each pass."""
         return by_token_budget([item.cost for item in items], budget)
@@ -69,7 +73,9 @@ class Reader:
 
     def restore(self, folder: Path) -> None:
         if (folder / "adapter").is_dir():
-            self.backbone = PeftModel.from_pretrained(self.backbone, folder / "adapter").eval()
+            self.backbone = streamlined(
+                PeftModel.from_pretrained(self.backbone, folder / "adapter")
+            )
 
 
 def in_time(places: NDArray[Any], region: Region) -> Units:

@@ -84,6 +84,9 @@ class TextReader(Reader):
             return self._packer.batches(_branches(items), budget)
         return super().batches(items, budget)
 
+    def cost(self, items: Sequence[Encoded]) -> int:
+        return self._packer.size(_branches(items)) if self._packer else super().cost(items)
+
     def hidden(self, batch: Sequence[Encoded]) -> list[torch.Tensor]:
         if self._packer:
             units = _branches(batch)
