@@ -89,7 +89,8 @@ def ours(work, model, rows, device, scratch):
         log(job, step, *arguments)
         if step == steps:
             times["end"] = time.perf_counter()
-            raise Cancelled  # a reward's report card would take longer than its steps
+            if work == "reward":
+                raise Cancelled  # its report card would take longer than its steps
 
     Job.stepping, Job.log = begin, note
     keys = {"model": model, "device": device, "steps": steps, "lora_rank": RANK}
