@@ -135,7 +135,32 @@ MENUS: dict[str, list[list[Action]]] = {
             Action("rewards_page", "Rewards page", "Ctrl+4"),
             Action("runs_page", "Runs page", "Ctrl+5"),
         ],
-        [Action("new_run", "New run…", "Ctrl+R")],
+    ],
+    "&Run": [
+        [
+            Action("new_run", "New run…", "Ctrl+R"),
+            Action("pause_run", "Pause", "Ctrl+P"),
+            Action("resume_run", "Resume", "Ctrl+Shift+P"),
+            Action("stop_run", "Stop"),
+            Action("run_sooner", "Sooner in the queue", "Alt+Up"),
+            Action("run_later", "Later in the queue", "Alt+Down"),
+        ],
+        [
+            Action("change_run", "Change settings…"),
+            Action("fork_run", "Fork…"),
+            Action("retrain_run", "Retrain reward, and go on"),
+        ],
+        [
+            Action("clone_run", "Clone…"),
+            Action("rename_run", "Rename…", "F2"),
+            Action("note_run", "Note…"),
+            Action("delete_run", "Delete…"),
+        ],
+        [
+            Action("export_plots", "Export plots as PNG…"),
+            Action("export_csv", "Export curves as CSV…"),
+            Action("export_events", "Export for TensorBoard…"),
+        ],
     ],
     "&Help": [[Action("keys", "All keys", "?")]],
 }

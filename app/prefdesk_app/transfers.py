@@ -41,7 +41,10 @@ class Transfers(QObject):
         self._next()
 
     def export(self, path: Path, format: str) -> None:
-        self._waiting.append(("export", path, partial(self._export, path, format)))
+        self.start("export", path, partial(self._export, path, format))
+
+    def start(self, verb: str, path: Path, work: _Work) -> None:
+        self._waiting.append((verb, path, work))
         self._next()
 
     def _import(self, path: Path, options: ReadOptions, store: Store) -> list[str]:

@@ -12,6 +12,7 @@ from prefdesk.runs.helper import Helper
 from prefdesk.settings import update_settings
 from prefdesk.store.store import Store
 from prefdesk_app.actions import Actions, Handlers
+from prefdesk_app.notifier import Notifier
 from prefdesk_app.pages.label.page import LabelPage
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.runs.feed import RunFeed
@@ -58,6 +59,8 @@ class Workspace(QWidget):
         self.transfers = Transfers(store.folder, self.notice, self)
         self.feed = RunFeed(store.folder, self)
         self.feed.refused.connect(lambda why: self.notice.show_failure("That did not work.", why))
+        self.notifier = Notifier(self)
+        self.feed.changed.connect(lambda: self.notifier.look(self.feed.statuses))
         self.helper = Helper(store.folder)
         self._stack = QStackedWidget()
         self._pages: list[Page] = []
@@ -114,7 +117,7 @@ class Workspace(QWidget):
     def runs(self) -> "RunsPage":
         from prefdesk_app.pages.runs.page import RunsPage
 
-        page = RunsPage(self.store, self.feed, self._actions)
+        page = RunsPage(self.store, self.feed, self._actions, self.helper, self.transfers)
         page.card_asked.connect(self._show_card)
         return self._added(page)
 

@@ -14,10 +14,11 @@ from prefdesk.formats.mapping import ColumnMap
 from prefdesk.formats.reading import ReadOptions
 from prefdesk.model.content import Json
 from prefdesk.model.steps import Conversation
-from prefdesk.runs import control, model_export
+from prefdesk.runs import control, housekeeping, model_export, steering
 from prefdesk.runs.folder import reward_folder
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.recipes import find_recipe
+from prefdesk.runs.replies import send_step
 from prefdesk.store.store import Store
 
 PathLike = str | os.PathLike[str]
@@ -114,6 +115,34 @@ class Project:
     def stop(self, name: str) -> Json:
         control.stop_run(self.folder, name)
         return self.wait(name)
+
+    def pause(self, name: str) -> Json:
+        control.stop_run(self.folder, name, pausing=True)
+        return self.wait(name)
+
+    def resume(self, name: str) -> None:
+        """Queues it again, to go on from its newest checkpoint."""
+        control.resume_run(self.folder, name)
+
+    def change_run(self, name: str, changes: Mapping[str, float]) -> None:
+        """`learning_rate`, `kl_weight` or `weight.TERM`, from the run's next step."""
+        steering.change_run(self.folder, name, changes)
+
+    def fork(
+        self, run: str, /, *, step: int | None = None, name: str | None = None, **keys: Any
+    ) -> str:
+        """Queues a run that goes on from a checkpoint, with `keys` changed. Gives its name."""
+        return steering.fork_run(self.folder, run, step, keys, name)
+
+    def retrain(self, name: str, *, step: int | None = None) -> str:
+        """Retrains its reward, and forks its best audited step against that. Gives the fork."""
+        return str(steering.retrain(self.folder, name, step)["run"])
+
+    def send_rollouts(self, name: str, *, step: int | None = None) -> int:
+        return send_step(self.folder, name, step)
+
+    def delete_run(self, name: str) -> None:
+        housekeeping.delete_run(self.folder, name)
 
     def export_model(
         self, name: str, folder: PathLike, *, merged: bool = False, step: int | None = None

@@ -17,6 +17,7 @@ from prefdesk.errors import describe
 from prefdesk.formats.importing import import_lines
 from prefdesk.model.content import Json
 from prefdesk.runs import control, hardware
+from prefdesk.runs.alarms import CURVE_ALARMS
 from prefdesk.runs.processes import module_command, training_python
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.settings import settings_file
@@ -31,7 +32,7 @@ _STEPS = 15
 _TRIALS: dict[str, tuple[str, int, Json]] = {
     "reward": ("loss", 0, {"tuning": "lora"}),
     "dpo": ("loss", -1, {"max_new_tokens": 8}),
-    "grpo": ("reward", 1, {"max_new_tokens": 8, "prompts_per_step": 4}),
+    "grpo": ("reward", 1, {"max_new_tokens": 8, "prompts_per_step": 4, "audit_every": 0}),
 }
 
 
@@ -84,7 +85,7 @@ def _trial(recipe: str, run: Json, curve: str, direction: int) -> Finding:
     values = [value for _, value in run["metrics"][curve]]
     first, last = fmean(values[:3]), fmean(values[-3:])
     found = f"{_STEPS} steps on {run['device']}: {curve} from {first:.3g} to {last:.3g}"
-    troubles = [alarm["text"] for alarm in run["alarms"]]
+    troubles = [alarm["text"] for alarm in run["alarms"] if alarm["kind"] not in CURVE_ALARMS]
     if direction and (last - first) * direction <= 0:
         troubles.append("It did not learn a rule that it should. Update torch and the driver.")
     return Finding(recipe, found, " ".join(troubles) or None)

@@ -1,11 +1,12 @@
-"""Reading TOML, and writing a file so that a crash or an error leaves the old one whole."""
+"""Reading TOML, and writing files and folders so that a crash never leaves half of one."""
 
 import os
 import re
 import secrets
+import shutil
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,6 +14,44 @@ from prefdesk.errors import PrefdeskError
 
 # A run's or a recipe's name, which also names its folder or file.
 PLAIN_NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
+
+
+def size_of(folder: Path) -> int:
+    total = 0
+    for place, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):  # a run may be replacing it
+                total += Path(place, name).stat().st_size
+    return total
+
+
+def discard(folder: Path) -> None:
+    """It loses its name first, so that a crash never leaves half of it under that name."""
+    if folder.exists():
+        aside = folder.rename(folder.with_name(f".{secrets.token_hex(6)}.partial"))
+        shutil.rmtree(aside, ignore_errors=True)
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """An empty folder to fill, which takes the place of `folder` when the block ends well."""
+    partial = folder.with_name(f".{secrets.token_hex(6)}.partial")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for path in (path for path in partial.rglob("*") if path.is_file()):
+            with path.open("r+b") as stream:
+                os.fsync(stream.fileno())
+        discard(folder)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def sweep(folder: Path) -> None:
+    """Removes what a killed process left half written, or half removed."""
+    for path in [*folder.glob(".*.partial"), *folder.glob("*/.*.partial")]:
+        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
 
 
 def read_toml(path: Path) -> dict[str, Any]:

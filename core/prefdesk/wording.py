@@ -6,8 +6,13 @@ def count(number: int, one: str, many: str | None = None) -> str:
 
 
 def ordinal(place: int) -> str:
-    """For the places of a ranking, up to 20."""
-    return f"{place}{ {1: 'st', 2: 'nd', 3: 'rd'}.get(place, 'th') }"
+    last = 0 if place % 100 in (11, 12, 13) else place % 10
+    return f"{place}{ {1: 'st', 2: 'nd', 3: 'rd'}.get(last, 'th') }"
+
+
+def file_size(size: float) -> str:
+    unit, name = (1e9, "GB") if size >= 1e9 else (1e6, "MB")
+    return f"{size / unit:,.1f} {name}"
 
 
 def duration(seconds: float) -> str:

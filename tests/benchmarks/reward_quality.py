@@ -75,7 +75,7 @@ def ours(store, signals=None, **keys):
         ridge = study.ridge()
         head.weight.data = fit(study.inputs, study.table.terms, head.precision(ridge), head.weight)
         if tuned := recipe.tuning == "lora":
-            list(Tuner(study, ridge))
+            list(Tuner(study, ridge).losses())
         seconds.append(time.monotonic() - start)
         pairs += held_out.pairs
         scores += held_out.scores(tuned=tuned)[OVERALL].items()

@@ -116,7 +116,7 @@ def ours(work, model, rows, device, scratch):
             term = '[[terms]]\nkind = "pattern"\npattern = "The"'
             (project.folder / "rewards" / "the.toml").write_text(term)
             keys |= {"reward": "the", "prompts_per_step": PROMPTS, "samples": SAMPLES}
-            keys |= {"kl_weight": KL_WEIGHT}
+            keys |= {"kl_weight": KL_WEIGHT, "audit_every": 0}
         run = train_here(project, "grpo" if new else work, **keys)
     assert run["state"] == "done", run["error"]
     lengths = [length for _, length in run["metrics"].get("length", ())]

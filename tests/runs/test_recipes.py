@@ -3,8 +3,8 @@ import pytest
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.runs import hardware
 from prefdesk.runs.control import check_run
-from prefdesk.runs.folder import Status
 from prefdesk.runs.recipes import built_in_recipes, check_recipe, find_recipe
+from prefdesk.runs.record import Status
 
 REWARD = Status("r", "reward", "done", report={"saved": {"head": "hash"}})
 

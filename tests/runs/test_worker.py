@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from prefdesk.runs import control
+from prefdesk.runs import control, folder
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.processes import is_held
 from prefdesk.runs.recipes import find_recipe
@@ -101,7 +101,7 @@ def test_a_run_that_hangs_is_killed_with_its_children(project, tmp_path, monkeyp
         "    time.sleep(600)\n"
     )
     interpreter(tmp_path, f'exec "{sys.executable}" "{tmp_path}/hang.py" "$@"')
-    monkeypatch.setattr(control, "STOP_SECONDS", 0.2)
+    monkeypatch.setattr(folder, "STOP_SECONDS", 0.2)
     name = project.start_run("reward")
     pid = until(lambda: project.run(name)["pid"])
     (child,) = psutil.Process(pid).children()

@@ -128,7 +128,7 @@ def test_a_policy_learns_from_the_train_split_and_is_tested_on_the_test_split(pr
     assert curve(run, "accuracy")[0] == 0.5
     with RunFolder(project.folder / "runs" / run["name"]) as folder:
         assert "Held-out loss went from 0.693" in result_lines(folder.status())[0]
-        assert len(folder.latest_rollouts()[1]) == 3
+        assert len(folder.rollouts()) == 3
 
 
 def test_reference_log_probabilities_are_computed_once_for_each_starting_model(

@@ -108,7 +108,7 @@ def test_sample_turns_prompts_into_pairs_to_label(project, store, tiny):
     assert {(t["model"], t["run"]) for t in new} == {(tiny["llama"], run["name"])}
     assert LabelSession(store, "ann").current.task.prompt == "cat"
     with RunFolder(project.folder / "runs" / run["name"]) as folder:
-        assert not folder.unsent() and len(folder.latest_rollouts()[1]) == 3
+        assert not folder.unsent() and len(folder.rollouts()) == 3
 
 
 def test_sampling_again_gives_new_replies_and_cut_ones_are_marked(project, store, tiny):

@@ -150,7 +150,7 @@ def test_the_estimate_follows_what_saves_memory(tmp_path, monkeypatch):
     from transformers import LlamaConfig
 
     LlamaConfig().save_pretrained(tmp_path)  # 6.74 billion weights, at 4 bytes on a CPU
-    monkeypatch.setattr(hardware, "free_memory", lambda _: 32 * 10**9)
+    monkeypatch.setattr(hardware, "device_use", lambda _: hardware.Use(32 * 10**9, 32 * 10**9))
 
     def estimate(**keys):
         values = find_recipe("dpo", tmp_path).values({"device": "cpu"} | keys)

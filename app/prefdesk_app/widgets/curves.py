@@ -13,9 +13,20 @@ def finite(steps: Floats, values: Floats) -> tuple[Floats, Floats]:
     return (steps, values) if keep.all() else (steps[keep], values[keep])
 
 
-def trend(steps: Floats, values: Floats, most: int) -> tuple[Floats, Floats]:
-    """A moving mean over a fifth of the points, centred so that it does not lag."""
-    size, reach = len(values), len(values) // 10
+def within(steps: Floats, values: Floats, span: tuple[float, float]) -> tuple[Floats, Floats]:
+    """With one more at each end, so that the line reaches the edge."""
+    start, end = steps.searchsorted(span[0]), steps.searchsorted(span[1], "right")
+    return steps[max(start - 1, 0) : end + 1], values[max(start - 1, 0) : end + 1]
+
+
+def nearest(steps: Floats, step: float) -> int:
+    after = min(int(steps.searchsorted(step)), len(steps) - 1)
+    return after - 1 if after and step - steps[after - 1] < steps[after] - step else after
+
+
+def trend(steps: Floats, values: Floats, most: int, share: float = 0.2) -> tuple[Floats, Floats]:
+    """A moving mean over a share of the points, centred so that it does not lag."""
+    size, reach = len(values), int(len(values) * share / 2)
     places = numpy.linspace(0, size - 1, min(size, most)).round().astype(int)
     starts, ends = (places - reach).clip(min=0), (places + reach + 1).clip(max=size)
     # Sums between the windows' edges, since a running sum of every point takes far longer.
@@ -36,6 +47,16 @@ def thin(steps: Floats, values: Floats, pixels: int) -> tuple[Floats, Floats]:
     rest = tail + values[tail:].argmin(), tail + values[tail:].argmax(), len(values) - 1
     keep = numpy.sort(numpy.r_[0, starts + bins.argmin(1), starts + bins.argmax(1), rest])
     return steps[keep], values[keep]
+
+
+def log_ticks(low: float, high: float, most: float) -> list[float]:
+    """As `ticks`, with the range and the result in powers of ten."""
+    if high - low < 1:
+        return [math.log10(mark) for mark in ticks(10**low, 10**high, most) if mark > 0]
+    if high - low >= 2:
+        return ticks(low, high, most, whole=True)
+    marks = (p + math.log10(n) for p in range(math.floor(low), math.ceil(high)) for n in (1, 3))
+    return [mark for mark in marks if low <= mark <= high]
 
 
 def ticks(low: float, high: float, most: float, *, whole: bool = False) -> list[float]:

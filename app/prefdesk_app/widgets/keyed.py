@@ -70,13 +70,13 @@ class Field(QWidget):
         elif isinstance(self.editor, QCheckBox):
             self.editor.setChecked(value is True)
         elif isinstance(self.editor, QLineEdit):
-            self.editor.setText(printable(_words(value)))
+            self.editor.setText(printable(value_words(value)))
         for name, box in self._boxes.items():
             box.setChecked(name in value)
 
     def show_usual(self, value: Any) -> None:
         """Beside the title: what the value would be in a recipe that left it alone."""
-        words = _words(value) or "empty"
+        words = value_words(value) or "empty"
         self.usual.setText(f"usually {words}" if len(words) <= _SHORT else "changed")
 
     def show_problem(self, problem: str | None) -> None:
@@ -85,7 +85,7 @@ class Field(QWidget):
         restyle(self.editor, "wrong", bool(problem))
 
 
-def _words(value: Any) -> str:
+def value_words(value: Any) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, list | tuple):

@@ -9,7 +9,13 @@ from prefdesk_app.actions import MENUS, TABLE, Actions, bind_keys, key_of, rebin
 from prefdesk_app.widgets.basics import Label, button, column, fill, row, scrolling
 from prefdesk_app.widgets.dialogs import Dialog
 
-_COLUMNS = (("&Label",), ("&Region",), ("&View", "&Help"), ("Ra&nk", "&Clip"), ("&File", "&Go"))
+_COLUMNS = (
+    ("&Label", "&Help"),
+    ("&Region", "&Go"),
+    ("&View", "&File"),
+    ("Ra&nk", "&Clip"),
+    ("&Run",),
+)
 _HOW = "Click a key to change it. Esc leaves a field, a selection or the flipped view."
 _MODIFIERS = (
     Qt.Key.Key_Control,

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFrame
 from prefdesk_app.widgets.basics import Label, button, column, fill, progress_bar, restyle, row
 
 _GOOD_NEWS_MS = 10_000
+Remedy = tuple[str, Callable[[], object]]
 
 
 class Notice(QFrame):
@@ -43,8 +44,10 @@ class Notice(QFrame):
         if self._banner and not text:
             self._expiry.start()
 
-    def show_warning(self, title: str, text: str = "") -> None:
-        self._show("warning", title, text)
+    def show_warning(self, title: str, text: str = "", remedy: Remedy | None = None) -> None:
+        self._show("warning", title, text, offers=bool(remedy))
+        if remedy:
+            self.offer(*remedy)
 
     def show_failure(self, title: str, text: str = "") -> None:
         self._show("failure", title, text)
@@ -55,9 +58,11 @@ class Notice(QFrame):
         self.remedy.setText(text)
         self.remedy.show()
 
-    def _show(self, look: str, title: str, text: str, *, working: bool = False) -> None:
+    def _show(
+        self, look: str, title: str, text: str, *, working: bool = False, offers: bool = False
+    ) -> None:
         self._expiry.stop()
-        self.remedy.hide()
+        self.remedy.setVisible(offers)  # hiding it for a moment would lose a click
         restyle(self, "look", look)
         self.title.setText(title)
         self.text.setText(text)

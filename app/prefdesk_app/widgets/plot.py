@@ -1,21 +1,21 @@
-"""A live curve in a card."""
+"""A live curve, with those of other runs laid over it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy
 import pyqtgraph
-from PySide6.QtCore import QEvent, Qt
-from PySide6.QtGui import QColor, QResizeEvent
-from PySide6.QtWidgets import QFrame
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
 
-from prefdesk_app.theme import Colours, colours
-from prefdesk_app.widgets.basics import Label, Line, column, fill, restyle, row
-from prefdesk_app.widgets.curves import Floats, finite, thin, ticks, trend
+from prefdesk_app.theme import colours
+from prefdesk_app.widgets.basics import Label
+from prefdesk_app.widgets.chart import BESIDE, Chart, beside_pen
+from prefdesk_app.widgets.curves import Floats, finite, nearest, thin, trend, within
+from prefdesk_app.widgets.lens import Lens
 
 Curves = Mapping[str, tuple[Floats, Floats]]
-_NOTHING = (numpy.empty(0), numpy.empty(0))
+NOTHING = (numpy.empty(0), numpy.empty(0))
 _FEW_POINTS = 10
 
 
@@ -28,113 +28,93 @@ class PlotSpec:
     baseline: tuple[str, str] | None = None  # a metric to compare with, and what to call it
 
 
-class _Axis(pyqtgraph.AxisItem):  # type: ignore[misc]
-    def __init__(self, side: str, *, share: bool = False) -> None:
-        super().__init__(side)
-        self._share, self._whole = share, side == "bottom"
-        self.setStyle(maxTickLevel=0, tickLength=0, hideOverlappingLabels=False, tickTextOffset=6)
-        self.enableAutoSIPrefix(False)
-
-    def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[float]]]:
-        # A label nearer the edge than this would not be drawn.
-        edge = 0 if self._whole else (high - low) * min(8 / max(pixels, 1), 0.2)
-        most = pixels / (56 if self._whole else 30)
-        return [(1, ticks(low + edge, high - edge, most, whole=self._whole))]
-
-    def tickStrings(self, values: Sequence[float], *_: Any) -> list[str]:
-        rounded = [round(value, 12) + 0.0 for value in values]
-        return [f"{value:.0%}" if self._share else f"{value:,.6g}" for value in rounded]
-
-
-class Plot(QFrame):
-    def __init__(self, spec: PlotSpec) -> None:
-        super().__init__()
+class Plot(Chart):
+    def __init__(self, spec: PlotSpec, lens: Lens | None = None) -> None:
         self.spec = spec
-        self._shown: tuple[Curves, int] = ({}, 1)
-        axes = {"left": _Axis("left", share=spec.share), "bottom": _Axis("bottom")}
-        self._view = pyqtgraph.PlotWidget(background=None, axisItems=axes, enableMenu=False)
-        self._view.setAccessibleName(spec.title)
-        self._view.setStyleSheet("background: transparent")
-        self._view.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self._view.setMinimumSize(100, 70)
-        self._view.setMouseEnabled(False, False)
-        self._view.hideButtons()
-        self._view.showGrid(y=True, alpha=0.7)
-        self._view.getPlotItem().layout.setContentsMargins(0, 8, 14, 0)
-        self.raw, self._trend, self._baseline = (
-            pyqtgraph.PlotCurveItem(antialias=True) for _ in range(3)
+        self._curves: Curves = {}
+        self._own, self._others = NOTHING, list[tuple[Floats, Floats]]()
+        super().__init__(spec.title, lens, share=spec.share)
+        self.raw, self.trend, self._baseline, *self.beside = (
+            pyqtgraph.PlotCurveItem(antialias=True) for _ in range(3 + len(BESIDE))
         )
         self.dots = pyqtgraph.ScatterPlotItem(antialias=True)
-        self._styled: Colours | None = None
         self._bars = pyqtgraph.ErrorBarItem(x=numpy.empty(0), y=numpy.empty(0))
-        for item in (self.raw, self._trend, self._baseline, self._bars, self.dots):
-            self._view.addItem(item)
-        self.latest, self._legend = Label(look="muted"), Label()
-        heading = row(Line(spec.title, "heading"), None, self.latest, gap=8)
+        for item in (*self.beside, self.raw, self.trend, self._baseline, self._bars, self.dots):
+            self.view.addItem(item)
+        self._legend = Label()
         if spec.baseline:
-            heading.addWidget(self._legend)
-        fill(restyle(self, "look", "card"), column(heading, self._view, gap=2), 12, 10)
+            self.heading.addWidget(self._legend)
 
-    def show_curves(self, curves: Curves, last_step: int) -> None:
-        self._shown = curves, last_step
-        theme, spec = colours(), self.spec
-        steps, values = finite(*curves.get(spec.metric, _NOTHING))
+    def show_curves(self, curves: Curves, last_step: int, beside: Sequence[Curves] = ()) -> None:
+        self._curves, self.last_step = curves, last_step
+        self._own, *self._others = (
+            finite(*each.get(self.spec.metric, NOTHING)) for each in (curves, *beside)
+        )
+        self.redraw()
+
+    def reading(self, step: float | None) -> tuple[float | None, str]:
+        steps, values = self._own
+        if not len(steps):
+            return None, ""
+        place = -1 if step is None else nearest(steps, step)
+        return steps[place], self._words(values[place])
+
+    def redraw(self) -> None:
+        theme, spec, smoothing = colours(), self.spec, self.lens.smoothing
+        # A curve that goes below 0 has no log scale.
+        drawn = [values for _, values in (self._own, *self._others) if len(values)]
+        log = self.lens.log and not spec.share and all(v.min() >= 0 < v.max() for v in drawn)
+        (steps, values), *others = (self._seen(*each, log) for each in (self._own, *self._others))
         few = len(values) < _FEW_POINTS or bool(spec.band)
-        pixels = max(round(self._view.width() * self.devicePixelRatio()), 100)
-        kept = thin(steps, values, pixels)
-        faded = QColor(theme.accent)
-        faded.setAlpha(80)
-        pen = pyqtgraph.mkPen(theme.accent, width=2) if few else pyqtgraph.mkPen(faded)
+        pixels = max(round(self.view.width() * self.devicePixelRatio()), 100)
+        kept, faded = thin(steps, values, pixels), QColor(theme.accent)
+        faded.setAlpha(80 if smoothing else 255)
+        strong = pyqtgraph.mkPen(theme.accent, width=2)
         # Smoothing the edges of a dense zigzag is slow, and cannot be seen.
-        self.raw.setData(*kept, pen=pen, antialias=len(values) < pixels, skipFiniteCheck=True)
+        quick = {"antialias": len(values) < pixels, "skipFiniteCheck": True}
+        self.raw.setData(*kept, pen=strong if few else pyqtgraph.mkPen(faded), **quick)
         if few or self.dots.isVisible():
-            self.dots.setData(*kept if few else _NOTHING, size=6, pen=None, brush=theme.accent)
+            self.dots.setData(*kept if few else NOTHING, size=6, pen=None, brush=theme.accent)
             self.dots.setVisible(few)
-        smooth = _NOTHING if few else trend(steps, values, pixels // 6)
-        self._trend.setData(*smooth, pen=pyqtgraph.mkPen(theme.accent, width=2))
-        self.latest.setText(self._words(values[-1]) if len(values) else "")
+        smooth = trend(steps, values, pixels // 6, smoothing) if smoothing and not few else NOTHING
+        self.trend.setData(*smooth, pen=strong)
         extent = [kept[1]]
-        if spec.band and len(values):
-            low, high = (curves[name][1] for name in spec.band)
+        for place, item in enumerate(self.beside):
+            item.setVisible(place < len(others))
+            if place < len(others):
+                line = thin(*others[place], pixels // 3)
+                if smoothing and len(line[0]) >= _FEW_POINTS:
+                    line = trend(*others[place], pixels // 6, smoothing)
+                item.setData(*line, pen=beside_pen(place))
+                extent.append(line[1])
+        for item in (self._bars, self._baseline):
+            item.setVisible(bool(len(values)))
+        if len(values):
+            extent += self._draw_comparisons()
+        heights = numpy.concatenate(extent)
+        self.frame(*((heights.min(), heights.max()) if len(heights) else (0, 1)), log=log)
+
+    def _seen(self, steps: Floats, values: Floats, log: bool) -> tuple[Floats, Floats]:
+        steps, values = within(steps, values, self.span)
+        return (steps[values > 0], numpy.log10(values[values > 0])) if log else (steps, values)
+
+    def _draw_comparisons(self) -> list[Floats]:
+        """Its interval and its baseline. Gives their heights."""
+        theme, spec, heights = colours(), self.spec, []
+        if spec.band:
+            (steps, values), faded = self._own, QColor(theme.accent)
+            faded.setAlpha(80)
+            low, high = heights = [self._curves[name][1] for name in spec.band]
             pen = pyqtgraph.mkPen(faded, width=3)
             self._bars.setData(x=steps, y=values, bottom=values - low, top=high - values, pen=pen)
-            extent += [low, high]
-        if spec.baseline and len(values):
-            level = curves[spec.baseline[0]][1][-1]
+        if spec.baseline:
+            level = numpy.full(2, self._curves[spec.baseline[0]][1][-1])
             dashes = pyqtgraph.mkPen(theme.second, width=2, style=Qt.PenStyle.DashLine)
-            self._baseline.setData(numpy.array([0.0, last_step]), numpy.full(2, level), pen=dashes)
-            self._legend.setText(f"  - - {spec.baseline[1]} {self._words(level)}")
+            self._baseline.setData(numpy.array([0.0, self.last_step]), level, pen=dashes)
+            self._legend.setText(f"  - - {spec.baseline[1]} {self._words(level[0])}")
             self._legend.setStyleSheet(f"color: {theme.second}")
-            extent.append(numpy.array([level]))
-        self._frame(numpy.concatenate(extent), last_step)
-
-    def resizeEvent(self, _: QResizeEvent) -> None:
-        self.show_curves(*self._shown)
-
-    def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.StyleChange and self.isVisible():
-            self.show_curves(*self._shown)
-        super().changeEvent(event)
-
-    def _frame(self, values: Floats, last_step: int) -> None:
-        low, high = (values.min(), values.max()) if len(values) else (0.0, 1.0)
-        room = (high - low) * 0.08 or abs(high) * 0.1 or 1.0
-        self._view.setRange(
-            xRange=(-0.01 * last_step, 1.02 * last_step),
-            yRange=(low - room, high + room),
-            padding=0,
-        )
-        if self._styled == colours():
-            return
-        self._styled, font = colours(), self.font()
-        font.setPointSizeF(font.pointSizeF() * 0.85)
-        for side in ("left", "bottom"):
-            axis = self._view.getAxis(side)
-            axis.setZValue(-1000)  # the grid goes under the curves
-            axis.setPen(None)
-            axis.setTickPen(colours().line)
-            axis.setTextPen(colours().muted)
-            axis.setTickFont(font)
+            heights.append(level)
+        return heights
 
     def _words(self, value: float) -> str:
         if self.spec.share:

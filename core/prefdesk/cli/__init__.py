@@ -1,6 +1,6 @@
 """The commands that need no window."""
 
-from prefdesk.cli import data, machine, runs
+from prefdesk.cli import data, housekeeping, machine, runs, steering
 from prefdesk.cli.common import Commands
 
 COMMANDS = [
@@ -11,7 +11,19 @@ COMMANDS = [
     runs.recipes,
     runs.run,
     runs.runs,
-    runs.stop,
+    steering.pause,
+    steering.resume,
+    steering.stop,
+    steering.change,
+    steering.fork,
+    steering.retrain,
+    steering.send,
+    housekeeping.queue,
+    housekeeping.rename,
+    housekeeping.note,
+    housekeeping.keep,
+    housekeeping.delete,
+    housekeeping.export_curves,
     runs.score,
     runs.export_model,
     runs.trust,

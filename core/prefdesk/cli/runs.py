@@ -1,4 +1,4 @@
-"""recipes, run, runs, stop, score, export-model and trust."""
+"""recipes, run, runs, score, export-model and trust."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -15,6 +15,7 @@ from prefdesk.cli.common import (
     project_folder,
 )
 from prefdesk.cli.data import map_option
+from prefdesk.cli.following import describe_run, follow, wait_option
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.formats.mapping import ColumnMap
 from prefdesk.formats.reading import ReadOptions
@@ -22,11 +23,11 @@ from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import trust_file
 from prefdesk.runs import control, model_export
 from prefdesk.runs.catalogue import recipe_groups
-from prefdesk.runs.folder import RunFolder, read_statuses, run_path
+from prefdesk.runs.folder import read_statuses
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.scoring import score_file
-from prefdesk.runs.summary import progress_line, result_lines, state_line
+from prefdesk.runs.summary import state_line
 
 
 @click.command()
@@ -56,7 +57,7 @@ def recipes(as_json: bool) -> None:
 @click.argument("recipe")
 @click.option("--name", help="Default: the recipe's name and a number.")
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a recipe key.")
-@click.option("--wait", is_flag=True, help="Show progress, and exit 1 unless the run ends well.")
+@wait_option
 @click.option("--estimate", is_flag=True, help="Say how much memory it needs, and queue nothing.")
 @json_option
 def run(
@@ -84,23 +85,7 @@ def run(
         name = control.queue_run(folder, find_recipe(recipe, folder), keys, name)
     except BadFields as error:
         raise PrefdeskError(f"{recipe} was not queued. {error}") from None
-    click.echo(f"Queued {name}", err=as_json)
-    status = None
-    if wait:
-        try:
-            with ProgressLine(quiet_seconds=0) as line:
-                status = control.wait_for_run(folder, name, lambda s: line.show(progress_line(s)))
-        except KeyboardInterrupt:
-            click.echo(f"\n{name} goes on. `prefdesk stop` ends it.", err=True)
-            raise SystemExit(1) from None
-    if as_json:
-        print_json(control.run_json(folder, name))
-    if status and status.state != "done":
-        raise PrefdeskError(
-            f"{name} {status.state}" + (f": {status.error}" if status.error else "")
-        )
-    if status and not as_json:
-        _describe(folder, name)
+    follow(folder, name, wait=wait, as_json=as_json)
 
 
 @click.command()
@@ -114,23 +99,13 @@ def runs(project: Path, name: str | None, as_json: bool) -> None:
     if name is not None and as_json:
         print_json(control.run_json(folder, name))
     elif name is not None:
-        _describe(folder, name)
+        describe_run(folder, name)
     elif as_json:
         print_json([control.status_json(status) for status in statuses])
     else:
         width = max((len(status.name) for status in statuses), default=0)
         lines = [f"{s.name:<{width}}  {s.method:<10} {state_line(s)}" for s in statuses]
         click.echo("\n".join(lines) or "No runs yet.")
-
-
-@click.command()
-@project_argument
-@click.argument("name")
-def stop(project: Path, name: str) -> None:
-    """Stop a run. It keeps its curves and its model so far."""
-    folder = project_folder(project)
-    control.stop_run(folder, name)
-    click.echo(f"{name}: {state_line(control.wait_for_run(folder, name))}")
 
 
 @click.command()
@@ -184,11 +159,3 @@ def _estimate(folder: Path, recipe: str, keys: Json) -> Json:
     if found is None:
         raise PrefdeskError(f"There is no estimate of memory for a {checked.method} run.")
     return found
-
-
-def _describe(folder: Path, name: str) -> None:
-    with RunFolder(run_path(folder, name)) as found:
-        status = found.status()
-        alarms = [f"Alarm at step {alarm['step']}: {alarm['text']}" for alarm in found.alarms()]
-        lines = [f"{name}: {progress_line(status)}", status.error, *result_lines(status), *alarms]
-        click.echo("\n".join([*filter(None, lines), f"Folder: {found.path}"]))

@@ -19,9 +19,14 @@ class Accuracy:
 
 def accuracy(gaps: Iterable[tuple[str, float]]) -> Accuracy:
     """From each decided pair's task, and its winner's score less its loser's. Equal is half."""
+    return mean_share((task, 0.5 if gap == 0 else float(gap > 0)) for task, gap in gaps)
+
+
+def mean_share(outcomes: Iterable[tuple[str, float]]) -> Accuracy:
+    """From each pair's task, and an outcome from 0 to 1."""
     tasks: dict[str, list[float]] = defaultdict(list)
-    for task, gap in gaps:
-        tasks[task].append(0.5 if gap == 0 else float(gap > 0))
+    for task, outcome in outcomes:
+        tasks[task].append(outcome)
     size = sum(map(len, tasks.values()))
     share = sum(map(sum, tasks.values())) / size
     # Wilson's interval, on the number of independent pairs that would vary as much as these do

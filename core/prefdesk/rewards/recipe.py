@@ -1,6 +1,7 @@
 """A reward recipe: a list of terms and how they combine, in the project's `rewards` folder."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -47,6 +48,23 @@ class RewardTerms:
             {"kind": term.kind} | term.model_dump(exclude_defaults=True) for term in self.terms
         ]
         return {"combine": self.combine, "terms": terms}
+
+    def reweighed(self, weights: Mapping[str, float]) -> Self:
+        """`weights` is by the terms' names."""
+        terms = (
+            term.model_copy(update={"weight": weights.get(name, term.weight)})
+            for name, term in zip(self.names, self.terms, strict=True)
+        )
+        return replace(self, terms=tuple(terms))
+
+    def with_runs(self, runs: Mapping[str, str]) -> Self:
+        """The same, with other runs in place of some."""
+
+        def swapped(term: Term) -> Term:
+            named = {key: getattr(term, key, "") for key in ("run", "model")}
+            return term.model_copy(update={k: runs[v] for k, v in named.items() if v in runs})
+
+        return replace(self, terms=tuple(map(swapped, self.terms)))
 
     @property
     def names(self) -> list[str]:

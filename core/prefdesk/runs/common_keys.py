@@ -4,7 +4,7 @@ A key without a default gets one, by device, from its built-in recipe.
 """
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, field_validator
 
@@ -47,6 +47,12 @@ BatchTokens = Annotated[
 ]
 
 
+Alarm = Literal[
+    "audit_falls", "audit_loses", "kl", "entropy", "length", "repetition", "no_signal", "cut_off",
+    "nan", "missing", "stall", "disk",
+]  # fmt: skip
+
+
 class Recipe(Value):
     method: str
     model: Annotated[
@@ -56,6 +62,15 @@ class Recipe(Value):
     steps: int | None = None
     device: Annotated[str, key("Device", "Where it runs.", basic=True)] = "auto"
     seed: Annotated[Whole, key("Seed", "For data order and sampling.", ge=0, lt=2**32)] = 0
+    checkpoint_minutes: Annotated[
+        Number,
+        key(
+            "Save every", "Minutes: the most work that a crash loses.", ge=0, section="Supervision"
+        ),
+    ] = 10
+    pause_on: Annotated[
+        tuple[Alarm, ...], key("Pause on", "These alarms.", section="Supervision"), LISTED
+    ] = ()
 
     @field_validator("model")
     @classmethod

@@ -7,25 +7,30 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from prefdesk.errors import BadFields, PrefdeskError, suggest
-from prefdesk.files import PLAIN_NAME
+from prefdesk.files import PLAIN_NAME, discard, size_of
 from prefdesk.model.content import Json, random_id
 from prefdesk.rewards.recipe import RewardTerms, recipe_names, trusted_file
 from prefdesk.rewards.terms import PythonTerm, RunTerm
 from prefdesk.runs import hardware
+from prefdesk.runs.audits import audit_json
 from prefdesk.runs.common_keys import Recipe
-from prefdesk.runs.folder import RunFolder, Status, read_statuses, reward_terms, run_path
+from prefdesk.runs.folder import RunFolder, read_statuses, reward_terms, run_path, run_paths
 from prefdesk.runs.joining import team_problem
+from prefdesk.runs.lineage import lineage
 from prefdesk.runs.methods import METHODS
 from prefdesk.runs.policy_keys import PolicyRecipe
-from prefdesk.runs.processes import is_held, module_command, start_detached
+from prefdesk.runs.processes import is_held, kill_marked, module_command, start_detached
 from prefdesk.runs.recipes import RecipeSource, check_recipe
+from prefdesk.runs.record import Status
+from prefdesk.runs.review import review_audits
+from prefdesk.store.store import Store
 
-# How long a run has to notice a stop, before it is killed.
-STOP_SECONDS = 8
 _SAVE_MODELS = ("offline", "online", "judge-tune")
 _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
@@ -35,7 +40,8 @@ def usable_rewards(statuses: Sequence[Status]) -> list[str]:
     return [
         status.name
         for status in reversed(statuses)
-        if status.method == "reward" and (status.active or (status.report or {}).get("saved"))
+        if status.method == "reward"
+        and (status.active or status.state == "paused" or (status.report or {}).get("saved"))
     ]
 
 
@@ -52,22 +58,30 @@ def check_run(
     name: str,
     statuses: Sequence[Status],
     project: Path,
+    reward: RewardTerms | None = None,
 ) -> Recipe:
-    """Raises BadFields with all that is wrong, so that a form can show it at once."""
+    """Raises BadFields with all that is wrong, so that a form can show it at once.
+
+    A fork brings its own `reward`, whatever has become of the recipe of that name.
+    """
     values = source.values(changes)
-    problems = _name_problem(name, statuses)
+    problems = name_problem(name, statuses)
     if "reward" in METHODS[source.method].model_fields:
         rewards = usable_rewards(statuses)
         values["reward"] = values.get("reward") or next(
             iter([*rewards, *recipe_names(project)]), ""
         )
-        if problem := _reward_problem(str(values["reward"]), rewards, project, values):
+        if problem := _reward_problem(str(values["reward"]), rewards, project, values, reward):
             problems["reward"] = problem
     model = None if values.get("server") else values.get("model")
     if isinstance(model, str | Path) and str(model).strip():
         values["model"] = _model_address(str(model).strip(), statuses)
         if any(s.name == values["model"] and s.method not in _SAVE_MODELS for s in statuses):
             problems["model"] = f"the run {values['model']} is not a policy or a tuned judge"
+    if (judge := values.get("audit_judge")) and not values.get("audit_server"):
+        values["audit_judge"] = judge = _judge_address(str(judge).strip(), statuses, project)
+        if problem := _judge_problem(judge, statuses, project, values):
+            problems["audit_judge"] = problem
     try:
         recipe = check_recipe(values)
     except BadFields as error:
@@ -83,16 +97,23 @@ def check_run(
 
 
 def queue_run(
-    project: Path, source: RecipeSource, changes: Mapping[str, Any], name: str | None = None
+    project: Path,
+    source: RecipeSource,
+    changes: Mapping[str, Any],
+    name: str | None = None,
+    reward: RewardTerms | None = None,
+    prepare: Callable[[RunFolder], None] = lambda _: None,
 ) -> str:
     while True:
         statuses = read_statuses(project)
         chosen = free_name(source.name, statuses) if name is None else name
-        recipe = check_run(source, changes, chosen, statuses, project)
+        recipe = check_run(source, changes, chosen, statuses, project, reward)
         # Built aside and renamed, so that the worker never sees half a run.
         building, target = project / "runs" / f".{random_id()}", project / "runs" / chosen
         try:
-            RunFolder.create(building, recipe)
+            RunFolder.create(building, recipe, reward)
+            with RunFolder(building) as run:
+                prepare(run)
             building.rename(target)
         except OSError:
             if not target.exists():
@@ -106,14 +127,34 @@ def queue_run(
         return chosen
 
 
-def stop_run(project: Path, name: str) -> None:
+def stop_run(project: Path, name: str, *, pausing: bool = False) -> None:
     """Asks, and does not wait. A run that has trained keeps its model so far."""
     with RunFolder(run_path(project, name)) as run:
         status = run.status()
-        if not status.active:
+        if not status.active and (pausing or status.state != "paused"):
             raise PrefdeskError(f"{name} is not queued or running: its state is {status.state}")
-        if not run.end("stopped", only_if=["queued"]) and not status.stop_by:
-            run.update(["running"], stop_by=time.time() + STOP_SECONDS)
+        run.ask_to_end(pausing=pausing)
+    ensure_worker(project)
+
+
+def resume_run(project: Path, name: str) -> None:
+    """It joins the back of the queue, and goes on from its newest checkpoint."""
+    with RunFolder(run_path(project, name)) as run:
+        status = run.status()
+        if not status.resumable:
+            raise PrefdeskError(f"{name} cannot be resumed: its state is {status.state}")
+        if run.model.is_dir() and (users := _started_users(project, name)):
+            raise PrefdeskError(
+                f"{name} cannot be resumed, since {', '.join(users)} used its model as it is. "
+                "Fork or clone it instead."
+            )
+        if status.lost:
+            kill_marked(run.path)
+            run.record_death()
+        again = {"attempt": status.attempt + 1, "place": time.time(), "error": None}
+        run.update(report=None)  # before the model that it vouches for goes
+        discard(run.model)
+        run.update([status.state], state="queued", pausing=False, stop_by=None, **again)
     ensure_worker(project)
 
 
@@ -125,38 +166,64 @@ def wait_for_run(
 ) -> Status:
     start = time.monotonic()
     with RunFolder(run_path(project, name)) as run:
-        while (status := run.status()).active:
+        while (status := run.status()).active or status.round_due:
             watch(status)
             if timeout is not None and time.monotonic() - start > timeout:
                 raise TimeoutError(f"{name} is still {status.state} after {timeout} s")
             ensure_worker(project)
             time.sleep(0.2)
+    _revive(project, [status])
     return status
 
 
 def list_runs(project: Path) -> list[Status]:
     """Also revives the queue, should its worker have died."""
     statuses = read_statuses(project)
-    if any(status.active for status in statuses):
-        ensure_worker(project)
+    _revive(project, statuses)
     return statuses
 
 
 def status_json(status: Status) -> Json:
-    keys = ("name", "method", "state", "step", "steps", "pid", "device", "error", "report")
-    return {key: getattr(status, key) for key in keys}
+    keys = ("name", "method", "state", "step", "steps", "pid", "device", "error", "report", "note")
+    more = ("parent", "successor", "seconds_left", "usage")
+    return {key: getattr(status, key) for key in (*keys, *more)}
 
 
 def run_json(project: Path, name: str) -> Json:
-    with RunFolder(run_path(project, name)) as run:
+    with RunFolder(run_path(project, name)) as run, Store(project) as store:
+        review = review_audits(run, store)
         status = run.status()
-        if status.active:
-            ensure_worker(project)
+        _revive(project, [status])
         metrics: dict[str, list[list[float | None]]] = {}
         for _, metric, step, value in run.points():
             metrics.setdefault(metric, []).append([step, value])
-        more = {"recipe": run.recipe, "metrics": metrics, "alarms": run.alarms()}
-        return status_json(status) | more | {"card": run.card()}
+        return status_json(status) | {
+            "recipe": run.recipe,
+            "metrics": metrics,
+            "alarms": run.alarms(),
+            "card": run.card(),
+            "audits": list(map(audit_json, review.audits)),
+            "best_step": review.best,
+            "events": list(map(asdict, run.events())),
+            "checkpoints": run.checkpoints(),
+            "bytes": size_of(run.path),
+            "lineage": lineage(project, name),
+        }
+
+
+def _revive(project: Path, statuses: Sequence[Status]) -> None:
+    if any(status.needs_worker for status in statuses):
+        with suppress(OSError):  # a full disk must not keep anyone from looking
+            ensure_worker(project)
+
+
+def _started_users(project: Path, name: str) -> list[str]:
+    users = []
+    for path in run_paths(project):
+        with suppress(PrefdeskError), RunFolder(path) as run:
+            status = run.status()
+            users += [run.name] * (name in run.needs and bool(status.step or status.pid))
+    return users
 
 
 _starting: dict[Path, threading.Thread] = {}
@@ -173,11 +240,13 @@ def ensure_worker(project: Path) -> None:
     _starting[project].start()
 
 
-def _reward_problem(name: str, rewards: Sequence[str], project: Path, values: Json) -> str | None:
+def _reward_problem(
+    name: str, rewards: Sequence[str], project: Path, values: Json, terms: RewardTerms | None
+) -> str | None:
     if not name:
         return "needs a reward run, and there is none yet: train one first"
     try:
-        terms = None if name in rewards else reward_terms(project, name)
+        terms = terms or (None if name in rewards else reward_terms(project, name))
         for term in terms.terms if terms else ():
             if isinstance(term, PythonTerm):
                 trusted_file(term, project)
@@ -193,10 +262,29 @@ def _reward_problem(name: str, rewards: Sequence[str], project: Path, values: Js
         return f"credit by {values['credit']} needs a reward run's scores, and {name} has none"
     if values["hints"] == "rubric" and not any(term.kind == "rubric" for term in parts):
         return f"rubric hints need a reward recipe with a rubric term, and {name} has none"
+    if str(values.get("rounds") or 0) != "0" and terms and not terms.runs:
+        return f"rounds retrain a reward model, and {name} has none"
     return None
 
 
-def _name_problem(name: str, statuses: Sequence[Status]) -> dict[str, str]:
+def _judge_address(judge: str, statuses: Sequence[Status], project: Path) -> str:
+    return judge if judge in recipe_names(project) else _model_address(judge, statuses)
+
+
+def _judge_problem(
+    name: str, statuses: Sequence[Status], project: Path, values: Json
+) -> str | None:
+    if name == values.get("reward"):
+        return "is the run's own reward, which cannot vouch for itself"
+    if any(s.name == name and s.method not in _SAVE_MODELS for s in statuses):
+        return f"the run {name} is no language model: to judge by it, put it in a reward recipe"
+    if name not in recipe_names(project):
+        return None
+    plain = {"credit": "reply", "hints": "none"}
+    return _reward_problem(name, usable_rewards(statuses), project, plain, None)
+
+
+def name_problem(name: str, statuses: Sequence[Status]) -> dict[str, str]:
     if not PLAIN_NAME.fullmatch(name) or _RESERVED_ON_WINDOWS.fullmatch(name):
         return {
             "name": "names a folder, so it should be up to 64 letters and digits, "

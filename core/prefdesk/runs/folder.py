@@ -1,72 +1,26 @@
-"""A run's folder: its recipe, and run.db with its state, curves, rollouts and alarms."""
+"""A run's folder: its recipe, its checkpoints and its record. And finding runs by name."""
 
 import json
-import math
+import shutil
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
 
 import tomli_w
 
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.files import read_toml, replacing
-from prefdesk.model.content import Json, printable, to_json
+from prefdesk.model.content import Json, to_json
 from prefdesk.rewards.recipe import RewardTerms, load_recipe, recipe_names, recipe_path, save_recipe
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.processes import is_held
-from prefdesk.store.database import Database, Schema
+from prefdesk.runs.record import RunRecord, Status
 
-State = Literal["queued", "running", "paused", "stopped", "done", "failed", "interrupted"]
-
-if TYPE_CHECKING:
-    import sqlite_utils
-
-
-def m001_run(db: "sqlite_utils.Database") -> None:
-    db.execute("CREATE TABLE status (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
-    db.execute("CREATE TABLE metrics (n INTEGER PRIMARY KEY, name TEXT, step INTEGER, value REAL)")
-    db.execute("CREATE TABLE rollouts (n INTEGER PRIMARY KEY, step INTEGER, body TEXT)")
-    db.execute("CREATE TABLE alarms (kind TEXT PRIMARY KEY, step INTEGER, text TEXT)")
-    db.execute("CREATE TABLE judgements (task TEXT, id TEXT, split TEXT)")
-    db.table("rollouts").create_index(["step"])
-
-
-_SCHEMA = Schema("run", application_id=0x50524652, migrations=[m001_run])
-
-
-@dataclass(frozen=True)
-class Status:
-    name: str
-    method: str = ""
-    state: State = "queued"
-    step: int = 0
-    steps: int | None = None
-    pid: int | None = None
-    device: str | None = None
-    phase: str = ""  # what a running run is doing between steps
-    seconds_left: float | None = None
-    error: str | None = None
-    report: Json | None = None
-    queued_at: float = 0.0
-    started_at: float | None = None
-    ended_at: float | None = None
-    stop_by: float | None = None  # set by a stop: the run is killed if it is still alive then
-
-    @property
-    def active(self) -> bool:
-        return self.state in ("queued", "running")
-
-
-@dataclass(frozen=True)
-class Rollout:
-    task: str
-    prompt: str  # its last turn
-    reply: str
-    reward: float | None = None
-    cut_off: bool = False
+# How long a run has to notice a stop, before it is killed.
+STOP_SECONDS = 8
+DISK_FULL = "The disk is full. Free some space, and resume it."
+_NO_ROOM = 2**20  # bytes
 
 
 def run_paths(project: Path) -> list[Path]:
@@ -120,38 +74,34 @@ def read_statuses(project: Path) -> list[Status]:
     return sorted(statuses, key=lambda status: status.queued_at)
 
 
-class RunFolder:
+def is_disk_full(place: Path) -> bool:
+    return shutil.disk_usage(place).free < _NO_ROOM
+
+
+class RunFolder(RunRecord):
     def __init__(self, path: Path, *, create: bool = False) -> None:
+        super().__init__(path, create=create)
         self.path = path
-        self.name = path.name
         self.project = path.parent.parent
         self.model = path / "model"
         self.outbox = path / "outbox"
         self.log = path / "log.txt"
         # The run's process holds this while it lives, which a reused process id cannot fake.
         self.alive = path / "alive.lock"
-        self.db = Database(path / "run.db", _SCHEMA, create=create, durable=False)
 
     @classmethod
-    def create(cls, path: Path, recipe: Recipe) -> None:
+    def create(cls, path: Path, recipe: Recipe, reward: RewardTerms | None = None) -> None:
         path.mkdir(parents=True)
-        (path / "recipe.toml").write_text(tomli_w.dumps(recipe.dump()), encoding="utf-8")
-        # A copy, so that the run keeps the reward that it was queued with.
-        if terms := reward_terms(path.parent.parent, getattr(recipe, "reward", "")):
-            save_recipe(path / "reward.toml", terms)
+        with replacing(path / "recipe.toml") as stream:
+            stream.write(tomli_w.dumps(recipe.dump()))
+        # Copies, so that the run keeps the reward and the judge that it was queued with.
+        for key, given in (("reward", reward), ("audit_judge", None)):
+            if terms := given or reward_terms(path.parent.parent, getattr(recipe, key, "") or ""):
+                save_recipe(path / f"{key}.toml", terms)
         with cls(path, create=True) as run:
-            run.update(
-                state="queued", method=recipe.method, steps=recipe.steps, queued_at=time.time()
-            )
-
-    def close(self) -> None:
-        self.db.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+            now, keeps = time.time(), getattr(recipe, "keep_checkpoints", "newest")
+            about = {"method": recipe.method, "steps": recipe.steps, "keeps": keeps}
+            run.update((), state="queued", queued_at=now, place=now, **about)
 
     @cached_property
     def recipe(self) -> Json:
@@ -159,16 +109,26 @@ class RunFolder:
 
     @cached_property
     def reward(self) -> RewardTerms | None:
-        if (self.path / "reward.toml").is_file():
-            return load_recipe(self.path / "reward.toml")
         name = self.recipe.get("reward")
-        return RewardTerms.of_run(name) if name else None
+        return self._terms("reward") or (RewardTerms.of_run(name) if name else None)
+
+    @cached_property
+    def scripted_judge(self) -> RewardTerms | None:
+        """If a reward recipe judges its audits."""
+        return self._terms("audit_judge")
+
+    @property
+    def needs(self) -> set[str]:
+        """The names of all that it loads, any of which may be a run's."""
+        judge = None if self.scripted_judge else self.recipe.get("audit_judge")
+        terms = (each for each in (self.reward, self.scripted_judge) if each)
+        names = {self.recipe.get("model"), judge, *(name for each in terms for name in each.needs)}
+        return {name for name in names if name and name != self.name}
 
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step-{step}"
 
     def checkpoints(self) -> list[int]:
-        """The steps at which a policy was saved on the way to `model`."""
         steps = (path.name.removeprefix("step-") for path in self.path.glob("checkpoints/step-*"))
         return sorted(int(step) for step in steps if step.isdecimal())
 
@@ -181,93 +141,50 @@ class RunFolder:
         with replacing(self.path / "card.json") as stream:
             stream.write(to_json(figures))
 
-    def recorded_status(self) -> Status:
-        stored = dict(self.db.rows("SELECT key, value FROM status"))
-        known = {f.name: json.loads(stored[f.name]) for f in fields(Status) if f.name in stored}
-        return Status(self.name, **known)
-
     def status(self) -> Status:
         """As it really is: a run whose process has died is interrupted, whatever it last wrote."""
         status = self.recorded_status()
         if status.state == "running" and not is_held(self.alive):
             status = self.recorded_status()  # it may have ended well a moment ago
-            if status.state == "running":
-                return replace(status, **self._after_death(status))
+            if status.state == "running" and not is_held(self.alive):
+                gone: Json = {"pid": None, "phase": "", "seconds_left": None, "usage": None}
+                return replace(status, lost=True, **gone | self._after_death(status))
         if status.state in ("done", "stopped") and self.unsent():
             return replace(status, state="running", phase="Adding its results to the project")
         return status
 
-    def update(self, only_if: Sequence[State] = (), **changes: Any) -> bool:
-        with self.db.writing():
-            if only_if and self.recorded_status().state not in only_if:
-                return False
-            self._set(changes)
-        return True
-
-    def end(self, state: State, only_if: Sequence[State] = (), **changes: Any) -> bool:
-        over = {"pid": None, "phase": "", "seconds_left": None, "ended_at": time.time()}
-        return self.update(only_if, state=state, **over | changes)
-
     def record_death(self) -> None:
+        if (status := self.status()).lost:
+            self.end(status.state, ["running"], error=status.error)
+
+    def ask_to_end(self, *, pausing: bool) -> None:
+        """Does not wait. A stop overrules a pause."""
+        if self.end("paused", ["queued"]) if pausing else self.end("stopped", ["queued", "paused"]):
+            return
         status = self.recorded_status()
-        if status.state == "running" and not is_held(self.alive):
-            self.end(only_if=["running"], **self._after_death(status))
+        if not (status.stop_by and pausing):
+            stop_by = status.stop_by or time.time() + STOP_SECONDS
+            self.update(["running"], stop_by=stop_by, pausing=pausing)
 
-    def add_step(
-        self, step: int, metrics: Mapping[str, float], rollouts: Iterable[Rollout], **status: Any
-    ) -> None:
-        with self.db.writing():
-            for name, value in metrics.items():
-                self.db.execute(
-                    "INSERT INTO metrics (name, step, value) VALUES (?, ?, ?)",
-                    (name, step, value if math.isfinite(value) else None),
-                )
-            for rollout in rollouts:
-                self.db.execute(
-                    "INSERT INTO rollouts (step, body) VALUES (?, ?)",
-                    (step, to_json(vars(rollout))),
-                )
-            self._set({"step": step} | status)
-
-    def add_alarm(self, kind: str, step: int, text: str) -> bool:
-        """Says whether it is the first of its kind, which alone is kept."""
-        with self.db.writing():
-            sql = "INSERT OR IGNORE INTO alarms VALUES (?, ?, ?)"
-            return bool(self.db.execute(sql, (kind, step, printable(text))).rowcount)
-
-    def add_judgements(self, seen: Iterable[tuple[str, str | None, str]]) -> None:
-        """The task, id and split of each judgement that the run saw."""
-        with self.db.writing():
-            for row in seen:
-                self.db.execute("INSERT INTO judgements VALUES (?, ?, ?)", row)
-
-    def points(self, after: int = 0) -> list[tuple[int, str, int, float | None]]:
-        """Row number, metric, step and value. A value that was not finite is None."""
-        return self.db.rows("SELECT * FROM metrics WHERE n > ? ORDER BY n", (after,))
-
-    def latest_rollouts(self) -> tuple[int, list[Rollout]]:
-        step = self.db.value("SELECT max(step) FROM rollouts") or 0
-        rows = self.db.rows("SELECT body FROM rollouts WHERE step = ? ORDER BY n", (step,))
-        return step, [Rollout(**json.loads(body)) for (body,) in rows]
-
-    def alarms(self) -> list[Json]:
-        rows = self.db.rows("SELECT kind, step, text FROM alarms ORDER BY step")
-        return [{"kind": kind, "step": step, "text": text} for kind, step, text in rows]
+    def raise_alarm(self, kind: str, step: int, text: str) -> bool:
+        """Says whether it is the first of its kind. That one pauses the run, if the recipe asks."""
+        is_new = self.add_alarm(kind, step, text)
+        if is_new and kind in self.recipe.get("pause_on", ()):
+            self.ask_to_end(pausing=True)
+        return is_new
 
     def unsent(self) -> list[Path]:
         return sorted(self.outbox.glob("*.jsonl"))
 
-    def _set(self, changes: Json) -> None:
-        for key, value in changes.items():
-            self.db.execute("INSERT OR REPLACE INTO status VALUES (?, ?)", (key, to_json(value)))
+    def _terms(self, key: str) -> RewardTerms | None:
+        path = self.path / f"{key}.toml"
+        return load_recipe(path) if path.is_file() else None
 
-    @staticmethod
-    def _after_death(status: Status) -> Json:
-        gone = {"pid": None, "phase": "", "seconds_left": None}
+    def _after_death(self, status: Status) -> Json:
         if status.stop_by:
-            return gone | {"state": "stopped"}
+            return {"state": "paused" if status.pausing else "stopped"}
         error = (
             "Its process ended without a word: it was killed, the machine restarted, "
             "or the system ran out of memory."
         )
-        return gone | {"state": "interrupted", "error": error}
+        return {"state": "interrupted", "error": DISK_FULL if is_disk_full(self.path) else error}

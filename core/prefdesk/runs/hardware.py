@@ -4,8 +4,10 @@ import os
 import platform
 import sys
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -61,17 +63,28 @@ def _nvidia_cards() -> list[Device]:
     return [Device(f"cuda:{index}", f"GPU {index}, {name}", uuid) for index, (uuid, name) in seen]
 
 
-def free_memory(name: str) -> int:
-    """In bytes. A card is asked through its driver: a CUDA context would itself take memory."""
+class Use(NamedTuple):
+    free: int  # bytes
+    total: int
+    busy: float | None = None  # the share of the time in which a card computes
+
+
+def device_use(name: str) -> Use:
+    """A card is asked through its driver: a CUDA context would itself take memory."""
     import psutil
     import pynvml
 
     uuid = next((device.uuid for device in devices() if device.name == name), "")
     if not uuid:
-        return psutil.virtual_memory().available
+        memory = psutil.virtual_memory()
+        return Use(memory.available, memory.total)
     pynvml.nvmlInit()
     try:
-        return int(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByUUID(uuid)).free)
+        card, busy = pynvml.nvmlDeviceGetHandleByUUID(uuid), None
+        with suppress(pynvml.NVMLError):  # a MIG slice does not say
+            busy = pynvml.nvmlDeviceGetUtilizationRates(card).gpu / 100
+        memory = pynvml.nvmlDeviceGetMemoryInfo(card)
+        return Use(int(memory.free), int(memory.total), busy)
     finally:
         pynvml.nvmlShutdown()
 

@@ -12,10 +12,11 @@ from pathlib import Path
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
-from prefdesk.runs.folder import RunFolder, Status, run_path
+from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.processes import module_command, training_python
 from prefdesk.runs.recipes import check_recipe
+from prefdesk.runs.record import Status
 
 _POLL_SECONDS = 0.5
 Followers = list[subprocess.Popen[bytes]]

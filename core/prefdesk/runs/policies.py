@@ -8,7 +8,8 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.split import task_split
 from prefdesk.model.task import Task
 from prefdesk.rewards.recipe import recipe_names
-from prefdesk.runs.folder import RunFolder, Status
+from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.record import Status
 from prefdesk.store.store import Store
 
 _METHODS = ("offline", "online")
@@ -19,8 +20,10 @@ def saved_steps(run: RunFolder) -> list[int | None]:
     """Newest first. None stands for the final model."""
     if run.recipe.get("method") not in _METHODS:
         return []
-    final: list[int | None] = [None] if run.model.is_dir() else []
-    return [*final, *reversed(run.checkpoints())]
+    steps = run.checkpoints()[::-1]
+    if not run.model.is_dir():
+        return list(steps)
+    return [None, *(step for step in steps if step != run.recorded_status().step)]
 
 
 def saved_name(step: int | None) -> str:
@@ -31,7 +34,7 @@ def saved_adapter(run: RunFolder, step: int | None) -> Path:
     status = run.status()
     if status.method not in _METHODS:
         raise PrefdeskError(f"{run.name} is a {status.method} run, not a policy run")
-    if step in saved_steps(run):
+    if step in (*saved_steps(run), *run.checkpoints()):
         return run.model if step is None else run.checkpoint(step)
     lacks = "final model" if step is None else f"checkpoint at step {step}"
     steps = ", ".join(map(str, run.checkpoints()))

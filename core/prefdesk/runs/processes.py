@@ -12,6 +12,8 @@ import psutil
 
 from prefdesk.settings import load_settings
 
+_MARK = "PREFDESK_RUN"
+
 
 def training_python() -> str:
     return load_settings().training_python or sys.executable
@@ -22,8 +24,13 @@ def module_command(python: str, module: str, *arguments: object) -> list[str]:
     return [python, "-P", "-X", "utf8", "-u", "-m", module, *map(str, arguments)]
 
 
-def start_detached(command: list[str], log: Path) -> subprocess.Popen[bytes]:
-    """Output goes to a file: a pipe would block the child once nobody reads it."""
+def start_detached(
+    command: list[str], log: Path, mark: Path | None = None
+) -> subprocess.Popen[bytes]:
+    """Output goes to a file: a pipe would block the child once nobody reads it.
+
+    It and all that it starts carry the `mark`, by which `kill_marked` finds them.
+    """
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
@@ -35,6 +42,7 @@ def start_detached(command: list[str], log: Path) -> subprocess.Popen[bytes]:
             stderr=subprocess.STDOUT,
             start_new_session=True,
             creationflags=flags,
+            env=os.environ | {_MARK: str(mark or "")},
         )
 
 
@@ -53,6 +61,14 @@ def kill_leftovers(pid: int) -> None:
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
+
+
+def kill_marked(mark: Path) -> None:
+    """Ends what a dead run left behind. Its process id may be another program's by now."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.pid != os.getpid() and process.environ().get(_MARK) == str(mark):
+                process.kill()
 
 
 def is_held(lock: Path) -> bool:

@@ -2,7 +2,7 @@
 
 from prefdesk.model.content import Json
 from prefdesk.rewards.verdict import baseline_name, doubt, interval_words
-from prefdesk.runs.folder import Status
+from prefdesk.runs.record import Status
 from prefdesk.wording import count, duration
 
 
@@ -11,12 +11,12 @@ def state_line(status: Status) -> str:
     report = status.report or {}
     if status.state == "running":
         if status.stop_by:
-            return "stopping"
+            return "pausing" if status.pausing else "stopping"
         begun = status.steps and (status.step or not status.phase)
         return f"running · {status.step:,} of {status.steps:,}" if begun else "starting"
     if status.state == "done" and report.get("accuracy") is not None:
         return f"done · {report['accuracy']:.0%} held out"
-    if status.state in ("stopped", "interrupted") and status.step:
+    if status.state in ("paused", "stopped", "interrupted") and status.step:
         return f"{status.state} at {status.step:,}"
     return status.state
 
@@ -25,9 +25,19 @@ def progress_line(status: Status) -> str:
     parts = [state_line(status), status.phase]
     if status.seconds_left is not None and not status.phase:
         parts.append(f"{duration(status.seconds_left)} left")
-    if status.started_at and status.ended_at:
-        parts.append(f"took {duration(status.ended_at - status.started_at)}")
+    if status.started_at and status.ended_at and not status.active:
+        parts.append(
+            f"took {duration(status.seconds_before + status.ended_at - status.started_at)}"
+        )
     return " · ".join(filter(None, parts))
+
+
+def device_line(status: Status) -> str:
+    parts = [(status.device or "").upper().replace(",", ", ")]
+    if use := status.usage:
+        parts.append(f"{use['used'] / 1e9:,.1f} of {use['total'] / 1e9:,.0f} GB")
+        parts += [] if use["busy"] is None else [f"{use['busy']:.0%} busy"]
+    return ", ".join(filter(None, parts))
 
 
 def result_lines(status: Status) -> list[str]:
@@ -55,9 +65,9 @@ def _offline(report: Json) -> list[str]:
     data = _trained_on(report, "max_new_tokens")
     if report["held_out_loss"] is None:
         return ["This model was not tested on held-out labels.", data]
-    result = (
-        f"Held-out loss went from {report['held_out_before']:.3g} to {report['held_out_loss']:.3g}."
-    )
+    before, after = report["held_out_before"], report["held_out_loss"]
+    moved = f"is {after:.3g}" if before is None else f"went from {before:.3g} to {after:.3g}"
+    result = f"Held-out loss {moved}."
     if report["accuracy"] is not None:
         result += (
             f" It has moved the right way on {report['accuracy']:.0%} of held-out labels "

@@ -1,58 +1,151 @@
 """Following a project's runs: each look reads only what is new."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy
 from numpy.typing import NDArray
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.files import size_of
 from prefdesk.model.content import Json
+from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.runs.changes import changeable
 from prefdesk.runs.control import list_runs
-from prefdesk.runs.folder import Rollout, RunFolder, Status
+from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.lineage import lineage
 from prefdesk.runs.policies import saved_steps
+from prefdesk.runs.record import Event, Rollout, Status
+from prefdesk.runs.review import Review, review_audits
+from prefdesk.store.store import Store
 
 _LOG_BYTES = 200_000
 
+T = TypeVar("T")
 Curve = tuple[NDArray[numpy.float64], NDArray[numpy.float64]]
 
 
 @dataclass(frozen=True)
-class RunView:
+class Focus:
+    run: str | None = None  # None is the newest
+    step: int | None = None  # whose rollouts to read. None is the latest
+    task: str | None = None  # or those of one prompt, at every step
+    beside: tuple[str, ...] = ()  # runs to compare it with
+
+
+@dataclass(frozen=True)
+class RunCurves:
     status: Status
-    recipe: Json
-    curves: dict[str, Curve]  # the same object for as long as there is no new point
-    rollouts: tuple[int, list[Rollout]]
-    alarms: list[Json]
-    log: str
+    recipe: Json = field(default_factory=dict)
+    # These two are the same objects for as long as nothing in them is new.
+    curves: dict[str, Curve] = field(default_factory=dict)
+    review: Review = field(default_factory=Review)
+    settings: Json = field(default_factory=dict)  # those that can change, as they are now
+
+
+@dataclass(frozen=True)
+class RunView(RunCurves):
+    focus: Focus = field(default_factory=Focus)
+    beside: Sequence[RunCurves] = ()
+    reward: RewardTerms | None = None
+    rollouts: Sequence[Rollout] = ()
+    alarms: Sequence[Json] = ()
+    events: Sequence[Event] = ()
+    log: str = ""
     saved: Sequence[int | None] = ()  # of a policy, as `saved_steps` gives them
+    checkpoints: dict[int, int] = field(default_factory=dict)  # each one's bytes
+    size: int = 0
+    lineage: Sequence[Json] = ()
 
 
 class Watcher:
     def __init__(self, project: Path) -> None:
         self._project = project
-        self._run: tuple[str, float] | None = None
-        self._read = 0
-        self._curves: dict[str, Curve] = {}
+        self._followers: dict[str, _Follower] = {}
 
-    def look(self, name: str | None) -> tuple[list[Status], RunView | None]:
-        """All runs, and the named one in full; the newest, if there is none of that name."""
+    def look(self, focus: Focus) -> tuple[list[Status], RunView | None]:
+        """All runs, and the one in focus in full; the newest, if there is none of that name."""
         statuses = list_runs(self._project)
         if not statuses:
             return [], None
-        status = next((status for status in statuses if status.name == name), statuses[-1])
+        status = next((status for status in statuses if status.name == focus.run), statuses[-1])
+        others = [s for s in statuses if s.name in focus.beside and s is not status]
+        place = (focus.step, focus.task) if status.name == focus.run else (None, None)
+        focus = Focus(status.name, *place, tuple(other.name for other in others))
+        self._followers = {
+            s.name: self._followers.get(s.name, _Follower()) for s in (status, *others)
+        }
+        beside = []
+        for other in others:
+            with suppress(PrefdeskError, OSError), self._open(other) as run:
+                beside.append(self._followers[other.name].curves(run, other))
         try:
-            with RunFolder(self._project / "runs" / status.name) as run:
-                self._add_points(run, status)
-                more = run.latest_rollouts(), run.alarms(), _tail(run.log), saved_steps(run)
-                return statuses, RunView(status, run.recipe, self._curves, *more)
+            with self._open(status) as run:
+                return statuses, self._followers[status.name].view(run, status, focus, beside)
         except (PrefdeskError, OSError):  # the status says what is wrong with it
-            return statuses, RunView(status, {}, {}, (0, []), [], "")
+            return statuses, RunView(status, focus=focus)
+
+    def _open(self, status: Status) -> RunFolder:
+        return RunFolder(self._project / "runs" / status.name)
+
+
+class _Follower:
+    def __init__(self) -> None:
+        self._attempt: object = None
+        self._read = 0
+        self._curves: dict[str, Curve] = {}
+        self._known: dict[str, tuple[object, Any]] = {}
+
+    def curves(self, run: RunFolder, status: Status) -> RunCurves:
+        self._add_points(run, status)
+        return RunCurves(status, run.recipe, self._curves, self._review(run), changeable(run))
+
+    def view(
+        self, run: RunFolder, status: Status, focus: Focus, beside: Sequence[RunCurves]
+    ) -> RunView:
+        steps = run.checkpoints()
+        # Its database grows with every step, which is not worth a walk of the folder each time.
+        size, checkpoints = self._unless_same(
+            "sizes",
+            (steps, status.state, status.step // 20),
+            lambda: (size_of(run.path), {step: size_of(run.checkpoint(step)) for step in steps}),
+        )
+        origin = status.state, status.versions, status.parent, run.needs
+        return RunView(
+            **vars(self.curves(run, status)),
+            focus=focus,
+            beside=beside,
+            reward=run.reward,
+            rollouts=run.rollouts_of(focus.task) if focus.task else run.rollouts(focus.step),
+            alarms=run.alarms(),
+            events=run.events(),
+            log=_tail(run.log),
+            saved=saved_steps(run),
+            checkpoints=checkpoints,
+            size=size,
+            lineage=self._unless_same("lineage", origin, lambda: lineage(run.project, run.name)),
+        )
+
+    def _review(self, run: RunFolder) -> Review:
+        if not (steps := run.audited_steps()):
+            return self._unless_same("review", None, Review)
+        with Store(run.project) as store:
+            key = steps, store.clock()
+            return self._unless_same("review", key, lambda: review_audits(run, store))
+
+    def _unless_same(self, name: str, key: object, make: Callable[[], T]) -> T:
+        if name not in self._known or self._known[name][0] != key:
+            self._known[name] = key, make()
+        found: T = self._known[name][1]
+        return found
 
     def _add_points(self, run: RunFolder, status: Status) -> None:
-        if self._run != (status.name, status.queued_at):
-            self._run, self._read, self._curves = (status.name, status.queued_at), 0, {}
+        # A run that is resumed makes some of its steps again.
+        if self._attempt != (attempt := (status.queued_at, status.started_at, run.needs)):
+            self._attempt, self._read, self._curves, self._known = attempt, 0, {}, {}
         new: dict[str, list[tuple[int, float | None]]] = {}
         for self._read, metric, step, value in run.points(self._read):  # noqa: B020
             new.setdefault(metric, []).append((step, value))
@@ -61,6 +154,13 @@ class Watcher:
             old = self._curves.get(metric, ((), ()))
             joined = numpy.r_[old[0], steps], numpy.r_[old[1], values]
             self._curves = self._curves | {metric: joined}
+
+
+def differing_settings(runs: Sequence[RunCurves]) -> dict[str, list[Any]]:
+    """Each key on which they do not all agree, with each one's value."""
+    values = [run.recipe | run.settings for run in runs]
+    rows = {key: [each.get(key) for each in values] for one in values for key in one}
+    return {key: row for key, row in rows.items() if any(value != row[0] for value in row)}
 
 
 def _tail(log: Path) -> str:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
@@ -12,88 +13,111 @@ import filelock
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
 from prefdesk.formats.importing import import_file
 from prefdesk.runs import hardware
-from prefdesk.runs.folder import RunFolder, Status, read_statuses
+from prefdesk.runs.folder import DISK_FULL, RunFolder, is_disk_full, read_statuses
 from prefdesk.runs.processes import (
     kill_leftovers,
+    kill_marked,
     kill_tree,
     module_command,
     start_detached,
     training_python,
 )
+from prefdesk.runs.record import Status
+from prefdesk.runs.review import review_audits
+from prefdesk.runs.sentry import Sentry
 from prefdesk.store.store import Store
 
 _POLL_SECONDS = 0.25
 
 
+@dataclass(frozen=True)
+class _Child:
+    process: subprocess.Popen[bytes]
+    devices: str
+    attempt: int
+
+
 class Worker:
     def __init__(self, project: Path) -> None:
         self._project = project
-        self._children: dict[str, tuple[subprocess.Popen[bytes], str]] = {}
-        self._adopted: dict[str, int] = {}  # running runs that an earlier worker started
+        self._children: dict[str, _Child] = {}
+        self._adopted: set[str] = set()  # running runs that an earlier worker started
+        self._sentry = Sentry(project)
 
     def tick(self) -> bool:
         """One look at every run. Says whether any work is left."""
         self._reap()
-        statuses = read_statuses(self._project)
-        active = {status.name for status in statuses if status.active}
-        for name in self._adopted.keys() - active:
-            kill_leftovers(self._adopted.pop(name))
-        held = [devices for _, devices in self._children.values()]
+        statuses = sorted(read_statuses(self._project), key=lambda status: status.place)
+        unfinished = {s.name for s in statuses if s.active or s.state == "paused"}
+        for name in self._adopted - {status.name for status in statuses if status.pid}:
+            kill_marked(self._project / "runs" / name)
+            self._adopted.remove(name)
+        held = [child.devices for child in self._children.values()]
         held += [status.device for status in statuses if status.pid and status.device]
         busy = {device for devices in held for device in devices.split(",")}
         for status in statuses:
             path = self._project / "runs" / status.name
-            if not status.active and not any(path.glob("outbox/*.jsonl")):
+            if not status.needs_worker and not any(path.glob("outbox/*.jsonl")):
                 continue
             # Trouble with one run's folder must not hold up the others.
             with suppress(PrefdeskError, OSError), RunFolder(path) as run:
                 try:
-                    self._attend(run, status, active, busy)
+                    self._attend(run, status, unfinished, busy)
                 except (PrefdeskError, OSError) as error:
                     run.end("failed", ["queued"], error=f"It could not start: {describe(error)}")
-        return bool(active or self._children)
+        return any(status.needs_worker for status in statuses) or bool(self._children)
 
-    def _attend(self, run: RunFolder, status: Status, active: set[str], busy: set[str]) -> None:
-        if status.pid and run.name not in self._children:
-            self._adopted[run.name] = status.pid
+    def _attend(self, run: RunFolder, status: Status, unfinished: set[str], busy: set[str]) -> None:
+        is_ours = run.name in self._children
+        if status.lost and not is_ours and run.status().lost:
+            kill_marked(run.path)
+            run.record_death()
+        if status.pid and not is_ours:
+            self._adopted.add(run.name)
         if status.pid and status.stop_by and time.time() > status.stop_by:
             kill_tree(status.pid)
-        if status.state == "queued" and run.name not in self._children:
-            needs = {*(run.reward.needs if run.reward else ()), run.recipe.get("model")} - {
-                run.name
-            }
+        if status.state == "queued" and not is_ours:
             device, processes = run.recipe["device"], run.recipe.get("processes", 1)
             if not hardware.places(device, processes):
                 raise PrefdeskError(f"this machine has no {device} for each of its processes")
-            if (free := hardware.places(device, processes, busy)) and not needs & active:
-                self._start(run, ",".join(free))
+            free, awaited = hardware.places(device, processes, busy), run.needs & unfinished
+            if (phase := f"waiting for {min(awaited)}" if awaited else "") != status.phase:
+                run.update(["queued"], phase=phase)
+            if free and not awaited:
+                self._start(run, ",".join(free), status.attempt)
                 busy.update(free)
         self._deliver(run)
+        self._sentry.look(run, status)
 
-    def _start(self, run: RunFolder, device: str) -> None:
-        command = module_command(training_python(), "prefdesk.training", "run", run.path, device)
-        self._children[run.name] = start_detached(command, run.log), device
+    def _start(self, run: RunFolder, devices: str, attempt: int) -> None:
+        command = module_command(training_python(), "prefdesk.training", "run", run.path, devices)
+        self._children[run.name] = _Child(
+            start_detached(command, run.log, run.path), devices, attempt
+        )
 
     def _reap(self) -> None:
-        for name, (process, _) in list(self._children.items()):
-            if process.poll() is None:
+        for name, child in list(self._children.items()):
+            if child.process.poll() is None:
                 continue
             del self._children[name]
-            kill_leftovers(process.pid)
-            with suppress(PrefdeskError, OSError), RunFolder(self._project / "runs" / name) as run:
+            kill_leftovers(child.process.pid)
+            kill_marked(path := self._project / "runs" / name)
+            with suppress(PrefdeskError, OSError), RunFolder(path) as run:
                 run.record_death()
                 said = run.log.read_text(encoding="utf-8", errors="replace").strip()
                 error = (
                     f"The training interpreter could not start it: {said.rpartition(chr(10))[2]}. "
                     "`prefdesk doctor` says how to set training up."
                 )
-                run.end("failed", ["queued"], error=error)
+                if run.recorded_status().attempt == child.attempt:  # or it was resumed since
+                    run.end("failed", ["queued"], error=DISK_FULL if is_disk_full(path) else error)
 
     def _deliver(self, run: RunFolder) -> None:
         for path in run.unsent():
             try:
                 with Store(self._project) as store:
                     import_file(store, path, progress=_give_way)
+                    review_audits(run, store)  # while the run still shows as running
             except Cancelled:
                 return
             except BadInput as error:
@@ -118,7 +142,7 @@ def main(project: Path) -> None:
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
     worker = Worker(project)
     # A run queued just as we leave sees the lock held and starts no worker, so look once more.
-    while any(status.active for status in read_statuses(project)):
+    while any(status.needs_worker for status in read_statuses(project)):
         try:
             with filelock.FileLock(project / "runs" / ".worker.lock", timeout=1):
                 while worker.tick():

@@ -106,18 +106,23 @@ def _live(table: str, hidden: str, **withdrawable: str) -> str:
         )){kept}"""
 
 
-# Made anew for each connection, so they are no part of the format.
-VIEWS = [
-    "CREATE TEMP VIEW unsealed AS SELECT n FROM records WHERE clock IS NULL",
-    """CREATE TEMP VIEW hidden AS SELECT n FROM unsealed
-       UNION ALL SELECT thing FROM withdrawn WHERE kind = 'records'""",
-    # A rubric outlasts the import that brought it, since later grades may refer to it.
-    _live("rubrics", "unsealed"),
-    _live("tasks", "hidden", tasks="n"),
-    _live("trajectories", "hidden", tasks="task"),
-    _live("requests", "hidden", tasks="task"),
-    _live("judgements", "hidden", tasks="task", judgements="n"),
-    """CREATE TEMP VIEW standing AS SELECT * FROM live_judgements AS j
-       WHERE kind != 'retract' AND NOT EXISTS (
-           SELECT 1 FROM live_judgements WHERE task = j.task AND replaces = j.id)""",
-]
+def views(as_of: int | None = None) -> list[str]:
+    """Made anew for each connection, so they are no part of the format.
+
+    With `as_of`, they leave out what came after that clock. Later withdrawals still hold.
+    """
+    later = "" if as_of is None else f" UNION ALL SELECT n FROM records WHERE clock > {as_of:d}"
+    return [
+        f"CREATE TEMP VIEW unsealed AS SELECT n FROM records WHERE clock IS NULL{later}",
+        """CREATE TEMP VIEW hidden AS SELECT n FROM unsealed
+           UNION ALL SELECT thing FROM withdrawn WHERE kind = 'records'""",
+        # A rubric outlasts the import that brought it, since later grades may refer to it.
+        _live("rubrics", "unsealed"),
+        _live("tasks", "hidden", tasks="n"),
+        _live("trajectories", "hidden", tasks="task"),
+        _live("requests", "hidden", tasks="task"),
+        _live("judgements", "hidden", tasks="task", judgements="n"),
+        """CREATE TEMP VIEW standing AS SELECT * FROM live_judgements AS j
+           WHERE kind != 'retract' AND NOT EXISTS (
+               SELECT 1 FROM live_judgements WHERE task = j.task AND replaces = j.id)""",
+    ]

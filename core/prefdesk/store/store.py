@@ -18,7 +18,7 @@ from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.database import Database
 from prefdesk.store.records import Record
-from prefdesk.store.schema import SCHEMA, VIEWS
+from prefdesk.store.schema import SCHEMA, views
 
 DATABASE = "project.db"
 
@@ -35,7 +35,8 @@ def load_judgement(body: str) -> Judgement:
 class Store:
     """Belongs to the thread that opened it. Any number may be open on one project."""
 
-    def __init__(self, folder: Path, *, create: bool = False) -> None:
+    def __init__(self, folder: Path, *, create: bool = False, as_of: int | None = None) -> None:
+        """With `as_of`, it reads the project as it stood at that clock."""
         self.folder = folder.expanduser().resolve()
         self.media = self.folder / "media"
         self._rubrics: dict[str, Rubric] = {}
@@ -47,7 +48,7 @@ class Store:
             why = f"it has no {DATABASE}" if self.folder.exists() else "there is no such folder"
             raise PrefdeskError(f"{folder} is not a Prefdesk project: {why}")
         self.db = Database(self.folder / DATABASE, SCHEMA, create=create)
-        for view in VIEWS:
+        for view in views(as_of):
             self.db.execute(view)
 
     def close(self) -> None:
@@ -169,6 +170,12 @@ class Store:
         ):
             for (last,) in page:
                 yield self._case(last, history)
+
+    def comparisons(self, task: str) -> list[Judgement]:
+        """Its standing preferences and rankings, oldest first. A withdrawn task has none."""
+        sql = """SELECT body FROM standing WHERE task = (SELECT n FROM tasks WHERE id = ?)
+                 AND +kind IN ('preference', 'ranking') ORDER BY n"""
+        return [load_judgement(body) for (body,) in self.db.rows(sql, (task,))]
 
     def task_count(self) -> int:
         number: int = self.db.value("SELECT count(*) FROM live_tasks")

@@ -7,7 +7,6 @@ import importlib
 import json
 import os
 import sys
-import time
 import traceback
 from pathlib import Path
 
@@ -15,11 +14,13 @@ import filelock
 import psutil
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.runs.folder import RunFolder
+from prefdesk.files import discard, sweep
+from prefdesk.runs.folder import DISK_FULL, RunFolder, is_disk_full
 from prefdesk.runs.joining import watched
+from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.store.store import Store
-from prefdesk.training.failures import explain
+from prefdesk.training.failures import Diverged, explain, is_out_of_disk
 
 # Imported by name after the run is claimed: torch takes seconds to load, and may be missing.
 _LOOPS = {
@@ -35,8 +36,14 @@ _LOOPS = {
 def run(path: str, devices: str) -> None:
     """With several devices, this process takes the first and starts one for each of the rest."""
     with RunFolder(Path(path)) as folder, filelock.FileLock(folder.alive, timeout=5):
-        started = {"pid": os.getpid(), "device": devices, "started_at": time.time()}
-        if folder.update(["queued"], state="running", phase="Loading torch", **started):
+        with Store(folder.project) as store:
+            clock = folder.recorded_status().clock or store.clock()
+        step = max(folder.checkpoints(), default=0)
+        started = {"pid": os.getpid(), "device": devices, "clock": clock, "phase": "Loading torch"}
+        # Before the claim, after which other machines may come to meet it.
+        sweep(folder.path)
+        discard(folder.path / "team")
+        if folder.begin(step, **started):
             device, *others = devices.split(",")
             _work(folder, device, 0, others)
 
@@ -48,24 +55,37 @@ def follow(path: str, device: str, rank: int) -> None:
 
 def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
     try:
-        recipe = check_recipe(folder.recipe)
-        with watched(folder, recipe, others), Store(folder.project) as store:
+        recipe, clock = check_recipe(folder.recipe), folder.recorded_status().clock
+        with watched(folder, recipe, others), Store(folder.project, as_of=clock) as store:
             from prefdesk.training.job import Job
 
             job = Job(folder, store, recipe, device, rank)
             importlib.import_module(_LOOPS[recipe.method]).run(job, recipe)
         if not rank:
+            if not job.stopped and not isinstance(recipe, PolicyRecipe):
+                discard(folder.path / "checkpoints")  # they were only for resuming
             folder.end("stopped" if job.stopped else "done", ["running"])
     except Cancelled:
-        folder.end("stopped")
+        folder.end("paused" if folder.recorded_status().pausing else "stopped")
     except Exception as error:
         # Once one process has ended the run, the others only find that it has gone.
         if folder.status().state == "running":
-            sentence = explain(error, folder.recipe.get("model", ""))
-            if not isinstance(error, PrefdeskError):
-                traceback.print_exc()
-            print(sentence)
-            folder.end("failed", ["running"], error=sentence)
+            _fail(folder, error)
+
+
+def _fail(folder: RunFolder, error: Exception) -> None:
+    if is_out_of_disk(error) or is_disk_full(folder.path):
+        folder.end("interrupted", ["running"], error=DISK_FULL)
+        return
+    sentence = explain(error, folder.recipe.get("model", ""))
+    if not isinstance(error, PrefdeskError):
+        traceback.print_exc()
+    print(sentence)
+    if isinstance(error, Diverged):
+        folder.add_alarm("nan", folder.recorded_status().step, sentence)
+        if "nan" in folder.recipe["pause_on"]:
+            folder.end("paused", ["running"])
+    folder.end("failed", ["running"], error=sentence)
 
 
 def help_with(project: str) -> None:

@@ -7,6 +7,15 @@ from prefdesk.errors import PrefdeskError, describe
 
 _NEEDED = ("torch", "transformers", "peft", "accelerate")
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
+_OUT_OF_DISK = ("no space left on device", "disk is full", "disk quota exceeded")
+
+
+class Diverged(PrefdeskError):
+    def __init__(self, evidence: str) -> None:
+        super().__init__(
+            f"Training diverged. Its numbers are no longer finite: {evidence}. "
+            "Lower the learning rate, and go on from an earlier checkpoint."
+        )
 
 
 def explain(error: BaseException, model: str) -> str:
@@ -22,7 +31,7 @@ def explain(error: BaseException, model: str) -> str:
             f"Out of memory with {model}. Try fewer tokens a pass, fewer or shorter replies, "
             "or a smaller model."
         )
-    if any(isinstance(cause, OSError) and cause.errno == errno.ENOSPC for cause in causes(error)):
+    if is_out_of_disk(error):
         return "The disk is full."
     if isinstance(error, OSError):
         return describe(error)
@@ -33,6 +42,15 @@ def explain(error: BaseException, model: str) -> str:
 def is_out_of_memory(error: BaseException) -> bool:
     return any(
         isinstance(cause, MemoryError) or any(s in str(cause).lower() for s in _OUT_OF_MEMORY)
+        for cause in causes(error)
+    )
+
+
+def is_out_of_disk(error: BaseException) -> bool:
+    """SQLite and safetensors have errors of their own for it."""
+    return any(
+        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or any(words in str(cause).lower() for words in _OUT_OF_DISK)
         for cause in causes(error)
     )
 
@@ -62,7 +80,7 @@ def explain_loading(error: BaseException, model: str) -> str | None:
         return f"{model} has no tokenizer that can be loaded. Is it a text model?"
     if "trust_remote_code" in str(error):
         return f"{model} needs code of its own to load, which Prefdesk does not run."
-    if any(isinstance(cause, OSError) and cause.errno == errno.ENOSPC for cause in chain):
+    if is_out_of_disk(error):
         return None
     if isinstance(error, OSError | ValueError) or "SafetensorError" in kinds:
         return f"{model} cannot be loaded: {str(error).strip().partition(chr(10))[0]:.300}"

@@ -67,6 +67,16 @@ class Jobs:
         model, case = self._setting.reward(run), self._store.case(task)
         return [model.paint(case.task, case.by_id[side], self._store.media) for side in sides]
 
+    def shade(self, run: str, replies: list[tuple[str, str]]) -> list[list[Json]]:
+        """The scored units of each text, which comes with its task's id."""
+        model, media, found = self._setting.reward(run), self._store.media, []
+        for task, text in replies:
+            units = model.units(
+                self._store.case(task).task, Trajectory(task, {"text": text}), media
+            )
+            found.append([{"region": region.dump(), "score": score} for region, score in units])
+        return found
+
     def compare(self, one: str, other: str) -> Json:
         return compare(self._setting.reward(one), self._setting.reward(other), self._store)
 

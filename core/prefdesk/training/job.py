@@ -1,6 +1,6 @@
 """What a training loop is given: its device, the project to read, and a way to report."""
 
-import shutil
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,18 +11,22 @@ import psutil
 import torch
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.files import replacing
+from prefdesk.files import replacing, replacing_folder
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json, to_json
+from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
-from prefdesk.runs.folder import Rollout, RunFolder, model_address
+from prefdesk.runs.folder import RunFolder, model_address
 from prefdesk.runs.policy_keys import PolicyRecipe
+from prefdesk.runs.record import Rollout
 from prefdesk.store.media import file_hash
 from prefdesk.store.store import Store
 from prefdesk.training.devices import describe_environment, is_usable, keep_freed_memory, precision
+from prefdesk.training.failures import Diverged
 from prefdesk.training.team import ALONE, Team
 
 _LOOK_SECONDS = 0.25
+_MEASURE_SECONDS = 2
 _SAVING_SECONDS = 120
 _STILL_LABELLING = timedelta(minutes=2)
 
@@ -37,9 +41,15 @@ class Job:
         self._leads = rank == 0
         self.store = store
         self.stopped = False
-        self._step = 0
+        self.pausing = False
+        status = folder.recorded_status()
+        self.clock, self.checkpoint_minutes = status.clock, recipe.checkpoint_minutes
+        self.resumed = max(folder.checkpoints(), default=0)  # the step that it goes on after
+        self.on_cut: Callable[[], None] = lambda: None
+        self._held = False
+        self._step = self.resumed
         self._steps = 0
-        self._began = self._looked = 0.0
+        self._began = self._looked = self._measured = 0.0
         self._process, self._busy = psutil.Process(), 0.0  # the cores that others keep busy
         self._threads = max(torch.get_num_threads() // getattr(recipe, "processes", 1), 1)
         self.device = torch.device(self._usable(device, recipe))
@@ -52,6 +62,7 @@ class Job:
         )
         self.versions = describe_environment()["versions"]
         self.say(", ".join(f"{name} {number}" for name, number in self.versions.items()))
+        self._update(versions=self.versions, step_seconds=None)
         self.say(f"Running on {self.device}, in {precision(self.device)}")
         self.team = ALONE
         if isinstance(recipe, PolicyRecipe) and recipe.team_size > 1:
@@ -65,25 +76,40 @@ class Job:
             print(f"{datetime.now():%H:%M:%S}  {text}", flush=True)
 
     def phase(self, text: str) -> None:
-        self.say(text)
+        if text:
+            self.say(text)
         self._update(phase=text)
         self.breathe()
 
     def alarm(self, kind: str, text: str) -> None:
         """Raised once for each kind."""
-        if self.folder.add_alarm(kind, self._step, text):
+        if self.folder.raise_alarm(kind, self._step, text):
             self.say(f"Alarm: {text}")
+
+    def hold(self, held: bool = True) -> None:
+        """While it is held, a stop waits."""
+        self._held = held
+
+    def changes(self, step: int) -> Json:
+        """The keys that were changed in the course of the run, as they hold for this step."""
+
+        def take() -> Json:
+            self.folder.take_changes(step - 1)
+            return self.folder.changes(step)
+
+        return self.team.from_lead(take)
 
     def breathe(self) -> None:
         """Call often. Raises Cancelled on a stop, and leaves free the cores that others need."""
         if self.stopped or time.monotonic() - self._looked < _LOOK_SECONDS:
             return
         self._looked = time.monotonic()
-        if self._leads and self.folder.recorded_status().stop_by:
-            self.stopped = True
-            self.folder.update(stop_by=time.time() + _SAVING_SECONDS)
-            self.say("Stopping")
-            raise Cancelled
+        if self._leads and (status := self.folder.recorded_status()).stop_by:
+            self.folder.update(["running"], stop_by=time.time() + _SAVING_SECONDS)
+            if not self._held:
+                self.stopped, self.pausing = True, status.pausing
+                self.say("Pausing" if self.pausing else "Stopping")
+                raise Cancelled
         last = self.store.last_label_time()
         labelling = last is not None and abs(datetime.now(UTC) - last) < _STILL_LABELLING
         # Threads that wait for one another are several times slower when any must share a core.
@@ -106,8 +132,10 @@ class Job:
         self._update(steps=steps, phase="")
         try:
             yield
-        except Cancelled:
-            if not self._step:
+        except (Cancelled, Diverged) as error:
+            if not self._held:
+                self.on_cut()
+            if isinstance(error, Diverged) or self.pausing or not self._step:
                 raise
 
     def log(
@@ -116,9 +144,20 @@ class Job:
         self._step = step
         if not self._leads:
             return
-        left = (time.monotonic() - self._began) / step * (self._steps - step) if step else None
-        self.folder.add_step(step, metrics, rollouts, seconds_left=left, phase="")
-        self.say(f"Step {step}: " + ", ".join(f"{name} {v:.4g}" for name, v in metrics.items()))
+        now, made = time.monotonic(), step - self.resumed
+        status: Json = {"phase": ""}
+        if made > 0:
+            pace = (now - self._began) / made
+            status |= {"step_seconds": pace, "seconds_left": pace * (self._steps - step)}
+        if now - self._measured > _MEASURE_SECONDS:
+            self._measured, status["usage"] = now, self._usage()
+        self.folder.add_step(step, metrics, rollouts, **status)
+        self.say(
+            f"Step {step}: "
+            + ", ".join(f"{name} {v:.4g}" for name, v in metrics.items() if "/" not in name)
+        )
+        if not math.isfinite(metrics.get("loss", 0)):
+            raise Diverged(f"its loss is {metrics['loss']}")
 
     def send(self, lines: Iterable[Json], name: str) -> None:
         """Leaves exchange lines in the outbox, for the worker to import."""
@@ -128,13 +167,9 @@ class Job:
     def save(self, target: Path, write: Callable[[Path], None]) -> None:
         """The folder appears whole, or not at all."""
         if self._leads:
-            partial = self.folder.path / "model.partial"
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            write(partial)
-            target.parent.mkdir(exist_ok=True)
-            partial.rename(target)
-            self.say(f"Saved the model in {target}")
+            with replacing_folder(target) as partial:
+                write(partial)
+            self.say(f"Saved {target}")
 
     def finish(self, report: Json, save: Callable[[Path], None] | None = None) -> None:
         if save and self._leads:
@@ -147,6 +182,13 @@ class Job:
     def _update(self, **changes: object) -> None:
         if self._leads:
             self.folder.update((), **changes)
+
+    def _usage(self) -> Json:
+        use = hardware.device_use(str(self.device))
+        used = (
+            self._process.memory_info().rss if self.device.type != "cuda" else use.total - use.free
+        )
+        return {"used": used, "total": use.total, "busy": use.busy}
 
     def _usable(self, device: str, recipe: Recipe) -> str:
         if is_usable(device):

@@ -65,10 +65,14 @@ def estimate_memory(
     fixed += _OVERHEAD[hardware.device_kind(device)]
     if project and isinstance(recipe, OnlineRecipe):
         fixed += sum(map(_parameters, _reward_models(project, recipe.reward))) * size
+    if project and policy and policy.audit_judge and not policy.audit_server:
+        fixed += sum(map(_parameters, _reward_models(project, policy.audit_judge))) * size
     length = recipe.max_prompt_tokens + recipe.max_new_tokens
     rows = -(-_replies_at_once(recipe) // team)
     sampling = rows * (length * _cached_width(config) * len(layers) * size)
-    free = hardware.free_memory(device) // (policy.processes if policy and device == "cpu" else 1)
+    free = hardware.device_use(device).free // (
+        policy.processes if policy and device == "cpu" else 1
+    )
 
     def estimate(recomputes: bool, training: float) -> Estimate:
         needed = int(fixed + _SLACK * max(sampling, training))

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import torch
 
-from prefdesk.errors import PrefdeskError
+from prefdesk.training.failures import Diverged
 
 T = TypeVar("T")
 
@@ -18,9 +18,15 @@ def endless(items: Sequence[T], seed: int) -> Iterator[T]:
         yield from shuffler.sample(items, len(items))
 
 
+def decay(optimizer: torch.optim.Optimizer, done: float) -> None:
+    """Learning rates fall in a straight line, with the share of the steps that is done."""
+    for group in optimizer.param_groups:
+        group["lr"] = group.setdefault("initial_lr", group["lr"]) * (1 - done)
+
+
 def apply_gradients(optimizer: torch.optim.Optimizer) -> None:
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
     if not torch.nn.utils.clip_grad_norm_(parameters, 1.0).isfinite():
-        raise PrefdeskError("Training diverged: a gradient is not finite. Lower the learning rate.")
+        raise Diverged("a gradient is infinite or NaN")
     optimizer.step()
     optimizer.zero_grad()

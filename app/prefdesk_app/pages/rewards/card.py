@@ -6,8 +6,9 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from prefdesk.rewards.verdict import doubt
-from prefdesk.runs.folder import RunFolder, Status, run_path
+from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper
+from prefdesk.runs.record import Status
 from prefdesk.runs.summary import progress_line, result_lines
 from prefdesk.store.store import Store
 from prefdesk_app.actions import Actions

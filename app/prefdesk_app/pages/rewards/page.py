@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.rewards.verdict import doubt
-from prefdesk.runs.folder import Status
 from prefdesk.runs.helper import Helper
+from prefdesk.runs.record import Status
 from prefdesk.runs.summary import state_line
 from prefdesk.store.store import Store
 from prefdesk_app.actions import Actions, Handlers

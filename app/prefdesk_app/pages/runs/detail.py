@@ -1,162 +1,195 @@
-"""One run: its state, its result, its curves, its outputs and its log."""
+"""One run: its state, its alarms, its plots, and the tabs under them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-import tomli_w
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPlainTextEdit, QTabWidget, QWidget
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QMenu, QSplitter, QTabWidget, QWidget
 
 from prefdesk.runs.control import usable_rewards
-from prefdesk.runs.summary import progress_line, result_lines
+from prefdesk.runs.helper import Helper
+from prefdesk.runs.record import Status
+from prefdesk.runs.review import AUDIT_ALARMS
+from prefdesk.runs.summary import device_line, progress_line, result_lines
 from prefdesk.runs.watching import RunView
+from prefdesk.wording import count
+from prefdesk_app.actions import MENUS, Actions
+from prefdesk_app.pages.runs.board import Board
 from prefdesk_app.pages.runs.outputs import Outputs
-from prefdesk_app.pages.runs.plots import PlotGrid, further_plots, main_plots, term_plots
-from prefdesk_app.theme import code_font
+from prefdesk_app.pages.runs.tables import Checkpoints, Lineage, Record, Settings
 from prefdesk_app.widgets.basics import (
     Line,
+    action_button,
     button,
     card,
     column,
     fill,
     progress_bar,
-    restyle,
     row,
     scrolling,
 )
-from prefdesk_app.widgets.notice import Notice
+from prefdesk_app.widgets.code import CodeView
+from prefdesk_app.widgets.notice import Notice, Remedy
 from prefdesk_app.widgets.plot import Plot
 
 
-class CodeView(QPlainTextEdit):
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        self._text = ""
-        self.setAccessibleName(name)
-        self.setReadOnly(True)
-        self.setFont(code_font())
-        restyle(self, "look", "code")
-
-    def show_text(self, text: str, *, follow: bool = False) -> None:
-        """`follow` keeps the end in view, unless the reader has scrolled away from it."""
-        if text == self._text:
-            return
-        bar = self.verticalScrollBar()
-        place, at_end = bar.value(), bar.value() == bar.maximum()
-        self._text = text
-        self.setPlainText(text)
-        if follow and at_end:
-            self.moveCursor(self.textCursor().MoveOperation.End)
-        else:
-            bar.setValue(place)
-
-
 class RunDetail(QWidget):
-    stop_asked = Signal()
     policy_asked = Signal()
-    labelling_asked = Signal()
     card_asked = Signal()
     trial_asked = Signal()
     export_asked = Signal()
+    run_asked = Signal(str)
 
-    def __init__(self, media: Path) -> None:
+    def __init__(self, media: Path, helper: Helper, actions: Actions) -> None:
         super().__init__()
         self.view: RunView | None = None
-        self._title, self.subtitle = Line(look="title"), Line(look="muted")
-        self.stop = button("Stop", self.stop_asked.emit)
+        self._actions = actions
+        self._title, self.subtitle, self.note = Line(look="title"), Line(look="muted"), Line()
+        self.pause = action_button("Pause", actions["pause_run"])
+        self.resume = action_button("Resume", actions["resume_run"])
+        self.stop = action_button("Stop", actions["stop_run"])
+        self.sooner = action_button("Sooner", actions["run_sooner"])
+        self.later = action_button("Later", actions["run_later"])
+        self.fork = action_button("Fork…", actions["fork_run"])
         self.policy = button("Optimise a policy", self.policy_asked.emit, "primary")
         self.policy.setToolTip("Starts GRPO against this reward, with the default settings")
-        self.label = button("Label the replies", self.labelling_asked.emit, "primary")
+        self.label = button("Label the replies", actions["label_page"].trigger, "primary")
         self.card = button("Report card", self.card_asked.emit)
-        self.trial = button("Try it", self.trial_asked.emit, "primary")
+        self.trial = button("Try it", self.trial_asked.emit)
         self.trial.setToolTip("Its replies to a prompt, beside the starting model's")
         self.export = button("Export…", self.export_asked.emit)
+        self.more, self._menu = button("More ▾", self._pop_up), QMenu(self)
+        for group in MENUS["&Run"][1:]:
+            self._menu.addSeparator()
+            self._menu.addActions([actions[entry.name] for entry in group])
         self._bar = progress_bar("Steps done")
         self.result, self.alarm = Notice(), Notice()
-        self._plots, self._terms, self._further = PlotGrid(), PlotGrid(), PlotGrid()
-        self._curve_tabs = {grid: scrolling(grid) for grid in (self._terms, self._further)}
-        self.outputs, self.log, self._settings = Outputs(media), CodeView("Log"), CodeView("Recipe")
+        self.board, self.outputs, self.log = Board(), Outputs(media, helper), CodeView("Log")
+        self.checkpoints, self.record = Checkpoints(), Record()
+        self.lineage, self.settings = Lineage(), Settings()
+        self._terms, self._further = scrolling(self.board.terms), scrolling(self.board.further)
         self.tabs = QTabWidget()
-        self.tabs.addTab(self.outputs, "Outputs")
-        self.tabs.addTab(self._curve_tabs[self._terms], "Reward terms")
-        self.tabs.addTab(self._curve_tabs[self._further], "More curves")
-        self.tabs.addTab(self._settings, "Settings")
-        self.tabs.addTab(self.log, "Log")
-        names = column(self._title, self.subtitle, gap=2)
-        buttons = self.stop, self.card, self.export, self.policy, self.label, self.trial
-        self._layout = column(
-            column(row(names, *buttons, grow=names), self._bar, gap=8),
-            self.result,
-            self.alarm,
-            self._plots,
-            card(column(self.tabs), 10, 6),
-            gap=10,
-        )
-        self._layout.setStretch(3, 5)
-        self._layout.setStretch(4, 3)
-        fill(self, self._layout)
+        for tab, title in (
+            (self.outputs, "Rollouts"),
+            (self._terms, "Reward terms"),
+            (self._further, "More curves"),
+            (self.checkpoints, "Checkpoints"),
+            (self.record, "Record"),
+            (self.lineage, "Lineage"),
+            (self.settings, "Settings"),
+            (self.log, "Log"),
+        ):
+            self.tabs.addTab(tab, title)
+        halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=10)
+        for half, share in ((self.board, 3), (card(column(self.tabs), 10, 6), 2)):
+            halves.addWidget(half)
+            halves.setStretchFactor(halves.count() - 1, share)
+        halves.setSizes([3000, 2000])
+        steering = self.sooner, self.later, self.pause, self.resume, self.stop, self.fork
+        using = self.card, self.trial, self.export, self.policy, self.label, self.more
+        top = row(self._title, *steering, *using, gap=8, grow=self._title)
+        head = column(top, self.subtitle, self.note, self._bar, gap=4)
+        fill(self, column(head, self.result, self.alarm, halves, gap=8, grow=halves))
 
     @property
     def plots(self) -> dict[str, Plot]:
-        return self._plots.plots | self._terms.plots | self._further.plots
+        return self.board.by_metric
 
-    def show_run(self, view: RunView) -> None:
+    def show_run(self, view: RunView, statuses: Sequence[Status]) -> None:
         before, self.view, status = self.view, view, view.status
-        if before is None or before.status.name != status.name:
+        if before and before.status.name != status.name:
             before = None
-            self.outputs.close_reader()
-        self._title.setText(status.name)
-        model = Path((status.report or {}).get("backbone", view.recipe.get("model")) or "").name
-        against = f" against {view.recipe['reward']}" if "reward" in view.recipe else ""
-        device = (status.device or "").upper().replace(",", ", ")
-        facts = (progress_line(status), model + against, device)
-        self.subtitle.setText(" · ".join(filter(None, facts)))
-        self.stop.setVisible(status.active)
-        self.stop.setEnabled(not status.stop_by)
-        reads = (status.report or {}).get("reads", "text")
-        self.policy.setVisible(bool(usable_rewards([status])) and reads == "text")
-        self.card.setVisible(status.method == "reward" and status.state == "done")
-        self.label.setVisible(status.method == "sample" and status.step > 0)
-        self.trial.setVisible(bool(view.saved))
-        self.export.setVisible(bool(view.saved))
-        self._bar.setVisible(status.active)
-        self._bar.setRange(0, status.steps or 0 if status.step or status.state == "queued" else 0)
-        self._bar.setValue(status.step)
+        self._show_head(view)
         self._show_notices(view)
-        self._plots.setVisible(status.active or bool(view.curves))
-        if before is None or before.curves is not view.curves:
-            self._show_curves(view)
-        step, rollouts = view.rollouts
-        self.tabs.setTabText(0, f"Outputs at step {step:,}" if rollouts else "Outputs")
-        self.outputs.show_rollouts(rollouts)
-        self._settings.show_text(tomli_w.dumps(view.recipe))
+        self.board.setVisible(status.active or bool(view.curves))
+        self.board.show_run(view, statuses)
+        for tab in (self.checkpoints, self.record, self.lineage, self.settings):
+            tab.show_run(view)
         self.log.show_text(view.log, follow=True)
+        for place, (shown, title) in {
+            self.tabs.indexOf(self._terms): (self.board.terms.plots, ""),
+            self.tabs.indexOf(self._further): (self.board.further.plots, ""),
+            self.tabs.indexOf(self.checkpoints): (view.settings and view.checkpoints, ""),
+            self.tabs.indexOf(self.record): (view.alarms or view.events, ""),
+            self.tabs.indexOf(self.settings): (True, "What differs" if view.beside else "Settings"),
+        }.items():
+            if self.tabs.isTabVisible(place) != bool(shown):
+                self.tabs.setTabVisible(place, bool(shown))
+            self.tabs.setTabText(place, title or self.tabs.tabText(place))
         if status.error and not (before and before.status.error):
             self.tabs.setCurrentWidget(self.log)
-        elif before is None:
+        elif before is None or (view.focus.step, view.focus.task) != (
+            before.focus.step,
+            before.focus.task,
+        ):
             self.tabs.setCurrentWidget(self.outputs)
+        self.outputs.show_run(view)
+        self.tabs.setTabText(0, self.outputs.title)
+
+    def _show_head(self, view: RunView) -> None:
+        status, report = view.status, view.status.report or {}
+        self._title.setText(status.name)
+        model = Path(report.get("backbone", view.recipe.get("model")) or "").name
+        against = f" against {' + '.join(view.reward.names)}" if view.reward else ""
+        facts = (progress_line(status), device_line(status), model + against)
+        self.subtitle.setText(" · ".join(filter(None, facts)))
+        self.note.setText(" ".join(status.note.split()))
+        self.note.setVisible(bool(status.note))
+        waits = self.sooner.isEnabled() or self.later.isEnabled()
+        for widget, shown in (
+            (self.pause, status.active),
+            (self.resume, status.resumable and not status.successor),
+            (self.stop, status.active or status.state == "paused"),
+            (self.sooner, waits),
+            (self.later, waits),
+            (self.fork, self.fork.isEnabled()),
+            (self.policy, usable_rewards([status]) and report.get("reads", "text") == "text"),
+            (self.card, status.method == "reward" and status.state == "done"),
+            (self.label, status.method == "sample" and status.step > 0),
+            (self.trial, view.saved),
+            (self.export, view.saved),
+            (self._bar, status.active),
+        ):
+            widget.setVisible(bool(shown))
+        self._bar.setRange(0, status.steps or 0 if status.step or status.state == "queued" else 0)
+        self._bar.setValue(status.step)
 
     def _show_notices(self, view: RunView) -> None:
         status = view.status
+        alarms = [alarm for alarm in view.alarms if alarm["text"] != status.error]
+        # What the audits say matters most, and then the latest.
+        alarm = max(alarms, key=lambda a: (a["kind"] in AUDIT_ALARMS, a["step"]), default=None)
+        of_audits = bool(alarm and alarm["kind"] in AUDIT_ALARMS)
         if status.error:
             what = "failed" if status.state == "failed" else "was interrupted"
             self.result.show_failure(f"This run {what}.", status.error)
-        elif lines := result_lines(status):
+        elif (lines := result_lines(status)) and not of_audits:
             self.result.show_result(*lines)
         else:
             self.result.hide()
-        if view.alarms:
-            first, _, rest = " ".join(alarm["text"] for alarm in view.alarms).partition(". ")
-            self.alarm.show_warning(f"{first}.", rest)
-        else:
+        if not alarm:
             self.alarm.hide()
+            return
+        first, _, rest = alarm["text"].partition(". ")
+        others = f" Record has {count(len(alarms) - 1, 'more alarm')}." * (len(alarms) > 1)
+        self.alarm.show_warning(
+            f"{first.removesuffix('.')}.", rest + others, self._remedy(view, alarm["kind"])
+        )
 
-    def _show_curves(self, view: RunView) -> None:
-        status, curves = view.status, view.curves
-        for grid, places in (
-            (self._plots, main_plots(status.method, curves)),
-            (self._terms, term_plots(curves)),
-            (self._further, further_plots(curves)),
-        ):
-            grid.show_curves(status.name, places, curves, status.steps or 1)
-        for grid, tab in self._curve_tabs.items():
-            self.tabs.setTabVisible(self.tabs.indexOf(tab), bool(grid.plots))
+    def _remedy(self, view: RunView, kind: str) -> Remedy | None:
+        best, successor = view.review.best, view.status.successor
+        if kind in AUDIT_ALARMS and successor:
+            return f"Go to {successor}", lambda: self.run_asked.emit(successor)
+        start = f"go on from {best:,}" if best else "start again"
+        remedies = {"retrain_run": f"Retrain reward, {start}", "fork_run": "Fork…"}
+        if kind not in AUDIT_ALARMS:
+            remedies = (
+                {"change_run": "Change settings…"} if kind in ("kl", "entropy", "nan") else {}
+            )
+        actions = ((text, self._actions[name]) for name, text in remedies.items())
+        return next(
+            ((text, action.trigger) for text, action in actions if action.isEnabled()), None
+        )
+
+    def _pop_up(self) -> None:
+        self._menu.popup(self.more.mapToGlobal(self.more.rect().bottomLeft()))

@@ -2,13 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.runs.folder import Status
-from prefdesk.runs.watching import RunView, Watcher
+from prefdesk.runs.record import Status
+from prefdesk.runs.watching import Focus, RunView, Watcher
 from prefdesk_app.background import Background
 
 _LOOK_MS = 500
@@ -26,7 +28,7 @@ class RunFeed(QObject):
         self.statuses: list[Status] = []
         self.view: RunView | None = None
         self.ready = False
-        self._chosen: str | None = None
+        self._focus = self._asked = Focus()
         self._orders: deque[Order] = deque()
         self._watcher = Watcher(project)
         self._work = Background(self)
@@ -44,6 +46,11 @@ class RunFeed(QObject):
     def choose(self, name: str | None) -> None:
         self.order(lambda: name)
 
+    def focus(self, **changes: Any) -> None:
+        """On a step, a prompt, or other runs beside the chosen one."""
+        self._focus = replace(self._focus, **changes)
+        self._look()
+
     def close(self) -> None:
         self._timer.stop()
         self._work.abandon()
@@ -55,13 +62,20 @@ class RunFeed(QObject):
         if self._work.busy:
             return
         order = self._orders.popleft() if self._orders else None
-        chosen, watcher = self._chosen, self._watcher
-        self._work.start(lambda: watcher.look((order and order()) or chosen))
+        self._asked = focus = self._focus
+        watcher = self._watcher
+
+        def look() -> tuple[list[Status], RunView | None]:
+            name = order and order()
+            return watcher.look(Focus(name, beside=focus.beside) if name else focus)
+
+        self._work.start(look)
 
     def _seen(self, seen: tuple[list[Status], RunView | None]) -> None:
         self.statuses, self.view = seen
-        self._chosen, self.ready = self.view.status.name if self.view else None, True
-        if self._orders:
+        shown, moved = self.view.focus if self.view else Focus(), self._focus != self._asked
+        self._focus, self.ready = replace(self._focus, run=shown.run) if moved else shown, True
+        if self._orders or moved:
             self._look()
         else:
             self.changed.emit()

@@ -13,8 +13,10 @@ from prefdesk.rewards.recipe import recipe_names
 from prefdesk.rewards.verdict import doubt
 from prefdesk.runs import control, hardware
 from prefdesk.runs.catalogue import recipe_groups, usual_values
-from prefdesk.runs.folder import Status, reward_terms
+from prefdesk.runs.common_keys import Recipe
+from prefdesk.runs.folder import reward_terms
 from prefdesk.runs.recipes import RecipeSource
+from prefdesk.runs.record import Status
 from prefdesk_app.pages.runs.estimate import MemoryEstimate
 from prefdesk_app.pages.runs.helped import HelpedDialog
 from prefdesk_app.pages.runs.keys import RecipeFields
@@ -35,10 +37,13 @@ class RunForm(HelpedDialog):
         recipe: str,
         start: Start,
         changes: Json,
+        *,
+        title: str = "New run",
+        groups: dict[str, list[RecipeSource]] | None = None,
     ) -> None:
-        super().__init__(parent, "New run", project)
+        super().__init__(parent, title, project)
         self._statuses, self._project = statuses, project
-        groups = recipe_groups(project)
+        groups = groups or recipe_groups(project)
         self._sources = {source.name: source for group in groups.values() for source in group}
         self._source, self._changes = self._sources[recipe], dict(changes)
         self._typed_name: str | None = None
@@ -70,21 +75,31 @@ class RunForm(HelpedDialog):
     def choose(self, recipe: str) -> None:
         self.recipes.choose(recipe)
 
+    def stem(self) -> str:
+        """Of the run's name."""
+        return self._source.name
+
+    def kept_keys(self) -> Sequence[str]:
+        """The model and the reward stay, while one looks through the recipes of a loop."""
+        return self.keys.basic
+
+    def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
+        return control.check_run(source, changes, name, self._statuses, self._project)
+
     def _show_recipe(self, recipe: str) -> None:
         before, self._source = self._source, self._sources[recipe]
         usual = usual_values(self._source, self._project, self._changes)
         self.keys = RecipeFields(self._source, usual, self._choices)
         self.keys.edited.connect(self._edit)
         if before is not self._source:
-            # The model and the reward stay, while one looks through the recipes of a loop.
-            kept = self.keys.basic if before.method == self._source.method else ()
+            kept = self.kept_keys() if before.method == self._source.method else ()
             self._changes = {key: v for key, v in self._changes.items() if key in kept}
         self._title.setText(self._source.about("title"))
         self.about.setText(self._source.about("description"))
         self._area.setWidget(self.keys)
         for first, second in pairwise([self.recipes, *self.keys.tab_stops()]):
             self.setTabOrder(first, second)
-        name = self._typed_name or control.free_name(recipe, self._statuses)
+        name = self._typed_name or control.free_name(self.stem(), self._statuses)
         for key, value in (self._changes | {"name": name}).items():
             self.fields[key].set_value(value)
         self._show_defaults()
@@ -133,9 +148,7 @@ class RunForm(HelpedDialog):
     def _check(self) -> None:
         problems, recipe = {}, None
         try:
-            recipe = control.check_run(
-                self._source, self._changes, self._name(), self._statuses, self._project
-            )
+            recipe = self.checked(self._source, self._changes, self._name())
         except BadFields as error:
             problems = error.problems
         self.keys.show_problems(problems)

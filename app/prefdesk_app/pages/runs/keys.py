@@ -13,7 +13,7 @@ from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, ro
 from prefdesk_app.widgets.keyed import Field, field_grid
 
 _NAME = FieldInfo(title="Name", description="Of the run, and of its folder.")
-_SECTIONS = ("", "Rewards", "Loss", "Prompts", "Hardware")
+_SECTIONS = ("", "Audits", "Rewards", "Loss", "Prompts", "Supervision", "Hardware")
 _WIDTHS = (4, 5, 4)  # the model's name falls in the middle
 
 

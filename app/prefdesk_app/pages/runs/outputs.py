@@ -1,69 +1,214 @@
-"""A run's latest replies as a table, with the chosen one in full beside it."""
+"""A run's rollouts as a table, shaded by the reward, with the chosen one in full beside it."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtWidgets import (
-    QHeaderView,
-    QTableWidget,
-    QTableWidgetItem,
-    QWidget,
-)
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
-from prefdesk.model.content import printable
+from prefdesk.errors import describe
+from prefdesk.model.content import Json, printable
 from prefdesk.model.steps import steps_of
-from prefdesk.runs.folder import Rollout
-from prefdesk_app.viewers.chat import ChatView
-from prefdesk_app.widgets.basics import button, column, fill, plain_table, row
+from prefdesk.rewards.terms import RunTerm
+from prefdesk.runs.helper import Helper
+from prefdesk.runs.record import Rollout
+from prefdesk.runs.watching import RunView
+from prefdesk_app.background import Latest
+from prefdesk_app.pages.runs.shading import ShadedLine
+from prefdesk_app.viewers.base import HEAT_WORDS, Heat, Look, heat_of
+from prefdesk_app.viewers.text import MarkedText
+from prefdesk_app.widgets.basics import Label, button, column, fill, plain_table, row
+
+_MOST_SHADED = 128
 
 
 class Outputs(QWidget):
-    def __init__(self, media: Path) -> None:
+    step_asked = Signal(object)  # None is the latest
+    task_asked = Signal(str)
+    send_asked = Signal(object)
+
+    def __init__(self, media: Path, helper: Helper) -> None:
         super().__init__()
+        self._helper = helper
+        self._view: RunView | None = None
         self._rollouts: Sequence[Rollout] = ()
-        self.table = plain_table(QTableWidget(0, 3), "Sample outputs")
-        self.table.setHorizontalHeaderLabels(["Reward", "Prompt", "Reply"])
-        header = self.table.horizontalHeader()
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
-        header.resizeSection(1, 300)
-        header.setStretchLastSection(True)
+        self._shaded: object = None
+        self._read_one: Rollout | None = None
+        self.table = plain_table(QTableWidget(0, 0), "Rollouts")
+        self.table.setSelectionMode(QTableWidget.SelectionMode.ExtendedSelection)
+        self.table.horizontalHeader().setStretchLastSection(True)
+        self.shading = ShadedLine(self.table)
+        self.table.setItemDelegate(self.shading)
         self.table.cellClicked.connect(self._read)
         self.table.cellActivated.connect(self._read)
-        # It keeps its reply while the table moves on, so that one can finish reading.
-        self.reader = ChatView("The chosen output", media)
-        close = button("Close", self.close_reader, "link")
-        self._pane = fill(QWidget(), row(self.reader, column(close, None), gap=4), 8, 4)
+        self.table.itemSelectionChanged.connect(self._chosen)
+        self._work = Latest(self)
+        self._work.finished.connect(self._shade)
+        self._work.failed.connect(
+            lambda error: self._name_replies("Reply, not shaded", describe(error))
+        )
+        self.reader, self.shares = (
+            MarkedText("The chosen rollout", media),
+            Label(look="hint", wrap=True),
+        )
+        self.reader.editable = False
+        self.reader.set_look(Look(raw=True))
+        top = row(self.shares, button("Close", self.close_reader, "link"), grow=self.shares)
+        self._pane = fill(QWidget(), column(top, self.reader, gap=2, grow=self.reader), 8, 2)
+        self.latest = button("Back to the latest", lambda: self.step_asked.emit(None), "link")
+        self.follow = button("Follow this prompt", self._follow, "link")
+        self.send = button("Send to annotators", self._send, "link")
+        tools = row(self.latest, None, self.follow, self.send, gap=2)
         layout = row(self.table, self._pane)
         layout.setStretch(0, 3)
         layout.setStretch(1, 2)
-        fill(self, layout)
+        fill(self, column(layout, tools, gap=0, grow=layout))
         self.close_reader()
+
+    @property
+    def title(self) -> str:
+        if self._view and self._view.focus.task:
+            return "One prompt"
+        return f"Rollouts at step {self._rollouts[0].step:,}" if self._rollouts else "Rollouts"
 
     def close_reader(self) -> None:
         self._pane.hide()
-        self.table.showColumn(1)
+        self._read_one = None
         self.table.clearSelection()
+        self._fit_columns()
 
-    def show_rollouts(self, rollouts: Sequence[Rollout]) -> None:
-        if rollouts == self._rollouts:
-            return
-        self._rollouts = rollouts
-        self.table.clearSelection()
-        self.table.setRowCount(len(rollouts))
-        self.table.setColumnHidden(0, all(rollout.reward is None for rollout in rollouts))
+    def show_run(self, view: RunView) -> None:
+        before, self._view = self._view, view
+        if before is None or before.status.name != view.status.name:
+            self._rollouts = ()
+            self.close_reader()
+            self._fill(view.rollouts)
+        elif view.rollouts != self._rollouts:
+            self._fill(view.rollouts)
+        self._offer()
+        # Shading takes a core, so a live table waits until it is held still.
+        if view.focus.step is not None or view.focus.task or not view.status.active:
+            self._ask_shading(view)
+
+    def drop_work(self) -> None:
+        self._work.drop()
+
+    def _fill(self, rollouts: Sequence[Rollout]) -> None:
+        grows = rollouts[: len(self._rollouts)] == self._rollouts
+        self._rollouts, table = rollouts, self.table
+        if not grows:
+            self.shading.heat = {}
+            self._work.drop()
+            table.clearSelection()
+        terms = list(dict.fromkeys(name for rollout in rollouts for name in rollout.terms))
+        table.setRowCount(len(rollouts))
+        table.setColumnCount(len(terms) + 4)
+        table.setHorizontalHeaderLabels(
+            ["Step", "Reward", *map(printable, terms), "Prompt", "Reply"]
+        )
         for place, rollout in enumerate(rollouts):
-            reward = "" if rollout.reward is None else f"{rollout.reward:z.2f}"
-            for number, text in enumerate((reward, rollout.prompt, _reply(rollout))):
-                line = " ".join(printable(text[:400]).split())
-                self.table.setItem(place, number, QTableWidgetItem(line))
+            scores = (_number(x) for x in (rollout.reward, *map(rollout.terms.get, terms)))
+            for number, text in enumerate(
+                (f"{rollout.step:,}", *scores, rollout.prompt, _reply(rollout))
+            ):
+                table.setItem(place, number, QTableWidgetItem(ShadedLine.line(text)))
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        table, following = self.table, bool(self._view and self._view.focus.task)
+        prompt, header = table.columnCount() - 2, table.horizontalHeader()
+        unscored = all(rollout.reward is None for rollout in self._rollouts)
+        hidden = {0: not following, 1: unscored, prompt: following or bool(self._read_one)}
+        for number in range(table.columnCount()):
+            table.setColumnHidden(number, hidden.get(number, False))
+            fitted = QHeaderView.ResizeMode.ResizeToContents
+            header.setSectionResizeMode(
+                number, fitted if number < prompt else QHeaderView.ResizeMode.Interactive
+            )
+        header.resizeSection(prompt, 230)
+
+    def _selected(self) -> list[Rollout]:
+        rows = sorted(index.row() for index in self.table.selectionModel().selectedRows())
+        return [self._rollouts[place] for place in rows if place < len(self._rollouts)]
+
+    def _chosen(self) -> None:
+        view, some = self._view, self._selected()
+        if view and some and view.focus.step is None and not view.focus.task:
+            self.step_asked.emit(some[0].step)  # so that the table holds still
+        self._offer()
+
+    def _offer(self) -> None:
+        if not (view := self._view):
+            return
+        some, focus = self._selected(), view.focus
+        self.latest.setVisible(focus.step is not None or bool(focus.task))
+        self.follow.setVisible(bool(some) and not focus.task)
+        self.send.setVisible(bool(self._rollouts) and view.status.method in ("online", "offline"))
+        self.send.setText(f"Send {len(some):,} to annotators" if some else "Send to annotators")
+
+    def _follow(self) -> None:
+        self.task_asked.emit(self._selected()[0].task)
+
+    def _send(self) -> None:
+        self.send_asked.emit(self._selected() or self._rollouts)
+
+    def _ask_shading(self, view: RunView) -> None:
+        terms = view.reward.terms if view.reward else ()
+        run = next((term.run for term in terms if isinstance(term, RunTerm)), None)
+        some = list(enumerate(self._rollouts))[-_MOST_SHADED:]
+        if not (run and some and self.isVisible()) or self._shaded == (run, some):
+            return
+        self._shaded, helper = (run, some), self._helper
+        replies = [(rollout.task, rollout.reply) for _, rollout in some]
+        self._name_replies("Reply (shading…)")
+        self._work.ask(lambda: (run, some[0][0], helper.call("shade", run=run, replies=replies)))
+
+    def _shade(self, found: tuple[str, int, list[list[Json]]]) -> None:
+        run, first, units = found
+        self.shading.heat = dict(enumerate(heat_of(units), first))
+        self._name_replies(f"Reply, shaded by {run}", HEAT_WORDS)
+        self.table.viewport().update()
+        self._shade_reader()
+
+    def _name_replies(self, title: str, tip: str = "") -> None:
+        if item := self.table.horizontalHeaderItem(self.table.columnCount() - 1):
+            item.setText(title)
+            item.setToolTip(tip.replace("<", "‹"))
 
     def _read(self, place: int) -> None:
-        rollout = self._rollouts[place]
+        if len(self._selected()) > 1:
+            return
+        self._read_one = rollout = self._rollouts[place]
         steps = *steps_of(_reply(rollout), "reply"), *steps_of(rollout.prompt, "to the prompt")
+        self.reader.heat = ()
         self.reader.show_steps(steps)
-        self.table.hideColumn(1)
+        self.shares.setText(_shares(rollout))
+        self._shade_reader()
+        self._fit_columns()
         self._pane.show()
+
+    def _shade_reader(self) -> None:
+        heat: Heat = ()
+        if self._read_one in self._rollouts:
+            heat = self.shading.heat.get(self._rollouts.index(self._read_one), ())
+        self.reader.heat = heat
+        self.reader.pick_out()
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:z.2f}"
 
 
 def _reply(rollout: Rollout) -> str:
     return f"{rollout.reply} [cut off]" if rollout.cut_off else rollout.reply
+
+
+def _shares(rollout: Rollout) -> str:
+    """Each weighted term, and its share of their sizes."""
+    size = sum(abs(part or 0) for part in rollout.terms.values()) or 1
+    parts = [
+        f"{name} missing" if part is None else f"{name} {part:+z.2f} ({abs(part) / size:.0%})"
+        for name, part in rollout.terms.items()
+    ]
+    reward = [] if rollout.reward is None else [f"reward {_number(rollout.reward)}"]
+    return " · ".join([f"Step {rollout.step:,}", *reward, *parts])

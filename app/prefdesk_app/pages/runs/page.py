@@ -1,15 +1,22 @@
 """The list of runs, beside the chosen one."""
 
+from functools import partial
+
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from prefdesk.model.content import Json
 from prefdesk.runs import control
+from prefdesk.runs.helper import Helper
+from prefdesk.runs.housekeeping import queue_order
 from prefdesk.runs.recipes import RecipeSource, find_recipe
+from prefdesk.runs.record import Status
 from prefdesk.runs.summary import state_line
 from prefdesk.store.store import Store
-from prefdesk_app.actions import Actions
+from prefdesk.wording import ordinal
+from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.pages.page import Page
+from prefdesk_app.pages.runs.commands import RunCommands
 from prefdesk_app.pages.runs.detail import RunDetail
 from prefdesk_app.pages.runs.exporting import ExportDialog
 from prefdesk_app.pages.runs.feed import RunFeed
@@ -17,6 +24,7 @@ from prefdesk_app.pages.runs.form import RunForm
 from prefdesk_app.pages.runs.helped import HelpedDialog
 from prefdesk_app.pages.runs.saved import SavedChoice
 from prefdesk_app.pages.runs.trying import TryDialog
+from prefdesk_app.transfers import Transfers
 from prefdesk_app.widgets.basics import Empty, action_button, button, card, column, fill, row
 from prefdesk_app.widgets.entries import Entry, EntryList
 
@@ -37,9 +45,12 @@ _FIRST_STEPS = {
 class RunsPage(Page):
     card_asked = Signal(str)
 
-    def __init__(self, store: Store, feed: RunFeed, actions: Actions) -> None:
+    def __init__(
+        self, store: Store, feed: RunFeed, actions: Actions, helper: Helper, transfers: Transfers
+    ) -> None:
         super().__init__()
-        self._store, self._feed = store, feed
+        self._store, self._feed, self._transfers = store, feed, transfers
+        self._offered: set[str] = set()
         self.list = EntryList("Runs")
         self.list.currentRowChanged.connect(lambda: feed.choose(self.list.key))
         self.new_run = action_button("New run", actions["new_run"], "primary")
@@ -47,10 +58,18 @@ class RunsPage(Page):
         side.setFixedWidth(220)
         self.first_step = button("", lambda: self._start_default(self._first_recipe()), "primary")
         self.empty = Empty(self.first_step)
-        self.detail = RunDetail(store.media)
-        self.detail.stop_asked.connect(self._stop)
+        self.detail = RunDetail(store.media, helper, actions)
+        self.detail.run_asked.connect(feed.choose)
+        board, outputs = self.detail.board, self.detail.outputs
+        board.compared.connect(lambda names: feed.focus(beside=names))
+        board.lens.stepped.connect(self._step_by)
+        for asked in (board.lens.picked, outputs.step_asked):
+            asked.connect(lambda step: feed.focus(step=step, task=None))
+        outputs.task_asked.connect(lambda task: feed.focus(task=task))
+        outputs.send_asked.connect(lambda rollouts: self._commands().send(rollouts))
+        self.detail.checkpoints.rule_asked.connect(lambda rule: self._commands().keep(rule))
+        self.detail.checkpoints.fork_asked.connect(lambda step: self._commands().fork(step))
         self.detail.policy_asked.connect(self._start_policy)
-        self.detail.labelling_asked.connect(actions["label_page"].trigger)
         self.detail.card_asked.connect(lambda: self.card_asked.emit(self.list.key))
         self.detail.trial_asked.connect(self._open_trial)
         self.detail.export_asked.connect(self._open_export)
@@ -64,7 +83,12 @@ class RunsPage(Page):
         self._show()
         self.list.setFocus()
 
+    def handlers(self) -> Handlers:
+        """Each acts on the run as it is when it is called."""
+        return {name: partial(self._do, name) for name in self._offered}
+
     def shut(self) -> None:
+        self.detail.outputs.drop_work()
         for dialog in self.findChildren(HelpedDialog):
             dialog.reject()
 
@@ -90,10 +114,11 @@ class RunsPage(Page):
         if not self._feed.ready or not self.isVisible():
             return
         view = self._feed.view
-        entries = [
-            Entry(status.name, status.name, state_line(status), _DOTS.get(status.state, "faint"))
-            for status in reversed(self._feed.statuses)
-        ]
+        queue = queue_order(self._feed.statuses)
+        entries = [_entry(status, queue) for status in reversed(self._feed.statuses)]
+        if (offered := set(self._handlers())) != self._offered:
+            self._offered = offered
+            self.changed.emit()
         self.list.show_entries(entries, view.status.name if view else None)
         self._stack.setCurrentWidget(self.detail if view else self.empty)
         self.first_step.setEnabled(True)
@@ -101,7 +126,7 @@ class RunsPage(Page):
         for choice in self.findChildren(SavedChoice):
             choice.follow(view)
         if view:
-            self.detail.show_run(view)
+            self.detail.show_run(view, self._feed.statuses)
             return
         recipe = self._first_recipe()
         verb, text = _FIRST_STEPS[recipe]
@@ -125,7 +150,26 @@ class RunsPage(Page):
         assert self.detail.view is not None
         self._start_default("grpo", reward=self.detail.view.status.name)
 
-    def _stop(self) -> None:
-        assert self.detail.view is not None
-        project, name = self._store.folder, self.detail.view.status.name
-        self._feed.order(lambda: control.stop_run(project, name))
+    def _commands(self) -> RunCommands:
+        assert self._feed.view is not None
+        return RunCommands(self, self._store.folder, self._feed, self._transfers, self._feed.view)
+
+    def _handlers(self) -> Handlers:
+        return self._commands().handlers(self.detail.board) if self._feed.view else {}
+
+    def _do(self, name: str) -> None:
+        if handler := self._handlers().get(name):
+            handler()
+
+    def _step_by(self, by: int) -> None:
+        if (view := self._feed.view) and view.rollouts:
+            now = view.rollouts[-1].step if view.focus.step is None else view.focus.step
+            self._feed.focus(step=min(max(now + by, 0), view.status.step), task=None)
+
+
+def _entry(status: Status, queue: list[str]) -> Entry:
+    place = (
+        f" · {ordinal(queue.index(status.name) + 1)}" if status.name in queue and queue[1:] else ""
+    )
+    words = state_line(status) + place + " · alarm" * bool(status.alarm and not status.error)
+    return Entry(status.name, status.name, words, _DOTS.get(status.state, "faint"))

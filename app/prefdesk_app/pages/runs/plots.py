@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from PySide6.QtWidgets import QGridLayout, QWidget
 
+from prefdesk_app.widgets.lens import Lens
 from prefdesk_app.widgets.plot import Curves, Plot, PlotSpec
 
 # Each plot's row, column, and how many rows and columns it spans.
@@ -11,6 +12,8 @@ Places = Mapping[PlotSpec, tuple[int, int, int, int]]
 
 _LOSS = PlotSpec("loss", "Loss")
 _LENGTH = PlotSpec("length", "Reply tokens")
+_REWARD, _KL = PlotSpec("reward", "Reward"), PlotSpec("kl", "KL from the start")
+_ENTROPY = PlotSpec("entropy", "Entropy")
 _SPEED = PlotSpec("tokens_per_second", "Tokens a second")
 _ACCURACY = PlotSpec(
     "accuracy",
@@ -28,12 +31,10 @@ _FIXED: dict[str, Places] = {
     },
     "judge-tune": {_LOSS: (0, 0, 1, 1)},
     "online": {
-        PlotSpec("reward", "Reward"): (0, 0, 3, 3),
-        PlotSpec("kl", "KL from the start"): (0, 3, 3, 1),
-        PlotSpec("entropy", "Entropy"): (3, 0, 2, 1),
+        _REWARD: (0, 0, 3, 3),
+        _KL: (3, 0, 2, 1),
         _LENGTH: (3, 1, 2, 1),
-        _LOSS: (3, 2, 2, 1),
-        _SPEED: (3, 3, 2, 1),
+        _ENTROPY: (3, 2, 2, 1),
     },
 }
 # In this order, each held-out curve falls under its training curve.
@@ -45,7 +46,12 @@ _OFFLINE = (
     PlotSpec("held_out_accuracy", "Held-out accuracy", share=True),
     _SPEED,
 )
-_OPTIONAL = (
+_FURTHER = (
+    *_OFFLINE,
+    PlotSpec("repetition", "Repeated phrases", share=True),
+    PlotSpec("cut_off", "Replies cut off", share=True),
+    PlotSpec("tied_groups", "Groups that tie", share=True),
+    PlotSpec("missing", "Replies without a reward"),
     PlotSpec("pass_rate", "Replies that pass", share=True),
     PlotSpec("hinted", "Prompts given a hint", share=True),
     PlotSpec("clipped", "Clipped", share=True),
@@ -53,23 +59,41 @@ _OPTIONAL = (
     PlotSpec("value_loss", "Value loss"),
     PlotSpec("sft_loss", "SFT loss"),
 )
-_TERM = "term/"
 
 
-def main_plots(method: str, metrics: Collection[str]) -> Places:
+def main_plots(method: str, metrics: Collection[str], *, audited: bool) -> Places:
+    """Under the win rate of an `audited` run, they make one row."""
     if method != "offline":
-        return _FIXED.get(method, {})
+        row = _in_rows([_REWARD, _KL, _LENGTH, _ENTROPY], 4)
+        return row if audited else _FIXED.get(method, {})
     specs = [spec for spec in _OFFLINE if spec in (_LOSS, _SPEED) or spec.metric in metrics]
+    if audited:
+        return _in_rows(specs[:4], 4)
     return _in_rows(specs, 2 if len(specs) in (2, 4) else 3)
 
 
 def term_plots(metrics: Collection[str]) -> Places:
-    terms = (name for name in metrics if name.startswith(_TERM))
-    return _in_rows([PlotSpec(name, name.removeprefix(_TERM)) for name in terms], 4)
+    specs = [
+        PlotSpec(name, name.removeprefix(f"{kind}/"), share=kind == "criterion")
+        for kind in ("term", "criterion")
+        for name in metrics
+        if name.startswith(f"{kind}/")
+    ]
+    return _in_rows(specs, 3)
 
 
-def further_plots(metrics: Collection[str]) -> Places:
-    return _in_rows([spec for spec in _OPTIONAL if spec.metric in metrics], 4)
+def further_plots(metrics: Collection[str], main: Places) -> Places:
+    """Every other metric, and last those by source."""
+    drawn = {name for s in main for name in (s.metric, *(s.band or ()), *(s.baseline or ())[:1])}
+    specs = {spec.metric: spec for spec in _FURTHER if spec.metric in metrics}
+    for name in sorted(metrics, key=lambda name: "/" in name):
+        kind, _, rest = name.partition("/")
+        source, _, what = rest.rpartition("/")
+        if kind == "source" or not rest:
+            specs.setdefault(
+                name, PlotSpec(name, f"{what.capitalize()} on {source}" if rest else name)
+            )
+    return _in_rows([spec for name, spec in specs.items() if name not in drawn], 3)
 
 
 def _in_rows(specs: Sequence[PlotSpec], columns: int) -> Places:
@@ -77,20 +101,23 @@ def _in_rows(specs: Sequence[PlotSpec], columns: int) -> Places:
 
 
 class PlotGrid(QWidget):
-    def __init__(self) -> None:
+    def __init__(self, lens: Lens) -> None:
         super().__init__()
+        self._lens = lens
         self.plots: dict[str, Plot] = {}
-        self._shown: tuple[str, Places] = ("", {})
+        self._places: Places = {}
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setSpacing(10)
 
-    def show_curves(self, run: str, places: Places, curves: Curves, last_step: int) -> None:
-        if (run, places) != self._shown:
-            self._shown = run, places
+    def show_curves(
+        self, places: Places, curves: Curves, last_step: int, beside: Sequence[Curves]
+    ) -> None:
+        if places != self._places:
+            self._places = places
             self._arrange(places)
         for plot in self.plots.values():
-            plot.show_curves(curves, last_step)
+            plot.show_curves(curves, last_step, beside)
 
     def _arrange(self, places: Places) -> None:
         grid = self._grid
@@ -98,7 +125,7 @@ class PlotGrid(QWidget):
             grid.removeWidget(plot)
             plot.hide()
             plot.deleteLater()
-        self.plots = {spec.metric: Plot(spec) for spec in places}
+        self.plots = {spec.metric: Plot(spec, self._lens) for spec in places}
         for spec, place in places.items():
             grid.addWidget(self.plots[spec.metric], *place)
         # A grid never forgets a row or a column, so those no longer used must not stretch.

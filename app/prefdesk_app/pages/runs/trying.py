@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.errors import describe
 from prefdesk.model.content import Json
 from prefdesk.model.task import Task, merge_details
-from prefdesk.runs.folder import Status
 from prefdesk.runs.policies import held_out_prompts, text_rewards
+from prefdesk.runs.record import Status
 from prefdesk.runs.watching import RunView
 from prefdesk_app.background import Latest
 from prefdesk_app.pages.runs.candidates import Candidates

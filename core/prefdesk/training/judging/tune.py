@@ -19,11 +19,12 @@ from prefdesk.rewards.accuracy import accuracy
 from prefdesk.rewards.labels import MIN_LESSONS
 from prefdesk.rewards.questions import Question, grade_points, grade_question, pair_questions
 from prefdesk.runs.methods import JudgeTuneRecipe
+from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job
 from prefdesk.training.judging.local import LocalJudge
 from prefdesk.training.loading import adapter_base, add_lora
 from prefdesk.training.tokens import by_token_budget
-from prefdesk.training.updates import apply_gradients, endless
+from prefdesk.training.updates import apply_gradients, decay, endless
 
 _MOST_TESTED = 200
 
@@ -51,7 +52,7 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
         )
     if adapter_base(job.model):
         raise PrefdeskError(f"{recipe.model} is an adapter. Tune the model that it was made from.")
-    job.folder.add_judgements(dict.fromkeys((e.task, e.judgement, e.split) for e in train + test))
+    job.folder.set_judgements(dict.fromkeys((e.task, e.judgement, e.split) for e in train + test))
     job.phase(f"Loading {recipe.model}")
     judge = LocalJudge(recipe.model, job.model, job.device, recipe.max_tokens, None, job.breathe)
     job.phase("Testing it untuned")
@@ -59,13 +60,14 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
     report |= {f"{key}_before": value for key, value in _test(judge, test).items()}
     judge.model = add_lora(judge.model, recipe.lora_rank, "CAUSAL_LM")
     adapter = [p for p in judge.model.parameters() if p.requires_grad]
-    optimizer = torch.optim.AdamW(adapter, lr=recipe.learning_rate)
+    optimizer = torch.optim.AdamW(adapter, lr=recipe.learning_rate, fused=True)
     steps = recipe.steps or math.ceil(recipe.epochs * len(train) / recipe.batch_size)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: 1 - done / steps)
-    order = endless(train, recipe.seed)
+    order = islice(endless(train, recipe.seed), job.resumed * recipe.batch_size, None)
+    checkpoints = Checkpoints(job, [optimizer])
 
     with job.stepping(steps):
-        for step in range(1, steps + 1):
+        for step in range(job.resumed + 1, steps + 1):
+            decay(optimizer, (step - 1) / steps)
             batch, total = list(islice(order, recipe.batch_size)), 0.0
             prompts = [judge.encode(example.question) for example in batch]
             for some in by_token_budget([len(prompt) for prompt in prompts], recipe.batch_tokens):
@@ -78,8 +80,8 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
                 (loss := torch.stack(losses).sum() / len(batch)).backward()
                 total += loss.item()
             apply_gradients(optimizer)
-            schedule.step()
             job.log(step, {"loss": total})
+            checkpoints.reached(step)
         job.phase("Testing it tuned")
         report |= _test(judge, test)
 

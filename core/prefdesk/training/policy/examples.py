@@ -89,7 +89,7 @@ def encode_labels(job: Job, policy: Policy, labels: Labels, way: str, limit: int
             job.breathe()
             encoder.add_task(task, split, lessons)
         _require_some(encoder.found.train, labels, way)
-        job.folder.add_judgements(encoder.found.seen)
+        job.folder.set_judgements(encoder.found.seen)
         return encoder.found
 
     return job.team.from_lead(encode)

@@ -11,6 +11,7 @@ import torch
 from prefdesk.model.content import Json
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.training.budget import Budget
+from prefdesk.training.checkpoints import Checkpoints, Stateful
 from prefdesk.training.job import Job
 from prefdesk.training.layers import checkpoint_activations
 from prefdesk.training.loading import adapter_base, revision_of
@@ -54,7 +55,7 @@ class Learner:
         if not isinstance(policy.head, TiledHead):
             job.say("This model's output layer is unusual, so each pass holds all of its logits")
         self._optimizers = [_adam(policy.adapter, recipe.learning_rate)]
-        self._seeds = random.Random(recipe.seed)
+        self._seeds, self._drawn = random.Random(recipe.seed), 0
         # A sharded pass that fails leaves the other processes in the middle of theirs.
         fixed = job.team.sharded
         self._tokens = Budget(
@@ -68,11 +69,35 @@ class Learner:
             torch.nn.init.zeros_(parameter)
         self._optimizers.append(_adam(list(head.parameters()), learning_rate))
 
+    def resume(self, **parts: Stateful) -> None:
+        """Goes on from the run's checkpoint, if it has one. The `parts` are saved in each."""
+        parts["learner"] = self
+        self._checkpoints = Checkpoints(self._job, self._optimizers, parts, self.policy.save)
+
+    def state(self) -> Json:
+        return {"drawn": self._drawn}
+
+    def restore(self, state: Json) -> None:
+        self._drawn = state["drawn"]
+        for _ in range(self._drawn):
+            self._seeds.getrandbits(32)
+
+    def set_learning_rate(self, rate: float) -> None:
+        self._optimizers[0].param_groups[0]["lr"] = rate
+
     def sample(
-        self, prompts: Sequence[Ids], each: int, *, start: bool = False, limit: int | None = None
+        self,
+        prompts: Sequence[Ids],
+        each: int,
+        *,
+        start: bool = False,
+        limit: int | None = None,
+        chance: random.Random | None = None,
     ) -> list[list[Reply]]:
-        """With `start`, from the starting model."""
-        draws = [Draw(p, self._seeds.getrandbits(32)) for p in prompts for _ in range(each)]
+        """With `start`, from the starting model. A `chance` stands in for the run's own."""
+        seeds = chance or self._seeds
+        draws = [Draw(p, seeds.getrandbits(32)) for p in prompts for _ in range(each)]
+        self._drawn += 0 if chance else len(draws)
         own, breathe = self._team.share(draws), self._job.breathe
 
         def work(most: int) -> list[Reply]:
@@ -127,13 +152,12 @@ class Learner:
             total.update(sums)
         return total
 
-    def keep_checkpoint(self, step: int, steps: int) -> bool:
-        """Says whether this is a step for one."""
+    def end_step(self, step: int, steps: int, *, audited: bool) -> bool:
+        """Saves a checkpoint if one is due. Says whether one was planned, short of the end."""
         parts = self._recipe.checkpoints + 1
-        due = step < steps and step * parts // steps > (step - 1) * parts // steps
-        if due:
-            self._job.save(self._job.folder.checkpoint(step), self.policy.save)
-        return due
+        even = step * parts // steps > (step - 1) * parts // steps
+        self._checkpoints.reached(step, planned=even or audited)
+        return even and step < steps
 
     def finish(self, report: Json) -> None:
         base = adapter_base(self._job.model) or self._job.model

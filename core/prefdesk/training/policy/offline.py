@@ -11,45 +11,58 @@ import torch
 from prefdesk.model.content import Json
 from prefdesk.rewards.accuracy import accuracy
 from prefdesk.rewards.labels import LabelFilter
-from prefdesk.runs.folder import Rollout
 from prefdesk.runs.policy_keys import OfflineRecipe
+from prefdesk.runs.record import Rollout
 from prefdesk.training.job import Job
 from prefdesk.training.packing import Branches
+from prefdesk.training.policy.auditing import Auditor
 from prefdesk.training.policy.examples import Example, Examples, encode_labels, read_policy_labels
 from prefdesk.training.policy.learner import Learner
 from prefdesk.training.policy.offline_loss import NEEDS_REFERENCE, Batch, side_sums
 from prefdesk.training.policy.references import References
+from prefdesk.training.policy.sources import sources_of
 from prefdesk.training.updates import endless
 
 _MIN_STEPS = 10
 _TOGETHER = 3  # of a task's examples, so that they share one pass over its prompt
 _SHOWN, _SHOWN_TOKENS = 3, 48  # replies sampled at each test
+_AT_ONCE = 8  # replies of an audit
 
 
 def run(job: Job, recipe: OfflineRecipe) -> None:
     wanted = LabelFilter(recipe.origins, recipe.signals, recipe.judges, recipe.sources)
     way = "regions" if recipe.regions else recipe.loss
     labels = read_policy_labels(job, wanted, way)
-    learner = Learner(job, recipe, _SHOWN)
+    learner = Learner(job, recipe, _AT_ONCE)
     found = encode_labels(job, learner.policy, labels, way, recipe.max_new_tokens)
     batches, report = Batches(job, recipe, learner, found), _describe(found, recipe)
     size = min(recipe.batch_size, len(found.train))
     steps = recipe.steps or max(_MIN_STEPS, math.ceil(recipe.epochs * len(found.train) / size))
-    order = _in_order(found.train, recipe)
+    order = islice(_in_order(found.train, recipe), job.resumed * size, None)
+    auditor, sources = Auditor(job, recipe, learner), sources_of(labels.tasks.values())
+    learner.resume()
 
     with job.stepping(steps):
-        report["held_out_before"] = batches.test(0).get("held_out_loss")
-        for step in range(1, steps + 1):
-            began = time.monotonic()
-            sums = learner.update(batches.make(list(islice(order, size))).objective())
+        if not job.resumed:
+            batches.test(0)
+        report["held_out_before"] = job.folder.curve("held_out_loss").get(0)
+        auditor.audit(job.resumed, steps)
+        for step in range(job.resumed + 1, steps + 1):
+            began, changed = time.monotonic(), job.changes(step)
+            learner.set_learning_rate(changed.get("learning_rate", recipe.learning_rate))
+            sums = learner.update(batches.make(list(islice(order, size))).objective(sources))
             speed = sums["tokens"] / (time.monotonic() - began)
             metrics = {"loss": sums["loss"], "tokens_per_second": speed}
             if sums["decided"] and recipe.loss != "sft":
                 metrics["accuracy"] = sums["right"] / sums["decided"]
                 metrics["margin"] = sums["margin"] / sums["decided"]
+            for source in sorted(set(sources.values())):
+                if share := sums[f"share/{source}"]:
+                    metrics[f"source/{source}/loss"] = sums[f"loss/{source}"] / share
             job.log(step, metrics)
-            if learner.keep_checkpoint(step, steps):
+            if learner.end_step(step, steps, audited=auditor.is_due(step, steps)):
                 batches.test(step)
+            auditor.audit(step, steps)
         # Only this test is of the model that gets saved.
         report |= batches.test(steps)
     learner.finish(report)
@@ -95,7 +108,8 @@ class Batches:
             Rollout(task, job.store.case(task).task.steps[-1].text, r.text, None, not r.ended)
             for task, (r,) in zip(shown, replies, strict=True)
         ]
-        job.log(step, metrics, rollouts)
+        if step not in job.folder.curve("held_out_loss"):  # a resumed run may have it
+            job.log(step, metrics, rollouts)
         return result
 
     def _mismatched_kl(self, examples: Sequence[Example]) -> float:

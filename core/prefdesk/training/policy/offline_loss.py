@@ -1,6 +1,6 @@
 """The offline losses. Each takes sums over a reply's tokens, and gives a value for each example."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -113,13 +113,20 @@ class Batch:
         gaps = gaps.detach().round(decimals=4)  # what is left of a tie is rounding
         return said.weight * losses - self._imitated[numbers] * sums.policy[:, 0], gaps
 
-    def objective(self) -> Objective:
+    def objective(self, sources: Mapping[str, str]) -> Objective:
+        """`sources` has each task's, if the loss is wanted by source too."""
+
         def loss(numbers: list[int], reading: Reading) -> dict[str, torch.Tensor]:
             some = [self.examples[n] for n in numbers]
             losses, gaps = self.losses(numbers, side_sums(some, list(reading.log_probs)))
             lead = gaps * (self._said.target[numbers] - 0.5).sign()
             decided = self._said.target[numbers] != 0.5
-            return {
+            by_source = {}
+            for source in {sources[e.task] for e in some if e.task in sources}:
+                own = torch.tensor([sources.get(e.task) == source for e in some])
+                by_source[f"loss/{source}"] = losses[own].sum()
+                by_source[f"share/{source}"] = self._said.weight[numbers][own].sum()
+            return by_source | {
                 "loss": losses.sum(),
                 "margin": lead.sum(),
                 "right": ((lead.sign() + 1) / 2 * decided).sum(),

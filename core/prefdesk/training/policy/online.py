@@ -1,19 +1,20 @@
 """The online loop: sample, score, and move towards the better replies."""
 
-import math
 import time
 from itertools import islice
 from statistics import fmean
 from typing import get_args
 
 from prefdesk.rewards.labels import LabelFilter, Signal
+from prefdesk.runs.changes import reweighed
 from prefdesk.runs.policy_keys import OnlineRecipe
 from prefdesk.training.job import Job
+from prefdesk.training.policy.auditing import Auditor
 from prefdesk.training.policy.examples import encode_labels, read_policy_labels
 from prefdesk.training.policy.groups import Collector
 from prefdesk.training.policy.learner import Learner
 from prefdesk.training.policy.offline_loss import imitation
-from prefdesk.training.policy.online_loss import next_kl_weight
+from prefdesk.training.policy.online_loss import KlWeight
 from prefdesk.training.policy.progress import Progress
 from prefdesk.training.policy.prompts import PromptPool, training_tasks
 from prefdesk.training.policy.targets import objective
@@ -34,17 +35,26 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
     if recipe.advantage == "ppo":
         learner.add_value_head(recipe.value_learning_rate)
     pool = PromptPool(tasks, recipe.prompt_sampling, recipe.seed)
-    collector, progress = Collector(job, recipe, learner, reward, pool), Progress(job, recipe)
+    collector, progress = (
+        Collector(job, recipe, learner, reward, pool),
+        Progress(job, recipe, tasks),
+    )
     winners = labels and encode_labels(job, learner.policy, labels, "sft", recipe.max_new_tokens)
-    to_imitate, kl_weight = endless(winners.train if winners else [], recipe.seed), recipe.kl_weight
+    imitated = endless(winners.train if winners else [], recipe.seed)
+    to_imitate = islice(imitated, job.resumed * recipe.prompts_per_step, None)
+    kl, auditor = KlWeight(recipe), Auditor(job, recipe, learner, reward)
+    learner.resume(pool=pool, progress=progress, kl=kl)
 
     with job.stepping(recipe.steps):
-        for step in range(1, recipe.steps + 1):
-            began = time.monotonic()
+        reward.recipe = reweighed(reward.recipe, job.folder.changes(job.resumed))
+        auditor.audit(job.resumed, recipe.steps)
+        for step in range(job.resumed + 1, recipe.steps + 1):
+            began, changed = time.monotonic(), job.changes(step)
+            learner.set_learning_rate(changed.get("learning_rate", recipe.learning_rate))
+            reward.recipe = reweighed(reward.recipe, changed)
             fresh, groups = collector.collect()
-            if recipe.kl_control == "accuracy":
-                passing = fmean(passed for group in fresh for passed in group.passed)
-                kl_weight = recipe.kl_weight * (1 + math.tanh(passing)) / 2
+            passing = fmean(passed for group in fresh for passed in group.passed)
+            kl_weight = kl.for_step(changed.get("kl_weight", recipe.kl_weight), passing)
             objectives = [objective(groups, learner, recipe, reward.recipe, kl_weight)]
             if winners:
                 some = list(islice(to_imitate, recipe.prompts_per_step))
@@ -54,6 +64,7 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
             tied = fmean(not collector.has_signal(group) for group in groups)
             more = {"tied_groups": tied, "kl_weight": kl_weight}
             metrics = progress.log(step, fresh, updates, more, time.monotonic() - began)
-            kl_weight = next_kl_weight(recipe, kl_weight, metrics["kl"])
-            learner.keep_checkpoint(step, recipe.steps)
+            kl.observe(metrics["kl"])
+            learner.end_step(step, recipe.steps, audited=auditor.is_due(step, recipe.steps))
+            auditor.audit(step, recipe.steps)
     learner.finish(progress.report() | ({"origins": winners.origins} if winners else {}))

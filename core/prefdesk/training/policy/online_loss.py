@@ -1,10 +1,12 @@
 """The online loss, for each token. A row is a reply."""
 
+import math
 from dataclasses import dataclass, fields
 from typing import Self
 
 import torch
 
+from prefdesk.model.content import Json
 from prefdesk.runs.policy_keys import OnlineRecipe
 from prefdesk.training.policy.model import Reading
 
@@ -94,6 +96,30 @@ def _paired(
     )
     gain, clipped = torch.where(held < free, held, free), held < free
     return gain.repeat_interleave(2)[:, None], clipped.repeat_interleave(2)[:, None]
+
+
+class KlWeight:
+    """As it was last set, and as its control has moved it since."""
+
+    def __init__(self, recipe: OnlineRecipe) -> None:
+        self._recipe = recipe
+        self._given = self._weight = recipe.kl_weight
+
+    def for_step(self, given: float, pass_rate: float) -> float:
+        if given != self._given:
+            self._given = self._weight = given
+        by_accuracy = self._recipe.kl_control == "accuracy"
+        return given * (1 + math.tanh(pass_rate)) / 2 if by_accuracy else self._weight
+
+    def observe(self, kl: float) -> None:
+        self._weight = next_kl_weight(self._recipe, self._weight, kl)
+
+    def state(self) -> Json:
+        return {"given": self._given, "weight": self._weight}
+
+    def restore(self, state: Json) -> None:
+        self._given = state["given"]
+        self._weight = state["weight"] if self._recipe.kl_control == "target" else self._given
 
 
 def next_kl_weight(recipe: OnlineRecipe, weight: float, kl: float) -> float:

@@ -1,25 +1,31 @@
 """What an online run shows of itself: its curves, its alarms and its report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from math import isnan, nan
 from statistics import fmean
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
-from prefdesk.runs.folder import Rollout
+from prefdesk.model.task import Task
+from prefdesk.runs.alarms import WINDOW, curve_alarms
 from prefdesk.runs.policy_keys import OnlineRecipe
+from prefdesk.runs.record import Rollout
 from prefdesk.training.job import Job
+from prefdesk.training.packing import Ids
 from prefdesk.training.policy.groups import Answered
+from prefdesk.training.policy.sources import sources_of
 
-_ALARM_STEPS = 5
 Metrics = dict[str, float]
 
 
 class Progress:
-    def __init__(self, job: Job, recipe: OnlineRecipe) -> None:
-        self._job, self._recipe = job, recipe
-        self._history: list[Metrics] = []
+    def __init__(self, job: Job, recipe: OnlineRecipe, tasks: Sequence[Task]) -> None:
+        self._job, self._recipe, self._sources = job, recipe, sources_of(tasks)
+        self._curves: dict[str, list[float]] = defaultdict(list)
+        for _, name, step, value in job.folder.points():
+            if step <= job.resumed:
+                self._curves[name].append(nan if value is None else value)
         self._was_cut: dict[str, bool] = {}
         self._problems: Counter[str] = Counter()
         passes = recipe.hints != "none" or recipe.prompt_sampling == "pass_rate"
@@ -44,7 +50,7 @@ class Progress:
     ) -> Metrics:
         """`updates` has each update's sums. The first read the policy that drew the replies."""
         replies, first = [reply for group in groups for reply in group.replies], updates[0]
-        tokens, names = sum(len(reply.ids) for reply in replies), list(groups[0].scored.terms)
+        tokens = sum(len(reply.ids) for reply in replies)
         metrics = {
             "reward": _mean(total for group in groups for total in group.scored.totals),
             "loss": fmean(sums["loss"] - sums["value_loss"] for sums in updates),
@@ -55,61 +61,76 @@ class Progress:
             "tokens_per_second": tokens / seconds,
             "missing": sum(group.scored.totals.count(None) for group in groups),
             "cut_off": fmean(not reply.ended for reply in replies),
+            "repetition": fmean(_repeated(reply.ids) for reply in replies),
             "pass_rate": fmean(passed for group in groups for passed in group.passed),
             "hinted": fmean(bool(group.hint) for group in groups),
         } | more
-        for name in names if len(names) > 1 else ():
-            metrics[f"term/{name}"] = _mean(s for g in groups for s in g.scored.terms[name])
         rollouts = [
-            Rollout(group.task.id, group.task.steps[-1].text, reply.text, total, not reply.ended)
-            for group in groups
-            for reply, total in zip(group.replies, group.scored.totals, strict=True)
+            Rollout(g.task.id, g.task.steps[-1].text, reply.text, total, not reply.ended, parts)
+            for g in groups
+            for reply, total, parts in zip(g.replies, g.scored.totals, g.scored.parts, strict=True)
         ]
-        self._job.log(step, {k: v for k, v in metrics.items() if k not in self._hidden}, rollouts)
-        self._history.append(metrics)
+        shown = {name: value for name, value in metrics.items() if name not in self._hidden}
+        self._job.log(step, shown | self._breakdown(groups), rollouts)
+        for name, value in metrics.items():
+            self._curves[name].append(value)
         for group in groups:
             self._was_cut[group.task.id] = group.cut
             self._problems.update(group.problems)
         self._raise_alarms(step)
         return metrics
 
+    def state(self) -> Json:
+        return dict(self._was_cut)
+
+    def restore(self, state: Json) -> None:
+        self._was_cut = state
+
     def report(self) -> Json:
-        means = [m["reward"] for m in self._history if not isnan(m["reward"])] or [0.0]
+        means = [reward for reward in self._curves["reward"] if not isnan(reward)] or [0.0]
         window = max(1, len(means) // 5)
         return {
             "reward_first": fmean(means[:window]),
             "reward_last": fmean(means[-window:]),
             "window": window,
-            "missing": sum(metrics["missing"] for metrics in self._history),
-            "cut_off": fmean(metrics["cut_off"] for metrics in self._history),
+            "missing": round(sum(self._curves["missing"])),
+            "cut_off": fmean(self._curves["cut_off"]),
             "prompts": len(self._was_cut),
             "prompts_cut": sum(self._was_cut.values()),
         }
 
+    def _breakdown(self, groups: Sequence[Answered]) -> Metrics:
+        """By reward term, by criterion, and by the prompts' source."""
+        columns: dict[str, list[float | None]] = defaultdict(list)
+        for group in groups:
+            scored = group.scored
+            for name in scored.terms if len(scored.terms) > 1 else ():
+                columns[f"term/{name}"] += scored.terms[name]
+            for name, scores in scored.criteria.items():
+                columns[f"criterion/{name}"] += scores
+            if source := self._sources.get(group.task.id):
+                columns[f"source/{source}/reward"] += scored.totals
+                columns[f"source/{source}/length"] += [len(reply.ids) for reply in group.replies]
+        return {name: _mean(scores) for name, scores in columns.items()}
+
     def _raise_alarms(self, step: int) -> None:
-        job, recipe, recent = self._job, self._recipe, self._history[-_ALARM_STEPS:]
         why = "; ".join(problem for problem, _ in self._problems.most_common(3))
-        if recent[-1]["missing"]:
-            job.alarm("missing", f"Some replies got no reward. {why}.")
-        if step < min(_ALARM_STEPS, recipe.steps):
-            return
-        if all(isnan(metrics["reward"]) for metrics in self._history):
+        if missing := self._curves["missing"][-1]:
+            self._job.alarm(
+                "missing",
+                f"A reward term is failing. At step {step:,}, {missing:,.0f} of the replies got no "
+                f"reward: {why}. They teach nothing; mend the term, and fork the run.",
+            )
+        if step >= min(WINDOW, self._recipe.steps) and all(map(isnan, self._curves["reward"])):
             raise PrefdeskError(f"No reply has got a reward: {why}.")
-        if recipe.samples > 1 and all(metrics["tied_groups"] == 1 for metrics in recent):
-            job.alarm(
-                "no_signal",
-                f"For {len(recent)} steps all replies to a prompt got the same reward, so nothing "
-                "was learned. Raise the temperature, or check the reward.",
-            )
-        if all(metrics["cut_off"] == 1 for metrics in self._history):
-            result = (
-                "nothing is learned" if recipe.overlong == "mask" else "only openings are scored"
-            )
-            job.alarm(
-                "cut_off",
-                f"Every reply so far was cut off, so {result}. "
-                "Allow more reply tokens to train on whole replies.",
-            )
+        for kind, text in curve_alarms(self._curves, self._recipe):
+            self._job.alarm(kind, text)
+
+
+def _repeated(ids: Ids) -> float:
+    """The share of its three-token phrases that it has used before."""
+    phrases = list(zip(ids, ids[1:], ids[2:], strict=False))
+    return 1 - len(set(phrases)) / len(phrases) if phrases else 0
 
 
 def _mean(scores: Iterable[float | None]) -> float:

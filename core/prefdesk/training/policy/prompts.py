@@ -8,6 +8,7 @@ import numpy
 from numpy.typing import NDArray
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import Json
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.split import task_split
 from prefdesk.model.task import Task
@@ -27,9 +28,16 @@ def training_tasks(store: Store) -> list[Task]:
     return chosen
 
 
+def audit_tasks(store: Store) -> list[Task]:
+    tasks = [case.task for case in store.cases() if case.is_text]
+    return [task for task in tasks if len(tasks) > 1 and task_split(task) == "audit"]
+
+
 class PromptPool:
     def __init__(self, tasks: Sequence[Task], way: str, seed: int) -> None:
-        self._tasks, self._way = tasks, way
+        self._tasks, self._way, self._seed = tasks, way, seed
+        self._taken = 0  # from the even order
+        self._seen: dict[str, tuple[float, float]] = {}
         self._places = {task.id: place for place, task in enumerate(tasks)}
         self._order, self._chance = endless(tasks, seed), numpy.random.default_rng(seed)
         self._passing = numpy.full(len(tasks), numpy.nan)
@@ -42,6 +50,7 @@ class PromptPool:
             return self._weighted(numpy.exp(-(gaps**2) / (2 * _SPREAD**2)), number)
         keen = 0 if self._way == "uniform" else self._chance.binomial(number, 0.5)
         drawn = list(islice(self._order, number - keen))
+        self._taken += len(drawn)
         if not keen:
             return drawn
         most = numpy.nanmax(numpy.r_[self._variance, 1e-9])
@@ -52,6 +61,22 @@ class PromptPool:
         before = numpy.nan_to_num(self._passing[place], nan=pass_rate)
         self._passing[place] = _DECAY * before + (1 - _DECAY) * pass_rate
         self._variance[place] = variance
+        if self._way != "uniform":
+            self._seen[task.id] = float(self._passing[place]), variance
+
+    def state(self) -> Json:
+        chance = {"seed": self._seed, "chance": self._chance.bit_generator.state}
+        return chance | {"taken": self._taken, "seen": dict(self._seen)}
+
+    def restore(self, state: Json) -> None:
+        """A fork may have another seed, and other prompts."""
+        self._taken = state["taken"]
+        self._order = islice(self._order, self._taken, None)
+        if state["seed"] == self._seed:
+            self._chance.bit_generator.state = state["chance"]
+        self._seen = {task: seen for task, seen in state["seen"].items() if task in self._places}
+        for task, seen in self._seen.items():
+            self._passing[self._places[task]], self._variance[self._places[task]] = seen
 
     def _weighted(self, weights: NDArray[numpy.float64], number: int) -> list[Task]:
         few = number > len(weights)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from transformers.cache_utils import DynamicLayer
 
-from prefdesk.errors import PrefdeskError
+from prefdesk.training.failures import Diverged
 from prefdesk.training.packing import Ids
 from prefdesk.training.tokens import pad
 
@@ -70,7 +70,7 @@ def pick(logits: torch.Tensor, luck: torch.Tensor) -> tuple[torch.Tensor, torch.
     chances = logits.softmax(-1)
     summed = chances.cumsum(-1)
     if not summed[:, -1].isfinite().all():
-        raise PrefdeskError("Training diverged. Lower the learning rate.")
+        raise Diverged("the next token's chances are NaN")
     tokens = torch.searchsorted(summed, luck * summed[:, -1:], right=True)
     tokens = tokens.clamp(max=logits.shape[1] - 1)
     return tokens[:, 0], chances.gather(1, tokens)[:, 0].log()

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.model.region import Region
@@ -17,6 +17,7 @@ from prefdesk.training.reward.scorers import (
     SCORERS,
     Group,
     RubricScorer,
+    RunScorer,
     Scorer,
     Setting,
     step_scores,
@@ -31,6 +32,8 @@ class Scored:
     totals: list[Score]
     terms: dict[str, list[Score]]
     steps: dict[str, list[list[tuple[Region, float]]]]  # for the terms that are shaped by step
+    criteria: dict[str, Sequence[Score]] = field(default_factory=dict)  # each from 0 to 1
+    parts: Sequence[dict[str, Score]] = ()  # of each reply: its terms, weighted, if several
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Composite:
         """Without the starting model's replies as a `baseline`, PAR uses the group itself."""
         columns: dict[str, list[Score]] = {}
         steps = {}
+        criteria: dict[str, Sequence[Score]] = {}
         for name, term, scorer in zip(
             self.recipe.names, self.recipe.terms, self._scorers, strict=True
         ):
@@ -65,10 +69,19 @@ class Composite:
                 columns[name] = [sum(reward for _, reward in reply) for reply in steps[name]]
                 continue
             columns[name] = scores = self._guarded(name, term, scorer, group)
+            criteria |= scorer.criteria if isinstance(scorer, RunScorer | RubricScorer) else {}
             if term.shaping == "par":
                 others = self._guarded(name, term, scorer, baseline) if baseline else scores
                 columns[name] = [combining.par(score, others) for score in scores]
-        return Scored(combining.combine(self.recipe, list(columns.values())), columns, steps)
+        totals = combining.combine(self.recipe, list(columns.values()))
+        weights = [term.weight for term in self.recipe.terms]
+        parts = [
+            {name: s and s * w for name, s, w in zip(columns, row, weights, strict=True)}
+            if len(columns) > 1
+            else {}
+            for row in zip(*columns.values(), strict=True)
+        ]
+        return Scored(totals, columns, steps, criteria, parts)
 
     def local_scores(self, group: Group, scored: Scored, grain: str) -> list[Local]:
         """By `span` or by `step`. A term that is shaped by step keeps its steps."""

@@ -71,18 +71,21 @@ class Setting:
         return judge
 
 
-def _run(term: terms.RunTerm, setting: Setting) -> Scorer:
-    model, head = setting.reward(term.run), term.head or OVERALL
-    if head not in model.head.names:
-        raise PrefdeskError(
-            f"{term.run} has no head {head!r}: {suggest(head, model.head.names[1:])}"
-        )
+class RunScorer:
+    def __init__(self, term: terms.RunTerm, setting: Setting) -> None:
+        self._model, self._head = setting.reward(term.run), term.head or OVERALL
+        self._media, names = setting.store.media, self._model.head.names
+        self.criteria: dict[str, Sequence[Score]] = {}  # of the replies that it scored last
+        if self._head not in names:
+            raise PrefdeskError(
+                f"{term.run} has no head {self._head!r}: {suggest(self._head, names[1:])}"
+            )
 
-    def score(group: Group) -> Sequence[Score]:
-        scores = model.heads(group.task, group.sides, setting.store.media)[head]
-        return torch.tensor(scores).sigmoid().tolist() if head else scores
-
-    return score
+    def __call__(self, group: Group) -> Sequence[Score]:
+        heads = self._model.heads(group.task, group.sides, self._media)
+        overall = heads.pop(OVERALL)
+        self.criteria = {name: torch.tensor(x).sigmoid().tolist() for name, x in heads.items()}
+        return self.criteria[self._head] if self._head else overall
 
 
 def step_scores(
@@ -121,6 +124,7 @@ class RubricScorer:
         self._rubrics = rubrics_for(setting.store, [term.rubric])
         self._judge = setting.judge(term.model, term.server) if term.model else None
         self._model = model = setting.reward(term.run) if term.run else None
+        self.criteria: dict[str, Sequence[Score]] = {}  # of the replies that it scored last
         for criterion in self._rubrics(None)[0].criteria:
             has_head = model and head_name(term.rubric, criterion.id) in model.head.names
             if not (criterion.check or self._judge or has_head):
@@ -130,6 +134,13 @@ class RubricScorer:
 
     def __call__(self, group: Group) -> Sequence[Score]:
         rubric, rows = self.grades(group)
+        self.criteria = {
+            head_name(self._name, c.id): [
+                c.share(row[c.id]) if row and c.id in row else None for row in rows
+            ]
+            for c in rubric.criteria
+            if not c.id.startswith("own ")
+        }
         return [None if row is None else rubric.score(row) for row in rows]
 
     def grades(self, group: Group) -> tuple[Rubric, list[dict[str, float] | None]]:
@@ -266,7 +277,7 @@ def _python(term: terms.PythonTerm, setting: Setting) -> Scorer:
 
 
 SCORERS: dict[str, Callable[[Any, Setting], Scorer]] = {
-    "run": _run,
+    "run": RunScorer,
     "rubric": RubricScorer,
     "judge": _judge,
     "embedding": _embedding,

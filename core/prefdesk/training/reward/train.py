@@ -10,9 +10,10 @@ from prefdesk.model.steps import transcript
 from prefdesk.rewards import card
 from prefdesk.rewards.labels import LabelFilter, judgement_count, read_labels
 from prefdesk.rewards.lessons import OVERALL
-from prefdesk.runs.folder import Rollout
 from prefdesk.runs.methods import RewardRecipe
+from prefdesk.runs.record import Rollout
 from prefdesk.store.store import Store
+from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job
 from prefdesk.training.reward.fitting import fit, fit_steps
 from prefdesk.training.reward.study import Study, new_reader, ways_to_read
@@ -35,29 +36,34 @@ def run(job: Job, recipe: RewardRecipe) -> None:
     job.phase("Reading the trajectories")
     study = Study(labels, reader, recipe, store.folder, job.breathe)
     seen = ((e.task, e.lesson.judgement.id, e.split) for e in labels.examples)
-    job.folder.add_judgements(dict.fromkeys(seen))
+    job.folder.set_judgements(dict.fromkeys(seen))
     held_out, head, ridge = HeldOut(study), study.model.head, study.ridge()
     figures = {"curve": held_out.learning_curve(ridge)}
 
     losses: Iterable[float]
     if tuned := recipe.tuning == "lora":
         head.weight.data = fit(study.inputs, study.table.terms, head.precision(ridge), head.weight)
-        losses = tuner = Tuner(study, ridge, job.alarm)
-        steps = tuner.steps
+        tuner = Tuner(study, ridge, job.alarm)
+        losses, steps = tuner.losses(job.resumed), tuner.steps
+        checkpoints = Checkpoints(job, [tuner.optimizer])
     else:
+        # It takes seconds, so a resumed fit starts again.
         losses = fit_steps(study.inputs, study.table.terms, head.precision(ridge), head.weight)
         steps = recipe.steps or _HEAD_STEPS
 
     went_in = card.provenance(labels, names)
     report = _describe(study, ridge) | {"origins": went_in["origins"]}
     with job.stepping(steps):
-        for step, loss in enumerate(islice(losses, steps), 1):
+        for step, loss in enumerate(islice(losses, steps), job.resumed + 1):
             job.log(step, {"loss": loss})
-            if step == steps or step % math.ceil(steps / _TESTS) == 0:
-                scores = held_out.scores(tuned=tuned)
-                result = _test(job, step, study, held_out, scores[OVERALL])
+            if tuned:
+                checkpoints.reached(step)
+            if step < steps and step % math.ceil(steps / _TESTS) == 0:
+                _test(job, step, study, held_out, held_out.scores(tuned=tuned)[OVERALL])
             job.breathe()
-        # Only the last test is of the model that gets saved.
+        # Only this test is of the model that gets saved.
+        scores = held_out.scores(tuned=tuned)
+        result = _test(job, steps, study, held_out, scores[OVERALL])
         report |= {key: result[key] for key in _HEADLINE if result}
         job.phase("Writing the report card")
         figures |= card.pair_figures(labels, scores[OVERALL], held_out.lengths)

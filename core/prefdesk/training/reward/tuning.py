@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from prefdesk.training.layers import checkpoint_activations
 from prefdesk.training.reward.model import pooled_rows
 from prefdesk.training.reward.study import Study
 from prefdesk.training.tokens import by_token_budget
-from prefdesk.training.updates import apply_gradients, endless
+from prefdesk.training.updates import apply_gradients, decay, endless
 
 # A task's examples share their replies, so each is read once for all of them. This caps a bundle,
 # which keeps several tasks in every step.
@@ -46,26 +47,28 @@ class Tuner:
             "params": [study.model.head.weight],
             "lr": recipe.head_learning_rate,
         }
-        self._optimizer = torch.optim.AdamW(
+        self.optimizer = torch.optim.AdamW(
             [head, {"params": adapter}], lr=recipe.learning_rate, fused=True
         )
 
-    def __iter__(self) -> Iterator[float]:
-        """Takes each step, and gives its loss."""
-        recipe, head, optimizer = self._study.recipe, self._study.model.head, self._optimizer
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: 1 - done / self.steps)
-        order = endless(self._bundles, recipe.seed)
-        for _ in range(self.steps):
-            batch = [next(order)]
-            while sum(len(b.sides) for b in batch) < recipe.batch_size and len(batch) < len(
-                self._bundles
-            ):
-                batch.append(next(order))
+    def losses(self, done: int = 0) -> Iterator[float]:
+        """Takes each step after those that are `done`, and gives its loss."""
+        head, optimizer = self._study.model.head, self.optimizer
+        for step, batch in islice(enumerate(self._batches()), done, self.steps):
+            decay(optimizer, step / self.steps)
             loss = self._budget.spend(partial(self._add_gradients, batch, optimizer))
             ((self._precision * head.weight.square()).sum() / 2).backward()
             apply_gradients(optimizer)
-            schedule.step()
             yield loss
+
+    def _batches(self) -> Iterator[list[_Bundle]]:
+        recipe, most = self._study.recipe, len(self._bundles)
+        order = endless(self._bundles, recipe.seed)
+        while True:
+            batch = [next(order)]
+            while sum(len(b.sides) for b in batch) < recipe.batch_size and len(batch) < most:
+                batch.append(next(order))
+            yield batch
 
     def _add_gradients(
         self, batch: Sequence[_Bundle], optimizer: torch.optim.Optimizer, budget: int

@@ -1,0 +1,178 @@
+"""What can be done to the run on show, and doing it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QBuffer
+from PySide6.QtGui import QImage, QImageWriter
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from prefdesk.model.content import Json
+from prefdesk.runs import control, housekeeping, retention, steering
+from prefdesk.runs.curve_export import WRITERS
+from prefdesk.runs.folder import RunFolder, run_path
+from prefdesk.runs.record import Rollout
+from prefdesk.runs.replies import send_rollouts
+from prefdesk.runs.watching import RunView
+from prefdesk.wording import count, file_size
+from prefdesk_app.actions import Handlers
+from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog
+from prefdesk_app.pages.runs.feed import RunFeed
+from prefdesk_app.pages.runs.fork import ForkForm
+from prefdesk_app.transfers import Transfers
+from prefdesk_app.widgets.dialogs import choose_files, confirm
+
+
+class RunCommands:
+    """Of the run as one look saw it."""
+
+    def __init__(
+        self, page: QWidget, project: Path, feed: RunFeed, transfers: Transfers, view: RunView
+    ) -> None:
+        self._page, self._project, self._feed, self._transfers = page, project, feed, transfers
+        self._view, self._name = view, view.status.name
+
+    def handlers(self, picture: QWidget) -> Handlers:
+        view, status, page, feed = self._view, self._view.status, self._page, self._feed
+        queue = housekeeping.queue_order(feed.statuses)
+        place = queue.index(status.name) if status.name in queue else None
+        learned = bool(view.reward and view.reward.runs)
+        offered: dict[str, tuple[object, Callable[[], object]]] = {
+            "pause_run": (
+                status.active and not status.stop_by,
+                lambda: self._order(partial(control.stop_run, pausing=True)),
+            ),
+            "resume_run": (status.resumable, lambda: self._order(control.resume_run)),
+            "stop_run": (
+                status.state == "paused"
+                or (status.active and (status.pausing or not status.stop_by)),
+                lambda: self._order(control.stop_run),
+            ),
+            "change_run": (
+                view.settings and status.state != "done",
+                lambda: ChangeDialog(
+                    page, self._project, view, self._with(steering.change_run)
+                ).open(),
+            ),
+            "fork_run": (view.settings and view.checkpoints, self.fork),
+            "retrain_run": (learned and view.review.best is not None, self._retrain),
+            "run_sooner": (place, partial(self._move, queue, -1)),
+            "run_later": (
+                place is not None and place + 1 < len(queue),
+                partial(self._move, queue, 1),
+            ),
+            "clone_run": (view.recipe, partial(self.fork, 0)),
+            "rename_run": (
+                not status.active,
+                lambda: RenameDialog(page, status.name, feed.statuses, self._rename).open(),
+            ),
+            "note_run": (
+                view.recipe,
+                lambda: NoteDialog(page, status, self._with(housekeeping.set_note)).open(),
+            ),
+            "delete_run": (not status.active, self._delete),
+            "export_plots": (view.curves, partial(self._export_picture, picture)),
+            "export_csv": (view.curves, partial(self._export_curves, "csv", ".csv")),
+            "export_events": (view.curves, partial(self._export_curves, "tensorboard", "-events")),
+        }
+        return {name: handler for name, (applies, handler) in offered.items() if applies}
+
+    def fork(self, step: int | None = None) -> None:
+        view = self._view
+        if step is None:
+            wanted = view.focus.step or view.review.best or max(view.checkpoints)
+            step = min(view.checkpoints, key=lambda each: abs(each - wanted))
+
+        def start(step: int, changes: Json, name: str) -> None:
+            self._order(steering.fork_run, step, changes, name)
+
+        ForkForm(self._page, self._project, self._feed.statuses, view, step, start).open()
+
+    def send(self, rollouts: Sequence[Rollout]) -> None:
+        project, name = self._project, self._name
+
+        def work(_: object) -> list[str]:
+            items = count(send_rollouts(project, name, rollouts), "item")
+            return [f"Put {items} at the front of the annotators' queue."]
+
+        self._transfers.start("import", Path(f"The rollouts of {name}"), work)
+
+    def keep(self, rule: str) -> None:
+        with RunFolder(run_path(self._project, self._name)) as run:
+            steps = retention.unwanted(run, rule)
+        apply = partial(self._with(housekeeping.keep_checkpoints), rule)
+        if not steps:
+            apply()
+            return
+        size = file_size(sum(self._view.checkpoints.get(step, 0) for step in steps))
+        text = f"That frees {size}. They can no longer be tried, exported or forked from."
+        confirm(self._page, f"Delete {count(len(steps), 'checkpoint')}?", text, "Delete", apply)
+
+    def _order(self, act: Callable[..., object], *more: object) -> None:
+        """If it gives a run's name, that run is shown next."""
+
+        def order() -> str | None:
+            result = act(self._project, self._name, *more)
+            return result if act is steering.fork_run and isinstance(result, str) else None
+
+        self._feed.order(order)
+
+    def _with(self, act: Callable[..., object]) -> Callable[..., None]:
+        return partial(self._order, act)
+
+    def _retrain(self) -> None:
+        self._feed.order(lambda: str(steering.retrain(self._project, self._name)["run"]))
+
+    def _rename(self, new: str) -> None:
+        def order() -> str:
+            housekeeping.rename_run(self._project, self._name, new)
+            return new
+
+        self._feed.order(order)
+
+    def _move(self, queue: list[str], by: int) -> None:
+        order = [name for name in queue if name != self._name]
+        order.insert(queue.index(self._name) + by, self._name)
+        self._order(lambda project, _: housekeeping.reorder_queue(project, order))
+
+    def _delete(self) -> None:
+        text = (
+            f"Its curves and models go for good, which frees {file_size(self._view.size)}. "
+            "The replies that it gave to annotators, and their labels, stay in the project."
+        )
+        confirm(
+            self._page, f"Delete {self._name}?", text, "Delete", self._with(housekeeping.delete_run)
+        )
+
+    def _export_picture(self, picture: QWidget) -> None:
+        image = picture.grab().toImage()
+
+        def write(path: Path, _: object) -> list[str]:
+            save_png(image, path)
+            return [f"Wrote {path.name}."]
+
+        self._ask_place(".png", write)
+
+    def _export_curves(self, kind: str, ending: str) -> None:
+        names = [run.status.name for run in (self._view, *self._view.beside)]
+
+        def write(path: Path, _: object) -> list[str]:
+            WRITERS[kind](self._project, names, path, self._transfers.work.report)
+            return [f"Wrote the curves of {', '.join(names)} to {path.name}."]
+
+        self._ask_place(ending, write)
+
+    def _ask_place(self, ending: str, write: Callable[[Path, object], list[str]]) -> None:
+        def chosen(paths: list[Path], _: str) -> None:
+            self._transfers.start("export", paths[0], partial(write, paths[0]))
+
+        name = self._name.replace(".", "-") + ending
+        choose_files(self._page, "Export", QFileDialog.FileMode.AnyFile, chosen, save_as=name)
+
+
+def save_png(image: QImage, path: Path) -> None:
+    """Through Python, whose errors say what went wrong."""
+    data = QBuffer()
+    QImageWriter(data, b"png").write(image)
+    path.write_bytes(data.data().data())

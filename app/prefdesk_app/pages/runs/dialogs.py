@@ -1,0 +1,91 @@
+"""Small dialogs on a run: its settings as it goes, its name and its note."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from pydantic.fields import FieldInfo
+from PySide6.QtWidgets import QWidget
+
+from prefdesk.errors import BadFields
+from prefdesk.model.content import Json
+from prefdesk.runs.changes import WEIGHT, check_changes
+from prefdesk.runs.control import name_problem
+from prefdesk.runs.folder import RunFolder, run_path
+from prefdesk.runs.methods import METHODS
+from prefdesk.runs.record import Status
+from prefdesk.runs.watching import RunView
+from prefdesk_app.widgets.basics import Label
+from prefdesk_app.widgets.dialogs import Dialog
+from prefdesk_app.widgets.fields import TextField
+from prefdesk_app.widgets.keyed import Field, field_grid
+
+
+class ChangeDialog(Dialog):
+    def __init__(
+        self, parent: QWidget, project: Path, view: RunView, change: Callable[[Json], object]
+    ) -> None:
+        super().__init__(parent, f"Change {view.status.name}")
+        self._path, keys = (
+            run_path(project, view.status.name),
+            METHODS[view.status.method].model_fields,
+        )
+        self.fields: dict[str, Field] = {}
+        for key, value in view.settings.items():
+            term = FieldInfo(
+                title=f"Weight of {key.removeprefix(WEIGHT)}", description="In the reward."
+            )
+            field = self.fields[key] = Field(keys.get(key, term))
+            field.set_value(value)
+            field.edited.connect(self._check)
+        about = Label("It holds from the next step, and is marked on the plots.", "muted")
+        self.lay_out(about, field_grid(list(self.fields.values())), verb="Change")
+        self.setMinimumWidth(520)
+        self.accepted.connect(lambda: change(self._values()))
+
+    def _values(self) -> Json:
+        return {key: field.value() for key, field in self.fields.items()}
+
+    def _check(self) -> None:
+        problems = {}
+        try:
+            with RunFolder(self._path) as run:
+                check_changes(run, self._values())
+        except BadFields as error:
+            problems = error.problems
+        for key, field in self.fields.items():
+            field.show_problem(problems.get(key))
+        self.confirm.setEnabled(not problems)
+
+
+class RenameDialog(Dialog):
+    def __init__(
+        self,
+        parent: QWidget,
+        name: str,
+        statuses: Sequence[Status],
+        rename: Callable[[str], object],
+    ) -> None:
+        super().__init__(parent, f"Rename {name}")
+        self._others = [status for status in statuses if status.name != name]
+        self.name = Field(
+            FieldInfo(title="Name", description="Runs and rewards that use it follow.")
+        )
+        self.name.set_value(name)
+        self.name.edited.connect(self._check)
+        self.lay_out(self.name, verb="Rename")
+        self.setMinimumWidth(440)
+        self.accepted.connect(lambda: self.name.value() == name or rename(self.name.value()))
+
+    def _check(self) -> None:
+        self.name.show_problem(problem := name_problem(self.name.value(), self._others).get("name"))
+        self.confirm.setEnabled(not problem)
+
+
+class NoteDialog(Dialog):
+    def __init__(self, parent: QWidget, status: Status, keep: Callable[[str], object]) -> None:
+        super().__init__(parent, f"Note on {status.name}")
+        self.note = TextField("Note", 4, "What it was for, or what came of it")
+        self.note.show_text(status.note)
+        self.lay_out(self.note, verb="Save")
+        self.setMinimumWidth(520)
+        self.accepted.connect(lambda: keep(self.note.typed()))

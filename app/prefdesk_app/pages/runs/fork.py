@@ -1,0 +1,81 @@
+"""The run form, with a run's checkpoints in place of the recipes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtWidgets import QWidget
+
+from prefdesk.errors import BadFields, PrefdeskError
+from prefdesk.model.content import Json
+from prefdesk.runs import control, steering
+from prefdesk.runs.audits import audit_line
+from prefdesk.runs.common_keys import Recipe
+from prefdesk.runs.folder import RunFolder, run_path
+from prefdesk.runs.recipes import RecipeSource
+from prefdesk.runs.record import Status
+from prefdesk.runs.watching import RunView
+from prefdesk_app.pages.runs.form import RunForm
+
+Fork = Callable[[int, Json, str], object]
+
+
+class ForkForm(RunForm):
+    """Each source is named by its step."""
+
+    def __init__(
+        self,
+        parent: QWidget,
+        project: Path,
+        statuses: Sequence[Status],
+        view: RunView,
+        step: int,
+        fork: Fork,
+    ) -> None:
+        self._path = run_path(project, view.status.name)
+        steps = sorted(view.checkpoints, reverse=True) if view.settings else []
+        with RunFolder(self._path) as run:
+            self._name_stem = steering.settings_source(run, 0).name
+            groups = {"Go on from": [_source(run, view, each) for each in steps]} if steps else {}
+            groups["Clone"] = [_source(run, view, 0)]
+        title = f"{'Fork' if steps else 'Clone'} {view.status.name}"
+
+        def start(source: RecipeSource, changes: Json, name: str) -> None:
+            fork(int(source.name), changes, name)
+
+        super().__init__(
+            parent, project, statuses, str(step), start, {}, title=title, groups=groups
+        )
+
+    def stem(self) -> str:
+        return self._name_stem
+
+    def kept_keys(self) -> Sequence[str]:
+        return [key for key in self.fields if key not in steering.FIXED_IN_A_FORK]
+
+    def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
+        step = int(source.name)
+        for key in self.fields.keys() & steering.FIXED_IN_A_FORK:
+            self.fields[key].setEnabled(not step)
+        try:
+            with RunFolder(self._path) as run:
+                reward = steering.check_fork(run, step, changes)
+        except BadFields:
+            raise
+        except PrefdeskError as error:  # its checkpoint was pruned meanwhile
+            raise BadFields({"name": str(error)}) from None
+        return control.check_run(source, changes, name, self._statuses, self._project, reward)
+
+
+def _source(run: RunFolder, view: RunView, step: int) -> RecipeSource:
+    source = steering.settings_source(run, step)
+    about = {"title": "From the start", "description": "A new run with the same settings."}
+    if step:
+        audits = "".join(
+            f" Its audit: {audit_line(a)}." for a in view.review.audits if a.step == step
+        )
+        about = {
+            "title": f"Step {step:,}" + ", liked best" * (step == view.review.best),
+            "description": f"It keeps the weights and the curves up to this step.{audits}",
+        }
+    return replace(source, name=str(step), layers=(*source.layers, about))

@@ -1,0 +1,115 @@
+"""pause, resume, stop, change, fork, retrain and send."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from prefdesk.cli.common import assignments, json_option, project_argument, project_folder
+from prefdesk.cli.following import follow, wait_option
+from prefdesk.errors import BadFields, PrefdeskError
+from prefdesk.runs import control, steering
+from prefdesk.runs.replies import send_step
+from prefdesk.runs.summary import state_line
+from prefdesk.wording import count
+
+_name = click.argument("name")
+_changes = click.option(
+    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="A recipe key, or weight.TERM."
+)
+
+
+@click.command()
+@project_argument
+@_name
+def pause(project: Path, name: str) -> None:
+    """Save a checkpoint and free the device, until the run is resumed."""
+    _end(project_folder(project), name, pausing=True)
+
+
+@click.command()
+@project_argument
+@_name
+def stop(project: Path, name: str) -> None:
+    """Stop a run. It keeps its curves and its model so far."""
+    _end(project_folder(project), name, pausing=False)
+
+
+@click.command()
+@project_argument
+@_name
+@wait_option
+@json_option
+def resume(project: Path, name: str, wait: bool, as_json: bool) -> None:
+    """Go on with a paused, stopped, interrupted or failed run, from its newest checkpoint."""
+    control.resume_run(folder := project_folder(project), name)
+    follow(folder, name, wait=wait, as_json=as_json)
+
+
+@click.command()
+@project_argument
+@_name
+@_changes
+def change(project: Path, name: str, changes: Sequence[str]) -> None:
+    """Change a policy's learning_rate, kl_weight or weight.TERM, from its next step."""
+    if not changes:
+        raise click.UsageError("say what to change, as --set learning_rate=1e-5")
+    try:
+        text = steering.change_run(project_folder(project), name, assignments(changes, "--set"))
+    except BadFields as error:
+        raise PrefdeskError(f"{name} was not changed. {error}") from None
+    click.echo(f"{text}, from its next step." if text else f"{name} has those values already.")
+
+
+@click.command()
+@project_argument
+@_name
+@click.option("--step", type=click.IntRange(0), help="Default: the newest checkpoint. 0 clones it.")
+@click.option("--name", "new_name", help="Of the new run.")
+@_changes
+@wait_option
+@json_option
+def fork(
+    project: Path,
+    name: str,
+    step: int | None,
+    new_name: str | None,
+    changes: Sequence[str],
+    wait: bool,
+    as_json: bool,
+) -> None:
+    """Queue a new run that goes on from a checkpoint, with changed settings."""
+    folder, keys = project_folder(project), assignments(changes, "--set")
+    try:
+        made = steering.fork_run(folder, name, step, keys, new_name)
+    except BadFields as error:
+        raise PrefdeskError(f"{name} was not forked. {error}") from None
+    follow(folder, made, wait=wait, as_json=as_json)
+
+
+@click.command()
+@project_argument
+@_name
+@click.option("--step", type=click.IntRange(0), help="Default: the one that audits liked best.")
+@wait_option
+@json_option
+def retrain(project: Path, name: str, step: int | None, wait: bool, as_json: bool) -> None:
+    """Retrain a policy's reward with the new labels, and go on from its best checkpoint."""
+    made = steering.retrain(folder := project_folder(project), name, step)
+    rewards = ", ".join(made["rewards"])
+    click.echo(f"Queued {rewards}, and then going on from step {made['step']:,}", err=as_json)
+    follow(folder, made["run"], wait=wait, as_json=as_json)
+
+
+@click.command()
+@project_argument
+@_name
+@click.option("--step", type=click.IntRange(0), help="Default: the latest.")
+def send(project: Path, name: str, step: int | None) -> None:
+    """Put a step's rollouts at the front of the annotators' queue."""
+    click.echo(f"Sent {count(send_step(project_folder(project), name, step), 'item')}")
+
+
+def _end(folder: Path, name: str, *, pausing: bool) -> None:
+    control.stop_run(folder, name, pausing=pausing)
+    click.echo(f"{name}: {state_line(control.wait_for_run(folder, name))}")

@@ -1,0 +1,97 @@
+"""The alarms of an online run's own curves: each a sentence, its evidence and a next step."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import fmean
+
+from prefdesk.runs.policy_keys import OnlineRecipe
+
+WINDOW = 5  # steps
+_FIRST = 3  # steps that stand for the start
+Curves = Mapping[str, Sequence[float]]
+
+
+def curve_alarms(curves: Curves, recipe: OnlineRecipe) -> Iterator[tuple[str, str]]:
+    """Each kind that holds now, with its text."""
+    if len(curves["length"]) < min(WINDOW, recipe.steps):
+        return
+    for kind, rule in CURVE_ALARMS.items():
+        if text := rule(curves, recipe):
+            yield kind, text
+
+
+def _then_and_now(curve: Sequence[float]) -> tuple[float, float]:
+    return fmean(curve[:_FIRST]), fmean(curve[-WINDOW:])
+
+
+def _kl(curves: Curves, _: OnlineRecipe) -> str | None:
+    kl = curves["kl"]
+    half = len(kl) // 2
+    then, now = fmean(kl[max(half - WINDOW, 0) : half] or [0]), fmean(kl[-WINDOW:])
+    if now < max(1, 2 * then):
+        return None
+    return (
+        f"The policy is running away from its start. Its KL went from {then:.2f} to {now:.2f} nats "
+        f"a token in {len(kl) - half:,} steps. Raise the KL weight, or lower the learning rate."
+    )
+
+
+def _entropy(curves: Curves, _: OnlineRecipe) -> str | None:
+    then, now = _then_and_now(curves["entropy"])
+    if now >= then / 5:
+        return None
+    return (
+        f"The policy has nearly stopped exploring. Its entropy fell from {then:.2f} to {now:.2f} "
+        "nats a token. Read its replies; if they are all alike, raise the KL weight."
+    )
+
+
+def _length(curves: Curves, _: OnlineRecipe) -> str | None:
+    then, now = _then_and_now(curves["length"])
+    if now < max(2 * then, then + 8):
+        return None
+    return (
+        f"Replies are growing long. They went from {then:,.0f} to {now:,.0f} tokens. "
+        "See whether the reward pays for length, and if so add a length term."
+    )
+
+
+def _repetition(curves: Curves, _: OnlineRecipe) -> str | None:
+    then, now = _then_and_now(curves["repetition"])
+    if now < max(2 * then, 0.25):
+        return None
+    return (
+        f"Replies are repeating themselves. {now:.0%} of their three-token phrases are repeats, "
+        f"against {then:.0%} at the start. Send some to annotators, and retrain the reward."
+    )
+
+
+def _no_signal(curves: Curves, recipe: OnlineRecipe) -> str | None:
+    recent = curves["tied_groups"][-WINDOW:]
+    if recipe.samples == 1 or min(recent) < 1:
+        return None
+    return (
+        f"Nothing is being learned. For {len(recent)} steps all replies to a prompt got the same "
+        "reward. Raise the temperature, or check the reward."
+    )
+
+
+def _cut_off(curves: Curves, recipe: OnlineRecipe) -> str | None:
+    then, now = _then_and_now(curves["cut_off"])
+    if not (then == now == 1 or (now >= 0.9 and then <= 0.5)):
+        return None
+    result = "nothing is learned" if recipe.overlong == "mask" else "only openings are scored"
+    return (
+        f"Replies are being cut off, so {result}. {now:.0%} reach the limit of "
+        f"{recipe.max_new_tokens:,} tokens, and {then:.0%} did at the start. "
+        "Allow more reply tokens, or penalise over-long replies."
+    )
+
+
+CURVE_ALARMS: dict[str, Callable[[Curves, OnlineRecipe], str | None]] = {
+    "kl": _kl,
+    "entropy": _entropy,
+    "length": _length,
+    "repetition": _repetition,
+    "no_signal": _no_signal,
+    "cut_off": _cut_off,
+}

@@ -1,0 +1,152 @@
+"""What the judges of a run's audits have said: its blind win rate against the starting model."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import groupby
+from statistics import fmean
+
+from prefdesk.model.comparison import comparisons
+from prefdesk.model.content import Json
+from prefdesk.model.judgement import Judgement, Origin
+from prefdesk.rewards.accuracy import Accuracy, mean_share
+from prefdesk.rewards.verdict import interval_words
+from prefdesk.runs.falling import MIN_PAIRS, likely_rate
+from prefdesk.runs.folder import RunFolder, run_paths
+from prefdesk.runs.record import AuditPair
+from prefdesk.store.store import Store
+from prefdesk.wording import count
+
+# People's word counts first.
+_ORIGINS: tuple[Origin, ...] = ("person", "model", "script", "unknown")
+_interval = lru_cache(1024)(mean_share)
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """Of one audit, by the judges of one origin."""
+
+    judges: frozenset[str]
+    pairs: tuple[AuditPair, ...]
+    outcomes: tuple[float, ...]  # for each pair, the policy's share of the votes
+
+    @cached_property
+    def rate(self) -> Accuracy:
+        return _interval(tuple(zip((p.task for p in self.pairs), self.outcomes, strict=True)))
+
+
+@dataclass(frozen=True)
+class Audit:
+    step: int
+    pairs: tuple[AuditPair, ...]
+    spent: int  # further pairs, whose labels the run's reward was trained on
+    verdicts: dict[Origin, Verdicts]
+
+    @property
+    def reward_rate(self) -> float | None:
+        """On the pairs that were judged, or until then on all."""
+        pairs = next((said.pairs for said in self.verdicts.values()), self.pairs)
+        leads = [pair.lead for pair in pairs if pair.lead is not None]
+        return fmean(0.5 if lead == 0 else lead > 0 for lead in leads) if leads else None
+
+    def counts(self, origin: Origin) -> bool:
+        judged = len(self.verdicts[origin].pairs) if origin in self.verdicts else 0
+        return judged >= max(min(MIN_PAIRS, len(self.pairs)), 1)
+
+
+def read_audits(run: RunFolder, store: Store) -> list[Audit]:
+    pairs = run.audit_pairs()
+    said = {task: store.comparisons(task) for task in {pair.task for pair in pairs}}
+    rewards = run.reward.runs if run.reward and pairs else set()
+    with ExitStack() as stack:
+        paths = (path for path in run_paths(run.project) if path.name in rewards)
+        learners = [stack.enter_context(RunFolder(path)) for path in paths]
+        learned = {task: {j for each in learners for j in each.trained_on(task)} for task in said}
+    steps = groupby(pairs, lambda pair: pair.step)
+    return [_audit(step, list(some), said, learned) for step, some in steps]
+
+
+def origins_of(audits: Sequence[Audit]) -> list[Origin]:
+    return [origin for origin in _ORIGINS if any(origin in audit.verdicts for audit in audits)]
+
+
+def judges_name(audits: Sequence[Audit], origin: Origin) -> str:
+    """A stand-in is never called anything but what it is."""
+    names = sorted({n for a in audits if origin in a.verdicts for n in a.verdicts[origin].judges})
+    name = f" {names[0].rpartition('/')[2]}" if len(names) == 1 else "s" * bool(names)
+    return {
+        "person": "annotators",
+        "model": f"the model judge{name}",
+        "script": f"the scripted judge{name}",
+        "unknown": "judges of unknown origin",
+    }[origin]
+
+
+def best_step(audits: Sequence[Audit], origin: Origin) -> int:
+    """0, the starting model, if no audited step is liked better."""
+    rates = {a.step: likely_rate(a.verdicts[origin].outcomes) for a in audits if a.counts(origin)}
+    return max((rates := {0: 0.5} | rates), key=rates.__getitem__)
+
+
+def audit_line(audit: Audit) -> str:
+    parts = [
+        f"{said.rate.value:.0%} ({interval_words(said.rate.interval)}) "
+        f"by {judges_name([audit], origin)}, "
+        f"on {len(said.pairs):,} of {count(len(audit.pairs), 'pair')}"
+        for origin, said in audit.verdicts.items()
+    ] or [f"{count(len(audit.pairs), 'pair')}, not yet judged"]
+    if audit.reward_rate is not None:
+        parts.append(f"{audit.reward_rate:.0%} by the reward")
+    if audit.spent:
+        parts.append(f"{audit.spent:,} left out, as the reward was trained on them")
+    return "; ".join(parts)
+
+
+def audit_json(audit: Audit) -> Json:
+    judged = {
+        origin: {"win_rate": said.rate.value, "interval": list(said.rate.interval)}
+        | {"pairs": len(said.pairs), "judges": sorted(said.judges)}
+        for origin, said in audit.verdicts.items()
+    }
+    about = {"step": audit.step, "pairs": len(audit.pairs), "trained_on": audit.spent}
+    return about | {"reward_win_rate": audit.reward_rate, "by": judged}
+
+
+def _audit(
+    step: int,
+    pairs: Sequence[AuditPair],
+    said: dict[str, list[Judgement]],
+    learned: dict[str, set[str]],
+) -> Audit:
+    fresh: list[AuditPair] = []
+    judged: dict[Origin, list[tuple[AuditPair, float]]] = defaultdict(list)
+    judges: dict[Origin, set[str]] = defaultdict(set)
+    for pair in pairs:
+        votes = _votes(pair, said[pair.task])
+        if any(judgement.id in learned[pair.task] for judgement, _ in votes):
+            continue
+        fresh.append(pair)
+        for origin in {judgement.origin for judgement, _ in votes}:
+            # A judge's last word stands. Votes without a name may be anyone's.
+            own = {j.by or j.id: vote for j, vote in votes if j.origin == origin}
+            judged[origin].append((pair, fmean(own.values())))
+            judges[origin] |= {j.by for j, _ in votes if j.origin == origin and j.by}
+    # Nobody is asked about equal replies. They join as ties, at the pace of the labels.
+    equal = [pair for pair in fresh if pair.own == pair.start]
+    verdicts = {}
+    for origin in (origin for origin in _ORIGINS if origin in judged):
+        ties = round(len(equal) * len(judged[origin]) / (len(fresh) - len(equal)))
+        some, outcomes = zip(*judged[origin], *((pair, 0.5) for pair in equal[:ties]), strict=True)
+        verdicts[origin] = Verdicts(frozenset(judges[origin]), some, outcomes)
+    return Audit(step, tuple(fresh), len(pairs) - len(fresh), verdicts)
+
+
+def _votes(pair: AuditPair, judgements: Sequence[Judgement]) -> list[tuple[Judgement, float]]:
+    return [
+        (judgement, float(each.winner == pair.own) if each.strength else 0.5)
+        for judgement in judgements
+        for each in comparisons(judgement)
+        if pair.own != pair.start and {each.winner, each.loser} == {pair.own, pair.start}
+    ]

@@ -1,0 +1,53 @@
+"""The settings that can change while a policy trains. `weight.NAME` is a reward term's weight."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from prefdesk.errors import BadFields, suggest
+from prefdesk.model.content import Json
+from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.recipes import check_recipe
+
+WEIGHT = "weight."
+_KEYS = {"offline": ("learning_rate",), "online": ("learning_rate", "kl_weight")}
+
+
+def changeable(run: RunFolder, step: int | None = None) -> Json:
+    """Each with its value at that step. Without one, with all that was asked for."""
+    values = {key: run.recipe[key] for key in _KEYS.get(run.recipe["method"], ())}
+    if run.reward:
+        terms = zip(run.reward.names, run.reward.terms, strict=True)
+        values |= {WEIGHT + name: term.weight for name, term in terms}
+    changed = run.changes(step)
+    return {key: changed.get(key, value) for key, value in values.items()}
+
+
+def check_changes(run: RunFolder, changes: Mapping[str, Any]) -> Json:
+    """As numbers, or else BadFields."""
+    known, checked, problems = changeable(run), {}, {}
+    for key, given in changes.items():
+        if key not in known:
+            kept = key in run.recipe
+            problems[key] = "cannot change within a run: fork it" if kept else suggest(key, known)
+            continue
+        try:
+            checked[key] = float(given)
+        except (TypeError, ValueError):
+            checked[key] = math.nan
+        if not math.isfinite(checked[key]):
+            problems[key] = f"should be a number, not {given!r:.60}"
+    if problems:
+        raise BadFields(problems)
+    check_recipe(run.recipe | plain_keys(known | checked))
+    return checked
+
+
+def plain_keys(values: Mapping[str, Any]) -> Json:
+    return {key: value for key, value in values.items() if not key.startswith(WEIGHT)}
+
+
+def reweighed(reward: RewardTerms, values: Mapping[str, Any]) -> RewardTerms:
+    weights = {k.removeprefix(WEIGHT): v for k, v in values.items() if k.startswith(WEIGHT)}
+    return reward.reweighed(weights)

@@ -1,0 +1,128 @@
+"""Looking after runs: their order in the queue, their names and notes, and their disk space."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import tomli_w
+
+from prefdesk.errors import BadFields, PrefdeskError, suggest
+from prefdesk.files import discard, replacing
+from prefdesk.rewards.recipe import load_recipe, recipe_names, recipe_path, save_recipe
+from prefdesk.runs import retention
+from prefdesk.runs.control import name_problem
+from prefdesk.runs.folder import RunFolder, read_statuses, run_path, run_paths
+from prefdesk.runs.processes import kill_marked
+from prefdesk.runs.record import Status
+
+
+def queue_order(statuses: Sequence[Status]) -> list[str]:
+    return [s.name for s in sorted(statuses, key=lambda s: s.place) if s.state == "queued"]
+
+
+def reorder_queue(project: Path, first: Sequence[str]) -> list[str]:
+    """The named runs go to the front, in that order."""
+    statuses = read_statuses(project)
+    queued = queue_order(statuses)
+    for name in (name for name in first if name not in queued):
+        raise PrefdeskError(f"No queued run is named {name!r}: {suggest(name, queued)}")
+    order = list(dict.fromkeys([*first, *queued]))
+    front = min((status.place for status in statuses), default=0) - len(order)
+    for number, name in enumerate(order if first else ()):
+        with RunFolder(run_path(project, name)) as run:
+            run.update(place=front + number)
+    return order
+
+
+def set_note(project: Path, name: str, note: str) -> None:
+    with RunFolder(run_path(project, name)) as run:
+        run.update(note=note.strip())
+
+
+def keep_checkpoints(project: Path, name: str, rule: str) -> list[int]:
+    """Sets the rule, and gives the steps that it removed."""
+    if rule not in retention.RULES:
+        raise PrefdeskError(f"Unknown rule {rule!r}: {suggest(rule, retention.RULES)}")
+    with RunFolder(run_path(project, name)) as run:
+        before = run.checkpoints()
+        run.update(keeps=rule)
+        retention.prune(run)
+        return sorted(set(before) - set(run.checkpoints()))
+
+
+def rename_run(project: Path, name: str, new: str) -> None:
+    """The runs and the reward recipes that name it follow."""
+    path = run_path(project, name)
+    others = [status for status in read_statuses(project) if status.name != name]
+    if problem := name_problem(new, others):
+        raise BadFields(problem)
+    if new in recipe_names(project):
+        raise BadFields({"name": f"there is already a reward recipe named {new!r}"})
+    for status in others:
+        if status.active and status.name in users_of(project, name):
+            raise PrefdeskError(f"{status.name} is using {name}: pause it, or let it end, first")
+    _require_rest(path, "renamed")
+    path.rename(path.with_name(new))
+    for recipe in (recipe_path(project, each) for each in recipe_names(project)):
+        _swap_in(recipe, name, new)
+    for run in _readable(project):
+        _follow(run, name, new)
+
+
+def delete_run(project: Path, name: str) -> None:
+    """The replies and labels that it brought stay in the project."""
+    path = run_path(project, name)
+    if users := users_of(project, name):
+        raise PrefdeskError(f"{name} is needed by {', '.join(users)}: delete that first")
+    _require_rest(path, "deleted")
+    discard(path)
+    for run in _readable(project):
+        _relink(run, name, None)
+
+
+def users_of(project: Path, name: str) -> list[str]:
+    """The runs that load its model."""
+    return [run.name for run in _readable(project) if name in run.needs]
+
+
+def _readable(project: Path) -> Iterator[RunFolder]:
+    for path in run_paths(project):
+        with suppress(PrefdeskError), RunFolder(path) as run:
+            if run.recipe:
+                yield run
+
+
+def _require_rest(path: Path, verb: str) -> None:
+    active = False
+    with suppress(PrefdeskError), RunFolder(path) as run:  # a damaged run can go too
+        if not (active := run.status().active):
+            run.record_death()
+            kill_marked(path)  # its process may still be on its way out
+    if active:
+        raise PrefdeskError(f"{path.name} cannot be {verb} while it is active: pause or stop it")
+
+
+def _follow(run: RunFolder, old: str, new: str) -> None:
+    for path in (run.path / "reward.toml", run.path / "audit_judge.toml"):
+        _swap_in(path, old, new)
+    if named := {k: new for k in ("model", "reward", "audit_judge") if run.recipe.get(k) == old}:
+        with replacing(run.path / "recipe.toml") as stream:
+            stream.write(tomli_w.dumps(run.recipe | named))
+    if run.reward and old in run.reward.runs:
+        names = zip(run.reward.names, run.reward.with_runs({old: new}).names, strict=True)
+        run.rename_terms({before: after for before, after in names if before != after})
+    _relink(run, old, new)
+
+
+def _swap_in(path: Path, old: str, new: str) -> None:
+    with suppress(PrefdeskError, FileNotFoundError):
+        if old in (terms := load_recipe(path)).needs:
+            save_recipe(path, terms.with_runs({old: new}))
+
+
+def _relink(run: RunFolder, old: str, new: str | None) -> None:
+    status = run.recorded_status()
+    if status.parent and status.parent["run"] == old and not status.parent.get("deleted"):
+        run.update(parent=status.parent | ({"run": new} if new else {"deleted": True}))
+    if status.successor == old:
+        run.update(successor=new)

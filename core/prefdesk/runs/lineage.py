@@ -1,0 +1,66 @@
+"""Where a run came from: its reward, labels, rubric versions, packages and seed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from prefdesk.model.content import Json
+from prefdesk.rewards.terms import RubricTerm
+from prefdesk.runs.folder import RunFolder, run_path, run_paths
+from prefdesk.runs.summary import ORIGINS
+from prefdesk.store.store import Store
+from prefdesk.wording import count
+
+
+def lineage(project: Path, name: str) -> list[Json]:
+    """The run, and then each that it leans on."""
+    known, names, found = {path.name for path in run_paths(project)}, [name], []
+    for each in names:
+        with RunFolder(run_path(project, each)) as run:
+            found.append(entry := _entry(run))
+            parent = entry["parent"] or {"deleted": True}
+            earlier = {*run.needs, *(() if parent.get("deleted") else [parent["run"]])}
+            names += sorted((earlier & known) - set(names))
+    return found
+
+
+def lineage_lines(entry: Json) -> Iterator[tuple[str, str]]:
+    """Of one run, each with its title."""
+    if parent := entry["parent"]:
+        gone = ", which was deleted" * bool(parent.get("deleted"))
+        yield "Forked from", f"{parent['run']} at step {parent['step']:,}{gone}"
+    yield "Model", entry["model"] + (f" at {entry['revision']}" if entry["revision"] else "")
+    if entry["reward"]:
+        yield "Reward", ", ".join(f"{name} × {w:g}" for name, w in entry["reward"].items())
+    if labels := entry["labels"]:
+        parts = ", ".join(f"{number:,} {ORIGINS[origin]}" for origin, number in labels.items())
+        yield "Labels", f"{count(sum(labels.values()), 'judgement')}: {parts}"
+    if entry["rubrics"]:
+        yield "Rubrics", ", ".join(entry["rubrics"])
+    yield "Seed", str(entry["seed"])
+    if entry["clock"] is not None:
+        yield "Project", f"as it stood after change {entry['clock']:,}"
+    if entry["versions"]:
+        yield "Packages", ", ".join(" ".join(each) for each in entry["versions"].items())
+
+
+def _entry(run: RunFolder) -> Json:
+    status, terms = run.status(), run.reward.terms if run.reward else ()
+    report, names = status.report or {}, run.reward.names if run.reward else ()
+    rubrics = list((run.card() or {}).get("labels", {}).get("versions", ()))
+    if graded := [term.rubric for term in terms if isinstance(term, RubricTerm)]:
+        with Store(run.project, as_of=status.clock) as store:
+            versions = store.rubric_versions()
+        rubrics += [f"{name}@{len(versions[name])}" for name in graded if name in versions]
+    return {
+        "run": run.name,
+        "method": status.method,
+        "parent": status.parent,
+        "model": report.get("backbone") or run.recipe["model"],
+        "revision": report.get("base_revision"),
+        "reward": {name: term.weight for name, term in zip(names, terms, strict=True)},
+        "labels": report.get("origins", {}),
+        "rubrics": rubrics,
+        "seed": run.recipe["seed"],
+        "clock": status.clock,
+        "versions": status.versions or {},
+    }

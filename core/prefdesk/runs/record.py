@@ -1,0 +1,318 @@
+"""run.db: a run's state, curves, rollouts, alarms, audits, and all that was done to it."""
+
+import json
+import math
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from prefdesk.model.content import Json, printable, to_json
+from prefdesk.store.database import Database, Schema
+
+State = Literal["queued", "running", "paused", "stopped", "done", "failed", "interrupted"]
+
+if TYPE_CHECKING:
+    import sqlite_utils
+
+
+def m001_run(db: "sqlite_utils.Database") -> None:
+    row = "n INTEGER PRIMARY KEY"
+    db.execute("CREATE TABLE status (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
+    db.execute(f"CREATE TABLE metrics ({row}, name TEXT, step INTEGER, value REAL)")
+    db.execute(f"CREATE TABLE rollouts ({row}, step INTEGER, task TEXT, body TEXT)")
+    db.execute("CREATE TABLE alarms (kind TEXT PRIMARY KEY, step INTEGER, text TEXT)")
+    db.execute("CREATE TABLE judgements (task TEXT, id TEXT, split TEXT)")
+    db.execute(
+        f"CREATE TABLE audits ({row}, step INTEGER, task TEXT, own TEXT, start TEXT, lead REAL)"
+    )
+    # A change has no step until the run takes it up.
+    db.execute(
+        f"CREATE TABLE events ({row}, step INTEGER, at REAL, kind TEXT, text TEXT, keys TEXT)"
+    )
+    db.table("rollouts").create_index(["step"])
+    db.table("rollouts").create_index(["task"])
+    db.table("judgements").create_index(["task"])
+
+
+_SCHEMA = Schema("run", application_id=0x50524652, migrations=[m001_run])
+_MOST_FOLLOWED = 2000
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    method: str = ""
+    state: State = "queued"
+    step: int = 0
+    steps: int | None = None
+    pid: int | None = None
+    device: str | None = None
+    phase: str = ""  # what a running run is doing between steps
+    seconds_left: float | None = None
+    step_seconds: float | None = None
+    usage: Json | None = None  # bytes `used` of a `total`, and for a card how `busy` it is
+    error: str | None = None
+    alarm: str = ""  # the latest
+    report: Json | None = None
+    note: str = ""
+    queued_at: float = 0.0
+    place: float = 0.0  # in the queue, where the lowest goes first
+    attempt: int = 0  # how often it was resumed
+    started_at: float | None = None  # of this attempt
+    ended_at: float | None = None
+    seconds_before: float = 0.0  # of earlier attempts
+    stop_by: float | None = None  # set by a stop: the run is killed if it is still alive then
+    pausing: bool = False  # that stop is a pause
+    clock: int | None = None  # the run sees the project as it stood then
+    versions: Json | None = None
+    keeps: str = "newest"  # the rule for its checkpoints
+    parent: Json | None = None  # the `run` and `step` that it was forked from
+    successor: str | None = None  # the run that goes on from it, with a retrained reward
+    round_due: bool = False
+    lost: bool = False  # its process has died, and nobody has tidied up yet
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    @property
+    def needs_worker(self) -> bool:
+        return self.active or self.lost or self.round_due
+
+    @property
+    def resumable(self) -> bool:
+        return self.state in ("paused", "stopped", "failed", "interrupted")
+
+
+@dataclass(frozen=True)
+class Rollout:
+    task: str
+    prompt: str  # its last turn
+    reply: str
+    reward: float | None = None
+    cut_off: bool = False
+    terms: Mapping[str, float | None] = field(default_factory=dict)  # weighted, if several
+    step: int = 0  # set when it is read
+
+
+@dataclass(frozen=True)
+class AuditPair:
+    step: int
+    task: str
+    own: str  # the ids of the policy's reply, and of the starting model's
+    start: str
+    lead: float | None  # of the policy's reply, by the reward
+
+
+@dataclass(frozen=True)
+class Event:
+    step: int | None  # the last one that was made before it
+    at: float
+    kind: str
+    text: str
+    keys: Json
+
+
+class RunRecord:
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self.name = path.name
+        self.db = Database(path / "run.db", _SCHEMA, create=create, durable=False)
+
+    def close(self) -> None:
+        self.db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def recorded_status(self) -> Status:
+        stored = dict(self.db.rows("SELECT key, value FROM status"))
+        known = {f.name: json.loads(stored[f.name]) for f in fields(Status) if f.name in stored}
+        return Status(self.name, **known)
+
+    def update(self, only_if: Sequence[State] = (), **changes: Any) -> bool:
+        with self.db.writing():
+            if only_if and self.recorded_status().state not in only_if:
+                return False
+            self._set(changes)
+        return True
+
+    def begin(self, step: int, **changes: Any) -> bool:
+        """Claims a queued run, which goes on after `step`. Later steps will be made again."""
+        with self.db.writing():
+            before = self.recorded_status()
+            if before.state != "queued":
+                return False
+            for table in ("metrics", "rollouts"):
+                self.db.execute(f"DELETE FROM {table} WHERE step > ?", (step or -1,))
+            if before.started_at:
+                self._add_event(step, "resumed", f"Resumed from step {step:,}")
+                changes["seconds_before"] = before.seconds_before + max(
+                    (before.ended_at or 0) - before.started_at, 0
+                )
+            now = {"state": "running", "step": step, "started_at": time.time(), "ended_at": None}
+            self._set(now | changes)
+        return True
+
+    def end(self, state: State, only_if: Sequence[State] = (), **changes: Any) -> bool:
+        over = dict.fromkeys(("pid", "seconds_left", "usage", "stop_by")) | {"phase": ""}
+        with self.db.writing():
+            before = self.recorded_status()
+            if only_if and before.state not in only_if:
+                return False
+            if before.state == "running":
+                changes["ended_at"] = time.time()
+            if state != "done":
+                self._add_event(before.step, state, state.capitalize())
+            self._set(over | {"state": state} | changes)
+        return True
+
+    def add_step(
+        self, step: int, metrics: Mapping[str, float], rollouts: Iterable[Rollout], **status: Any
+    ) -> None:
+        with self.db.writing():
+            for name, value in metrics.items():
+                self.db.execute(
+                    "INSERT INTO metrics (name, step, value) VALUES (?, ?, ?)",
+                    (printable(name), step, value if math.isfinite(value) else None),
+                )
+            for rollout in rollouts:
+                self.db.execute(
+                    "INSERT INTO rollouts (step, task, body) VALUES (?, ?, ?)",
+                    (step, rollout.task, to_json(vars(rollout) | {"step": step})),
+                )
+            self._set({"step": step} | status)
+
+    def points(self, after: int = 0) -> list[tuple[int, str, int, float | None]]:
+        """Row number, metric, step and value. A value that was not finite is None."""
+        return self.db.rows("SELECT * FROM metrics WHERE n > ? ORDER BY n", (after,))
+
+    def curve(self, name: str) -> dict[int, float]:
+        sql = "SELECT step, value FROM metrics WHERE name = ? AND value NOT NULL ORDER BY n"
+        return dict(self.db.rows(sql, (name,)))
+
+    def rollouts(self, near: int | None = None) -> list[Rollout]:
+        """Those of one step: the nearest that has any, or else the latest."""
+        found = (
+            self.db.value(f"SELECT {pick}(step) FROM rollouts WHERE step {side} ?", (step,))
+            for pick, side, step in (
+                ("max", "<=", 2**62 if near is None else near),
+                ("min", ">", near),
+            )
+        )
+        steps = sorted((s for s in found if s is not None), key=lambda s: abs(s - (near or 0)))
+        return self._rollouts("step = ? ORDER BY n", steps[0]) if steps else []
+
+    def rollouts_of(self, task: str) -> list[Rollout]:
+        """The latest, if there are thousands."""
+        return self._rollouts(f"task = ? ORDER BY n DESC LIMIT {_MOST_FOLLOWED}", task)[::-1]
+
+    def inherit(self, parent: "RunRecord", step: int) -> None:
+        """Takes over its curves, rollouts and changes up to the step. A fork has its own audits."""
+        with self.db.writing():
+            for table, more in (("metrics", ""), ("rollouts", ""), ("events", _INHERITED)):
+                sql = f"SELECT * FROM {table} WHERE step <= ?1 {more} ORDER BY n"
+                for row in parent.db.execute(sql, (step,)):
+                    self.db.execute(
+                        f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row
+                    )
+            # Their values are in the fork's own recipe by now.
+            self.db.execute("UPDATE events SET keys = '{}'")
+
+    def add_alarm(self, kind: str, step: int, text: str) -> bool:
+        """Says whether it is the first of its kind, which alone is kept."""
+        if self.db.value("SELECT 1 FROM alarms WHERE kind = ?", (kind,)):
+            return False
+        with self.db.writing():
+            sql = "INSERT OR IGNORE INTO alarms VALUES (?, ?, ?)"
+            if is_new := bool(self.db.execute(sql, (kind, step, printable(text))).rowcount):
+                self._set({"alarm": text})
+        return is_new
+
+    def reword_alarm(self, kind: str, text: str) -> None:
+        if self.db.value("SELECT text FROM alarms WHERE kind = ?", (kind,)) != printable(text):
+            with self.db.writing():
+                self.db.execute(
+                    "UPDATE alarms SET text = ? WHERE kind = ?", (printable(text), kind)
+                )
+
+    def alarms(self) -> list[Json]:
+        rows = self.db.rows("SELECT kind, step, text FROM alarms ORDER BY step")
+        return [{"kind": kind, "step": step, "text": text} for kind, step, text in rows]
+
+    def add_event(self, step: int | None, kind: str, text: str, keys: Json | None = None) -> None:
+        with self.db.writing():
+            self._add_event(step, kind, text, keys)
+
+    def events(self) -> list[Event]:
+        rows = self.db.rows("SELECT step, at, kind, text, keys FROM events ORDER BY n")
+        return [
+            Event(step, at, kind, text, json.loads(keys)) for step, at, kind, text, keys in rows
+        ]
+
+    def take_changes(self, step: int) -> None:
+        """Those that wait come into force after this step, also if it has to be made again."""
+        if self.db.value("SELECT 1 FROM events WHERE step IS NULL"):
+            with self.db.writing():
+                self.db.execute("UPDATE events SET step = ? WHERE step IS NULL", (step,))
+
+    def changes(self, step: int | None = None) -> Json:
+        """The changed keys that hold for that step. Without one, all that were asked for."""
+        sql = (
+            "SELECT keys FROM events WHERE kind = 'change' AND (?1 IS NULL OR step < ?1) ORDER BY n"
+        )
+        return {k: v for (keys,) in self.db.rows(sql, (step,)) for k, v in json.loads(keys).items()}
+
+    def rename_terms(self, names: Mapping[str, str]) -> None:
+        """A term that has no name of its own goes by its run's, and so do changes of its weight."""
+        keys = {f"weight.{old}": f"weight.{new}" for old, new in names.items()}
+        with self.db.writing():
+            for n, text in self.db.rows("SELECT n, keys FROM events WHERE kind = 'change'"):
+                renamed = {keys.get(key, key): value for key, value in json.loads(text).items()}
+                self.db.execute("UPDATE events SET keys = ? WHERE n = ?", (to_json(renamed), n))
+            for old, new in names.items():
+                sql = "UPDATE metrics SET name = ? WHERE name = ?"
+                self.db.execute(sql, (f"term/{new}", f"term/{old}"))
+
+    def add_audit(self, pairs: Iterable[AuditPair]) -> None:
+        with self.db.writing():
+            for pair in pairs:
+                self.db.execute("INSERT INTO audits VALUES (NULL, ?, ?, ?, ?, ?)", astuple(pair))
+
+    def audit_pairs(self) -> list[AuditPair]:
+        sql = "SELECT step, task, own, start, lead FROM audits ORDER BY n"
+        return [AuditPair(*row) for row in self.db.rows(sql)]
+
+    def audited_steps(self) -> list[int]:
+        return [step for (step,) in self.db.rows("SELECT DISTINCT step FROM audits ORDER BY 1")]
+
+    def set_judgements(self, seen: Iterable[tuple[str, str | None, str]]) -> None:
+        """The task, id and split of each judgement that the run saw."""
+        with self.db.writing():
+            self.db.execute("DELETE FROM judgements")
+            for row in seen:
+                self.db.execute("INSERT INTO judgements VALUES (?, ?, ?)", row)
+
+    def trained_on(self, task: str) -> set[str]:
+        sql = "SELECT id FROM judgements WHERE task = ? AND split != 'test'"
+        return {judgement for (judgement,) in self.db.rows(sql, (task,))}
+
+    def _rollouts(self, which: str, value: object) -> list[Rollout]:
+        rows = self.db.rows(f"SELECT body FROM rollouts WHERE {which}", (value,))
+        return [Rollout(**json.loads(body)) for (body,) in rows]
+
+    def _add_event(self, step: int | None, kind: str, text: str, keys: Json | None = None) -> None:
+        values = step, time.time(), kind, printable(text), to_json(keys or {})
+        self.db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", values)
+
+    def _set(self, changes: Json) -> None:
+        for key, value in changes.items():
+            self.db.execute("INSERT OR REPLACE INTO status VALUES (?, ?)", (key, to_json(value)))
+
+
+# A change at the fork's own step came too late for its checkpoint.
+_INHERITED = "AND (kind = 'forked' OR (kind = 'change' AND step < ?1))"

@@ -1,0 +1,51 @@
+"""Putting a model's replies before the annotators."""
+
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from pathlib import Path
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.formats.importing import import_lines
+from prefdesk.model.content import Json
+from prefdesk.model.task import Trajectory
+from prefdesk.runs.folder import RunFolder, run_path
+from prefdesk.runs.record import Rollout
+from prefdesk.store.store import Store
+from prefdesk.wording import count
+
+AUDIT_PRIORITY, _SENT_PRIORITY = 20, 10
+
+
+def reply_fields(task: str, text: str, cut_off: bool, **details: object) -> Json:
+    """A trajectory of an exchange line, under the id that it will be stored by."""
+    name = Trajectory(task, {"text": text}).id
+    return {"id": name, "text": text} | details | ({"cut_off": True} if cut_off else {})
+
+
+def send_step(project: Path, name: str, step: int | None) -> int:
+    with RunFolder(run_path(project, name)) as run:
+        rollouts = run.rollouts(step)
+    if not rollouts or step not in (None, rollouts[0].step):
+        near = f" at step {step}: the nearest are at {rollouts[0].step}" if rollouts else ""
+        raise PrefdeskError(f"{name} has no rollouts{near}")
+    return send_rollouts(project, name, rollouts)
+
+
+def send_rollouts(project: Path, name: str, rollouts: Sequence[Rollout]) -> int:
+    """Gives the number of items. A prompt's replies are paired, and a lone one goes alone."""
+    lines = []
+    with RunFolder(run_path(project, name)) as run, Store(project) as store:
+        status = run.status()
+        if status.method == "reward":
+            raise PrefdeskError(f"{name} is a reward run: what it shows is in the project already.")
+        for task, some in groupby(sorted(rollouts, key=lambda r: r.task), lambda r: r.task):
+            made = (reply_fields(task, r.reply, r.cut_off, run=name, step=r.step) for r in some)
+            sides = {side["id"]: side for side in made}
+            asked = {"run": name, "priority": _SENT_PRIORITY}
+            requests = [{"trajectories": x} | asked for x in [*pairwise(sides)] or [tuple(sides)]]
+            line = {"trajectories": list(sides.values()), "requests": requests}
+            lines.append(store.case(task).task.body | line)
+        import_lines(store, lines, f"rollouts of {name}")
+        items = sum(len(line["requests"]) for line in lines)
+        run.add_event(status.step, "sent", f"Sent {count(items, 'item')} to annotators")
+    return items

@@ -1,0 +1,94 @@
+"""What the worker watches for, since a run cannot: a stall, the disk, and its audits' labels."""
+
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from prefdesk.errors import PrefdeskError, describe
+from prefdesk.files import size_of
+from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.record import Status
+from prefdesk.runs.review import review_audits
+from prefdesk.runs.steering import retrain
+from prefdesk.store.store import Store
+from prefdesk.wording import duration, file_size
+
+_LOOK_SECONDS = 1
+STALL_SECONDS = 120
+_STALL_STEPS = 10
+_PHASE_STEPS = 5  # an audit or a test may take this many times as long as a stall
+_LOW_DISK = 500_000_000  # bytes
+
+
+@dataclass
+class _Seen:
+    doing: tuple[int, int, str]
+    since: float
+    looked: float = 0
+    clock: int = 0
+
+
+class Sentry:
+    def __init__(self, project: Path) -> None:
+        self._project = project
+        self._seen: dict[str, _Seen] = {}
+
+    def look(self, run: RunFolder, status: Status) -> None:
+        if status.round_due:
+            self._start_round(run, status)
+        if not status.pid:
+            return
+        # By a clock that stands still while the machine sleeps.
+        now, doing = time.monotonic(), (status.attempt, status.step, status.phase)
+        seen = self._seen.setdefault(run.name, _Seen(doing, now))
+        if seen.doing != doing:
+            seen.doing, seen.since = doing, now
+        if now - seen.looked < _LOOK_SECONDS:
+            return
+        seen.looked = now
+        for kind, text in (("stall", _stall(status, now - seen.since)), ("disk", _disk(run))):
+            if text:
+                run.raise_alarm(kind, status.step, text)
+        if run.audited_steps():
+            with Store(self._project) as store:
+                if seen.clock != (clock := store.clock()):
+                    review_audits(run, store)
+                    seen.clock = clock
+
+    def _start_round(self, run: RunFolder, status: Status) -> None:
+        try:
+            if not run.recorded_status().successor:
+                retrain(self._project, run.name)
+        except (PrefdeskError, OSError) as error:
+            run.add_alarm(
+                "round", status.step, f"The next round could not start. {describe(error)}"
+            )
+        run.update(round_due=False)
+
+
+def _stall(status: Status, seconds: float) -> str | None:
+    # Before its first step it may be downloading, for as long as that takes.
+    if status.step_seconds is None and status.phase:
+        return None
+    usual = status.step_seconds or STALL_SECONDS
+    limit = max(STALL_SECONDS, _STALL_STEPS * usual) * (_PHASE_STEPS if status.phase else 1)
+    if seconds < limit:
+        return None
+    pace = f", where one usually takes {usual:,.1f} s" if status.step_seconds else ""
+    return (
+        f"The run seems to have stalled. It has made no step for {duration(seconds)}{pace}. "
+        "Look at its log; pausing and resuming starts it afresh from its last checkpoint."
+    )
+
+
+def _disk(run: RunFolder) -> str | None:
+    newest = [size_of(run.checkpoint(step)) for step in run.checkpoints()[-1:]]
+    free = shutil.disk_usage(run.path).free
+    if free >= max([_LOW_DISK, *(3 * size for size in newest)]):
+        return None
+    needs = "".join(f", and a checkpoint takes {file_size(size)}" for size in newest)
+    return (
+        f"The disk is nearly full. It has {file_size(free)} free{needs}. "
+        "Delete old runs, or keep fewer checkpoints."
+    )

@@ -1,0 +1,140 @@
+"""Steering a run: changing it as it goes, forking it, and retraining its reward."""
+
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from prefdesk.errors import BadFields, PrefdeskError
+from prefdesk.model.content import Json
+from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.runs import control
+from prefdesk.runs.changes import WEIGHT, changeable, check_changes, plain_keys, reweighed
+from prefdesk.runs.folder import RunFolder, read_statuses, run_path
+from prefdesk.runs.policies import saved_adapter
+from prefdesk.runs.recipes import RecipeSource, check_recipe
+from prefdesk.runs.review import Review, review_audits
+from prefdesk.store.store import Store
+
+# A checkpoint's weights mean nothing with others.
+FIXED_IN_A_FORK = ("model", "lora_rank", "load_in_4bit")
+
+
+def change_run(project: Path, name: str, changes: Mapping[str, Any]) -> str:
+    """They hold from the next step that the run makes. Says what changed, if anything did."""
+    with RunFolder(run_path(project, name)) as run:
+        status, before = run.status(), changeable(run)
+        if not before:
+            raise PrefdeskError(f"{name} is a {status.method} run: only a policy's can be changed")
+        if status.state == "done":
+            raise PrefdeskError(f"{name} is done: fork it to go on with other settings")
+        new = {k: v for k, v in check_changes(run, changes).items() if v != before[k]}
+        if not new:
+            return ""
+        text = "Changed " + ", ".join(f"{k} from {before[k]:g} to {v:g}" for k, v in new.items())
+        run.add_event(None, "change", text, new)
+        return text
+
+
+def settings_source(run: RunFolder, step: int) -> RecipeSource:
+    """A recipe of the run's settings as they were at the step, named after it."""
+    values = run.recipe | plain_keys(changeable(run, step))
+    return RecipeSource(re.sub(r"-\d+$", "", run.name), run.recipe["method"], (values,))
+
+
+def check_fork(run: RunFolder, step: int, changes: Mapping[str, Any]) -> RewardTerms | None:
+    """Gives the fork's reward, unless the changes name another. Step 0 makes a clone."""
+    weights = check_changes(run, {k: v for k, v in changes.items() if k.startswith(WEIGHT)})
+    if step:
+        saved_adapter(run, step)
+        recipe = check_recipe(settings_source(run, step).values(plain_keys(changes))).dump()
+        fixed = (key for key in FIXED_IN_A_FORK if recipe[key] != run.recipe[key])
+        problems = dict.fromkeys(fixed, "cannot change in a fork, which keeps the weights")
+        if (steps := recipe.get("steps") or run.status().steps or 0) <= step:
+            problems["steps"] = f"should be more than the {step:,} that are made, not {steps:,}"
+        if problems:
+            raise BadFields(problems)
+    if not run.reward or changes.get("reward", run.recipe["reward"]) != run.recipe["reward"]:
+        if weights:
+            raise BadFields(dict.fromkeys(weights, "is of the old reward, and this has a new one"))
+        return None
+    return reweighed(run.reward, changeable(run, step) | weights)
+
+
+def fork_run(
+    project: Path,
+    name: str,
+    step: int | None = None,
+    changes: Mapping[str, Any] | None = None,
+    new_name: str | None = None,
+    rewards: Mapping[str, str] | None = None,
+) -> str:
+    """From the newest checkpoint, unless a step is given. `rewards` swaps runs in its reward."""
+    changes = dict(changes or {})
+    with RunFolder(run_path(project, name)) as parent:
+        if step is None:
+            step = max(parent.checkpoints(), default=0) if changeable(parent) else 0
+        reward, source = check_fork(parent, step, changes), settings_source(parent, step)
+        if reward and rewards:
+            reward, named = reward.with_runs(rewards), parent.recipe["reward"]
+            changes["reward"] = rewards.get(named, named)
+        before = source.values({}) | changeable(parent, step)
+        differing = [f"{k} = {v}" for k, v in changes.items() if str(v) != str(before.get(k))]
+        if rewards:
+            differing = [f"{new} in place of {old}" for old, new in rewards.items()]
+        text = f"Forked from {name}" if step else f"Cloned from {name}"
+
+        def inherit(child: RunFolder) -> None:
+            if step:
+                shutil.copytree(parent.checkpoint(step), child.checkpoint(step))
+                child.inherit(parent, step)
+            if parent.scripted_judge and child.recipe.get("audit_judge") == before["audit_judge"]:
+                shutil.copy(parent.path / "audit_judge.toml", child.path)
+            child.update(step=step, parent={"run": name, "step": step})
+            child.add_event(
+                step, "forked", ", with ".join(filter(None, [text, ", ".join(differing)]))
+            )
+
+        return control.queue_run(project, source, plain_keys(changes), new_name, reward, inherit)
+
+
+def retrain(project: Path, name: str, step: int | None = None) -> Json:
+    """Queues its rewards anew, on today's labels, and a fork of its best step against them."""
+    with RunFolder(run_path(project, name)) as run, Store(project) as store:
+        if not (run.reward and run.reward.runs):
+            raise PrefdeskError(f"{name} has no reward model to retrain. Fork it instead.")
+        review, status = review_audits(run, store), run.status()
+        if review.best is None:
+            raise PrefdeskError(f"Too few of {name}'s audit pairs have labels. Label them first.")
+        step = review.best if step is None else step
+        changes: Json = {"rounds": max(run.recipe["rounds"] - 1, 0)}
+        if status.steps and step >= status.steps:
+            changes["steps"] = step + status.steps
+        check_fork(run, step, changes)
+        # Before the fork is queued, so that the run cannot prune the checkpoint from under it.
+        if status.active or status.state == "paused":
+            run.ask_to_end(pausing=False)
+        rewards = {old: _retrained(project, old, review) for old in sorted(run.reward.runs)}
+        successor = fork_run(project, name, step, changes, rewards=rewards)
+        run.update(successor=successor, round_due=False)
+        text = f"Went on as {successor} from step {step:,}, with {', '.join(rewards.values())}"
+        run.add_event(run.recorded_status().step, "retrained", text)
+    return {"run": successor, "step": step, "rewards": list(rewards.values())}
+
+
+def _retrained(project: Path, name: str, review: Review) -> str:
+    """Its filters are widened, so that they let the audits' labels through."""
+    if name not in (status.name for status in read_statuses(project)):
+        raise PrefdeskError(f"The reward run {name} is gone, so it cannot be retrained.")
+    with RunFolder(run_path(project, name)) as reward:
+        recipe = reward.recipe
+    said = [(origin, v) for audit in review.audits for origin, v in audit.verdicts.items()]
+    # Where people's labels decided, a stand-in's stay out unless the reward took them before.
+    used = [(origin, v) for origin, v in said if origin in (review.origin, "person")]
+    more: Json = {"origins": [origin for origin, _ in used], "signals": ["preferences"]}
+    if recipe["judges"]:
+        more["judges"] = sorted(judge for _, v in used for judge in v.judges)
+    changes = {key: list(dict.fromkeys([*recipe[key], *added])) for key, added in more.items()}
+    wider = {key: value for key, value in changes.items() if value != recipe[key]}
+    return fork_run(project, name, 0, wider)

@@ -1,0 +1,131 @@
+"""Audits: the policy's replies to held-out prompts, paired blind with the starting model's."""
+
+import random
+from collections.abc import Callable, Sequence
+from itertools import islice
+
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.judgement import Choice, Origin, Preference
+from prefdesk.model.task import Task
+from prefdesk.rewards.questions import choice_of, pair_questions
+from prefdesk.runs.policy_keys import PolicyRecipe
+from prefdesk.runs.record import AuditPair
+from prefdesk.runs.replies import AUDIT_PRIORITY, reply_fields
+from prefdesk.training.job import Job
+from prefdesk.training.policy.groups import as_group
+from prefdesk.training.policy.learner import Learner
+from prefdesk.training.policy.model import Reply
+from prefdesk.training.policy.prompts import audit_tasks
+from prefdesk.training.reward.composite import Composite
+from prefdesk.training.reward.scorers import Setting
+from prefdesk.training.updates import endless
+
+Pair = Sequence[Reply]  # the policy's, and the starting model's
+
+
+class Auditor:
+    def __init__(
+        self, job: Job, recipe: PolicyRecipe, learner: Learner, reward: Composite | None = None
+    ) -> None:
+        self._job, self._recipe, self._learner, self._reward = job, recipe, learner, reward
+        self._tasks = job.team.from_lead(
+            lambda: audit_tasks(job.store) if recipe.audit_every else []
+        )
+        if recipe.audit_every and not self._tasks:
+            job.say("No text prompt is in the audit split, so there will be no audits")
+        self._judge = _StandIn(job, recipe) if recipe.audit_judge and job.team.leads else None
+        self._forked = (job.folder.recorded_status().parent or {}).get("step")
+
+    def is_due(self, step: int, steps: int) -> bool:
+        """A fork is audited where it starts too: its reward may know its parent's audits."""
+        every = self._recipe.audit_every
+        if not (self._tasks and step):
+            return False
+        return step % every == 0 or step == self._forked or every < step == steps
+
+    def audit(self, step: int, steps: int) -> None:
+        """If it is due, and was not made before. It leaves training's own random draws alone."""
+        job, learner = self._job, self._learner
+        if not self.is_due(step, steps) or job.team.from_lead(
+            lambda: step in job.folder.audited_steps()
+        ):
+            return
+        job.phase("Writing an audit")
+        # The starting model's replies are new each time, or judges would come to know them.
+        chance = random.Random(content_id(self._recipe.seed, step, job.clock))
+        tasks = list(islice(endless(self._tasks, self._recipe.seed), self._recipe.audit_pairs))
+        prompts = [learner.policy.prompt(task)[0] for task in tasks]
+        own, start = (learner.sample(prompts, 1, start=x, chance=chance) for x in (False, True))
+        if not job.team.leads:
+            return
+        made = [
+            self._pair(step, t, a + b, chance) for t, a, b in zip(tasks, own, start, strict=True)
+        ]
+        chance.shuffle(lines := [line for _, line in made if line])
+        if lines:
+            job.send(lines, f"{job.folder.name}-audit-{step:09d}")
+        job.folder.add_audit(pair for pair, _ in made)
+        job.phase("")
+
+    def _pair(
+        self, step: int, task: Task, replies: Pair, chance: random.Random
+    ) -> tuple[AuditPair, Json | None]:
+        name = self._job.folder.name
+        origins: list[Json] = [{"run": name, "step": step}, {"model": self._recipe.model}]
+        own, start = sides = [
+            reply_fields(task.id, reply.text, not reply.ended, **origin)
+            for reply, origin in zip(replies, origins, strict=True)
+        ]
+        if own["id"] == start["id"]:
+            return AuditPair(
+                step, task.id, own["id"], start["id"], 0 if self._reward else None
+            ), None
+        lead = _lead(self._reward, task, replies) if self._reward else None
+        request = {"purpose": "audit", "priority": AUDIT_PRIORITY, "run": name, "step": step}
+        line = task.body | {
+            "trajectories": chance.sample(sides, 2),
+            "requests": [request | {"trajectories": sorted(side["id"] for side in sides)}],
+        }
+        if self._judge:
+            line["judgements"] = self._judge.judgements(task, replies, own["id"], start["id"])
+        return AuditPair(step, task.id, own["id"], start["id"], lead), line
+
+
+class _StandIn:
+    """A language model or a reward recipe. Its labels carry its name, and what it is."""
+
+    def __init__(self, job: Job, recipe: PolicyRecipe) -> None:
+        assert recipe.audit_judge
+        job.phase(f"Loading {recipe.audit_judge}")
+        self._job, self._name = job, recipe.audit_judge
+        setting, terms = Setting(job.store, job.device, job.breathe), job.folder.scripted_judge
+        self._origin: Origin = "script" if terms and not terms.needs else "model"
+        self._choose: Callable[[Task, Pair], Choice | None]
+        if terms:
+            script = Composite(terms, setting)
+            self._choose = lambda task, pair: _choice(_lead(script, task, pair))
+            return
+        judge, question = setting.judge(self._name, recipe.audit_server), job.store.brief().question
+
+        def ask(task: Task, pair: Pair) -> Choice | None:
+            own, start = as_group(task, pair).sides
+            return choice_of(*judge.answer(pair_questions(task, own, start, question)))
+
+        self._choose = ask
+
+    def judgements(self, task: Task, replies: Pair, own: str, start: str) -> list[Json]:
+        if not (choice := self._choose(task, replies)):
+            text = f"{self._name} left some audit pairs unjudged. Check it, or label them yourself."
+            self._job.alarm("audit_missing", text)
+            return []
+        said = Preference(a=own, b=start, choice=choice, by=self._name, origin=self._origin).dump()
+        return [said | {"id": content_id(said)}]
+
+
+def _lead(reward: Composite, task: Task, pair: Pair) -> float | None:
+    own, start = reward.score(as_group(task, pair), as_group(task, pair[1:])).totals
+    return None if own is None or start is None else own - start
+
+
+def _choice(lead: float | None) -> Choice | None:
+    return None if lead is None else "tie" if lead == 0 else "a" if lead > 0 else "b"

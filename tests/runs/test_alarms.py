@@ -1,0 +1,49 @@
+import random
+
+import pytest
+
+from prefdesk.runs.alarms import curve_alarms
+from prefdesk.runs.recipes import check_recipe, find_recipe
+
+STEPS = 40
+CALM = {
+    "kl": 0.05,
+    "entropy": 2,
+    "length": 30,
+    "repetition": 0.02,
+    "tied_groups": 0.2,
+    "cut_off": 0.1,
+}
+
+
+def raised(tmp_path, **ends):
+    """Each kind's text, as noisy curves hold still, and then move straight to these ends."""
+    recipe = check_recipe(find_recipe("grpo", tmp_path).values({"reward": "r", "steps": STEPS}))
+    chooser, curves, found = random.Random(0), {name: [] for name in CALM}, {}
+    for step in range(STEPS):
+        for name, start in CALM.items():
+            share = min(max(step / 10 - 2, 0), 1)
+            noise = 1 if name in ends else chooser.uniform(0.6, 1.4)
+            curves[name].append((start * (1 - share) + ends.get(name, start) * share) * noise)
+        found |= dict(curve_alarms(curves, recipe))
+    return found
+
+
+def test_ordinary_training_raises_none(tmp_path):
+    assert not raised(tmp_path, kl=0.6, entropy=1, length=45, repetition=0.1, cut_off=0.5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "ends", "evidence"),
+    [
+        ("kl", {"kl": 3}, "from 0.05 to 3.00 nats a token"),
+        ("entropy", {"entropy": 0.1}, "from 2.00 to 0.10"),
+        ("length", {"length": 90}, "from 30 to 90 tokens"),
+        ("repetition", {"repetition": 0.6}, "60% of their three-token phrases"),
+        ("no_signal", {"tied_groups": 1}, "For 5 steps"),
+        ("cut_off", {"cut_off": 1}, "100% reach the limit"),
+    ],
+)
+def test_each_fault_raises_its_own_alarm(tmp_path, kind, ends, evidence):
+    found = raised(tmp_path, **ends)
+    assert list(found) == [kind] and evidence in found[kind]

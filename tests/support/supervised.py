@@ -1,0 +1,79 @@
+"""Runs with audits, and annotators who follow a rule."""
+
+import random
+
+from safetensors.torch import load_file
+
+from prefdesk.model.split import task_split
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.runs import control
+from prefdesk.runs.folder import RunFolder, read_statuses
+from prefdesk.runs.recipes import find_recipe
+from prefdesk.runs.record import AuditPair
+from support.data import kind_pairs
+
+AUDIT_PROMPTS = [x["prompt"] for x in kind_pairs() if task_split(Task(x["prompt"])) == "audit"]
+
+
+def opened(project, name):
+    return RunFolder(project.folder / "runs" / name)
+
+
+def weights(project, name):
+    files = sorted((project.folder / "runs" / name / "model").rglob("*.safetensors"))
+    assert files
+    return {(path.name, key): x.tolist() for path in files for key, x in load_file(path).items()}
+
+
+def curves(run):
+    return {name: points for name, points in run["metrics"].items() if "second" not in name}
+
+
+def ended_run(project, name="grpo-1", recipe="grpo", state="done", **keys):
+    """A run's folder, for which nothing was trained."""
+    source, statuses = find_recipe(recipe, project.folder), read_statuses(project.folder)
+    checked = control.check_run(source, keys, name, statuses, project.folder)
+    RunFolder.create(project.folder / "runs" / name, checked)
+    with opened(project, name) as run:
+        run.update(state=state)
+    return name
+
+
+def planted_audits(project, name, sizes, every=10):
+    """Gives each audit's exchange lines. The policy's reply is `own`, and the reward prefers it."""
+    audits = []
+    for number, size in enumerate(sizes, 1):
+        lines, pairs = [], []
+        for place in range(size):
+            task = Task(AUDIT_PROMPTS[place % len(AUDIT_PROMPTS)])
+            sides = [{"id": x, "text": f"{x} {name} {number} {place}"} for x in ("own", "start")]
+            lines.append({"prompt": task.prompt, "trajectories": sides})
+            ids = (Trajectory(task.id, {"text": side["text"]}).id for side in sides)
+            pairs.append(AuditPair(number * every, task.id, *ids, 1))
+        project.add(lines)
+        with opened(project, name) as run:
+            run.add_audit(pairs)
+        audits.append(lines)
+    return audits
+
+
+def vote(project, lines, wins, **about):
+    """The policy wins the first `wins` of them."""
+    said = {"kind": "preference", "a": "own", "b": "start", "by": "ann", "origin": "person"} | about
+    project.add(
+        line | {"judgements": [{"choice": "a" if place < wins else "b"} | said]}
+        for place, line in enumerate(lines)
+    )
+
+
+def label_audits(project, name, chance_by_step):
+    """A simulated annotator, who likes the policy's reply with a chance that depends on its step."""
+    chooser, tasks = random.Random(0), {Task(t["prompt"]).id: t for t in project.tasks()}
+    lines = []
+    with opened(project, name) as run:
+        for pair in (pair for pair in run.audit_pairs() if pair.own != pair.start):
+            choice = "a" if chooser.random() < chance_by_step[pair.step] else "b"
+            said = {"kind": "preference", "a": pair.own, "b": pair.start, "choice": choice}
+            said |= {"by": "simulated", "origin": "person"}
+            lines.append(tasks[pair.task] | {"judgements": [said], "requests": []})
+    project.add(lines)
