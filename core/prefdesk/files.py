@@ -14,6 +14,13 @@ from prefdesk.errors import PrefdeskError
 
 # A run's or a recipe's name, which also names its folder or file.
 PLAIN_NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
+_NO_ROOM = 2**20  # bytes
+
+
+def is_disk_full(place: Path) -> bool:
+    with suppress(OSError):
+        return shutil.disk_usage(place).free < _NO_ROOM
+    return False
 
 
 def size_of(folder: Path) -> int:

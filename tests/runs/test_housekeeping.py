@@ -46,6 +46,13 @@ def test_what_uses_a_run_follows_its_new_name_and_keeps_it_from_deletion(project
         ("../x", ""),
     ):
         assert why in cli("rename", project.folder, "reward-1", name, status=1).stderr
+    assert (
+        "already a reward recipe"
+        in cli("run", project.folder, "reward", "--name", "mine", status=1).stderr
+    )
+    save_reward(project, pattern("cat"), name="reward-1")
+    assert "rename one" in cli("run", project.folder, "grpo", status=1).stderr
+    (project.folder / "rewards" / "reward-1.toml").unlink()
     cli("rename", project.folder, "reward-1", "kindness")
     assert reward_terms(project.folder, "mine").runs == {"kindness"}
     run = project.run("grpo-1")

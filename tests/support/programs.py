@@ -32,7 +32,7 @@ def train_here(project, recipe, name=None, **keys):
     from prefdesk.training.__main__ import run
 
     statuses = read_statuses(project.folder)
-    name = name or control.free_name(recipe, statuses)
+    name = name or control.free_name(recipe, statuses, project.folder)
     keys = {"device": "cpu"} | keys
     checked = control.check_run(
         find_recipe(recipe, project.folder), keys, name, statuses, project.folder

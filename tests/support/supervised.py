@@ -67,7 +67,7 @@ def vote(project, lines, wins, **about):
 
 
 def label_audits(project, name, chance_by_step):
-    """A simulated annotator, who likes the policy's reply with a chance that depends on its step."""
+    """A simulated annotator, whose chance of liking the policy's reply depends on its step."""
     chooser, tasks = random.Random(0), {Task(t["prompt"]).id: t for t in project.tasks()}
     lines = []
     with opened(project, name) as run:

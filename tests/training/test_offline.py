@@ -153,3 +153,31 @@ def test_too_few_labels_are_named_before_any_model_is_loaded(project):
     project.add(kind_pairs(10, origin="model"))
     error = train_here(project, "sft", model="no/such-model")["error"]
     assert "no winner or corrected reply" in error and "10 judgements of origin model" in error
+
+
+def test_a_short_run_says_how_few_examples_it_read(project, tiny, cli):
+    project.add(kind_pairs(40))
+    run = train_here(project, "dpo", model=tiny["llama"], steps=2, batch_size=3)
+    made = run["report"]["train_examples"]
+    said = f"Trained on 6 of the {made} examples made from {made} judgements"
+    assert said in cli("runs", project.folder, "dpo-1").stdout
+
+
+@pytest.mark.parametrize(
+    ("judgement", "keys", "advice"),
+    [
+        ({"kind": "mark", "on": "x", "verdict": "good"}, {}, "`kto` learns from those."),
+        (
+            {"kind": "mark", "on": "x", "verdict": "bad", "region": {"step": 0, "span": [0, 2]}},
+            {},
+            "`region-dpo` learns from those.",
+        ),
+        (None, {"judges": "nobody"}, "Check `judges`."),
+        (None, {"signals": "grades"}, "Add them to `signals`."),
+    ],
+)
+def test_too_few_labels_comes_with_advice_that_would_help(project, tiny, judgement, keys, advice):
+    project.add(
+        line | ({"judgements": [judgement]} if judgement else {}) for line in kind_pairs(30)
+    )
+    assert train_here(project, "dpo", model=tiny["llama"], **keys)["error"].endswith(advice)

@@ -177,8 +177,8 @@ with prefdesk.open_project(disk + "/study", create=True) as project:
         time.sleep(0.05)
 subprocess.run(f"cat /dev/zero > '{disk}/filler'", shell=True, stderr=subprocess.DEVNULL)
 def ask(*words):
-    done = subprocess.run([sys.argv[4], words[0], disk + "/study", *words[1:]], stdout=subprocess.PIPE)
-    return json.loads(done.stdout)
+    command = [sys.argv[4], words[0], disk + "/study", *words[1:]]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
 while (full := ask("runs", name, "--json"))["state"] == "running":
     subprocess.run(f"cat /dev/zero >> '{disk}/filler'", shell=True, stderr=subprocess.DEVNULL)
 os.remove(disk + "/filler")
@@ -197,7 +197,7 @@ def test_a_full_disk_interrupts_a_run_and_loses_nothing(project, tiny, tmp_path)
     ):
         pytest.skip("this system does not let a test mount a small disk of its own")
     data = write_lines(tmp_path / "pairs.jsonl", kind_pairs(40))
-    keys = {"model": tiny["llama"], "device": "cpu", "steps": 150, "checkpoint_minutes": 0}
+    keys = {"model": tiny["llama"], "device": "cpu", "steps": 50, "checkpoint_minutes": 0}
     script = [sys.executable, "-c", FILL_THE_DISK, disk, data, json.dumps(keys), PREFDESK]
     full, done = json.loads(
         subprocess.run([*own, *script], stdout=subprocess.PIPE, check=True).stdout

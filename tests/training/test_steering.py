@@ -3,6 +3,7 @@
 import random
 from statistics import fmean
 
+import filelock
 import pytest
 
 from prefdesk import PrefdeskError
@@ -14,7 +15,7 @@ from prefdesk.training.job import Job
 from support.data import kind_pairs, kindness
 from support.policies import curve, pattern, rollouts, save_reward
 from support.programs import train_here, until
-from support.supervised import curves, label_audits, opened, weights
+from support.supervised import curves, ended_run, label_audits, opened, weights
 
 
 @pytest.fixture
@@ -126,8 +127,6 @@ def test_what_cannot_be_done_is_refused_with_the_cause(project, keys, cli, words
 
 
 def test_bad_changes_are_refused(project, keys, cli):
-    from support.supervised import ended_run
-
     ended_run(project, state="paused", **keys)
     for change, why in (
         ("learning_rate=-1", "greater than 0"),
@@ -211,13 +210,13 @@ def test_a_stall_is_an_alarm_and_its_pause_frees_the_device(
     )
     cli("trust", code)
     save_reward(project, {"kind": "python", "file": str(code)})
-    monkeypatch.setattr("prefdesk.runs.control.ensure_worker", lambda _: None)
     monkeypatch.setattr("prefdesk.runs.folder.STOP_SECONDS", 0.2)
-    project.start_run("grpo", steps=9, pause_on="stall", checkpoint_minutes=0, **keys)
+    ended_run(project, state="queued", steps=9, pause_on="stall", checkpoint_minutes=0, **keys)
     worker = Worker(project.folder)
-    until(lambda: worker.tick() and project.run("grpo-1")["checkpoints"] == [2, 3])
-    monkeypatch.setattr(sentry, "STALL_SECONDS", 0.5)
-    until(lambda: not worker.tick())
+    with filelock.FileLock(project.folder / "runs" / ".worker.lock"):
+        until(lambda: worker.tick() and 3 in project.run("grpo-1")["checkpoints"])
+        monkeypatch.setattr(sentry, "STALL_SECONDS", 0.5)
+        until(lambda: not worker.tick())
     run = project.run("grpo-1")
     assert (run["state"], run["step"], run["alarms"][0]["kind"]) == ("paused", 3, "stall")
 

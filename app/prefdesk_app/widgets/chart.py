@@ -16,7 +16,7 @@ from prefdesk_app.widgets.basics import Label, Line, column, fill, restyle, row
 from prefdesk_app.widgets.curves import log_ticks, ticks
 from prefdesk_app.widgets.lens import Lens, Span
 
-_DRAG = 6  # pixels
+_DRAG, _LABEL = 6, 13  # pixels
 _MOST_MARKS = 60
 # For runs that are laid over the one on show: a colour, and dashes as they are drawn and written.
 BESIDE = (
@@ -52,7 +52,13 @@ class _Axis(pyqtgraph.AxisItem):  # type: ignore[misc]
         # A label nearer the edge than this would not be drawn.
         edge = 0 if self._whole else (high - low) * min(8 / max(pixels, 1), 0.2)
         ends = low + edge, high - edge, pixels / (56 if self._whole else 30)
-        return [(1, log_ticks(*ends) if self.log else ticks(*ends, whole=self._whole))]
+        marks = log_ticks(*ends) if self.log else ticks(*ends, whole=self._whole)
+        marks = [mark for mark in marks if not self._share or 0 <= round(mark, 9) <= 1]
+        if len(marks) > 1:  # a squat plot has room for fewer than two
+            marks = marks[
+                :: math.ceil(_LABEL * (high - low) / max(pixels, 1) / (marks[1] - marks[0]))
+            ]
+        return [(1, marks)]
 
     def tickStrings(self, values: Sequence[float], *_: Any) -> list[str]:
         plain = [10**value if self.log else round(value, 12) + 0.0 for value in values]
@@ -63,6 +69,7 @@ class Chart(QFrame):
     def __init__(self, title: str, lens: Lens | None = None, *, share: bool = False) -> None:
         super().__init__()
         self.lens, self.last_step = lens or Lens(self), 1
+        self._share = share
         self._marks: Sequence[Mark] = ()
         self._lines: list[Any] = []
         self._pressed: float | None = None
@@ -109,7 +116,10 @@ class Chart(QFrame):
     def frame(self, low: float, high: float, *, log: bool = False) -> None:
         room = (high - low) * 0.08 or abs(high) * 0.1 or 1.0
         self.view.getAxis("left").log = log
-        self.view.setRange(xRange=self.span, yRange=(low - room, high + room), padding=0)
+        low, high = low - room, high + room
+        if self._share:
+            low, high = max(low, -0.08), min(high, 1.08)
+        self.view.setRange(xRange=self.span, yRange=(low, high), padding=0)
         self._point()
         if self._styled == colours():
             return

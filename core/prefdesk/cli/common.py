@@ -34,7 +34,7 @@ class Commands(click.Group):
 
 
 def project_folder(project: Path) -> Path:
-    with Store(project) as store:
+    with Store(project, glance=True) as store:
         return store.folder
 
 

@@ -104,7 +104,9 @@ def runs(project: Path, name: str | None, as_json: bool) -> None:
         print_json([control.status_json(status) for status in statuses])
     else:
         width = max((len(status.name) for status in statuses), default=0)
-        lines = [f"{s.name:<{width}}  {s.method:<10} {state_line(s)}" for s in statuses]
+        lines = [
+            f"{s.name:<{width}}  {s.based_on or s.method:<14} {state_line(s)}" for s in statuses
+        ]
         click.echo("\n".join(lines) or "No runs yet.")
 
 
@@ -151,7 +153,9 @@ def trust(file: Path) -> None:
 def _estimate(folder: Path, recipe: str, keys: Json) -> Json:
     source, statuses = find_recipe(recipe, folder), read_statuses(folder)
     try:
-        checked = control.check_run(source, keys, control.free_name("", statuses), statuses, folder)
+        checked = control.check_run(
+            source, keys, control.free_name("", statuses, folder), statuses, folder
+        )
     except BadFields as error:
         raise PrefdeskError(f"{recipe} cannot be estimated. {error}") from None
     with closing(Helper(folder)) as helper:

@@ -17,6 +17,18 @@ from prefdesk.wording import count
 Reads = Literal["text", "image", "clip", "episode"]
 Signal = Literal["preferences", "thumbs", "regions", "edits", "grades"]
 MIN_LESSONS = 5
+# By words of the commonest reason for leaving labels out.
+_ADVICE = {
+    "of origin": "Add their origin to `origins`, or label more",
+    "other judges": "Check `judges`",
+    "other sources": "Check `sources`",
+    "other rubric versions": "Check `versions`",
+    "not asked for": "Add them to `signals`",
+    "tokenised and cut": "Raise `max_new_tokens`",
+    "regions that this loss": "`region-dpo` learns from those",
+    "thumbs that this loss": "`kto` learns from those",
+    "several turns": "A policy learns only from replies of one message",
+}
 
 
 @dataclass(frozen=True)
@@ -86,8 +98,9 @@ class Labels:
         """The end of a sentence about too few labels: what was not counted, and what to do."""
         reasons = self.left_out + Counter({"held out for testing": judgement_count(self.test)})
         unused = ", ".join(f"{number:,} {what}" for what, number in reasons.items())
-        advice = "Add their origin to `origins`, or label" if "of origin" in unused else "Label"
-        return f"{f' (not counted: {unused})' if unused else ''}. {advice} more."
+        main = next(iter(self.left_out.most_common(1)), ("", 0))[0]
+        advice = next((text for words, text in _ADVICE.items() if words in main), "Label more")
+        return f"{f' (not counted: {unused})' if unused else ''}. {advice}."
 
 
 def judgement_count(examples: Iterable[Example]) -> int:

@@ -70,8 +70,8 @@ def _no_signal(curves: Curves, recipe: OnlineRecipe) -> str | None:
     if recipe.samples == 1 or min(recent) < 1:
         return None
     return (
-        f"Nothing is being learned. For {len(recent)} steps all replies to a prompt got the same "
-        "reward. Raise the temperature, or check the reward."
+        f"The reward is teaching nothing. For {len(recent)} steps all replies to a prompt got the "
+        "same reward. Raise the temperature, or check the reward."
     )
 
 

@@ -3,6 +3,7 @@
 import itertools
 import re
 import shutil
+import subprocess
 import sys
 import threading
 import time
@@ -45,8 +46,8 @@ def usable_rewards(statuses: Sequence[Status]) -> list[str]:
     ]
 
 
-def free_name(stem: str, statuses: Sequence[Status]) -> str:
-    taken = {status.name.casefold() for status in statuses}
+def free_name(stem: str, statuses: Sequence[Status], project: Path) -> str:
+    taken = {name.casefold() for name in (*(s.name for s in statuses), *recipe_names(project))}
     stem = "-".join(re.findall(r"\w+", stem))[:50] or "run"
     names = (f"{stem}-{number}" for number in itertools.count(1))
     return next(name for name in names if name.casefold() not in taken)
@@ -65,7 +66,7 @@ def check_run(
     A fork brings its own `reward`, whatever has become of the recipe of that name.
     """
     values = source.values(changes)
-    problems = name_problem(name, statuses)
+    problems = name_problem(name, statuses, project)
     if "reward" in METHODS[source.method].model_fields:
         rewards = usable_rewards(statuses)
         values["reward"] = values.get("reward") or next(
@@ -106,12 +107,12 @@ def queue_run(
 ) -> str:
     while True:
         statuses = read_statuses(project)
-        chosen = free_name(source.name, statuses) if name is None else name
+        chosen = free_name(source.name, statuses, project) if name is None else name
         recipe = check_run(source, changes, chosen, statuses, project, reward)
         # Built aside and renamed, so that the worker never sees half a run.
         building, target = project / "runs" / f".{random_id()}", project / "runs" / chosen
         try:
-            RunFolder.create(building, recipe, reward)
+            RunFolder.create(building, recipe, reward, source.name)
             with RunFolder(building) as run:
                 prepare(run)
             building.rename(target)
@@ -165,15 +166,16 @@ def wait_for_run(
     timeout: float | None = None,
 ) -> Status:
     start = time.monotonic()
-    with RunFolder(run_path(project, name)) as run:
-        while (status := run.status()).active or status.round_due:
-            watch(status)
-            if timeout is not None and time.monotonic() - start > timeout:
-                raise TimeoutError(f"{name} is still {status.state} after {timeout} s")
-            ensure_worker(project)
-            time.sleep(0.2)
-    _revive(project, [status])
-    return status
+    while True:
+        with RunFolder(run_path(project, name)) as run:
+            status = run.status()
+        _revive(project, [status])
+        if not (status.active or status.round_due):
+            return status
+        watch(status)
+        if timeout is not None and time.monotonic() - start > timeout:
+            raise TimeoutError(f"{name} is still {status.state} after {timeout} s")
+        time.sleep(0.2)
 
 
 def list_runs(project: Path) -> list[Status]:
@@ -184,13 +186,25 @@ def list_runs(project: Path) -> list[Status]:
 
 
 def status_json(status: Status) -> Json:
-    keys = ("name", "method", "state", "step", "steps", "pid", "device", "error", "report", "note")
+    keys = (
+        "name",
+        "method",
+        "based_on",
+        "state",
+        "step",
+        "steps",
+        "pid",
+        "device",
+        "error",
+        "report",
+        "note",
+    )
     more = ("parent", "successor", "seconds_left", "usage")
     return {key: getattr(status, key) for key in (*keys, *more)}
 
 
 def run_json(project: Path, name: str) -> Json:
-    with RunFolder(run_path(project, name)) as run, Store(project) as store:
+    with RunFolder(run_path(project, name)) as run, Store(project, glance=True) as store:
         review = review_audits(run, store)
         status = run.status()
         _revive(project, [status])
@@ -226,18 +240,26 @@ def _started_users(project: Path, name: str) -> list[str]:
     return users
 
 
-_starting: dict[Path, threading.Thread] = {}
+_starting: set[Path] = set()
 
 
 def ensure_worker(project: Path) -> None:
     runs = project / "runs"
-    if (project in _starting and _starting[project].is_alive()) or is_held(runs / ".worker.lock"):
+    if project in _starting or is_held(runs / ".worker.lock"):
         return
     command = module_command(sys.executable, "prefdesk.runs.worker", project)
     process = start_detached(command, runs / ".worker.log")
     # Waiting leaves no zombie, and tells us not to start a second one while this one loads.
-    _starting[project] = threading.Thread(target=process.wait, daemon=True)
-    _starting[project].start()
+    _starting.add(project)
+    threading.Thread(target=_outlast, args=(project, process), daemon=True).start()
+
+
+def _outlast(project: Path, worker: subprocess.Popen[bytes]) -> None:
+    """A run that was queued just as the worker left found it still here, and started none."""
+    left_well = worker.wait() == 0
+    _starting.discard(project)
+    if left_well:
+        _revive(project, read_statuses(project))
 
 
 def _reward_problem(
@@ -246,7 +268,7 @@ def _reward_problem(
     if not name:
         return "needs a reward run, and there is none yet: train one first"
     try:
-        terms = terms or (None if name in rewards else reward_terms(project, name))
+        terms = terms or reward_terms(project, name)
         for term in terms.terms if terms else ():
             if isinstance(term, PythonTerm):
                 trusted_file(term, project)
@@ -254,7 +276,9 @@ def _reward_problem(
         return str(error)
     known = [*rewards, *(() if terms else recipe_names(project))]
     for run in (terms.runs if terms else {name}) - set(rewards):
-        return f"{run!r} is not a reward run with a model: {suggest(run, known)}"
+        what = f"{name} uses {run!r}, which" if run != name else repr(run)
+        advice = suggest(run, known) if known else "train one first"
+        return f"{what} is not a reward run with a model: {advice}"
     parts = (terms or RewardTerms.of_run(name)).terms
     if values["credit"] in ("span", "step") and not any(
         isinstance(term, RunTerm) and not term.head for term in parts
@@ -284,7 +308,7 @@ def _judge_problem(
     return _reward_problem(name, usable_rewards(statuses), project, plain, None)
 
 
-def name_problem(name: str, statuses: Sequence[Status]) -> dict[str, str]:
+def name_problem(name: str, statuses: Sequence[Status], project: Path) -> dict[str, str]:
     if not PLAIN_NAME.fullmatch(name) or _RESERVED_ON_WINDOWS.fullmatch(name):
         return {
             "name": "names a folder, so it should be up to 64 letters and digits, "
@@ -292,6 +316,8 @@ def name_problem(name: str, statuses: Sequence[Status]) -> dict[str, str]:
         }
     if name.casefold() in {status.name.casefold() for status in statuses}:
         return {"name": f"there is already a run named {name!r}"}
+    if name.casefold() in map(str.casefold, recipe_names(project)):
+        return {"name": f"there is already a reward recipe named {name!r}"}
     return {}
 
 

@@ -1,7 +1,6 @@
 """A run's folder: its recipe, its checkpoints and its record. And finding runs by name."""
 
 import json
-import shutil
 import time
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +9,7 @@ from pathlib import Path
 import tomli_w
 
 from prefdesk.errors import PrefdeskError, suggest
-from prefdesk.files import read_toml, replacing
+from prefdesk.files import is_disk_full, read_toml, replacing
 from prefdesk.model.content import Json, to_json
 from prefdesk.rewards.recipe import RewardTerms, load_recipe, recipe_names, recipe_path, save_recipe
 from prefdesk.runs.common_keys import Recipe
@@ -20,7 +19,6 @@ from prefdesk.runs.record import RunRecord, Status
 # How long a run has to notice a stop, before it is killed.
 STOP_SECONDS = 8
 DISK_FULL = "The disk is full. Free some space, and resume it."
-_NO_ROOM = 2**20  # bytes
 
 
 def run_paths(project: Path) -> list[Path]:
@@ -39,16 +37,18 @@ def reward_folder(project: Path, name: str) -> Path:
     with RunFolder(run_path(project, name)) as run:
         status = run.status()
         if status.method != "reward":
-            raise PrefdeskError(f"{name} is a {status.method} run, not a reward run")
+            raise PrefdeskError(f"{name} is not a reward run: its method is {status.method}")
         if not run.model.is_dir():
             raise PrefdeskError(f"The reward run {name} has no model: its state is {status.state}")
         return run.model
 
 
 def reward_terms(project: Path, name: str) -> RewardTerms | None:
-    """The reward recipe of that name, unless a run has it."""
-    if name not in recipe_names(project) or name in (path.name for path in run_paths(project)):
+    """The reward recipe of that name, if there is one."""
+    if name not in recipe_names(project):
         return None
+    if name in (path.name for path in run_paths(project)):
+        raise PrefdeskError(f"both a run and a reward recipe are named {name!r}: rename one")
     return load_recipe(recipe_path(project, name))
 
 
@@ -74,10 +74,6 @@ def read_statuses(project: Path) -> list[Status]:
     return sorted(statuses, key=lambda status: status.queued_at)
 
 
-def is_disk_full(place: Path) -> bool:
-    return shutil.disk_usage(place).free < _NO_ROOM
-
-
 class RunFolder(RunRecord):
     def __init__(self, path: Path, *, create: bool = False) -> None:
         super().__init__(path, create=create)
@@ -90,7 +86,9 @@ class RunFolder(RunRecord):
         self.alive = path / "alive.lock"
 
     @classmethod
-    def create(cls, path: Path, recipe: Recipe, reward: RewardTerms | None = None) -> None:
+    def create(
+        cls, path: Path, recipe: Recipe, reward: RewardTerms | None = None, based_on: str = ""
+    ) -> None:
         path.mkdir(parents=True)
         with replacing(path / "recipe.toml") as stream:
             stream.write(tomli_w.dumps(recipe.dump()))
@@ -101,7 +99,7 @@ class RunFolder(RunRecord):
         with cls(path, create=True) as run:
             now, keeps = time.time(), getattr(recipe, "keep_checkpoints", "newest")
             about = {"method": recipe.method, "steps": recipe.steps, "keeps": keeps}
-            run.update((), state="queued", queued_at=now, place=now, **about)
+            run.update((), state="queued", queued_at=now, place=now, based_on=based_on, **about)
 
     @cached_property
     def recipe(self) -> Json:

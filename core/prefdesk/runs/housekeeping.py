@@ -54,10 +54,8 @@ def rename_run(project: Path, name: str, new: str) -> None:
     """The runs and the reward recipes that name it follow."""
     path = run_path(project, name)
     others = [status for status in read_statuses(project) if status.name != name]
-    if problem := name_problem(new, others):
+    if problem := name_problem(new, others, project):
         raise BadFields(problem)
-    if new in recipe_names(project):
-        raise BadFields({"name": f"there is already a reward recipe named {new!r}"})
     for status in others:
         if status.active and status.name in users_of(project, name):
             raise PrefdeskError(f"{status.name} is using {name}: pause it, or let it end, first")
@@ -103,13 +101,14 @@ def _require_rest(path: Path, verb: str) -> None:
 
 
 def _follow(run: RunFolder, old: str, new: str) -> None:
+    reward = run.reward
     for path in (run.path / "reward.toml", run.path / "audit_judge.toml"):
         _swap_in(path, old, new)
     if named := {k: new for k in ("model", "reward", "audit_judge") if run.recipe.get(k) == old}:
         with replacing(run.path / "recipe.toml") as stream:
             stream.write(tomli_w.dumps(run.recipe | named))
-    if run.reward and old in run.reward.runs:
-        names = zip(run.reward.names, run.reward.with_runs({old: new}).names, strict=True)
+    if reward and old in reward.runs:
+        names = zip(reward.names, reward.with_runs({old: new}).names, strict=True)
         run.rename_terms({before: after for before, after in names if before != after})
     _relink(run, old, new)
 

@@ -9,7 +9,7 @@ import tomli_w
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.folder import RunFolder, run_paths
-from prefdesk.runs.summary import ORIGINS, result_lines
+from prefdesk.runs.summary import ORIGINS, result_lines, share_seen
 from prefdesk.wording import count
 
 _METHODS = {"offline": "straight from labels", "online": "against a reward"}
@@ -116,7 +116,7 @@ def _labels(recipe: Json, report: Json) -> str:
     if origins := report.get("origins"):
         parts = ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in origins.items())
         none = "" if origins.get("person") else ". None is known to be a person's"
-        return f"{count(sum(origins.values()), 'label')}: {parts}{none}"
+        return f"{share_seen(report)}{count(sum(origins.values()), 'label')}: {parts}{none}"
     origins = recipe.get("origins") or recipe.get("sft_origins") or ORIGINS
     allowed = " or ".join(ORIGINS[origin] for origin in origins)
     return f"labels that were not counted by origin. Each may be {allowed}"

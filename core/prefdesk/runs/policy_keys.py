@@ -52,7 +52,7 @@ class PolicyRecipe(GeneratingRecipe):
         AfterValidator(check_address),
     ] = None
     checkpoints: Annotated[
-        Whole, _supervision("Checkpoints", "Planned at even steps, beside audits.", ge=0, le=1000)
+        Whole, _supervision("Checkpoints", "Evenly spaced, beside the audits'.", ge=0, le=1000)
     ] = 3
     keep_checkpoints: Annotated[
         KeepRule, _supervision("Keep", "The newest always stays. best is by the audits.")
@@ -66,7 +66,7 @@ class PolicyRecipe(GeneratingRecipe):
         Whole, _hardware("Processes", "On each machine, each with a GPU of its own.", ge=1, le=64)
     ] = 1
     machines: Annotated[
-        Whole, _hardware("Machines", "The others come in with `prefdesk join`.", ge=1, le=1024)
+        Whole, _hardware("Machines", "The others come in with prefdesk join.", ge=1, le=1024)
     ] = 1
     shard: Annotated[
         bool, _hardware("Shard the model", "FSDP: each process holds a share of the weights.")
@@ -212,7 +212,7 @@ class OnlineRecipe(PolicyRecipe):
         _loss("Average over", "Each reply's tokens, the step's, or the token limit."),
     ] = "reply"
     clip_low: Annotated[Number, _loss("Clip below", "How far a ratio may fall.", gt=0, le=1)] = 0.2
-    clip_high: Annotated[Number, _loss("Clip above", "How far it may rise.", gt=0)] = 0.2
+    clip_high: Annotated[Number, _loss("Clip above", "How far a ratio may rise.", gt=0)] = 0.2
     clip_elastic: Annotated[
         Number, _loss("Elastic clip", "Widens it for good replies and mixed groups.", ge=0, le=1)
     ] = 0

@@ -54,6 +54,8 @@ class RecipeSource:
 def find_recipe(recipe: str | Path, project: Path) -> RecipeSource:
     """Each built-in file that it builds on, with the project's changes to it, then the file."""
     path, known = Path(recipe), [*built_in_recipes(), *_LOOPS]
+    if not path.is_file() and path.name == str(recipe):
+        path = own_file if (own_file := project / "recipes" / f"{recipe}.toml").is_file() else path
     if recipe in known:
         chain, own = [str(recipe)], []
     elif not path.is_file():

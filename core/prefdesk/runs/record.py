@@ -44,6 +44,7 @@ _MOST_FOLLOWED = 2000
 class Status:
     name: str
     method: str = ""
+    based_on: str = ""  # the recipe that it was queued from
     state: State = "queued"
     step: int = 0
     steps: int | None = None
@@ -118,7 +119,7 @@ class Event:
 class RunRecord:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.name = path.name
-        self.db = Database(path / "run.db", _SCHEMA, create=create, durable=False)
+        self.db = Database(path / "run.db", _SCHEMA, create=create, durable=False, glance=True)
 
     def close(self) -> None:
         self.db.close()

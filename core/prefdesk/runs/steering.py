@@ -91,7 +91,8 @@ def fork_run(
                 child.inherit(parent, step)
             if parent.scripted_judge and child.recipe.get("audit_judge") == before["audit_judge"]:
                 shutil.copy(parent.path / "audit_judge.toml", child.path)
-            child.update(step=step, parent={"run": name, "step": step})
+            based_on = parent.recorded_status().based_on
+            child.update(step=step, based_on=based_on, parent={"run": name, "step": step})
             child.add_event(
                 step, "forked", ", with ".join(filter(None, [text, ", ".join(differing)]))
             )

@@ -47,9 +47,16 @@ def result_lines(status: Status) -> list[str]:
     return _RESULTS[status.method](status.report)
 
 
+def share_seen(report: Json) -> str:
+    """Words to go before the labels' number, if the run ended before it had read them all."""
+    seen, made = report.get("examples_seen", 0), report.get("train_examples", 0)
+    return f"{seen:,} of the {count(made, 'example')} made from " if seen < made else ""
+
+
 def _trained_on(report: Json, limit: str) -> str:
     origins = ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in report["origins"].items())
-    data = f"Trained on {count(report['train_judgements'], 'judgement')}: {origins}."
+    labels = f"{count(report['train_judgements'], 'judgement')}: {origins}"
+    data = f"Trained on {share_seen(report)}{labels}."
     if report["replies_cut"] or report["prompts_cut"]:
         data += (
             f" Of {count(report['replies'], 'reply', 'replies')}, {report['replies_cut']:,} lost "
@@ -97,10 +104,13 @@ def _reward(report: Json) -> list[str]:
 
 def _online(report: Json) -> list[str]:
     steps = "step" if report["window"] == 1 else count(report["window"], "step")
+    result = f"Mean reward went from {report['reward_first']:z.2f} to {report['reward_last']:z.2f}."
+    how = f"That compares the first and the last {steps}, by the reward's own measure. "
+    if report["steps"] == 1:
+        result, how = f"Mean reward was {report['reward_last']:z.2f}, in its one step.", ""
     return [
-        f"Mean reward went from {report['reward_first']:z.2f} to {report['reward_last']:z.2f}.",
-        f"That compares the first and the last {steps}, by the reward's own measure. "
-        f"Trained on {count(report['prompts'], 'prompt')}"
+        result,
+        f"{how}Trained on {count(report['prompts'], 'prompt')}"
         + (f", {report['prompts_cut']:,} with their start cut." if report["prompts_cut"] else ".")
         + f" {report['cut_off']:.0%} of replies reached the token limit."
         + (f" {report['missing']:,} had no reward." if report["missing"] else ""),

@@ -11,9 +11,10 @@ from pathlib import Path
 import filelock
 
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
+from prefdesk.files import is_disk_full
 from prefdesk.formats.importing import import_file
 from prefdesk.runs import hardware
-from prefdesk.runs.folder import DISK_FULL, RunFolder, is_disk_full, read_statuses
+from prefdesk.runs.folder import DISK_FULL, RunFolder, read_statuses
 from prefdesk.runs.processes import (
     kill_leftovers,
     kill_marked,

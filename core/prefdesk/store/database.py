@@ -12,6 +12,7 @@ import filelock
 import psutil
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.files import is_disk_full
 
 if TYPE_CHECKING:
     import sqlite_utils
@@ -56,24 +57,42 @@ class Database:
     """A connection for one thread. SQLite's errors come out as sentences that name the file."""
 
     def __init__(
-        self, path: Path, schema: Schema, *, create: bool = False, durable: bool = True
+        self,
+        path: Path,
+        schema: Schema,
+        *,
+        create: bool = False,
+        durable: bool = True,
+        glance: bool = False,
     ) -> None:
+        """A `glance` is brief, and so can do with a read-only view when the disk is full."""
         self.path = path
         # SQLite before 3.51.3 can corrupt a file when two connections write or checkpoint at
         # one instant. Checkpoints happen inside commits, so this lock covers both.
         self._lock = filelock.FileLock(path.with_suffix(".lock"))
+        try:
+            self._open(schema, f"mode={'rwc' if create else 'rw'}", durable=durable)
+        except PrefdeskError:
+            # Even reading needs room for the WAL's index. With no WAL, the file alone is whole.
+            log = path.with_name(f"{path.name}-wal")
+            if not (glance and is_disk_full(path.parent)) or (log.exists() and log.stat().st_size):
+                raise
+            self._open(schema, "immutable=1", durable=durable)
+
+    def _open(self, schema: Schema, mode: str, *, durable: bool) -> None:
         with self._explained():
-            address = f"{path.resolve().as_uri()}?mode={'rwc' if create else 'rw'}"
-            if path.drive.startswith("\\\\"):  # SQLite takes no host name in an address
+            address = f"{self.path.resolve().as_uri()}?{mode}"
+            if self.path.drive.startswith("\\\\"):  # SQLite takes no host name in an address
                 address = address.replace("file://", "file:////")
             self._connection = sqlite3.connect(
                 address, uri=True, timeout=WAIT_SECONDS, isolation_level=None
             )
         try:
-            version = self._version(schema, create)
+            version = self._version(schema, mode == "mode=rwc")
             self.execute("PRAGMA foreign_keys = ON")
             self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            self._choose_journal()
+            if mode.startswith("mode"):
+                self._choose_journal()
             if version < schema.version:
                 self._migrate(schema, version)
         except BaseException:
@@ -193,4 +212,6 @@ class Database:
             raise self._explain(error) from error
 
     def _explain(self, error: sqlite3.DatabaseError) -> PrefdeskError:
-        return PrefdeskError(f"{self.path}: {error}")
+        of_room = any(words in str(error) for words in ("I/O", "readonly", "unable to open"))
+        why = "the disk is full" if of_room and is_disk_full(self.path.parent) else error
+        return PrefdeskError(f"{self.path}: {why}")

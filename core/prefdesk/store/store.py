@@ -35,7 +35,9 @@ def load_judgement(body: str) -> Judgement:
 class Store:
     """Belongs to the thread that opened it. Any number may be open on one project."""
 
-    def __init__(self, folder: Path, *, create: bool = False, as_of: int | None = None) -> None:
+    def __init__(
+        self, folder: Path, *, create: bool = False, as_of: int | None = None, glance: bool = False
+    ) -> None:
         """With `as_of`, it reads the project as it stood at that clock."""
         self.folder = folder.expanduser().resolve()
         self.media = self.folder / "media"
@@ -47,7 +49,7 @@ class Store:
         elif not is_project(self.folder):
             why = f"it has no {DATABASE}" if self.folder.exists() else "there is no such folder"
             raise PrefdeskError(f"{folder} is not a Prefdesk project: {why}")
-        self.db = Database(self.folder / DATABASE, SCHEMA, create=create)
+        self.db = Database(self.folder / DATABASE, SCHEMA, create=create, glance=glance)
         for view in views(as_of):
             self.db.execute(view)
 

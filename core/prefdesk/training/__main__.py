@@ -14,8 +14,8 @@ import filelock
 import psutil
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.files import discard, sweep
-from prefdesk.runs.folder import DISK_FULL, RunFolder, is_disk_full
+from prefdesk.files import discard, is_disk_full, sweep
+from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.joining import watched
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import check_recipe

@@ -47,7 +47,7 @@ class Job:
         self.resumed = max(folder.checkpoints(), default=0)  # the step that it goes on after
         self.on_cut: Callable[[], None] = lambda: None
         self._held = False
-        self._step = self.resumed
+        self.step = self.resumed
         self._steps = 0
         self._began = self._looked = self._measured = 0.0
         self._process, self._busy = psutil.Process(), 0.0  # the cores that others keep busy
@@ -83,7 +83,7 @@ class Job:
 
     def alarm(self, kind: str, text: str) -> None:
         """Raised once for each kind."""
-        if self.folder.raise_alarm(kind, self._step, text):
+        if self.folder.raise_alarm(kind, self.step, text):
             self.say(f"Alarm: {text}")
 
     def hold(self, held: bool = True) -> None:
@@ -135,13 +135,13 @@ class Job:
         except (Cancelled, Diverged) as error:
             if not self._held:
                 self.on_cut()
-            if isinstance(error, Diverged) or self.pausing or not self._step:
+            if isinstance(error, Diverged) or self.pausing or not self.step:
                 raise
 
     def log(
         self, step: int, metrics: Mapping[str, float], rollouts: Iterable[Rollout] = ()
     ) -> None:
-        self._step = step
+        self.step = step
         if not self._leads:
             return
         now, made = time.monotonic(), step - self.resumed

@@ -19,6 +19,7 @@ class Candidates(QFrame):
     def __init__(self, name: str) -> None:
         super().__init__()
         self._replies: Sequence[Json] = ()
+        self.scored_by = ""
         self.title, self.score = Line(name, "heading"), Label(look="muted")
         self.reader = ChatView(f"{name}: the chosen reply", Path())
         self.reader.set_look(Look(raw=True))
@@ -60,6 +61,7 @@ class Candidates(QFrame):
         facts = (
             f"Score {reply['score']:z.2f}" if scored else "",
             which * (total > 1),
+            f"by {self.scored_by}" * scored,
             "cut off" if reply["cut_off"] else "empty" * (not reply["text"].strip()),
         )
         self.score.setText(" · ".join(filter(None, facts)))

@@ -65,7 +65,9 @@ class RunCommands:
             "clone_run": (view.recipe, partial(self.fork, 0)),
             "rename_run": (
                 not status.active,
-                lambda: RenameDialog(page, status.name, feed.statuses, self._rename).open(),
+                lambda: RenameDialog(
+                    page, self._project, status.name, feed.statuses, self._rename
+                ).open(),
             ),
             "note_run": (
                 view.recipe,

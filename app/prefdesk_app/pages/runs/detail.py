@@ -131,7 +131,8 @@ class RunDetail(QWidget):
         self._title.setText(status.name)
         model = Path(report.get("backbone", view.recipe.get("model")) or "").name
         against = f" against {' + '.join(view.reward.names)}" if view.reward else ""
-        facts = (progress_line(status), device_line(status), model + against)
+        how = f"{status.based_on} on " * (status.based_on not in ("", status.method))
+        facts = (progress_line(status), device_line(status), how + model + against)
         self.subtitle.setText(" · ".join(filter(None, facts)))
         self.note.setText(" ".join(status.note.split()))
         self.note.setVisible(bool(status.note))

@@ -61,11 +61,13 @@ class RenameDialog(Dialog):
     def __init__(
         self,
         parent: QWidget,
+        project: Path,
         name: str,
         statuses: Sequence[Status],
         rename: Callable[[str], object],
     ) -> None:
         super().__init__(parent, f"Rename {name}")
+        self._project = project
         self._others = [status for status in statuses if status.name != name]
         self.name = Field(
             FieldInfo(title="Name", description="Runs and rewards that use it follow.")
@@ -77,7 +79,9 @@ class RenameDialog(Dialog):
         self.accepted.connect(lambda: self.name.value() == name or rename(self.name.value()))
 
     def _check(self) -> None:
-        self.name.show_problem(problem := name_problem(self.name.value(), self._others).get("name"))
+        self.name.show_problem(
+            problem := name_problem(self.name.value(), self._others, self._project).get("name")
+        )
         self.confirm.setEnabled(not problem)
 
 

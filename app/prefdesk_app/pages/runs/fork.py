@@ -50,8 +50,8 @@ class ForkForm(RunForm):
     def stem(self) -> str:
         return self._name_stem
 
-    def kept_keys(self) -> Sequence[str]:
-        return [key for key in self.fields if key not in steering.FIXED_IN_A_FORK]
+    def kept(self, typed: Json, own: Json) -> Json:
+        return {key: v for key, v in typed.items() if key not in steering.FIXED_IN_A_FORK}
 
     def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
         step = int(source.name)

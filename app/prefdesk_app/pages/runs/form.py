@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.errors import BadFields, PrefdeskError
@@ -46,6 +45,7 @@ class RunForm(HelpedDialog):
         groups = groups or recipe_groups(project)
         self._sources = {source.name: source for group in groups.values() for source in group}
         self._source, self._changes = self._sources[recipe], dict(changes)
+        self._typed: dict[str, Json] = {}  # by loop
         self._typed_name: str | None = None
         self.recipes = GroupedList(
             "Recipe",
@@ -58,13 +58,12 @@ class RunForm(HelpedDialog):
         self.warning, self.problem = Notice(), Label(look="error", wrap=True)
         self.estimate = MemoryEstimate(self.helper)
         self._area = scrolling(QWidget())
-        self._area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         about = column(self._title, self.about, gap=2)
         chosen = column(about, self.warning, self._area, self.problem, gap=14, grow=self._area)
         body = row(side, chosen, gap=20, grow=chosen)
         self.lay_out(body, verb="Start", grow=body, note=self.estimate)
         self.accepted.connect(lambda: start(self._source, self._changes, self._name()))
-        self.fit(1160, 660)
+        self.fit(1160, 700)
         self.choose(recipe)
         self.recipes.setFocus()
 
@@ -79,9 +78,9 @@ class RunForm(HelpedDialog):
         """Of the run's name."""
         return self._source.name
 
-    def kept_keys(self) -> Sequence[str]:
-        """The model and the reward stay, while one looks through the recipes of a loop."""
-        return self.keys.basic
+    def kept(self, typed: Json, own: Json) -> Json:
+        """What was typed stays through the recipes of a loop, but for their `own` keys."""
+        return {key: v for key, v in typed.items() if key in self.keys.basic or key not in own}
 
     def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
         return control.check_run(source, changes, name, self._statuses, self._project)
@@ -92,16 +91,17 @@ class RunForm(HelpedDialog):
         self.keys = RecipeFields(self._source, usual, self._choices)
         self.keys.edited.connect(self._edit)
         if before is not self._source:
-            kept = self.kept_keys() if before.method == self._source.method else ()
-            self._changes = {key: v for key, v in self._changes.items() if key in kept}
+            self._typed[before.method] = self._changes
+            self._changes = self.kept(self._typed.get(self._source.method, {}), usual)
         self._title.setText(self._source.about("title"))
         self.about.setText(self._source.about("description"))
         self._area.setWidget(self.keys)
         for first, second in pairwise([self.recipes, *self.keys.tab_stops()]):
             self.setTabOrder(first, second)
-        name = self._typed_name or control.free_name(self.stem(), self._statuses)
+        name = self._typed_name or control.free_name(self.stem(), self._statuses, self._project)
         for key, value in (self._changes | {"name": name}).items():
             self.fields[key].set_value(value)
+        self.keys.reveal(self._changes)
         self._show_defaults()
 
     def _choices(self, key: str) -> dict[str, str] | None:

@@ -1,6 +1,6 @@
 """A recipe's fields: the basic ones, then those that set it apart, and the rest folded away."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from pydantic.fields import FieldInfo
 from PySide6.QtCore import Qt, Signal
@@ -63,8 +63,12 @@ class RecipeFields(QWidget):
     def show_problems(self, problems: dict[str, str]) -> None:
         for key, field in self.fields.items():
             field.show_problem(problems.get(key))
-            if key in problems and self._more.isAncestorOf(field) and self._more.isHidden():
-                self._toggle_more()
+        self.reveal(problems)
+
+    def reveal(self, keys: Collection[str]) -> None:
+        folded = (key for key, field in self.fields.items() if self._more.isAncestorOf(field))
+        if self._more.isHidden() and any(key in keys for key in folded):
+            self._toggle_more()
 
     def _toggle_more(self) -> None:
         self._more.setVisible(self._more.isHidden())

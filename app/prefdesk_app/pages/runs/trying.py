@@ -75,6 +75,7 @@ class TryDialog(HelpedDialog):
         self.trained.title.setText(f"{self._run}: {self.saved.currentText().lower()}")
         for side in (self.start, self.trained):
             side.show_replies(())
+            side.scored_by = self.reward.value
         watch = self.asking.watch
         self.asking.ask("Starting", lambda helper: helper.call("try_policy", watch, **question))
 

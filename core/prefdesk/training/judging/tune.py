@@ -85,6 +85,8 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
         job.phase("Testing it tuned")
         report |= _test(judge, test)
 
+    report["train_questions"] = min(job.step * recipe.batch_size, len(train))
+
     def save(folder: Path) -> None:
         judge.model.save_pretrained(folder, save_embedding_layers=False)
         judge.tokenizer.save_pretrained(folder)

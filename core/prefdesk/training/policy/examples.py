@@ -76,7 +76,11 @@ def read_policy_labels(job: Job, wanted: LabelFilter, way: str) -> Labels:
     labels.drop(refusal)
     # Before the model is loaded, which may mean a long download.
     picked = (x for _, _, some in _by_task(labels.train) for x in pick_lessons(some, way))
-    _require_some(picked, labels, way)
+    if not _has_some(picked):
+        labels.drop(
+            lambda e: None if e.split == "test" or e.lesson.target == 0.5 else _unusable(e.lesson)
+        )
+        raise _too_few(labels, way)
     return labels
 
 
@@ -88,7 +92,8 @@ def encode_labels(job: Job, policy: Policy, labels: Labels, way: str, limit: int
         for task, split, lessons in _by_task(labels.examples):
             job.breathe()
             encoder.add_task(task, split, lessons)
-        _require_some(encoder.found.train, labels, way)
+        if not _has_some(encoder.found.train):
+            raise _too_few(labels, way)
         job.folder.set_judgements(encoder.found.seen)
         return encoder.found
 
@@ -101,12 +106,17 @@ def _by_task(examples: Iterable[LabelExample]) -> Iterator[tuple[str, str, list[
         yield task, split, [example.lesson for example in some]
 
 
-def _require_some(usable: Iterable[Lesson | Example], labels: Labels, way: str) -> None:
-    if not any(each.target != 0.5 for each in usable):
-        raise PrefdeskError(
-            f"Too few labels: the train split has no {_NEEDS.get(way, 'decided pair')}"
-            + labels.shortfall()
-        )
+def _has_some(usable: Iterable[Lesson | Example]) -> bool:
+    return any(each.target != 0.5 for each in usable)
+
+
+def _too_few(labels: Labels, way: str) -> PrefdeskError:
+    needs = _NEEDS.get(way, "decided pair")
+    return PrefdeskError(f"Too few labels: the train split has no {needs}{labels.shortfall()}")
+
+
+def _unusable(lesson: Lesson) -> str:
+    return f"{signal_of(lesson.judgement)} that this loss cannot use"
 
 
 class _Encoder:
@@ -118,9 +128,7 @@ class _Encoder:
     def add_task(self, task: str, split: str, lessons: Sequence[Lesson]) -> None:
         found, tokens = self.found, cache(self._tokens)
         prompt, was_cut = self._policy.prompt(self._labels.tasks[task])
-        unused = {
-            x.judgement.id: f"{signal_of(x.judgement)} that this loss cannot use" for x in lessons
-        }
+        unused = {lesson.judgement.id: _unusable(lesson) for lesson in lessons}
         examples = []
         for lesson in pick_lessons(lessons, self._way):
             said, pieces = lesson.judgement, filter(None, (lesson.first, lesson.second))

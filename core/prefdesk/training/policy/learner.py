@@ -152,12 +152,13 @@ class Learner:
             total.update(sums)
         return total
 
-    def end_step(self, step: int, steps: int, *, audited: bool) -> bool:
-        """Saves a checkpoint if one is due. Says whether one was planned, short of the end."""
+    def is_planned(self, step: int, steps: int) -> bool:
+        """Whether it is one of the evenly spaced steps for a checkpoint. The last is."""
         parts = self._recipe.checkpoints + 1
-        even = step * parts // steps > (step - 1) * parts // steps
-        self._checkpoints.reached(step, planned=even or audited)
-        return even and step < steps
+        return step * parts // steps > (step - 1) * parts // steps
+
+    def end_step(self, step: int, steps: int, *, audited: bool) -> None:
+        self._checkpoints.reached(step, planned=audited or self.is_planned(step, steps))
 
     def finish(self, report: Json) -> None:
         base = adapter_base(self._job.model) or self._job.model

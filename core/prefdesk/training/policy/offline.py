@@ -42,11 +42,16 @@ def run(job: Job, recipe: OfflineRecipe) -> None:
     auditor, sources = Auditor(job, recipe, learner), sources_of(labels.tasks.values())
     learner.resume()
 
+    def assess(step: int) -> None:
+        """After its checkpoint, so that a run that was cut here does it again."""
+        is_tested = step in job.team.from_lead(lambda: job.folder.curve("held_out_loss"))
+        if step < steps and learner.is_planned(step, steps) and not is_tested:
+            batches.test(step)
+        auditor.audit(step, steps)
+
     with job.stepping(steps):
-        if not job.resumed:
-            batches.test(0)
+        assess(job.resumed)
         report["held_out_before"] = job.folder.curve("held_out_loss").get(0)
-        auditor.audit(job.resumed, steps)
         for step in range(job.resumed + 1, steps + 1):
             began, changed = time.monotonic(), job.changes(step)
             learner.set_learning_rate(changed.get("learning_rate", recipe.learning_rate))
@@ -60,12 +65,11 @@ def run(job: Job, recipe: OfflineRecipe) -> None:
                 if share := sums[f"share/{source}"]:
                     metrics[f"source/{source}/loss"] = sums[f"loss/{source}"] / share
             job.log(step, metrics)
-            if learner.end_step(step, steps, audited=auditor.is_due(step, steps)):
-                batches.test(step)
-            auditor.audit(step, steps)
+            learner.end_step(step, steps, audited=auditor.is_due(step, steps))
+            assess(step)
         # Only this test is of the model that gets saved.
         report |= batches.test(steps)
-    learner.finish(report)
+    learner.finish(report | {"examples_seen": min(job.step * size, len(found.train))})
 
 
 class Batches:

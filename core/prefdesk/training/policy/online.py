@@ -67,4 +67,8 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
             kl.observe(metrics["kl"])
             learner.end_step(step, recipe.steps, audited=auditor.is_due(step, recipe.steps))
             auditor.audit(step, recipe.steps)
-    learner.finish(progress.report() | ({"origins": winners.origins} if winners else {}))
+    report = progress.report()
+    if winners:
+        seen = min(job.step * recipe.prompts_per_step, made := len(winners.train))
+        report |= {"origins": winners.origins, "train_examples": made, "examples_seen": seen}
+    learner.finish(report)

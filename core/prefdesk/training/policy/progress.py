@@ -93,6 +93,7 @@ class Progress:
             "reward_first": fmean(means[:window]),
             "reward_last": fmean(means[-window:]),
             "window": window,
+            "steps": len(self._curves["reward"]),
             "missing": round(sum(self._curves["missing"])),
             "cut_off": fmean(self._curves["cut_off"]),
             "prompts": len(self._was_cut),
