@@ -136,7 +136,7 @@ MENUS: dict[str, list[list[Action]]] = {
             Action("runs_page", "Runs page", "Ctrl+5"),
         ],
     ],
-    "&Run": [
+    "R&un": [
         [
             Action("new_run", "New run…", "Ctrl+R"),
             Action("pause_run", "Pause", "Ctrl+P"),

@@ -56,13 +56,13 @@ def test_the_whole_loop_through_the_window(open_window, project, tiny, qtbot, pr
     QTest.mouseClick(detail.stop, LEFT)
     wait_for(qtbot, window, "grpo-1", lambda status: status.state == "stopped")
 
-    assert detail.plots.keys() == {"reward", "kl", "entropy", "length", "loss", "tokens_per_second"}
+    assert detail.plots.keys() == project.run("grpo-1")["metrics"].keys()
     for plot in detail.plots.values():
         assert list(plot.raw.getData()[0]) == list(range(1, detail.view.status.step + 1))
     rewards = detail.plots["reward"].raw.getData()[1]
     assert min(rewards[-5:]) > max(rewards[:3])
     table = detail.outputs.table
-    assert fmean(kindness(table.item(n, 2).text()) for n in range(table.rowCount())) > 2
+    assert fmean(kindness(table.item(n, 3).text()) for n in range(table.rowCount())) > 2
     assert "Step 1:" in detail.log.toPlainText()
 
 

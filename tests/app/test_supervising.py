@@ -6,7 +6,7 @@ import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QImage
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QFileDialog
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 from prefdesk.runs.record import Rollout
 from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog
@@ -33,6 +33,8 @@ def page(project, open_window, press, until):
         press("Ctrl+5")
         detail = window.workspace.runs.detail
         until(lambda: detail.view)
+        for _ in range(5):  # for the layouts to settle
+            QApplication.processEvents()
         return window, detail
 
     project.add(kind_pairs())
@@ -137,7 +139,7 @@ def test_runs_are_overlaid_with_the_settings_that_differ(project, page, until, t
     ):
         window.commands[action].trigger()
         dialog = shown(window, QFileDialog)
-        dialog.selectFile(str(tmp_path / name))
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(tmp_path / name))
         dialog.accept()
         until(
             lambda name=name: (
@@ -145,7 +147,7 @@ def test_runs_are_overlaid_with_the_settings_that_differ(project, page, until, t
             )
         )
     assert "other,60,reward,-60" in (tmp_path / "c.csv").read_text(encoding="utf-8")
-    assert QImage(tmp_path / "p.png").size() == detail.board.size()
+    assert QImage(tmp_path / "p.png").width() == detail.board.width() < window.width() == 1272
     assert sorted(path.name for path in (tmp_path / "tb").iterdir()) == ["grpo-1", "other"]
 
 

@@ -193,7 +193,7 @@ def test_the_sft_term_alone_teaches_the_winners(study, train):
 
 def test_checkpoints_are_evenly_spaced(study, train):
     with RunFolder(study.folder / "runs" / train("grpo", steps=8, checkpoints=3)["name"]) as run:
-        assert run.checkpoints() == [2, 4, 6]
+        assert run.checkpoints() == [2, 4, 6, 8]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ _COLUMNS = (
     ("&Region", "&Go"),
     ("&View", "&File"),
     ("Ra&nk", "&Clip"),
-    ("&Run",),
+    ("R&un",),
 )
 _HOW = "Click a key to change it. Esc leaves a field, a selection or the flipped view."
 _MODIFIERS = (

@@ -59,7 +59,7 @@ class RunDetail(QWidget):
         self.trial.setToolTip("Its replies to a prompt, beside the starting model's")
         self.export = button("Export…", self.export_asked.emit)
         self.more, self._menu = button("More ▾", self._pop_up), QMenu(self)
-        for group in MENUS["&Run"][1:]:
+        for group in MENUS["R&un"][1:]:
             self._menu.addSeparator()
             self._menu.addActions([actions[entry.name] for entry in group])
         self._bar = progress_bar("Steps done")
@@ -87,6 +87,8 @@ class RunDetail(QWidget):
         halves.setSizes([3000, 2000])
         steering = self.sooner, self.later, self.pause, self.resume, self.stop, self.fork
         using = self.card, self.trial, self.export, self.policy, self.label, self.more
+        for widget in (*steering, *using[:-1]):
+            widget.hide()  # all at once, they would widen the window
         top = row(self._title, *steering, *using, gap=8, grow=self._title)
         head = column(top, self.subtitle, self.note, self._bar, gap=4)
         fill(self, column(head, self.result, self.alarm, halves, gap=8, grow=halves))

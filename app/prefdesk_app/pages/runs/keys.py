@@ -33,7 +33,7 @@ class RecipeFields(QWidget):
             if not isinstance(extra := info.json_schema_extra, dict):
                 continue
             field = self.fields[key] = Field(info, choices(key))
-            if key in usual:
+            if key in usual and key != "reward":
                 field.show_usual(usual[key])
             if extra["basic"]:
                 self.basic.append(key)

@@ -73,7 +73,7 @@ class WinRate(Chart):
         style = Qt.PenStyle.SolidLine if by_people else Qt.PenStyle.DashLine
         line = pyqtgraph.mkPen(theme.second, width=2, style=style)
         self._line(run, _judged(run, origin), line)
-        pen = pyqtgraph.mkPen(theme.second, width=2 if by_people else 1.5)
+        pen = pyqtgraph.mkPen(theme.second, width=2)
         self._add(
             pyqtgraph.ErrorBarItem(x=steps, y=rates, bottom=rates - low, top=high - rates, pen=pen)
         )
