@@ -2,10 +2,11 @@
 
     python tests/screenshots.py [FOLDER]
 
-It first trains the sample's two runs, unless FOLDER holds a sample that has them.
+It first runs benchmarks/blind_spot.py, unless FOLDER holds a project that it kept.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -13,7 +14,6 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QApplication
 
-import prefdesk
 from prefdesk.demo import make_demo
 from prefdesk_app import theme
 from prefdesk_app.application import prepare
@@ -61,10 +61,10 @@ def label_the_trace(window):
 
 
 def main(scratch):
-    trained = make_demo(Path(sys.argv[1]) if sys.argv[1:] else scratch / "trained")
-    with prefdesk.open_project(trained) as project:
-        for recipe in [] if project.runs() else ["reward", "grpo"]:
-            project.wait(project.start_run(recipe))
+    trained = Path(sys.argv[1]) if sys.argv[1:] else scratch / "trained"
+    if not trained.exists():
+        example = Path(__file__).parent / "benchmarks" / "blind_spot.py"
+        subprocess.run([sys.executable, example, "--keep", trained], check=True)
     app = QApplication([])
     prepare(app)
     window = Window("screenshot-script")
@@ -97,12 +97,19 @@ def main(scratch):
     press(window, "rewards_page")
     shoot(window, "rewards")
     press(window, "runs_page")
+    feed, detail = window.workspace.feed, window.workspace.runs.detail
+    window.resize(1360, 900)
+    feed.choose("grpo-1")
+    wait(1)
+    feed.focus(beside=("grpo-2",))
+    while not (detail.view.beside and detail.outputs.shading.heat):
+        wait(1)
     shoot(window, "runs")
     window.close()
     app.shutdown()
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, x_server() as environment:
+    with tempfile.TemporaryDirectory() as scratch, x_server("1400x940") as environment:
         os.environ |= environment | {"PREFDESK_HOME": scratch}
         main(Path(scratch))

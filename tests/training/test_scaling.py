@@ -57,6 +57,18 @@ def test_two_processes_make_the_same_update_as_one(project, keys, recipe, shard)
     )
 
 
+def test_two_processes_are_audited_changed_paused_and_resumed(project, keys):
+    keys |= {"steps": 40, "audit_every": 10, "audit_pairs": 3, "prompts_per_step": 3, "samples": 3}
+    name = project.start_run("grpo", processes=2, **keys | {"learning_rate": 1})
+    project.change_run(name, {"learning_rate": 1e-3})
+    until(lambda: project.run(name)["step"])
+    assert project.pause(name)["state"] == "paused"
+    project.resume(name)
+    two, one = project.wait(name), train_here(project, "grpo", **keys | {"learning_rate": 1e-3})
+    assert_same(project, two, one)
+    assert [audit["step"] for audit in two["audits"]] == [10, 20, 30, 40]
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(len(hardware.candidates("cuda")) < 2, reason="this machine lacks two GPUs")
 @pytest.mark.parametrize("shard", [False, True])

@@ -102,6 +102,13 @@ def test_changes_hold_from_the_next_step_and_a_fork_makes_the_same(project, keys
         project, "changed"
     )
     assert [entry["run"] for entry in fork["lineage"]] == ["parent-1", "parent"]
+    for name, said in (
+        ("changed", "After its step 4: Changed"),
+        ("parent-1", "from step 4 of the run"),
+    ):
+        made = project.export_model(name, project.folder.parent / name, step=4)
+        assert said in (project.folder.parent / name / "README.md").read_text(encoding="utf-8")
+        assert not any("state" in file for file in made["files"])
     project.delete_run("parent")
     assert project.run("parent-1")["lineage"][0]["parent"]["deleted"]
 

@@ -59,7 +59,7 @@ class Audit:
 def read_audits(run: RunFolder, store: Store) -> list[Audit]:
     pairs = run.audit_pairs()
     said = {task: store.comparisons(task) for task in {pair.task for pair in pairs}}
-    rewards = run.reward.runs if run.reward and pairs else set()
+    rewards = run.reward.needs if run.reward and pairs else set()
     with ExitStack() as stack:
         paths = (path for path in run_paths(run.project) if path.name in rewards)
         learners = [stack.enter_context(RunFolder(path)) for path in paths]

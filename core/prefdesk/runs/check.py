@@ -6,6 +6,7 @@ from pathlib import Path
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.recipes import check_recipe
+from prefdesk.runs.retention import is_planned
 from prefdesk.store.media import file_hash
 
 
@@ -15,6 +16,9 @@ def find_run_damage(project: Path) -> Iterator[str]:
             with RunFolder(path) as run:
                 yield from run.db.damage()
                 check_recipe(run.recipe)
+                for step in run.checkpoints():
+                    is_planned(run, step)
+                    (run.checkpoint(step) / "state.safetensors").stat()
                 saved = (run.recorded_status().report or {}).get("saved", {})
                 for name, digest in saved.items():
                     if file_hash(run.model / name) != digest:

@@ -147,9 +147,11 @@ class RunFolder(RunRecord):
             if status.state == "running" and not is_held(self.alive):
                 gone: Json = {"pid": None, "phase": "", "seconds_left": None, "usage": None}
                 return replace(status, lost=True, **gone | self._after_death(status))
-        if status.state in ("done", "stopped") and self.unsent():
+        if not self.unsent():
+            return status
+        if status.state in ("done", "stopped"):
             return replace(status, state="running", phase="Adding its results to the project")
-        return status
+        return replace(status, unsent=True)
 
     def record_death(self) -> None:
         if (status := self.status()).lost:

@@ -88,6 +88,16 @@ def _lineage(run: RunFolder) -> Iterator[str]:
             if (start := each.recipe["model"]) in paths and start != name:
                 yield f"{subject} started from the model of the run `{start}`."
             needs = {start, *(each.reward.needs if each.reward else ())}
+            parent = each.recorded_status().parent or {}
+            if parent.get("step"):
+                yield (
+                    f"{subject} went on from step {parent['step']:,} of the run `{parent['run']}`"
+                    + (", which is gone." if parent.get("deleted") else ".")
+                )
+                needs |= set() if parent.get("deleted") else {parent["run"]}
+            for event in each.events():
+                if event.kind == "change" and event.keys and event.step is not None:
+                    yield f"After its step {event.step:,}: {event.text}."
             for lost in sorted((each.reward.runs if each.reward else set()) - paths.keys()):
                 yield f"The run `{lost}` is gone, so what it was trained on is unknown."
             names += sorted((needs & paths.keys()) - set(names))
@@ -160,9 +170,9 @@ def _limits(run: RunFolder, merged: bool) -> Iterator[str]:
 
 def _public(values: Json) -> Json:
     shown = dict(values)
-    for key in shown.keys() & {"model", "file"}:
-        shown[key] = _place(shown[key]) if key == "model" else PureWindowsPath(shown[key]).name
-    for key in (key for key in ("server", "judges", "sources") if shown.get(key)):
+    for key in shown.keys() & {"model", "audit_judge", "file"}:
+        shown[key] = PureWindowsPath(shown[key]).name if key == "file" else _place(shown[key])
+    for key in (key for key in ("server", "audit_server", "judges", "sources") if shown.get(key)):
         shown[key] = "(withheld)"
     return shown
 

@@ -58,7 +58,8 @@ def export_model(
             else:
                 watch("Copying the adapter", 0)
                 for file in filter(Path.is_file, adapter.iterdir()):
-                    shutil.copyfile(file, partial / file.name)
+                    if file.stem != "state":  # a checkpoint's, for resuming
+                        shutil.copyfile(file, partial / file.name)
                 pinned = json.dumps(config | {"revision": revision}, indent=2)
                 (partial / _ADAPTER_CONFIG).write_text(pinned, encoding="utf-8")
             watch("Writing the model card", 1)

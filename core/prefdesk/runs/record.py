@@ -51,6 +51,7 @@ class Status:
     pid: int | None = None
     device: str | None = None
     phase: str = ""  # what a running run is doing between steps
+    beat: int = 0  # goes up for as long as it is at work
     seconds_left: float | None = None
     step_seconds: float | None = None
     usage: Json | None = None  # bytes `used` of a `total`, and for a card how `busy` it is
@@ -72,7 +73,9 @@ class Status:
     parent: Json | None = None  # the `run` and `step` that it was forked from
     successor: str | None = None  # the run that goes on from it, with a retrained reward
     round_due: bool = False
+    # These two are seen, not stored.
     lost: bool = False  # its process has died, and nobody has tidied up yet
+    unsent: bool = False
 
     @property
     def active(self) -> bool:
@@ -80,7 +83,7 @@ class Status:
 
     @property
     def needs_worker(self) -> bool:
-        return self.active or self.lost or self.round_due
+        return self.active or self.lost or self.unsent or self.round_due
 
     @property
     def resumable(self) -> bool:

@@ -17,13 +17,12 @@ from prefdesk.wording import duration, file_size
 _LOOK_SECONDS = 1
 STALL_SECONDS = 120
 _STALL_STEPS = 10
-_PHASE_STEPS = 5  # an audit or a test may take this many times as long as a stall
 _LOW_DISK = 500_000_000  # bytes
 
 
 @dataclass
 class _Seen:
-    doing: tuple[int, int, str]
+    doing: tuple[object, ...]
     since: float
     looked: float = 0
     clock: int = 0
@@ -40,7 +39,9 @@ class Sentry:
         if not status.pid:
             return
         # By a clock that stands still while the machine sleeps.
-        now, doing = time.monotonic(), (status.attempt, status.step, status.phase)
+        now = time.monotonic()
+        # An audit or a test may take any time, for as long as it shows life.
+        doing = status.attempt, status.step, status.phase, status.phase and status.beat
         seen = self._seen.setdefault(run.name, _Seen(doing, now))
         if seen.doing != doing:
             seen.doing, seen.since = doing, now
@@ -72,7 +73,7 @@ def _stall(status: Status, seconds: float) -> str | None:
     if status.step_seconds is None and status.phase:
         return None
     usual = status.step_seconds or STALL_SECONDS
-    limit = max(STALL_SECONDS, _STALL_STEPS * usual) * (_PHASE_STEPS if status.phase else 1)
+    limit = max(STALL_SECONDS, _STALL_STEPS * usual)
     if seconds < limit:
         return None
     pace = f", where one usually takes {usual:,.1f} s" if status.step_seconds else ""

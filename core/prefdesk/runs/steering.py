@@ -1,5 +1,6 @@
 """Steering a run: changing it as it goes, forking it, and retraining its reward."""
 
+import math
 import re
 import shutil
 from collections.abc import Mapping
@@ -51,7 +52,8 @@ def check_fork(run: RunFolder, step: int, changes: Mapping[str, Any]) -> RewardT
         recipe = check_recipe(settings_source(run, step).values(plain_keys(changes))).dump()
         fixed = (key for key in FIXED_IN_A_FORK if recipe[key] != run.recipe[key])
         problems = dict.fromkeys(fixed, "cannot change in a fork, which keeps the weights")
-        if (steps := recipe.get("steps") or run.status().steps or 0) <= step:
+        planned = math.inf if changes.keys() & {"epochs", "batch_size"} else run.status().steps or 0
+        if (steps := recipe.get("steps") or planned) <= step:
             problems["steps"] = f"should be more than the {step:,} that are made, not {steps:,}"
         if problems:
             raise BadFields(problems)

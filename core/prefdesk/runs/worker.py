@@ -58,7 +58,7 @@ class Worker:
         busy = {device for devices in held for device in devices.split(",")}
         for status in statuses:
             path = self._project / "runs" / status.name
-            if not status.needs_worker and not any(path.glob("outbox/*.jsonl")):
+            if not status.needs_worker:
                 continue
             # Trouble with one run's folder must not hold up the others.
             with suppress(PrefdeskError, OSError), RunFolder(path) as run:

@@ -26,7 +26,7 @@ from prefdesk.training.failures import Diverged
 from prefdesk.training.team import ALONE, Team
 
 _LOOK_SECONDS = 0.25
-_MEASURE_SECONDS = 2
+_MEASURE_SECONDS, _BEAT_SECONDS = 2, 10
 _SAVING_SECONDS = 120
 _STILL_LABELLING = timedelta(minutes=2)
 
@@ -46,7 +46,7 @@ class Job:
         self.clock, self.checkpoint_minutes = status.clock, recipe.checkpoint_minutes
         self.resumed = max(folder.checkpoints(), default=0)  # the step that it goes on after
         self.on_cut: Callable[[], None] = lambda: None
-        self._held = False
+        self._held, self._beat = False, 0
         self.step = self.resumed
         self._steps = 0
         self._began = self._looked = self._measured = 0.0
@@ -110,6 +110,9 @@ class Job:
                 self.stopped, self.pausing = True, status.pausing
                 self.say("Pausing" if self.pausing else "Stopping")
                 raise Cancelled
+        if (beat := int(self._looked / _BEAT_SECONDS)) != self._beat:
+            self._beat = beat
+            self._update(beat=beat)
         last = self.store.last_label_time()
         labelling = last is not None and abs(datetime.now(UTC) - last) < _STILL_LABELLING
         # Threads that wait for one another are several times slower when any must share a core.

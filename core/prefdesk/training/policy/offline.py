@@ -38,6 +38,7 @@ def run(job: Job, recipe: OfflineRecipe) -> None:
     batches, report = Batches(job, recipe, learner, found), _describe(found, recipe)
     size = min(recipe.batch_size, len(found.train))
     steps = recipe.steps or max(_MIN_STEPS, math.ceil(recipe.epochs * len(found.train) / size))
+    steps = max(steps, job.resumed)  # a fork may ask for fewer passes than were made
     order = islice(_in_order(found.train, recipe), job.resumed * size, None)
     auditor, sources = Auditor(job, recipe, learner), sources_of(labels.tasks.values())
     learner.resume()
