@@ -114,6 +114,7 @@ class Chart(QFrame):
             self._draw_marks()
 
     def frame(self, low: float, high: float, *, log: bool = False) -> None:
+        high = high if low or high else 1
         room = (high - low) * 0.08 or abs(high) * 0.1 or 1.0
         self.view.getAxis("left").log = log
         low, high = low - room, high + room
@@ -174,7 +175,9 @@ class Chart(QFrame):
             self._band.setRegion(ends)
             self._band.setVisible(dragged)
             near = [m.text for m in self._marks if abs(self._x_of(m.step) - x) <= _DRAG and m.text]
-            self.view.setToolTip("".join(f"<p>{escape(text)}</p>" for text in near))
+            self.view.setToolTip(
+                "".join(f"<p>{escape(x)}</p>" for text in near for x in text.splitlines())
+            )
         elif event.button() != Qt.MouseButton.LeftButton:
             return
         elif kind == QEvent.Type.MouseButtonPress:

@@ -8,8 +8,8 @@ from prefdesk.runs.review import review_audits
 from prefdesk.store.store import Store
 
 RULES = {
-    "planned": "Planned and audited ones, and the newest",
-    "best": "The best audited, those not yet judged, and the newest",
+    "planned": "Planned, audited and newest",
+    "best": "Best, unjudged and newest",
     "newest": "The newest alone",
     "all": "All",
 }

@@ -1,7 +1,8 @@
 """A run's plots, with the bar that says how they are looked at."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
+from itertools import groupby
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QMenu, QWidget
@@ -125,6 +126,11 @@ class Board(QWidget):
         self.compared.emit(names)
 
 
+def _joined(one: Mark, other: Mark) -> Mark:
+    signs = "".join(dict.fromkeys(one.sign + other.sign))
+    return Mark(one.step, signs, f"{one.text}\n{other.text}", other.colour)
+
+
 def _marks(view: RunView) -> list[Mark]:
     marks = [
         Mark(event.step, _SIGNS[event.kind], event.text)
@@ -132,6 +138,9 @@ def _marks(view: RunView) -> list[Mark]:
         if event.kind in _SIGNS and event.step is not None
     ]
     marks += [Mark(alarm["step"], "!", alarm["text"], "second") for alarm in view.alarms]
+    # Those of one step share a line.
+    steps = groupby(sorted(marks, key=lambda mark: mark.step), lambda mark: mark.step)
+    marks = [reduce(_joined, some) for _, some in steps]
     if view.focus.step is not None and view.rollouts and not view.focus.task:
         marks.append(Mark(view.rollouts[0].step, "", "", "text"))
     return marks

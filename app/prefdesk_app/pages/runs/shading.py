@@ -46,12 +46,13 @@ class ShadedLine(QStyledItemDelegate):
             [_format(text, region.span, value) for region, value in heat if region.span]
         )
         layout.beginLayout()
-        height = layout.createLine().height()
+        layout.createLine()
         layout.endLayout()
+        top = area.top() + (area.height() - option.fontMetrics.height()) / 2
         painter.save()
         painter.setClipRect(area)
         painter.setPen(QColor(colours().text))
-        layout.draw(painter, QPointF(area.left(), area.center().y() - height / 2 + 1))
+        layout.draw(painter, QPointF(area.left(), top))
         painter.restore()
 
 

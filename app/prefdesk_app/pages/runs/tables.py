@@ -57,7 +57,7 @@ class Checkpoints(QWidget):
         self._steps: list[int] = []
         self.table, self._size = Table("Checkpoints"), Line(look="muted")
         self.rule = Choice("Which checkpoints stay", RULES)
-        self.rule.setMinimumWidth(300)
+        self.rule.setMinimumWidth(260)
         self.rule.activated.connect(lambda: self.rule_asked.emit(self.rule.value))
         self.fork = button("Fork from this one…", self._fork, "link")
         self.table.cellActivated.connect(self._fork)

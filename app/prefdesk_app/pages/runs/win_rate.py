@@ -27,6 +27,8 @@ class WinRate(Chart):
         for label in (self.by_reward, self.by_judges):
             self.heading.insertWidget(self.heading.count() - 1, label)
         self.heading.setSpacing(14)
+        self.view.setMinimumHeight(84)
+        self.view.getAxis("left").setTicks([[(share, f"{share:.0%}") for share in (0, 0.5, 1)]])
 
     def show_run(self, view: RunView, last_step: int) -> None:
         self._run, self.last_step = view, last_step
@@ -50,7 +52,15 @@ class WinRate(Chart):
         self._items, self.series = [], {}
         self._add(pyqtgraph.InfiniteLine(0.5, angle=0, pen=theme.edge))
         for place, other in enumerate(self._run.beside):
-            self._line(other, _judged(other, other.review.origin), beside_pen(place))
+            rates, pen = _judged(other, other.review.origin), beside_pen(place)
+            self._line(other, rates, pen)
+            if rates and other.review.origin:
+                by = judges_name(other.review.audits, other.review.origin)
+                step, rate = max(rates.items())
+                name = pyqtgraph.TextItem(
+                    f"{other.status.name}, by {by}", pen.color(), anchor=(1, 0)
+                )
+                self._add(name).setPos(step, rate)
         rewarded = {a.step: a.reward_rate for a in audits if a.reward_rate is not None}
         pen = pyqtgraph.mkPen(theme.accent, width=2)
         self.series["reward"] = self._line(self._run, rewarded, pen)
