@@ -172,6 +172,21 @@ def test_a_run_is_noted_renamed_and_deleted(project, page, until, press):
     assert not project.runs()
 
 
+def test_a_queued_run_is_moved_up_and_a_paused_reward_is_waited_for(project, page, until, press):
+    ended_run(project, "reward-1", "reward", "paused")
+    for name in "ab":
+        project.start_run("grpo", name=name, reward="reward-1")
+    window, detail = page()
+    until(lambda: "waiting for reward-1" in detail.subtitle.text())
+    assert not detail.later.isEnabled()
+    press("Alt+Up")
+    until(detail.later.isEnabled)
+    assert [entry.detail for entry in window.workspace.runs.list.entries[:2]] == [
+        "queued · 1st",
+        "queued · 2nd",
+    ]
+
+
 def test_a_live_run_is_changed_paused_resumed_and_forked(project, tiny, page, until):
     keys = {"model": tiny["llama"], "max_new_tokens": 6, "audit_every": 0, "reward": "mine"}
     project.start_run("grpo", steps=10**5, **keys)

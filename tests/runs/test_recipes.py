@@ -2,7 +2,7 @@ import pytest
 
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.runs import hardware
-from prefdesk.runs.control import check_run
+from prefdesk.runs.checking import check_run
 from prefdesk.runs.recipes import built_in_recipes, check_recipe, find_recipe
 from prefdesk.runs.record import Status
 

@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from prefdesk.runs import control, folder
+from prefdesk.runs import checking, control, folder
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.processes import is_held
 from prefdesk.runs.recipes import find_recipe
@@ -81,7 +81,9 @@ def test_a_run_survives_its_worker_and_a_killed_run_shows_as_interrupted(project
 
 
 def test_a_reused_process_id_does_not_keep_a_dead_run_alive(project):
-    recipe = control.check_run(find_recipe("reward", project.folder), {}, "old", [], project.folder)
+    recipe = checking.check_run(
+        find_recipe("reward", project.folder), {}, "old", [], project.folder
+    )
     RunFolder.create(project.folder / "runs" / "old", recipe)
     with RunFolder(project.folder / "runs" / "old") as run:
         run.update(state="running", pid=os.getpid())

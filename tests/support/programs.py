@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import tomli_w
 
-from prefdesk.runs import control
+from prefdesk.runs import checking
 from prefdesk.runs.folder import RunFolder, read_statuses
 from prefdesk.runs.recipes import find_recipe
 
@@ -32,9 +32,9 @@ def train_here(project, recipe, name=None, **keys):
     from prefdesk.training.__main__ import run
 
     statuses = read_statuses(project.folder)
-    name = name or control.free_name(recipe, statuses, project.folder)
+    name = name or checking.free_name(recipe, statuses, project.folder)
     keys = {"device": "cpu"} | keys
-    checked = control.check_run(
+    checked = checking.check_run(
         find_recipe(recipe, project.folder), keys, name, statuses, project.folder
     )
     RunFolder.create(project.folder / "runs" / name, checked)

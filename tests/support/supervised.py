@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 
 from prefdesk.model.split import task_split
 from prefdesk.model.task import Task, Trajectory
-from prefdesk.runs import control
+from prefdesk.runs import checking
 from prefdesk.runs.folder import RunFolder, read_statuses
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.record import AuditPair
@@ -32,7 +32,7 @@ def curves(run):
 def ended_run(project, name="grpo-1", recipe="grpo", state="done", **keys):
     """A run's folder, for which nothing was trained."""
     source, statuses = find_recipe(recipe, project.folder), read_statuses(project.folder)
-    checked = control.check_run(source, keys, name, statuses, project.folder)
+    checked = checking.check_run(source, keys, name, statuses, project.folder)
     RunFolder.create(project.folder / "runs" / name, checked)
     with opened(project, name) as run:
         run.update(state=state)

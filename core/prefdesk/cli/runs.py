@@ -21,7 +21,7 @@ from prefdesk.formats.mapping import ColumnMap
 from prefdesk.formats.reading import ReadOptions
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import trust_file
-from prefdesk.runs import control, model_export
+from prefdesk.runs import checking, control, model_export
 from prefdesk.runs.catalogue import recipe_groups
 from prefdesk.runs.folder import read_statuses
 from prefdesk.runs.helper import Helper
@@ -153,8 +153,8 @@ def trust(file: Path) -> None:
 def _estimate(folder: Path, recipe: str, keys: Json) -> Json:
     source, statuses = find_recipe(recipe, folder), read_statuses(folder)
     try:
-        checked = control.check_run(
-            source, keys, control.free_name("", statuses, folder), statuses, folder
+        checked = checking.check_run(
+            source, keys, checking.free_name("", statuses, folder), statuses, folder
         )
     except BadFields as error:
         raise PrefdeskError(f"{recipe} cannot be estimated. {error}") from None

@@ -1,7 +1,5 @@
 """Queueing, watching and stopping runs, for the window, the command line and scripts."""
 
-import itertools
-import re
 import shutil
 import subprocess
 import sys
@@ -13,88 +11,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from prefdesk.errors import BadFields, PrefdeskError, suggest
-from prefdesk.files import PLAIN_NAME, discard, size_of
+from prefdesk.errors import BadFields, PrefdeskError
+from prefdesk.files import discard, size_of
 from prefdesk.model.content import Json, random_id
-from prefdesk.rewards.recipe import RewardTerms, recipe_names, trusted_file
-from prefdesk.rewards.terms import PythonTerm, RunTerm
-from prefdesk.runs import hardware
+from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.audits import audit_json
-from prefdesk.runs.common_keys import Recipe
-from prefdesk.runs.folder import RunFolder, read_statuses, reward_terms, run_path, run_paths
-from prefdesk.runs.joining import team_problem
+from prefdesk.runs.checking import check_run, free_name
+from prefdesk.runs.folder import RunFolder, read_statuses, run_path, run_paths
 from prefdesk.runs.lineage import lineage
-from prefdesk.runs.methods import METHODS
-from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.processes import is_held, kill_marked, module_command, start_detached
-from prefdesk.runs.recipes import RecipeSource, check_recipe
+from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
 from prefdesk.store.store import Store
-
-_SAVE_MODELS = ("offline", "online", "judge-tune")
-_RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
-
-
-def usable_rewards(statuses: Sequence[Status]) -> list[str]:
-    """Reward runs that have a model or will have one, newest first."""
-    return [
-        status.name
-        for status in reversed(statuses)
-        if status.method == "reward"
-        and (status.active or status.state == "paused" or (status.report or {}).get("saved"))
-    ]
-
-
-def free_name(stem: str, statuses: Sequence[Status], project: Path) -> str:
-    taken = {name.casefold() for name in (*(s.name for s in statuses), *recipe_names(project))}
-    stem = "-".join(re.findall(r"\w+", stem))[:50] or "run"
-    names = (f"{stem}-{number}" for number in itertools.count(1))
-    return next(name for name in names if name.casefold() not in taken)
-
-
-def check_run(
-    source: RecipeSource,
-    changes: Mapping[str, Any],
-    name: str,
-    statuses: Sequence[Status],
-    project: Path,
-    reward: RewardTerms | None = None,
-) -> Recipe:
-    """Raises BadFields with all that is wrong, so that a form can show it at once.
-
-    A fork brings its own `reward`, whatever has become of the recipe of that name.
-    """
-    values = source.values(changes)
-    problems = name_problem(name, statuses, project)
-    if "reward" in METHODS[source.method].model_fields:
-        rewards = usable_rewards(statuses)
-        values["reward"] = values.get("reward") or next(
-            iter([*rewards, *recipe_names(project)]), ""
-        )
-        if problem := _reward_problem(str(values["reward"]), rewards, project, values, reward):
-            problems["reward"] = problem
-    model = None if values.get("server") else values.get("model")
-    if isinstance(model, str | Path) and str(model).strip():
-        values["model"] = _model_address(str(model).strip(), statuses)
-        if any(s.name == values["model"] and s.method not in _SAVE_MODELS for s in statuses):
-            problems["model"] = f"the run {values['model']} is not a policy or a tuned judge"
-    if (judge := values.get("audit_judge")) and not values.get("audit_server"):
-        values["audit_judge"] = judge = _judge_address(str(judge).strip(), statuses, project)
-        if problem := _judge_problem(judge, statuses, project, values):
-            problems["audit_judge"] = problem
-    try:
-        recipe = check_recipe(values)
-    except BadFields as error:
-        raise BadFields(error.problems | problems) from None
-    if not hardware.candidates(recipe.device):
-        found = ", ".join(device.name for device in hardware.devices())
-        problems["device"] = f"this machine has no {recipe.device}; it has {found}"
-    elif isinstance(recipe, PolicyRecipe) and (problem := team_problem(recipe)):
-        problems["processes"] = problem
-    if problems:
-        raise BadFields(problems)
-    return recipe
 
 
 def queue_run(
@@ -260,73 +189,3 @@ def _outlast(project: Path, worker: subprocess.Popen[bytes]) -> None:
     _starting.discard(project)
     if left_well:
         _revive(project, read_statuses(project))
-
-
-def _reward_problem(
-    name: str, rewards: Sequence[str], project: Path, values: Json, terms: RewardTerms | None
-) -> str | None:
-    if not name:
-        return "needs a reward run, and there is none yet: train one first"
-    try:
-        terms = terms or reward_terms(project, name)
-        for term in terms.terms if terms else ():
-            if isinstance(term, PythonTerm):
-                trusted_file(term, project)
-    except PrefdeskError as error:
-        return str(error)
-    known = [*rewards, *(() if terms else recipe_names(project))]
-    for run in (terms.runs if terms else {name}) - set(rewards):
-        what = f"{name} uses {run!r}, which" if run != name else repr(run)
-        advice = suggest(run, known) if known else "train one first"
-        return f"{what} is not a reward run with a model: {advice}"
-    parts = (terms or RewardTerms.of_run(name)).terms
-    if values["credit"] in ("span", "step") and not any(
-        isinstance(term, RunTerm) and not term.head for term in parts
-    ):
-        return f"credit by {values['credit']} needs a reward run's scores, and {name} has none"
-    if values["hints"] == "rubric" and not any(term.kind == "rubric" for term in parts):
-        return f"rubric hints need a reward recipe with a rubric term, and {name} has none"
-    if str(values.get("rounds") or 0) != "0" and terms and not terms.runs:
-        return f"rounds retrain a reward model, and {name} has none"
-    return None
-
-
-def _judge_address(judge: str, statuses: Sequence[Status], project: Path) -> str:
-    return judge if judge in recipe_names(project) else _model_address(judge, statuses)
-
-
-def _judge_problem(
-    name: str, statuses: Sequence[Status], project: Path, values: Json
-) -> str | None:
-    if name == values.get("reward"):
-        return "is the run's own reward, which cannot vouch for itself"
-    if any(s.name == name and s.method not in _SAVE_MODELS for s in statuses):
-        return f"the run {name} is no language model: to judge by it, put it in a reward recipe"
-    if name not in recipe_names(project):
-        return None
-    plain = {"credit": "reply", "hints": "none"}
-    return _reward_problem(name, usable_rewards(statuses), project, plain, None)
-
-
-def name_problem(name: str, statuses: Sequence[Status], project: Path) -> dict[str, str]:
-    if not PLAIN_NAME.fullmatch(name) or _RESERVED_ON_WINDOWS.fullmatch(name):
-        return {
-            "name": "names a folder, so it should be up to 64 letters and digits, "
-            "with only spaces, dots and dashes between them"
-        }
-    if name.casefold() in {status.name.casefold() for status in statuses}:
-        return {"name": f"there is already a run named {name!r}"}
-    if name.casefold() in map(str.casefold, recipe_names(project)):
-        return {"name": f"there is already a reward recipe named {name!r}"}
-    return {}
-
-
-def _model_address(model: str, statuses: Sequence[Status]) -> str:
-    """A folder is made absolute, because the run starts from somewhere else."""
-    if model in {status.name for status in statuses}:
-        return model
-    try:
-        folder = Path(model).expanduser()
-        return str(folder.resolve()) if folder.is_dir() else model
-    except (OSError, RuntimeError, ValueError):
-        return model

@@ -10,7 +10,7 @@ from prefdesk.errors import BadFields, PrefdeskError, suggest
 from prefdesk.files import discard, replacing
 from prefdesk.rewards.recipe import load_recipe, recipe_names, recipe_path, save_recipe
 from prefdesk.runs import retention
-from prefdesk.runs.control import name_problem
+from prefdesk.runs.checking import name_problem
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path, run_paths
 from prefdesk.runs.processes import kill_marked
 from prefdesk.runs.record import Status

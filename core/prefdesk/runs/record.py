@@ -44,7 +44,6 @@ _MOST_FOLLOWED = 2000
 class Status:
     name: str
     method: str = ""
-    based_on: str = ""  # the recipe that it was queued from
     state: State = "queued"
     step: int = 0
     steps: int | None = None
@@ -58,6 +57,7 @@ class Status:
     error: str | None = None
     alarm: str = ""  # the latest
     report: Json | None = None
+    based_on: str = ""  # the recipe that it was queued from
     note: str = ""
     queued_at: float = 0.0
     place: float = 0.0  # in the queue, where the lowest goes first

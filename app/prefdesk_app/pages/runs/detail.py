@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QMenu, QSplitter, QTabWidget, QWidget
 
-from prefdesk.runs.control import usable_rewards
+from prefdesk.runs.checking import usable_rewards
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import AUDIT_ALARMS

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.errors import BadFields
 from prefdesk.model.content import Json
 from prefdesk.runs.changes import WEIGHT, check_changes
-from prefdesk.runs.control import name_problem
+from prefdesk.runs.checking import name_problem
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.methods import METHODS
 from prefdesk.runs.record import Status

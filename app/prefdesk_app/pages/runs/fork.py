@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.model.content import Json
-from prefdesk.runs import control, steering
+from prefdesk.runs import checking, steering
 from prefdesk.runs.audits import audit_line
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, run_path
@@ -64,7 +64,7 @@ class ForkForm(RunForm):
             raise
         except PrefdeskError as error:  # its checkpoint was pruned meanwhile
             raise BadFields({"name": str(error)}) from None
-        return control.check_run(source, changes, name, self._statuses, self._project, reward)
+        return checking.check_run(source, changes, name, self._statuses, self._project, reward)
 
 
 def _source(run: RunFolder, view: RunView, step: int) -> RecipeSource:

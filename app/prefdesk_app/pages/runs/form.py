@@ -10,7 +10,7 @@ from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.rewards.verdict import doubt
-from prefdesk.runs import control, hardware
+from prefdesk.runs import checking, hardware
 from prefdesk.runs.catalogue import recipe_groups, usual_values
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import reward_terms
@@ -83,7 +83,7 @@ class RunForm(HelpedDialog):
         return {key: v for key, v in typed.items() if key in self.keys.basic or key not in own}
 
     def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
-        return control.check_run(source, changes, name, self._statuses, self._project)
+        return checking.check_run(source, changes, name, self._statuses, self._project)
 
     def _show_recipe(self, recipe: str) -> None:
         before, self._source = self._source, self._sources[recipe]
@@ -98,7 +98,7 @@ class RunForm(HelpedDialog):
         self._area.setWidget(self.keys)
         for first, second in pairwise([self.recipes, *self.keys.tab_stops()]):
             self.setTabOrder(first, second)
-        name = self._typed_name or control.free_name(self.stem(), self._statuses, self._project)
+        name = self._typed_name or checking.free_name(self.stem(), self._statuses, self._project)
         for key, value in (self._changes | {"name": name}).items():
             self.fields[key].set_value(value)
         self.keys.reveal(self._changes)
@@ -107,7 +107,7 @@ class RunForm(HelpedDialog):
     def _choices(self, key: str) -> dict[str, str] | None:
         if key == "reward":
             recipes = {name: f"{name} (recipe)" for name in recipe_names(self._project)}
-            return {name: name for name in control.usable_rewards(self._statuses)} | recipes
+            return {name: name for name in checking.usable_rewards(self._statuses)} | recipes
         if key != "device":
             return None
         found = {device.name: device.description for device in hardware.devices()}

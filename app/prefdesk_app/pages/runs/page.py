@@ -6,7 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from prefdesk.model.content import Json
-from prefdesk.runs import control
+from prefdesk.runs import checking, control
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.housekeeping import queue_order
 from prefdesk.runs.recipes import RecipeSource, find_recipe
@@ -94,7 +94,7 @@ class RunsPage(Page):
 
     def open_form(self, recipe: str = "", changes: Json | None = None) -> None:
         statuses = self._feed.statuses
-        recipe = recipe or ("grpo" if control.usable_rewards(statuses) else self._first_recipe())
+        recipe = recipe or ("grpo" if checking.usable_rewards(statuses) else self._first_recipe())
         RunForm(self, self._store.folder, statuses, recipe, self._start, changes or {}).open()
 
     def _open_trial(self) -> None:
