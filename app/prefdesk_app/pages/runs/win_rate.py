@@ -10,7 +10,7 @@ from prefdesk.runs.audits import audit_line, judges_name, origins_of
 from prefdesk.runs.watching import RunCurves, RunView
 from prefdesk_app.theme import colours
 from prefdesk_app.widgets.basics import Label, Line
-from prefdesk_app.widgets.chart import Chart, beside_pen
+from prefdesk_app.widgets.chart import BESIDE, Chart, beside_pen
 from prefdesk_app.widgets.lens import Lens
 
 # Each origin's symbol as it is drawn and written. Only people's is filled.
@@ -56,11 +56,9 @@ class WinRate(Chart):
             self._line(other, rates, pen)
             if rates and other.review.origin:
                 by = judges_name(other.review.audits, other.review.origin)
-                step, rate = max(rates.items())
-                name = pyqtgraph.TextItem(
-                    f"{other.status.name}, by {by}", pen.color(), anchor=(1, 0)
-                )
-                self._add(name).setPos(step, rate)
+                words = f"{BESIDE[place][2]} {other.status.name}, by {by}"
+                name = pyqtgraph.TextItem(words, pen.color(), anchor=(0, 1 + 0.7 * place))
+                self._add(name).setPos(max(self.span[0], 0), 0)
         rewarded = {a.step: a.reward_rate for a in audits if a.reward_rate is not None}
         pen = pyqtgraph.mkPen(theme.accent, width=2)
         self.series["reward"] = self._line(self._run, rewarded, pen)
