@@ -206,3 +206,11 @@ def test_a_bad_line_is_named_with_its_cause(project, tmp_path, line, cause):
     assert "bad.jsonl, line 2: " in str(refusal.value)
     assert cause in str(refusal.value)
     assert project.stats()["tasks"] == 0
+
+
+def test_the_places_that_a_reply_came_from_are_not_merged(project):
+    for place in ({"model": "base"}, {"run": "grpo-1", "step": 4}):
+        project.add({"prompt": "Q", "trajectories": [{"text": "Same."} | place]})
+    ((reply,),) = (task["trajectories"] for task in project.tasks())
+    assert (reply["model"], reply.get("run")) == ("base", None)
+    assert reply["also"] == [{"run": "grpo-1", "step": 4}]

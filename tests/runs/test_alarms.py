@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from prefdesk.runs.alarms import curve_alarms
+from prefdesk.runs.alarms import WINDOW, curve_alarms
 from prefdesk.runs.recipes import check_recipe, find_recipe
 
 STEPS = 40
@@ -25,7 +25,7 @@ def raised(tmp_path, **ends):
             share = min(max(step / 10 - 2, 0), 1)
             noise = 1 if name in ends else chooser.uniform(0.6, 1.4)
             curves[name].append((start * (1 - share) + ends.get(name, start) * share) * noise)
-        found |= dict(curve_alarms(curves, recipe))
+        found |= dict(curve_alarms(curves, recipe)) if step >= WINDOW else {}
     return found
 
 

@@ -22,6 +22,7 @@ def audits(project):
     with opened(project, "grpo-1") as run:
         for step in range(1, 61):
             run.add_step(step, {"reward": step / 60, "length": 10 + step / 4}, [])
+        run.checkpoint(30).mkdir(parents=True)
     return planted_audits(project, "grpo-1", [30] * 6)
 
 

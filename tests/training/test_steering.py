@@ -10,7 +10,9 @@ from prefdesk import PrefdeskError
 from prefdesk.labeling.session import LabelSession
 from prefdesk.model.split import task_split
 from prefdesk.runs import sentry
+from prefdesk.runs.housekeeping import rename_run
 from prefdesk.runs.worker import Worker
+from prefdesk.store.items import ItemQueries
 from prefdesk.training.job import Job
 from support.data import kind_pairs, kindness
 from support.policies import curve, pattern, rollouts, save_reward
@@ -57,6 +59,24 @@ def test_audits_go_blind_to_the_front_of_the_queue(project, store, keys):
     assert said["pairs"] == 20 and said["interval"][0] > 0.5
 
 
+def test_the_latest_runs_audits_come_first_and_a_deleted_runs_not_at_all(project, store, keys):
+    keys |= {"steps": 2, "audit_every": 2, "audit_pairs": 3}
+    for seed in range(3):
+        train_here(project, "grpo", seed=seed, **keys)
+
+    def asking():
+        asked = ItemQueries(store, "ann").requested()
+        runs = (r.run for task, name, _ in asked for r in store.case(task).requests if r.id == name)
+        return list(dict.fromkeys(runs))
+
+    assert asking() == ["grpo-3", "grpo-2", "grpo-1"]
+    rename_run(project.folder, "grpo-3", "other")
+    project.delete_run("other")
+    assert asking() == ["grpo-2", "grpo-1"]
+    train_here(project, "grpo", "grpo-3", seed=4, **keys)
+    assert asking()[0] == "grpo-3"
+
+
 def test_a_model_or_a_script_stands_in_under_its_own_name(project, tiny, keys):
     save_reward(project, pattern("kind"), name="rule")
     keys |= {"steps": 2, "audit_every": 2, "audit_pairs": 5}
@@ -66,7 +86,11 @@ def test_a_model_or_a_script_stands_in_under_its_own_name(project, tiny, keys):
             origin: ([judge], 5)
         }
     assert "person" not in project.stats()["origins"]
-    for wrong, why in (({"audit_judge": "mine"}, "vouch for itself"), ({"rounds": 1}, "has none")):
+    for wrong, why in (
+        ({"audit_judge": "mine"}, "vouch for itself"),
+        ({"rounds": 1}, "has none"),
+        ({"audit_judge": "rul"}, "did you mean 'rule'"),
+    ):
         with pytest.raises(PrefdeskError, match=why):
             project.start_run("grpo", **keys | wrong)
 
@@ -117,13 +141,13 @@ def test_changes_hold_from_the_next_step_and_a_fork_makes_the_same(project, keys
     ("words", "why"),
     [
         ("fork --step 3", "its checkpoints are at 2"),
-        ("fork", "steps: should be more than the 2 that are made"),
+        ("fork", "steps: set it above the 2 that are made"),
         ("fork --set steps=5 --set lora_rank=2", "lora_rank: cannot change in a fork"),
         ("fork --set steps=5 --set weight.kat=1", "did you mean 'weight.cat'"),
         ("change --set learning_rate=1e-4", "is done: fork it"),
         ("resume", "its state is done"),
         ("pause", "its state is done"),
-        ("retrain", "no reward model to retrain"),
+        ("retrain", "not trained against a reward model"),
     ],
 )
 def test_what_cannot_be_done_is_refused_with_the_cause(project, keys, cli, words, why):
@@ -142,6 +166,8 @@ def test_bad_changes_are_refused(project, keys, cli):
     ):
         assert why in cli("change", project.folder, "grpo-1", "--set", change, status=1).stderr
     assert not project.run("grpo-1")["events"]
+    project.change_run("grpo-1", {"kl_weight": 0.5})
+    assert project.run(project.fork("grpo-1"))["recipe"]["kl_weight"] == 0.5
 
 
 def test_retraining_learns_from_the_audits_and_goes_on_from_the_best(project, tiny, keys, cli):
@@ -166,8 +192,16 @@ def test_retraining_learns_from_the_audits_and_goes_on_from_the_best(project, ti
     assert entries.keys() == {"grpo-1", "grpo-2", "reward-1", "reward-2"}
     assert entries["reward-2"]["labels"]["person"] and "torch" in entries["grpo-2"]["versions"]
 
+    assert run["report"]["steps"] == 4
+    assert "gone on as grpo-2 already" in cli("retrain", project.folder, "grpo-1", status=1).stderr
+
     assert cli("keep", project.folder, "grpo-1", "best").stdout == "Deleted 3 checkpoints\n"
     assert project.run("grpo-1")["checkpoints"] == [2, 6]
+    project.delete_run("grpo-2")
+    cli("keep", project.folder, "grpo-1", "newest")
+    assert "go on from the starting model" in project.run("grpo-1")["alarms"][-1]["text"]
+    again = project.run(project.retrain("grpo-1"))
+    assert (again["name"], again["parent"]["step"]) == ("grpo-3", 0)
 
 
 def test_rounds_run_unattended_and_end(project, tiny, keys, cli):

@@ -225,7 +225,7 @@ class Chart(QFrame):
         for mark in self._marks[-_MOST_MARKS:]:
             colour = getattr(colours(), mark.colour)
             pen = pyqtgraph.mkPen(colour, dash=[4, 4] if mark.sign else None)
-            sign = {"position": 0.93, "color": colour, "anchors": [(0, 0.5)] * 2}
+            sign = {"position": 0.85, "color": colour, "anchors": [(0, 0.5)] * 2}
             line = pyqtgraph.InfiniteLine(
                 mark.step, pen=pen, label=mark.sign or None, labelOpts=sign
             )

@@ -74,6 +74,10 @@ class Field(QWidget):
         for name, box in self._boxes.items():
             box.setChecked(name in value)
 
+    def select_all(self) -> None:
+        if isinstance(self.editor, QLineEdit):
+            self.editor.selectAll()
+
     def show_usual(self, value: Any) -> None:
         """Beside the title: what the value would be in a recipe that left it alone."""
         words = value_words(value) or "empty"

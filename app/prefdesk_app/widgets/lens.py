@@ -16,6 +16,7 @@ class Lens(QObject):
         super().__init__(parent)
         self.smoothing = 0.2  # the share of the points in each mean
         self.log = False
+        self.breaks: list[int] = []  # smoothing starts anew after these steps
         self.span: Span | None = None
         self.pointer: float | None = None
 

@@ -76,7 +76,7 @@ class Plot(Chart):
         if few or self.dots.isVisible():
             self.dots.setData(*kept if few else NOTHING, size=6, pen=None, brush=theme.accent)
             self.dots.setVisible(few)
-        smooth = trend(steps, values, pixels // 6, smoothing) if smoothing and not few else NOTHING
+        smooth = self._smoothed(steps, values, pixels) if smoothing and not few else NOTHING
         self.trend.setData(*smooth, pen=strong)
         extent = [kept[1]]
         for place, item in enumerate(self.beside):
@@ -93,6 +93,13 @@ class Plot(Chart):
             extent += self._draw_comparisons()
         heights = numpy.concatenate(extent)
         self.frame(*((heights.min(), heights.max()) if len(heights) else (0, 1)), log=log)
+
+    def _smoothed(self, steps: Floats, values: Floats, pixels: int) -> tuple[Floats, Floats]:
+        cuts = steps.searchsorted(sorted(self.lens.breaks), "right")
+        parts = zip(numpy.split(steps, cuts), numpy.split(values, cuts), strict=True)
+        trends = (trend(*part, pixels // 6, self.lens.smoothing) for part in parts if len(part[0]))
+        joined, smooth = map(numpy.concatenate, zip(*trends, strict=True))
+        return joined, smooth
 
     def _seen(self, steps: Floats, values: Floats, log: bool) -> tuple[Floats, Floats]:
         steps, values = within(steps, values, self.span)

@@ -21,7 +21,7 @@ def case_line(case: Case, media: MediaMap) -> Json:
     twins: dict[str, str] = {}
     judgements = [_without_repeats(judgement, twins).dump() for judgement in case.judgements]
     trajectories = [
-        {"id": name} | case.by_id[of].map_media(media).body | _details(case.by_id[of].details)
+        {"id": name} | case.by_id[of].map_media(media).body | _origins(case.by_id[of].details)
         for name, of in ({name: name for name in case.by_id} | twins).items()
     ]
     requests = [{"id": request.id} | request.dump() for request in case.requests]
@@ -37,6 +37,13 @@ def _details(details: Sequence[Json]) -> Json:
     merged = merge_details(details)
     others = [fields for fields in details if not fields.items() <= merged.items()]
     return merged | ({"also": others} if others else {})
+
+
+def _origins(places: Sequence[Json]) -> Json:
+    """Never merged: one place's model and another's run would name a third that never was."""
+    first, *later = places or [{}]
+    others = [fields for fields in later if not fields.items() <= first.items()]
+    return first | ({"also": others} if others else {})
 
 
 def _without_repeats(judgement: Judgement, twins: dict[str, str]) -> Judgement:

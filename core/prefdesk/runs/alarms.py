@@ -12,8 +12,6 @@ Curves = Mapping[str, Sequence[float]]
 
 def curve_alarms(curves: Curves, recipe: OnlineRecipe) -> Iterator[tuple[str, str]]:
     """Each kind that holds now, with its text."""
-    if len(curves["length"]) < min(WINDOW, recipe.steps):
-        return
     for kind, rule in CURVE_ALARMS.items():
         if text := rule(curves, recipe):
             yield kind, text

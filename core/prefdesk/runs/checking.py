@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,17 @@ def usable_rewards(statuses: Sequence[Status]) -> list[str]:
     ]
 
 
+def retired_names(project: Path) -> Path:
+    return project / "runs" / ".retired"
+
+
 def free_name(stem: str, statuses: Sequence[Status], project: Path) -> str:
-    taken = {name.casefold() for name in (*(s.name for s in statuses), *recipe_names(project))}
+    path = retired_names(project)
+    retired = (
+        path.read_text(encoding="utf-8", errors="replace").splitlines() if path.exists() else []
+    )
+    used = *(status.name for status in statuses), *recipe_names(project), *retired
+    taken = {name.casefold() for name in used}
     stem = "-".join(re.findall(r"\w+", stem))[:50] or "run"
     names = (f"{stem}-{number}" for number in itertools.count(1))
     return next(name for name in names if name.casefold() not in taken)
@@ -125,8 +135,11 @@ def _judge_problem(
         return "is the run's own reward, which cannot vouch for itself"
     if any(s.name == name and s.method not in _SAVE_MODELS for s in statuses):
         return f"the run {name} is no language model: to judge by it, put it in a reward recipe"
-    if name not in recipe_names(project):
-        return None
+    if name not in (known := recipe_names(project)):
+        # A name on the hub has a slash, and a folder's is absolute by now.
+        unknown = Path(name).name == name and name not in (s.name for s in statuses)
+        close = unknown and get_close_matches(name, known, cutoff=0.75)
+        return f"no reward recipe is named {name!r}: {suggest(name, known)}" if close else None
     plain = {"credit": "reply", "hints": "none"}
     return _reward_problem(name, usable_rewards(statuses), project, plain, None)
 

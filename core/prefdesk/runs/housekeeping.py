@@ -10,10 +10,11 @@ from prefdesk.errors import BadFields, PrefdeskError, suggest
 from prefdesk.files import discard, replacing
 from prefdesk.rewards.recipe import load_recipe, recipe_names, recipe_path, save_recipe
 from prefdesk.runs import retention
-from prefdesk.runs.checking import name_problem
+from prefdesk.runs.checking import name_problem, retired_names
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path, run_paths
 from prefdesk.runs.processes import kill_marked
 from prefdesk.runs.record import Status
+from prefdesk.store.store import Store
 
 
 def queue_order(statuses: Sequence[Status]) -> list[str]:
@@ -60,7 +61,11 @@ def rename_run(project: Path, name: str, new: str) -> None:
         if status.active and status.name in users_of(project, name):
             raise PrefdeskError(f"{status.name} is using {name}: pause it, or let it end, first")
     _require_rest(path, "renamed")
-    path.rename(path.with_name(new))
+    _retire(project, name)
+    with RunFolder(path.rename(path.with_name(new))) as run:
+        status = run.recorded_status()
+        run.update(former=[*status.former, name])
+        run.add_event(status.step, "renamed", f"Renamed from {name}")
     for recipe in (recipe_path(project, each) for each in recipe_names(project)):
         _swap_in(recipe, name, new)
     for run in _readable(project):
@@ -68,12 +73,19 @@ def rename_run(project: Path, name: str, new: str) -> None:
 
 
 def delete_run(project: Path, name: str) -> None:
-    """The replies and labels that it brought stay in the project."""
+    """The replies and labels that it brought stay, but are no longer asked about first."""
     path = run_path(project, name)
     if users := users_of(project, name):
         raise PrefdeskError(f"{name} is needed by {', '.join(users)}: delete that first")
+    names = [name]
+    with suppress(PrefdeskError), RunFolder(path) as run:
+        run.end("stopped", ["queued"])
+        names += run.recorded_status().former
     _require_rest(path, "deleted")
+    _retire(project, name)
     discard(path)
+    with Store(project) as store:
+        store.close_requests(set(names) - {path.name for path in run_paths(project)})
     for run in _readable(project):
         _relink(run, name, None)
 
@@ -81,6 +93,12 @@ def delete_run(project: Path, name: str) -> None:
 def users_of(project: Path, name: str) -> list[str]:
     """The runs that load its model."""
     return [run.name for run in _readable(project) if name in run.needs]
+
+
+def _retire(project: Path, name: str) -> None:
+    """Records and exports still hold the name, so it is never given out by itself again."""
+    with suppress(OSError), retired_names(project).open("a", encoding="utf-8") as stream:
+        stream.write(f"{name}\n")
 
 
 def _readable(project: Path) -> Iterator[RunFolder]:
@@ -101,7 +119,9 @@ def _require_rest(path: Path, verb: str) -> None:
 
 
 def _follow(run: RunFolder, old: str, new: str) -> None:
-    reward = run.reward
+    reward, status = run.reward, run.recorded_status()
+    if old in (*run.needs, status.successor, (status.parent or {}).get("run")):
+        run.add_event(status.step, "renamed", f"{old} is now named {new}")
     for path in (run.path / "reward.toml", run.path / "audit_judge.toml"):
         _swap_in(path, old, new)
     if named := {k: new for k in ("model", "reward", "audit_judge") if run.recipe.get(k) == old}:

@@ -58,6 +58,7 @@ class Status:
     alarm: str = ""  # the latest
     report: Json | None = None
     based_on: str = ""  # the recipe that it was queued from
+    former: Sequence[str] = ()  # names
     note: str = ""
     queued_at: float = 0.0
     place: float = 0.0  # in the queue, where the lowest goes first
@@ -80,6 +81,11 @@ class Status:
     @property
     def active(self) -> bool:
         return self.state in ("queued", "running")
+
+    @property
+    def forked(self) -> int:
+        """The last of the steps that are its parent's."""
+        return int(self.parent["step"]) if self.parent else 0
 
     @property
     def needs_worker(self) -> bool:

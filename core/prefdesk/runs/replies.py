@@ -13,7 +13,10 @@ from prefdesk.runs.record import Rollout
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
-AUDIT_PRIORITY, _SENT_PRIORITY = 20, 10
+
+def priority_at(clock: int) -> int:
+    """Later requests go first, so that a live run never waits behind old ones' audits."""
+    return 10 + clock
 
 
 def reply_fields(task: str, text: str, cut_off: bool, **details: object) -> Json:
@@ -41,7 +44,7 @@ def send_rollouts(project: Path, name: str, rollouts: Sequence[Rollout]) -> int:
         for task, some in groupby(sorted(rollouts, key=lambda r: r.task), lambda r: r.task):
             made = (reply_fields(task, r.reply, r.cut_off, run=name, step=r.step) for r in some)
             sides = {side["id"]: side for side in made}
-            asked = {"run": name, "priority": _SENT_PRIORITY}
+            asked = {"run": name, "priority": priority_at(store.clock() + 1)}
             requests = [{"trajectories": x} | asked for x in [*pairwise(sides)] or [tuple(sides)]]
             line = {"trajectories": list(sides.values()), "requests": requests}
             lines.append(store.case(task).task.body | line)

@@ -1,7 +1,7 @@
 """Raising the alarm when a run's audits go against it. Labels may come long after the run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
@@ -27,6 +27,10 @@ class Review:
     def best(self) -> int | None:
         return best_step(self.audits, self.origin) if self.origin else None
 
+    def best_of(self, checkpoints: Collection[int]) -> int | None:
+        """The best that can still be gone on from."""
+        return Review([a for a in self.audits if a.step in checkpoints], self.origin).best
+
 
 def review_audits(run: RunFolder, store: Store) -> Review:
     """Whoever looks first raises the alarm."""
@@ -34,7 +38,7 @@ def review_audits(run: RunFolder, store: Store) -> Review:
     counted = {origin: [a for a in audits if a.counts(origin)] for origin in origins_of(audits)}
     origins = [origin for origin, some in counted.items() if some]
     status, reached = run.recorded_status(), 0
-    forked = (status.parent or {}).get("step", 0)
+    forked = status.forked
     planned = math.ceil(((status.steps or 0) - forked) / (run.recipe.get("audit_every") or 1))
     for origin in origins:
         # A stand-in speaks only of steps that people have not come to.
@@ -73,10 +77,12 @@ def _finding(
     else:
         return None
     best, last, who = best_step(audits, origin), audits[-1].step, judges_name(audits, origin)
-    liked = f"step {best:,}" if best else "the starting model"
+    liked, status = _named(best), run.recorded_status()
     prefer = "prefers" if who.startswith("the ") and not who.endswith("judges") else "prefer"
     claim = f"{who} {prefer} {liked} to step {last:,}"
-    rewards, lengths = run.curve("reward"), run.curve("length")
+    # Before a fork, the reward may have been another.
+    rewards = {step: value for step, value in run.curve("reward").items() if step > status.forked}
+    lengths = run.curve("length")
     rising = rewards and _around(rewards, last) > _around(rewards, best)
     parts = [
         f"Reward keeps rising, but {claim}." if rising else f"{claim[0].upper()}{claim[1:]}.",
@@ -84,13 +90,20 @@ def _finding(
     ]
     if lengths and (times := _around(lengths, last) / _around(lengths, 0)) >= _NOTABLY_LONGER:
         parts.append(f"Replies are also {times:.1f} times as long as at the start.")
-    if run.reward and run.reward.runs:
-        parts.append(f"Retrain the reward on these labels, and go on from {liked}.")
+    kept = _named(Review(audits, origin).best_of(run.checkpoints()) or 0)
+    if status.successor:
+        parts.append(f"It has gone on as {status.successor}, with a retrained reward.")
+    elif run.reward and run.reward.runs:
+        parts.append(f"Retrain the reward on these labels, and go on from {kept}.")
     else:
         parts.append(
-            f"Fork from {liked}, with {'a mended reward' if run.reward else 'other settings'}."
+            f"Fork from {kept}, with {'a mended reward' if run.reward else 'other settings'}."
         )
     return kind, " ".join(parts)
+
+
+def _named(step: int) -> str:
+    return f"step {step:,}" if step else "the starting model"
 
 
 def _around(curve: dict[int, float], step: int) -> float:

@@ -38,9 +38,14 @@ def change_run(project: Path, name: str, changes: Mapping[str, Any]) -> str:
         return text
 
 
+def _settings_at(run: RunFolder, step: int) -> Json:
+    """From where the run stands, the changes that wait for its next step count too."""
+    return changeable(run, step if step < run.recorded_status().step else None)
+
+
 def settings_source(run: RunFolder, step: int) -> RecipeSource:
     """A recipe of the run's settings as they were at the step, named after it."""
-    values = run.recipe | plain_keys(changeable(run, step))
+    values = run.recipe | plain_keys(_settings_at(run, step))
     return RecipeSource(re.sub(r"-\d+$", "", run.name), run.recipe["method"], (values,))
 
 
@@ -53,15 +58,15 @@ def check_fork(run: RunFolder, step: int, changes: Mapping[str, Any]) -> RewardT
         fixed = (key for key in FIXED_IN_A_FORK if recipe[key] != run.recipe[key])
         problems = dict.fromkeys(fixed, "cannot change in a fork, which keeps the weights")
         planned = math.inf if changes.keys() & {"epochs", "batch_size"} else run.status().steps or 0
-        if (steps := recipe.get("steps") or planned) <= step:
-            problems["steps"] = f"should be more than the {step:,} that are made, not {steps:,}"
+        if (recipe.get("steps") or planned) <= step:
+            problems["steps"] = f"set it above the {step:,} that are made, or take an earlier step"
         if problems:
             raise BadFields(problems)
     if not run.reward or changes.get("reward", run.recipe["reward"]) != run.recipe["reward"]:
         if weights:
             raise BadFields(dict.fromkeys(weights, "is of the old reward, and this has a new one"))
         return None
-    return reweighed(run.reward, changeable(run, step) | weights)
+    return reweighed(run.reward, _settings_at(run, step) | weights)
 
 
 def fork_run(
@@ -81,7 +86,7 @@ def fork_run(
         if reward and rewards:
             reward, named = reward.with_runs(rewards), parent.recipe["reward"]
             changes["reward"] = rewards.get(named, named)
-        before = source.values({}) | changeable(parent, step)
+        before = source.values({}) | _settings_at(parent, step)
         differing = [f"{k} = {v}" for k, v in changes.items() if str(v) != str(before.get(k))]
         if rewards:
             differing = [f"{new} in place of {old}" for old, new in rewards.items()]
@@ -106,11 +111,15 @@ def retrain(project: Path, name: str, step: int | None = None) -> Json:
     """Queues its rewards anew, on today's labels, and a fork of its best step against them."""
     with RunFolder(run_path(project, name)) as run, Store(project) as store:
         if not (run.reward and run.reward.runs):
-            raise PrefdeskError(f"{name} has no reward model to retrain. Fork it instead.")
+            raise PrefdeskError(f"{name} is not trained against a reward model. Fork or clone it.")
         review, status = review_audits(run, store), run.status()
         if review.best is None:
             raise PrefdeskError(f"Too few of {name}'s audit pairs have labels. Label them first.")
-        step = review.best if step is None else step
+        if status.successor and step is None:
+            raise PrefdeskError(
+                f"{name} has gone on as {status.successor} already. To do it again, name a step."
+            )
+        step = (review.best_of(run.checkpoints()) or 0) if step is None else step
         changes: Json = {"rounds": max(run.recipe["rounds"] - 1, 0)}
         if status.steps and step >= status.steps:
             changes["steps"] = step + status.steps

@@ -106,7 +106,7 @@ def _online(report: Json) -> list[str]:
     steps = "step" if report["window"] == 1 else count(report["window"], "step")
     result = f"Mean reward went from {report['reward_first']:z.2f} to {report['reward_last']:z.2f}."
     how = f"That compares the first and the last {steps}, by the reward's own measure. "
-    if report["steps"] == 1:
+    if report["steps"] <= 1:
         result, how = f"Mean reward was {report['reward_last']:z.2f}, in its one step.", ""
     return [
         result,

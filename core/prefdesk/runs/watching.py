@@ -13,7 +13,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.files import size_of
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms
-from prefdesk.runs.changes import changeable
+from prefdesk.runs.changes import WEIGHT, changeable
 from prefdesk.runs.control import list_runs
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.lineage import lineage
@@ -72,7 +72,11 @@ class Watcher:
         if not statuses:
             return [], None
         status = next((status for status in statuses if status.name == focus.run), statuses[-1])
-        others = [s for s in statuses if s.name in focus.beside and s is not status]
+        others = [
+            s
+            for s in statuses
+            if s.name in focus.beside and s is not status and s.method == status.method
+        ]
         place = (focus.step, focus.task) if status.name == focus.run else (None, None)
         focus = Focus(status.name, *place, tuple(other.name for other in others))
         self._followers = {
@@ -133,7 +137,7 @@ class _Follower:
         if not (steps := run.audited_steps()):
             return self._unless_same("review", None, Review)
         with Store(run.project, glance=True) as store:
-            key = steps, store.clock()
+            key = steps, store.clock(), run.checkpoints(), run.recorded_status().successor
             return self._unless_same("review", key, lambda: review_audits(run, store))
 
     def _unless_same(self, name: str, key: object, make: Callable[[], T]) -> T:
@@ -160,6 +164,10 @@ def differing_settings(runs: Sequence[RunCurves]) -> dict[str, list[Any]]:
     """Each key on which they do not all agree, with each one's value."""
     values = [run.recipe | run.settings for run in runs]
     rows = {key: [each.get(key) for each in values] for one in values for key in one}
+    if len({each.get("reward") for each in values}) > 1:  # which says it of their terms too
+        rows = {
+            key: row for key, row in rows.items() if not key.startswith(WEIGHT) or None not in row
+        }
     return {key: row for key, row in rows.items() if any(value != row[0] for value in row)}
 
 

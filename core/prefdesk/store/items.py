@@ -38,11 +38,15 @@ _UNFINISHED: dict[Round, str] = {
 
 class ItemQueries:
     def __init__(self, store: Store, judge: str) -> None:
-        self._db = store.db
+        self._store, self._db = store, store.db
         self._judge = {"judge": judge}
 
     def requested(self) -> Iterator[tuple[str, str, Item]]:
-        """Task, request and item of each request that the judge has not answered."""
+        """Task, request and item of each request that the judge has not answered.
+
+        Those of a deleted run are passed over.
+        """
+        gone = json.dumps(self._store.deleted_runs())
         priority = self._db.value("SELECT max(priority) FROM requests")
         while priority is not None:
             last = 0
@@ -51,8 +55,11 @@ class ItemQueries:
                     FROM live_requests AS r WHERE priority = :priority AND n > :last
                     AND {_SIDES} <= {MAX_SIDES} AND NOT EXISTS (
                         SELECT 1 FROM standing WHERE task = r.task AND item = r.item AND {_MINE})
+                    AND NOT EXISTS (
+                        SELECT 1 FROM json_each(:gone) WHERE key = json_extract(r.body, '$.run')
+                        AND value >= (SELECT clock FROM records WHERE n = r.record))
                     ORDER BY n LIMIT {_PAGE}""",
-                self._judge | {"priority": priority, "last": last},
+                self._judge | {"priority": priority, "last": last, "gone": gone},
             ):
                 last = page[-1][0]
                 yield from ((task, name, tuple(key.split())) for _, task, name, key in page)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -21,6 +21,7 @@ from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
 
 DATABASE = "project.db"
+_DELETED = "deleted run "  # a key for each, so that two copies' deletions both hold
 
 
 def is_project(folder: Path) -> bool:
@@ -105,6 +106,15 @@ class Store:
 
     def setting(self, key: str) -> Any:
         return self._settings().get(key)
+
+    def close_requests(self, runs: Iterable[str]) -> None:
+        """What runs of these names have asked for so far leaves the front of the queue."""
+        self.change_settings(**{_DELETED + name: self.clock() for name in runs})
+
+    def deleted_runs(self) -> dict[str, int]:
+        """Each with the clock up to which its requests are closed."""
+        found = self._settings().items()
+        return {k.removeprefix(_DELETED): clock for k, clock in found if k.startswith(_DELETED)}
 
     def local(self, key: str) -> Any:
         """A value of this copy alone, outside the project's history."""

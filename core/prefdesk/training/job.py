@@ -44,6 +44,7 @@ class Job:
         self.pausing = False
         status = folder.recorded_status()
         self.clock, self.checkpoint_minutes = status.clock, recipe.checkpoint_minutes
+        self.forked = status.forked
         self.resumed = max(folder.checkpoints(), default=0)  # the step that it goes on after
         self.on_cut: Callable[[], None] = lambda: None
         self._held, self._beat = False, 0

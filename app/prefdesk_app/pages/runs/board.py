@@ -19,7 +19,7 @@ from prefdesk_app.widgets.lens import Lens
 from prefdesk_app.widgets.plot import Plot
 
 _SMOOTHING = {"0": "No smoothing", "0.05": "Light smoothing", "0.2": "Smoothed"}
-_SIGNS = {"change": "Δ", "forked": "⑂", "resumed": "▸", "retrained": "↻"}
+_SIGNS = {"change": "Δ", "forked": "»", "resumed": "▸", "retrained": "↻"}
 _HINT = "Click a step to read it. Drag to zoom."
 
 
@@ -35,7 +35,7 @@ class Board(QWidget):
         self.win_rate = WinRate(lens)
         self.win_rate.view.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         # The last two are shown in the tabs below.
-        self.main, self.terms, self.further = PlotGrid(lens), PlotGrid(lens), PlotGrid(lens)
+        self.main, self.terms, self.further = (PlotGrid(lens, least) for least in (0, 130, 130))
         self.smoothing, self.log = Choice("Smoothing", _SMOOTHING), QCheckBox("Log scale")
         self.smoothing.setMinimumWidth(150)
         self.smoothing.choose(str(lens.smoothing))
@@ -78,6 +78,9 @@ class Board(QWidget):
         ]
         self.compare.setVisible(bool(self._others or view.beside))
         last = max(run.status.steps or 1 for run in runs)
+        self.lens.breaks = [
+            e.step for e in view.events if e.kind in ("change", "forked") and e.step
+        ]
         drawn = status.name, last, [(id(run.curves), id(run.review)) for run in runs], colours()
         if drawn != self._drawn:
             self._drawn, self._held = drawn, runs  # held, so that their ids stay theirs

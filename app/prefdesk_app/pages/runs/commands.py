@@ -56,7 +56,10 @@ class RunCommands:
                 ).open(),
             ),
             "fork_run": (view.settings and view.checkpoints, self.fork),
-            "retrain_run": (learned and view.review.best is not None, self._retrain),
+            "retrain_run": (
+                learned and view.review.best is not None and not status.successor,
+                self._retrain,
+            ),
             "run_sooner": (place, partial(self._move, queue, -1)),
             "run_later": (
                 place is not None and place + 1 < len(queue),
@@ -73,7 +76,7 @@ class RunCommands:
                 view.recipe,
                 lambda: NoteDialog(page, status, self._with(housekeeping.set_note)).open(),
             ),
-            "delete_run": (not status.active, self._delete),
+            "delete_run": (status.state != "running", self._delete),
             "export_plots": (view.curves, partial(self._export_picture, picture)),
             "export_csv": (view.curves, partial(self._export_curves, "csv", ".csv")),
             "export_events": (view.curves, partial(self._export_curves, "tensorboard", "-events")),

@@ -167,7 +167,7 @@ class RunDetail(QWidget):
             what = "failed" if status.state == "failed" else "was interrupted"
             self.result.show_failure(f"This run {what}.", status.error)
         elif (lines := result_lines(status)) and not of_audits:
-            self.result.show_result(*lines)
+            self.result.show_result(*lines[: 1 if alarm else None])  # the plots need the room
         else:
             self.result.hide()
         if not alarm:
@@ -180,7 +180,7 @@ class RunDetail(QWidget):
         )
 
     def _remedy(self, view: RunView, kind: str) -> Remedy | None:
-        best, successor = view.review.best, view.status.successor
+        best, successor = view.review.best_of(view.checkpoints), view.status.successor
         if kind in AUDIT_ALARMS and successor:
             return f"Go to {successor}", lambda: self.run_asked.emit(successor)
         start = f"go on from {best:,}" if best else "start again"

@@ -73,6 +73,7 @@ class RenameDialog(Dialog):
             FieldInfo(title="Name", description="Runs and rewards that use it follow.")
         )
         self.name.set_value(name)
+        self.name.select_all()
         self.name.edited.connect(self._check)
         self.lay_out(self.name, verb="Rename")
         self.setMinimumWidth(440)

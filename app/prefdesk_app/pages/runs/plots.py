@@ -101,9 +101,10 @@ def _in_rows(specs: Sequence[PlotSpec], columns: int) -> Places:
 
 
 class PlotGrid(QWidget):
-    def __init__(self, lens: Lens) -> None:
+    def __init__(self, lens: Lens, least: int) -> None:
+        """A plot is at `least` that many pixels tall."""
         super().__init__()
-        self._lens = lens
+        self._lens, self._least = lens, least
         self.plots: dict[str, Plot] = {}
         self._places: Places = {}
         self._grid = QGridLayout(self)
@@ -127,6 +128,7 @@ class PlotGrid(QWidget):
             plot.deleteLater()
         self.plots = {spec.metric: Plot(spec, self._lens) for spec in places}
         for spec, place in places.items():
+            self.plots[spec.metric].setMinimumHeight(self._least)
             grid.addWidget(self.plots[spec.metric], *place)
         # A grid never forgets a row or a column, so those no longer used must not stretch.
         rows = max((row + down for row, _, down, _ in places.values()), default=0)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy
 import pyqtgraph
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QSizePolicy
 
 from prefdesk.runs.audits import audit_line, judges_name, origins_of
 from prefdesk.runs.watching import RunCurves, RunView
@@ -24,8 +25,11 @@ class WinRate(Chart):
         self.series: dict[str, Any] = {}  # by origin, and the reward's
         self._items: list[Any] = []
         self.by_reward, self.by_judges = Label(), Line()
-        for label in (self.by_reward, self.by_judges):
-            self.heading.insertWidget(self.heading.count() - 1, label)
+        # The judges' words are the first to give way.
+        self.by_judges.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.by_judges.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.heading.insertWidget(2, self.by_judges, 1000)
+        self.heading.insertWidget(3, self.by_reward)
         self.heading.setSpacing(14)
         self.view.setMinimumHeight(84)
         self.view.getAxis("left").setTicks([[(share, f"{share:.0%}") for share in (0, 0.5, 1)]])
@@ -91,7 +95,7 @@ class WinRate(Chart):
 
     def _line(self, run: RunCurves, rates: dict[int, float], pen: object) -> Any:
         # The starting model ties with itself. A fork's line begins at its own first audit.
-        points = rates if (run.status.parent or {}).get("step") or not rates else {0: 0.5} | rates
+        points = rates if run.status.forked or not rates else {0: 0.5} | rates
         steps, values = (numpy.array([*x], float) for x in (points, points.values()))
         return self._add(pyqtgraph.PlotCurveItem(steps, values, pen=pen, antialias=True))
 

@@ -1,5 +1,6 @@
 """Audits: the policy's replies to held-out prompts, paired blind with the starting model's."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -10,7 +11,7 @@ from prefdesk.model.task import Task
 from prefdesk.rewards.questions import choice_of, pair_questions
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.record import AuditPair
-from prefdesk.runs.replies import AUDIT_PRIORITY, reply_fields
+from prefdesk.runs.replies import priority_at, reply_fields
 from prefdesk.training.job import Job
 from prefdesk.training.policy.groups import as_group
 from prefdesk.training.policy.learner import Learner
@@ -33,15 +34,16 @@ class Auditor:
         )
         if recipe.audit_every and not self._tasks:
             job.say("No text prompt is in the audit split, so there will be no audits")
+        elif recipe.audit_every > (recipe.steps or math.inf):
+            job.say("It has fewer steps than `audit_every`, so there will be no audits")
         self._judge = _StandIn(job, recipe) if recipe.audit_judge and job.team.leads else None
-        self._forked = (job.folder.recorded_status().parent or {}).get("step")
 
     def is_due(self, step: int, steps: int) -> bool:
         """A fork is audited where it starts too: its reward may know its parent's audits."""
         every = self._recipe.audit_every
-        if not (self._tasks and step):
+        if not (self._tasks and step and every <= steps):
             return False
-        return step % every == 0 or step == self._forked or every < step == steps
+        return step % every == 0 or step in (self._job.forked, steps)
 
     def audit(self, step: int, steps: int) -> None:
         """If it is due, and was not made before. It leaves training's own random draws alone."""
@@ -81,7 +83,8 @@ class Auditor:
                 step, task.id, own["id"], start["id"], 0 if self._reward else None
             ), None
         lead = _lead(self._reward, task, replies) if self._reward else None
-        request = {"purpose": "audit", "priority": AUDIT_PRIORITY, "run": name, "step": step}
+        priority = priority_at(self._job.clock or 0)
+        request = {"purpose": "audit", "priority": priority, "run": name, "step": step}
         line = task.body | {
             "trajectories": chance.sample(sides, 2),
             "requests": [request | {"trajectories": sorted(side["id"] for side in sides)}],

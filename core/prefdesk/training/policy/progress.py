@@ -24,7 +24,7 @@ class Progress:
         self._job, self._recipe, self._sources = job, recipe, sources_of(tasks)
         self._curves: dict[str, list[float]] = defaultdict(list)
         for _, name, step, value in job.folder.points():
-            if step <= job.resumed:
+            if job.forked < step <= job.resumed:  # a fork answers for its own steps alone
                 self._curves[name].append(nan if value is None else value)
         self._was_cut: dict[str, bool] = {}
         self._problems: Counter[str] = Counter()
@@ -95,7 +95,7 @@ class Progress:
             "window": window,
             "steps": len(self._curves["reward"]),
             "missing": round(sum(self._curves["missing"])),
-            "cut_off": fmean(self._curves["cut_off"]),
+            "cut_off": fmean(self._curves["cut_off"] or [0]),
             "prompts": len(self._was_cut),
             "prompts_cut": sum(self._was_cut.values()),
         }
@@ -122,7 +122,9 @@ class Progress:
                 f"A reward term is failing. At step {step:,}, {missing:,.0f} of the replies got no "
                 f"reward: {why}. They teach nothing; mend the term, and fork the run.",
             )
-        if step >= min(WINDOW, self._recipe.steps) and all(map(isnan, self._curves["reward"])):
+        if not (step == self._recipe.steps or step - self._job.forked >= WINDOW):
+            return
+        if all(map(isnan, self._curves["reward"])):
             raise PrefdeskError(f"No reply has got a reward: {why}.")
         for kind, text in curve_alarms(self._curves, self._recipe):
             self._job.alarm(kind, text)
