@@ -37,13 +37,13 @@ def ready(project):
     save_reward(project, pattern("kind"))
 
 
-def resume_here(project, name, monkeypatch):
+def resume_here(project, name, monkeypatch, device="cpu"):
     from prefdesk.training.__main__ import run
 
     with monkeypatch.context() as patched:
         patched.setattr(control, "ensure_worker", lambda _: None)
         project.resume(name)
-    run(str(project.folder / "runs" / name), "cpu")
+    run(str(project.folder / "runs" / name), device)
     return project.wait(name)
 
 
@@ -82,6 +82,13 @@ def test_a_run_that_is_paused_ends_as_one_that_was_not(ready, project, tiny, mon
     assert unsaved[0] == unsaved[1]
     if recipe != "sample":
         assert weights(project, "cut") == weights(project, "whole")
+
+
+def test_a_resumed_policy_goes_on_learning_on_any_device(ready, project, tiny, monkeypatch, device):
+    pausing_after(monkeypatch, 10, 3)
+    keys = ONLINE | {"model": tiny["llama"], "steps": 25, "audit_every": 25, "device": device}
+    assert train_here(project, "grpo", **keys)["state"] == "paused"
+    assert resume_here(project, "grpo-1", monkeypatch, device)["audits"][0]["reward_win_rate"] > 0.6
 
 
 def test_a_pause_between_a_steps_updates_waits_for_its_end(ready, project, tiny, monkeypatch):

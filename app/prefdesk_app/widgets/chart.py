@@ -119,7 +119,7 @@ class Chart(QFrame):
         self.view.getAxis("left").log = log
         low, high = low - room, high + room
         if self._share:
-            low, high = max(low, -0.08), min(high, 1.08)
+            low, high = max(low, -0.2), min(high, 1.2)
         self.view.setRange(xRange=self.span, yRange=(low, high), padding=0)
         self._point()
         if self._styled == colours():

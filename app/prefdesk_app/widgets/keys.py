@@ -12,9 +12,9 @@ from prefdesk_app.widgets.dialogs import Dialog
 _COLUMNS = (
     ("&Label", "&Help"),
     ("&Region", "&Go"),
-    ("&View", "&File"),
-    ("Ra&nk", "&Clip"),
-    ("R&un",),
+    ("&View",),
+    ("Ra&nk", "&File"),
+    ("R&un", "&Clip"),
 )
 _HOW = "Click a key to change it. Esc leaves a field, a selection or the flipped view."
 _MODIFIERS = (

@@ -124,11 +124,9 @@ def retrain(project: Path, name: str, step: int | None = None) -> Json:
         if status.steps and step >= status.steps:
             changes["steps"] = step + status.steps
         check_fork(run, step, changes)
-        # Before the fork is queued, so that the run cannot prune the checkpoint from under it.
-        if status.active or status.state == "paused":
-            run.ask_to_end(pausing=False)
         rewards = {old: _retrained(project, old, review) for old in sorted(run.reward.runs)}
         successor = fork_run(project, name, step, changes, rewards=rewards)
+        run.ask_to_end(pausing=False)
         run.update(successor=successor, round_due=False)
         text = f"Went on as {successor} from step {step:,}, with {', '.join(rewards.values())}"
         run.add_event(run.recorded_status().step, "retrained", text)

@@ -30,6 +30,7 @@ class Board(QWidget):
         super().__init__()
         self.lens = lens = Lens(self)
         self._drawn: object = None
+        self._held: Sequence[object] = ()  # what is drawn, so that its ids stay its own
         self._view: RunView | None = None
         self._others: Sequence[str] = ()
         self.win_rate = WinRate(lens)
@@ -58,10 +59,10 @@ class Board(QWidget):
             gap=12,
             grow=self._hint,
         )
-        self.plots = fill(QWidget(), layout := column(self.win_rate, self.main, gap=10))
+        layout = column(self.win_rate, self.main, gap=10)
         layout.setStretch(0, 3)
         layout.setStretch(1, 2)
-        fill(self, column(bar, self.plots, gap=6, grow=self.plots))
+        fill(self, column(bar, layout, gap=6, grow=layout))
 
     @property
     def by_metric(self) -> dict[str, Plot]:
@@ -83,7 +84,7 @@ class Board(QWidget):
         ]
         drawn = status.name, last, [(id(run.curves), id(run.review)) for run in runs], colours()
         if drawn != self._drawn:
-            self._drawn, self._held = drawn, runs  # held, so that their ids stay theirs
+            self._drawn, self._held = drawn, runs
             self._draw(view, last)
         marks = _marks(view)
         for chart in (self.win_rate, *self.by_metric.values()):
@@ -139,6 +140,7 @@ def _marks(view: RunView) -> list[Mark]:
         Mark(event.step, _SIGNS[event.kind], event.text)
         for event in view.events
         if event.kind in _SIGNS and event.step is not None
+        if event.step or event.kind == "change"  # a clone has nothing before it
     ]
     marks += [Mark(alarm["step"], "!", alarm["text"], "second") for alarm in view.alarms]
     # Those of one step share a line.

@@ -16,6 +16,7 @@ from prefdesk_app.widgets.lens import Lens
 
 # Each origin's symbol as it is drawn and written. Only people's is filled.
 _SYMBOLS = {"person": ("o", "●"), "model": ("s", "□"), "script": ("d", "◇"), "unknown": ("t1", "△")}
+_SQUAT = 140  # pixels
 
 
 class WinRate(Chart):
@@ -73,7 +74,8 @@ class WinRate(Chart):
         for origin in reversed(origins_of(audits)):
             self._draw_judges(self._run, origin)
         self._write_legend(self._run)
-        self.frame(0, 1)
+        room = 0.1 * (self.view.height() < _SQUAT)  # for the labels at its ends
+        self.frame(-room, 1 + room)
 
     def _draw_judges(self, run: RunView, origin: str) -> None:
         theme, by_people = colours(), origin == "person"
