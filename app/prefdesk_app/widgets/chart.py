@@ -215,7 +215,8 @@ class Chart(QFrame):
         step, words = self.reading(pointer)
         is_shown = pointer is not None and step is not None
         self.crosshair.setVisible(is_shown)
-        self.crosshair.setValue(step or 0)
+        if is_shown:
+            self.crosshair.setValue(step)
         self.latest.setText(f"{words} at {step:,.0f}" if is_shown else words)
 
     def _draw_marks(self) -> None:

@@ -87,8 +87,8 @@ class Plot(Chart):
                     line = trend(*others[place], pixels // 6, smoothing)
                 item.setData(*line, pen=beside_pen(place))
                 extent.append(line[1])
-        for item in (self._bars, self._baseline):
-            item.setVisible(bool(len(values)))
+        for item, wanted in ((self._bars, spec.band), (self._baseline, spec.baseline)):
+            item.setVisible(bool(wanted and len(values)))
         if len(values):
             extent += self._draw_comparisons()
         heights = numpy.concatenate(extent)
