@@ -15,6 +15,7 @@ from prefdesk.runs.recipes import find_recipe
 from prefdesk.settings import update_settings
 from support.data import kind_pairs
 from support.programs import PREFDESK, until
+from support.supervised import ended_run, opened
 
 posix = pytest.mark.skipif(os.name == "nt", reason="uses a shell script as the interpreter")
 
@@ -88,6 +89,14 @@ def test_a_reused_process_id_does_not_keep_a_dead_run_alive(project):
     with RunFolder(project.folder / "runs" / "old") as run:
         run.update(state="running", pid=os.getpid())
     assert project.run("old")["state"] == "interrupted"
+
+
+def test_the_end_of_an_old_attempt_leaves_a_resumed_run_alone(project):
+    ended_run(project, "old", "reward", "queued")
+    with opened(project, "old") as run:
+        run.update(attempt=1)
+        assert not run.end("failed", ["queued"], 0) and run.status().state == "queued"
+        assert run.end("failed", ["queued"], 1)
 
 
 @posix

@@ -80,7 +80,7 @@ def resume_run(project: Path, name: str) -> None:
             )
         if status.lost:
             kill_marked(run.path)
-            run.record_death()
+            run.end(status.state, ["running"], status.attempt, error=status.error)
         again = {"attempt": status.attempt + 1, "place": time.time(), "error": None}
         run.update(report=None)  # before the model that it vouches for goes
         discard(run.model)

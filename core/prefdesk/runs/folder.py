@@ -155,7 +155,7 @@ class RunFolder(RunRecord):
 
     def record_death(self) -> None:
         if (status := self.status()).lost:
-            self.end(status.state, ["running"], error=status.error)
+            self.end(status.state, ["running"], status.attempt, error=status.error)
 
     def ask_to_end(self, *, pausing: bool) -> None:
         """Does not wait. A stop overrules a pause."""

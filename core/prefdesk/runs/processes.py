@@ -72,8 +72,8 @@ def kill_marked(mark: Path) -> None:
 
 
 def is_held(lock: Path) -> bool:
-    try:
-        with filelock.FileLock(lock, timeout=0):
+    # Twice, since someone else who is only looking holds it for an instant too.
+    for _ in range(2):
+        with suppress(filelock.Timeout), filelock.FileLock(lock, timeout=0):
             return False
-    except filelock.Timeout:
-        return True
+    return True

@@ -168,11 +168,14 @@ class RunRecord:
             self._set(now | changes)
         return True
 
-    def end(self, state: State, only_if: Sequence[State] = (), **changes: Any) -> bool:
+    def end(
+        self, state: State, only_if: Sequence[State] = (), of: int | None = None, **changes: Any
+    ) -> bool:
+        """With `of`, only that attempt: the run may have been resumed since it was looked at."""
         over = dict.fromkeys(("pid", "seconds_left", "usage", "stop_by")) | {"phase": ""}
         with self.db.writing():
             before = self.recorded_status()
-            if only_if and before.state not in only_if:
+            if (only_if and before.state not in only_if) or of not in (None, before.attempt):
                 return False
             if before.state == "running":
                 changes["ended_at"] = time.time()

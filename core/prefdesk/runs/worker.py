@@ -110,8 +110,8 @@ class Worker:
                     f"The training interpreter could not start it: {said.rpartition(chr(10))[2]}. "
                     "`prefdesk doctor` says how to set training up."
                 )
-                if run.recorded_status().attempt == child.attempt:  # or it was resumed since
-                    run.end("failed", ["queued"], error=DISK_FULL if is_disk_full(path) else error)
+                why = DISK_FULL if is_disk_full(path) else error
+                run.end("failed", ["queued"], child.attempt, error=why)
 
     def _deliver(self, run: RunFolder) -> None:
         for path in run.unsent():
