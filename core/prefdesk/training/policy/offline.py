@@ -45,8 +45,8 @@ def run(job: Job, recipe: OfflineRecipe) -> None:
 
     def assess(step: int) -> None:
         """After its checkpoint, so that a run that was cut here does it again."""
-        is_tested = step in job.team.from_lead(lambda: job.folder.curve("held_out_loss"))
-        if step < steps and learner.is_planned(step, steps) and not is_tested:
+        is_due = step < steps and learner.is_planned(step, steps)
+        if is_due and step not in job.team.from_lead(lambda: job.folder.curve("held_out_loss")):
             batches.test(step)
         auditor.audit(step, steps)
 
