@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import filelock
 import psutil
 import pytest
 
@@ -129,3 +131,11 @@ def test_an_interpreter_that_cannot_train_fails_the_run_with_the_reason(project,
     (tmp_path / "torch.py").write_text("raise ModuleNotFoundError('no', name='torch')")
     interpreter(tmp_path, f'PYTHONPATH="{tmp_path}" exec "{sys.executable}" "$@"')
     assert "Training is not set up" in project.wait(project.start_run("reward"))["error"]
+
+
+def test_those_who_look_at_a_lock_do_not_take_each_other_for_its_holder(tmp_path):
+    lock = tmp_path / "alive.lock"
+    with ThreadPoolExecutor(8) as lookers:
+        assert not any(lookers.map(is_held, [lock] * 2000))
+        with filelock.FileLock(lock):
+            assert all(lookers.map(is_held, [lock] * 200))

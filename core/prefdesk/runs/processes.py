@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import psutil
 from prefdesk.settings import load_settings
 
 _MARK = "PREFDESK_RUN"
+_LOOK_SECONDS = 10
 
 
 def training_python() -> str:
@@ -72,8 +74,12 @@ def kill_marked(mark: Path) -> None:
 
 
 def is_held(lock: Path) -> bool:
-    # Twice, since someone else who is only looking holds it for an instant too.
-    for _ in range(2):
-        with suppress(filelock.Timeout), filelock.FileLock(lock, timeout=0):
-            return False
+    # To look is to hold it for an instant. Lookers take turns, or they would see each other.
+    turn = filelock.FileLock(lock.with_name(".looking.lock"))
+    with suppress(filelock.Timeout), turn.acquire(timeout=_LOOK_SECONDS, poll_interval=0.001):
+        # Twice, since a looker that is killed lets go of its two locks one after the other.
+        for pause in (0.001, 0):
+            with suppress(filelock.Timeout), filelock.FileLock(lock, timeout=0):
+                return False
+            time.sleep(pause)
     return True
