@@ -34,7 +34,12 @@ MENUS: dict[str, list[list[Action]]] = {
             Action("open", "Open project…", "Ctrl+O"),
             Action("sample", "Open the sample"),
         ],
-        [Action("import", "Import…", "Ctrl+I"), Action("export", "Export…", "Ctrl+E")],
+        [
+            Action("import", "Import…", "Ctrl+I"),
+            Action("import_folder", "Import a folder…"),
+            Action("import_hub", "Import from Hugging Face…"),
+            Action("export", "Export…", "Ctrl+E"),
+        ],
         [
             Action("settings", "Project settings…", "Ctrl+,"),
             Action("annotator", "Change annotator…"),

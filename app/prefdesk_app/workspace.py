@@ -4,9 +4,8 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from PySide6.QtCore import QTimer, Signal
-from PySide6.QtWidgets import QFileDialog, QStackedWidget, QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from prefdesk.formats.exporting import WRITERS
 from prefdesk.model.content import Json
 from prefdesk.runs.helper import Helper
 from prefdesk.settings import update_settings
@@ -16,7 +15,8 @@ from prefdesk_app.notifier import Notifier
 from prefdesk_app.pages.label.page import LabelPage
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.runs.feed import RunFeed
-from prefdesk_app.transfers import Transfers
+from prefdesk_app.transfer.commands import TransferCommands
+from prefdesk_app.transfer.queue import Transfers
 from prefdesk_app.widgets.basics import (
     Label,
     Line,
@@ -27,7 +27,7 @@ from prefdesk_app.widgets.basics import (
     row,
 )
 from prefdesk_app.widgets.brief import BriefDialog
-from prefdesk_app.widgets.dialogs import AnnotatorDialog, choose_files
+from prefdesk_app.widgets.dialogs import AnnotatorDialog
 from prefdesk_app.widgets.notice import Notice
 
 if TYPE_CHECKING:
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 
 P = TypeVar("P", bound=Page)
 
-_IMPORT_FILTERS = ["JSON and JSON Lines (*.jsonl *.json *.ndjson *.gz)", "All files (*)"]
 _PAGES = {
     "label_page": "Label",
     "browse_page": "Browse",
@@ -57,6 +56,7 @@ class Workspace(QWidget):
         self.store, self._actions = store, actions
         self.notice = Notice(banner=True)
         self.transfers = Transfers(store.folder, self.notice, self)
+        self._transfer_commands = TransferCommands(self, store, self.transfers)
         self.feed = RunFeed(store.folder, self)
         self.feed.refused.connect(lambda why: self.notice.show_failure("That did not work.", why))
         self.notifier = Notifier(self)
@@ -123,8 +123,7 @@ class Workspace(QWidget):
 
     def handlers(self) -> Handlers:
         return self.page.handlers() | {
-            "import": self._ask_import,
-            "export": self._ask_export,
+            **self._transfer_commands.handlers(),
             "annotator": self._ask_annotator,
             "settings": lambda: BriefDialog(self, self.store.brief(), self._change_brief).open(),
             "new_run": self._ask_run,
@@ -179,21 +178,6 @@ class Workspace(QWidget):
     def _ask_run(self, recipe: str = "", changes: Json | None = None) -> None:
         self._show_page("runs_page")
         self.runs.open_form(recipe, changes)
-
-    def _ask_import(self) -> None:
-        mode, start = QFileDialog.FileMode.ExistingFiles, self.transfers.import_files
-        choose_files(self, "Import", mode, lambda paths, _: start(paths), _IMPORT_FILTERS)
-
-    def _ask_export(self) -> None:
-        formats = {f"{name} (*.jsonl)": name for name in WRITERS}
-        choose_files(
-            self,
-            "Export",
-            QFileDialog.FileMode.AnyFile,
-            lambda paths, chosen: self.transfers.export(paths[0], formats[chosen]),
-            list(formats),
-            save_as=f"{self.store.folder.name}.jsonl",
-        )
 
     def _ask_annotator(self) -> None:
         def change(name: str) -> None:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Protocol, Self
 
 from prefdesk.formats import exporting, importing
-from prefdesk.formats.exchange_writer import case_line
-from prefdesk.formats.mapping import ColumnMap
-from prefdesk.formats.reading import ReadOptions
+from prefdesk.formats.mapping.column_map import ColumnMap
+from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.writers.exchange import case_line
 from prefdesk.model.content import Json
 from prefdesk.model.steps import Conversation
 from prefdesk.runs import control, housekeeping, model_export, steering
@@ -69,17 +69,25 @@ class Project:
         self,
         path: PathLike,
         *,
-        columns: Mapping[str, str] | None = None,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
         values: Mapping[str, str] | None = None,
         unlabeled: bool = False,
         skip_bad: bool = False,
+        part: str | None = None,
+        encoding: str | None = None,
+        join: PathLike | None = None,
+        on: str | None = None,
+        fetch: bool = False,
     ) -> Json:
         """As `prefdesk import`; `columns` is its `--map`."""
-        options = ReadOptions(ColumnMap(columns or {}, values or {}), unlabeled, skip_bad)
+        mapping, other = ColumnMap.of(columns or {}, values or {}), Path(join) if join else None
+        options = ReadOptions(mapping, unlabeled, skip_bad, part, encoding, other, on, fetch)
         return asdict(importing.import_file(self._store, Path(path), options))
 
     def export(self, path: PathLike, format: str = "exchange", *, history: bool = False) -> Json:
-        return asdict(exporting.export(self._store, Path(path), format, history=history))
+        return asdict(
+            exporting.export(self._store, Path(path), format, exporting.ExportOptions(history))
+        )
 
     def tasks(self, *, history: bool = False) -> Iterator[Json]:
         """Each task, with its trajectories and judgements."""

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from PySide6.QtCore import QPointF, Qt, QUrl
 
+from prefdesk.model.masks import to_pixels
 from prefdesk.model.region import Mask
 from prefdesk.model.task import Trajectory
-from prefdesk.reading.masks import to_pixels
 from prefdesk_app.viewers.base import Camera, Opening, Shared
 from prefdesk_app.viewers.image import ImageViewer
 from support.media import line, number_of, write_gif, write_image, write_video

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 import prefdesk
+from prefdesk.model.masks import from_pixels, to_pixels
 from prefdesk.model.region import Mask
 from prefdesk.reading.clips import open_clip
-from prefdesk.reading.masks import from_pixels, to_pixels
 from support.media import grey, number_of, write_gif, write_video
 
 

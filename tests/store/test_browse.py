@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import prefdesk
 from prefdesk.errors import Cancelled
 from prefdesk.formats.importing import import_file
-from prefdesk.formats.selection import no_progress
+from prefdesk.formats.progress import no_progress
 from prefdesk.labeling.session import LabelSession
 from prefdesk.model.judgement import Mark, Retract
 from prefdesk.store.browse import Filters, choices, import_rows, judgement_rows, task_rows

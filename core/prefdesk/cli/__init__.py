@@ -1,11 +1,11 @@
 """The commands that need no window."""
 
-from prefdesk.cli import data, housekeeping, machine, runs, steering
+from prefdesk.cli import data, export, housekeeping, importing, machine, runs, steering
 from prefdesk.cli.common import Commands
 
 COMMANDS = [
-    data.import_files,
-    data.export,
+    importing.import_files,
+    export.export,
     data.stats,
     data.settings,
     runs.recipes,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -14,11 +15,10 @@ from prefdesk.cli.common import (
     project_argument,
     project_folder,
 )
-from prefdesk.cli.data import map_option
 from prefdesk.cli.following import describe_run, follow, wait_option
+from prefdesk.cli.importing import reading_options
 from prefdesk.errors import BadFields, PrefdeskError
-from prefdesk.formats.mapping import ColumnMap
-from prefdesk.formats.reading import ReadOptions
+from prefdesk.formats.options import ReadOptions
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import trust_file
 from prefdesk.runs import checking, control, model_export
@@ -114,11 +114,11 @@ def runs(project: Path, name: str | None, as_json: bool) -> None:
 @project_argument
 @click.argument("name")
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
-@map_option
+@reading_options
 @click.option("--units", is_flag=True, help="Add each token's, patch's or frame's score.")
-def score(project: Path, name: str, file: Path, columns: Sequence[str], units: bool) -> None:
+def score(project: Path, name: str, file: Path, options: ReadOptions, units: bool) -> None:
     """Score each trajectory of a file with a reward run or a reward recipe."""
-    options = ReadOptions(ColumnMap(assignments(columns, "--map")), unlabeled=True)
+    options = replace(options, unlabeled=True)
     for line in score_file(project_folder(project), name, file, options, units=units):
         print_json(line)
 

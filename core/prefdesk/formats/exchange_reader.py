@@ -1,12 +1,12 @@
 """Reading a line of the exchange format. Other formats are first rewritten as such lines."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from prefdesk.errors import BadInput
+from prefdesk.formats.containers.json_rows import parse_json
 from prefdesk.formats.fields import as_list, as_object, fold_unknown, inside
+from prefdesk.formats.findings import Findings
 from prefdesk.formats.rubric_book import RubricBook, is_rubric_line
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json
@@ -33,13 +33,13 @@ class Line:
 class ExchangeReader:
     media: MediaMap
     rubrics: RubricBook
-    folded: set[str]
+    findings: Findings
     unlabeled: bool = False
 
     def read(self, value: Any) -> Line | Rubric:
         if is_rubric_line(value):
             return self.rubrics.read(value)
-        fields = fold_unknown(value, _TASK_FIELDS, self.folded)
+        fields = fold_unknown(value, _TASK_FIELDS, self.findings)
         if "prompt" not in fields:
             raise BadInput(
                 f"has no 'prompt' (its fields: {', '.join(value) or 'none':.200}). "
@@ -72,14 +72,13 @@ class ExchangeReader:
             task = Task(fields["prompt"]).map_media(self.media)
         tools = fields.get("tools", [])
         if isinstance(tools, str):  # as older versions of the datasets library save them
-            with suppress(ValueError, RecursionError):
-                tools = json.loads(tools or "[]", parse_constant=lambda _: None)
+            tools = parse_json(tools or "[]")
         if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
             raise BadInput("'tools' should be a list of objects")
         return replace(task, tools=tools or None, details=_details(fields, TaskDetails))
 
     def _trajectory(self, task: Task, given: Any) -> tuple[str | None, Trajectory]:
-        fields = fold_unknown(given, _TRAJECTORY_FIELDS, self.folded)
+        fields = fold_unknown(given, _TRAJECTORY_FIELDS, self.findings)
         body = {key: fields[key] for key in _CONTENT if key in fields}
         if len(body) != 1 and body.keys() != {"video", "episode"}:
             found = " and ".join(body) or "none"
@@ -98,7 +97,7 @@ class ExchangeReader:
 
     def _judgement(self, given: Any, named: dict[str, Trajectory]) -> Judgement:
         kind = judgement_class(as_object(given).get("kind"))
-        judgement = kind.parse(fold_unknown(given, kind.model_fields, self.folded))
+        judgement = kind.parse(fold_unknown(given, kind.model_fields, self.findings))
         if len(set(judgement.targets)) < len(judgement.targets):
             raise BadInput("compares a trajectory with itself")
         stored = judgement.rename(lambda name: _stored_id(name, named))
@@ -115,7 +114,7 @@ class ExchangeReader:
         return stored.model_copy(update={"version": rubric.version})
 
     def _request(self, given: Any, named: dict[str, Trajectory]) -> Request:
-        fields = fold_unknown(given, [*Request.model_fields, "id"], self.folded)
+        fields = fold_unknown(given, [*Request.model_fields, "id"], self.findings)
         fields.pop("id", None)  # written for judgements to refer to; it follows from the content
         return Request.parse(fields).rename(lambda name: _stored_id(name, named))
 

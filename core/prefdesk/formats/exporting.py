@@ -8,9 +8,10 @@ from typing import TextIO
 
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.files import replacing
-from prefdesk.formats.exchange_writer import write_exchange
-from prefdesk.formats.selection import Progress, Selection, no_progress
-from prefdesk.formats.trl import write_preferences
+from prefdesk.formats.progress import Progress, no_progress
+from prefdesk.formats.writers.exchange import write_exchange
+from prefdesk.formats.writers.selection import Selection
+from prefdesk.formats.writers.trl import write_preferences
 from prefdesk.model.content import Json, to_json
 from prefdesk.model.task import MediaMap
 from prefdesk.store.media import is_remote
@@ -23,9 +24,15 @@ WRITERS: dict[str, Callable[[Selection], Iterator[Json]]] = {
 
 
 @dataclass(frozen=True)
+class ExportOptions:
+    history: bool = False
+
+
+@dataclass(frozen=True)
 class ExportReport:
     lines: int
     left_out: dict[str, int]
+    files: tuple[str, ...] = ()
 
     def losses(self) -> list[str]:
         return [f"{what}: {number:,}" for what, number in self.left_out.items()]
@@ -40,11 +47,11 @@ def export(
     store: Store,
     target: Path | TextIO,
     format: str = "exchange",
-    *,
-    history: bool = False,
+    options: ExportOptions | None = None,
     progress: Progress = no_progress,
 ) -> ExportReport:
     """A file gets its media in a `media` folder beside it."""
+    history = bool(options and options.history)
     if format not in WRITERS:
         raise PrefdeskError(f"unknown format {format!r}: {suggest(format, WRITERS)}")
     if history and format != "exchange":

@@ -1,13 +1,22 @@
 """What every reader does with an object's fields."""
 
+import math
+import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from prefdesk.errors import BadInput
+from prefdesk.formats.findings import Findings
 from prefdesk.model.content import Json
+
+T = TypeVar("T")
+
+KEPT_AS_META = "Kept as metadata, not as replies or labels"
+_KINDS = {str: "text", list: "a list", dict: "an object", int: "a whole number"}
+_GAPS = re.compile(r"[\s_-]+")
 
 
 @contextmanager
@@ -27,14 +36,39 @@ def as_object(value: Any) -> Json:
 
 
 def as_list(fields: Json, key: str) -> list[Any]:
-    value = fields.get(key, [])
-    if not isinstance(value, list):
-        raise BadInput(f"'{key}' should be a list, not {value!r:.60}")
+    return optional(fields, key, list) or []
+
+
+def objects(fields: Json, key: str) -> list[Json]:
+    with inside(f"an item of '{key}'") if isinstance(fields.get(key), list) else nullcontext():
+        return [as_object(item) for item in as_list(fields, key)]
+
+
+def optional(fields: Json, key: str, kind: type[T]) -> T | None:
+    value = fields.get(key)
+    if value is not None and not isinstance(value, kind):
+        raise BadInput(f"'{key}' should be {_KINDS[kind]}, not {value!r:.60}")
     return value
 
 
-def fold_unknown(value: Any, known: Collection[str], folded: set[str]) -> Json:
-    """Moves fields that we do not know into `meta`, and adds their names to `folded`.
+def needed(fields: Json, key: str, kind: type[T]) -> T:
+    if (value := optional(fields, key, kind)) is None:
+        raise BadInput(f"'{key}' is missing")
+    return value
+
+
+def is_number(value: Any) -> bool:
+    is_numeric = isinstance(value, int | float) and not isinstance(value, bool)
+    return is_numeric and abs(value) < 2**53 and math.isfinite(value)
+
+
+def plain_name(name: str) -> str:
+    """A column's name without its letter case and spacing."""
+    return _GAPS.sub("_", name.replace("\ufeff", "").strip().lower())
+
+
+def fold_unknown(value: Any, known: Collection[str], findings: Findings) -> Json:
+    """Moves fields that we do not know into `meta`, and notes their names.
 
     One that looks like a slip for a known field is refused: folding 'judgments' would hide
     every label in the file.
@@ -49,7 +83,8 @@ def fold_unknown(value: Any, known: Collection[str], folded: set[str]) -> Json:
         raise BadInput(f"'meta' should be an object, not {meta!r:.60}")
     if clash := unknown.keys() & meta.keys():
         raise BadInput(f"{min(clash)!r} stands both in 'meta' and beside it")
-    folded.update(unknown)
+    if unknown:
+        findings.note(KEPT_AS_META, *unknown)
     return fields | ({"meta": meta | unknown} if meta or unknown else {})
 
 

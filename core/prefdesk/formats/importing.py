@@ -1,29 +1,27 @@
 """Importing into a project: all of a file or none of it, while labelling goes on."""
 
-import base64
-import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
 
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError
 from prefdesk.files import replacing
+from prefdesk.formats.containers.row import Row
 from prefdesk.formats.exchange_reader import Line
-from prefdesk.formats.fields import inside
-from prefdesk.formats.reading import ReadOptions, read_lines
-from prefdesk.formats.rows import Row, read_rows
-from prefdesk.formats.selection import Progress, no_progress
-from prefdesk.model.case import Case
+from prefdesk.formats.incoming import media_from
+from prefdesk.formats.mapping import memory
+from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.planning import Plan
+from prefdesk.formats.progress import Progress, no_progress
+from prefdesk.formats.reading import Reading, Record
+from prefdesk.formats.report import ImportReport
+from prefdesk.formats.sources.source import Source
 from prefdesk.model.content import to_json
-from prefdesk.model.rubric import Rubric
 from prefdesk.model.task import MediaMap
 from prefdesk.store.draft import Draft, drafting
-from prefdesk.store.media import IncomingMedia, is_remote
 from prefdesk.store.schema import THINGS
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
@@ -33,161 +31,149 @@ from prefdesk.wording import count
 _BATCH_THINGS = 600
 _BATCH_CHARACTERS = 2_000_000
 _PROBLEMS_KEPT = 20
+_STARTED = 0.001  # 0 says that another import has the project
 _READING_SHARE = 0.85  # of the time; the rest goes to the search index
 
-_Item = tuple[Row, Line | Rubric | BadInput]
-
-
-@dataclass
-class ImportReport:
-    file: str
-    records: int = 0
-    added: dict[str, int] = field(default_factory=dict)
-    skipped: int = 0
-    problems: list[str] = field(default_factory=list)  # the first few
-    notes: list[str] = field(default_factory=list)
-
-    def summary(self) -> str:
-        singular = {table: table[:-1] for table in THINGS} | {"trajectories": "trajectory"}
-        added = [count(n, singular[table], table) for table, n in self.added.items() if n]
-        text = f"added {', '.join(added)}" if added else "nothing new"
-        return f"{text}; skipped {count(self.skipped, 'bad record')}" if self.skipped else text
+_Records = Callable[[Reading], Iterable[Record]]
 
 
 def import_file(
     store: Store, path: Path, options: ReadOptions | None = None, progress: Progress = no_progress
 ) -> ImportReport:
-    if path.exists() and not path.is_file():
-        raise PrefdeskError(f"{path} is not a file")
-    options = options or ReadOptions()
-    return _import(store, str(path), lambda: read_rows(path), path.parent, options, progress)
+    """A file, a folder, or `hf://OWNER/NAME`."""
+    job = _Import(store, str(path), options or ReadOptions(), progress)
+    return job.run(lambda reading: reading.records(reading.sources(path)))
 
 
 def import_lines(store: Store, lines: Iterable[Any], name: str) -> ImportReport:
     """Lines that a program made. Their paths are relative to the current folder."""
-    rows = []
-    for number, line in enumerate(lines, 1):
+    texts: list[str | BadInput] = []
+    for line in lines:
         try:
-            value = json.loads(json.dumps(line), parse_constant=lambda _: None)
+            texts.append(json.dumps(line))
         except (TypeError, ValueError, RecursionError) as error:
-            value = BadInput(f"cannot be written as JSON: {error}")
-        rows.append(Row(f"line {number}", value))
-    if not rows:
-        return ImportReport(name, added=dict.fromkeys(THINGS, 0))
-    return _import(store, name, lambda: rows, Path.cwd(), ReadOptions(), no_progress)
+            texts.append(BadInput(f"cannot be written as JSON: {error}"))
+    if not texts:
+        return ImportReport(name)
+
+    def rows() -> Iterator[Row]:
+        for number, text in enumerate(texts, 1):
+            if isinstance(text, BadInput):
+                yield Row(f"line {number}", text)
+            else:
+                yield Row(f"line {number}", json.loads(text, parse_constant=lambda _: None), text)
+
+    job = _Import(store, name, ReadOptions(), no_progress)
+    return job.run(lambda reading: reading.records([Source(name, Path.cwd(), rows)], Plan("lines")))
 
 
-def _import(
-    store: Store,
-    name: str,
-    rows: Callable[[], Iterable[Row]],
-    base: Path,
-    options: ReadOptions,
-    progress: Progress,
-) -> ImportReport:
-    report = ImportReport(name)
-    folded: set[str] = set()
-    rejects_path = store.folder / "rejected" / f"{datetime.now():%Y%m%d-%H%M%S-%f}.jsonl"
-    rejects: TextIO | None = None
-    about = {"file": Path(name).name}
-    with drafting(store, about, lambda: progress(0.0)) as draft, ExitStack() as closing:
-        media = _media_from(base, draft.media)
-        for batch in _batches(read_lines(rows, options, media, store.rubrics(), folded)):
-            bad = [(row, item) for row, item in batch if isinstance(item, BadInput)]
-            good = [(row, item) for row, item in batch if not isinstance(item, BadInput)]
-            if options.skip_bad or not bad:
-                refused = draft.add([_stored(item) for _, item in good])
-                bad += [(good[position][0], error) for position, error in refused.items()]
-            for row, error in bad:
-                problem = f"{name}, {row.place}: {error}"
-                if not options.skip_bad:
-                    raise BadInput(problem)
-                rejects = rejects or closing.enter_context(replacing(rejects_path))
-                rejected = {"place": row.place, "problem": str(error), "text": row.text}
-                rejects.write(to_json(rejected) + "\n")
-                report.skipped += 1
-                if len(report.problems) < _PROBLEMS_KEPT:
-                    report.problems.append(problem)
-            report.records += len(batch)
-            progress(batch[-1][0].done * _READING_SHARE)
-        if not report.records:
-            raise PrefdeskError(f"{name} holds no records")
-        if report.skipped == report.records:
-            raise PrefdeskError(f"{report.problems[0]}. No record of the file could be read")
-        report.added = {table: draft.added[table] for table in THINGS}
-        report.notes = _notes(folded, draft, rejects_path if rejects else None)
-    # The import stands by now, and the next search finishes whatever is left.
-    with suppress(Cancelled, PrefdeskError):
-        catch_up(store.db, lambda done: progress(_READING_SHARE + (1 - _READING_SHARE) * done))
-        progress(1.0)
-    return report
+class _Import:
+    def __init__(self, store: Store, name: str, options: ReadOptions, progress: Progress) -> None:
+        self._store, self._options, self._progress = store, options, progress
+        self._report = ImportReport(name)
+        self._files = ExitStack()
+        self._rejects: TextIO | None = None
+        self._done = _STARTED
 
+    def run(self, records: _Records) -> ImportReport:
+        store, report = self._store, self._report
+        about = {"file": Path(report.file).name or Path(report.file).resolve().name}
+        with drafting(store, about, lambda: self._progress(0.0)) as draft, self._files:
 
-def _stored(item: Line | Rubric) -> Case | Rubric:
-    return item.case if isinstance(item, Line) else item
+            def media(folder: Path) -> MediaMap:
+                fetching = self._pulse if self._options.fetch else None
+                return media_from(folder, draft.media, reading.findings, fetching)
 
+            reading = Reading(self._options, media, store.rubrics(), store.folder, self._pulse)
+            for batch in self._batches(records(self._files.enter_context(reading))):
+                self._add(batch, draft)
+            if not report.records:
+                raise PrefdeskError(f"{report.file} holds no records")
+            if report.skipped == report.records:
+                raise PrefdeskError(f"{report.problems[0]}. No record of the file could be read")
+            self._finish_report(reading, draft)
+        for plan in reading.plans:
+            if plan.is_mapped and (self._options.columns.columns or self._options.columns.values):
+                memory.remember(plan.key, plan.mapping, store.folder)
+        # The import stands by now, and the next search finishes whatever is left.
+        with suppress(Cancelled, PrefdeskError):
+            rest = 1 - _READING_SHARE
+            catch_up(store.db, lambda done: self._progress(_READING_SHARE + rest * done))
+            self._progress(1.0)
+        return report
 
-def _batches(items: Iterable[_Item]) -> Iterator[Sequence[_Item]]:
-    batch: list[_Item] = []
-    things = characters = 0
-    for row, item in items:
-        batch.append((row, item))
-        characters += len(row.text)
-        things += 1
-        if isinstance(item, Line):
-            things += len(item.case.trajectories) + len(item.case.judgements)
-        if things >= _BATCH_THINGS or characters >= _BATCH_CHARACTERS:
+    def _pulse(self) -> None:
+        self._progress(self._done)
+
+    def _batches(self, records: Iterable[Record]) -> Iterator[Sequence[Record]]:
+        batch: list[Record] = []
+        things = characters = 0
+        for record in records:
+            batch.append(record)
+            characters += record.row.size if record.row else 0
+            is_slow = False
+            for item in () if isinstance(record.items, BadInput) else record.items:
+                if isinstance(item, Line):
+                    things += len(item.case.trajectories) + len(item.case.judgements)
+                    is_slow |= any(each.conversation is None for each in item.case.trajectories)
+            things += 1
+            self._done = max(record.done * _READING_SHARE, _STARTED)
+            is_full = things >= _BATCH_THINGS or characters >= _BATCH_CHARACTERS
+            if is_full or (isinstance(record.items, BadInput) and not self._options.skip_bad):
+                yield batch
+                batch, things, characters = [], 0, 0
+            if is_full or is_slow:
+                self._pulse()
+        if batch:
             yield batch
-            batch, things, characters = [], 0, 0
-    if batch:
-        yield batch
+            self._pulse()
 
+    def _add(self, batch: Sequence[Record], draft: Draft) -> None:
+        report = self._report
+        good = [
+            [item.case if isinstance(item, Line) else item for item in record.items]
+            for record in batch
+            if not isinstance(record.items, BadInput)
+        ]
+        outcomes = iter(draft.add(good))
+        for record in batch:
+            outcome = record.items if isinstance(record.items, BadInput) else next(outcomes)
+            if isinstance(outcome, BadInput):
+                self._reject(record, outcome)
+            elif record.row:
+                report.new_records += outcome
+                report.joined_records += not outcome
+            report.records += record.row is not None
 
-def _notes(folded: set[str], draft: Draft, rejects: Path | None) -> list[str]:
-    notes = []
-    if folded:
-        notes.append(
-            f"Kept as metadata, not as replies or labels: {', '.join(sorted(folded)):.300}"
-        )
-    if withdrawn := draft.withdrawn_tasks():
-        notes.append(
-            f"{count(withdrawn, 'task')} of the file stayed withdrawn; Browse restores them"
-        )
-    if unmatched := draft.unmatched_retractions():
-        notes.append(f"{count(unmatched, 'retraction')} named no judgement that the project has")
-    if rejects:
-        notes.append(f"The skipped records are in {rejects}")
-    return notes
+    def _reject(self, record: Record, error: BadInput) -> None:
+        report = self._report
+        if not self._options.skip_bad or not record.row:
+            raise BadInput(record.problem(error))
+        if self._rejects is None:
+            path = self._store.folder / "rejected" / f"{datetime.now():%Y%m%d-%H%M%S-%f}.jsonl"
+            self._rejects, report.rejects = self._files.enter_context(replacing(path)), str(path)
+        where = {"file": record.file, "place": record.row.place_of(error)}
+        rejected = where | {"problem": str(error), "text": record.row.as_text()}
+        self._rejects.write(to_json(rejected) + "\n")
+        report.skipped += 1
+        if len(report.problems) < _PROBLEMS_KEPT:
+            report.problems.append(record.problem(error))
 
-
-def _media_from(base: Path, incoming: IncomingMedia) -> MediaMap:
-    @lru_cache(maxsize=1024)
-    def from_file(kind: str, address: str) -> str:
-        # Files written on Windows part their folders with backslashes.
-        for path in (base / address, base / address.replace("\\", "/")):
-            try:
-                if kind == "video" and path.is_dir():
-                    with inside(f"{kind} {address!r}"):
-                        return incoming.add_frames(path)
-                if not path.is_file():
-                    continue
-                source = path.open("rb")
-            except OSError as error:
-                raise BadInput(f"{kind} {address!r:.200}: {error.strerror}") from None
-            with source, inside(f"{kind} {address!r}"):
-                return incoming.add(kind, source)
-        raise BadInput(f"{kind} {address!r:.200} was not found, looking from {base.resolve()}")
-
-    def stored_name(kind: str, address: str) -> str:
-        if is_remote(address):
-            return address
-        if not address.startswith("data:"):
-            return from_file(kind, address)
-        with inside(f"the embedded {kind}"):
-            try:
-                data = base64.b64decode(address.partition(",")[2])
-            except ValueError:
-                raise BadInput("is not valid base64") from None
-            return incoming.add(kind, io.BytesIO(data))
-
-    return stored_name
+    def _finish_report(self, reading: Reading, draft: Draft) -> None:
+        report, notes = self._report, self._report.notes
+        report.formats = list(dict.fromkeys(plan.title for plan in reading.plans if plan.title))
+        report.added = {table: draft.added[table] for table in THINGS}
+        report.joined = {table: draft.joined[table] for table in THINGS}
+        report.left_out = dict(+reading.findings.left_out)
+        chosen = (plan for plan in reading.plans if plan.how)
+        notes += dict.fromkeys(f"The mapping was {p.how}: {p.mapping.as_options()}" for p in chosen)
+        notes += reading.findings.notes()
+        if withdrawn := draft.withdrawn_tasks():
+            tasks = count(withdrawn, "task")
+            notes.append(f"{tasks} of the file stayed withdrawn; Browse restores them")
+        if unmatched := draft.unmatched_retractions():
+            notes.append(
+                f"{count(unmatched, 'retraction')} named no judgement that the project has"
+            )
+        if report.rejects:
+            notes.append(f"The skipped records are in {report.rejects}")

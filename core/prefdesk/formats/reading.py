@@ -1,60 +1,141 @@
-"""From a file to cases: finds each row's format, and says where a bad one stands."""
+"""From sources to records: each row with the tasks and rubrics that it gives, or with its fault."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from prefdesk.errors import BadInput
-from prefdesk.formats import trl
+from prefdesk.formats.containers.row import Row
 from prefdesk.formats.exchange_reader import ExchangeReader, Line
-from prefdesk.formats.fields import as_object
-from prefdesk.formats.mapping import ColumnMap
-from prefdesk.formats.rows import Row
+from prefdesk.formats.findings import Findings
+from prefdesk.formats.layouts.context import OWN_CRITERIA, SCORES, Context, Survey, Unclear
+from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.planning import NeedsMapping, Plan, plan_source, require_sure
 from prefdesk.formats.rubric_book import RubricBook
+from prefdesk.formats.scores import Scores
+from prefdesk.formats.sources.finding import Finder, in_file
+from prefdesk.formats.sources.joining import Join
+from prefdesk.formats.sources.source import Source
 from prefdesk.model.content import Json
-from prefdesk.model.rubric import Rubric
+from prefdesk.model.rubric import Rubric, task_rubric_name
 from prefdesk.model.task import MediaMap
+from prefdesk.store.scratch import Scratch
 
-# How to know a row of each foreign format, and how to rewrite it as an exchange line.
-LAYOUTS: list[tuple[Callable[[Json], bool], Callable[[Json], Json]]] = [
-    (trl.is_preference_row, trl.preference_line),
-]
+Items = Sequence[Line | Rubric]
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    columns: ColumnMap = field(default_factory=ColumnMap)
-    unlabeled: bool = False
-    skip_bad: bool = False
+@dataclass(slots=True)
+class Record:
+    file: str
+    row: Row | None  # None for what several rows give together
+    items: Items | BadInput
+    done: float  # the share of all sources that has been read
+
+    def problem(self, error: BadInput) -> str:
+        return f"{self.file}, {self.row.place_of(error)}: {error}" if self.row else str(error)
 
 
-def read_lines(
-    rows: Callable[[], Iterable[Row]],
-    options: ReadOptions,
-    media: MediaMap,
-    rubrics: Sequence[Rubric],
-    folded: set[str],
-) -> Iterator[tuple[Row, Line | Rubric | BadInput]]:
-    """`rows` is called a second time if the file has rubrics."""
-    book = RubricBook(rubrics, lambda: (row.value for row in rows()), folded)
-    reader = ExchangeReader(media, book, folded, options.unlabeled)
-    for row in rows():
-        item: Line | Rubric | BadInput
-        try:
-            item = reader.read(_as_exchange(row.value, options.columns))
-        except BadInput as error:
-            item = error
-        yield row, item
+class Reading(ExitStack):
+    def __init__(
+        self,
+        options: ReadOptions,
+        media: Callable[[Path], MediaMap],
+        rubrics: Sequence[Rubric] = (),
+        project: Path | None = None,
+        pulse: Callable[[], object] = lambda: None,
+    ) -> None:
+        """`media` is given the folder that paths start from. `pulse` is for long looks ahead."""
+        super().__init__()
+        self.findings = Findings()
+        self.plans: list[Plan] = []
+        self._options, self._media, self._rubrics = options, media, rubrics
+        self._project, self._pulse = project, pulse
+        self._join: Join | None = None
+        self._scores: Scores | None = None
+
+    def sources(self, path: Path) -> list[Source]:
+        options = self._options
+        sources = Finder(options, self.findings, self._pulse).sources(path)
+        if options.join is None or options.on is None:
+            return sources
+        others = Finder(replace(options, part=None), self.findings, self._pulse).sources(
+            options.join
+        )
+        with in_file(options.join):
+            self._join = Join(others, options.on, self.enter_context(closing(Scratch())))
+        with in_file(path):
+            return list(map(self._join.onto, sources))
+
+    def plan(self, source: Source) -> Plan:
+        with in_file(source.name):
+            return plan_source(source, self._options.columns, self._project)
+
+    def records(self, sources: Sequence[Source], plan: Plan | None = None) -> Iterator[Record]:
+        """Without a `plan`, each source gets its own."""
+        total, before = sum(source.size for source in sources) or 1, 0
+        for source in sources:
+            chosen = plan or self.plan(source)
+            if chosen.how == "guessed" and not self._options.guessing:
+                chosen = replace(chosen, is_sure=False)
+            require_sure(chosen, source)
+            self.plans.append(chosen)
+            with in_file(source.name):
+                for row, items in self._read(source, chosen):
+                    yield Record(source.name, row, items, (before + row.done * source.size) / total)
+            before += source.size
+        for line in self._scores.rankings(self.findings) if self._scores else ():
+            yield Record("", None, [line], 1)
+        if self._join:
+            self._join.count_unmatched(self.findings)
+
+    def _read(self, source: Source, plan: Plan) -> Iterator[tuple[Row, Items | BadInput]]:
+        book = RubricBook(
+            self._rubrics, lambda: (row.value for row in source.rows()), self.findings
+        )
+        media = self._media(source.folder)
+        reader = ExchangeReader(media, book, self.findings, self._options.unlabeled)
+
+        def look_ahead() -> None:
+            ahead = replace(context, findings=Findings(), surveying=True)
+            for number, row in enumerate(source.rows()):
+                if not number % 500:
+                    self._pulse()
+                with suppress(BadInput):  # it is reported when the reading gets there
+                    list(plan.lines(row.value, ahead))
+
+        with ExitStack() as files:
+            survey = Survey(look_ahead, files)
+            context = Context(source, plan.mapping, self.findings, survey, book.has)
+            context.unlabeled = self._options.unlabeled
+            for row in source.rows():
+                items: Items | BadInput
+                try:
+                    items = self._items(list(plan.lines(row.value, context)), reader, source)
+                except Unclear as error:
+                    raise Unanswered(f"{source.name}, {row.place}: {error}") from None
+                except BadInput as error:
+                    items = error
+                yield row, items
+
+    def _items(self, lines: Sequence[Json], reader: ExchangeReader, source: Source) -> Items:
+        items: list[Line | Rubric] = []
+        for line in lines:
+            scores, criteria = line.pop(SCORES, None), line.pop(OWN_CRITERIA, None)
+            if source.split and "prompt" in line and isinstance(line.get("meta", {}), dict):
+                line["meta"] = {"split": source.split} | line.get("meta", {})
+            items.append(item := reader.read(line))
+            if isinstance(item, Line) and criteria:
+                task = item.case.task.id
+                own = {"rubric": task_rubric_name(task), "task": task, "criteria": criteria}
+                items.append(Rubric.parse(own))
+            if isinstance(item, Line) and scores and not self._options.unlabeled:
+                if self._scores is None:
+                    self.enter_context(scored := Scores())
+                    self._scores = scored
+                self._scores.add(item, scores)
+        return items
 
 
-def _as_exchange(value: Any, columns: ColumnMap) -> Json:
-    if isinstance(value, BadInput):
-        raise value
-    fields = as_object(value)
-    if columns.columns:
-        return columns.line(value)
-    if "trajectories" not in fields:
-        for matches, rewrite in LAYOUTS:
-            if matches(fields):
-                return rewrite(value)
-    return fields
+class Unanswered(NeedsMapping):
+    """The file can be read once the user has said what some of it means."""

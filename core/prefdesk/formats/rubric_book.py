@@ -7,6 +7,7 @@ from typing import Any
 
 from prefdesk.errors import BadInput
 from prefdesk.formats.fields import as_list, fold_unknown, inside
+from prefdesk.formats.findings import Findings
 from prefdesk.model.content import Json
 from prefdesk.model.rubric import Criterion, Rubric
 
@@ -17,17 +18,31 @@ def is_rubric_line(value: Any) -> bool:
 
 class RubricBook:
     def __init__(
-        self, stored: Sequence[Rubric], lines: Callable[[], Iterable[Any]], folded: set[str]
+        self, stored: Sequence[Rubric], lines: Callable[[], Iterable[Any]], findings: Findings
     ) -> None:
         self._stored = stored
         self._lines = lines
-        self._folded = folded
+        self._latest: dict[str, tuple[Json, Rubric]] = {}
+        self._findings = findings
 
     def read(self, line: Json) -> Rubric:
-        return self._read(line, self._in_file)
+        """One without a `version` or a `parent` needs no look at the rest of the file."""
+        if line.keys() & {"version", "parent"}:
+            return self._read(line, self._in_file)
+        if (known := self._latest.get(str(line["rubric"]))) and known[0] == line:
+            return known[1]
+        rubric = self._read(line, {})
+        if rubric.task is None:
+            self._latest[rubric.rubric] = line, rubric
+        return rubric
+
+    def has(self, name: str, version: str) -> bool:
+        return any((each.rubric, each.version) == (name, version) for each in self._stored)
 
     def find(self, name: str, version: str | None) -> Rubric:
         own = {label: rubric for (of, label), rubric in self._in_file.items() if of == name}
+        if not own and name in self._latest:  # a layout made it
+            return self._latest[name][1]
         stored = {rubric.version: rubric for rubric in self._stored if rubric.rubric == name}
         if not own and not stored:
             raise BadInput(f"no rubric named {name!r} is defined in the file or the project")
@@ -54,11 +69,11 @@ class RubricBook:
         return found
 
     def _read(self, line: Json, labels: dict[tuple[str, str], Rubric]) -> Rubric:
-        fields = fold_unknown(line, [*Rubric.model_fields, "version"], self._folded)
+        fields = fold_unknown(line, [*Rubric.model_fields, "version"], self._findings)
         criteria = []
         for number, criterion in enumerate(as_list(fields, "criteria"), 1):
             with inside(f"criterion {number}"):
-                known = fold_unknown(criterion, Criterion.model_fields, self._folded)
+                known = fold_unknown(criterion, Criterion.model_fields, self._findings)
                 criteria.append(Criterion.parse(known))
         # A file's own names for versions hold only within it; stored ones are content hashes.
         label = fields.pop("version", None)

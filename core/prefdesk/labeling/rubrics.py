@@ -8,7 +8,7 @@ from prefdesk.errors import BadInput, PrefdeskError, suggest
 from prefdesk.labeling.sheet import Sheet
 from prefdesk.model.brief import Brief
 from prefdesk.model.content import Json
-from prefdesk.model.rubric import Criterion, Rubric, free_criterion_id
+from prefdesk.model.rubric import Criterion, Rubric, free_criterion_id, task_rubric_name
 from prefdesk.model.task import Trajectory
 from prefdesk.store.store import Store
 
@@ -66,10 +66,6 @@ def read_criterion(fields: Json) -> Criterion:
             r"'(?:check\.)?(\w+)(?:\.\d)?'", r"\1", str(error).removeprefix("'check' "), count=1
         )
         raise BadInput(f"{why[0].upper()}{why[1:]}.") from None
-
-
-def task_rubric_name(task: str) -> str:
-    return f"task-{task[:12]}"
 
 
 def with_criterion(task: str, earlier: Rubric | None, criterion: Criterion) -> Rubric:

@@ -16,7 +16,7 @@ from prefdesk.labeling.sheet import Sheet, concerns
 from prefdesk.labeling.stopwatch import Stopwatch
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Item, Judgement, item_of
-from prefdesk.model.rubric import Criterion
+from prefdesk.model.rubric import Criterion, task_rubric_name
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.items import ItemQueries
 from prefdesk.store.store import Store
@@ -233,7 +233,7 @@ class LabelSession:
         """For the task on show alone."""
         assert self.current is not None
         task, sheet = self._turn.task, self.current.sheet
-        versions = self._store.rubric_versions(task).get(rubrics.task_rubric_name(task), [])
+        versions = self._store.rubric_versions(task).get(task_rubric_name(task), [])
         rubric = rubrics.with_criterion(task, versions[-1] if versions else None, criterion)
         self._store.add_rubric(rubric)
         self._turn.regrading = True

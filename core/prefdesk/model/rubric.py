@@ -103,6 +103,10 @@ class Rubric(Value):
         return min(score, 0) if broken else score
 
 
+def task_rubric_name(task: str) -> str:
+    return f"task-{task[:12]}"
+
+
 def free_criterion_id(taken: Iterable[str]) -> str:
     names = set(taken)
     return next(name for n in count(len(names) + 1) if (name := f"c{n}") not in names)

@@ -17,7 +17,7 @@ from PIL import Image
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.task import Trajectory, merge_details
-from prefdesk.store.media import MAX_PIXELS, as_rgb, frame_files, is_remote, load_image
+from prefdesk.store.media import ABSENT, MAX_PIXELS, as_rgb, frame_files, is_remote, load_image
 
 DEFAULT_FPS = 10.0
 MAX_ARRAY_BYTES = 1_000_000_000
@@ -68,6 +68,8 @@ def unreadable(what: str) -> Iterator[None]:
 
 
 def media_path(media: Path, name: str) -> Path:
+    if name.startswith(ABSENT):
+        raise PrefdeskError(f"Not found when it was imported: {name.removeprefix(ABSENT)}")
     if is_remote(name):
         raise PrefdeskError(f"Not fetched: {name}")
     return media / name

@@ -1,18 +1,21 @@
 """Scoring a file with a reward run or a reward recipe, in the training interpreter."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.formats.exchange_reader import Line
-from prefdesk.formats.reading import ReadOptions, read_lines
-from prefdesk.formats.rows import read_rows
+from prefdesk.formats.incoming import media_from
+from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.reading import Reading
 from prefdesk.model.content import Json
-from prefdesk.model.task import merge_details
+from prefdesk.model.task import MediaMap, merge_details
 from prefdesk.rewards.labels import readable_as
 from prefdesk.runs.folder import RunFolder, reward_folder, reward_terms
 from prefdesk.runs.helper import Helper
+from prefdesk.store.media import IncomingMedia, is_remote
 
 
 def score_file(
@@ -36,22 +39,33 @@ def score_file(
 
 
 def _lines(path: Path, options: ReadOptions, reads: set[str]) -> Iterator[Json]:
-    def beside(kind: str, address: str) -> str:
-        found = (path.parent / address).resolve()
-        if address.startswith("data:") or not found.exists():
-            raise BadInput(f"{kind} {address!r:.80} is not a file beside {path.name}")
-        return str(found)
+    with tempfile.TemporaryDirectory() as scratch:
+        incoming = IncomingMedia(Path(scratch))
 
-    for row, item in read_lines(lambda: read_rows(path), options, beside, [], set()):
-        if isinstance(item, Line):
-            task, sides = item.case.task, item.case.trajectories
-            if any(reads - set(readable_as(task, side)) for side in sides):
-                item = BadInput(f"has a trajectory that this {min(reads)} reward model cannot read")
-        if isinstance(item, BadInput):
-            raise PrefdeskError(f"{path}, {row.place}: {item}")
-        if isinstance(item, Line):
-            replies = (
-                side.body | {"fps": merge_details(side.details).get("fps")} for side in sides
-            )
-            named = dict(zip(item.names, replies, strict=True))
-            yield task.body | {"details": merge_details(task.details), "replies": named}
+        def media(folder: Path) -> MediaMap:
+            stored = media_from(folder, incoming, reading.findings)
+
+            def path_of(kind: str, address: str) -> str:
+                if is_remote(address):
+                    raise BadInput(f"{kind} {address!r:.80} is not a file beside {path.name}")
+                return str(incoming.path(stored(kind, address)))
+
+            return path_of
+
+        with Reading(options, media) as reading:
+            for record in reading.records(reading.sources(path)):
+                try:
+                    if isinstance(record.items, BadInput):
+                        raise record.items
+                    yield from (_to_score(i, reads) for i in record.items if isinstance(i, Line))
+                except BadInput as error:
+                    raise PrefdeskError(record.problem(error)) from None
+
+
+def _to_score(line: Line, reads: set[str]) -> Json:
+    task, sides = line.case.task, line.case.trajectories
+    if any(reads - set(readable_as(task, side)) for side in sides):
+        raise BadInput(f"has a trajectory that this {min(reads)} reward model cannot read")
+    replies = (side.body | {"fps": merge_details(side.details).get("fps")} for side in sides)
+    named = dict(zip(line.names, replies, strict=True))
+    return task.body | {"details": merge_details(task.details), "replies": named}

@@ -39,19 +39,27 @@ class Draft:
     def added(self) -> Counter[str]:
         return self._record.added
 
-    def add(self, items: Sequence[Case | Rubric]) -> dict[int, BadInput]:
-        """One transaction. Gives the position and the cause of each item that was refused."""
-        refused = {}
+    @property
+    def joined(self) -> Counter[str]:
+        return self._record.joined
+
+    def add(self, records: Sequence[Sequence[Case | Rubric]]) -> list[bool | BadInput]:
+        """One transaction. Says of each record whether it added anything, or why it was refused."""
+        outcomes: list[bool | BadInput] = []
         with self._db.writing():
-            for position, item in enumerate(items):
+            for items in records:
+                before = self.added.total()
                 try:
-                    if isinstance(item, Rubric):
-                        self._record.add_rubric(item)
-                    else:
-                        self._record.add_case(self._with_ids(item))
+                    for item in items:
+                        if isinstance(item, Rubric):
+                            self._record.add_rubric(item)
+                        else:
+                            self._record.add_case(self._with_ids(item))
                 except BadInput as error:
-                    refused[position] = error
-        return refused
+                    outcomes.append(error)
+                else:
+                    outcomes.append(self.added.total() > before)
+        return outcomes
 
     def unmatched_retractions(self) -> int:
         number: int = self._db.value(

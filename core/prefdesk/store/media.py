@@ -27,12 +27,24 @@ _VIDEO_SIGNATURES = (
     (0, b"GIF8", "gif"),
     (8, b"WEBP", "webp"),
 )
-_FRAME_ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".avif")
+IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".avif")
+VIDEO_ENDINGS = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".ogv", ".gif", ".frames")
+ABSENT = "absent:"  # before the address of a file that an import could not find
 
 
 def is_remote(address: str) -> bool:
-    """Such an address is kept as it is, and never fetched."""
-    return address.lower().startswith(("http://", "https://"))
+    """Such an address names no stored file, and is kept as it is."""
+    return address[:8].lower().startswith(("http://", "https://", ABSENT))
+
+
+def is_animated(path: Path) -> bool:
+    from PIL import Image
+
+    if path.suffix.lower() != ".webp":
+        return False
+    with suppress(OSError, ValueError, Image.DecompressionBombError), Image.open(path) as image:
+        return bool(getattr(image, "is_animated", False))
+    return False
 
 
 def file_hash(path: Path) -> str:
@@ -82,6 +94,9 @@ class IncomingMedia:
             packed.seek(0)
             return self.add("video", packed)
 
+    def path(self, name: str) -> Path:
+        return self._incoming / name
+
     def keep(self) -> None:
         for path in self._incoming.glob("*.*"):
             path.replace(self._media / path.name)
@@ -91,11 +106,11 @@ class IncomingMedia:
 
 
 def frame_files(folder: Path) -> list[Path]:
-    images = (path for path in folder.iterdir() if path.suffix.lower() in _FRAME_ENDINGS)
-    return sorted((p for p in images if not p.name.startswith(".")), key=_in_counting_order)
+    images = (path for path in folder.iterdir() if path.suffix.lower() in IMAGE_ENDINGS)
+    return sorted((p for p in images if not p.name.startswith(".")), key=in_counting_order)
 
 
-def _in_counting_order(path: Path) -> list[tuple[int, str]]:
+def in_counting_order(path: Path) -> list[tuple[int, str]]:
     """frame2 comes before frame10."""
     return [(int(p) if p.isdecimal() else -1, p) for p in re.split(r"(\d+)", path.name.lower())]
 

@@ -29,6 +29,7 @@ class Record:
             (random_id(), kind, to_json(body)),
         ).lastrowid
         self.added: Counter[str] = Counter()
+        self.joined: Counter[str] = Counter()  # to an equal one that was there
         self.brings_news = False
 
     def add_rubric(self, rubric: Rubric) -> None:
@@ -156,6 +157,8 @@ class Record:
         if not known:
             self.added[table] += 1
             self.brings_news = True
+        else:
+            self.joined[table] += 1
         texts: list[str | None] = [to_json(fields) for fields in details if fields]
         for text in texts or [None]:
             if (self.n, text) in known:

@@ -20,7 +20,7 @@ from prefdesk_app.actions import Handlers
 from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.fork import ForkForm
-from prefdesk_app.transfers import Transfers
+from prefdesk_app.transfer.queue import Transfers
 from prefdesk_app.widgets.dialogs import choose_files, confirm
 
 

@@ -24,7 +24,7 @@ from prefdesk_app.pages.runs.form import RunForm
 from prefdesk_app.pages.runs.helped import HelpedDialog
 from prefdesk_app.pages.runs.saved import SavedChoice
 from prefdesk_app.pages.runs.trying import TryDialog
-from prefdesk_app.transfers import Transfers
+from prefdesk_app.transfer.queue import Transfers
 from prefdesk_app.widgets.basics import Empty, action_button, button, card, column, fill, row
 from prefdesk_app.widgets.entries import Entry, EntryList
 

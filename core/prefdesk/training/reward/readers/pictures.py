@@ -12,10 +12,10 @@ from torch.nn import functional
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
+from prefdesk.model.masks import to_pixels
 from prefdesk.model.region import Region
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.reading.clips import media_path, open_clip, unreadable
-from prefdesk.reading.masks import to_pixels
 from prefdesk.store.media import load_image
 from prefdesk.training.loading import image_settings, load_model
 from prefdesk.training.reward.readers.base import Encoded, Reader, Units, in_time, time_places

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from prefdesk.formats.selection import Selection
+from prefdesk.formats.writers.selection import Selection
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Judgement

@@ -2,15 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QObject, Signal
 
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
-from prefdesk.formats.exporting import export
+from prefdesk.formats.exporting import ExportOptions, export
 from prefdesk.formats.importing import import_file
-from prefdesk.formats.reading import ReadOptions
+from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.planning import NeedsMapping
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 from prefdesk_app.background import Background
@@ -21,6 +23,8 @@ _Work = Callable[[Store], list[str]]
 
 
 class Transfers(QObject):
+    needs_mapping = Signal(object)  # a path
+
     def __init__(self, project: Path, notice: Notice, parent: QObject) -> None:
         super().__init__(parent)
         self._project, self._notice = project, notice
@@ -28,33 +32,43 @@ class Transfers(QObject):
         self._verb, self._path = "", Path()
         self._results: list[str] = []
         self._failures: list[str] = []
-        self._partly_bad: list[Path] = []
+        self._partly_bad: list[tuple[Path, ReadOptions]] = []
+        self._options = ReadOptions()  # of the import in hand
         self.work = Background(self)
         self.work.progressed.connect(self._progress)
         self.work.finished.connect(self._finished)
         self.work.failed.connect(self._failed)
         notice.cancelled.connect(self._cancel)
 
-    def import_files(self, paths: Sequence[Path], *, skip_bad: bool = False) -> None:
-        options = ReadOptions(skip_bad=skip_bad)
+    def import_files(self, paths: Sequence[Path], options: ReadOptions | None = None) -> None:
+        """Without `options`, a file whose layout is not known goes to the import dialog."""
+        options = options or ReadOptions(guessing=False)
         self._waiting.extend(("import", p, partial(self._import, p, options)) for p in paths)
         self._next()
 
-    def export(self, path: Path, format: str) -> None:
-        self.start("export", path, partial(self._export, path, format))
+    def export(self, path: Path, format: str, options: ExportOptions) -> None:
+        self.start("export", path, partial(self._export, path, format, options))
 
     def start(self, verb: str, path: Path, work: _Work) -> None:
         self._waiting.append((verb, path, work))
         self._next()
 
     def _import(self, path: Path, options: ReadOptions, store: Store) -> list[str]:
+        self._options = options
         report = import_file(store, path, options, self.work.report)
-        return [f"{path.name}: {report.summary()}.", *report.notes]
+        details = report.details()
+        # With nothing to add to the headline, the notice goes by itself.
+        return [f"{path.name}: {report.summary()}.", *details[len(details) == 1 :]]
 
-    def _export(self, path: Path, format: str, store: Store) -> list[str]:
-        report = export(store, path, format, progress=self.work.report)
+    def _export(self, path: Path, format: str, options: ExportOptions, store: Store) -> list[str]:
+        report = export(store, path, format, options, self.work.report)
         lost = [f"Left out: {'; '.join(report.losses())}."] if report.left_out else []
-        return [f"Wrote {count(report.lines, 'line')} to {path.name}.", *lost]
+        files = " and ".join(Path(file).name for file in report.files)
+        return [f"Wrote {count(report.lines, 'row')} to {files}.", *lost]
+
+    def _skip_bad(self, imports: Sequence[tuple[Path, ReadOptions]]) -> None:
+        for path, options in imports:
+            self.import_files([path], replace(options, skip_bad=True))
 
     def _next(self) -> None:
         if self.work.busy:
@@ -63,8 +77,10 @@ class Transfers(QObject):
             show = self._notice.show_failure if self._failures else self._notice.show_result
             if lines := self._failures + self._results:
                 show(lines[0], "\n".join(lines[1:8] + ["…"] * (len(lines) > 8)))
+            else:
+                self._notice.hide()
             if self._partly_bad:
-                again = partial(self.import_files, self._partly_bad, skip_bad=True)
+                again = partial(self._skip_bad, self._partly_bad)
                 self._notice.offer("Import the good records", again)
             self._results, self._failures, self._partly_bad = [], [], []
             return
@@ -92,10 +108,13 @@ class Transfers(QObject):
         outcome = f"{self._path.name} was not {self._verb}ed"
         if isinstance(error, Cancelled):
             self._results.append(f"Cancelled: {outcome}.")
+        elif isinstance(error, NeedsMapping) and not self._options.guessing:
+            self.needs_mapping.emit(self._path)
         else:
             why = describe(error).replace(str(self._path), self._path.name)
+            is_partly_bad = isinstance(error, BadInput) and self._verb == "import"
             self._failures += [f"{outcome}, and nothing changed.", why]
-            self._partly_bad += [self._path] if isinstance(error, BadInput) else []
+            self._partly_bad += [(self._path, self._options)] * is_partly_bad
         self._next()
         if not isinstance(error, Cancelled | PrefdeskError | OSError):
             raise error

@@ -1,0 +1,1 @@
+"""Getting files into a project and out of it."""

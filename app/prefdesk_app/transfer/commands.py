@@ -1,0 +1,56 @@
+"""The File menu's ways in and out, and what a dropped file leads to."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from prefdesk.store.store import Store
+from prefdesk_app.actions import Handlers
+from prefdesk_app.transfer.queue import Transfers
+from prefdesk_app.widgets.dialogs import choose_files
+
+_FILTERS = [
+    "Data files (*.jsonl *.json *.ndjson *.traj *.csv *.tsv *.xlsx *.parquet *.arrow *.gz "
+    "*.hdf5 *.h5 *.npz)",
+    "All files (*)",
+]
+
+
+class TransferCommands:
+    """Its dialogs load on first use, to keep the start short."""
+
+    def __init__(self, parent: QWidget, store: Store, transfers: Transfers) -> None:
+        self._parent, self._store, self._transfers = parent, store, transfers
+        transfers.needs_mapping.connect(self._preview)
+
+    def handlers(self) -> Handlers:
+        modes = QFileDialog.FileMode
+        return {
+            "import": partial(self._ask, "Import", modes.ExistingFiles, _FILTERS),
+            "import_folder": partial(self._ask, "Import a folder", modes.Directory, []),
+            "import_hub": self._ask_hub,
+            "export": self._ask_export,
+        }
+
+    def _ask(self, title: str, mode: QFileDialog.FileMode, filters: list[str]) -> None:
+        def chosen(paths: list[Path], _: str) -> None:
+            self._preview(paths[0]) if len(paths) == 1 else self._transfers.import_files(paths)
+
+        choose_files(self._parent, title, mode, chosen, filters)
+
+    def _preview(self, path: Path, part: str | None = None) -> None:
+        from prefdesk_app.transfer.import_dialog import ImportDialog
+
+        start = partial(self._transfers.import_files, [path])
+        ImportDialog(self._parent, self._store, path, start, part).open()
+
+    def _ask_hub(self) -> None:
+        from prefdesk_app.transfer.import_dialog import HubDialog
+
+        HubDialog(self._parent, self._preview).open()
+
+    def _ask_export(self) -> None:
+        from prefdesk_app.transfer.export_dialog import ExportDialog
+
+        ExportDialog(self._parent, self._store, self._transfers.export).open()

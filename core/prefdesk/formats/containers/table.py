@@ -1,0 +1,119 @@
+"""Rows of cells as records: finds the header, and keeps every cell the text that it is."""
+
+import ast
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from prefdesk.errors import BadInput
+from prefdesk.formats.containers.json_rows import parse_json
+from prefdesk.formats.containers.row import Row
+from prefdesk.formats.fields import plain_name
+from prefdesk.formats.names import PROMPTS
+from prefdesk.model.content import to_json
+
+_HEADER_WITHIN = 30  # rows that are not empty
+_HOLD_OBJECTS = ("tools", "trajectories", "judgements", "requests", "rubric", "rubrics")
+_LONGEST_LITERAL = 1_000_000
+
+
+def table_rows(rows: Iterator[Row], *, lettered: bool = False) -> Iterator[Row]:
+    """Takes rows whose values are lists of cells."""
+    filled = (row for row in rows if isinstance(row.value, BadInput) or "".join(row.value).strip())
+    top = list(islice(filled, _HEADER_WITHIN))
+    cells = [[] if isinstance(row.value, BadInput) else row.value for row in top]
+    if not any(cells):
+        yield from top[:1]
+        return
+    start = header_place(cells)
+    header = cells[start]
+    names = _names(header)
+    letters = {name: letter(place) for place, name in enumerate(names)} if lettered else None
+    unnamed = [name for name, cell in zip(names, header, strict=True) if not cell.strip()]
+    for row in chain(top[start + 1 :], filled):
+        if not isinstance(row.value, BadInput):
+            if row.value == header:  # files that were put end to end
+                continue
+            row.value, row.letters = _record(names, row.value, unnamed), letters
+        yield row
+
+
+def header_place(rows: Sequence[Sequence[str]]) -> int:
+    """Below any title, which has fewer cells than the table's rows."""
+    counts = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    wide = Counter(count for count in counts if 2 * count > max(counts))
+    usual = max(wide, key=lambda count: (wide[count], count))
+    # The first column may be an index, without a name.
+    place = next(
+        n for n, count in enumerate(counts) if count + (count > 1 and not rows[n][0]) >= usual
+    )
+    naming = [n for n, row in enumerate(rows) if _names_a_prompt(row) and 2 * counts[n] > usual]
+    return place if not naming or _names_a_prompt(rows[place]) else naming[0]
+
+
+def letter(place: int) -> str:
+    before, last = divmod(place, 26)
+    return (letter(before - 1) if before else "") + chr(ord("A") + last)
+
+
+def decoded(cell: str) -> Any:
+    """A list or an object in a cell, as JSON or as pandas writes it. None if it is neither."""
+    if not cell.startswith(("[", "{")):
+        return None
+    if (value := parse_json(cell)) is not None or len(cell) > _LONGEST_LITERAL:
+        return value
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return parse_json(to_json(ast.literal_eval(cell)))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return None
+
+
+def _names_a_prompt(row: Sequence[str]) -> bool:
+    return any(len(cell) < 40 and plain_name(cell) in PROMPTS[:3] for cell in row)
+
+
+def _names(header: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for place, cell in enumerate(header):
+        name = plain_name(cell) or f"column_{letter(place).lower()}"
+        while name in names:
+            name += f"_{letter(place).lower()}"
+        names[name] = None
+    return list(names)
+
+
+def _record(names: Sequence[str], cells: Sequence[str], unnamed: Sequence[str]) -> Any:
+    if "".join(cells[len(names) :]).strip():
+        return BadInput(
+            f"has {len(cells)} cells where the header has {len(names)}. "
+            "A cell that holds the separator needs quotes around it"
+        )
+    record: dict[str, Any] = dict(zip(names, cells, strict=False))
+    for name in unnamed:
+        if not record.get(name):
+            record.pop(name, None)
+    for name, cell in record.items():
+        if cell.startswith(("[{", "[\n", "{")) and _is_structure(name, value := decoded(cell)):
+            record[name] = value
+    return record
+
+
+def _is_structure(name: str, value: Any) -> bool:
+    """A reply may well be JSON itself, so only messages are taken for more than text."""
+    if name in _HOLD_OBJECTS:
+        return isinstance(value, list)
+    return is_chat(value) or (name in ("chosen", "rejected") and is_message(value))
+
+
+def is_message(value: Any) -> bool:
+    return isinstance(value, dict) and (
+        ("role" in value and ("content" in value or "tool_calls" in value))
+        or ("from" in value and "value" in value)
+    )
+
+
+def is_chat(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(is_message, value))

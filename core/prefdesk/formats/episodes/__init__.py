@@ -1,0 +1,1 @@
+"""Recorded episodes of robots and simulators. One module a format."""

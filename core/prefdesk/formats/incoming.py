@@ -1,0 +1,81 @@
+"""Bringing in the media that a file names: from beside it, from inside it, or if asked, by HTTP."""
+
+import base64
+import io
+import tempfile
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+from prefdesk.errors import BadInput, describe
+from prefdesk.formats import limits
+from prefdesk.formats.fields import inside
+from prefdesk.formats.findings import Findings
+from prefdesk.model.task import MediaMap
+from prefdesk.store.media import ABSENT, IncomingMedia, is_remote
+
+_FETCH_SECONDS = 30
+_NOT_FETCHED = "Media at these addresses was not fetched, and will not show; --fetch brings it in"
+
+
+def media_from(
+    base: Path,
+    incoming: IncomingMedia,
+    findings: Findings,
+    fetching: Callable[[], object] | None = None,
+) -> MediaMap:
+    """With `fetching`, which is called as it goes on, addresses are fetched."""
+
+    @lru_cache(maxsize=1024)
+    def from_file(kind: str, address: str) -> str:
+        if fetching and is_remote(address):
+            with inside(f"{kind} {address!r:.200}"), tempfile.TemporaryFile() as copy:
+                _fetch(address, copy, fetching)
+                return incoming.add(kind, copy)
+        # Files written on Windows part their folders with backslashes.
+        for path in (base / address, base / address.replace("\\", "/")):
+            try:
+                if kind == "video" and path.is_dir():
+                    with inside(f"{kind} {address!r}"):
+                        return incoming.add_frames(path)
+                if not path.is_file():
+                    continue
+                source = path.open("rb")
+            except OSError as error:
+                raise BadInput(f"{kind} {address!r:.200}: {error.strerror}") from None
+            with source, inside(f"{kind} {address!r}"):
+                return incoming.add(kind, source)
+        raise BadInput(f"{kind} {address!r:.200} was not found, looking from {base.resolve()}")
+
+    def stored_name(kind: str, address: str) -> str:
+        if address.startswith(ABSENT):
+            return address
+        if is_remote(address) and not fetching:
+            findings.note(_NOT_FETCHED, address)
+            return address
+        if not address.startswith("data:"):
+            return from_file(kind, address)
+        with inside(f"the embedded {kind}"):
+            try:
+                data = base64.b64decode(address.partition(",")[2])
+            except ValueError:
+                raise BadInput("is not valid base64") from None
+            return incoming.add(kind, io.BytesIO(data))
+
+    return stored_name
+
+
+def _fetch(address: str, copy: IO[bytes], pulse: Callable[[], object]) -> None:
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    try:
+        with urlopen(address, timeout=_FETCH_SECONDS) as answer:
+            while chunk := answer.read(1 << 18):
+                pulse()
+                copy.write(chunk)
+                limits.check_whole(copy.tell())
+    except (OSError, ValueError, HTTPException) as error:
+        raise BadInput(f"could not be fetched: {describe(error)}") from None
+    copy.seek(0)

@@ -1,0 +1,126 @@
+"""ShareGPT, Alpaca and OpenAI's files, and logs of OpenAI's or Anthropic's messages."""
+
+from collections.abc import Iterator
+
+from prefdesk.errors import BadInput
+from prefdesk.formats.containers.table import is_message
+from prefdesk.formats.fields import as_list, inside, needed, objects, optional
+from prefdesk.formats.layouts import messages
+from prefdesk.formats.layouts.answered import answered_line, parted
+from prefdesk.formats.layouts.context import Context, Layout
+from prefdesk.formats.layouts.lines import first_wins, mark, with_meta
+from prefdesk.formats.layouts.messages import conversation
+from prefdesk.formats.names import sided_replies
+from prefdesk.model.content import Json
+from prefdesk.model.steps import Conversation, as_messages
+
+_SIDES = ("chosen", "rejected")
+_OUTPUTS = ("preferred_output", "non_preferred_output")
+_CHATS = ("messages", "conversations", "conversation")
+_THUMBS = ("label", "kto_tag")
+_OF_TASK = ("prompt", "system", "tools", "images", "image", "videos", "audios", "source", "group")
+_ALPACA = ("instruction", "input", "history", "output", "kto_tag", *_SIDES)
+
+
+def _chat_key(row: Json) -> str | None:
+    held = (key for key in _CHATS if isinstance(row.get(key), list) and row[key])
+    return next((key for key in held if is_message(row[key][0])), None)
+
+
+def _is_pair(row: Json) -> bool:
+    """Beside whole conversations in `chosen`, `messages` is only a copy of one."""
+    chosen = row.get("chosen")
+    is_whole = isinstance(chosen, list) and len(chosen) > 1
+    return "chosen" in row and "prompt" not in row and not is_whole and bool(_chat_key(row))
+
+
+def _pair(row: Json, context: Context) -> Iterator[Json]:
+    key = _chat_key(row) or "conversations"
+    sides = {side: conversation(row, side) for side in _SIDES}
+    line = answered_line(conversation(row, key), sides, row, (key, *_SIDES), context)
+    yield line | {"judgements": [first_wins(*_SIDES)]}
+
+
+def _is_alpaca(row: Json) -> bool:
+    return "instruction" in row and "prompt" not in row and ("chosen" in row or "output" in row)
+
+
+def _alpaca(row: Json, context: Context) -> Iterator[Json]:
+    asked = (needed(row, "instruction", str), optional(row, "input", str))
+    prompt: Conversation = "\n\n".join(filter(None, asked))
+    if history := row.get("history") and as_list(row, "history"):
+        if not all(isinstance(turn, list) and len(turn) == 2 for turn in history):
+            raise BadInput("'history' should be a list of pairs: a question and its answer")
+        turns = (zip(("user", "assistant"), turn, strict=True) for turn in history)
+        earlier = [{"role": role, "content": said} for turn in turns for role, said in turn]
+        prompt = [*messages.as_chat(earlier), *as_messages(prompt, "user")]
+    output = row.get("output")
+    if isinstance(output, list) and len(output) == 2:  # the older way to give a pair
+        row = row | dict(zip(_SIDES, output, strict=True))
+    names = _SIDES if "chosen" in row else ("output",)
+    prompt, sides = parted(prompt, [conversation(row, name) for name in names])
+    line = answered_line(prompt, dict(zip(names, sides, strict=True)), row, _ALPACA, context)
+    verdict = context.verdict("kto_tag", row.get("kto_tag"))
+    thumbs = [mark(names[0], verdict)] if verdict else []
+    yield line | {"judgements": [first_wins(*names)] if len(names) == 2 else thumbs}
+
+
+def _openai_pair(row: Json, context: Context) -> Iterator[Json]:
+    asked = needed(row, "input", dict)
+    sides = {name: conversation(row, name) for name in _OUTPUTS}
+    used = ("input", "messages", *_OUTPUTS)
+    line = answered_line(conversation(asked, "messages"), sides, row | asked, used, context)
+    yield line | {"judgements": [first_wins(*_OUTPUTS)]}
+
+
+def _is_log(row: Json) -> bool:
+    if isinstance(row.get("request"), dict):
+        return bool(_chat_key(row["request"]))
+    return bool(_chat_key(row)) and not sided_replies(row)
+
+
+def _log(row: Json, context: Context) -> Iterator[Json]:
+    """A whole run answers its opening. A thumb, or a choice of endings, is about the last turn."""
+    if isinstance(row.get("request"), dict):
+        row = {key: value for key, value in row.items() if key != "request"} | row["request"]
+    key = _chat_key(row) or "messages"
+    with inside(key):
+        said = messages.as_chat(row.get(key))
+    endings = _endings(row)
+    thumb = next((name for name in _THUMBS if name in row), "")
+    if row.get("prompt") is not None and "prompt" in context.given.columns:
+        prompt, sides = parted(conversation(row, "prompt"), [said + end for end in endings])
+    elif len(endings) > 1:
+        prompt, sides = said, list(endings)
+    else:
+        prompt, rest = messages.split_opening(said + endings[0], last_turn=bool(thumb))
+        sides = [rest] * bool(rest)
+    used = (key, thumb, "response", "choices", "completion")
+    own = {name: row[name] for name in row if sides and name not in (*_OF_TASK, *used)}
+    replies = {f"#{number}": side for number, side in enumerate(sides, 1)}
+    line = answered_line(prompt, replies, row, (*used, *own), context)
+    model = {"model": own.pop("model")} if isinstance(own.get("model"), str) else {}
+    for made in line["trajectories"]:
+        made |= model | with_meta(own, context)
+    verdict = context.verdict(thumb, row.get(thumb))
+    yield line | {"judgements": [mark(name, verdict) for name in replies if verdict]}
+
+
+def _endings(row: Json) -> list[list[Json]]:
+    """The answers that stand apart from the messages. One empty one if there is none."""
+    response = row.get("response", row.get("completion"))
+    holder = response if isinstance(response, dict) else row
+    with inside("the response"):
+        if choices := objects(holder, "choices"):
+            return [messages.as_chat(choice.get("message")) for choice in choices]
+        if isinstance(response, str):
+            return [as_messages(response, "assistant")]
+        return [messages.as_chat(response) if response else []]
+
+
+PAIRS = (
+    Layout("ShareGPT preference", _is_pair, _pair),
+    Layout("Alpaca", _is_alpaca, _alpaca),
+    Layout("OpenAI preference", lambda row: _OUTPUTS[0] in row, _openai_pair),
+)
+LOG = Layout("message log", _is_log, _log)

@@ -1,0 +1,142 @@
+"""What a layout is, and what it may ask of the import that it serves."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import Any
+
+from prefdesk.errors import BadInput
+from prefdesk.formats.containers.row import BadCell
+from prefdesk.formats.findings import Findings
+from prefdesk.formats.mapping import votes
+from prefdesk.formats.mapping.column_map import ColumnMap
+from prefdesk.formats.sources.source import Source
+from prefdesk.model.content import Json
+from prefdesk.store.scratch import Scratch
+
+MOST_WORDS = 50  # of a column of votes, that are remembered
+
+# Beside the exchange format's own fields, a layout's line may have these.
+# They are no JSON keys, so no file can give them.
+SCORES: Any = object()  # each `on` a trajectory, whose `value` ranks it among other rows'
+OWN_CRITERIA: Any = object()  # for a rubric of this task alone
+
+
+class Unclear(BadInput):
+    """Only the user can say how to read it, so skipping the row would be no answer."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    title: str
+    matches: Callable[[Json], bool]
+    read: Callable[[Json, "Context"], Iterable[Json]]
+    reads_the_map: bool = False  # `a`, `b` and `reply` name fields inside its records
+
+
+@dataclass
+class Survey:
+    """What the whole file holds, from a pass of its own that is made only if a layout asks."""
+
+    make: Callable[[], None]
+    files: ExitStack
+    is_made: bool = False
+    words: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
+    bounds: dict[str, tuple[int, int]] = field(default_factory=dict)
+    _kept: Scratch | None = None
+
+    @property
+    def kept(self) -> Scratch:
+        self._kept = self._kept or self.files.enter_context(closing(Scratch()))
+        return self._kept
+
+
+@dataclass
+class Context:
+    source: Source
+    given: ColumnMap
+    findings: Findings
+    survey: Survey
+    has_rubric: Callable[[str, str], bool]  # by name and version
+    unlabeled: bool = False
+    surveying: bool = False
+    cache: dict[object, Any] = field(default_factory=dict)
+
+    def surveyed(self) -> Survey:
+        if not self.survey.is_made:
+            self.survey.is_made = True
+            self.survey.make()
+        return self.survey
+
+    def words_of(self, column: str, *words: str) -> Sequence[str]:
+        """All that the file has in a column, of which these are some."""
+        known = self.surveyed().words[column]
+        if self.surveying:
+            known.update(dict.fromkeys(words[: MOST_WORDS - len(known)]))
+        return list(known)
+
+    def scale_of(self, column: str, value: float | None = None) -> list[int]:
+        """The whole numbers between which the file has a column."""
+        bounds = self.surveyed().bounds
+        if self.surveying and value is not None:
+            ends = (*bounds.get(column, ()), math.floor(value), math.ceil(value))
+            bounds[column] = min(ends), max(ends)
+        low, high = bounds.get(column, (0, 1))
+        return [low, high] if low < high else [min(low, 0), max(high, 1)]
+
+    def choice(self, column: str, value: Any, replies: Sequence[str] = ()) -> str | None:
+        """A letter or one of `votes.CHOICES`. None for no vote."""
+        fitting = (*votes.CHOICES, *votes.LETTERS[: len(replies)])
+
+        def meaning(word: str, others: Sequence[str]) -> str:
+            return self._told(word, fitting) or votes.plain_choice(word, replies, others)
+
+        return self._meaning(column, value, meaning, "1=a,2=b,0=tie")
+
+    def verdict(self, column: str, value: Any) -> str | None:
+        def meaning(word: str, others: Sequence[str]) -> str:
+            return self._told(word, votes.VERDICTS) or votes.plain_thumb(word, others)
+
+        if isinstance(value, bool) and not self.given.values:
+            return "good" if value else "bad"
+        return self._meaning(column, value, meaning, "1=bad,2=good")
+
+    def number(self, column: str, value: Any) -> float | None:
+        if self.given.values and self._told(votes.spelt(value), ()):
+            self._leave_out(column, value)
+            return None
+        try:
+            return votes.as_number(value)
+        except BadInput as error:
+            raise BadCell(column, str(error)) from None
+
+    def _told(self, word: str, fitting: Sequence[str]) -> str:
+        told = self.given.values.get(word, "")
+        return told if told in (*fitting, votes.NONE) else ""
+
+    def _leave_out(self, column: str, value: Any) -> None:
+        self.findings.leave_out(f"values {votes.spelt(value)!r} of {column}")
+
+    def _meaning(
+        self, column: str, value: Any, meaning: Callable[[str, Sequence[str]], str], example: str
+    ) -> str | None:
+        word = votes.spelt(value)
+        if self.unlabeled or (votes.is_absent(word) and word not in self.given.values):
+            return None
+        others = self.words_of(column, word)
+        if self.surveying:
+            return None
+        if (found := meaning(word, others)) == votes.NONE:
+            self._leave_out(column, value)
+            return None
+        if found:
+            return found
+        unclear = [other for other in others if not meaning(other, others)]
+        advice = f"whose meaning is not plain. Give it with --values, as in --values {example}"
+        undecided = ("", "tie", "both_bad", "skip", votes.NONE)
+        if any(meaning(other, others) not in undecided for other in others):
+            raise BadCell(column, f"holds {value!r:.60}, {advice}")
+        listed = ", ".join(map(repr, sorted(unclear)[:8] or [word]))
+        raise Unclear(f"column {column!r} holds {listed:.200}, {advice}")

@@ -1,0 +1,103 @@
+"""TRL's types of data set, and `Human:` and `Assistant:` transcripts in their place."""
+
+from collections.abc import Iterator
+
+from prefdesk.errors import BadInput
+from prefdesk.formats.fields import inside, is_number
+from prefdesk.formats.layouts.answered import answered_line, as_items, parted
+from prefdesk.formats.layouts.context import Context, Layout
+from prefdesk.formats.layouts.lines import first_wins, mark, stepwise, with_meta
+from prefdesk.formats.layouts.messages import conversation, is_transcript
+from prefdesk.formats.names import PROMPTS, first_named
+from prefdesk.model.content import Json
+
+_SIDES = ("chosen", "rejected")
+
+
+def _is_preference(row: Json) -> bool:
+    return "chosen" in row and "rejected" in row and not _prompt_elsewhere(row)
+
+
+def _prompt_elsewhere(row: Json) -> str | None:
+    """Two replies may well begin alike, and that opening must not pass for their prompt."""
+    if "prompt" in row or is_transcript(row.get("chosen")):
+        return None
+    chosen = row.get("chosen")
+    is_whole = isinstance(chosen, list) and len(chosen) > 1
+    return None if is_whole else first_named(row, PROMPTS)
+
+
+def _preference(row: Json, context: Context) -> Iterator[Json]:
+    sides = [conversation(row, key) for key in _SIDES]
+    if other := _prompt_elsewhere(row):
+        raise BadInput(f"has no 'prompt'. If {other!r} holds it, use --map prompt={other}")
+    if row.get("prompt", "") is None and isinstance(sides[0], str):
+        raise BadInput("'prompt' is null")
+    given = None if row.get("prompt") is None else conversation(row, "prompt")
+    prompt, sides = parted(given, sides)
+    said = first_wins(*_SIDES)
+    if "margin" in row and (margin := context.number("margin", row["margin"])) is not None:
+        said["meta"] = {"margin": margin}
+    replies = dict(zip(_SIDES, sides, strict=True))
+    yield answered_line(prompt, replies, row, (*_SIDES, "margin"), context) | {"judgements": [said]}
+
+
+def _completion(row: Json, context: Context) -> Iterator[Json]:
+    """Other columns, such as the rewards in a GRPO log, are about the completion."""
+    prompt, (side,) = parted(conversation(row, "prompt"), [conversation(row, "completion")])
+    of_task = ("system", "images", "image", "tools", "source", "group", "reference")
+    own = {key: row[key] for key in row if key not in (*of_task, "prompt", "completion", "label")}
+    line = answered_line(prompt, {"completion": side}, row, ("completion", "label", *own), context)
+    (made,) = line["trajectories"]
+    if is_number(own.get("step")):
+        made["step"] = own.pop("step")
+    if isinstance(own.get("model"), str):
+        made["model"] = own.pop("model")
+    made |= with_meta(own, context)
+    verdict = context.verdict("label", row.get("label"))
+    yield line | {"judgements": [mark("completion", verdict)] if verdict else []}
+
+
+def _steps(row: Json, context: Context) -> Iterator[Json]:
+    with inside("completions"):
+        steps = stepwise(as_items(row.get("completions")))
+    verdicts = [context.verdict("labels", label) for label in as_items(row.get("labels"))]
+    if len(verdicts) != len(steps):
+        raise BadInput(f"has {len(steps)} 'completions' but {len(verdicts)} 'labels'")
+    used, prompt = ("completions", "labels"), conversation(row, "prompt")
+    marks = [mark("steps", said, {"step": n}) for n, said in enumerate(verdicts) if said]
+    yield answered_line(prompt, {"steps": steps}, row, used, context) | {"judgements": marks}
+
+
+def _text(row: Json, context: Context) -> Iterator[Json]:
+    text = conversation(row, "text")
+    if is_transcript(text):
+        prompt, (side,) = parted(None, [text])
+        yield answered_line(prompt, {"text": side}, row, ("text",), context)
+    else:
+        context.findings.note("Each text is a prompt, since nothing says where a reply starts")
+        yield answered_line(text, {}, row, ("text",), context)
+
+
+def _prompt(row: Json, context: Context) -> Iterator[Json]:
+    yield answered_line(conversation(row, "prompt"), {}, row, (), context)
+
+
+def _is_completion(row: Json) -> bool:
+    """With a score or a rank beside it, the mapping is guessed."""
+    is_scored = first_named(row, ("score", "rank", "rating")) and "advantage" not in row
+    return "prompt" in row and "completion" in row and not is_scored
+
+
+PREFERENCE = Layout("TRL preference", _is_preference, _preference)
+LAYOUTS = (
+    Layout(
+        "TRL unpaired preference",
+        lambda row: row.keys() >= {"prompt", "completion", "label"},
+        _completion,
+    ),
+    Layout("TRL prompt-completion", _is_completion, _completion),
+    Layout("TRL stepwise", lambda row: row.keys() >= {"prompt", "completions", "labels"}, _steps),
+    Layout("TRL language modelling", lambda row: row.keys() == {"text"}, _text),
+)
+PROMPT_ONLY = Layout("TRL prompt-only", lambda row: "prompt" in row, _prompt)

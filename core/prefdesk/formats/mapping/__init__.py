@@ -1,0 +1,1 @@
+"""Any other layout, read by naming its columns."""

@@ -1,0 +1,29 @@
+"""What a user can say about how to read a file."""
+
+import codecs
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.formats.mapping.column_map import ColumnMap
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: ColumnMap = field(default_factory=ColumnMap)
+    unlabeled: bool = False
+    skip_bad: bool = False
+    part: str | None = None  # a workbook's sheet, or a data set's subset or split
+    encoding: str | None = None
+    join: Path | None = None  # a second file, whose columns are added to the rows
+    on: str | None = None  # the column that they share, or `COLUMN=ITS_COLUMN`
+    fetch: bool = False  # media at http addresses
+    guessing: bool = True  # a plain guess at a mapping is taken without asking
+
+    def __post_init__(self) -> None:
+        if (self.join is None) != (self.on is None):
+            raise PrefdeskError("--join and --on go together")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except (LookupError, ValueError):
+            raise PrefdeskError(f"--encoding: {self.encoding!r} is not an encoding") from None

@@ -1,0 +1,48 @@
+"""What an import did with each record."""
+
+from dataclasses import dataclass, field
+
+from prefdesk.store.schema import THINGS
+from prefdesk.wording import count
+
+_SINGULAR = {table: table[:-1] for table in THINGS} | {"trajectories": "trajectory"}
+
+
+def _none() -> dict[str, int]:
+    return dict.fromkeys(THINGS, 0)
+
+
+@dataclass
+class ImportReport:
+    file: str
+    formats: list[str] = field(default_factory=list)
+    # Every record is one of: new, in whole or in part; joined to equal things; or skipped.
+    records: int = 0
+    new_records: int = 0
+    joined_records: int = 0
+    skipped: int = 0
+    added: dict[str, int] = field(default_factory=_none)
+    joined: dict[str, int] = field(default_factory=_none)  # to an equal one
+    left_out: dict[str, int] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)  # the first few
+    notes: list[str] = field(default_factory=list)
+    rejects: str | None = None  # the file that has the skipped records
+
+    def summary(self) -> str:
+        text = f"added {_counted(self.added)}" if any(self.added.values()) else "nothing new"
+        return f"{text}; skipped {count(self.skipped, 'bad record')}" if self.skipped else text
+
+    def details(self) -> list[str]:
+        fates = {"new": self.new_records, "already there": self.joined_records}
+        fates["skipped"] = self.skipped
+        parts = ", ".join(f"{number:,} {fate}" for fate, number in fates.items() if number)
+        lines = [f"Read {count(self.records, 'record')} ({', '.join(self.formats)}): {parts}"]
+        if any(self.added.values()) and (joined := _counted(self.joined | {"rubrics": 0})):
+            lines.append(f"Joined to equal ones: {joined}")
+        if self.left_out:
+            lines.append("Left out: " + "; ".join(f"{k}: {n:,}" for k, n in self.left_out.items()))
+        return lines + self.notes
+
+
+def _counted(things: dict[str, int]) -> str:
+    return ", ".join(count(n, _SINGULAR[table], table) for table, n in things.items() if n)

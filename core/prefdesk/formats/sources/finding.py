@@ -1,0 +1,105 @@
+"""The sources of a file, a folder or a data set on the hub."""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.formats.containers.row import BadPlace
+from prefdesk.formats.episodes.finding import episode_source
+from prefdesk.formats.findings import Findings
+from prefdesk.formats.mapping.media import kind_by_ending
+from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.sources import hub
+from prefdesk.formats.sources.files import file_source
+from prefdesk.formats.sources.media_folder import PROMPT_LISTS, media_source
+from prefdesk.formats.sources.source import Source
+from prefdesk.store.media import in_counting_order
+from prefdesk.store.store import is_project
+
+DATA_ENDINGS = (
+    ".jsonl", ".json", ".ndjson", ".traj", ".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".arrow",
+    ".gz", ".hdf5", ".h5", ".npz",
+)  # fmt: skip
+_NO_DATA = ("dataset_info.json", "dataset_infos.json", "__macosx", *PROMPT_LISTS)
+_DEEPEST = 12
+
+
+@contextmanager
+def in_file(name: object) -> Iterator[None]:
+    """A problem with a file as a whole, which skipping rows would not get past."""
+    try:
+        yield
+    except BadInput as error:
+        place = f", {error.place}" if isinstance(error, BadPlace) else ""
+        raise PrefdeskError(f"{name}{place}: {error}") from None
+
+
+class Finder:
+    def __init__(
+        self, options: ReadOptions, findings: Findings, pulse: Callable[[], object]
+    ) -> None:
+        self._options, self._findings, self._pulse = options, findings, pulse
+
+    def sources(self, path: Path) -> list[Source]:
+        with in_file(path):
+            if hub.is_hub_name(path):
+                path = hub.download(path, self._options.part, self._pulse)
+            if not path.exists():
+                why = os.strerror(errno.ENOENT)
+                if len(path.parts) == 2 and not path.suffix and not path.parent.exists():
+                    why += f". For a Hugging Face data set, write hf://{path.as_posix()}"
+                raise FileNotFoundError(errno.ENOENT, why, str(path))
+            if is_project(path):
+                raise BadInput("is a Prefdesk project. Export it, and import that file")
+            if not path.is_dir():
+                return [self._file(path, self._options)]
+            media: list[Path] = []
+            found = self._folder(path, media, _DEEPEST)
+            if not found and not media:
+                raise BadInput("holds no data files, images or clips")
+            return found or [media_source(path, media, self._findings)]
+
+    def _file(self, path: Path, options: ReadOptions) -> Source:
+        with in_file(path):
+            if not path.is_file():
+                raise BadInput("is not a file")
+            if found := episode_source(path, self._findings):
+                return found
+            if kind_by_ending(path.name) in ("image", "video"):
+                return media_source(path.parent, [path], self._findings)
+            return file_source(path, options, self._findings, self._pulse)
+
+    def _folder(self, folder: Path, media: list[Path], depth: int) -> list[Source]:
+        """Adds its images and clips to `media`. Beside data files, they are only referred to."""
+        self._pulse()
+        with in_file(folder):
+            if episodes := episode_source(folder, self._findings):
+                return [episodes]
+            if parts := hub.saved_parts(folder):
+                return self._parts(hub.chosen_parts(parts, self._options.part))
+        paths = [p for p in folder.iterdir() if not p.name.startswith((".", "~$"))]
+        paths = sorted((p for p in paths if p.name.lower() not in _NO_DATA), key=in_counting_order)
+        own = [p for p in paths if kind_by_ending(p.name) in ("image", "video") and p.is_file()]
+        media += own
+        stems, found = {path.stem for path in own}, []
+        for path in paths:
+            if path.is_dir():
+                is_open = depth and not path.is_symlink() and not is_project(path)
+                found += self._folder(path, media, depth - 1) if is_open else []
+            elif path.name.lower().endswith(DATA_ENDINGS) and path.stem not in stems:
+                found.append(self._file(path, self._options))
+        return found
+
+    def _parts(self, parts: dict[str, list[Path]]) -> list[Source]:
+        options = replace(self._options, part=None)
+        if len(parts) > 1:
+            self._findings.note("Read all of these. --part takes one", *parts)
+        return [
+            replace(self._file(path, options), split=name * (len(parts) > 1))
+            for name, paths in parts.items()
+            for path in paths
+        ]

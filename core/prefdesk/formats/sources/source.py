@@ -1,0 +1,23 @@
+"""One stream of rows. A file is one source, and a folder may be many."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prefdesk.formats.containers.row import Row
+from prefdesk.formats.mapping.column_map import ColumnMap
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # for messages
+    folder: Path  # that paths in it are relative to
+    rows: Callable[[], Iterable[Row]]  # may be called several times
+    # With a title, its rows are lines of the exchange format, or are read by its own `mapping`.
+    title: str = ""
+    mapping: ColumnMap = field(default_factory=ColumnMap)
+    is_table: bool = False  # every cell is text, and an empty one is no value
+    escapes_formulas: bool = False  # if we wrote it
+    split: str = ""  # of a data set that has several
+    parts: Sequence[str] = ()  # a workbook's sheets, this one first
+    size: int = 1  # its weight in the progress of an import

@@ -1,0 +1,40 @@
+"""Values set aside on disk during an import, so that memory does not grow with the file."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from prefdesk.errors import PrefdeskError
+
+_text = json.JSONEncoder(default=lambda _: None).encode  # embedded files are not kept
+
+
+class Scratch:
+    """Lists of JSON values, by key. It is gone once closed."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")  # a temporary file that SQLite removes by itself
+        self._db.execute("CREATE TABLE items (n INTEGER PRIMARY KEY, key TEXT, value TEXT)")
+        self._db.execute("CREATE INDEX by_key ON items (key)")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add(self, key: Any, value: Any) -> None:
+        sql = "INSERT INTO items (key, value) VALUES (?, ?)"
+        try:
+            self._db.execute(sql, (_text(key), _text(value)))
+        except sqlite3.OperationalError as error:
+            raise PrefdeskError(f"the folder for temporary files: {error}") from None
+
+    def get(self, key: Any) -> list[Any]:
+        rows = self._db.execute("SELECT value FROM items WHERE key = ? ORDER BY n", (_text(key),))
+        return [json.loads(value) for (value,) in rows]
+
+    def groups(self) -> Iterator[tuple[Any, list[Any]]]:
+        rows = self._db.execute("SELECT key, value FROM items ORDER BY key, n")
+        for key, found in groupby(rows, itemgetter(0)):
+            yield json.loads(key), [json.loads(value) for _, value in found]
