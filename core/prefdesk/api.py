@@ -84,10 +84,21 @@ class Project:
         options = ReadOptions(mapping, unlabeled, skip_bad, part, encoding, other, on, fetch)
         return asdict(importing.import_file(self._store, Path(path), options))
 
-    def export(self, path: PathLike, format: str = "exchange", *, history: bool = False) -> Json:
-        return asdict(
-            exporting.export(self._store, Path(path), format, exporting.ExportOptions(history))
-        )
+    def export(
+        self,
+        path: PathLike,
+        format: str | None = None,
+        *,
+        history: bool = False,
+        filters: Mapping[str, str] | None = None,
+        consensus: bool = False,
+        test_share: float = 0,
+        pseudonyms: bool = False,
+    ) -> Json:
+        """As `prefdesk export`."""
+        wanted = exporting.Filters.parse(filters or {})
+        options = exporting.ExportOptions(history, wanted, consensus, test_share, pseudonyms)
+        return asdict(exporting.export(self._store, Path(path), format, options))
 
     def tasks(self, *, history: bool = False) -> Iterator[Json]:
         """Each task, with its trajectories and judgements."""

@@ -2,24 +2,64 @@
 
 import io
 import sys
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from prefdesk.cli.common import ProgressLine, project_argument
+from prefdesk.cli.common import ProgressLine, assignments, json_option, print_json, project_argument
 from prefdesk.formats import exporting
+from prefdesk.store.browse import JUDGEMENT_FILTERS, TASK_FILTERS, Filters
 from prefdesk.store.store import Store
+from prefdesk.wording import count
+
+_FILTERS = ", ".join((*JUDGEMENT_FILTERS, *TASK_FILTERS, "query", "state"))
 
 
 @click.command()
 @project_argument
 @click.option(
-    "--format", default="exchange", metavar="NAME", help=f"One of {', '.join(exporting.WRITERS)}."
+    "--format",
+    metavar="NAME",
+    help=f"One of {', '.join(exporting.FORMATS)}. Default: by the file's ending, else exchange.",
 )
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: standard output.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, readable=False),
+    help="Its ending chooses the kind of file. Default: standard output.",
+)
+@click.option(
+    "--filter", "filters", multiple=True, metavar="KEY=VALUE", help=f"Keep only these: {_FILTERS}."
+)
+@click.option("--consensus", is_flag=True, help="What the judges say together, for each origin.")
+@click.option(
+    "--test-share",
+    type=float,
+    default=0,
+    metavar="FRACTION",
+    help="Write NAME-train and NAME-test, split by task.",
+)
+@click.option("--pseudonyms", is_flag=True, help="Replace the judges' names.")
 @click.option("--history", is_flag=True, help="Add retracted and replaced judgements.")
-def export(project: Path, format: str, output: Path | None, history: bool) -> None:
-    """Write a project's tasks and judgements as JSON Lines."""
+@json_option
+def export(
+    project: Path,
+    format: str | None,
+    output: Path | None,
+    filters: Sequence[str],
+    as_json: bool,
+    **switches: Any,
+) -> None:
+    """Write a project's tasks and judgements, for Prefdesk or another tool."""
+    if as_json and not output:
+        raise click.UsageError("--json prints the report, so the data needs --output")
+    wanted = assignments(filters, "--filter")
+    if len(wanted) < len(filters):
+        raise click.UsageError("--filter takes each key once")
+    options = exporting.ExportOptions(filters=Filters.parse(wanted), **switches)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     with Store(project) as store, ProgressLine() as line:
@@ -27,8 +67,13 @@ def export(project: Path, format: str, output: Path | None, history: bool) -> No
             store,
             output or sys.stdout,
             format,
-            exporting.ExportOptions(history=history),
-            progress=lambda done: line.show(f"{done:.0%}") if output else None,
+            options,
+            lambda done: line.show(f"{done:.0%}") if output else None,
         )
+    if as_json:
+        print_json(asdict(report))
+    elif report.files:
+        tested = f" ({report.test_lines:,} to test on)" * bool(options.test_share)
+        click.echo(f"Wrote {count(report.lines, 'row')}{tested} to {', '.join(report.files)}")
     if report.left_out:
-        click.echo("\n  ".join([f"Left out of {format}:", *report.losses()]), err=True)
+        click.echo("\n  ".join(["Left out:", *report.losses()]), err=True)

@@ -1,31 +1,34 @@
 """Exporting a project, and saying what the format could not hold."""
 
-import shutil
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from prefdesk.errors import PrefdeskError, suggest
-from prefdesk.files import replacing
+from prefdesk.errors import PrefdeskError
 from prefdesk.formats.progress import Progress, no_progress
-from prefdesk.formats.writers.exchange import write_exchange
-from prefdesk.formats.writers.selection import Selection
-from prefdesk.formats.writers.trl import write_preferences
-from prefdesk.model.content import Json, to_json
+from prefdesk.formats.writers.known import FORMATS, Format, find_format, split_ending
+from prefdesk.formats.writers.media import Media
+from prefdesk.formats.writers.options import ExportOptions
+from prefdesk.formats.writers.selection import TEST, TRAIN, Selection, selecting
+from prefdesk.formats.writers.staging import staging
+from prefdesk.formats.writers.writer import Place, Writer
 from prefdesk.model.task import MediaMap
+from prefdesk.store.browse import Filters
 from prefdesk.store.media import is_remote
 from prefdesk.store.store import Store
 
-WRITERS: dict[str, Callable[[Selection], Iterator[Json]]] = {
-    "exchange": write_exchange,
-    "trl-preference": write_preferences,
-}
-
-
-@dataclass(frozen=True)
-class ExportOptions:
-    history: bool = False
+__all__ = [
+    "FORMATS",
+    "ExportOptions",
+    "ExportReport",
+    "Filters",
+    "export",
+    "media_in_place",
+    "planned_files",
+]
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class ExportReport:
     lines: int
     left_out: dict[str, int]
     files: tuple[str, ...] = ()
+    test_lines: int = 0  # how many of the lines went to the test file
 
     def losses(self) -> list[str]:
         return [f"{what}: {number:,}" for what, number in self.left_out.items()]
@@ -46,47 +50,85 @@ def media_in_place(store: Store) -> MediaMap:
 def export(
     store: Store,
     target: Path | TextIO,
-    format: str = "exchange",
+    format: str | None = None,
     options: ExportOptions | None = None,
     progress: Progress = no_progress,
 ) -> ExportReport:
-    """A file gets its media in a `media` folder beside it."""
-    history = bool(options and options.history)
-    if format not in WRITERS:
-        raise PrefdeskError(f"unknown format {format!r}: {suggest(format, WRITERS)}")
-    if history and format != "exchange":
-        raise PrefdeskError(f"{format} cannot mark a judgement as retracted, so it has no history")
+    """A file gets its media in a `media` folder beside it. Nothing shows until all is written."""
+    options = options or ExportOptions()
     if not isinstance(target, Path):
-        return _write(Selection(store, media_in_place(store), history, progress), format, target)
-    if target.resolve().parent == store.folder and target.name.startswith(store.db.path.name):
-        raise PrefdeskError(f"{target} is the project's own database")
-    missing: set[str] = set()
-
-    def copy_media(_: str, name: str) -> str:
-        if is_remote(name):
-            return name
-        source, copy = store.media / name, target.parent / "media" / name
-        if not source.is_file():
-            missing.add(name)
-            selection.left_out["media files that the project has lost"] = len(missing)
-        elif not copy.is_file() or copy.stat().st_size != source.stat().st_size:
-            copy.parent.mkdir(exist_ok=True)
-            shutil.copyfile(source, copy)
-        return f"media/{name}"
-
-    selection = Selection(store, copy_media, history, progress)
-    with replacing(target) as stream:
-        return _write(selection, format, stream)
+        return _to_stream(store, target, find_format(format), options, progress)
+    target = target.expanduser()
+    chosen = find_format(format, target)
+    if target.exists() and not target.is_file() and not target.is_dir():
+        # A device or a pipe must be written to, not swapped for a file.
+        with target.open("w", encoding="utf-8", newline="") as stream:
+            return _to_stream(store, stream, chosen, options, progress)
+    files = planned_files(store, target, chosen.name, options)
+    with staging(target.parent) as stage, selecting(store, options, progress) as selection:
+        writer = chosen.writer(selection, Media(selection, stage))
+        parts = dict(zip(selection.parts, files, strict=False))
+        for path, text in writer.companions(list(parts.values())).items():
+            stage.file(path).write_text(text, encoding="utf-8")
+        places = {part: stage.file(path) for part, path in parts.items()}
+        lines = _write(writer, selection, places, chosen.ending_of(target))
+    return _report(selection, lines, files)
 
 
-def _write(selection: Selection, format: str, stream: TextIO) -> ExportReport:
-    lines = 0
-    selection.left_out["withdrawn tasks and imports"] = selection.store.withdrawn_count()
-    for line in WRITERS[format](selection):
-        # Escaped, since many readers of JSON Lines take these three for line ends.
-        text = to_json(line)
-        for separator in "\x85\u2028\u2029":
-            text = text.replace(separator, f"\\u{ord(separator):04x}")
-        stream.write(text + "\n")
-        lines += 1
-    return ExportReport(lines, dict(+selection.left_out))
+def planned_files(store: Store, target: Path, format: str, options: ExportOptions) -> list[Path]:
+    """What an export would write, without its media. Refuses all that can be known beforehand."""
+    chosen = find_format(format)
+    options.check(chosen.name)
+    chosen.ending_of(target)
+    if target.is_dir():
+        raise PrefdeskError(f"{target} is a folder: name a file in it")
+    stem, ending = split_ending(target)
+    names = [f"{stem}-{part}{ending}" for part in (TRAIN, TEST)] if options.test_share else []
+    files = [target.with_name(name) for name in names] or [target]
+    if chosen.companion == target.name.lower():
+        raise PrefdeskError(f"{target.name} is written beside the data, which needs another name")
+    files += [target.with_name(chosen.companion)] if chosen.companion else []
+    for path in files:
+        real = path.resolve()
+        if real.parent == store.folder and real.name.startswith(store.db.path.name):
+            raise PrefdeskError(f"{path} is the project's own database")
+        if real.parent == store.media:
+            raise PrefdeskError(f"{path} is among the project's own media")
+        if real.is_dir():
+            raise PrefdeskError(f"{path} is a folder")
+    return files
+
+
+def _to_stream(
+    store: Store, stream: TextIO, format: Format, options: ExportOptions, progress: Progress
+) -> ExportReport:
+    options.check(format.name)
+    if options.test_share:
+        raise PrefdeskError("a train and test split makes two files: name them with --output")
+    if format.endings[0] == ".xlsx":
+        raise PrefdeskError("a workbook needs a file: name it with --output")
+    with selecting(store, options, progress) as selection:
+        writer = format.writer(selection, Media(selection, None))
+        lines = _write(writer, selection, {TRAIN: stream}, format.endings[0])
+    if format.companion:
+        selection.left_out[f"{format.companion}, which is written only beside a file"] = 1
+    return _report(selection, lines, [])
+
+
+def _write(
+    writer: Writer, selection: Selection, places: Mapping[str, Place], ending: str
+) -> Counter[str]:
+    lines: Counter[str] = Counter()
+    with ExitStack() as files:
+        sinks = {part: files.enter_context(writer.open(at, ending)) for part, at in places.items()}
+        for part, write in sinks.items():
+            lines[part] += sum(map(write, writer.head()))
+        for part, case in selection.cases(judged_only=writer.needs_judgements):
+            lines[part] += sum(map(sinks[part], writer.rows(case)))
+    selection.pulse()  # closing a workbook takes a while, and a cancel meanwhile still counts
+    return lines
+
+
+def _report(selection: Selection, lines: Counter[str], files: list[Path]) -> ExportReport:
+    left_out = dict(+selection.left_out)
+    return ExportReport(lines.total(), left_out, tuple(map(str, files)), lines[TEST])

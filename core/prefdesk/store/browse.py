@@ -1,9 +1,11 @@
 """The queries behind the Browse page. Call `search.catch_up` before them."""
 
 import json
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
 
+from prefdesk.errors import BadInput, suggest
 from prefdesk.model.judgement import Judgement
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.task import Task
@@ -13,6 +15,7 @@ from prefdesk.store.store import Store, load_judgement
 PAGE = 100
 JUDGEMENT_FILTERS = ("judge", "origin", "tag", "rubric")
 TASK_FILTERS = ("source", "run")
+_STATES = ("unlabelled", "withdrawn")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,27 @@ class Filters:
     source: str = ""
     run: str = ""
     state: Literal["", "unlabelled", "withdrawn"] = ""
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        known = [each.name for each in fields(cls)]
+        for name in given.keys() - known:
+            raise BadInput(f"unknown filter {name!r}: {suggest(name, known)}")
+        values: dict[str, Any] = {name: str(value) for name, value in given.items()}
+        if (state := values.get("state")) and state not in _STATES:
+            raise BadInput(f"unknown state {state!r}: {suggest(state, _STATES)}")
+        return cls(**values)
+
+    @property
+    def picks_judgements(self) -> bool:
+        return bool(_judgement_terms(self))
+
+    def admits(self, judgement: Judgement) -> bool:
+        return all(
+            getattr(judgement, "by" if name == "judge" else name, None) == wanted
+            for name in JUDGEMENT_FILTERS
+            if (wanted := getattr(self, name))
+        )
 
 
 @dataclass(frozen=True)
@@ -58,16 +82,7 @@ class ImportRow:
 
 def task_rows(store: Store, filters: Filters, offset: int = 0) -> list[TaskRow]:
     withdrawn = filters.state == "withdrawn"
-    expression = match_expression(store.db, filters.query)
-    leads = not expression
-    source, order, where, values = _tasks(filters, expression, leads=leads)
-    if of_judgement := _judgement_terms(filters):
-        terms, wanted = " AND ".join(of_judgement), of_judgement.values()
-        # One pass over the judgements, since a rare judge or tag may be far down a million tasks.
-        where.append(f"{_task_column(leads)} IN (SELECT task FROM judgements WHERE {terms})")
-        view = "judgements" if withdrawn else "standing"
-        where.append(f"EXISTS (SELECT 1 FROM {view} WHERE task = k.n AND {_unindexed(terms)})")
-        values += [*wanted, *wanted]
+    source, order, where, values = _passing_tasks(store, filters)
     replies, labels = (
         ("trajectories", "judgements") if withdrawn else ("live_trajectories", "standing")
     )
@@ -82,6 +97,13 @@ def task_rows(store: Store, filters: Filters, offset: int = 0) -> list[TaskRow]:
         TaskRow(Task(**json.loads(body)), name or "", sides, said, withdrawn)
         for body, name, sides, said in rows
     ]
+
+
+def task_numbers(store: Store, filters: Filters) -> list[int]:
+    """Of every task that `task_rows` would list, in the order they arrived."""
+    source, order, where, values = _passing_tasks(store, filters)
+    sql = f"SELECT k.n FROM {source} WHERE {' AND '.join(where)} ORDER BY {order}"
+    return [n for (n,) in store.db.rows(sql, values)]
 
 
 def judgement_rows(store: Store, filters: Filters, offset: int = 0) -> list[JudgementRow]:
@@ -148,6 +170,21 @@ def tasks_to_try(store: Store, rubric: str, suits: str | None, most: int) -> lis
         (suits, most),
     )
     return list(dict.fromkeys(task for (task,) in graded + suited))[:most]
+
+
+def _passing_tasks(store: Store, filters: Filters) -> tuple[str, str, list[str], list[Any]]:
+    """As `_tasks`, and with a judgement that passes if any filter is about those."""
+    expression = match_expression(store.db, filters.query)
+    leads = not expression
+    source, order, where, values = _tasks(filters, expression, leads=leads)
+    if of_judgement := _judgement_terms(filters):
+        terms, wanted = " AND ".join(of_judgement), of_judgement.values()
+        # One pass over the judgements, since a rare judge or tag may be far down a million tasks.
+        where.append(f"{_task_column(leads)} IN (SELECT task FROM judgements WHERE {terms})")
+        view = "judgements" if filters.state == "withdrawn" else "standing"
+        where.append(f"EXISTS (SELECT 1 FROM {view} WHERE task = k.n AND {_unindexed(terms)})")
+        values += [*wanted, *wanted]
+    return source, order, where, values
 
 
 def _tasks(

@@ -183,6 +183,15 @@ class Store:
             for (last,) in page:
                 yield self._case(last, history)
 
+    def cases_numbered(self, numbers: Iterable[int], *, history: bool = False) -> Iterator[Case]:
+        """By the numbers that `browse.task_numbers` gives."""
+        return (self._case(n, history) for n in numbers)
+
+    def judges(self) -> list[str]:
+        """Everyone who ever judged here, whether or not any of it stands."""
+        sql = "SELECT DISTINCT judge FROM judgements WHERE judge NOT NULL"
+        return [name for (name,) in self.db.rows(sql)]
+
     def comparisons(self, task: str) -> list[Judgement]:
         """Its standing preferences and rankings, oldest first. A withdrawn task has none."""
         sql = """SELECT body FROM standing WHERE task = (SELECT n FROM tasks WHERE id = ?)

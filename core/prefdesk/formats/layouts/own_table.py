@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from prefdesk.formats.containers.json_rows import parse_json
 from prefdesk.formats.layouts.context import Context, Layout
 from prefdesk.formats.layouts.lines import reply
-from prefdesk.model.content import Json
+from prefdesk.model.content import Json, to_json
 
 COLUMNS = (
     "task", "source", "group", "prompt", "tools", "reference", "kind", "a", "b", "medium_a",
@@ -17,12 +17,15 @@ COLUMNS = (
 # A spreadsheet would run what starts so. In CSV an apostrophe goes before it.
 RUNS = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 _AS_GIVEN = ("choice", "verdict", "tag", "rubric", "version", "criterion", "by", "origin", "at")
+_TEXTS = ("note", "correction", "tag")
 
 
 def _read(given: Json, context: Context) -> Iterator[Json]:
     row = {key: value for key, value in given.items() if value not in ("", None)}
     if context.source.escapes_formulas:
         row = {key: _unescaped(value) for key, value in row.items()}
+    # A note that spells out a list of messages has been taken for one.
+    row |= {key: to_json(row[key]) for key in _TEXTS if isinstance(row.get(key), list)}
     kind = row.get("kind")
     names = "ab" if kind == "preference" else "a"
     sides = [_side(row, name) for name in names]

@@ -1,20 +1,45 @@
 """Writing the exchange format, which holds everything."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from prefdesk.formats.writers.media import Media
 from prefdesk.formats.writers.selection import Selection
+from prefdesk.formats.writers.writer import Writer
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Judgement
+from prefdesk.model.rubric import Rubric
 from prefdesk.model.task import MediaMap, merge_details
 
 
-def write_exchange(selection: Selection) -> Iterator[Json]:
-    for rubric in selection.store.rubrics():
-        yield {"rubric": rubric.rubric, "version": rubric.version} | rubric.dump()
-    for case in selection.cases():
-        yield case_line(case, selection.media)
+class ExchangeWriter(Writer):
+    """In a part of a project, a task's own rubric goes only where the task does."""
+
+    needs_judgements = False
+
+    def __init__(self, selection: Selection, media: Media) -> None:
+        super().__init__(selection, media)
+        self._by_task: dict[str | None, list[Rubric]] = defaultdict(list)
+        self._owners: dict[str | None, str | None] = {}  # by version
+        for rubric in selection.rubrics():
+            owner = None if selection.is_whole else rubric.task
+            self._by_task[owner].append(rubric)
+            self._owners[rubric.version] = owner
+
+    def head(self) -> Iterator[Json]:
+        return map(_rubric_line, self._by_task[None])
+
+    def rows(self, case: Case) -> Iterator[Json]:
+        if len(self._by_task) > 1:
+            used = (self._owners.get(getattr(said, "version", None)) for said in case.judgements)
+            for owner in filter(None, dict.fromkeys([case.task.id, *used])):
+                yield from map(_rubric_line, self._by_task.get(owner, ()))
+        yield case_line(case, self.media.address)
+
+
+def _rubric_line(rubric: Rubric) -> Json:
+    return {"rubric": rubric.rubric, "version": rubric.version} | rubric.dump()
 
 
 def case_line(case: Case, media: MediaMap) -> Json:

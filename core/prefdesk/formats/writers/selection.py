@@ -1,32 +1,100 @@
 """What a writer is given: the cases to write, and a place to count what it cannot hold."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
+from prefdesk.formats.progress import Progress
+from prefdesk.formats.writers.options import ExportOptions
+from prefdesk.formats.writers.pseudonyms import Pseudonyms
+from prefdesk.formats.writers.splitting import TEST, TRAIN, split_case
 from prefdesk.model.case import Case
-from prefdesk.model.task import MediaMap
+from prefdesk.model.consensus import consensus
+from prefdesk.model.rubric import Rubric
+from prefdesk.store.browse import Filters, task_numbers
+from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 
-# Called with the share of the work that is done. It may raise Cancelled.
-Progress = Callable[[float], None]
+__all__ = ["TEST", "TRAIN", "Selection", "selecting"]
+
+_SURVEY_SHARE = 0.4  # of the time
 
 
-def no_progress(_: float) -> None:
-    pass
-
-
-@dataclass(frozen=True)
 class Selection:
-    store: Store
-    media: MediaMap
-    history: bool = False
-    progress: Progress = no_progress
-    left_out: Counter[str] = field(default_factory=Counter)
+    def __init__(
+        self,
+        store: Store,
+        options: ExportOptions,
+        progress: Progress,
+        pseudonyms: Pseudonyms | None,
+    ) -> None:
+        self.store, self.options = store, options
+        self._progress, self._pseudonyms = progress, pseudonyms
+        self._numbers = task_numbers(store, options.filters)
+        self._is_single = store.task_count() == 1
+        self._done = 0.0
+        self.parts = (TRAIN, TEST) if options.test_share else (TRAIN,)
+        self.is_whole = options.filters == Filters() and not options.test_share
+        self.left_out = Counter(
+            {
+                "withdrawn tasks and imports": store.withdrawn_count(),
+                "tasks that the filters do not pass": store.task_count() - len(self._numbers),
+            }
+        )
 
-    def cases(self) -> Iterator[Case]:
-        total = self.store.task_count()
-        for number, case in enumerate(self.store.cases(history=self.history)):
+    def rubrics(self) -> list[Rubric]:
+        return self._pseudonyms.rubrics if self._pseudonyms else self.store.rubrics()
+
+    def survey(self) -> Iterator[Case]:
+        """A first pass, for a format whose rows all take the shape that any of them needs."""
+        return (case for _, case in self._pass(_SURVEY_SHARE, Counter(), True))
+
+    def cases(self, *, judged_only: bool) -> Iterator[tuple[str, Case]]:
+        """Each with the part that it goes to."""
+        for part, case in self._pass(1, self.left_out, judged_only):
+            yield part, self._pseudonyms.case(case) if self._pseudonyms else case
+
+    def pulse(self) -> None:
+        """Lets a cancel through, during long work on one case."""
+        self._progress(self._done)
+
+    def _pass(
+        self, until: float, left_out: Counter[str], judged_only: bool
+    ) -> Iterator[tuple[str, Case]]:
+        start, options = self._done, self.options
+        cases = self.store.cases_numbered(self._numbers, history=options.history)
+        for number, case in enumerate(cases):
             if number % 50 == 0:
-                self.progress(number / max(total, 1))
-            yield case
+                self._done = start + (until - start) * number / len(self._numbers)
+                self.pulse()
+            if judged_only and not case.judgements:
+                left_out["tasks without judgements"] += 1
+                continue
+            yield from split_case(self._sifted(case, left_out), options.test_share, self._is_single)
+        self._done = until
+
+    def _sifted(self, case: Case, left_out: Counter[str]) -> Case:
+        filters = self.options.filters
+        if filters.picks_judgements:
+            kept = tuple(filter(filters.admits, case.judgements))
+            left_out["judgements that the filters do not pass"] += len(case.judgements) - len(kept)
+            case = replace(case, judgements=kept)
+        if self.options.consensus:
+            agreed = consensus(case.judgements)
+            left_out["questions on which the judges split evenly"] += agreed.undecided
+            left_out["skip judgements"] += sum(said.kind == "skip" for said in case.judgements)
+            left_out["judges' notes"] += sum(bool(said.note) for said in case.judgements)
+            case = replace(case, judgements=tuple(agreed.judgements))
+        return case
+
+
+@contextmanager
+def selecting(store: Store, options: ExportOptions, progress: Progress) -> Iterator[Selection]:
+    """Reads the project as it stands now, so that labels given meanwhile change no pass."""
+    clock, filters = store.clock(), options.filters
+    if filters.query or filters.source or filters.run:
+        catch_up(store.db, lambda _: progress(0))
+    pseudonyms = Pseudonyms(store) if options.pseudonyms else None
+    with Store(store.folder, as_of=clock) as still:
+        yield Selection(still, options, progress, pseudonyms)

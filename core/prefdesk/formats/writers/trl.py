@@ -1,75 +1,139 @@
-"""TRL's preference files."""
+"""TRL's preference and unpaired data sets."""
 
-import json
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
 
-from prefdesk.formats.writers.selection import Selection
+from prefdesk.formats.writers.examples import Example, images_of, kind_of, media_refusal
+from prefdesk.formats.writers.messages import calls_of, content_parts, text_of, thinking_of
+from prefdesk.formats.writers.training import TrainingWriter
+from prefdesk.formats.writers.writer import Place, Write
 from prefdesk.model.case import Case
 from prefdesk.model.comparison import comparisons
-from prefdesk.model.content import Json
-from prefdesk.model.steps import Conversation, as_messages
-from prefdesk.model.task import has_media, merge_details
+from prefdesk.model.consensus import margin_of
+from prefdesk.model.content import Json, to_json
+from prefdesk.model.judgement import Judgement, Mark, Preference
+from prefdesk.model.steps import Conversation, Step, as_messages
 
 
-def write_preferences(selection: Selection) -> Iterator[Json]:
-    # TRL loads a file as one table, so its rows must be all text or all messages.
-    conversational = any(_needs_messages(case) for case in selection.store.cases())
+class _TrlWriter(TrainingWriter):
+    sides: tuple[str, ...]
+    _embeds_images = False
 
-    def written(conversation: Conversation | None, role: str) -> Conversation:
-        assert conversation is not None
-        if not conversational:
+    def own_columns(self) -> dict[str, str]:
+        """Beside the prompt and its replies, each with its type in Parquet."""
+        raise NotImplementedError
+
+    def open(self, place: Place, ending: str) -> AbstractContextManager[Write]:
+        shape = self.shape
+        if not isinstance(place, Path) or ending != ".parquet":
+            return super().open(place, ending)
+        from prefdesk.formats.writers.parquet_file import parquet_file
+
+        self._embeds_images = True
+        is_rich = shape.rich_messages or shape.images
+        said = "objects" if is_rich else "messages" if shape.messages else "text"
+        columns = dict.fromkeys(("prompt", *self.sides), said) | self.own_columns()
+        columns |= {"tools": "text"} if shape.tools else {}
+        return parquet_file(place, columns | ({"images": "images"} if shape.images else {}))
+
+    def refusal(self, example: Example) -> str | None:
+        return media_refusal(example, self.media)
+
+    def row(self, example: Example) -> Json:
+        task = example.task
+        row: Json = {"prompt": self._written(task.prompt, task.steps)}
+        for side, reply in zip(self.sides, example.replies, strict=True):
+            row[side] = self._written(reply.conversation or "", reply.steps)
+        if self.shape.tools:
+            # As text, which TRL reads with any version of datasets, and which no table pads.
+            row["tools"] = to_json(task.tools or [])
+        if self.shape.images:
+            row["images"] = [self._image(name) for name in images_of(task.steps)]
+        return row
+
+    def _image(self, name: str) -> str:
+        if self._embeds_images:
+            return str(self.media.source(name) or name)
+        return self.media.address("image", name)
+
+    def _written(self, conversation: Conversation, steps: Sequence[Step]) -> Conversation:
+        if not self.shape.messages:
             return conversation
-        return [_with_argument_objects(message) for message in as_messages(conversation, role)]
+        messages = as_messages(conversation, steps[0].role)
+        return [self._message(*each) for each in zip(messages, steps, strict=True)]
 
-    for case in selection.cases():
-        for chosen, rejected in _decided_pairs(case, selection):
-            yield case.task.body | {
-                "prompt": written(case.task.prompt, "user"),
-                "chosen": written(case.by_id[chosen].conversation, "assistant"),
-                "rejected": written(case.by_id[rejected].conversation, "assistant"),
-            }
+    def _message(self, given: Json, step: Step) -> Json:
+        message: Json = {"role": step.role}
+        if self.shape.images:
+            message["content"] = [
+                {"type": "image"} if part.media else {"type": "text", "text": part.text}
+                for part in content_parts(step, self.left_out)
+            ]
+        else:
+            message["content"] = text_of(step, self.left_out)
+        message |= {key: given[key] for key in ("name", "tool_call_id") if given.get(key)}
+        if thinking := thinking_of(step):
+            message["thinking"] = thinking
+        if calls := calls_of(given):
+            message["tool_calls"] = [
+                ({"id": name} if name else {}) | {"type": "function", "function": function}
+                for name, function in calls
+            ]
+        return message
 
 
-def _needs_messages(case: Case) -> bool:
-    sides = [case.task.prompt, *(t.conversation for t in case.trajectories)]
-    return bool(case.judgements) and any(isinstance(side, list) for side in sides)
+class PreferenceWriter(_TrlWriter):
+    sides = ("chosen", "rejected")
+
+    def own_columns(self) -> dict[str, str]:
+        return {"margin": "number"} if self.shape.margin else {}
+
+    def row(self, example: Example) -> Json:
+        # A margin of 0 leaves TRL's loss as it is without one.
+        margin = {"margin": margin_of(example.said) or 0.0} if self.shape.margin else {}
+        return super().row(example) | margin
 
 
-def _decided_pairs(case: Case, selection: Selection) -> Iterator[tuple[str, str]]:
-    left_out = selection.left_out
-    if merge_details(case.task.details).keys() & {"reference", "group", "meta"}:
-        left_out["tasks' references, groups or metadata"] += 1
-    if not case.judgements:
-        left_out["tasks without judgements"] += 1
-    for judgement in case.judgements:
-        pairs = list(comparisons(judgement))
-        if not pairs:
-            kind = "region or criterion" if judgement.kind == "preference" else judgement.kind
-            left_out[f"{kind} judgements"] += 1
+@dataclass(frozen=True)
+class _Thumb(Example):
+    is_up: bool
+
+
+class UnpairedWriter(_TrlWriter):
+    """A decided pair is a thumb up and a thumb down, as TRL and our own `kto` take it."""
+
+    sides = ("completion",)
+    noun = "replies"
+
+    def own_columns(self) -> dict[str, str]:
+        return {"label": "flag"}
+
+    def candidates(self, case: Case, left_out: Counter[str]) -> Iterator[Example]:
+        for said in case.judgements:
+            for name, is_up in _thumbs(said, left_out):
+                yield _Thumb(case.task, (case.by_id[name],), said, is_up)
+
+    def row(self, example: Example) -> Json:
+        assert isinstance(example, _Thumb)
+        return super().row(example) | {"label": example.is_up}
+
+
+def _thumbs(said: Judgement, left_out: Counter[str]) -> Iterator[tuple[str, bool]]:
+    if isinstance(said, Mark) and said.is_verdict:
+        yield said.on, said.verdict == "good"
+    elif isinstance(said, Preference) and said.is_verdict and said.choice == "both_bad":
+        yield from ((name, False) for name in dict.fromkeys((said.a, said.b)))
+    elif not (pairs := list(comparisons(said))):
+        left_out[kind_of(said)] += 1
+    else:
         for pair in pairs:
-            sides = (case.task, case.by_id[pair.winner], case.by_id[pair.loser])
             if not pair.strength:
-                left_out["ties and both-bad pairs"] += 1
+                left_out["ties"] += 1
             elif pair.winner == pair.loser:
                 left_out["pairs of equal replies"] += 1
-            elif any(has_media(side.steps) for side in sides):
-                left_out["pairs with images, clips or episodes"] += 1
             else:
-                left_out["strengths of 'much better' pairs"] += pair.strength == 2
-                if judgement.origin in ("model", "script"):
-                    left_out[f"the origin of rows that a {judgement.origin} judged"] += 1
-                left_out["judges' names or notes"] += bool(judgement.by or judgement.note)
-                yield pair.winner, pair.loser
-
-
-def _with_argument_objects(message: Json) -> Json:
-    """Chat templates want a tool call's arguments as an object, where OpenAI gives a string."""
-    calls = []
-    for call in message.get("tool_calls") or []:
-        function = dict(call.get("function", call))
-        with suppress(ValueError, TypeError):
-            arguments = json.loads(function.get("arguments", ""), parse_constant=lambda _: None)
-            function["arguments"] = arguments
-        calls.append(call | {"function": function} if "function" in call else function)
-    return message | ({"tool_calls": calls} if calls else {})
+                left_out["the pairing of pairs, each written as a thumb up and a thumb down"] += 1
+                yield from ((pair.winner, True), (pair.loser, False))

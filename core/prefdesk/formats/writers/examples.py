@@ -1,0 +1,91 @@
+"""What the training formats write: a prompt, its replies, and a count of what has no place."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from prefdesk.formats.writers.media import Media
+from prefdesk.model import consensus
+from prefdesk.model.case import Case
+from prefdesk.model.comparison import comparisons
+from prefdesk.model.content import printable
+from prefdesk.model.judgement import Judgement, Mark, Preference
+from prefdesk.model.steps import Step
+from prefdesk.model.task import Task, Trajectory, has_media, merge_details
+
+
+@dataclass(frozen=True)
+class Example:
+    task: Task
+    replies: tuple[Trajectory, ...]  # of a pair, the winner first
+    said: Judgement
+
+
+def decided_pairs(case: Case, left_out: Counter[str]) -> Iterator[Example]:
+    for said in case.judgements:
+        pairs = list(comparisons(said))
+        if not pairs:
+            left_out[kind_of(said)] += 1
+        for pair in pairs:
+            if not pair.strength:
+                left_out["ties and both-bad pairs"] += 1
+            elif pair.winner == pair.loser:
+                left_out["pairs of equal replies"] += 1
+            else:
+                yield Example(case.task, (case.by_id[pair.winner], case.by_id[pair.loser]), said)
+
+
+def kind_of(said: Judgement) -> str:
+    """As a report names judgements of a kind that the format has no place for."""
+    if isinstance(said, Preference) and not said.is_verdict:
+        return "preferences of regions or by one criterion"
+    if isinstance(said, Mark):
+        return "marks of regions" if said.region else "thumbs"
+    return f"{said.kind} judgements"
+
+
+def media_refusal(example: Example, media: Media | None) -> str | None:
+    """Without `media`, the format is for text alone."""
+    if any(has_media(reply.steps) for reply in example.replies):
+        return "with images, clips or episodes in a reply"
+    images = images_of(example.task.steps)
+    if images and media is None:
+        return "with images in the prompt"
+    if images_of([step for step in example.task.steps if step.role == "tool"]):
+        return "with images in a tool's result"
+    if media and any(map(media.is_missing, images)):
+        return "with images that the project lacks"
+    return None
+
+
+def images_of(steps: Sequence[Step]) -> list[str]:
+    return [part.media for step in steps for part in step.parts if part.media]
+
+
+def count_what_rows_lack(case: Case, written: Sequence[Example], left_out: Counter[str]) -> None:
+    if not written:
+        return
+    has_details = bool(merge_details(case.task.details).keys() & {"reference", "group", "meta"})
+    left_out["tasks' references, groups or metadata"] += has_details
+    for said in {id(example.said): example.said for example in written}.values():
+        left_out["strengths of 'much better' pairs"] += getattr(said, "strength", None) == 2
+    for example in written:
+        said = example.said
+        if said.origin in ("model", "script"):
+            left_out[f"the origin of rows that a {said.origin} judged"] += 1
+        is_named = said.by not in (None, consensus.JUDGE)
+        left_out["judges' names or notes"] += is_named or bool(said.note)
+        left_out["tags"] += bool(getattr(said, "tag", None))
+
+
+def encodable(value: Any, left_out: Counter[str]) -> Any:
+    """Half an emoji, which real data has, would stop Arrow and every tokenizer."""
+    if isinstance(value, dict):
+        return {encodable(k, left_out): encodable(item, left_out) for k, item in value.items()}
+    if isinstance(value, list):
+        return [encodable(item, left_out) for item in value]
+    if not isinstance(value, str) or value.isascii() or (whole := printable(value)) == value:
+        return value
+    left_out["broken characters in texts, written as \ufffd"] += 1
+    return whole

@@ -1,0 +1,38 @@
+"""Stored messages, in the pieces that each training format spells in its own way."""
+
+from collections import Counter
+from typing import Any
+
+from prefdesk.formats.containers.json_rows import parse_json
+from prefdesk.model.content import Json
+from prefdesk.model.steps import Part, Step
+
+_CONTENT = ("text", "tool_result", "image")
+
+
+def content_parts(step: Step, left_out: Counter[str]) -> list[Part]:
+    """Its texts and images."""
+    for part in step.parts:
+        if part.kind == "other":
+            left_out["parts of messages that are neither text nor images"] += 1
+    return [part for part in step.parts if part.kind in _CONTENT]
+
+
+def text_of(step: Step, left_out: Counter[str]) -> str:
+    return "\n".join(part.text for part in content_parts(step, left_out) if not part.media)
+
+
+def thinking_of(step: Step) -> str:
+    return "".join(part.text for part in step.parts if part.kind == "thinking")
+
+
+def calls_of(message: Json) -> list[tuple[Any, Json]]:
+    """Each tool call's id or None, and its function, with the arguments as an object if it can."""
+    calls = []
+    for call in message.get("tool_calls") or []:
+        function = call.get("function", call)
+        given = function.get("arguments", {})
+        parsed = parse_json(given or "{}") if isinstance(given, str) else given
+        arguments = parsed if isinstance(parsed, dict) else given
+        calls.append((call.get("id"), {"name": function["name"], "arguments": arguments}))
+    return calls

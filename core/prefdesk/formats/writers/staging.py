@@ -1,0 +1,64 @@
+"""The files of one export, held apart until all of them are whole."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+class Stage:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._held: dict[Path, Path] = {}  # by where each is to go
+        self._made: list[Path] = []  # folders
+
+    def file(self, path: Path) -> Path:
+        """Where to write what is to become `path`. Beside it, so that the move is one step."""
+        path = path.resolve()
+        if path not in self._held:
+            self._made += reversed([folder for folder in path.parents if not folder.exists()])
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._held[path] = path.with_name(f".{secrets.token_hex(6)}.partial")
+        return self._held[path]
+
+    def holds(self, path: Path) -> bool:
+        return path.resolve() in self._held
+
+    def named(self, error: OSError) -> None:
+        """The user knows each file by the name that they gave it."""
+        wanted = (path for path, held in self._held.items() if str(held) == str(error.filename))
+        error.filename = next(map(str, wanted), error.filename)
+
+    def keep(self) -> None:
+        for path, held in self._held.items():
+            with held.open("r+b") as stream:
+                os.fsync(stream.fileno())
+            with suppress(OSError):  # a file that was private stays so
+                shutil.copymode(path, held)
+        # Media were asked for last, and must be there before a file that names them.
+        for path, held in reversed(self._held.items()):
+            held.replace(path)
+        self._held, self._made = {}, []
+
+    def drop(self) -> None:
+        for held in self._held.values():
+            with suppress(OSError):
+                held.unlink()
+        for folder in reversed(self._made):
+            with suppress(OSError):
+                folder.rmdir()
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Stage]:
+    stage = Stage(folder)
+    try:
+        yield stage
+        stage.keep()
+    except OSError as error:
+        stage.named(error)
+        raise
+    finally:
+        stage.drop()

@@ -1,0 +1,89 @@
+"""TRL's stepwise data set: what one judge said of each step of a reply."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from prefdesk.formats.writers.examples import Example, kind_of, media_refusal
+from prefdesk.formats.writers.training import TrainingWriter
+from prefdesk.formats.writers.writer import Place, Write
+from prefdesk.model.case import Case
+from prefdesk.model.content import Json
+from prefdesk.model.judgement import Mark, Reviewed
+from prefdesk.model.region import Region
+from prefdesk.model.steps import transcript
+from prefdesk.model.task import Trajectory
+
+
+@dataclass(frozen=True)
+class _Steps(Example):
+    labels: dict[int, bool]  # by step, of the assistant's steps from its first on
+
+
+class StepwiseWriter(TrainingWriter):
+    noun = "replies"
+    needs_shape = False
+
+    def open(self, place: Place, ending: str) -> AbstractContextManager[Write]:
+        if not isinstance(place, Path) or ending != ".parquet":
+            return super().open(place, ending)
+        from prefdesk.formats.writers.parquet_file import parquet_file
+
+        return parquet_file(place, {"prompt": "text", "completions": "texts", "labels": "flags"})
+
+    def candidates(self, case: Case, left_out: Counter[str]) -> Iterator[Example]:
+        sheets: dict[object, list[Mark | Reviewed]] = defaultdict(list)
+        for said in case.judgements:
+            if isinstance(said, Reviewed) or (isinstance(said, Mark) and said.region):
+                sheets[said.on, said.by, said.origin].append(said)
+            else:
+                left_out[kind_of(said)] += 1
+        for sheet in sheets.values():
+            reply = case.by_id[sheet[0].on]
+            yield _Steps(case.task, (reply,), sheet[0], _labels(reply, sheet, left_out))
+
+    def refusal(self, example: Example) -> str | None:
+        assert isinstance(example, _Steps)
+        unknown = None if example.labels else "whose first step nobody marked or reviewed"
+        return media_refusal(example, None) or unknown
+
+    def row(self, example: Example) -> Json:
+        assert isinstance(example, _Steps)
+        steps, ends = example.replies[0].steps, [number + 1 for number in example.labels]
+        self.left_out["tasks' tools"] += bool(example.task.tools)
+        return {
+            "prompt": transcript(example.task.steps, "user"),
+            # What a tool or the user said goes before the step that answers it.
+            "completions": [
+                transcript(steps[start:end], "assistant")
+                for start, end in zip([0, *ends], ends, strict=False)
+            ],
+            "labels": list(example.labels.values()),
+        }
+
+
+def _labels(
+    reply: Trajectory, sheet: Sequence[Mark | Reviewed], left_out: Counter[str]
+) -> dict[int, bool]:
+    """They end before the first step of which nothing is known: TRL has no label for that."""
+    if reply.medium != "text":
+        return {}
+    marks = [(s.region, s.verdict) for s in sheet if isinstance(s, Mark) and s.region]
+    is_reviewed = any(isinstance(said, Reviewed) for said in sheet)
+    bad = {region.step or 0 for region, verdict in marks if verdict == "bad"}
+    own = [number for number, step in enumerate(reply.steps) if step.role == "assistant"]
+    labels = {}
+    for number in own:
+        if not (is_reviewed or number in bad or (Region(step=number), "good") in marks):
+            break
+        labels[number] = number not in bad
+    if labels:
+        left_out["steps from the first that nobody marked or reviewed"] += len(own) - len(labels)
+        for region, _ in marks:
+            if (region.step or 0) not in labels:
+                left_out["marks on steps that get no label"] += 1
+            elif region != Region(step=region.step):
+                left_out["the places of marks within their steps"] += 1
+    return labels

@@ -1,0 +1,83 @@
+"""What the writers of training formats share: choosing their examples, and one shape for all."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from prefdesk.formats.writers.examples import (
+    Example,
+    count_what_rows_lack,
+    decided_pairs,
+    encodable,
+    images_of,
+)
+from prefdesk.formats.writers.media import Media
+from prefdesk.formats.writers.selection import Selection
+from prefdesk.formats.writers.text_files import json_table
+from prefdesk.formats.writers.writer import Place, Write, Writer
+from prefdesk.model.case import Case
+from prefdesk.model.consensus import margin_of
+from prefdesk.model.content import Json
+
+SYSTEM_ROLES = ("system", "developer")
+
+
+@dataclass
+class Shape:
+    """What any row needs. A file is loaded as one table, so every row gets it."""
+
+    messages: bool = False
+    rich_messages: bool = False  # with more than a role and a text
+    system: bool = False
+    tools: bool = False
+    images: bool = False
+    margin: bool = False
+
+    def widen(self, example: Example) -> None:
+        task = example.task
+        for side in (task.prompt, *(reply.conversation for reply in example.replies)):
+            if isinstance(side, list):
+                self.messages = True
+                self.rich_messages |= any(m.keys() != {"role", "content"} for m in side)
+        self.system |= task.steps[0].role in SYSTEM_ROLES
+        self.tools |= bool(task.tools)
+        self.images |= bool(images_of(task.steps))
+        self.margin |= margin_of(example.said) is not None
+
+
+class TrainingWriter(Writer):
+    noun = "pairs"
+    needs_shape = True  # which takes a pass of its own
+
+    def __init__(self, selection: Selection, media: Media) -> None:
+        super().__init__(selection, media)
+        self.shape = Shape()
+        for case in selection.survey() if self.needs_shape else ():
+            for example in self._examples(case, Counter()):
+                self.shape.widen(example)
+
+    def candidates(self, case: Case, left_out: Counter[str]) -> Iterator[Example]:
+        return decided_pairs(case, left_out)
+
+    def refusal(self, example: Example) -> str | None:
+        """Why the format cannot hold it, in words that follow `noun`."""
+        raise NotImplementedError
+
+    def row(self, example: Example) -> Json:
+        raise NotImplementedError
+
+    def open(self, place: Place, ending: str) -> AbstractContextManager[Write]:
+        return json_table(place, ending)
+
+    def rows(self, case: Case) -> Iterator[Json]:
+        examples = list(self._examples(case, self.left_out))
+        count_what_rows_lack(case, examples, self.left_out)
+        return (encodable(self.row(example), self.left_out) for example in examples)
+
+    def _examples(self, case: Case, left_out: Counter[str]) -> Iterator[Example]:
+        for example in self.candidates(case, left_out):
+            if why := self.refusal(example):
+                left_out[f"{self.noun} {why}"] += 1
+            else:
+                yield example

@@ -1,0 +1,196 @@
+"""What a task's judges say together. Each origin has its own, so a model never outvotes people."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from math import isclose
+from typing import Any, NamedTuple, TypeVar
+
+from prefdesk.model.comparison import comparisons
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking, Reviewed
+from prefdesk.model.region import Region
+
+JUDGE = "consensus"
+
+# How much a judgement's judge counts for. With 0, the judge has no say.
+Weight = Callable[[Judgement], float]
+J = TypeVar("J", bound=Judgement)
+
+
+def equal_weight(_: Judgement) -> float:
+    return 1
+
+
+@dataclass
+class Consensus:
+    judgements: list[Judgement] = field(default_factory=list)
+    undecided: int = 0  # questions on which no answer had more weight than every other
+
+
+class _Vote(NamedTuple):
+    answer: Any
+    weight: float
+    said: Any
+
+
+def consensus(judgements: Sequence[Judgement], weight: Weight = equal_weight) -> Consensus:
+    """One judgement for each question. Give those that stand, oldest first."""
+    found = Consensus()
+    heard = [said for said in judgements if weight(said) > 0]
+    for origin in dict.fromkeys(said.origin for said in heard):
+        panel = _Panel([said for said in heard if said.origin == origin], weight)
+        for agreed in (*panel.pairs(), *panel.marks(), *panel.grades(), *panel.edits()):
+            if agreed is None:
+                found.undecided += 1
+                continue
+            signed = agreed.model_copy(update={"by": JUDGE, "origin": origin})
+            name = content_id("consensus", signed.dump())
+            found.judgements.append(signed.model_copy(update={"id": name}))
+    return found
+
+
+@dataclass(frozen=True)
+class _Panel:
+    """The judges of one origin. None stands for a question that they leave undecided."""
+
+    judgements: Sequence[Judgement]
+    weight: Weight
+
+    def pairs(self) -> Iterator[Judgement | None]:
+        given = [
+            pair
+            for said in self.judgements
+            if isinstance(said, Preference | Ranking)
+            for pair in as_preferences(said)
+        ]
+        for group in _by_question(given, lambda p: (frozenset(p.targets), p.version, p.criterion)):
+            first = group[0]
+            votes = [_Vote(_choice(said, first), self.weight(said), said) for said in group]
+            if not (won := _winners(votes)):
+                yield None
+                continue
+            strong = _winners([vote._replace(answer=vote.said.strength == 2) for vote in won])
+            meta = _tally(won, votes)
+            margins = [v._replace(answer=m) for v in won if (m := margin_of(v.said)) is not None]
+            yield Preference(
+                **{name: getattr(first, name) for name in _PAIR_FIELDS},
+                choice=won[0].answer,
+                strength=2 if strong and strong[0].answer else None,
+                meta=meta | ({"margin": _median(margins)} if margins else {}),
+            )
+
+    def marks(self) -> Iterator[Judgement | None]:
+        """A judge who looked for faults, and marked none in a place, says that it is fine."""
+        marks = self._of(Mark)
+        reviews = {group[0].on: group for group in _by_question(self._of(Reviewed), lambda r: r.on)}
+        in_doubt = set()
+        for group in _by_question(marks, lambda mark: (mark.on, mark.region)):
+            on, region = group[0].on, group[0].region
+            votes = [_Vote(said.verdict, self.weight(said), said) for said in group]
+            if region:
+                near = {m.by for m in marks if m.on == on and m.region and _meet(m.region, region)}
+                silent = (review for review in reviews.get(on, ()) if review.by not in near)
+                votes += [_Vote("good", self.weight(review), review) for review in silent]
+            if not (won := _winners(votes)):
+                in_doubt |= {on} if region else set()
+                yield None
+            elif marked := [vote.said for vote in won if isinstance(vote.said, Mark)]:
+                tags = Counter(said.tag for said in marked if said.tag)
+                tag = max(tags, key=tags.__getitem__, default=None)
+                verdict, meta = won[0].answer, _tally(won, votes)
+                yield Mark(on=on, region=region, verdict=verdict, tag=tag, meta=meta)
+        # Beside a review, a place that was left undecided would read as fine.
+        yield from (Reviewed(on=on) for on in reviews if on not in in_doubt)
+
+    def grades(self) -> Iterator[Judgement]:
+        for group in _by_question(self._of(Grade), lambda g: (g.on, g.version, g.criterion)):
+            votes = [_Vote(said.value, self.weight(said), said) for said in group]
+            asked = {name: getattr(group[0], name) for name in _GRADE_FIELDS}
+            value = _median(votes)
+            agreeing = [vote for vote in votes if vote.answer == value]
+            yield Grade(**asked, value=value, meta=_tally(agreeing, votes))
+
+    def edits(self) -> Iterator[Judgement | None]:
+        for group in _by_question(self._of(Edit), lambda edit: (edit.on, edit.step)):
+            votes = [_Vote(said.text, self.weight(said), said) for said in group]
+            on, step, won = group[0].on, group[0].step, _winners(votes)
+            yield (
+                Edit(on=on, step=step, text=won[0].answer, meta=_tally(won, votes)) if won else None
+            )
+
+    def _of(self, kind: type[J]) -> list[J]:
+        return [said for said in self.judgements if isinstance(said, kind)]
+
+
+_PAIR_FIELDS = ("a", "b", "region_a", "region_b", "rubric", "version", "criterion")
+_GRADE_FIELDS = ("on", "rubric", "version", "criterion")
+
+
+def as_preferences(said: Preference | Ranking) -> list[Preference]:
+    """A ranking as each pair that it implies, under the same judge and id."""
+    if isinstance(said, Preference):
+        return [said]
+    about = {name: getattr(said, name) for name in Judgement.model_fields if name != "kind"}
+    return [
+        Preference(**about, a=pair.winner, b=pair.loser, choice="a" if pair.strength else "tie")
+        for pair in comparisons(said)
+    ]
+
+
+def margin_of(said: Judgement) -> float | None:
+    """By how much the winner should score higher, where an imported file said so."""
+    margin = (said.meta or {}).get("margin")
+    if isinstance(margin, bool) or not isinstance(margin, int | float) or abs(margin) >= 2**53:
+        return None
+    return float(margin)
+
+
+def _by_question(judgements: Sequence[J], question: Callable[[J], Hashable]) -> list[list[J]]:
+    """A named judge's last word alone counts. Judgements without a name each count."""
+    groups: dict[Hashable, dict[object, J]] = defaultdict(dict)
+    for number, said in enumerate(judgements):
+        groups[question(said)][said.by or number] = said
+    return [list(group.values()) for group in groups.values()]
+
+
+def _choice(said: Preference, first: Preference) -> str:
+    """With the sides in the order that `first` has them."""
+    is_swapped = said.targets != first.targets
+    return {"a": "b", "b": "a"}.get(said.choice, said.choice) if is_swapped else said.choice
+
+
+def _winners(votes: Sequence[_Vote]) -> list[_Vote]:
+    totals: dict[Any, float] = defaultdict(float)
+    for vote in votes:
+        totals[vote.answer] += vote.weight
+    best = [answer for answer, total in totals.items() if isclose(total, max(totals.values()))]
+    return [vote for vote in votes if vote.answer == best[0]] if len(best) == 1 else []
+
+
+def _median(votes: Sequence[_Vote]) -> float:
+    """Halfway between two values where exactly half of the weight lies on either side."""
+    ordered = sorted(votes, key=lambda vote: vote.answer)
+    sums = list(accumulate(vote.weight for vote in ordered))
+    half = sums[-1] / 2
+    place = next(n for n, total in enumerate(sums) if total > half or isclose(total, half))
+    low: float = ordered[place].answer
+    high: float = ordered[place + isclose(sums[place], half)].answer
+    return low if low == high else (low + high) / 2
+
+
+def _tally(won: Sequence[_Vote], votes: Sequence[_Vote]) -> Json:
+    return {"judges": len(votes), "agreeing": len(won)}
+
+
+def _meet(one: Region, other: Region) -> bool:
+    """Whether two regions may overlap. Unlike shapes in one step are taken to."""
+    ranges: list[tuple[Sequence[float] | None, Sequence[float] | None]] = [
+        (one.span, other.span),
+        (one.time, other.time),
+    ]
+    if one.box and other.box:
+        ranges += [(one.box[axis::2], other.box[axis::2]) for axis in (0, 1)]
+    apart = any(a and b and (a[1] < b[0] or b[1] < a[0]) for a, b in ranges)
+    return (one.step or 0) == (other.step or 0) and not apart
