@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.formats.containers.row import BadPlace
-from prefdesk.formats.episodes.finding import episode_source
+from prefdesk.formats.episodes.finding import NUMPY, episode_source
 from prefdesk.formats.findings import Findings
 from prefdesk.formats.mapping.media import kind_by_ending
 from prefdesk.formats.options import ReadOptions
@@ -17,15 +17,14 @@ from prefdesk.formats.sources import hub
 from prefdesk.formats.sources.files import file_source
 from prefdesk.formats.sources.media_folder import PROMPT_LISTS, media_source
 from prefdesk.formats.sources.source import Source
+from prefdesk.formats.sources.splits import DATA_ENDINGS
 from prefdesk.store.media import in_counting_order
 from prefdesk.store.store import is_project
 
-DATA_ENDINGS = (
-    ".jsonl", ".json", ".ndjson", ".traj", ".csv", ".tsv", ".xlsx", ".xlsm", ".parquet", ".arrow",
-    ".gz", ".hdf5", ".h5", ".npz",
-)  # fmt: skip
 _NO_DATA = ("dataset_info.json", "dataset_infos.json", "__macosx", *PROMPT_LISTS)
+_ARRAYS = (".npz", ".hdf5", ".h5")  # any other file with a clip's name only describes the clip
 _DEEPEST = 12
+_ONLY_NAMED = "Beside other data files, an .npz file is read only where a row names it"
 
 
 @contextmanager
@@ -45,9 +44,10 @@ class Finder:
         self._options, self._findings, self._pulse = options, findings, pulse
 
     def sources(self, path: Path) -> list[Source]:
-        with in_file(path):
-            if hub.is_hub_name(path):
+        if hub.is_hub_name(path):
+            with in_file(path.as_posix().replace("hf:/", "hf://", 1)):
                 path = hub.download(path, self._options.part, self._pulse)
+        with in_file(path):
             if not path.exists():
                 why = os.strerror(errno.ENOENT)
                 if len(path.parts) == 2 and not path.suffix and not path.parent.exists():
@@ -61,14 +61,25 @@ class Finder:
             found = self._folder(path, media, _DEEPEST)
             if not found and not media:
                 raise BadInput("holds no data files, images or clips")
-            return found or [media_source(path, media, self._findings)]
+            return self._not_named(found) or [media_source(path, media, self._findings)]
+
+    def _not_named(self, found: list[Source]) -> list[Source]:
+        """Below a file of rows, an .npz is media that its rows name, as in our own exports."""
+        homes = {source.folder for source in found if not source.title}
+        kept = []
+        for source in found:
+            if source.title == NUMPY and homes.intersection(Path(source.name).parents):
+                self._findings.note(_ONLY_NAMED)
+            else:
+                kept.append(source)
+        return kept
 
     def _file(self, path: Path, options: ReadOptions) -> Source:
         with in_file(path):
             if not path.is_file():
                 raise BadInput("is not a file")
-            if found := episode_source(path, self._findings):
-                return found
+            if found := episode_source(path, self._findings, self._pulse):
+                return self._whole(found)
             if kind_by_ending(path.name) in ("image", "video"):
                 return media_source(path.parent, [path], self._findings)
             return file_source(path, options, self._findings, self._pulse)
@@ -77,8 +88,8 @@ class Finder:
         """Adds its images and clips to `media`. Beside data files, they are only referred to."""
         self._pulse()
         with in_file(folder):
-            if episodes := episode_source(folder, self._findings):
-                return [episodes]
+            if episodes := episode_source(folder, self._findings, self._pulse):
+                return [self._whole(episodes)]
             if parts := hub.saved_parts(folder):
                 return self._parts(hub.chosen_parts(parts, self._options.part))
         paths = [p for p in folder.iterdir() if not p.name.startswith((".", "~$"))]
@@ -90,9 +101,14 @@ class Finder:
             if path.is_dir():
                 is_open = depth and not path.is_symlink() and not is_project(path)
                 found += self._folder(path, media, depth - 1) if is_open else []
-            elif path.name.lower().endswith(DATA_ENDINGS) and path.stem not in stems:
+            elif path.name.lower().endswith(_ARRAYS if path.stem in stems else DATA_ENDINGS):
                 found.append(self._file(path, self._options))
         return found
+
+    def _whole(self, episodes: Source) -> Source:
+        if self._options.part is not None:
+            raise BadInput("holds episodes, which have no parts for --part to choose from")
+        return episodes
 
     def _parts(self, parts: dict[str, list[Path]]) -> list[Source]:
         options = replace(self._options, part=None)

@@ -1,9 +1,32 @@
-"""Hugging Face data sets, by name or as a saved folder."""
+"""Downloading a Hugging Face data set: only the files that are read, and never its scripts."""
 
-from collections.abc import Callable
-from pathlib import Path
+import re
+import shutil
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
 
-from prefdesk.errors import BadInput
+from prefdesk.errors import BadInput, Cancelled, describe
+from prefdesk.formats.episodes.folders import within
+from prefdesk.formats.mapping.media import kind_by_ending
+from prefdesk.formats.sources import splits
+from prefdesk.formats.sources.splits import chosen_parts, saved_parts
+from prefdesk.wording import file_size
+
+__all__ = ["chosen_parts", "download", "is_hub_name", "saved_parts"]
+
+T = TypeVar("T")
+
+_NAME = re.compile(r"hf:/+(?:datasets/(?=[^/]+/))?([\w.-]+/[\w.-]+)(?:@([^/]+))?(?:/(.+))?")
+_LEROBOT = ("meta/info.json", "meta_data/info.json")
+_SIGN_IN = "run `hf auth login`, or set HF_TOKEN"
+_AT_ONCE = 4
+_ANSWER_SECONDS = 30
+_PULSE_SECONDS = 0.1
 
 
 def is_hub_name(path: Path) -> bool:
@@ -11,12 +34,169 @@ def is_hub_name(path: Path) -> bool:
 
 
 def download(path: Path, part: str | None, pulse: Callable[[], object]) -> Path:
-    raise BadInput("must be downloaded first")
+    """Of hf://OWNER/NAME[@REVISION][/PATH], into the hub's own cache. Gives its place there."""
+    if not (named := _NAME.fullmatch(path.as_posix())):
+        raise BadInput("should be hf://OWNER/NAME, the name of a Hugging Face data set")
+    with _refusals_explained():
+        repository = _Repository(named[1], named[2], pulse)
+        inner = named[3] or ""
+        if inner in repository.sizes:
+            return repository.fetch([inner]) / inner
+        start = f"{inner}/" if inner else ""
+        names = [name.removeprefix(start) for name in repository.sizes if name.startswith(start)]
+        if inner and not names:
+            raise BadInput(f"has no file or folder {inner!r}")
+
+        def fetch(wanted: Sequence[str]) -> Path:
+            return repository.fetch([start + name for name in wanted]) / inner
+
+        return fetch(_needed(names, part, fetch))
 
 
-def saved_parts(folder: Path) -> dict[str, list[Path]] | None:
-    return None
+def _needed(
+    names: Sequence[str], part: str | None, fetch: Callable[[Sequence[str]], Path]
+) -> list[str]:
+    media = [name for name in names if kind_by_ending(name) in ("image", "video")]
+    data = [name for name in names if name.lower().endswith(splits.DATA_ENDINGS)]
+    if any(name in names for name in _LEROBOT):
+        if part is not None:
+            raise BadInput("holds episodes, which have no parts for --part to choose from")
+        return [*data, *(name for name in media if name.startswith(("videos/", "images/")))]
+    if any(name in names for name in splits.SAVED):
+        folder = fetch([n for n in data if n.endswith((*splits.SAVED, "dataset_info.json"))])
+        saved = (saved_parts(folder) or {}).items()
+        parts = {key: [p.relative_to(folder).as_posix() for p in paths] for key, paths in saved}
+    else:
+        has_card = "README.md" in names
+        configs = splits.card_configs(fetch(["README.md"]) / "README.md") if has_card else []
+        parts = splits.parts_of(configs, names)
+    if parts:
+        chosen = [name for files in chosen_parts(parts, part).values() for name in files]
+    elif part is not None:
+        raise BadInput("has no subsets or splits. For a file or folder in it: hf://OWNER/NAME/PATH")
+    elif not data and any(name.endswith(".py") for name in names):
+        raise BadInput("is made by a script, which is never run, and has no data files")
+    elif not data and not media:
+        raise BadInput("holds no data files, images or clips")
+    else:
+        chosen = data
+    if not data:
+        return [*media, *(name for name in names if name.endswith(".txt"))]
+    # Rows of text may name the media below them. Parquet and Arrow hold their own.
+    homes = {PurePosixPath(name).parent for name in chosen if not name.endswith(splits.COLUMNAR)}
+    return chosen + [name for name in media if homes.intersection(PurePosixPath(name).parents)]
 
 
-def chosen_parts(parts: dict[str, list[Path]], part: str | None) -> dict[str, list[Path]]:
-    return parts
+class _Repository:
+    def __init__(self, name: str, revision: str | None, pulse: Callable[[], object]) -> None:
+        from huggingface_hub import HfApi
+
+        self._name, self._pulse, self._ended = name, pulse, threading.Event()
+        ask = partial(HfApi().dataset_info, files_metadata=True, timeout=_ANSWER_SECONDS)
+        (about,) = self._waited([lambda: ask(name, revision=revision)])
+        # Every file comes from one commit, whatever is pushed meanwhile.
+        self._commit = about.sha
+        self.sizes = {
+            file.rfilename: file.size or 0
+            for file in about.siblings or ()
+            if not any(step.startswith(".") for step in file.rfilename.split("/"))
+        }
+
+    def fetch(self, names: Sequence[str]) -> Path:
+        """Gives the data set's folder."""
+        from huggingface_hub import hf_hub_download
+        from huggingface_hub.utils.tqdm import tqdm
+
+        ended, names = self._ended, list(dict.fromkeys(names))
+
+        class Unseen(tqdm):
+            """A progress bar is the only way into a download that is under way."""
+
+            def __init__(self, *_: Any, **__: Any) -> None:
+                super().__init__(disable=True)  # type: ignore[no-untyped-call]
+
+            def update(self, n: float | None = 1) -> None:
+                if ended.is_set():
+                    raise Cancelled
+
+        for name in names:
+            within(Path(), name)
+        self._check_room(names)
+        get = partial(hf_hub_download, self._name, repo_type="dataset", revision=self._commit)
+        paths = self._waited([partial(get, name, tqdm_class=Unseen) for name in names])
+        return Path(str(paths[0])).parents[names[0].count("/")]
+
+    def _check_room(self, names: Sequence[str]) -> None:
+        from huggingface_hub import constants, try_to_load_from_cache
+
+        cached = partial(try_to_load_from_cache, revision=self._commit, repo_type="dataset")
+        size = sum(
+            self.sizes.get(n, 0) for n in names if not isinstance(cached(self._name, n), str)
+        )
+        cache = Path(constants.HF_HUB_CACHE).absolute()
+        free = shutil.disk_usage(next(p for p in (cache, *cache.parents) if p.exists())).free
+        if size > free:
+            raise BadInput(
+                f"needs {file_size(size)}, and {cache} has {file_size(free)} free. "
+                "--part takes one subset or split, and HF_HOME names another place"
+            )
+
+    def _waited(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
+        """On threads that nothing waits for, so that a silent server cannot hold up a cancel."""
+        waiting, results = list(enumerate(jobs))[::-1], dict[int, T]()
+        lock = threading.Lock()
+
+        def work(outcome: Future[None]) -> None:
+            try:
+                while not self._ended.is_set():
+                    with lock:
+                        if not waiting:
+                            break
+                        number, job = waiting.pop()
+                    results[number] = job()
+                outcome.set_result(None)
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        running = {Future[None]() for _ in jobs[:_AT_ONCE]}
+        try:
+            for outcome in running:
+                threading.Thread(target=work, args=(outcome,), daemon=True).start()
+            while running:
+                self._pulse()
+                done, running = wait(running, _PULSE_SECONDS, FIRST_EXCEPTION)
+                for outcome in done:
+                    outcome.result()
+        except BaseException:
+            self._ended.set()
+            raise
+        return [results[number] for number in range(len(jobs))]
+
+
+@contextmanager
+def _refusals_explained() -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except errors.GatedRepoError:
+        raise BadInput(f"is gated. Accept its terms on its page, then {_SIGN_IN}") from None
+    except errors.RepositoryNotFoundError:
+        raise BadInput(f"is not a data set on the hub. If it is private, {_SIGN_IN}") from None
+    except errors.RevisionNotFoundError:
+        raise BadInput("has no such branch, tag or commit") from None
+    except errors.OfflineModeIsEnabled:
+        raise BadInput("cannot be downloaded while HF_HUB_OFFLINE is set") from None
+    except errors.HFValidationError as error:
+        raise BadInput(f"is not a valid name: {error}") from None
+    except Exception as error:
+        # The HTTP library, and so the class of its errors, differs between the hub's versions.
+        is_network = type(error).__module__.startswith("http")
+        if not is_network and not isinstance(error, OSError | RuntimeError | ValueError):
+            raise
+        cause = " ".join(describe(error).split())
+        if is_network or isinstance(error, errors.LocalEntryNotFoundError):
+            raise BadInput(
+                f"the hub could not be reached. Is this machine online? {cause:.200}"
+            ) from None
+        raise BadInput(f"could not be downloaded: {cause:.300}") from None
