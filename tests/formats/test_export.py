@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import random
 from collections import Counter
 
 import pytest
@@ -14,7 +15,7 @@ from prefdesk.formats.exporting import FORMATS, ExportOptions, export
 from prefdesk.model.content import content_id
 from prefdesk.model.judgement import Preference
 from prefdesk.model.split import TEST_SHARE, episode_split, task_split
-from support.data import everything, kind_pairs, pair, read_lines
+from support.data import everything, kind_pairs, pair, read_lines, write_lines
 
 EVERY_FILE = [(each.name, ending) for each in FORMATS.values() for ending in each.endings]
 
@@ -249,6 +250,41 @@ def test_no_name_survives_pseudonyms(project, store, out, format):
     hashes = [said.id for said in case.judgements] + [case.requests[0].id]
     assert not any(each in text for each in (*hashes, store.rubrics()[0].version))
     assert content_id("Zelda Quux")[:10] not in text and "step 7" in text
+
+
+def test_a_workers_number_is_a_name_and_a_letter_is_not(project, out):
+    project.add(pair(choice="a", by=48213, meta={"worker": 48213, "n": 3}))
+    project.add(pair(choice="b", by="A", note="a bit long"))
+    project.export(out / "a", pseudonyms=True)
+    worker, letter = read_lines(out / "a")[0]["judgements"]
+    assert worker["meta"] == {"worker": worker["by"], "n": 3}
+    assert letter["note"] == "a bit long" and letter["by"].startswith("judge-")
+
+
+def test_whatever_imports_can_be_exported(project, tmp_path, out):
+    chooser = random.Random(0)
+    odd = [None, "", "=x", "\ud83d", 0, 7, 10**30, 0.5, True, [], {}, ["x"], {"a": {}}, [{}]]
+
+    def mangled(value):
+        if not isinstance(value, dict | list) or not value or chooser.random() < 0.15:
+            return chooser.choice(odd)
+        key = chooser.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        copy = value.copy()
+        copy[key] = mangled(copy[key])
+        return copy
+
+    rubric, chat, drawn, _ = read_lines(everything(tmp_path))
+    trace = chat["trajectories"][0]["messages"]
+    asked = pair([{"role": "user", "content": "Q"}, *trace[:2]], choice="a", meta={"margin": 1})
+    asked |= {"tools": chat["tools"]}
+    asked["judgements"].append({"kind": "reviewed", "on": "x"})
+    lines = [mangled(chooser.choice([chat, drawn, asked, asked])) for _ in range(1200)]
+    project.import_file(write_lines(tmp_path / "f.jsonl", [rubric, *lines]), skip_bad=True)
+    for format in FORMATS.values():
+        for ending, agreed in zip(format.endings[:2] * 2, (False, True), strict=False):
+            path = out / f"{format.name}{ending}"
+            report = project.export(path, format.name, consensus=agreed, pseudonyms=agreed)
+            assert report["lines"] > 0
 
 
 def test_pseudonyms_hold_within_a_project_and_differ_between_two(project, tmp_path, out):

@@ -19,6 +19,8 @@ _SECRET = "pseudonym secret"
 # In scripts that put no spaces between words, each character is taken as one.
 _DENSE = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _WORD = re.compile(rf"[{_DENSE}]|[^\W_{_DENSE}]+")
+# These would be found in every other note.
+_NAMES_NOBODY = re.compile(r"[A-Za-z]|\d{1,3}")
 _OF_A_JUDGEMENT = ("note", "tag", "text", "rubric", "criterion", "meta")
 _OF_DETAILS = ("source", "group", "model", "run", "meta")
 _OF_A_RUBRIC = ("rubric", "id", "text", "levels", "meta")
@@ -34,9 +36,8 @@ class Pseudonyms:
         # By first word and longest first, since a project may have many thousands of judges.
         self._names: dict[str, list[tuple[list[str], str]]] = defaultdict(list)
         for name in sorted(store.judges(), key=lambda name: (-len(name), name)):
-            # A bare number names nobody, and would be found in every other note.
-            if any(map(str.isalpha, name)) and name != consensus.JUDGE:
-                words = [word.casefold() for word in _WORD.findall(name)]
+            words = [word.casefold() for word in _WORD.findall(name)]
+            if words and not _NAMES_NOBODY.fullmatch(name) and name != consensus.JUDGE:
                 self._names[words[0]].append((words, self._judge(name)))
         # A version is a hash of its rubric's text, against which a guessed name could be tried.
         self._versions: dict[str | None, str] = {}
@@ -88,6 +89,8 @@ class Pseudonyms:
             return {self._text(key): self._value(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self._value(item) for item in value]
+        if type(value) is int and str(value) in self._names:  # a worker's number
+            return replaced if (replaced := self._text(str(value))) != str(value) else value
         return self._text(value) if isinstance(value, str) else value
 
     def _text(self, text: str) -> str:
