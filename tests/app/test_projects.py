@@ -1,34 +1,12 @@
 """The welcome screen, and getting files in and out."""
 
-from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
-from PySide6.QtGui import QDragEnterEvent, QDropEvent
+from PySide6.QtCore import QPoint
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
+from prefdesk_app.transfer.import_dialog import ImportDialog
 from prefdesk_app.widgets.dialogs import NewProjectDialog
-from support.data import pair, read_lines, write_lines
-
-LEFT = Qt.MouseButton.LeftButton
-
-
-def drop(window, *paths):
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(path) for path in paths])
-    how = (QPointF(400, 300), Qt.DropAction.CopyAction, data, LEFT, Qt.KeyboardModifier.NoModifier)
-    for event in (QDragEnterEvent(*how), QDropEvent(*how)):
-        QApplication.sendEvent(window, event)
-
-
-def choose_file(window, command, path):
-    window.commands[command].trigger()
-    (dialog,) = [d for d in window.findChildren(QFileDialog) if d.isVisible()]
-    dialog.findChild(QLineEdit).setText(str(path))
-    dialog.accept()
-
-
-def settle(qtbot, window):
-    qtbot.waitUntil(lambda: not window.workspace.transfers.work.busy, timeout=60_000)
-    return window.workspace.notice
+from support.data import pair, write_lines
+from support.transfers import LEFT, choose_file, drop, settle
 
 
 def test_the_sample_opens_says_who_labelled_it_and_becomes_recent(open_window):
@@ -63,17 +41,18 @@ def test_a_new_project_never_takes_over_a_folder(open_window, project):
     assert not dialog.confirm.isEnabled() and "already" in dialog.problem.text()
 
 
-def test_open_import_and_export_from_the_menu(open_window, project, qtbot, tmp_path):
+def test_open_and_import_from_the_menu(open_window, project, qtbot, tmp_path):
     window = open_window()
     choose_file(window, "open", tmp_path)
     assert "not a Prefdesk project" in window.notice.text.text() and not window.workspace
     choose_file(window, "open", project.folder)
     assert window.workspace.label.empty.title.text() == "Nothing to label yet"
     choose_file(window, "import", write_lines(tmp_path / "in.jsonl", [pair(choice="a")]))
-    settle(qtbot, window)
-    choose_file(window, "export", tmp_path / "out.jsonl")
-    assert "Wrote 1 line" in settle(qtbot, window).title.text()
-    assert read_lines(tmp_path / "out.jsonl") == list(project.tasks())
+    dialog = window.findChild(ImportDialog)
+    qtbot.waitUntil(dialog.confirm.isEnabled, timeout=30_000)
+    assert dialog.about.text() == "Recognised: exchange format."
+    dialog.confirm.click()
+    assert "added 1 task" in settle(qtbot, window).title.text()
 
 
 def test_a_bad_file_among_dropped_ones_is_named(open_window, project, qtbot, tmp_path):

@@ -1,7 +1,10 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from prefdesk import PrefdeskError
-from support.data import everything, pair, read_lines
+from support.imports import png, said, write_parquet
 
 ASK = {"role": "user", "content": "Sky?"}
 BLUE, RED = ({"role": "assistant", "content": text} for text in ("Blue.", "Red."))
@@ -22,7 +25,7 @@ def preferred(project):
         ({"chosen": "It is blue", "rejected": "It is black"}, ("It is", " blue", " black")),
         (
             {"chosen": "Human: Hi\n\nAssistant: I am", "rejected": "Human: Hi\n\nAssistant: I go"},
-            ("Human: Hi\n\nAssistant:", " I am", " I go"),
+            ([ASK | {"content": "Hi"}], [RED | {"content": "I am"}], [RED | {"content": "I go"}]),
         ),
         ({"prompt": [ASK], "chosen": [BLUE], "rejected": [RED]}, ([ASK], [BLUE], [RED])),
         ({"chosen": [ASK, BLUE], "rejected": [ASK, RED]}, ([ASK], [BLUE], [RED])),
@@ -59,26 +62,58 @@ def test_bad_rows(project, row, cause):
         project.add(row)
 
 
-def test_export_puts_the_winner_first_and_says_what_it_dropped(project, tmp_path):
-    project.add([pair(choice="b", strength=2), pair(choice="tie"), pair("bare")])
-    report = project.export(tmp_path / "out", "trl-preference")
-    assert read_lines(tmp_path / "out") == [{"prompt": "Q", "chosen": "two", "rejected": "one"}]
-    assert report["left_out"] == {
-        "strengths of 'much better' pairs": 1,
-        "ties and both-bad pairs": 1,
-        "tasks without judgements": 1,
-    }
+def test_unpaired_rows_are_thumbs(project):
+    project.add(
+        [
+            {"prompt": "Sky?", "completion": "Blue.", "label": True},
+            {"prompt": [ASK], "completion": [RED], "label": False},
+        ]
+    )
+    assert said(project) == [("mark", "Blue.", "good"), ("mark", "Red.", "bad")]
+    assert project.stats()["tasks"] == 1
 
 
-def test_one_chat_makes_every_row_messages_with_arguments_as_objects(project, tmp_path):
-    call = {"type": "function", "function": {"name": "f", "arguments": '{"n": 1}'}}
-    calling = {"role": "assistant", "tool_calls": [call]}
-    project.add([pair(choice="a"), {"prompt": [ASK], "chosen": [calling], "rejected": [RED]}])
-    project.import_file(everything(tmp_path))
-    report = project.export(tmp_path / "out", "trl-preference")
-    plain, chat = read_lines(tmp_path / "out")
-    assert plain["prompt"] == [{"role": "user", "content": "Q"}]
-    assert plain["chosen"] == [{"role": "assistant", "content": "one"}]
-    assert chat["chosen"][0]["tool_calls"][0]["function"]["arguments"] == {"n": 1}
-    assert report["left_out"]["pairs with images, clips or episodes"] == 3
-    assert report["left_out"]["mark judgements"] == 6
+def test_stepwise_rows_mark_each_step(project):
+    project.add({"prompt": "2+2*3", "completions": ["2*3=6", "2+6=9"], "labels": [True, False]})
+    assert [(j["region"], j["verdict"]) for j in project.judgements()] == [
+        ({"step": 0}, "good"),
+        ({"step": 1}, "bad"),
+    ]
+    with pytest.raises(PrefdeskError, match="2 'completions' but 1 'labels'"):
+        project.add({"prompt": "P", "completions": ["a", "b"], "labels": [True]})
+
+
+def test_tool_arguments_are_the_same_as_an_object_or_a_string(project):
+    tools = [{"type": "function", "function": {"name": "look"}}]
+    for arguments, spelt in (({"at": "sky"}, tools), ('{ "at":"sky"}', json.dumps(tools))):
+        call = {"type": "function", "function": {"name": "look", "arguments": arguments}}
+        chosen = [{"role": "assistant", "tool_calls": [call]}]
+        project.add({"prompt": [ASK], "chosen": chosen, "rejected": [RED], "tools": spelt})
+    _, (calling,), _ = preferred(project)
+    assert calling["tool_calls"][0]["function"]["arguments"] == {"at": "sky"}
+    assert next(project.tasks())["tools"] == tools
+
+
+def test_images_embedded_in_parquet_take_their_places(project, tmp_path):
+    asked = [{"role": "user", "content": [{"type": "text", "text": "This?"}, {"type": "image"}]}]
+    images = [{"bytes": png("red"), "path": None}]
+    row = {"prompt": asked, "chosen": [RED], "rejected": [BLUE], "images": images, "margin": 0.5}
+    project.import_file(write_parquet(tmp_path / "f", [row]))
+    (message,), _, _ = preferred(project)
+    words, picture = message["content"]
+    assert words["text"] == "This?"
+    assert Path(picture["image_url"]["url"]).read_bytes() == png("red")
+    assert next(project.judgements())["meta"] == {"margin": 0.5}
+
+
+def test_a_grpo_log_gives_replies_with_their_step(project, tmp_path):
+    rows = [
+        {"step": 7, "prompt": "P", "completion": text, "length": 1.0, "advantage": -0.5}
+        for text in "xy"
+    ]
+    project.import_file(write_parquet(tmp_path / "f", rows))
+    (task,) = project.tasks()
+    assert [(t["text"], t["step"], t["meta"]["advantage"]) for t in task["trajectories"]] == [
+        ("x", 7, -0.5),
+        ("y", 7, -0.5),
+    ]

@@ -2,10 +2,13 @@
 
 import subprocess
 
+import psutil
 import pytest
 
-from prefdesk.errors import Cancelled, PrefdeskError
+from prefdesk.errors import BadInput, Cancelled, PrefdeskError
+from prefdesk.formats import importing
 from prefdesk.formats.importing import import_file
+from prefdesk.formats.planning import NeedsMapping
 from prefdesk.labeling.session import LabelSession
 from prefdesk.store.check import find_damage
 from prefdesk.store.schema import THINGS
@@ -65,6 +68,26 @@ def test_labels_go_in_during_an_import_that_shows_only_at_its_end(project, store
     assert {tasks for _, tasks in seen} == {20, 1020} and [t for _, t in seen].count(20) > 3
     assert store.stats()["judgements"] == {"preference": 1000 + len(seen)}
     assert not find_damage(store)
+
+
+def test_a_large_file_is_read_in_a_second_process_to_the_same_end(
+    project, store, tmp_path, monkeypatch
+):
+    def cancel(_):
+        raise Cancelled
+
+    monkeypatch.setattr(importing, "_LARGE_BYTES", 1)
+    children, path = psutil.Process().children(), everything(tmp_path)
+    with pytest.raises(Cancelled):
+        import_file(store, write_lines(tmp_path / "many", many(5000)), progress=cancel)
+    with pytest.raises(BadInput, match="bad, line 2: prompt"):
+        project.import_file(write_lines(tmp_path / "bad", [pair(), {"prompt": 1}]))
+    with pytest.raises(NeedsMapping):
+        project.import_file(write_lines(tmp_path / "odd", [{"x": 1}]))
+    assert not any(tables(store)) and psutil.Process().children() == children
+    assert project.import_file(path)["new_records"] == 4 and not find_damage(store)
+    monkeypatch.setattr(importing, "_LARGE_BYTES", 10**9)
+    assert project.import_file(path)["joined_records"] == 4
 
 
 def test_a_killed_import_shows_nothing_and_can_be_run_again(project, store, tmp_path):

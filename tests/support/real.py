@@ -11,7 +11,7 @@ DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 
 
 def public_file(name):
-    if not (DATA / name).is_file():
+    if not (DATA / name).exists():
         pytest.skip(f"the public data file ../shared/data/{name} is absent")
     return DATA / name
 

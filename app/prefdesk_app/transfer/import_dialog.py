@@ -82,7 +82,7 @@ class ImportDialog(Dialog):
         side = column(self.about, *file, switches, self.notes, None, gap=14)
         left = scrolling(fill(QWidget(), side))
         side.setContentsMargins(0, 0, 12, 0)
-        left.setFixedWidth(380)
+        left.setFixedWidth(430)
         body = row(left, self.pane, gap=16, grow=self.pane)
         self.lay_out(body, verb="Import", grow=body, note=self.problem)
         self.resize(QSize(1180, 740).boundedTo(parent.window().size() - QSize(30, 30)))
@@ -138,7 +138,6 @@ class ImportDialog(Dialog):
     def _show(self, found: Preview) -> None:
         plan = found.plan
         if self._is_fresh:
-            self._is_fresh = False
             self.form.show_mapping(plan.mapping, found.columns)
         self.form.offer(found.columns)
         self.form.show_values(found.values)
@@ -155,11 +154,12 @@ class ImportDialog(Dialog):
         first = f"{count(bad, 'bad record')} among the first. " * (bad > 1)
         self.problem.setText(first + self._short(found.problems[0])[:300] if bad else "")
         self.confirm.setEnabled(not found.refusal)
-        if found.asks and found.values:
-            self.pane.say(
-                "What do the votes mean?",
-                "They could be read more than one way. Give each value its meaning, on the left.",
-            )
+        if self._is_fresh and not self.part.hasFocus():
+            (self.form.first_open() or self.confirm).setFocus()
+        self._is_fresh = False
+        if found.asks and found.cases:
+            self.problem.setText("Say what each value means: it could be read more than one way.")
+            self.pane.show_cases(list(found.cases.values()), "The votes wait for their meanings")
         elif found.refusal:
             self.pane.say("It cannot be read yet", self._short(found.refusal))
         elif found.cases:

@@ -45,8 +45,8 @@ class _Row(QWidget):
         for choice in (self.field, self.column):
             choice.activated.connect(form.changed)
         line = row(self.field, self.column, self.remove, gap=6)
-        line.setStretch(0, 1)
-        line.setStretch(1, 1)
+        line.setStretch(0, 2)
+        line.setStretch(1, 3)
         fill(self, line)
 
     def offer(self, columns: Sequence[str], name: str) -> None:
@@ -108,12 +108,15 @@ class MappingForm(QWidget):
                 self._grid.addWidget(Line(word), place, 0)
                 self._grid.addWidget(choice, place, 1)
                 choice.activated.connect(partial(self._tell, word))
-            self._grid.setColumnStretch(0, 1)
-            self._grid.setColumnStretch(1, 1)
+            self._grid.setColumnStretch(0, 2)
+            self._grid.setColumnStretch(1, 3)
         for word, choice in self.meanings.items():
             choice.choose(values[word])
             restyle(choice, "narrows", not values[word])
         self._votes.setVisible(bool(values))
+
+    def first_open(self) -> QWidget | None:
+        return next((choice for choice in self.meanings.values() if not choice.value), None)
 
     def remove(self, removed: _Row) -> None:
         self.add.setFocus()
@@ -128,7 +131,7 @@ class MappingForm(QWidget):
 
     def _add_next(self) -> None:
         taken = {each.field.value for each in self.rows}
-        likely = ("prompt", "a", "b", "choice", "by", "origin")
+        likely: Sequence[str] = ("prompt", "a", "b", "choice", "by", "origin")
         if taken & {"chosen", "reply", "steps"}:
             likely = ("prompt", "by", "origin")
         self._add(next((f for f in likely if f not in taken), "model"), "").field.setFocus()
@@ -137,7 +140,7 @@ class MappingForm(QWidget):
         self.rows.append(added := _Row(field, name, self._columns, self))
         self._rows.addWidget(added)
         # A new widget would otherwise come last for the Tab key, after the dialog's buttons.
-        before = self.add.previousInFocusChain()
+        before = self.add.previousInFocusChain() or self
         for widget in (added.field, added.column, added.remove):
             QWidget.setTabOrder(before, widget)
             before = widget

@@ -24,15 +24,16 @@ class PreviewPane(QStackedWidget):
     def __init__(self, media: Path) -> None:
         super().__init__()
         self._cases: Sequence[Case] = ()
-        self._place = 0
+        self._place, self._unjudged = 0, ""
         # Actions of its own: the window's would work the page behind the dialog.
         self._menus = QMainWindow(self)
-        actions = build_actions(self._menus)
+        self._actions = actions = build_actions(self._menus)
         self.stage = Stage(media, actions)
         for name, action in actions.items():
             action.triggered.connect(lambda _=False, name=name: self._do(name))
         self.where = Line(look="muted")
-        self.back, self.next = (button(t, partial(self._turn, by), "link") for t, by in _TURNS)
+        self.back = button("Previous", partial(self._turn, -1), "link")
+        self.next = button("Next", partial(self._turn, 1), "link")
         self.said = [Line() for _ in range(_MOST_LISTED + 1)]
         top = row(Label("Preview", "heading"), self.where, self.back, self.next, grow=self.where)
         said = card(column(*self.said, gap=2), 14, 8, "notice")
@@ -44,8 +45,8 @@ class PreviewPane(QStackedWidget):
         self.empty.say(title, text)
         self.setCurrentIndex(0)
 
-    def show_cases(self, cases: Sequence[Case]) -> None:
-        self._cases = cases
+    def show_cases(self, cases: Sequence[Case], unjudged: str = "No judgements") -> None:
+        self._cases, self._unjudged = cases, unjudged
         self.setCurrentIndex(1)
         self._turn(0)
 
@@ -58,6 +59,8 @@ class PreviewPane(QStackedWidget):
         case = self._cases[self._place]
         sides = case.trajectories[:_MOST_SIDES]
         self.stage.show_item(case.task, sides)
+        for name in self.stage.handlers():
+            self._actions[name].setEnabled(True)
         self.stage.remark([merge_details(side.details).get("model", "") for side in sides])
         shown = {side.id for side in sides}
         here = (j for j in case.judgements if all(side in shown for side, _ in j.targets))
@@ -79,9 +82,6 @@ class PreviewPane(QStackedWidget):
         if (left := len(case.judgements) - _MOST_LISTED) > 0:
             lines.append(f"and {count(left, 'more judgement')}")
         for place, label in enumerate(self.said):
-            texts = lines or ["No judgements"]
+            texts = lines or [self._unjudged]
             label.setText(texts[place] if place < len(texts) else "")
             label.setVisible(place < len(texts))
-
-
-_TURNS = (("‹ Previous", -1), ("Next ›", 1))

@@ -157,4 +157,4 @@ class Empty(QWidget):
     def say(self, title: str, text: str) -> None:
         self.title.setText(title)
         self._text.setText(text)
-        self._text.setMinimumHeight(self._text.heightForWidth(self._text.width()))
+        self._text.setMinimumHeight(max(self._text.heightForWidth(self._text.width()), 0))

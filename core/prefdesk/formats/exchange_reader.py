@@ -1,6 +1,7 @@
 """Reading a line of the exchange format. Other formats are first rewritten as such lines."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from prefdesk.errors import BadInput
@@ -13,7 +14,7 @@ from prefdesk.model.content import Json
 from prefdesk.model.judgement import Grade, Judgement, Preference, judgement_class
 from prefdesk.model.request import Request
 from prefdesk.model.rubric import Rubric
-from prefdesk.model.steps import MEDIA_KINDS, steps_of
+from prefdesk.model.steps import MEDIA_KINDS, map_images, steps_of
 from prefdesk.model.task import MediaMap, Task, TaskDetails, Trajectory, TrajectoryDetails
 from prefdesk.model.value import Value, as_name
 
@@ -68,14 +69,15 @@ class ExchangeReader:
 
     def _task(self, fields: Json) -> Task:
         with inside("prompt"):
-            steps_of(fields["prompt"], "user")
-            task = Task(fields["prompt"]).map_media(self.media)
+            if not isinstance(fields["prompt"], str):
+                steps_of(fields["prompt"], "user")
+            prompt = map_images(fields["prompt"], partial(self.media, "image"))
         tools = fields.get("tools", [])
         if isinstance(tools, str):  # as older versions of the datasets library save them
             tools = parse_json(tools or "[]")
         if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
             raise BadInput("'tools' should be a list of objects")
-        return replace(task, tools=tools or None, details=_details(fields, TaskDetails))
+        return Task(prompt, tools or None, _details(fields, TaskDetails))
 
     def _trajectory(self, task: Task, given: Any) -> tuple[str | None, Trajectory]:
         fields = fold_unknown(given, _TRAJECTORY_FIELDS, self.findings)
@@ -97,11 +99,11 @@ class ExchangeReader:
 
     def _judgement(self, given: Any, named: dict[str, Trajectory]) -> Judgement:
         kind = judgement_class(as_object(given).get("kind"))
-        judgement = kind.parse(fold_unknown(given, kind.model_fields, self.findings))
-        if len(set(judgement.targets)) < len(judgement.targets):
+        judgement = kind.parse(fold_unknown(given, _names(kind), self.findings))
+        if len(set(targets := judgement.targets)) < len(targets):
             raise BadInput("compares a trajectory with itself")
         stored = judgement.rename(lambda name: _stored_id(name, named))
-        judgement.check_regions({name: named[name].steps for name, _ in judgement.targets})
+        judgement.check_regions({name: named[name].steps for name, region in targets if region})
         if not isinstance(stored, Grade | Preference) or stored.rubric is None:
             if getattr(stored, "version", None):
                 raise BadInput("'version' needs a 'rubric'")
@@ -128,8 +130,14 @@ def _stored_id(name: str, named: dict[str, Trajectory]) -> str:
 
 def _details(fields: Json, kind: type[Value]) -> tuple[Json, ...]:
     # An empty cell says nothing, and an empty group would put unrelated tasks in one split.
-    own = {key: fields[key] for key in kind.model_fields if fields.get(key, "") != ""}
+    own = {key: fields[key] for key in _names(kind) if fields.get(key, "") != ""}
     details = [kind.parse(own).dump()] if own else []
-    with inside("also"):
-        details += [kind.parse(as_object(other)).dump() for other in as_list(fields, "also")]
+    if "also" in fields:
+        with inside("also"):
+            details += [kind.parse(as_object(other)).dump() for other in as_list(fields, "also")]
     return tuple(details)
+
+
+@cache
+def _names(kind: type[Value]) -> tuple[str, ...]:
+    return tuple(kind.model_fields)

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Collection
+from contextlib import nullcontext
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -19,13 +19,19 @@ _KINDS = {str: "text", list: "a list", dict: "an object", int: "a whole number"}
 _GAPS = re.compile(r"[\s_-]+")
 
 
-@contextmanager
-def inside(place: str) -> Iterator[None]:
+class inside:
     """Puts the place in front of any problem that is found in the block."""
-    try:
-        yield
-    except BadInput as error:
-        raise BadInput(f"{place}: {error}") from None
+
+    # Not a generator, since an import enters it millions of times.
+    def __init__(self, place: str) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: object, __: object) -> None:
+        if isinstance(error, BadInput):
+            raise BadInput(f"{self._place}: {error}") from None
 
 
 def as_object(value: Any) -> Json:
@@ -46,7 +52,7 @@ def objects(fields: Json, key: str) -> list[Json]:
 
 def optional(fields: Json, key: str, kind: type[T]) -> T | None:
     value = fields.get(key)
-    if value is not None and not isinstance(value, kind):
+    if value is not None and (not isinstance(value, kind) or isinstance(value, bool)):
         raise BadInput(f"'{key}' should be {_KINDS[kind]}, not {value!r:.60}")
     return value
 
@@ -74,6 +80,8 @@ def fold_unknown(value: Any, known: Collection[str], findings: Findings) -> Json
     every label in the file.
     """
     fields = as_object(value)
+    if "meta" not in fields and all(map(known.__contains__, fields)):
+        return fields
     unknown = {key: fields.pop(key) for key in list(fields) if key not in known}
     for key in unknown:
         if meant := _slip_for(key, tuple(name for name in known if name not in fields)):

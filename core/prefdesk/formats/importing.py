@@ -1,40 +1,32 @@
 """Importing into a project: all of a file or none of it, while labelling goes on."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO
 
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError
-from prefdesk.files import replacing
+from prefdesk.files import replacing, size_of
+from prefdesk.formats.batches import Ending, Order, Parcel, batches
 from prefdesk.formats.containers.row import Row
-from prefdesk.formats.exchange_reader import Line
-from prefdesk.formats.incoming import media_from
 from prefdesk.formats.mapping import memory
 from prefdesk.formats.options import ReadOptions
-from prefdesk.formats.planning import Plan
 from prefdesk.formats.progress import Progress, no_progress
-from prefdesk.formats.reading import Reading, Record
 from prefdesk.formats.report import ImportReport
 from prefdesk.formats.sources.source import Source
 from prefdesk.model.content import to_json
-from prefdesk.model.task import MediaMap
 from prefdesk.store.draft import Draft, drafting
 from prefdesk.store.schema import THINGS
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
-# A transaction's worth: small enough that a label never waits long for the lock.
-_BATCH_THINGS = 600
-_BATCH_CHARACTERS = 2_000_000
+_LARGE_BYTES = 5_000_000  # from here a second process repays its start
 _PROBLEMS_KEPT = 20
 _STARTED = 0.001  # 0 says that another import has the project
-_READING_SHARE = 0.85  # of the time; the rest goes to the search index
-
-_Records = Callable[[Reading], Iterable[Record]]
+_READING_SHARE = 0.75  # of the time; the rest goes to the search index
 
 
 def import_file(
@@ -42,7 +34,7 @@ def import_file(
 ) -> ImportReport:
     """A file, a folder, or `hf://OWNER/NAME`."""
     job = _Import(store, str(path), options or ReadOptions(), progress)
-    return job.run(lambda reading: reading.records(reading.sources(path)))
+    return job.run(path)
 
 
 def import_lines(store: Store, lines: Iterable[Any], name: str) -> ImportReport:
@@ -64,7 +56,15 @@ def import_lines(store: Store, lines: Iterable[Any], name: str) -> ImportReport:
                 yield Row(f"line {number}", json.loads(text, parse_constant=lambda _: None), text)
 
     job = _Import(store, name, ReadOptions(), no_progress)
-    return job.run(lambda reading: reading.records([Source(name, Path.cwd(), rows)], Plan("lines")))
+    return job.run(Source(name, Path.cwd(), rows))
+
+
+def _is_large(what: Path | Source) -> bool:
+    if not isinstance(what, Path):
+        return False
+    # Not a pipe, nor a name such as /dev/stdin that means another file in another process.
+    is_plain = what.is_file() and what.absolute().parts[1] not in ("dev", "proc")
+    return (what.stat().st_size if is_plain else size_of(what)) >= _LARGE_BYTES
 
 
 class _Import:
@@ -73,28 +73,25 @@ class _Import:
         self._report = ImportReport(name)
         self._files = ExitStack()
         self._rejects: TextIO | None = None
-        self._done = _STARTED
 
-    def run(self, records: _Records) -> ImportReport:
-        store, report = self._store, self._report
+    def run(self, what: Path | Source) -> ImportReport:
+        store, report, given = self._store, self._report, self._options.columns
         about = {"file": Path(report.file).name or Path(report.file).resolve().name}
         with drafting(store, about, lambda: self._progress(0.0)) as draft, self._files:
-
-            def media(folder: Path) -> MediaMap:
-                fetching = self._pulse if self._options.fetch else None
-                return media_from(folder, draft.media, reading.findings, fetching)
-
-            reading = Reading(self._options, media, store.rubrics(), store.folder, self._pulse)
-            for batch in self._batches(records(self._files.enter_context(reading))):
-                self._add(batch, draft)
+            order = Order(what, self._options, store.rubrics(), store.folder, store.media)
+            for batch in self._files.enter_context(closing(self._batches(order))):
+                if isinstance(batch, Ending):
+                    ending = batch
+                else:
+                    self._add(batch, draft)
             if not report.records:
                 raise PrefdeskError(f"{report.file} holds no records")
             if report.skipped == report.records:
                 raise PrefdeskError(f"{report.problems[0]}. No record of the file could be read")
-            self._finish_report(reading, draft)
-        for plan in reading.plans:
-            if plan.is_mapped and (self._options.columns.columns or self._options.columns.values):
-                memory.remember(plan.key, plan.mapping, store.folder)
+            self._finish_report(ending, draft)
+        for _, key, _, mapping in ending.plans:
+            if key and (given.columns or given.values):
+                memory.remember(key, mapping, store.folder)
         # The import stands by now, and the next search finishes whatever is left.
         with suppress(Cancelled, PrefdeskError):
             rest = 1 - _READING_SHARE
@@ -102,72 +99,46 @@ class _Import:
             self._progress(1.0)
         return report
 
-    def _pulse(self) -> None:
-        self._progress(self._done)
+    def _batches(self, order: Order) -> Generator[list[Parcel] | Ending, None, None]:
+        from prefdesk.formats.reader_process import batches_elsewhere
 
-    def _batches(self, records: Iterable[Record]) -> Iterator[Sequence[Record]]:
-        batch: list[Record] = []
-        things = characters = 0
-        for record in records:
-            batch.append(record)
-            characters += record.row.size if record.row else 0
-            is_slow = False
-            for item in () if isinstance(record.items, BadInput) else record.items:
-                if isinstance(item, Line):
-                    things += len(item.case.trajectories) + len(item.case.judgements)
-                    is_slow |= any(each.conversation is None for each in item.case.trajectories)
-            things += 1
-            self._done = max(record.done * _READING_SHARE, _STARTED)
-            is_full = things >= _BATCH_THINGS or characters >= _BATCH_CHARACTERS
-            if is_full or (isinstance(record.items, BadInput) and not self._options.skip_bad):
-                yield batch
-                batch, things, characters = [], 0, 0
-            if is_full or is_slow:
-                self._pulse()
-        if batch:
-            yield batch
-            self._pulse()
+        read = batches_elsewhere if _is_large(order.what) else batches
+        yield from read(order, lambda done: self._progress(max(done * _READING_SHARE, _STARTED)))
 
-    def _add(self, batch: Sequence[Record], draft: Draft) -> None:
+    def _add(self, batch: Sequence[Parcel], draft: Draft) -> None:
         report = self._report
-        good = [
-            [item.case if isinstance(item, Line) else item for item in record.items]
-            for record in batch
-            if not isinstance(record.items, BadInput)
-        ]
-        outcomes = iter(draft.add(good))
-        for record in batch:
-            outcome = record.items if isinstance(record.items, BadInput) else next(outcomes)
-            if isinstance(outcome, BadInput):
-                self._reject(record, outcome)
-            elif record.row:
+        outcomes = iter(draft.add([things for *_, things in batch if not isinstance(things, str)]))
+        for file, place, text, things in batch:
+            outcome = things if isinstance(things, str) else next(outcomes)
+            if not isinstance(outcome, bool):
+                self._reject(file, place, text, str(outcome))
+            elif place:
                 report.new_records += outcome
                 report.joined_records += not outcome
-            report.records += record.row is not None
+            report.records += bool(place)
 
-    def _reject(self, record: Record, error: BadInput) -> None:
-        report = self._report
-        if not self._options.skip_bad or not record.row:
-            raise BadInput(record.problem(error))
+    def _reject(self, file: str, place: str, text: str, problem: str) -> None:
+        report, said = self._report, f"{file}, {place}: {problem}" if place else problem
+        if not self._options.skip_bad or not place:
+            raise BadInput(said)
         if self._rejects is None:
             path = self._store.folder / "rejected" / f"{datetime.now():%Y%m%d-%H%M%S-%f}.jsonl"
             self._rejects, report.rejects = self._files.enter_context(replacing(path)), str(path)
-        where = {"file": record.file, "place": record.row.place_of(error)}
-        rejected = where | {"problem": str(error), "text": record.row.as_text()}
+        rejected = {"file": file, "place": place, "problem": problem, "text": text}
         self._rejects.write(to_json(rejected) + "\n")
         report.skipped += 1
         if len(report.problems) < _PROBLEMS_KEPT:
-            report.problems.append(record.problem(error))
+            report.problems.append(said)
 
-    def _finish_report(self, reading: Reading, draft: Draft) -> None:
+    def _finish_report(self, ending: Ending, draft: Draft) -> None:
         report, notes = self._report, self._report.notes
-        report.formats = list(dict.fromkeys(plan.title for plan in reading.plans if plan.title))
+        report.formats = list(dict.fromkeys(title for title, *_ in ending.plans if title))
         report.added = {table: draft.added[table] for table in THINGS}
         report.joined = {table: draft.joined[table] for table in THINGS}
-        report.left_out = dict(+reading.findings.left_out)
-        chosen = (plan for plan in reading.plans if plan.how)
-        notes += dict.fromkeys(f"The mapping was {p.how}: {p.mapping.as_options()}" for p in chosen)
-        notes += reading.findings.notes()
+        report.left_out = dict(+ending.findings.left_out)
+        chosen = ((how, mapping.as_options()) for _, _, how, mapping in ending.plans if how)
+        notes += dict.fromkeys(f"The mapping was {how}: {typed}" for how, typed in chosen)
+        notes += ending.findings.notes()
         if withdrawn := draft.withdrawn_tasks():
             tasks = count(withdrawn, "task")
             notes.append(f"{tasks} of the file stayed withdrawn; Browse restores them")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from prefdesk.errors import BadInput, PrefdeskError
@@ -115,10 +116,11 @@ def plan_source(source: Source, given: ColumnMap, project: Path | None) -> Plan:
 
 def require_sure(plan: Plan, source: Source) -> None:
     if not plan.is_sure:
+        names = sorted(plan.columns, key=lambda name: name.count("."))
         guess = f"If this is right, give it: {plan.mapping.as_options()}"
         raise NeedsMapping(
             f"{source.name}: its layout is not a known one (its columns: "
-            f"{', '.join(plan.columns):.300}). "
+            f"{shorten(', '.join(names), 300, placeholder=' …')}). "
             + (
                 guess
                 if plan.mapping.columns

@@ -16,6 +16,7 @@ from prefdesk.formats.mapping.columns import column_names, find_columns
 from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.planning import Plan
 from prefdesk.formats.reading import Reading, Unanswered
+from prefdesk.formats.scores import LONE_SCORES
 from prefdesk.formats.sources.finding import in_file
 from prefdesk.formats.sources.source import Source
 from prefdesk.model.case import Case
@@ -60,7 +61,10 @@ def preview(
         except (PrefdeskError, OSError) as error:
             made.refusal, made.asks = describe(error), isinstance(error, Unanswered)
         incoming.keep()
+    if made.asks and made.values and not options.unlabeled:  # the replies help to answer
+        made.cases = preview(path, replace(options, unlabeled=True), media, rubrics, pulse).cases
     made.notes = list(reading.findings.notes())
+    del reading.findings.left_out[LONE_SCORES]  # their rivals may come later in the file
     if reading.findings.left_out:
         made.notes.append(f"Will be left out: {'; '.join(reading.findings.left_out)}")
     return made

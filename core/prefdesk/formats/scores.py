@@ -15,6 +15,8 @@ from prefdesk.model.judgement import Ranking
 from prefdesk.model.task import Task
 from prefdesk.store.scratch import Scratch
 
+LONE_SCORES = "scores with no other to rank against; 'grade' would keep them"
+
 
 class Scores(closing[Scratch]):
     def __init__(self) -> None:
@@ -37,7 +39,7 @@ class Scores(closing[Scratch]):
             for trajectory, value, _ in rows:
                 values[trajectory].append(value)
             if len(values) < 2:
-                findings.leave_out("scores with no other to rank against; 'grade' would keep them")
+                findings.leave_out(LONE_SCORES)
                 continue
             scores = {trajectory: fmean(values[trajectory]) for trajectory in sorted(values)}
             said = Ranking.parse(ranking(scores) | judge)

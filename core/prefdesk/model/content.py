@@ -16,7 +16,8 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=F
 
 def to_json(value: Any) -> str:
     """JSON that UTF-8 can hold: half an emoji, which real data has, is kept as an escape."""
-    return _encode(value).encode("utf-8", "backslashreplace").decode("utf-8")
+    text = _encode(value)
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode("utf-8")
 
 
 def content_id(*values: Any) -> str:

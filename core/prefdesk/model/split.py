@@ -11,15 +11,24 @@ TEST_SHARE = 0.15
 AUDIT_SHARE = 0.10
 
 
+def split_place(key: str) -> float:
+    """From 0 to 1. The lowest are the most held out."""
+    return int(content_id("split", key)[:8], 16) / 16**8
+
+
+def split_key(task: Task) -> str:
+    return task.id if task.group is None else f"group {task.group}"
+
+
 def _split(key: str) -> Split:
-    place = int(content_id("split", key)[:8], 16) / 16**8
+    place = split_place(key)
     if place < TEST_SHARE:
         return "test"
     return "audit" if place < TEST_SHARE + AUDIT_SHARE else "train"
 
 
 def task_split(task: Task) -> Split:
-    return _split(task.id if task.group is None else f"group {task.group}")
+    return _split(split_key(task))
 
 
 def episode_split(*trajectories: str) -> Split:

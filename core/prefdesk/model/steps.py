@@ -64,6 +64,11 @@ def identity(steps: Sequence[Step]) -> list[Any]:
     return [[s.role, [[p.kind, p.text, p.name, p.media] for p in s.parts]] for s in steps]
 
 
+def text_identity(text: str, role: str) -> list[Any]:
+    """That of plain text, without making its steps, which a large import would feel."""
+    return [[role, [["text", text, "", ""]]]]
+
+
 def steps_of(conversation: Any, role: str) -> tuple[Step, ...]:
     """Plain text is one step, said by `role`."""
     if isinstance(conversation, str):

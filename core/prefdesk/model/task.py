@@ -18,6 +18,7 @@ from prefdesk.model.steps import (
     identity,
     map_images,
     steps_of,
+    text_identity,
 )
 from prefdesk.model.value import Index, Name, Number, Value
 
@@ -69,7 +70,9 @@ class Task:
 
     @cached_property
     def id(self) -> str:
-        return content_id("task", identity(self.steps), self.tools or None)
+        plain = self.prompt
+        said = text_identity(plain, "user") if isinstance(plain, str) else identity(self.steps)
+        return content_id("task", said, self.tools or None)
 
     @property
     def group(self) -> str | None:
@@ -80,6 +83,8 @@ class Task:
         return {"prompt": self.prompt} | ({"tools": self.tools} if self.tools else {})
 
     def map_media(self, change: MediaMap) -> Self:
+        if isinstance(self.prompt, str):
+            return self
         return replace(self, prompt=map_images(self.prompt, lambda url: change("image", url)))
 
 
@@ -115,7 +120,9 @@ class Trajectory:
 
     @cached_property
     def id(self) -> str:
-        return content_id("trajectory", self.task, identity(self.steps))
+        plain = self.body.get("text")
+        said = text_identity(plain, "assistant") if isinstance(plain, str) else identity(self.steps)
+        return content_id("trajectory", self.task, said)
 
     @property
     def medium(self) -> Medium:
@@ -141,6 +148,8 @@ class Trajectory:
         return sum(len(step.text) for step in self.steps)
 
     def map_media(self, change: MediaMap) -> Self:
+        if "text" in self.body:
+            return self
         if self.conversation is None:
             body: Json = {kind: change(kind, address) for kind, address in self.body.items()}
         else:

@@ -45,7 +45,7 @@ class Value(BaseModel):
 
 def _lists(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _lists(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
+        return {key: item if type(item) is str else _lists(item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
         return [_lists(item) for item in value]
     return value

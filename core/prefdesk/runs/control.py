@@ -13,13 +13,14 @@ from typing import Any
 
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.files import discard, size_of
+from prefdesk.launching import module_command
 from prefdesk.model.content import Json, random_id
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.audits import audit_json
 from prefdesk.runs.checking import check_run, free_name
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path, run_paths
 from prefdesk.runs.lineage import lineage
-from prefdesk.runs.processes import is_held, kill_marked, module_command, start_detached
+from prefdesk.runs.processes import is_held, kill_marked, start_detached
 from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from prefdesk.errors import Cancelled, PrefdeskError
+from prefdesk.launching import module_command
 from prefdesk.model.content import Json, to_json
-from prefdesk.runs.processes import module_command, training_python
+from prefdesk.runs.processes import training_python
 
 # Hears what a job is doing, and the share of it that is done. If it raises, the job ends.
 Watch = Callable[[str, float], None]

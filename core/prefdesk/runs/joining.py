@@ -10,11 +10,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.launching import module_command
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.policy_keys import PolicyRecipe
-from prefdesk.runs.processes import module_command, training_python
+from prefdesk.runs.processes import training_python
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.runs.record import Status
 

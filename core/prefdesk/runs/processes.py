@@ -21,11 +21,6 @@ def training_python() -> str:
     return load_settings().training_python or sys.executable
 
 
-def module_command(python: str, module: str, *arguments: object) -> list[str]:
-    # -P: a file in the current folder must never be imported in place of a library.
-    return [python, "-P", "-X", "utf8", "-u", "-m", module, *map(str, arguments)]
-
-
 def start_detached(
     command: list[str], log: Path, mark: Path | None = None
 ) -> subprocess.Popen[bytes]:

@@ -13,13 +13,13 @@ import filelock
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
 from prefdesk.files import is_disk_full
 from prefdesk.formats.importing import import_file
+from prefdesk.launching import module_command
 from prefdesk.runs import hardware
 from prefdesk.runs.folder import DISK_FULL, RunFolder, read_statuses
 from prefdesk.runs.processes import (
     kill_leftovers,
     kill_marked,
     kill_tree,
-    module_command,
     start_detached,
     training_python,
 )

@@ -66,7 +66,7 @@ class Database:
         glance: bool = False,
     ) -> None:
         """A `glance` is brief, and so can do with a read-only view when the disk is full."""
-        self.path = path
+        self.path, self._durable = path, durable
         # SQLite before 3.51.3 can corrupt a file when two connections write or checkpoint at
         # one instant. Checkpoints happen inside commits, so this lock covers both.
         self._lock = filelock.FileLock(path.with_suffix(".lock"))
@@ -121,10 +121,21 @@ class Database:
         return rows[0][0] if rows else None
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """A transaction that waits its turn, and is committed when the block ends."""
-        with self._turn(), self._transaction("BEGIN IMMEDIATE"):
-            yield
+    def writing(self, *, durable: bool = True) -> Iterator[None]:
+        """A transaction that waits its turn, and is committed when the block ends.
+
+        One that is not `durable` may be undone by a power cut, until a later one that is.
+        """
+        # Without the WAL, not waiting for the disk could damage the file.
+        hasty = not durable and self._durable and self.value("PRAGMA journal_mode") == "wal"
+        if hasty:
+            self.execute("PRAGMA synchronous = NORMAL")
+        try:
+            with self._turn(), self._transaction("BEGIN IMMEDIATE"):
+                yield
+        finally:
+            if hasty:
+                self.execute("PRAGMA synchronous = FULL")
 
     @contextmanager
     def reading(self) -> Iterator[None]:

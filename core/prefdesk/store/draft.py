@@ -8,32 +8,29 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 import filelock
 
 from prefdesk.errors import BadInput, PrefdeskError
-from prefdesk.model.case import Case
-from prefdesk.model.content import Json, content_id
-from prefdesk.model.rubric import Rubric
+from prefdesk.model.content import Json
 from prefdesk.store.database import PAUSE_SECONDS, Database
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.records import Record
 from prefdesk.store.schema import THINGS
 from prefdesk.store.store import Store
+from prefdesk.store.things import Thing
 
 _ROWS_A_SWEEP = 2000
+_CACHE_KB = 32_000  # ids are hashes, so their indexes are written all over
 
 
 class Draft:
     def __init__(self, store: Store, about: Json) -> None:
         self._db = store.db
         self.media = IncomingMedia(store.media)
+        self._db.execute(f"PRAGMA cache_size = -{_CACHE_KB}")
         with self._db.writing():
             self._record = Record(self._db, "import", about)
-            # On disk, so that memory does not grow with the file.
-            self._db.execute("DROP TABLE IF EXISTS temp.seen")
-            self._db.execute("CREATE TEMP TABLE seen (hash PRIMARY KEY, times) WITHOUT ROWID")
 
     @property
     def added(self) -> Counter[str]:
@@ -43,18 +40,15 @@ class Draft:
     def joined(self) -> Counter[str]:
         return self._record.joined
 
-    def add(self, records: Sequence[Sequence[Case | Rubric]]) -> list[bool | BadInput]:
+    def add(self, records: Sequence[Sequence[Sequence[Thing]]]) -> list[bool | BadInput]:
         """One transaction. Says of each record whether it added anything, or why it was refused."""
         outcomes: list[bool | BadInput] = []
-        with self._db.writing():
+        with self._db.writing(durable=False):  # the seal makes it so
             for items in records:
                 before = self.added.total()
                 try:
-                    for item in items:
-                        if isinstance(item, Rubric):
-                            self._record.add_rubric(item)
-                        else:
-                            self._record.add_case(self._with_ids(item))
+                    for things in items:
+                        self._record.add(things)
                 except BadInput as error:
                     outcomes.append(error)
                 else:
@@ -73,18 +67,6 @@ class Draft:
         sql = f"SELECT count(*) FROM withdrawn WHERE kind = 'tasks' AND thing IN ({Record.TASKS})"
         number: int = self._db.value(sql, (self._record.n,))
         return number
-
-    def _with_ids(self, case: Case) -> Case:
-        """Importing twice adds nothing, yet two equal votes in one file stay two."""
-        judgements = []
-        for judgement in case.judgements:
-            if judgement.id is None:
-                digest = content_id("judgement", case.task.id, judgement.dump())
-                before = self._db.value("SELECT times FROM seen WHERE hash = ?", (digest,)) or 0
-                self._db.execute("INSERT OR REPLACE INTO seen VALUES (?, ?)", (digest, before + 1))
-                judgement = judgement.model_copy(update={"id": content_id(digest, before)})
-            judgements.append(judgement)
-        return replace(case, judgements=tuple(judgements))
 
     def _finish(self) -> None:
         # Even when nothing is new: importing again is how lost media comes back.

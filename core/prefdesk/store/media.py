@@ -65,7 +65,7 @@ class IncomingMedia:
         ending = _ENDINGS[kind](source)
         source.seek(0)
         self._incoming.mkdir(parents=True, exist_ok=True)
-        partial = self._incoming / "partial"
+        partial = self._incoming / f"partial-{os.getpid()}"
         with partial.open("wb") as copy:
             shutil.copyfileobj(source, copy)
             copy.flush()

@@ -6,11 +6,23 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from prefdesk.errors import BadInput
-from prefdesk.model.case import Case
 from prefdesk.model.content import Json, content_id, random_id, to_json
-from prefdesk.model.judgement import Judgement, item_of
-from prefdesk.model.rubric import Rubric
 from prefdesk.store.database import Database
+from prefdesk.store.things import COLUMNS, Thing
+
+
+def _statements(table: str) -> tuple[str, str]:
+    key, others = COLUMNS[table]
+    key = key if table in ("rubrics", "tasks") else ("task", *key)
+    marks = ", ?" * len(key + others)
+    return (
+        f"SELECT n FROM {table} WHERE {' AND '.join(f'{name} = ?' for name in key)}",
+        f"INSERT INTO {table} (record, {', '.join(key + others)}) VALUES (?{marks})",
+    )
+
+
+_FINDING = {table: _statements(table)[0] for table in COLUMNS}
+_INSERTING = {table: _statements(table)[1] for table in COLUMNS}
 
 
 def now() -> str:
@@ -32,42 +44,19 @@ class Record:
         self.joined: Counter[str] = Counter()  # to an equal one that was there
         self.brings_news = False
 
-    def add_rubric(self, rubric: Rubric) -> None:
-        columns = {"name": rubric.rubric, "task": rubric.task, "body": to_json(rubric.dump())}
-        self._add("rubrics", {"id": rubric.version}, columns)
+    def add(self, things: Sequence[Thing]) -> None:
+        """A rubric, or a task and then its things. Adds all, or raises BadInput before any."""
+        (table, key, columns, details), *rest = things
+        n = self._db.value(_FINDING[table], key)
+        self._refuse_reused_ids(n, rest)
+        self.add_to(self._put(table, n, key + columns, details), rest, is_new=n is None)
 
-    def add_case(self, case: Case) -> None:
-        """Adds all of the case, or raises BadInput before adding any of it."""
-        task = case.task
-        self._refuse_reused_ids(task.id, case.judgements)
-        n = self._add("tasks", {"id": task.id}, {"body": to_json(task.body)}, task.details)
-        for trajectory in case.trajectories:
-            key, body = {"task": n, "id": trajectory.id}, to_json(trajectory.body)
-            self._add("trajectories", key, {"body": body}, trajectory.details)
-        for judgement in case.judgements:
-            self.add_judgement(n, judgement)
-        for request in case.requests:
-            columns = {
-                "priority": request.priority,
-                "item": " ".join(item_of(request.trajectories)),
-                "body": to_json(request.dump()),
-            }
-            self._add("requests", {"task": n, "id": request.id}, columns)
-
-    def add_judgement(self, task: int, judgement: Judgement) -> None:
-        body = judgement.dump()
-        columns = {
-            "kind": judgement.kind,
-            "judge": judgement.by,
-            "origin": judgement.origin,
-            "replaces": judgement.replaces,
-            "item": " ".join(judgement.item or ()) or None,
-            "tag": body.get("tag") or None,
-            "rubric": body.get("rubric"),
-            "body": to_json(body),
-        }
-        key = {"task": task, "id": judgement.id, "hash": content_id(body)}
-        self._add("judgements", key, columns)
+    def add_to(self, task: int, things: Sequence[Thing], *, is_new: bool = False) -> None:
+        # A new task has nothing but what it is given here, which saves looking.
+        given: dict[object, int] = {}
+        for table, key, columns, details in things:
+            n = given.get((table, key)) if is_new else self._db.value(_FINDING[table], (task, *key))
+            given[table, key] = self._put(table, n, (task, *key, *columns), details)
 
     def seal(self, **more: object) -> int:
         """Gives the record its place in history, which shows all it brings. Gives its clock."""
@@ -120,34 +109,29 @@ class Record:
             self._db.execute("INSERT INTO local VALUES (?, ?)", (place, copy))
         return copy
 
-    def _refuse_reused_ids(self, task: str, judgements: Sequence[Judgement]) -> None:
-        given: dict[str | None, str] = {}
-        for judgement in judgements:
-            digest = content_id(judgement.dump())
-            stored = self._db.rows(
-                """SELECT hash FROM judgements AS j
-                   WHERE task = (SELECT n FROM tasks WHERE id = ?) AND id = ? AND EXISTS (
+    def _refuse_reused_ids(self, task: int | None, things: Sequence[Thing]) -> None:
+        given: dict[str, str] = {}
+        for name, digest in (key for table, key, *_ in things if table == "judgements"):
+            stored = task and self._db.rows(
+                """SELECT hash FROM judgements AS j WHERE task = ? AND id = ? AND EXISTS (
                        SELECT 1 FROM entries WHERE kind = 'judgements' AND thing = j.n
                        AND (+record = ? OR +record NOT IN hidden))""",
-                (task, judgement.id, self.n),
+                (task, name, self.n),
             )
-            repeated = given.setdefault(judgement.id, digest) != digest
+            repeated = given.setdefault(name, digest) != digest
             if repeated or (stored and (digest,) not in stored):
                 raise BadInput(
-                    f"id {judgement.id!r} already names a different judgement of this task. "
+                    f"id {name!r} already names a different judgement of this task. "
                     "To change a judgement, give the new one its own id and use 'replaces'"
                 )
 
-    def _add(self, table: str, key: Json, columns: Json, details: Sequence[Json] = ()) -> int:
-        db = self._db
-        match = " AND ".join(f"{name} = ?" for name in key)
-        n: int | None = db.value(f"SELECT n FROM {table} WHERE {match}", tuple(key.values()))
-        known = []
+    def _put(
+        self, table: str, n: int | None, row: tuple[object, ...], details: Sequence[str]
+    ) -> int:
+        """`n` is the equal row that is there already, if any."""
+        db, known = self._db, []
         if n is None:
-            row = key | columns | {"record": self.n}
-            marks = ", ".join("?" * len(row))
-            sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({marks})"
-            n = db.execute(sql, tuple(row.values())).lastrowid
+            n = db.execute(_INSERTING[table], (self.n, *row)).lastrowid
         else:
             known = db.rows(
                 """SELECT record, details FROM entries WHERE kind = ? AND thing = ?
@@ -159,8 +143,7 @@ class Record:
             self.brings_news = True
         else:
             self.joined[table] += 1
-        texts: list[str | None] = [to_json(fields) for fields in details if fields]
-        for text in texts or [None]:
+        for text in details or (None,):
             if (self.n, text) in known:
                 continue
             self.brings_news |= text is not None and all(text != seen for _, seen in known)

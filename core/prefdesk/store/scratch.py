@@ -12,6 +12,32 @@ from prefdesk.errors import PrefdeskError
 _text = json.JSONEncoder(default=lambda _: None).encode  # embedded files are not kept
 
 
+class Tally:
+    """How often each key has come. It is gone once closed."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")
+        self._db.execute("PRAGMA cache_size = -32000")
+        self._db.execute("CREATE TABLE seen (key PRIMARY KEY, times) WITHOUT ROWID")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def count(self, key: str) -> int:
+        """Gives how often it came before."""
+        try:
+            if self._db.execute("INSERT OR IGNORE INTO seen VALUES (?, 0)", (key,)).rowcount:
+                return 0
+            sql = "UPDATE seen SET times = times + 1 WHERE key = ? RETURNING times"
+            return int(self._db.execute(sql, (key,)).fetchall()[0][0])
+        except sqlite3.OperationalError as error:
+            raise _no_room(error) from None
+
+
+def _no_room(error: Exception) -> PrefdeskError:
+    return PrefdeskError(f"the folder for temporary files: {error}")
+
+
 class Scratch:
     """Lists of JSON values, by key. It is gone once closed."""
 
@@ -28,7 +54,7 @@ class Scratch:
         try:
             self._db.execute(sql, (_text(key), _text(value)))
         except sqlite3.OperationalError as error:
-            raise PrefdeskError(f"the folder for temporary files: {error}") from None
+            raise _no_room(error) from None
 
     def get(self, key: Any) -> list[Any]:
         rows = self._db.execute("SELECT value FROM items WHERE key = ? ORDER BY n", (_text(key),))

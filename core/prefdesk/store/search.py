@@ -9,7 +9,7 @@ import json
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from prefdesk.model.content import printable
 from prefdesk.model.task import Task, Trajectory
@@ -19,8 +19,8 @@ GENERATION_BITS = 16
 # Scripts that put no spaces between words. Each character is indexed as a word of its own.
 _DENSE = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
 _TERM = re.compile(r'"([^"]*)"?|(\S+)')
-_BATCH_TASKS = 400
-_BATCH_CHARACTERS = 1_000_000
+_BATCH_TASKS = 800
+_BATCH_CHARACTERS = 1_500_000
 _SHORTEST_PREFIX = 3
 _COMMON_ABOVE = 20_000  # tasks
 _MAX_TERMS = 32
@@ -46,20 +46,22 @@ def catch_up(db: Database, progress: Callable[[float], None]) -> None:
         with db.reading():
             words, facets = _read(db, json.dumps([task for task, _ in stale]))
         texts = {task: _spaced("\n".join(pieces)) for task, pieces in words.items()}
-        with db.writing():
-            for task, seen in stale:
-                # No row comes back if the task changed meanwhile, or another process was faster.
-                for (row,) in db.rows(
-                    f"""UPDATE indexed SET stale = 0, generation = generation + 1
-                        WHERE task = ? AND stale = ?
-                        RETURNING (task << {GENERATION_BITS}) + generation""",
-                    (task, seen),
-                ):
-                    sql = "INSERT INTO search (rowid, words) VALUES (?, ?)"
-                    db.execute(sql, (row, texts.get(task, "")))
-                    db.execute("DELETE FROM facets WHERE task = ?", (task,))
-                    for facet in facets[task]:
-                        db.execute("INSERT INTO facets VALUES (?, ?, ?)", (task, *facet))
+        with db.writing(durable=False):
+            # No row comes back if the task changed meanwhile, or another process was faster.
+            # One statement, since each update makes the index write out what it has gathered.
+            claimed = db.rows(
+                f"""UPDATE indexed SET stale = 0, generation = generation + 1
+                    WHERE task IN (SELECT task FROM json_each(?) AS seen CROSS JOIN indexed
+                                   ON task = CAST(seen.key AS INTEGER) AND stale = seen.value)
+                    RETURNING task, (task << {GENERATION_BITS}) + generation""",
+                (json.dumps(dict(stale)),),
+            )
+            for task, row in sorted(claimed):
+                sql = "INSERT INTO search (rowid, words) VALUES (?, ?)"
+                db.execute(sql, (row, texts.get(task, "")))
+                db.execute("DELETE FROM facets WHERE task = ?", (task,))
+                for facet in facets[task]:
+                    db.execute("INSERT INTO facets VALUES (?, ?, ?)", (task, *facet))
         done += len(stale)
         characters = sum(map(len, texts.values())) + 1
         size = max(1, min(len(stale) * _BATCH_CHARACTERS // characters, _BATCH_TASKS))
@@ -95,5 +97,8 @@ def _read(db: Database, tasks: str) -> tuple[dict[int, list[str]], dict[int, set
     return words, facets
 
 
-def _said(thing: Task | Trajectory) -> Iterator[str]:
-    return (text for step in thing.steps for part in step.parts for text in (part.name, part.text))
+def _said(thing: Task | Trajectory) -> list[str]:
+    plain = thing.prompt if isinstance(thing, Task) else thing.conversation
+    if isinstance(plain, str):
+        return [plain]
+    return [text for step in thing.steps for part in step.parts for text in (part.name, part.text)]

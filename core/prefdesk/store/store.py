@@ -19,6 +19,7 @@ from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.database import Database
 from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
+from prefdesk.store.things import judgement_thing, rubric_thing
 
 DATABASE = "project.db"
 _DELETED = "deleted run "  # a key for each, so that two copies' deletions both hold
@@ -71,8 +72,7 @@ class Store:
         """Judgements made here, of stored trajectories. On disk when this gives their clock."""
         with self.db.writing():
             record, n = Record(self.db, "label", {}), self._task_number(task)
-            for judgement in judgements:
-                record.add_judgement(n, judgement)
+            record.add_to(n, list(map(judgement_thing, judgements)))
             if any(j.dump().keys() & {"note", "tag", "text", "replaces"} for j in judgements):
                 record.mark_stale("SELECT ?", n)
             return record.seal()
@@ -80,7 +80,7 @@ class Store:
     def add_rubric(self, rubric: Rubric) -> None:
         with self.db.writing():
             record = Record(self.db, "rubric", {})
-            record.add_rubric(rubric)
+            record.add([rubric_thing(rubric)])
             record.seal()
 
     def brief(self) -> Brief:

@@ -25,7 +25,7 @@ _Convert = Callable[[Any], Any]
 def arrow_rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[Row]:
     number, convert = 0, None
     with _damage_explained():
-        for batch, done in _batches(path, columns):
+        for batch, done in batches_of(path, columns):
             convert = convert or _converter(pyarrow.struct(batch.schema), 0)
             batch.validate(full=True)
             is_large = batch.nbytes > limits.MAX_ROW_CHARACTERS
@@ -52,7 +52,7 @@ def _damage_explained() -> Iterator[None]:
         raise BadInput(f"is a damaged Parquet or Arrow file: {cause:.200}") from None
 
 
-def _batches(path: Path, columns: Sequence[str] | None) -> Iterator[tuple[Any, float]]:
+def batches_of(path: Path, columns: Sequence[str] | None) -> Iterator[tuple[Any, float]]:
     size = path.stat().st_size
     with path.open("rb") as stream:
         start = stream.read(6)

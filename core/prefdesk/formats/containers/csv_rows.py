@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -38,7 +37,7 @@ class Dialect:
 def find_dialect(file: TextFile) -> Dialect:
     with file.open(newline="") as (stream, _):
         sample = stream.read(_SAMPLE_CHARACTERS).lstrip("\ufeff")
-    if "\0" in sample[:200]:
+    if sample.count("\0", 0, 200) > 1:
         raise BadInput("is not text, nor any kind of file that can be imported")
     csv.field_size_limit(limits.MAX_ROW_CHARACTERS)
     told = _SEP_LINE.match(sample)
@@ -130,9 +129,10 @@ def _fit(sample: str, separator: str) -> tuple[bool, float, int]:
     """The right separator gives a header of names, and rows that are as wide."""
     if not (rows := _rows(sample, separator)):
         return False, 0, 0
-    widths = Counter(map(len, rows))
     header = rows[header_place(rows)]
-    share = widths[len(header)] / len(rows) if len(header) > 1 else 0
+    # Rows may lack their last cells, but none has too many.
+    filled = sum(len(row) / len(header) for row in rows if 1 < len(row) <= len(header))
+    share = filled / len(rows) * ("\t" not in "".join(header))
     return any(plain_name(cell) in PROMPTS for cell in header), share, len(header)
 
 

@@ -23,7 +23,7 @@ def table_rows(rows: Iterator[Row], *, lettered: bool = False) -> Iterator[Row]:
     """Takes rows whose values are lists of cells."""
     filled = (row for row in rows if isinstance(row.value, BadInput) or "".join(row.value).strip())
     top = list(islice(filled, _HEADER_WITHIN))
-    cells = [[] if isinstance(row.value, BadInput) else row.value for row in top]
+    cells: list[list[str]] = [[] if isinstance(row.value, BadInput) else row.value for row in top]
     if not any(cells):
         yield from top[:1]
         return

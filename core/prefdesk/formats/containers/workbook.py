@@ -97,7 +97,7 @@ def _check_size(path: Path) -> None:
             for name in archive.namelist():
                 if "sharedstrings" not in name.lower():
                     _check_cells(archive, name)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
         raise BadInput(f"{_DAMAGED}: {error}") from None
 
 

@@ -11,7 +11,7 @@ from pyarrow import types
 
 from prefdesk.errors import BadInput
 from prefdesk.formats import limits
-from prefdesk.formats.containers.arrow_rows import _batches
+from prefdesk.formats.containers.arrow_rows import batches_of
 from prefdesk.formats.episodes.episode import damage_explained
 from prefdesk.formats.fields import inside
 
@@ -32,7 +32,7 @@ def episode_tables(paths: Sequence[Path], column: str | None = "episode_index") 
 def _pieces(paths: Sequence[Path], column: str | None) -> Iterator[tuple[int, Any, float]]:
     for number, path in enumerate(paths):
         with inside(path.name), damage_explained("is a damaged Parquet or Arrow file"):
-            for batch, done in _batches(path, None):
+            for batch, done in batches_of(path, None):
                 batch.validate(full=True)
                 if column and column not in batch.schema.names:
                     raise BadInput(f"has no column {column!r}")

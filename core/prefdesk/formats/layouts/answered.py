@@ -54,7 +54,7 @@ def parted(
     if chats := [side for side in sides if isinstance(side, list)]:
         if len(chats) > 1:
             opening, replies = messages.split_shared(chats)
-        elif chats[0][0]["role"] == "assistant":
+        elif chats[0][0]["role"] == "assistant" and (prompt is not None or len(chats[0]) < 3):
             opening, replies = [], chats
         else:
             opening, rest = messages.split_opening(chats[0], last_turn=last_turn)

@@ -99,7 +99,7 @@ class Context:
         def meaning(word: str, others: Sequence[str]) -> str:
             return self._told(word, votes.VERDICTS) or votes.plain_thumb(word, others)
 
-        if isinstance(value, bool) and not self.given.values:
+        if isinstance(value, bool) and not self.given.values and not self.surveying:
             return "good" if value else "bad"
         return self._meaning(column, value, meaning, "1=bad,2=good")
 

@@ -41,7 +41,7 @@ def with_meta(rest: Mapping[str, Any], context: Context) -> Json:
     }
     if isinstance(own, dict):
         kept = kept.pop("meta") | kept
-    if names := kept.keys() & rest.keys():
+    if (names := kept.keys() & rest.keys()) and not context.source.mapping.columns:
         context.findings.note(KEPT_AS_META, *sorted(names))
     return {"meta": kept} if kept else {}
 

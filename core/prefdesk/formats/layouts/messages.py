@@ -106,8 +106,10 @@ def split_shared(sides: Sequence[list[Json]]) -> tuple[list[Json], list[list[Jso
 def split_opening(
     messages: list[Json], *, last_turn: bool = False
 ) -> tuple[list[Json], list[Json]]:
-    """At the assistant's first word, or else after the user's last."""
+    """At the assistant's first answer, or else after the user's last word."""
     places = [n for n, message in enumerate(messages) if message["role"] == "assistant"]
+    if len(places) > 1 and _is_greeting(messages[: places[0] + 2]):
+        del places[0]
     if last_turn and places:
         asked = [n for n in range(places[-1]) if messages[n]["role"] == "user"]
         places = [n for n in places if n > max(asked, default=-1)]
@@ -115,6 +117,12 @@ def split_opening(
     if not size:
         raise BadInput("starts with the assistant, so it has no prompt")
     return messages[:size], messages[size:]
+
+
+def _is_greeting(opening: list[Json]) -> bool:
+    *before, greeting, answer = opening
+    is_first = all(message["role"] != "user" for message in before)
+    return is_first and answer["role"] == "user" and "tool_calls" not in greeting
 
 
 def repeats(prompt: Conversation, opening: list[Json]) -> bool:

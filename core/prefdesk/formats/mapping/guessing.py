@@ -45,6 +45,10 @@ class Guess:
     is_sure: bool  # the prompt and the replies have plain names, so it needs no second look
 
 
+def _is_figure(item: Any) -> bool:
+    return is_number(item) or bool(re.fullmatch(r"\s*[-+\u2212]?[\d.,][\d.,\seE+%-]*", str(item)))
+
+
 def guess_mapping(sample: Sequence[Json]) -> Guess:
     return _Guesser(sample).guess()
 
@@ -63,8 +67,12 @@ class _Guesser:
         replies = self._replies()
         if replies:
             self._judgements(replies)
-        for field in ("system", "reference"):
-            self._take(field, [n for n in self._named(field) if self._is_text(n)][:1])
+        # A column called `system` may name the model instead.
+        self._take(
+            "system",
+            [n for n in self._named("system") if self._is_text(n) and self._is_prose(n)][:1],
+        )
+        self._take("reference", [n for n in self._named("reference") if self._is_text(n)][:1])
         is_bare = not replies and len(self._top - {*self._columns.get("prompt", ())}) > 0
         is_sure = self._is_sure and "prompt" in self._columns and not is_bare
         return Guess(ColumnMap(self._columns), is_sure)
@@ -216,10 +224,7 @@ class _Guesser:
 
     def _is_numeric(self, name: str) -> bool:
         items = [item for value in self._values(name) for item in as_items(value)]
-        numbers = [
-            is_number(item) or re.fullmatch(r"\s*-?[\d.,]+%?\s*", str(item)) for item in items
-        ]
-        return sum(map(bool, numbers)) > len(numbers) / 2
+        return sum(map(_is_figure, items)) > len(items) / 2
 
     def _is_alone(self, reply: str) -> bool:
         """Whether each prompt has one reply, whose score then compares with nothing."""

@@ -1,5 +1,6 @@
 """A row's judgements, from the columns that a mapping names."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,7 +62,8 @@ def _shared_name(names: Sequence[str]) -> str:
 
 
 def _name(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    return unicodedata.normalize("NFC", str(whole).strip())
 
 
 class MappedVotes:

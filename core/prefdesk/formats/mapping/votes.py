@@ -37,6 +37,8 @@ _MUCH = {"much", "significantly", "strongly", "clearly", "far", "definitely"}
 _SLIGHTLY = {"slightly", "somewhat", "marginally", "weakly", "negligibly"}
 _SIGNS = {"a > b": "a", "a > > b": "a_much", "b > a": "b", "b > > a": "b_much"}
 _SIGNS |= {"b < a": "a", "a < b": "b", "a < < b": "b_much"}
+# Thousands, where a second mark shows that this one is no decimal point.
+_GROUPED = re.compile(r"-?\d{1,3}(?P<mark>[.,\s'])\d{3}((?P=mark)\d{3})*(?!(?P=mark))[.,]\d+")
 
 
 def spelt(value: Any) -> str:
@@ -87,6 +89,8 @@ def as_number(value: Any) -> float | None:
         return int(word == "true")
     if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", word):
         raise BadInput(f"holds {word!r}, whose comma could be a decimal point. Write a point")
+    if grouped := _GROUPED.fullmatch(word):
+        word = word.replace(grouped["mark"], "")
     try:
         number = float(word.replace(",", ".").replace("\u2212", "-").removesuffix("%"))
     except ValueError:

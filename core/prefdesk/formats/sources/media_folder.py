@@ -51,8 +51,8 @@ def _rows(root: Path, items: Sequence[Path], findings: Findings) -> Iterator[Row
     for number, path in enumerate(items, 1):
         folder = path.parent if path != root else root
         name = folder.resolve().name
-        prompt = _text(path.with_suffix(".txt")) or text_of(folder / "prompt.txt")
-        if not (prompt := prompt or listed.get(name.lstrip("0") or "0") or listed.get(name)):
+        own = _text(path.with_suffix(".txt")) or text_of(folder / "prompt.txt")
+        if not (prompt := own or listed.get(name.lstrip("0") or "0") or listed.get(name)):
             findings.note(_BY_NAME)
         kind = "video" if path.is_dir() or is_animated(path) else kind_by_ending(path.name)
         where = path.relative_to(root).as_posix()

@@ -83,7 +83,7 @@ def card_configs(card: Path) -> list[dict[str, Any]]:
     head = re.match(r"\s*---\s*?\n(.*?)\n---", text, re.DOTALL)
     if not head or not re.search("^configs:", head[1], re.MULTILINE):
         return []
-    import yaml  # type: ignore[import-untyped]
+    import yaml
 
     try:
         configs = _listed(yaml.safe_load(head[1])["configs"])

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from prefdesk.model.case import Case
-from prefdesk.model.content import content_id
 from prefdesk.model.judgement import Judgement
+from prefdesk.model.split import split_key, split_place
 
 TRAIN, TEST = "train", "test"
 
@@ -15,13 +15,11 @@ def split_case(case: Case, share: float, is_single: bool) -> Iterator[tuple[str,
     elif is_single:
         yield from _by_trajectory(case, share)
     else:
-        task = case.task
-        yield _part([task.id if task.group is None else f"group {task.group}"], share), case
+        yield _part([split_key(case.task)], share), case
 
 
 def _part(keys: Iterable[str], share: float) -> str:
-    places = (int(content_id("split", key)[:8], 16) / 16**8 for key in keys)
-    return TEST if any(place < share for place in places) else TRAIN
+    return TEST if any(split_place(key) < share for key in keys) else TRAIN
 
 
 def _by_trajectory(case: Case, share: float) -> Iterator[tuple[str, Case]]:

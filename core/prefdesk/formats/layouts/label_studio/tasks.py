@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
+from prefdesk.errors import BadInput
 from prefdesk.formats import names
 from prefdesk.formats.containers.table import is_chat
 from prefdesk.formats.fields import as_list, inside, is_number, needed, objects, optional
@@ -81,6 +82,18 @@ def _name(row: Json, context: Context) -> str:
 
 def _pair(result: Json, data: Json, config: Config, key_of: Any, context: Context) -> list[str]:
     """The left side and the right, which the export does not say."""
+    if keys := _shown(result, data, config, key_of, context):
+        context.cache["has pairs"] = True
+        return keys
+    if "has pairs" in context.cache:
+        raise BadInput("lacks one of the two replies that its pair compares")
+    raise Unclear(
+        f"does not say which of {', '.join(data):.200} was on the left and which on the right. "
+        "Name them with --map a=LEFT --map b=RIGHT, or save the labelling config beside the file"
+    )
+
+
+def _shown(result: Json, data: Json, config: Config, key_of: Any, context: Context) -> list[str]:
     told = [key for side in "ab" for key in questions.mapped(data, side, context)]
     shown = config.sides.get(str(result.get("from_name"))) or str(result.get("to_name")).split(",")
     for keys in (told, list(map(key_of, shown))):
@@ -92,10 +105,7 @@ def _pair(result: Json, data: Json, config: Config, key_of: Any, context: Contex
             "If they were the other way round, say so with --map a=LEFT --map b=RIGHT"
         )
         return keys
-    raise Unclear(
-        f"does not say which of {', '.join(data):.200} was on the left and which on the right. "
-        "Name them with --map a=LEFT --map b=RIGHT, or save the labelling config beside the file"
-    )
+    return []
 
 
 def _is_listed(value: Any) -> bool:

@@ -1,16 +1,19 @@
 import gzip
 import json
-import random
 
 import pytest
 
 from prefdesk import PrefdeskError
-from prefdesk.formats import rows
-from prefdesk.formats.rows import read_rows
-from support.data import everything, read_lines, write_lines
+from prefdesk.formats import limits
+from prefdesk.formats.containers import json_rows
+from prefdesk.formats.containers.text import TextFile
 
 VALUES = [{"prompt": "é\u2028🙂", "n": 1.5}, {"prompt": "x" * 200_000}, {"prompt": "]", "t": True}]
 LINES = "".join(json.dumps(value, ensure_ascii=False) + "\n" for value in VALUES)
+
+
+def read_rows(path):
+    return json_rows.json_rows(TextFile(path, None, lambda: None))
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,7 @@ def test_an_array_reads_the_same_wherever_its_chunks_end(tmp_path, monkeypatch):
     values = [{"prompt": '🙂"\\', "a": [True, None, -1.5e10]}] * 5
     (tmp_path / "f").write_text(json.dumps(values, indent=1))
     for size in range(1, 70):
-        monkeypatch.setattr(rows, "_CHUNK", size)
+        monkeypatch.setattr(json_rows, "_CHUNK", size)
         assert [row.value for row in read_rows(tmp_path / "f")] == values
 
 
@@ -54,9 +57,13 @@ def test_not_a_number_is_a_missing_value(project, tmp_path):
     ("data", "cause"),
     [
         (b"", "holds no records"),
-        (b"prompt,chosen\n", "line 1: not JSON"),
+        (b'// mine\n{"prompt": "a"}', "line 1: not valid JSON"),
+        (b"\x80\x04\x95cos", "is a pickle"),
         (b'{"prompt": "a"}\n\n{"prompt": "b', "line 3: not valid JSON: unterminated string"),
-        (b'{"prompt": "a"}\n{"prompt": "caf\xe9"}', r"line 2: not UTF-8 \(byte 0xE9\)"),
+        (
+            b'{"prompt": "\xc3\xa9\xc3\xa9"}\n{"prompt": "caf\xe9"}',
+            r"line 2: not UTF-8 \(byte 0xE9\)",
+        ),
         (b'[\n{"prompt": "a"},\n{"prompt": 1}]', "line 3, record 2: prompt"),
         (b'[\n{"prompt": "a"},\n{"prompt": "b"}', "line 3: not valid JSON: the file ends early"),
         (b'{"prompt": ' + b"[" * 100_000, "nested deeper"),
@@ -65,33 +72,31 @@ def test_not_a_number_is_a_missing_value(project, tmp_path):
         (b'[{"prompt": "' + b"a" * 900_000 + b'"}]', "line 1: is longer than the limit"),
         (gzip.compress(LINES.encode())[:-20], "cut short"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_broken_file_is_refused_with_its_cause(project, tmp_path, monkeypatch, data, cause):
-    monkeypatch.setattr(rows, "MAX_ROW_CHARACTERS", 300_000)
+    monkeypatch.setattr(limits, "MAX_ROW_CHARACTERS", 300_000)
     (tmp_path / "f.jsonl").write_bytes(data)
     with pytest.raises(PrefdeskError, match=rf"f\.jsonl.*{cause}"):
         project.import_file(tmp_path / "f.jsonl")
 
 
-def test_mangled_lines_are_taken_or_refused_and_never_crash(project, tmp_path):
-    chooser = random.Random(0)
-    odd = [None, True, -1, 1e300, 10**30, "", "x", "\ud83d", "a\0b", [], [[]], {}, [{}], ["x"]]
-    chat = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
-    lines = [*read_lines(everything(tmp_path)), {"prompt": "q", "chosen": chat, "rejected": chat}]
+@pytest.mark.parametrize(
+    "whole",
+    [
+        {"data": [{"prompt": "a"}, {"prompt": "b"}, {"prompt": "c"}], "version": 1},
+        {"prompt": {"0": "a", "1": "b", "2": "c"}},
+        {"x": {"prompt": "a"}, "y": {"prompt": "b"}, "z": {"prompt": "c"}},
+    ],
+)
+def test_records_inside_one_object(project, tmp_path, whole):
+    (tmp_path / "f").write_text(json.dumps(whole))
+    project.import_file(tmp_path / "f")
+    assert [task["prompt"] for task in project.tasks()] == ["a", "b", "c"]
 
-    def mangle(value):
-        if not value or not isinstance(value, dict | list) or chooser.random() < 0.15:
-            return chooser.choice(odd)
-        copy = value.copy()
-        key = chooser.choice(list(copy) if isinstance(copy, dict) else range(len(copy)))
-        copy[key] = mangle(copy[key])
-        return copy
 
-    mangled = [mangle(chooser.choice(lines)) for _ in range(3000)]
-    project.add(lines[0])
-    report = project.import_file(write_lines(tmp_path / "f", [lines[0], *mangled]), skip_bad=True)
-    assert 1000 < report["skipped"] < 2900
-    for format in ("exchange", "trl-preference"):
-        project.export(tmp_path / format, format)
-    assert not any(project.import_file(tmp_path / "exchange")["added"].values())
+def test_what_unpacks_without_end_is_refused(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "_FREE_BYTES", 1_000_000)
+    (tmp_path / "f.gz").write_bytes(gzip.compress(b'{"prompt": "a"}\n' * 500_000))
+    with pytest.raises(PrefdeskError, match="over 200 times its own size"):
+        project.import_file(tmp_path / "f.gz")

@@ -1,0 +1,111 @@
+"""Records made ready for the store, a transaction's worth at a time. It never opens the project."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from prefdesk.errors import BadInput
+from prefdesk.formats.exchange_reader import Line
+from prefdesk.formats.findings import Findings
+from prefdesk.formats.incoming import media_from
+from prefdesk.formats.mapping.column_map import ColumnMap
+from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.planning import Plan
+from prefdesk.formats.progress import Progress
+from prefdesk.formats.reading import Reading, Record
+from prefdesk.formats.sources.source import Source
+from prefdesk.model.case import Case
+from prefdesk.model.content import content_id
+from prefdesk.model.rubric import Rubric
+from prefdesk.model.task import MediaMap
+from prefdesk.store.media import IncomingMedia
+from prefdesk.store.scratch import Tally
+from prefdesk.store.things import Thing, case_things, rubric_thing
+
+# Small enough that a label never waits long for the lock.
+_BATCH_THINGS = 1000
+_BATCH_CHARACTERS = 2_000_000
+
+# The file, the place in it, the text for the file of rejects, and the things or the problem.
+# What several rows give together has no place.
+Parcel = tuple[str, str, str, list[list[Thing]] | str]
+
+
+@dataclass(frozen=True)
+class Order:
+    what: Path | Source
+    options: ReadOptions
+    rubrics: Sequence[Rubric]
+    project: Path
+    media: Path
+
+
+@dataclass(frozen=True)
+class Ending:
+    findings: Findings
+    plans: list[tuple[str, str, str, ColumnMap]]  # each one's title, key, how and mapping
+
+
+def batches(order: Order, progress: Progress) -> Iterator[list[Parcel] | Ending]:
+    options, incoming, done = order.options, IncomingMedia(order.media), 0.0
+
+    def pulse() -> None:
+        progress(done)
+
+    def media(folder: Path) -> MediaMap:
+        return media_from(folder, incoming, reading.findings, pulse if options.fetch else None)
+
+    reading = Reading(options, media, order.rubrics, order.project, pulse)
+    with reading, closing(Tally()) as seen:
+        if isinstance(order.what, Path):
+            records = reading.records(reading.sources(order.what))
+        else:
+            records = reading.records([order.what], Plan("lines"))
+        batch: list[Parcel] = []
+        things = characters = 0
+        for record in records:
+            batch.append(parcel := _parcel(record, options.skip_bad, seen.count))
+            done, is_bad = record.done, isinstance(parcel[3], str)
+            characters += record.row.size if record.row else 0
+            things += 1 if is_bad else max(sum(map(len, parcel[3])), 1)
+            is_full = things >= _BATCH_THINGS or characters >= _BATCH_CHARACTERS
+            if is_full or (is_bad and not options.skip_bad):
+                yield batch
+                batch, things, characters = [], 0, 0
+            if is_full or (not isinstance(record.items, BadInput) and _is_slow(record.items)):
+                pulse()
+        yield batch
+        pulse()
+    yield Ending(reading.findings, [(p.title, p.key, p.how, p.mapping) for p in reading.plans])
+
+
+def _is_slow(items: Iterable[Line | Rubric]) -> bool:
+    cases = (item.case for item in items if isinstance(item, Line))
+    return any(each.conversation is None for case in cases for each in case.trajectories)
+
+
+def _parcel(record: Record, keeps_text: bool, times_before: Callable[[str], int]) -> Parcel:
+    row, items = record.row, record.items
+    text = row.as_text() if row and keeps_text else ""
+    if isinstance(items, BadInput):
+        return record.file, row.place_of(items) if row else "", text, str(items)
+    things = [
+        case_things(_with_ids(item.case, times_before))
+        if isinstance(item, Line)
+        else [rubric_thing(item)]
+        for item in items
+    ]
+    return record.file, row.place if row else "", text, things
+
+
+def _with_ids(case: Case, times_before: Callable[[str], int]) -> Case:
+    """Importing twice adds nothing, yet two equal votes in one file stay two."""
+    judgements = []
+    for judgement in case.judgements:
+        if judgement.id is None:
+            digest = content_id("judgement", case.task.id, judgement.dump())
+            name = content_id(digest, times_before(digest))
+            judgement = judgement.model_copy(update={"id": name})
+        judgements.append(judgement)
+    return Case(case.task, case.trajectories, tuple(judgements), case.requests)

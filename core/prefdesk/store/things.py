@@ -1,0 +1,66 @@
+"""Values as the rows that hold them: plain tuples, which cost little to pass between processes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from prefdesk.model.case import Case
+from prefdesk.model.content import Json, content_id, printable, to_json
+from prefdesk.model.judgement import Judgement, item_of
+from prefdesk.model.request import Request
+from prefdesk.model.rubric import Rubric
+from prefdesk.model.task import Task, Trajectory
+
+# Each table's key, within its task where it has one, and its other columns.
+COLUMNS = {
+    "rubrics": (("id",), ("name", "task", "body")),
+    "tasks": (("id",), ("body",)),
+    "trajectories": (("id",), ("body",)),
+    "judgements": (
+        ("id", "hash"),
+        ("kind", "judge", "origin", "replaces", "item", "tag", "rubric", "body"),
+    ),
+    "requests": (("id",), ("priority", "item", "body")),
+}
+
+# The table, the key, the other columns, and the details of each place that it came from.
+Thing = tuple[str, tuple[Any, ...], tuple[Any, ...], Sequence[str]]
+
+
+def case_things(case: Case) -> list[Thing]:
+    """The task comes first."""
+    return [
+        task_thing(case.task),
+        *map(trajectory_thing, case.trajectories),
+        *map(judgement_thing, case.judgements),
+        *map(request_thing, case.requests),
+    ]
+
+
+def rubric_thing(rubric: Rubric) -> Thing:
+    return "rubrics", (rubric.version,), (rubric.rubric, rubric.task, to_json(rubric.dump())), ()
+
+
+def task_thing(task: Task) -> Thing:
+    return "tasks", (task.id,), (to_json(task.body),), _texts(task.details)
+
+
+def trajectory_thing(trajectory: Trajectory) -> Thing:
+    body = to_json(trajectory.body)
+    return "trajectories", (trajectory.id,), (body,), _texts(trajectory.details)
+
+
+def judgement_thing(judgement: Judgement) -> Thing:
+    body = judgement.dump()
+    about = judgement.kind, judgement.by, judgement.origin, judgement.replaces
+    item, tag = " ".join(judgement.item or ()) or None, printable(body.get("tag", "")) or None
+    columns = (*about, item, tag, body.get("rubric"), to_json(body))
+    return "judgements", (judgement.id, content_id(body)), columns, ()
+
+
+def request_thing(request: Request) -> Thing:
+    item = " ".join(item_of(request.trajectories))
+    return "requests", (request.id,), (request.priority, item, to_json(request.dump())), ()
+
+
+def _texts(details: Sequence[Json]) -> list[str]:
+    return [to_json(fields) for fields in details if fields]
