@@ -17,7 +17,9 @@ from PySide6.QtWidgets import QApplication
 from prefdesk.demo import make_demo
 from prefdesk_app import theme
 from prefdesk_app.application import prepare
+from prefdesk_app.transfer.import_dialog import ImportDialog
 from prefdesk_app.window import Window
+from support.imports import write_csv
 from support.mouse import drag, on_timeline, select
 from support.programs import x_server
 
@@ -60,6 +62,20 @@ def label_the_trace(window):
     press(window, "a_better" if good.letter == "A" else "b_better")
 
 
+def show_import(window, scratch):
+    rows = [
+        ["Question", "Left", "Right", "Vote", "Rater"],
+        ["Which planet is nearest the Sun?", "Mercury.", "Venus is the nearest.", "1", "script"],
+        ["What is 17 times 3?", "41", "17 times 3 is **51**.", "2", "script"],
+    ]
+    path = write_csv(scratch / "votes.csv", rows)
+    dialog = ImportDialog(window, window.workspace.store, path, print)
+    dialog.resize(1100, 600)
+    dialog.open()
+    shoot(dialog, "import")
+    dialog.reject()
+
+
 def main(scratch):
     trained = Path(sys.argv[1]) if sys.argv[1:] else scratch / "trained"
     if not trained.exists():
@@ -84,6 +100,7 @@ def main(scratch):
     shoot(window, "clips")
     theme.apply(app, theme.LIGHT)
 
+    show_import(window, scratch)
     press(window, "rubrics_page")
     window.workspace.rubrics.editor.list.setCurrentRow(1)
     shoot(window, "rubrics")

@@ -32,6 +32,7 @@ MENUS: dict[str, list[list[Action]]] = {
         [
             Action("new", "New project…", "Ctrl+N"),
             Action("open", "Open project…", "Ctrl+O"),
+            Action("join", "Join a team…"),
             Action("sample", "Open the sample"),
         ],
         [
@@ -43,8 +44,18 @@ MENUS: dict[str, list[list[Action]]] = {
         [
             Action("settings", "Project settings…", "Ctrl+,"),
             Action("annotator", "Change annotator…"),
+            Action("backups", "Backups…"),
         ],
         [Action("close", "Close project", "Ctrl+W"), Action("quit", "Quit", "Ctrl+Q")],
+    ],
+    "Tea&m": [
+        [Action("team", "People and shares…")],
+        [
+            Action("share", "Shared folder…"),
+            Action("sync", "Sync now", "Ctrl+Shift+S"),
+            Action("save_bundle", "Save a bundle…"),
+            Action("open_bundle", "Take a bundle…"),
+        ],
     ],
     "&Label": [
         _answers(a_much_better="1", a_better="2", tie="3", b_better="4", b_much_better="5"),
@@ -137,8 +148,9 @@ MENUS: dict[str, list[list[Action]]] = {
             Action("label_page", "Label page", "Ctrl+1"),
             Action("browse_page", "Browse page", "Ctrl+2"),
             Action("rubrics_page", "Rubrics page", "Ctrl+3"),
-            Action("rewards_page", "Rewards page", "Ctrl+4"),
-            Action("runs_page", "Runs page", "Ctrl+5"),
+            Action("quality_page", "Quality page", "Ctrl+4"),
+            Action("rewards_page", "Rewards page", "Ctrl+5"),
+            Action("runs_page", "Runs page", "Ctrl+6"),
         ],
     ],
     "R&un": [

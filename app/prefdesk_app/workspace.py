@@ -15,6 +15,7 @@ from prefdesk_app.notifier import Notifier
 from prefdesk_app.pages.label.page import LabelPage
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.runs.feed import RunFeed
+from prefdesk_app.sharing.commands import Sharing
 from prefdesk_app.transfer.commands import TransferCommands
 from prefdesk_app.transfer.queue import Transfers
 from prefdesk_app.widgets.basics import (
@@ -32,6 +33,7 @@ from prefdesk_app.widgets.notice import Notice
 
 if TYPE_CHECKING:
     from prefdesk_app.pages.browse.page import BrowsePage
+    from prefdesk_app.pages.quality.page import QualityPage
     from prefdesk_app.pages.rewards.page import RewardsPage
     from prefdesk_app.pages.rubrics.page import RubricsPage
     from prefdesk_app.pages.runs.page import RunsPage
@@ -42,6 +44,7 @@ _PAGES = {
     "label_page": "Label",
     "browse_page": "Browse",
     "rubrics_page": "Rubrics",
+    "quality_page": "Quality",
     "rewards_page": "Rewards",
     "runs_page": "Runs",
 }
@@ -57,6 +60,7 @@ class Workspace(QWidget):
         self.notice = Notice(banner=True)
         self.transfers = Transfers(store.folder, self.notice, self)
         self._transfer_commands = TransferCommands(self, store, self.transfers)
+        self.sharing = Sharing(self, store, self.transfers, self.notice)
         self.feed = RunFeed(store.folder, self)
         self.feed.refused.connect(lambda why: self.notice.show_failure("That did not work.", why))
         self.notifier = Notifier(self)
@@ -82,7 +86,10 @@ class Workspace(QWidget):
         note = fill(QWidget(), column(Label(about, "hint", wrap=True)), 8, 0)
         settings = row(action_button("Project settings", actions["settings"], "link"), None)
         side = card(
-            column(names, *self.nav.values(), None, note, settings, gap=4), 10, 14, "sidebar"
+            column(names, *self.nav.values(), None, note, self.sharing.line, settings, gap=4),
+            10,
+            14,
+            "sidebar",
         )
         side.setFixedWidth(164)
         content = column(self.notice, self._stack, gap=0, grow=self._stack)
@@ -106,6 +113,13 @@ class Workspace(QWidget):
         return self._added(RubricsPage(self.store, self.helper, self.transfers.import_files))
 
     @cached_property
+    def quality(self) -> "QualityPage":
+        from prefdesk_app.pages.quality.page import QualityPage
+
+        page = QualityPage(self.store, lambda: self.label.session.annotator, self._actions)
+        return self._added(page)
+
+    @cached_property
     def rewards(self) -> "RewardsPage":
         from prefdesk_app.pages.rewards.page import RewardsPage
 
@@ -124,6 +138,7 @@ class Workspace(QWidget):
     def handlers(self) -> Handlers:
         return self.page.handlers() | {
             **self._transfer_commands.handlers(),
+            **self.sharing.handlers(),
             "annotator": self._ask_annotator,
             "settings": lambda: BriefDialog(self, self.store.brief(), self._change_brief).open(),
             "new_run": self._ask_run,
@@ -136,6 +151,7 @@ class Workspace(QWidget):
             page.shut()
         self.hide()
         self.transfers.work.abandon()
+        self.sharing.close()
         self.helper.close()
         self.feed.close()
         self.store.close()

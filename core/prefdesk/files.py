@@ -5,10 +5,12 @@ import re
 import secrets
 import shutil
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
+
+import filelock
 
 from prefdesk.errors import PrefdeskError
 
@@ -53,6 +55,21 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def taking_turns(path: Path, waiting: Callable[[], None]) -> Iterator[None]:
+    """Holds a lock on the file. `waiting` is called while another has it, and may raise."""
+    lock = filelock.FileLock(path)
+    while True:
+        with suppress(filelock.Timeout):
+            lock.acquire(timeout=0.2)
+            break
+        waiting()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def sweep(folder: Path) -> None:

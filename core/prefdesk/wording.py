@@ -1,5 +1,8 @@
 """Numbers as people read them, the same in the window and on the command line."""
 
+import re
+from collections.abc import Mapping
+
 
 def count(number: int, one: str, many: str | None = None) -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
@@ -20,3 +23,9 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def counted_things(things: Mapping[str, int]) -> str:
+    """By the plural of their kind, as the store's tables are named."""
+    singular = {name: re.sub("ies$", "y", name).removesuffix("s") for name in things}
+    return ", ".join(count(n, singular[name], name) for name, n in things.items() if n)

@@ -97,7 +97,7 @@ def test_a_repeat_that_qt_did_not_flag_is_still_known_by_its_time(page):
 
 
 def test_label_keys_do_nothing_on_another_page(project, page, press):
-    press("Ctrl+5", "1", "Ctrl+3", "1", "Ctrl+1", "3")
+    press("Ctrl+6", "1", "Ctrl+3", "1", "Ctrl+1", "3")
     assert [j["choice"] for j in project.judgements()] == ["tie"]
 
 

@@ -23,7 +23,7 @@ QUICK = {"steps": 4, "checkpoints": 1, "max_new_tokens": 8}
 def page(project, open_window, press, qtbot):
     def newest_run():
         window = open_window(project.folder)
-        press("Ctrl+5")
+        press("Ctrl+6")
         detail = window.workspace.runs.detail
         qtbot.waitUntil(lambda: detail.view is not None, timeout=LONG)
         return window, detail

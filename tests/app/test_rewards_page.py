@@ -18,7 +18,7 @@ SLOW = 120_000
 
 
 def rewards(labelling, press, qtbot):
-    press("Ctrl+4")
+    press("Ctrl+5")
     workspace = labelling.window().workspace
     qtbot.waitUntil(lambda: workspace.feed.ready)
     settle()
@@ -40,7 +40,7 @@ def test_a_card_paints_tries_compares_and_leads_to_relabelling(project, tiny, la
     assert [bar.share for bar in headline.bars] == [report["accuracy"], report["longer_wins"]]
 
     workspace = labelling.window().workspace
-    press("Ctrl+5")
+    press("Ctrl+6")
     qtbot.waitUntil(lambda: workspace.runs.list.count() == 2)
     workspace.runs.list.setCurrentRow(1)
     click(workspace.runs.detail.card)

@@ -49,7 +49,7 @@ def test_the_whole_loop_through_the_window(open_window, project, tiny, qtbot, pr
     window.close()
 
     window = open_window(project.folder)
-    press("Ctrl+5")
+    press("Ctrl+6")
     detail = wait_for(qtbot, window, "grpo-1", lambda status: status.step > seen.step + 40)
     assert (detail.view.status.state, detail.view.status.pid) == ("running", seen.pid)
     assert "1 run active" in window.activity.text()
@@ -76,7 +76,7 @@ def test_two_clicks_queue_a_reward_model_and_a_policy_against_it(
             f"model = '{tiny[model]}'\nsteps = 3"
         )
     window = open_window(project.folder)
-    press("Ctrl+5")
+    press("Ctrl+6")
     page = window.workspace.runs
     qtbot.waitUntil(page.first_step.isVisible, timeout=LONG)
     QTest.mouseDClick(page.first_step, LEFT)

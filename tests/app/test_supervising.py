@@ -30,7 +30,7 @@ def until(qtbot):
 def page(project, open_window, press, until):
     def runs_page():
         window = open_window(project.folder)
-        press("Ctrl+5")
+        press("Ctrl+6")
         detail = window.workspace.runs.detail
         until(lambda: detail.view)
         for _ in range(5):  # for the layouts to settle

@@ -44,7 +44,8 @@ def measure(scratch, pairs):
             session.answer("tie")
             waits.append(time.monotonic() - before)
             with suppress(psutil.Error):
-                memory = max(memory, child.memory_info().rss)
+                both = child, *child.children()
+                memory = max(memory, sum(each.memory_info().rss for each in both))
             time.sleep(0.1)
         seconds = time.monotonic() - start
         assert store.task_count() == pairs + 10_000

@@ -1,6 +1,18 @@
 """The commands that need no window."""
 
-from prefdesk.cli import data, export, housekeeping, importing, machine, runs, steering
+from prefdesk.cli import (
+    backups,
+    data,
+    export,
+    housekeeping,
+    importing,
+    machine,
+    quality,
+    runs,
+    steering,
+    sync,
+    team,
+)
 from prefdesk.cli.common import Commands
 
 COMMANDS = [
@@ -8,6 +20,10 @@ COMMANDS = [
     export.export,
     data.stats,
     data.settings,
+    *sync.COMMANDS,
+    *team.COMMANDS,
+    *quality.COMMANDS,
+    *backups.COMMANDS,
     runs.recipes,
     runs.run,
     runs.runs,

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, field
 
 from prefdesk.store.schema import THINGS
-from prefdesk.wording import count
-
-_SINGULAR = {table: table[:-1] for table in THINGS} | {"trajectories": "trajectory"}
+from prefdesk.wording import count, counted_things
 
 
 def _none() -> dict[str, int]:
@@ -29,7 +27,7 @@ class ImportReport:
     rejects: str | None = None  # the file that has the skipped records
 
     def summary(self) -> str:
-        text = f"added {_counted(self.added)}" if any(self.added.values()) else "nothing new"
+        text = f"added {counted_things(self.added)}" if any(self.added.values()) else "nothing new"
         return f"{text}; skipped {count(self.skipped, 'bad record')}" if self.skipped else text
 
     def details(self) -> list[str]:
@@ -37,12 +35,8 @@ class ImportReport:
         fates["skipped"] = self.skipped
         parts = ", ".join(f"{number:,} {fate}" for fate, number in fates.items() if number)
         lines = [f"Read {count(self.records, 'record')} ({', '.join(self.formats)}): {parts}"]
-        if any(self.added.values()) and (joined := _counted(self.joined | {"rubrics": 0})):
+        if any(self.added.values()) and (joined := counted_things(self.joined | {"rubrics": 0})):
             lines.append(f"Joined to equal ones: {joined}")
         if self.left_out:
             lines.append("Left out: " + "; ".join(f"{k}: {n:,}" for k, n in self.left_out.items()))
         return lines + self.notes
-
-
-def _counted(things: dict[str, int]) -> str:
-    return ", ".join(count(n, _SINGULAR[table], table) for table, n in things.items() if n)

@@ -27,8 +27,10 @@ from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
 from prefdesk.runs.sentry import Sentry
 from prefdesk.store.store import Store
+from prefdesk.sync.keeping_up import KeepingUp
 
 _POLL_SECONDS = 0.25
+_LAST_SYNC_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -146,8 +148,11 @@ def main(project: Path) -> None:
     while any(status.needs_worker for status in read_statuses(project)):
         try:
             with filelock.FileLock(project / "runs" / ".worker.lock", timeout=1):
+                # So that a run's audits reach the team, and come back, with no window open.
+                syncing = KeepingUp(project)
                 while worker.tick():
                     time.sleep(_POLL_SECONDS)
+                syncing.close(_LAST_SYNC_SECONDS)
         except filelock.Timeout:
             return
 

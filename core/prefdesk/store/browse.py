@@ -100,9 +100,9 @@ def task_rows(store: Store, filters: Filters, offset: int = 0) -> list[TaskRow]:
 
 
 def task_numbers(store: Store, filters: Filters) -> list[int]:
-    """Of every task that `task_rows` would list, in the order they arrived."""
-    source, order, where, values = _passing_tasks(store, filters)
-    sql = f"SELECT k.n FROM {source} WHERE {' AND '.join(where)} ORDER BY {order}"
+    """Of every task that `task_rows` would list, oldest first."""
+    source, _, where, values = _passing_tasks(store, filters)
+    sql = f"SELECT k.n FROM {source} WHERE {' AND '.join(where)} ORDER BY +k.place"
     return [n for (n,) in store.db.rows(sql, values)]
 
 

@@ -25,10 +25,8 @@ def find_damage(store: Store) -> list[str]:
 
 def _history(store: Store) -> Iterator[str]:
     db = store.db
-    for (copy,) in db.rows(
-        "SELECT copy FROM records WHERE clock NOT NULL GROUP BY copy HAVING count(*) != max(seq)"
-    ):
-        yield f"{db.path}: records written by copy {copy} are missing"
+    if lost := db.value("SELECT max(clock) - count(clock) FROM records"):
+        yield f"{db.path}: {lost} of its records are missing"
     for table in THINGS:
         if lost := db.value(
             f"SELECT count(*) FROM entries WHERE kind = ? AND thing NOT IN (SELECT n FROM {table})",

@@ -138,6 +138,20 @@ class Database:
                 self.execute("PRAGMA synchronous = FULL")
 
     @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Inside a transaction: if the block raises, only what it did is undone."""
+        self.execute("SAVEPOINT attempt")
+        try:
+            yield
+        except BaseException:
+            if self._connection.in_transaction:
+                self.execute("ROLLBACK TO attempt")
+            raise
+        finally:
+            if self._connection.in_transaction:
+                self.execute("RELEASE attempt")
+
+    @contextmanager
     def reading(self) -> Iterator[None]:
         """Several queries that see one state."""
         with self._transaction("BEGIN"):

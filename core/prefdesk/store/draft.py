@@ -9,9 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-import filelock
-
 from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.files import taking_turns
 from prefdesk.model.content import Json
 from prefdesk.store.database import PAUSE_SECONDS, Database
 from prefdesk.store.media import IncomingMedia
@@ -28,7 +27,6 @@ class Draft:
     def __init__(self, store: Store, about: Json) -> None:
         self._db = store.db
         self.media = IncomingMedia(store.media)
-        self._db.execute(f"PRAGMA cache_size = -{_CACHE_KB}")
         with self._db.writing():
             self._record = Record(self._db, "import", about)
 
@@ -79,29 +77,30 @@ class Draft:
 
 @contextmanager
 def drafting(store: Store, about: Json, waiting: Callable[[], None]) -> Iterator[Draft]:
-    """Imports take turns; `waiting` is called while another one runs, and may raise."""
-    lock = filelock.FileLock(store.folder / "import.lock")
-    while True:
-        with suppress(filelock.Timeout):
-            lock.acquire(timeout=0.2)
-            break
-        waiting()
-    try:
-        _sweep(store.db)
+    with turn_to_draft(store, waiting):
         draft = Draft(store, about)
         try:
             yield draft
             draft._finish()
         finally:
             draft.media.drop()
-            # What cannot be swept now, on a full disk say, stays hidden until the next import.
+
+
+@contextmanager
+def turn_to_draft(store: Store, waiting: Callable[[], None]) -> Iterator[None]:
+    """Only its holder may leave a record unsealed. `waiting` is called till then, and may raise."""
+    with taking_turns(store.folder / "import.lock", waiting):
+        sweep_drafts(store.db)
+        store.db.execute(f"PRAGMA cache_size = -{_CACHE_KB}")
+        try:
+            yield
+        finally:
+            # What cannot be swept now, on a full disk say, stays hidden until the next turn.
             with suppress(PrefdeskError):
-                _sweep(store.db)
-    finally:
-        lock.release()
+                sweep_drafts(store.db)
 
 
-def _sweep(db: Database) -> None:
+def sweep_drafts(db: Database) -> None:
     """Removes unsealed records. Only the holder of the import lock may call it."""
     for (record,) in db.rows("SELECT n FROM records WHERE clock IS NULL"):
         for table in reversed(THINGS):

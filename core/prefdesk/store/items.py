@@ -57,7 +57,7 @@ class ItemQueries:
                         SELECT 1 FROM standing WHERE task = r.task AND item = r.item AND {_MINE})
                     AND NOT EXISTS (
                         SELECT 1 FROM json_each(:gone) WHERE key = json_extract(r.body, '$.run')
-                        AND value >= (SELECT clock FROM records WHERE n = r.record))
+                        AND value >= (SELECT lamport FROM records WHERE n = r.record))
                     ORDER BY n LIMIT {_PAGE}""",
                 self._judge | {"priority": priority, "last": last, "gone": gone},
             ):
@@ -87,7 +87,7 @@ class ItemQueries:
 
     def trajectories(self, task: str) -> list[str]:
         sql = """SELECT id FROM live_trajectories
-                 WHERE task = (SELECT n FROM tasks WHERE id = ?) ORDER BY n"""
+                 WHERE task = (SELECT n FROM tasks WHERE id = ?) ORDER BY place"""
         return [trajectory for (trajectory,) in self._db.rows(sql, (task,))]
 
     def answered(self, task: str) -> set[Item]:

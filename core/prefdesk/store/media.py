@@ -37,6 +37,12 @@ def is_remote(address: str) -> bool:
     return address[:8].lower().startswith(("http://", "https://", ABSENT))
 
 
+def is_stored_name(name: str) -> bool:
+    digest, dot, ending = name.partition(".")
+    is_media = dot + ending in (*IMAGE_ENDINGS, *VIDEO_ENDINGS, ".npz")
+    return is_media and bool(re.fullmatch("[0-9a-f]{64}", digest))
+
+
 def is_animated(path: Path) -> bool:
     from PIL import Image
 
@@ -64,6 +70,18 @@ class IncomingMedia:
         """Gives the stored name. Its ending comes from the content, so equal bytes are one file."""
         ending = _ENDINGS[kind](source)
         source.seek(0)
+        return self._copy(source, ending)
+
+    def is_needed(self, name: str) -> bool:
+        return is_stored_name(name) and not (self._media / name).is_file()
+
+    def add_named(self, name: str, source: IO[bytes]) -> bool:
+        """One that another copy stored. Says whether its bytes match its name."""
+        if (found := self._copy(source, name.partition(".")[2])) != name:
+            (self._incoming / found).unlink()
+        return found == name
+
+    def _copy(self, source: IO[bytes], ending: str) -> str:
         self._incoming.mkdir(parents=True, exist_ok=True)
         partial = self._incoming / f"partial-{os.getpid()}"
         with partial.open("wb") as copy:

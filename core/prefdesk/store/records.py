@@ -4,9 +4,13 @@ import platform
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import Field
 
 from prefdesk.errors import BadInput
 from prefdesk.model.content import Json, content_id, random_id, to_json
+from prefdesk.model.value import Name, Value, Whole
 from prefdesk.store.database import Database
 from prefdesk.store.things import COLUMNS, Thing
 
@@ -17,10 +21,11 @@ def _statements(table: str) -> tuple[str, str]:
     marks = ", ?" * len(key + others)
     return (
         f"SELECT n FROM {table} WHERE {' AND '.join(f'{name} = ?' for name in key)}",
-        f"INSERT INTO {table} (record, {', '.join(key + others)}) VALUES (?{marks})",
+        f"INSERT INTO {table} (record, place, {', '.join(key + others)}) VALUES (?, ?{marks})",
     )
 
 
+_Hex = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 _FINDING = {table: _statements(table)[0] for table in COLUMNS}
 _INSERTING = {table: _statements(table)[1] for table in COLUMNS}
 
@@ -29,27 +34,60 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
+def copy_id(db: Database) -> str:
+    """A folder that was copied or moved gets a new one. Call it inside a write transaction."""
+    place = "copy " + content_id(platform.node(), str(db.path), db.path.stat().st_ino)
+    copy: str | None = db.value("SELECT value FROM local WHERE key = ?", (place,))
+    if copy is None:
+        copy = random_id()
+        db.execute("DELETE FROM local WHERE key LIKE 'copy %'")
+        db.execute("INSERT INTO local VALUES (?, ?)", (place, copy))
+    return copy
+
+
+class Stamp(Value):
+    """What a record is known by in every copy."""
+
+    id: _Hex
+    copy_id: _Hex
+    seq: Annotated[Whole, Field(ge=1)]
+    lamport: Annotated[Whole, Field(ge=1, lt=2**39)]
+    at: Name
+
+
 class Record:
     """A record that is being written. Call every method inside a write transaction."""
 
     TASKS = "SELECT thing FROM entries WHERE record = ? AND +kind = 'tasks'"
 
-    def __init__(self, db: Database, kind: str, body: Json) -> None:
-        self._db = db
-        self.n = db.execute(
-            "INSERT INTO records (id, kind, body) VALUES (?, ?, ?)",
-            (random_id(), kind, to_json(body)),
-        ).lastrowid
+    def __init__(self, db: Database, kind: str, body: Json, stamp: Stamp | None = None) -> None:
+        """With a `stamp`, it is one that another copy wrote."""
+        self._db, self._stamp = db, stamp
+        name = stamp.id if stamp else random_id()
+        lamport = (
+            stamp.lamport if stamp else (db.value("SELECT max(lamport) FROM records") or 0) + 1
+        )
+        self.n: int = (
+            db.execute(
+                "INSERT INTO records (id, lamport, kind, body) VALUES (?, ?, ?, ?)",
+                (name, lamport, kind, to_json(body)),
+            ).lastrowid
+            or 0
+        )
+        self._start = lamport.to_bytes(5) + bytes.fromhex(name[:14])
+        self._entries = 0
         self.added: Counter[str] = Counter()
         self.joined: Counter[str] = Counter()  # to an equal one that was there
         self.brings_news = False
 
-    def add(self, things: Sequence[Thing]) -> None:
+    def add(self, things: Sequence[Thing]) -> int:
         """A rubric, or a task and then its things. Adds all, or raises BadInput before any."""
         (table, key, columns, details), *rest = things
         n = self._db.value(_FINDING[table], key)
         self._refuse_reused_ids(n, rest)
-        self.add_to(self._put(table, n, key + columns, details), rest, is_new=n is None)
+        first = self._put(table, n, key + columns, details)
+        self.add_to(first, rest, is_new=n is None)
+        return first
 
     def add_to(self, task: int, things: Sequence[Thing], *, is_new: bool = False) -> None:
         # A new task has nothing but what it is given here, which saves looking.
@@ -59,15 +97,17 @@ class Record:
             given[table, key] = self._put(table, n, (task, *key, *columns), details)
 
     def seal(self, **more: object) -> int:
-        """Gives the record its place in history, which shows all it brings. Gives its clock."""
-        copy = self._copy_id()
-        # `clock` is a Lamport clock: it orders records from machines whose times disagree.
+        """Shows all that the record brings, and gives its clock."""
+        if stamp := self._stamp:
+            copy, seq, at = stamp.copy_id, stamp.seq, stamp.at
+        else:
+            copy, at = copy_id(self._db), now()
+            seq = (self._db.value("SELECT max(seq) FROM records WHERE copy = ?", (copy,)) or 0) + 1
         clock: int = self._db.value(
-            """UPDATE records SET copy = ?, at = ?, body = json_patch(body, ?),
-               seq = (SELECT coalesce(max(seq), 0) + 1 FROM records WHERE copy = ?),
+            """UPDATE records SET copy = ?, seq = ?, at = ?, body = json_patch(body, ?),
                clock = (SELECT coalesce(max(clock), 0) + 1 FROM records)
                WHERE n = ? RETURNING clock""",
-            (copy, now(), to_json(more), copy, self.n),
+            (copy, seq, at, to_json(more), self.n),
         )
         return clock
 
@@ -81,13 +121,18 @@ class Record:
 
     def revisit(self, tasks: str, value: object) -> None:
         """For a sealed record that changed which trajectories these tasks have."""
-        db = self._db
         self.mark_stale(tasks, value)
+        self.hide_orphans(tasks, value)
+
+    def hide_orphans(self, tasks: str, value: object) -> None:
+        """A label is out of sight for as long as something that it judged is."""
+        db = self._db
         if not db.value("SELECT 1 FROM withdrawn WHERE kind IN ('records', 'judgements') LIMIT 1"):
             return
-        # A label made here is out of sight for as long as something that it judged is.
         labels = f"""SELECT n FROM judgements AS j WHERE task IN ({tasks})
-                     AND (SELECT kind FROM records WHERE n = j.record) = 'label'"""
+                     AND EXISTS (
+                         SELECT 1 FROM entries AS e CROSS JOIN records AS r ON r.n = e.record
+                         WHERE e.kind = 'judgements' AND e.thing = j.n AND r.kind = 'label')"""
         db.execute(
             f"DELETE FROM withdrawn WHERE kind = 'judgements' AND thing IN ({labels})", (value,)
         )
@@ -97,17 +142,6 @@ class Record:
                         SELECT id FROM live_trajectories WHERE task = j.task)))""",
             (value,),
         )
-
-    def _copy_id(self) -> str:
-        """A folder that was copied, moved or restored writes under a new id from then on."""
-        path = self._db.path
-        place = "copy " + content_id(platform.node(), str(path), path.stat().st_ino)
-        copy: str | None = self._db.value("SELECT value FROM local WHERE key = ?", (place,))
-        if copy is None:
-            copy = random_id()
-            self._db.execute("DELETE FROM local WHERE key LIKE 'copy %'")
-            self._db.execute("INSERT INTO local VALUES (?, ?)", (place, copy))
-        return copy
 
     def _refuse_reused_ids(self, task: int | None, things: Sequence[Thing]) -> None:
         given: dict[str, str] = {}
@@ -129,10 +163,13 @@ class Record:
         self, table: str, n: int | None, row: tuple[object, ...], details: Sequence[str]
     ) -> int:
         """`n` is the equal row that is there already, if any."""
-        db, known = self._db, []
+        db, known, place = self._db, [], self._start + self._entries.to_bytes(4)
         if n is None:
-            n = db.execute(_INSERTING[table], (self.n, *row)).lastrowid
+            n = db.execute(_INSERTING[table], (self.n, place, *row)).lastrowid
         else:
+            if self._stamp:  # equal things may be spelt differently, and the earliest way holds
+                sql = f"UPDATE {table} SET place = ?1, body = ?2 WHERE n = ?3 AND place > ?1"
+                db.execute(sql, (place, row[-1], n))
             known = db.rows(
                 """SELECT record, details FROM entries WHERE kind = ? AND thing = ?
                    AND (+record = ? OR +record NOT IN hidden)""",
@@ -146,6 +183,7 @@ class Record:
         for text in details or (None,):
             if (self.n, text) in known:
                 continue
+            self._entries += 1
             self.brings_news |= text is not None and all(text != seen for _, seen in known)
             db.execute(
                 "INSERT INTO entries (record, kind, thing, details) VALUES (?, ?, ?, ?)",

@@ -13,12 +13,13 @@ THINGS = ("rubrics", "tasks", "trajectories", "judgements", "requests")
 
 
 def m001_records_and_things(db: "sqlite_utils.Database") -> None:
-    # `n` numbers rows within this file only. `seq`, `copy` and `clock` are NULL until the record
-    # is sealed; until then nothing that it brings can be seen.
+    # `n` numbers rows within this file only, and `clock` records in the order they showed here.
+    # `seq`, `copy` and `clock` are NULL until the record is sealed; until then nothing that it
+    # brings can be seen. `lamport` and `id` order records in the same way in every copy.
     db.execute("""
         CREATE TABLE records (
             n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,
-            copy TEXT, seq INTEGER, clock INTEGER, at TEXT,
+            copy TEXT, seq INTEGER, clock INTEGER, lamport INTEGER NOT NULL, at TEXT,
             kind TEXT NOT NULL, body TEXT NOT NULL
         )""")
     db.execute("""
@@ -26,7 +27,9 @@ def m001_records_and_things(db: "sqlite_utils.Database") -> None:
             n INTEGER PRIMARY KEY, record INTEGER NOT NULL REFERENCES records,
             kind TEXT NOT NULL, thing INTEGER NOT NULL, details TEXT
         )""")
-    thing = "n INTEGER PRIMARY KEY, record INTEGER NOT NULL REFERENCES records, id TEXT NOT NULL"
+    # `place` is where a thing first comes in that order of records.
+    thing = """n INTEGER PRIMARY KEY, record INTEGER NOT NULL REFERENCES records,
+               place BLOB NOT NULL, id TEXT NOT NULL"""
     of_task = f"{thing}, task INTEGER NOT NULL REFERENCES tasks"
     db.execute(f"""
         CREATE TABLE rubrics ({thing} UNIQUE, name TEXT NOT NULL, task TEXT, body TEXT NOT NULL)""")
@@ -47,6 +50,18 @@ def m001_records_and_things(db: "sqlite_utils.Database") -> None:
         )""")
     db.execute("CREATE TABLE local (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
 
+    # Which records a shared folder is known to hold, and in which of its files.
+    db.execute("""
+        CREATE TABLE bundles (
+            n INTEGER PRIMARY KEY, folder TEXT NOT NULL, name TEXT NOT NULL, stamp TEXT NOT NULL,
+            UNIQUE (folder, name)
+        )""")
+    db.execute("""
+        CREATE TABLE bundled (
+            record INTEGER, bundle INTEGER REFERENCES bundles ON DELETE CASCADE,
+            PRIMARY KEY (record, bundle)
+        ) WITHOUT ROWID""")
+
     # These four follow from the records, and are no part of history.
     db.execute("""
         CREATE TABLE withdrawn (kind TEXT, thing INTEGER, PRIMARY KEY (kind, thing))
@@ -66,6 +81,9 @@ def m001_records_and_things(db: "sqlite_utils.Database") -> None:
     db.table("records").create_index(["copy", "seq"])
     db.table("records").create_index(["clock"])
     db.table("records").create_index(["kind", "clock"])
+    db.table("records").create_index(["lamport"])
+    db.table("tasks").create_index(["place"])
+    db.table("bundled").create_index(["bundle"])
     db.table("entries").create_index(["kind", "thing"])
     db.table("entries").create_index(["record"])
     db.table("trajectories").create_index(["task", "record"])
@@ -85,9 +103,11 @@ def m001_records_and_things(db: "sqlite_utils.Database") -> None:
     for table in ("records", "entries", *things):
         record = "old.n" if table == "records" else "old.record"
         for change in ("UPDATE", "DELETE"):
+            # A record from another copy may show that a thing came earlier than was known.
+            moves = " AND new.place >= old.place" * (change == "UPDATE" and table in things)
             db.execute(f"""
                 CREATE TRIGGER keep_{table}_{change.lower()} BEFORE {change} ON {table}
-                WHEN (SELECT clock FROM records WHERE n = {record}) NOT NULL
+                WHEN (SELECT clock FROM records WHERE n = {record}) NOT NULL{moves}
                 BEGIN SELECT raise(ABORT, 'history is never rewritten'); END""")
 
 

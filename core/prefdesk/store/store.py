@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +19,7 @@ from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.database import Database
 from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
-from prefdesk.store.things import judgement_thing, rubric_thing
+from prefdesk.store.things import is_worded, judgement_thing, rubric_thing
 
 DATABASE = "project.db"
 _DELETED = "deleted run "  # a key for each, so that two copies' deletions both hold
@@ -32,6 +32,10 @@ def is_project(folder: Path) -> bool:
 def load_judgement(body: str) -> Judgement:
     fields = json.loads(body)
     return KINDS[fields["kind"]].parse(fields)
+
+
+def _brief(values: Json) -> Brief:
+    return Brief.parse({key: values[key] for key in Brief.model_fields if key in values})
 
 
 class Store:
@@ -73,7 +77,7 @@ class Store:
         with self.db.writing():
             record, n = Record(self.db, "label", {}), self._task_number(task)
             record.add_to(n, list(map(judgement_thing, judgements)))
-            if any(j.dump().keys() & {"note", "tag", "text", "replaces"} for j in judgements):
+            if any(map(is_worded, judgements)):
                 record.mark_stale("SELECT ?", n)
             return record.seal()
 
@@ -84,8 +88,14 @@ class Store:
             record.seal()
 
     def brief(self) -> Brief:
-        values = self._settings()
-        return Brief.parse({key: values[key] for key in Brief.model_fields if key in values})
+        with suppress(BadInput):
+            return _brief(self._settings())
+        # Changes that were made apart may not go together. The later one is then passed over.
+        values: Json = {}
+        for changes in self._changes():
+            with suppress(BadInput):
+                values = _brief(values | changes).dump()
+        return _brief(values)
 
     def change_brief(self, changes: Json) -> Brief:
         """Records only what differs, so that two people's changes to different keys both hold."""
@@ -109,10 +119,11 @@ class Store:
 
     def close_requests(self, runs: Iterable[str]) -> None:
         """What runs of these names have asked for so far leaves the front of the queue."""
-        self.change_settings(**{_DELETED + name: self.clock() for name in runs})
+        latest = self.db.value("SELECT max(lamport) FROM records") or 0
+        self.change_settings(**{_DELETED + name: latest for name in runs})
 
     def deleted_runs(self) -> dict[str, int]:
-        """Each with the clock up to which its requests are closed."""
+        """Each with the Lamport time up to which its requests are closed."""
         found = self._settings().items()
         return {k.removeprefix(_DELETED): clock for k, clock in found if k.startswith(_DELETED)}
 
@@ -125,6 +136,7 @@ class Store:
             self.db.execute("INSERT OR REPLACE INTO local VALUES (?, ?)", (key, to_json(value)))
 
     def clock(self) -> int:
+        """Grows with each record that shows here. It means nothing to another copy."""
         return self.db.value("SELECT max(clock) FROM records") or 0
 
     def last_change(self) -> int:
@@ -143,7 +155,7 @@ class Store:
         return datetime.fromisoformat(at) if at else None
 
     def rubrics(self) -> list[Rubric]:
-        rows = self.db.rows("SELECT body FROM live_rubrics ORDER BY n")
+        rows = self.db.rows("SELECT body FROM live_rubrics ORDER BY place")
         return [Rubric.parse(json.loads(body)) for (body,) in rows]
 
     def rubric(self, version: str) -> Rubric:
@@ -161,7 +173,7 @@ class Store:
     def rubric_versions(self, task: str | None = None) -> dict[str, list[Rubric]]:
         """By name, oldest first: the project's rubrics, or else one task's own."""
         found: dict[str, list[Rubric]] = {}
-        sql = "SELECT name, body FROM live_rubrics WHERE task IS ? ORDER BY n"
+        sql = "SELECT name, body FROM live_rubrics WHERE task IS ? ORDER BY place"
         for name, body in self.db.rows(sql, (task,)):
             found.setdefault(name, []).append(Rubric.parse(json.loads(body)))
         return found
@@ -175,13 +187,13 @@ class Store:
         return self._case(self._task_number(task), history)
 
     def cases(self, *, history: bool = False) -> Iterator[Case]:
-        """In the order they arrived. `history` adds retracted and replaced judgements."""
-        last = 0
+        """Oldest first, as in every copy. `history` adds retracted and replaced judgements."""
+        last = b""
         while page := self.db.rows(
-            "SELECT n FROM live_tasks WHERE n > ? ORDER BY n LIMIT 500", (last,)
+            "SELECT n, place FROM live_tasks WHERE place > ? ORDER BY place LIMIT 500", (last,)
         ):
-            for (last,) in page:
-                yield self._case(last, history)
+            last = page[-1][1]
+            yield from (self._case(n, history) for n, _ in page)
 
     def cases_numbered(self, numbers: Iterable[int], *, history: bool = False) -> Iterator[Case]:
         """By the numbers that `browse.task_numbers` gives."""
@@ -195,7 +207,7 @@ class Store:
     def comparisons(self, task: str) -> list[Judgement]:
         """Its standing preferences and rankings, oldest first. A withdrawn task has none."""
         sql = """SELECT body FROM standing WHERE task = (SELECT n FROM tasks WHERE id = ?)
-                 AND +kind IN ('preference', 'ranking') ORDER BY n"""
+                 AND +kind IN ('preference', 'ranking') ORDER BY place"""
         return [load_judgement(body) for (body,) in self.db.rows(sql, (task,))]
 
     def task_count(self) -> int:
@@ -231,11 +243,11 @@ class Store:
             }
 
     def _settings(self) -> Json:
-        values: Json = {}
-        sql = "SELECT body FROM records WHERE kind = 'settings' ORDER BY clock, copy"
-        for (body,) in self.db.rows(sql):
-            values |= json.loads(body)
-        return values
+        return {key: value for changes in self._changes() for key, value in changes.items()}
+
+    def _changes(self) -> Iterator[Json]:
+        sql = "SELECT body FROM records WHERE kind = 'settings' ORDER BY +lamport, id"
+        return (json.loads(body) for (body,) in self.db.rows(sql))
 
     def _task_number(self, task: str) -> int:
         n: int | None = self.db.value("SELECT n FROM live_tasks WHERE id = ?", (task,))
@@ -245,7 +257,7 @@ class Store:
 
     def _case(self, n: int, history: bool) -> Case:
         def rows(view: str) -> list[Any]:
-            return self.db.rows(f"SELECT n, body FROM {view} WHERE task = ? ORDER BY n", (n,))
+            return self.db.rows(f"SELECT n, body FROM {view} WHERE task = ? ORDER BY place", (n,))
 
         with self.db.reading():
             ((task_id, text),) = self.db.rows("SELECT id, body FROM tasks WHERE n = ?", (n,))
@@ -266,7 +278,7 @@ class Store:
         rows = self.db.rows(
             """SELECT e.details FROM entries AS e CROSS JOIN records AS r ON r.n = e.record
                WHERE e.kind = ? AND e.thing = ? AND e.details NOT NULL AND r.n NOT IN hidden
-               ORDER BY r.clock, r.copy, e.n""",
+               ORDER BY r.lamport, r.id, e.n""",
             (table, thing),
         )
         return tuple(json.loads(text) for (text,) in dict.fromkeys(rows))

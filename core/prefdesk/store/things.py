@@ -62,5 +62,10 @@ def request_thing(request: Request) -> Thing:
     return "requests", (request.id,), (request.priority, item, to_json(request.dump())), ()
 
 
+def is_worded(judgement: Judgement) -> bool:
+    """Whether it can change what a search finds."""
+    return any(getattr(judgement, key, None) for key in ("note", "tag", "text", "replaces"))
+
+
 def _texts(details: Sequence[Json]) -> list[str]:
     return [to_json(fields) for fields in details if fields]

@@ -3,6 +3,8 @@
 from typing import Literal
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import Json
+from prefdesk.store.database import Database
 from prefdesk.store.records import Record
 from prefdesk.store.store import Store
 
@@ -12,20 +14,40 @@ _TABLES = {"task": "tasks", "import": "records"}
 def set_withdrawn(
     store: Store, what: Literal["task", "import"], name: str, withdrawn: bool, by: str
 ) -> None:
-    db, table = store.db, _TABLES[what]
+    db, body = store.db, {what: name, "by": by}
     with db.writing():
-        n = db.value(f"SELECT n FROM {table} WHERE id = ?", (name,))
-        if n is None:
+        if withdrawable(db, body) is None:
             raise PrefdeskError(f"{store.folder} has no {what} {name}")
-        record = Record(db, "withdraw" if withdrawn else "restore", {what: name, "by": by})
-        db.execute(
-            "INSERT OR IGNORE INTO withdrawn VALUES (?, ?)"
-            if withdrawn
-            else "DELETE FROM withdrawn WHERE kind = ? AND thing = ?",
-            (table, n),
-        )
+        record = Record(db, "withdraw" if withdrawn else "restore", body)
         record.seal()
-        record.revisit("SELECT ?" if what == "task" else Record.TASKS, n)
+        settle_withdrawal(db, record, body)
+
+
+def withdrawable(db: Database, body: Json) -> tuple[str, int] | None:
+    """What a withdrawal or a restoration is about, and its number."""
+    what = "task" if "task" in body else "import"
+    sql = f"SELECT n FROM {_TABLES[what]} WHERE id = ?" + " AND kind = 'import'" * (what != "task")
+    n = db.value(sql, (str(body.get(what)),))
+    return None if n is None else (what, n)
+
+
+def settle_withdrawal(db: Database, sealed: Record, body: Json) -> None:
+    """The last word on the thing holds, in whatever order the words arrived."""
+    found = withdrawable(db, body)
+    assert found
+    what, n = found
+    last = db.value(
+        f"""SELECT kind FROM records WHERE kind IN ('withdraw', 'restore')
+            AND json_extract(body, '$.{what}') = ? ORDER BY +lamport DESC, id DESC LIMIT 1""",
+        (body[what],),
+    )
+    db.execute(
+        "INSERT OR IGNORE INTO withdrawn VALUES (?, ?)"
+        if last == "withdraw"
+        else "DELETE FROM withdrawn WHERE kind = ? AND thing = ?",
+        (_TABLES[what], n),
+    )
+    sealed.revisit("SELECT ?" if what == "task" else Record.TASKS, n)
 
 
 def labels_on_import(store: Store, record: str) -> int:

@@ -1,0 +1,5 @@
+"""backups."""
+
+import click
+
+COMMANDS: list[click.Command] = []

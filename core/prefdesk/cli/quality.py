@@ -1,0 +1,5 @@
+"""quality."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,57 @@
+"""sync and bundle."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from prefdesk.cli.common import ProgressLine, json_option, print_json, project_argument
+from prefdesk.errors import PrefdeskError
+from prefdesk.store.store import Store, made_if_needed
+from prefdesk.sync import exchange
+from prefdesk.wording import count
+
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+@click.command()
+@project_argument
+@click.argument("folder", required=False, type=_PATH)
+@click.option("--once", is_flag=True, help="Do not make it the project's shared folder.")
+@click.option("--leave", is_flag=True, help="Stop syncing with the shared folder.")
+@json_option
+def sync(project: Path, folder: Path | None, once: bool, leave: bool, as_json: bool) -> None:
+    """Exchange work with a shared folder, or take a bundle. Makes the project if need be."""
+    if leave and (folder or once or as_json):
+        raise click.UsageError("--leave takes nothing else")
+    with made_if_needed(project) if folder else Store(project) as store:
+        if not (place := folder or exchange.shared_folder(store)):
+            raise PrefdeskError(f"{project} has no shared folder yet: name one")
+        if leave:
+            exchange.set_shared_folder(store, None)
+            click.echo(f"{project} no longer syncs with {place}")
+            return
+        with ProgressLine() as line:
+            report = exchange.sync(
+                store, place, lambda doing, done: line.show(f"{doing}: {done:.0%}"), once=once
+            )
+    click.echo(f"{place}: {report.summary()}", err=as_json)
+    for problem in report.problems()[len(report.refused) :]:
+        click.echo(f"  {problem}", err=True)
+    if as_json:
+        print_json(asdict(report))
+    if report.refused:
+        raise PrefdeskError("\n".join(report.refused))
+
+
+@click.command()
+@project_argument
+@click.option("-o", "--output", required=True, type=_PATH, help="Such as study.prefdesk.")
+def bundle(project: Path, output: Path) -> None:
+    """Write all of a project's work as one file, which `sync` takes."""
+    with Store(project) as store, ProgressLine() as line:
+        size = exchange.save_bundle(store, output, lambda _, done: line.show(f"{done:.0%}"))
+    click.echo(f"Wrote {count(size, 'change')} to {output}")
+
+
+COMMANDS: list[click.Command] = [sync, bundle]

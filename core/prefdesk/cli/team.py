@@ -1,0 +1,5 @@
+"""team."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,25 @@
+"""Judgements that have a part in checking quality. Each is an ordinary one with a key in `meta`."""
+
+from collections.abc import Iterable
+
+from prefdesk.model.judgement import Item, Judgement
+
+RULING = "ruling"
+REPEAT = "repeat"
+
+
+def is_ruling(said: Judgement) -> bool:
+    """A lead's answer: it settles a dispute, and is the right answer of a gold item."""
+    meta = said.meta or {}
+    return meta.get(RULING) is True or meta.get("ground_truth") is True
+
+
+def is_repeat(said: Judgement) -> bool:
+    """A second answer of one judge, with the sides swapped. It only measures their consistency."""
+    return (said.meta or {}).get(REPEAT) is True
+
+
+def rulings(judgements: Iterable[Judgement]) -> dict[Item, Judgement]:
+    """The last on each item. Give a task's standing judgements, oldest first."""
+    verdicts = (said for said in judgements if said.is_verdict and said.kind != "skip")
+    return {said.item: said for said in verdicts if said.item and is_ruling(said)}

@@ -1,0 +1,162 @@
+"""Records as they pass between copies: a head, then a line for each thing that the record brought.
+
+A thing's line is `[table, task id, body, details]`. Ids are worked out again from the content, so a
+line cannot put something under another thing's name.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from prefdesk.errors import BadInput
+from prefdesk.model.content import Json, to_json
+from prefdesk.model.judgement import Judgement, judgement_class
+from prefdesk.model.request import Request
+from prefdesk.model.rubric import Rubric
+from prefdesk.model.steps import MEDIA_KINDS
+from prefdesk.model.task import Task, TaskDetails, Trajectory, TrajectoryDetails
+from prefdesk.store import things
+from prefdesk.store.database import Database
+from prefdesk.store.media import is_remote, is_stored_name
+from prefdesk.store.records import Record, Stamp
+from prefdesk.store.schema import THINGS
+from prefdesk.store.withdrawals import settle_withdrawal, withdrawable
+
+_PAGE = 500
+_BODY = " ".join(f"WHEN '{t}' THEN (SELECT body FROM {t} WHERE n = e.thing)" for t in THINGS)
+_TASK = " ".join(f"WHEN '{t}' THEN (SELECT task FROM {t} WHERE n = e.thing)" for t in THINGS[2:])
+
+
+class Head(Stamp):
+    kind: Literal["import", "label", "rubric", "settings", "withdraw", "restore"]
+    body: Json
+
+
+class TooEarly(Exception):
+    """A record refers to something that has not arrived."""
+
+
+def all_records(db: Database) -> list[int]:
+    return [n for (n,) in db.rows("SELECT n FROM records WHERE clock NOT NULL ORDER BY clock")]
+
+
+def record_number(db: Database, name: str) -> int | None:
+    n: int | None = db.value("SELECT n FROM records WHERE id = ?", (name,))
+    return n
+
+
+def record_lines(db: Database, record: int, media: set[str]) -> Iterator[str]:
+    """Adds the names of its media to `media`."""
+    sql = "SELECT id, copy, seq, lamport, at, kind, body FROM records WHERE n = ?"
+    ((*values, body),) = db.rows(sql, (record,))
+    names = ("id", "copy_id", "seq", "lamport", "at", "kind")
+    yield to_json(dict(zip(names, values, strict=True)) | {"body": json.loads(body)})
+    last, size = 0, _PAGE
+    while size == _PAGE:
+        page = db.rows(
+            f"""SELECT n, kind, (SELECT id FROM tasks WHERE n = CASE kind {_TASK} END),
+                       CASE kind {_BODY} END, details
+                FROM entries AS e WHERE record = ? AND n > ? ORDER BY n LIMIT {_PAGE}""",
+            (record, last),
+        )
+        size = len(page)
+        for last, table, task, body, details in page:  # noqa: B007
+            if table in ("tasks", "trajectories") and any(f'"{k}' in body for k in MEDIA_KINDS):
+                fields = json.loads(body)
+                media |= _media_of(Task(**fields) if table == "tasks" else Trajectory(task, fields))
+            yield f'["{table}", {json.dumps(task)}, {body}, {details or "null"}]'
+
+
+class Arrival:
+    """A record of another copy that is being added. Use it inside write transactions."""
+
+    def __init__(self, db: Database, head: Head) -> None:
+        self._db, self._head = db, head
+        self._tasks: set[int] = set()  # of a label
+        self._task: tuple[object, int] = None, 0
+        self._is_worded = False
+        if head.kind in ("withdraw", "restore") and withdrawable(db, head.body) is None:
+            raise TooEarly
+        _check_body(head)
+        self.record = Record(db, head.kind, head.body, head)
+
+    def add(self, line: Sequence[Any]) -> None:
+        try:
+            table, task, body, details = line
+            if table in ("rubrics", "tasks"):
+                thing = _own(table, body, details)
+                self._task = thing[1][0], self.record.add([thing])
+            else:
+                n = self._task_number(task)
+                self.record.add_to(n, [self._of_task(table, task, body, details)])
+        except (TypeError, ValueError, KeyError, AttributeError) as error:
+            raise BadInput(f"has a line that is no thing of a project: {error!r:.100}") from None
+
+    def seal(self) -> None:
+        record, kind = self.record, self._head.kind
+        record.seal()
+        if kind == "import":
+            record.revisit(Record.TASKS, record.n)
+        elif kind in ("withdraw", "restore"):
+            settle_withdrawal(self._db, record, self._head.body)
+        for task in self._tasks:
+            record.hide_orphans("SELECT ?", task)
+            if self._is_worded:
+                record.mark_stale("SELECT ?", task)
+
+    def _task_number(self, task: str) -> int:
+        if task != self._task[0]:
+            if (n := self._db.value("SELECT n FROM tasks WHERE id = ?", (task,))) is None:
+                raise TooEarly
+            self._task = task, n
+        return self._task[1]
+
+    def _of_task(self, table: str, task: str, body: Json, details: Json | None) -> things.Thing:
+        if table == "trajectories":
+            given = (TrajectoryDetails.parse(details).dump(),) if details else ()
+            _media_of(trajectory := Trajectory(task, body, given))
+            return things.trajectory_thing(trajectory)
+        if table == "requests":
+            self._require((request := Request.parse(body)).trajectories)
+            return things.request_thing(request)
+        said: Judgement = judgement_class(body.get("kind")).parse(body)
+        if table != "judgements" or said.id is None:
+            raise ValueError(table)
+        self._require([*(name for name, _ in said.targets), *(said.shown or ())])
+        sql = "SELECT 1 FROM rubrics WHERE id = ?"
+        if "version" in body and not self._db.value(sql, (body["version"],)):
+            raise TooEarly
+        if self._head.kind == "label":
+            self._tasks.add(self._task[1])
+            self._is_worded |= things.is_worded(said)
+        return things.judgement_thing(said)
+
+    def _require(self, trajectories: Sequence[str]) -> None:
+        sql = "SELECT 1 FROM trajectories WHERE task = ? AND id = ?"
+        if not all(self._db.value(sql, (self._task[1], name)) for name in set(trajectories)):
+            raise TooEarly
+
+
+def _own(table: str, body: Json, details: Json | None) -> things.Thing:
+    if table == "rubrics":
+        return things.rubric_thing(Rubric.parse(body))
+    task = Task(**body, details=(TaskDetails.parse(details).dump(),) if details else ())
+    _media_of(task)
+    return things.task_thing(task)
+
+
+def _check_body(head: Head) -> None:
+    about = head.body
+    is_named = isinstance(about.get("file"), str) and isinstance(about.get("added"), dict)
+    if head.kind == "import" and not is_named:
+        raise BadInput("has an import that does not say what it added")
+
+
+def _media_of(thing: Task | Trajectory) -> set[str]:
+    """Refuses a name that could lead out of the project's own media."""
+    parts = (part for step in thing.steps for part in step.parts)
+    found = {p.media for p in parts if p.media and not is_remote(p.media)}
+    for name in found:
+        if not is_stored_name(name):
+            raise BadInput(f"names the file {name!r:.100}, which is no stored media")
+    return found

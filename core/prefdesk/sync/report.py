@@ -1,0 +1,27 @@
+"""What a sync did."""
+
+from dataclasses import dataclass, field
+
+from prefdesk.store.schema import THINGS
+from prefdesk.wording import count, counted_things
+
+
+@dataclass
+class SyncReport:
+    folder: str
+    sent: int = 0  # records
+    received: int = 0
+    added: dict[str, int] = field(default_factory=lambda: dict.fromkeys(THINGS, 0))
+    waiting: int = 0  # records that refer to something which has not arrived
+    skipped: list[str] = field(default_factory=list)  # a sentence for each file
+    refused: list[str] = field(default_factory=list)  # the same, for those of a newer format
+
+    def summary(self) -> str:
+        received = f"received {count(self.received, 'change')}"
+        things = f" ({counted_things(self.added)})" * any(self.added.values())
+        parts = [f"sent {count(self.sent, 'change')}"] * bool(self.sent)
+        return ", ".join(parts + [received + things] * bool(self.received)) or "nothing new"
+
+    def problems(self) -> list[str]:
+        waiting = f"Waiting for what they refer to: {count(self.waiting, 'change')}"
+        return self.refused + self.skipped + [waiting] * bool(self.waiting)

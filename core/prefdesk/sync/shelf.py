@@ -1,0 +1,83 @@
+"""The shared folder. Each copy writes only inside a folder of its own there."""
+
+import os
+import secrets
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from prefdesk.model.content import content_id, printable
+from prefdesk.sync.bundle import ENDING
+
+BOX_SIZE = 200  # bundles in one subfolder
+_COPY = "prefdesk-"
+_WANTED = "wanted"
+
+
+class Shelf:
+    def __init__(self, folder: Path, copy: str) -> None:
+        self.folder, self._own = folder, _COPY + copy[:12]
+        self._complaints: Counter[str] = Counter()
+
+    def look(self, passed_over: Collection[str] = ()) -> dict[str, str]:
+        """Each bundle's name, and a stamp that changes when the file should be read again."""
+        files = list(_entries(self.folder))
+        self._complaints.clear()
+        for copy in [each for each in files if each.name.startswith(_COPY) and each.is_dir()]:
+            for box in (each for each in _entries(copy.path) if each.is_dir()):
+                if box.name == _WANTED:
+                    self._complaints.update(each.name for each in _entries(box.path))
+                elif f"{copy.name}/{box.name}" not in passed_over:
+                    files += _entries(box.path)
+        stamps, start = {}, len(os.path.join(self.folder, ""))  # noqa: PTH118
+        for file in files:
+            if file.name.endswith(ENDING) and printable(file.path[start:]) == file.path[start:]:
+                with suppress(FileNotFoundError):
+                    if file.is_file():
+                        name = file.path[start:].replace(os.sep, "/")
+                        stamps[name] = self._stamp(name, file.stat())
+        return stamps
+
+    def stamp(self, name: str) -> str:
+        return self._stamp(name, (self.folder / name).stat())
+
+    def is_own(self, name: str) -> bool:
+        return name.startswith(f"{self._own}/")
+
+    def new_name(self, written: int) -> str:
+        """Random, so that even a cloned machine takes another."""
+        box = self.folder / self._own / f"{written // BOX_SIZE:04}"
+        # Never the shared folder itself: where a share is not mounted, that would hide it.
+        for folder in (box.parent, box):
+            folder.mkdir(exist_ok=True)
+        for left in box.glob(".*.partial"):
+            with suppress(OSError):
+                left.unlink()
+        return f"{self._own}/{box.name}/{secrets.token_hex(12)}{ENDING}"
+
+    def complain(self, name: str, *, is_damaged: bool) -> None:
+        """Has the others check the file, since it may have decayed with no sign in its stamp."""
+        note = self.folder / self._own / _WANTED / content_id(name)
+        with suppress(OSError):
+            if is_damaged and not note.exists():
+                for folder in (note.parent.parent, note.parent):
+                    folder.mkdir(exist_ok=True)
+                note.touch()
+                self._complaints[note.name] += 1
+            elif not is_damaged and self._complaints[note.name]:
+                note.unlink()
+                self._complaints[note.name] -= 1
+
+    def _stamp(self, name: str, about: os.stat_result) -> str:
+        complaints = self._complaints[content_id(name)] if self._complaints else 0
+        return f"{about.st_size} {about.st_mtime_ns} {complaints}"
+
+
+def holds_bundles(folder: Path) -> bool:
+    return bool(Shelf(folder, "").look())
+
+
+def _entries(folder: Path | str) -> Iterator[os.DirEntry[str]]:
+    with os.scandir(folder) as found:
+        yield from (each for each in found if not each.name.startswith("."))
