@@ -12,10 +12,12 @@ from prefdesk.demo import make_demo
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.settings import default_annotator, remember_project
 from prefdesk.store.store import Store, is_project
+from prefdesk.sync.bundle import ENDING
 from prefdesk.wording import count
 from prefdesk_app.actions import Handlers, bind_keys, build_actions, key_of
 from prefdesk_app.held_keys import HeldKeys
 from prefdesk_app.pages.welcome import WelcomePage
+from prefdesk_app.sharing.dialogs import ask_to_join
 from prefdesk_app.widgets.basics import Label, Line, column, fill, row
 from prefdesk_app.widgets.dialogs import NewProjectDialog, choose_files
 from prefdesk_app.widgets.keys import KeysDialog
@@ -80,6 +82,11 @@ class Window(QMainWindow):
         paths = _paths(event.mimeData())
         if len(paths) == 1 and is_project(paths[0]):
             self.open_project(paths[0])
+        elif len(paths) == 1 and paths[0].suffix == ENDING:
+            if self.workspace:
+                self.workspace.sharing.join(paths[0])
+            else:
+                ask_to_join(self, self._join, paths[0])
         elif self.workspace:
             self.workspace.transfers.import_files(paths)
         elif paths:
@@ -109,6 +116,7 @@ class Window(QMainWindow):
         self._handlers = {
             "new": self._ask_new,
             "open": self._ask_open,
+            "join": lambda: ask_to_join(self, self._join),
             "sample": lambda: self.open_project(make_demo()),
             "quit": self.close,
             "keys": lambda: KeysDialog(self, self.commands).open(),
@@ -130,6 +138,10 @@ class Window(QMainWindow):
                 self.workspace.transfers.import_files(files)
 
         NewProjectDialog(self, files[0].name.partition(".")[0] if files else "", create).open()
+
+    def _join(self, folder: Path, shared: Path) -> None:
+        if self.open_project(folder, create=True) and self.workspace:
+            self.workspace.sharing.join(shared)
 
     def _ask_open(self) -> None:
         mode = QFileDialog.FileMode.Directory

@@ -34,6 +34,7 @@ class WelcomePage(QWidget):
             row(
                 action_button("New project", actions["new"], "primary"),
                 action_button("Open project", actions["open"]),
+                action_button("Join a team", actions["join"]),
                 self.sample,
             ),
             self._recent_card,
