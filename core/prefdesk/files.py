@@ -25,6 +25,28 @@ def is_disk_full(place: Path) -> bool:
     return False
 
 
+def is_read_only(path: Path) -> bool:
+    """For this user. SQLite needs to write the folder as well as the file."""
+    return any(place.exists() and not os.access(place, os.W_OK) for place in (path, path.parent))
+
+
+def put_in_place(partial: Path, path: Path) -> None:
+    """Renames a finished file so that even a power cut leaves the old one or all of the new."""
+    with partial.open("r+b") as stream:
+        os.fsync(stream.fileno())
+    partial.replace(path)
+    flush_names(path.parent)
+
+
+def flush_names(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some shares cannot, and need not
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
 def size_of(folder: Path) -> int:
     total = 0
     for place, _, names in os.walk(folder):

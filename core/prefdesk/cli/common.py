@@ -6,31 +6,67 @@ import json
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.store.store import Store
+from prefdesk.store.automatic_backups import back_up_if_due
+from prefdesk.store.backups import backup_files
+from prefdesk.store.connecting import Damaged
+from prefdesk.store.read_only import fingerprint
+from prefdesk.store.store import DATABASE, Store
 
-project_argument = click.argument("project", type=click.Path(path_type=Path, readable=False))
+_PROJECT = "prefdesk.project"  # in click's context: its folder, and how its files looked at first
+
+
+def _note_project(ctx: click.Context, _: click.Parameter, project: Path) -> Path:
+    with suppress(RuntimeError):  # no such home folder, which the command itself will say
+        ctx.meta[_PROJECT] = project, _looks(project)
+    return project
+
+
+def _looks(project: Path) -> object:
+    return fingerprint(project.expanduser() / DATABASE)
+
+
+project_argument = click.argument(
+    "project", type=click.Path(path_type=Path, readable=False), callback=_note_project
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 
 
 class Commands(click.Group):
-    """Turns our errors, and the system's, into a message and exit status 1."""
+    """Turns our errors, and the system's, into a message and exit status 1.
+
+    A command that changed its project is followed by a backup, if one is due.
+    """
 
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            result = super().invoke(ctx)
         except (PrefdeskError, OSError) as error:
             if isinstance(error, OSError) and error.errno == errno.EPIPE:
                 raise  # the reader left, as `head` does; click ends quietly
-            raise click.ClickException(describe(error)) from None
+            raise click.ClickException(describe(error) + _remedy(ctx, error)) from None
+        project, before = ctx.meta.get(_PROJECT, (None, None))
+        if project and _looks(project) != before and (problem := back_up_if_due(project)):
+            click.echo(f"No backup was made: {problem}", err=True)
+        return result
+
+
+def _remedy(ctx: click.Context, error: Exception) -> str:
+    project, _ = ctx.meta.get(_PROJECT, (None, None))
+    if isinstance(error, Damaged) and project and backup_files(project):
+        return (
+            "\n`prefdesk check` names the newest good backup, and `prefdesk restore` restores it."
+        )
+    return ""
 
 
 def project_folder(project: Path) -> Path:

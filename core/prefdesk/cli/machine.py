@@ -1,5 +1,6 @@
 """check, join and doctor."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -18,7 +19,9 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.runs.check import find_run_damage
 from prefdesk.runs.joining import join_run
 from prefdesk.runs.summary import progress_line, state_line
+from prefdesk.store.backups import Backup, newest_good
 from prefdesk.store.check import find_damage
+from prefdesk.store.connecting import Damaged
 from prefdesk.store.store import Store
 
 
@@ -29,14 +32,26 @@ def check(project: Path, as_json: bool) -> None:
     """Verify a project's database, media and runs."""
     try:
         with Store(project) as store:
-            problems = [*find_damage(store), *find_run_damage(store.folder)]
+            problems = find_damage(store)
+            # A backup holds neither media nor runs, so it is no remedy for those.
+            is_broken = any(problem.startswith(str(store.db.path)) for problem in problems)
+            problems += find_run_damage(store.folder)
     except PrefdeskError as error:
-        problems = [str(error)]
+        problems, is_broken = [str(error)], isinstance(error, Damaged)
+    good = newest_good(project) if is_broken else None
     if as_json:
-        print_json({"problems": problems})
+        print_json({"problems": problems, "backup": good and good.name})
     if problems:
-        raise PrefdeskError("\n  ".join([f"{project} did not pass:", *problems]))
+        remedy = _way_back(project, good) if is_broken else ""
+        raise PrefdeskError("\n  ".join([f"{project} did not pass:", *problems]) + remedy)
     click.echo(f"{project}: no damage found", err=as_json)
+
+
+def _way_back(project: Path, good: Backup | None) -> str:
+    if not good:
+        return "\nIt has no good backup."
+    command = shlex.join(["prefdesk", "restore", str(project), good.name])
+    return f"\nThe newest that passes is {good.summary}:\n  {command}"
 
 
 @click.command()

@@ -11,13 +11,13 @@ from prefdesk.store.schema import THINGS
 from prefdesk.store.store import Store
 
 
-def find_damage(store: Store) -> list[str]:
+def find_damage(store: Store, *, media: bool = True) -> list[str]:
     found: list[str] = []
     try:
         found += store.db.damage()
         if not found:
             found += _history(store)
-            found += _content(store)
+            found += _content(store, media)
     except (PrefdeskError, ValueError, TypeError, KeyError) as error:
         found.append(f"{store.db.path} cannot be read whole: {describe(error)}")
     return found
@@ -35,7 +35,7 @@ def _history(store: Store) -> Iterator[str]:
             yield f"{db.path}: {lost} of the {table} that were added are missing"
 
 
-def _content(store: Store) -> Iterator[str]:
+def _content(store: Store, with_media: bool) -> Iterator[str]:
     """Ids are hashes of content, so a changed character shows as an id that is not stored."""
     db = store.db
     for version, body in db.rows("SELECT id, body FROM rubrics"):
@@ -48,6 +48,11 @@ def _content(store: Store) -> Iterator[str]:
             yield f"{db.path}: the task {opening!r} or something of it was altered"
         steps = [*case.task.steps, *(step for t in case.trajectories for step in t.steps)]
         media.update(part.media for step in steps for part in step.parts if part.media)
+    if with_media:
+        yield from _media(store, media)
+
+
+def _media(store: Store, media: set[str]) -> Iterator[str]:
     for path in sorted(store.media / name for name in media if not is_remote(name)):
         if not path.is_file():
             yield f"{path} is missing; import its file again to bring it back"

@@ -2,9 +2,8 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,12 @@ import filelock
 import psutil
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import is_disk_full
+from prefdesk.files import is_read_only
+from prefdesk.store.backup_names import BACKUPS, next_name
+from prefdesk.store.connecting import FROZEN, Damaged, NoRoom, connect, explain, explained, faults
+from prefdesk.store.copying import appearing, copy_database
+from prefdesk.store.presence import being_present
+from prefdesk.store.read_only import View, size_or_zero
 
 if TYPE_CHECKING:
     import sqlite_utils
@@ -63,62 +67,118 @@ class Database:
         *,
         create: bool = False,
         durable: bool = True,
+        setup: Sequence[str] = (),
+        present: bool = False,
+        frozen: bool = False,
         glance: bool = False,
     ) -> None:
-        """A `glance` is brief, and so can do with a read-only view when the disk is full."""
-        self.path, self._durable = path, durable
+        """`setup` is run on each connection. While one that is `present` is open, no restore runs.
+
+        On a full or read-only disk it can still be read, and is written once the disk allows.
+        A `frozen` one, such as a backup, is only read, and nothing is made beside it.
+        """
+        self.path, self._schema, self._durable, self._setup = path, schema, durable, setup
         # SQLite before 3.51.3 can corrupt a file when two connections write or checkpoint at
         # one instant. Checkpoints happen inside commits, so this lock covers both.
         self._lock = filelock.FileLock(path.with_suffix(".lock"))
-        try:
-            self._open(schema, f"mode={'rwc' if create else 'rw'}", durable=durable)
-        except PrefdeskError:
-            # Even reading needs room for the WAL's index. With no WAL, the file alone is whole.
-            log = path.with_name(f"{path.name}-wal")
-            if not (glance and is_disk_full(path.parent)) or (log.exists() and log.stat().st_size):
-                raise
-            self._open(schema, "immutable=1", durable=durable)
+        self._view: View | None = None
+        with ExitStack() as held:
+            if present:
+                held.enter_context(being_present(path.parent))
+            self._open(path, FROZEN) if frozen else self._connect(create)
+            self._held = held.pop_all()
 
-    def _open(self, schema: Schema, mode: str, *, durable: bool) -> None:
-        with self._explained():
-            address = f"{self.path.resolve().as_uri()}?{mode}"
-            if self.path.drive.startswith("\\\\"):  # SQLite takes no host name in an address
-                address = address.replace("file://", "file:////")
-            self._connection = sqlite3.connect(
-                address, uri=True, timeout=WAIT_SECONDS, isolation_level=None
-            )
+    @property
+    def hindrance(self) -> str:
+        """Why it was opened only for reading, if it was."""
+        return self._view.why if self._view else ""
+
+    def _connect(self, create: bool = False) -> None:
+        if not is_read_only(self.path) or not self.path.exists():
+            try:
+                self._open(self.path, f"mode={'rwc' if create else 'rw'}")
+            except NoRoom:  # even reading needs room, for the WAL's index
+                if not size_or_zero(self.path):
+                    raise
+            else:
+                self._view = None
+                return
+        view = View(self.path)
+        view.open(self._open)
+        self._view = view
+
+    def _open(self, path: Path, mode: str) -> None:
+        with explained(self.path):
+            self._connection = connect(path, mode, WAIT_SECONDS)
+        self._view = None
         try:
-            version = self._version(schema, mode == "mode=rwc")
+            version = self._version(self._schema, mode == "mode=rwc")
             self.execute("PRAGMA foreign_keys = ON")
-            self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            if mode.startswith("mode"):
+            self.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
+            if mode.startswith("mode=rw"):
                 self._choose_journal()
-            if version < schema.version:
-                self._migrate(schema, version)
+                if version < self._schema.version:
+                    self._migrate(self._schema, version)
+            elif version < self._schema.version:
+                raise PrefdeskError(
+                    f"{self.path} must be brought up from format {version}, and cannot be "
+                    "written. Copy its folder to a disk with room"
+                )
+            for statement in self._setup:
+                self.execute(statement)
         except BaseException:
             self._connection.close()
             raise
 
+    def _reconnect(self, view: View) -> None:
+        stale = self._connection
+        try:
+            self._connect()
+        except BaseException:
+            self._connection, self._view = stale, view
+            raise
+        stale.close()
+        view.close()
+
+    def _follow(self, view: View) -> None:
+        """A view takes no locks, so it must not be read once another program has written."""
+        if not self._connection.in_transaction and view.is_stale():
+            self._reconnect(view)
+
     def close(self) -> None:
         self._connection.close()
+        if self._view:
+            self._view.close()
+            self._view = None
+        self._held.close()
 
     def execute(self, sql: str, parameters: _Values = ()) -> sqlite3.Cursor:
+        if self._view:
+            self._follow(self._view)
         # The bare connection, because imports call this millions of times.
         try:
             return self._connection.execute(sql, parameters)
         except sqlite3.DatabaseError as error:
-            raise self._explain(error) from error
+            raise explain(self.path, error) from error
 
     def rows(self, sql: str, parameters: _Values = ()) -> list[Any]:
         """All rows at once, so that no reader is left open to hold up a writer."""
+        if self._view:
+            self._follow(self._view)
         try:
             return self._connection.execute(sql, parameters).fetchall()
         except sqlite3.DatabaseError as error:
-            raise self._explain(error) from error
+            raise explain(self.path, error) from error
 
     def value(self, sql: str, parameters: _Values = ()) -> Any:
         rows = self.rows(sql, parameters)
         return rows[0][0] if rows else None
+
+    def require_writable(self) -> None:
+        if self._view and not is_read_only(self.path):
+            self._reconnect(self._view)
+        if self._view:
+            raise PrefdeskError(self._view.why)
 
     @contextmanager
     def writing(self, *, durable: bool = True) -> Iterator[None]:
@@ -126,6 +186,7 @@ class Database:
 
         One that is not `durable` may be undone by a power cut, until a later one that is.
         """
+        self.require_writable()
         # Without the WAL, not waiting for the disk could damage the file.
         hasty = not durable and self._durable and self.value("PRAGMA journal_mode") == "wal"
         if hasty:
@@ -157,17 +218,12 @@ class Database:
         with self._transaction("BEGIN"):
             yield
 
-    def back_up(self, target: Path) -> None:
-        """Through SQLite, because a copy of the file alone would miss what is in the WAL."""
-        target.parent.mkdir(exist_ok=True)
-        with self._explained(), closing(sqlite3.connect(target)) as copy:
-            self._connection.backup(copy)
+    def copy_to(self, target: Path) -> None:
+        copy_database(self._connection, self.path, target)
 
     def damage(self) -> list[str]:
-        found = [line for (line,) in self.rows("PRAGMA integrity_check(10)") if line != "ok"]
-        orphans = {(row[0], row[2]) for row in self.rows("PRAGMA foreign_key_check")}
-        found += [f"rows of {table} refer to missing {parent}" for table, parent in orphans]
-        return [f"{self.path}: {line}" for line in found]
+        with explained(self.path):
+            return [f"{self.path}: {line}" for line in faults(self._connection)]
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
@@ -185,6 +241,8 @@ class Database:
             self._lock.acquire(timeout=WAIT_SECONDS, poll_interval=0.002)
         except filelock.Timeout:
             raise PrefdeskError(f"{self.path}: another program is keeping it locked") from None
+        except OSError as error:
+            raise explain(self.path, error) from error
         try:
             yield
         finally:
@@ -197,7 +255,7 @@ class Database:
             ours = self.value("PRAGMA application_id") == schema.application_id
             empty = not self.value("SELECT count(*) FROM sqlite_master")
         if not ours and not (empty and create):
-            raise PrefdeskError(f"{self.path} is not a Prefdesk {schema.what}")
+            raise Damaged(f"{self.path} is not a Prefdesk {schema.what}")
         if version > schema.version:
             raise PrefdeskError(
                 f"{self.path} was written by a newer Prefdesk, in {schema.what} format {version}. "
@@ -221,22 +279,11 @@ class Database:
         for migration in schema.migrations:
             migrations()(migration)
         if version:
-            stamp = f"{datetime.now(UTC):%Y%m%d-%H%M%S}"
-            name = f"{self.path.stem}-format-{version}-{stamp}.db"
-            self.back_up(self.path.parent / "backups" / name)
-        with self.writing(), self._explained():
+            backups = self.path.parent / BACKUPS
+            name = next_name(backups, f"format-{version}", self.path.stem)
+            with appearing(backups / name) as partial:
+                self.copy_to(partial)
+        with self.writing(), explained(self.path):
             migrations.apply(sqlite_utils.Database(self._connection, execute_plugins=False))
             self.execute(f"PRAGMA application_id = {schema.application_id}")
             self.execute(f"PRAGMA user_version = {schema.version}")
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            raise self._explain(error) from error
-
-    def _explain(self, error: sqlite3.DatabaseError) -> PrefdeskError:
-        of_room = any(words in str(error) for words in ("I/O", "readonly", "unable to open"))
-        why = "the disk is full" if of_room and is_disk_full(self.path.parent) else error
-        return PrefdeskError(f"{self.path}: {why}")

@@ -1,0 +1,37 @@
+"""A backup's name says why and when it was made. Its number alone gives the order."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+BACKUPS = "backups"
+AUTOMATIC, MANUAL, BEFORE_RESTORE, DAMAGED = "auto", "manual", "before-restore", "damaged"
+_STAMP = "%Y%m%d-%H%M%S"
+_NAME = re.compile(r"[^-]+-([a-z-]+|format-\d+)-(\d{8}-\d{6})-(\d+)(\.db)?")
+
+
+@dataclass(frozen=True)
+class Named:
+    path: Path
+    why: str
+    made: datetime
+    number: int
+
+
+def named_in(folder: Path) -> list[Named]:
+    """Newest first. Files of other names are somebody else's, and are left alone."""
+    found = []
+    for path in folder.glob("*"):
+        if match := _NAME.fullmatch(path.name):
+            try:
+                made = datetime.strptime(match[2], _STAMP).replace(tzinfo=UTC)
+            except ValueError:
+                continue
+            found.append(Named(path, match[1], made, int(match[3])))
+    return sorted(found, key=lambda named: (named.number, named.made), reverse=True)
+
+
+def next_name(folder: Path, why: str, stem: str = "project") -> str:
+    number = max((named.number for named in named_in(folder)), default=0) + 1
+    return f"{stem}-{why}-{datetime.now(UTC):{_STAMP}}-{number}.db"

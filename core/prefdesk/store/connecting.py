@@ -1,0 +1,69 @@
+"""Bare SQLite connections, and SQLite's errors as sentences that name the file."""
+
+import errno
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from prefdesk.errors import PrefdeskError, describe
+from prefdesk.files import is_disk_full, is_read_only
+
+FROZEN = "immutable=1"  # reads the file alone: no locks, no WAL, and nothing made beside it
+FULL = "the disk is full. Free some space, and try again"
+READ_ONLY = (
+    "the disk or the folder is read-only. Make it writable, or copy the folder somewhere that is"
+)
+_OF_DISK = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+
+
+class Damaged(PrefdeskError):
+    """A database is broken or missing, so a backup is the remedy."""
+
+
+class NoRoom(PrefdeskError):
+    """The disk is full."""
+
+
+def connect(path: Path, mode: str, wait_seconds: float = 0) -> sqlite3.Connection:
+    address = f"{path.resolve().as_uri()}?{mode}"
+    if path.drive.startswith("\\\\"):  # SQLite takes no host name in an address
+        address = address.replace("file://", "file:////")
+    return sqlite3.connect(address, uri=True, timeout=wait_seconds, isolation_level=None)
+
+
+def faults(connection: sqlite3.Connection) -> list[str]:
+    """What SQLite itself finds wrong."""
+    lines = connection.execute("PRAGMA integrity_check(10)").fetchall()
+    orphans = {(row[0], row[2]) for row in connection.execute("PRAGMA foreign_key_check")}
+    return [line for (line,) in lines if line != "ok"] + [
+        f"rows of {table} refer to missing {parent}" for table, parent in sorted(orphans)
+    ]
+
+
+def error_code(error: Exception) -> int:
+    code: int = getattr(error, "sqlite_errorcode", 0)
+    return code & 0xFF
+
+
+def explain(path: Path, error: sqlite3.DatabaseError | OSError) -> PrefdeskError:
+    code = error_code(error)
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return Damaged(f"{path} is damaged: {error}")
+    of_disk = code in _OF_DISK or isinstance(error, OSError)
+    if of_disk and is_read_only(path):
+        return PrefdeskError(f"{path}: {READ_ONLY}")
+    no_room = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    if no_room or code == sqlite3.SQLITE_FULL or (of_disk and is_disk_full(path.parent)):
+        return NoRoom(f"{path}: {FULL}")
+    if code == sqlite3.SQLITE_IOERR:  # SQLite does not pass on the system's reason
+        return PrefdeskError(f"{path}: {error}. Is a quota used up, or the disk unplugged?")
+    return PrefdeskError(describe(error) if isinstance(error, OSError) else f"{path}: {error}")
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        raise explain(path, error) from error
