@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import prefdesk
 from prefdesk.labeling.answers import ANSWERS
-from prefdesk.labeling.queue import tally
+from prefdesk.labeling.progress import tally
 from prefdesk.labeling.session import LabelSession
 from prefdesk.labeling.stopwatch import Stopwatch
 from prefdesk.store.store import Store

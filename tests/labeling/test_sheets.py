@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prefdesk
-from prefdesk.labeling.queue import tally
+from prefdesk.labeling.progress import tally
 from prefdesk.labeling.session import LabelSession
 from prefdesk.model.region import Region
 from prefdesk.store.store import Store

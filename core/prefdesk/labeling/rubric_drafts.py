@@ -9,7 +9,7 @@ from prefdesk.model.rubric import Rubric
 from prefdesk.store.store import Store
 
 NEW = ""  # stands for the rubric that has no version yet
-_KEY = "rubric drafts"
+_KEY, _BASES = "rubric drafts", "rubric drafts' versions"
 
 
 class RubricDrafts:
@@ -18,6 +18,8 @@ class RubricDrafts:
         self.versions = store.rubric_versions()
         self.unsaved: dict[str, Json] = store.local(_KEY) or {}
         self._kept = dict(self.unsaved)
+        # The newest version when each was begun. A later one may come from another workstation.
+        self._bases: dict[str, str] = store.local(_BASES) or {}
 
     @property
     def names(self) -> list[str]:
@@ -33,12 +35,15 @@ class RubricDrafts:
         self.unsaved.setdefault(NEW, {"rubric": "", "criteria": [{"id": "c1", "text": ""}]})
 
     def edit(self, name: str, fields: Json) -> None:
+        if name not in self.unsaved and name != NEW:
+            self._bases[name] = self.versions[name][-1].version
         self.unsaved[name] = fields
         if name != NEW and fields == self.versions[name][-1].dump():
             del self.unsaved[name]
 
     def keep(self) -> None:
         if self.unsaved != self._kept:
+            self._store.set_local(_BASES, self._bases)
             self._store.set_local(_KEY, self.unsaved)
             self._kept = dict(self.unsaved)
 
@@ -57,6 +62,7 @@ class RubricDrafts:
             except BadInput as error:
                 raise BadInput(f"Criterion {number}: {error}") from None
         parent = None if name == NEW else self.versions[name][-1].version
+        parent = self._bases.get(name, parent) if name in self.unsaved else parent
         rubric = Rubric.parse(fields | {"rubric": title, "parent": parent, "criteria": criteria})
         self._store.add_rubric(rubric)
         if name == NEW:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from prefdesk.errors import PrefdeskError
 from prefdesk.labeling import rubrics
 from prefdesk.labeling.answers import Mode, answer_of, mode_of, verdict
-from prefdesk.labeling.queue import Ask, Tally, asks
+from prefdesk.labeling.progress import Tally
+from prefdesk.labeling.queue import Ask, asks
 from prefdesk.labeling.revising import revision
 from prefdesk.labeling.sheet import Sheet, concerns
 from prefdesk.labeling.stopwatch import Stopwatch

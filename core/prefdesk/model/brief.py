@@ -21,6 +21,10 @@ class Brief(Value):
     edits: bool = True
     rubrics: tuple[Name, ...] = ()
     grading: Literal["each", "preference"] = "each"
+    # These three hold once there is a roster. A rate of 0 mixes in none.
+    overlap: Annotated[Whole, Field(ge=1, le=99)] = 1  # how many people answer each item
+    gold_every: Annotated[Whole, Field(ge=0, le=10_000)] = 20
+    repeat_every: Annotated[Whole, Field(ge=0, le=10_000)] = 50
 
     @model_validator(mode="after")
     def _asks_for_something(self) -> Self:

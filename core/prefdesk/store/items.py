@@ -1,148 +1,262 @@
 """The queries behind the labelling queue. They read ids alone, never text."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from random import Random
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from prefdesk.model.brief import MAX_SIDES
-from prefdesk.model.content import ID_LENGTH
+from prefdesk.model.content import ID_LENGTH, to_json
 from prefdesk.model.judgement import Item, Judgement
+from prefdesk.model.roles import REPEAT, RULING
+from prefdesk.model.roster import name_key
 from prefdesk.store.store import Store, load_judgement
 
 Round = Literal["pairs", "rankings", "lone", "all"]
+# Work is dealt to a team in lots. A lot is named by the first digits of an id: the task's for the
+# items among its first few trajectories, and for a later item that of its newest trajectory.
+LOT_DIGITS = 3
+TOGETHER = 10
 
+
+def _flagged(*keys: str) -> str:
+    tests = " OR ".join(f"json_type(body, '$.meta.{key}') IS 'true'" for key in keys)
+    return f"""(instr(body, '"meta"') AND ({tests}))"""
+
+
+_IS_RULING = _flagged(RULING, "ground_truth")
+_NAMES = "(SELECT value FROM json_each(:names))"
+# A person's own word on an item. Rulings and repeats stand apart from that.
 # The `+` keeps SQLite on the task's index, and off the judge's, which may be huge.
-_MINE = "+judge = :judge AND +origin = 'person' AND item NOT NULL"
-_SIDES = f"(length(item) + 1) / {ID_LENGTH + 1}"
+_FIRST_WORD = f"item NOT NULL AND NOT {_flagged(RULING, 'ground_truth', REPEAT)}"
+ANSWER = f"+origin = 'person' AND {_FIRST_WORD}"
+MINE = f"+judge IN {_NAMES} AND {ANSWER}"
+SIDES = f"(length(item) + 1) / {ID_LENGTH + 1}"
+# These are about a request named `r`.
+PURPOSE = "json_extract(r.body, '$.purpose')"
+RULED = f"""EXISTS (SELECT 1 FROM standing WHERE task = r.task AND item = r.item
+                    AND +kind != 'skip' AND {_IS_RULING})"""
+ASKABLE = f"""{SIDES} <= {MAX_SIDES} AND NOT EXISTS (
+    SELECT 1 FROM json_each(:gone) WHERE key = json_extract(r.body, '$.run')
+    AND value >= (SELECT lamport FROM records WHERE n = r.record))"""
+_UNANSWERED = (
+    f"NOT EXISTS (SELECT 1 FROM standing WHERE task = r.task AND item = r.item AND {MINE})"
+)
+
 _SIZE = "(SELECT count(*) FROM live_trajectories WHERE task = k.task)"
 # From an index alone, to be quick. Counting what was retracted only changes the order.
-_TOUCHED = """EXISTS (SELECT 1 FROM judgements WHERE task = k.task AND kind != 'skip'
-                      AND +origin IN ('person', 'unknown') AND +judge IS NOT :judge)"""
+_OTHERS = f"""FROM judgements WHERE task = k.task AND kind != 'skip'
+              AND +origin IN ('person', 'unknown') AND coalesce(judge, '') NOT IN {_NAMES}"""
+_TOUCHED = f"""EXISTS (SELECT 1 {_OTHERS})
+               AND (:overlap = 1 OR (SELECT count(DISTINCT judge) {_OTHERS}) >= :overlap)"""
+# Another's skip can pass on an item of a lot that is not one's own.
+_IN_SHARE = f"""(
+    (SELECT substr(id, 1, {LOT_DIGITS}) FROM tasks WHERE n = k.task)
+        IN (SELECT value FROM json_each(:lots))
+    OR count(*) > {TOGETHER}
+    OR EXISTS (SELECT 1 FROM judgements WHERE task = k.task AND kind = 'skip'))"""
 _PAGE = 50
+_STRIDE = 2000  # tasks that one query of a share may look at
 
 
-def _answered(sides: str) -> str:
-    return f"""(SELECT count(DISTINCT item) FROM standing
-                WHERE task = k.task AND {_MINE} AND {_SIDES} = {sides})"""
+def _unfinished(round_: Round, *, shared: bool) -> str:
+    """Whether a task may have work left in a round. It spares the queue most tasks."""
+
+    def closed(sides: str) -> str:
+        these = f"standing WHERE task = k.task AND {SIDES} = {sides}"
+        if not shared:
+            return f"(SELECT count(DISTINCT item) FROM {these} AND {MINE})"
+        return f"""(SELECT count(*) FROM (
+            SELECT 1 FROM {these} AND {ANSWER} GROUP BY item HAVING max(judge IN {_NAMES})
+            OR count(DISTINCT lower(coalesce(judge, ''))) - max(kind = 'skip') >= :overlap))"""
+
+    return {
+        "pairs": f"{_SIZE} * ({_SIZE} - 1) > 2 * {closed('2')}",
+        "rankings": f"{_SIZE} > 1 AND NOT {closed(_SIZE)}",
+        "lone": f"{_SIZE} = 1 AND NOT {closed('1')}",
+        "all": f"{_SIZE} > {closed('1')}",
+    }[round_]
 
 
-# Whether a task may have work left in a round. The queue decides; this spares it most tasks.
-_UNFINISHED: dict[Round, str] = {
-    "pairs": f"{_SIZE} * ({_SIZE} - 1) > 2 * {_answered('2')}",
-    "rankings": f"{_SIZE} > 1 AND NOT {_answered(_SIZE)}",
-    "lone": f"{_SIZE} = 1 AND NOT {_answered('1')}",
-    "all": f"{_SIZE} > {_answered('1')}",
-}
+@dataclass(frozen=True)
+class Share:
+    lots: Sequence[str]
+    overlap: int
+
+
+class Requested(NamedTuple):
+    task: str
+    id: str
+    item: Item
+    purpose: str
+    priority: int
+    is_ruled: bool
+
+
+def spellings(store: Store, judge: str) -> list[str]:
+    """The names that someone's labels have. On a roster, letter case makes no difference."""
+    if not (member := store.roster().find(judge)):
+        return [judge]
+    found, name = [member.name], ""
+    # From one name to the next along the index, since DISTINCT would read all of it.
+    while name := store.db.value("SELECT min(judge) FROM judgements WHERE judge > ?", (name,)):
+        found += [name] * (name != member.name and name_key(name) == member.key)
+    return found
 
 
 class ItemQueries:
     def __init__(self, store: Store, judge: str) -> None:
         self._store, self._db = store, store.db
-        self._judge = {"judge": judge}
+        self.names = spellings(store, judge)
+        self._judge = {"names": to_json(self.names), "gone": json.dumps(store.deleted_runs())}
 
     def requested(self) -> Iterator[tuple[str, str, Item]]:
-        """Task, request and item of each request that the judge has not answered.
+        """Task, request and item of each request that the judge has not answered."""
+        return ((r.task, r.id, r.item) for page in self.request_pages() for r in page)
 
-        Those of a deleted run are passed over.
-        """
-        gone = json.dumps(self._store.deleted_runs())
+    def request_pages(self, among: Sequence[str] | None = None) -> Iterator[list[Requested]]:
+        """By priority, and perhaps only of some tasks. Those of a deleted run are passed over."""
+        if among is not None:
+            tasks = "SELECT n FROM tasks WHERE id IN (SELECT value FROM json_each(:among))"
+            where = f"task IN ({tasks}) ORDER BY +priority DESC, n"
+            yield self._requests(where, among=json.dumps(among))[0]
+            return
         priority = self._db.value("SELECT max(priority) FROM requests")
         while priority is not None:
-            last = 0
-            while page := self._db.rows(
-                f"""SELECT n, (SELECT id FROM tasks WHERE n = r.task), id, item
-                    FROM live_requests AS r WHERE priority = :priority AND n > :last
-                    AND {_SIDES} <= {MAX_SIDES} AND NOT EXISTS (
-                        SELECT 1 FROM standing WHERE task = r.task AND item = r.item AND {_MINE})
-                    AND NOT EXISTS (
-                        SELECT 1 FROM json_each(:gone) WHERE key = json_extract(r.body, '$.run')
-                        AND value >= (SELECT lamport FROM records WHERE n = r.record))
-                    ORDER BY n LIMIT {_PAGE}""",
-                self._judge | {"priority": priority, "last": last, "gone": gone},
-            ):
-                last = page[-1][0]
-                yield from ((task, name, tuple(key.split())) for _, task, name, key in page)
+            last, where = 0, f"priority = :priority AND n > :last ORDER BY n LIMIT {_PAGE}"
+            while (found := self._requests(where, priority=priority, last=last))[1]:
+                page, last = found
+                yield page
             sql = "SELECT max(priority) FROM requests WHERE priority < ?"
             priority = self._db.value(sql, (priority,))
 
-    def tasks(self, round_: Round, *, only_untouched: bool) -> Iterator[str]:
-        """Once round, from where the judge last labelled."""
-        start = self._db.value(
-            """SELECT task FROM judgements WHERE judge = :judge AND origin = 'person'
-               ORDER BY n DESC LIMIT 1""",
-            self._judge,
-        )
-        for low, high in ((start or 0, 2**62), (0, start or 0)):
-            # Along an index of trajectories, since the table of tasks is wide with their text.
-            while page := self._db.rows(
-                f"""SELECT task, (SELECT id FROM tasks WHERE n = k.task) FROM trajectories AS k
-                    WHERE task >= :low AND task < :high GROUP BY task HAVING CASE
-                        WHEN :untouched AND {_TOUCHED} THEN 0 ELSE {_UNFINISHED[round_]} END
-                    ORDER BY task LIMIT {_PAGE}""",
-                self._judge | {"low": low, "high": high, "untouched": only_untouched},
-            ):
+    def gold(self) -> list[Requested]:
+        """The gold items that have a right answer, and none yet from the judge."""
+        found, _ = self._requests(f"""instr(body, '"gold"') AND {PURPOSE} = 'gold' ORDER BY n""")
+        return [request for request in found if request.is_ruled]
+
+    def tasks(
+        self, round_: Round, *, only_untouched: bool, share: Share | None = None
+    ) -> Iterator[str | None]:
+        """Once round, from where the judge last labelled. None is a chance to pause."""
+        values = self._judge | {
+            "untouched": only_untouched,
+            "overlap": share.overlap if share else 1,
+            "lots": json.dumps(share.lots if share else []),
+        }
+        start, end = self._last_task(), self._db.value("SELECT max(n) + 1 FROM tasks") or 0
+        for low, high in ((start, end), (0, start)):
+            while low < high:
+                reach = min(low + _STRIDE, high) if share else high
+                # Along an index of trajectories, since the table of tasks is wide with their text.
+                page = self._db.rows(
+                    f"""SELECT task, (SELECT id FROM tasks WHERE n = k.task) FROM trajectories AS k
+                        WHERE task >= :low AND task < :high GROUP BY task HAVING CASE
+                            WHEN :untouched AND {_TOUCHED} THEN 0
+                            WHEN NOT {_IN_SHARE if share else 1} THEN 0
+                            ELSE {_unfinished(round_, shared=bool(share))} END
+                        ORDER BY task LIMIT {_PAGE}""",
+                    values | {"low": low, "high": reach},
+                )
                 yield from (task for _, task in page)
-                low = page[-1][0] + 1
+                low = page[-1][0] + 1 if len(page) == _PAGE else reach
+                yield None
 
     def trajectories(self, task: str) -> list[str]:
-        sql = """SELECT id FROM live_trajectories
-                 WHERE task = (SELECT n FROM tasks WHERE id = ?) ORDER BY place"""
-        return [trajectory for (trajectory,) in self._db.rows(sql, (task,))]
+        return trajectory_ids(self._store, task)
 
-    def answered(self, task: str) -> set[Item]:
+    def answered(self, task: str, *, again: bool = False) -> set[Item]:
+        """With `again`, those that the judge has answered a second time, as a repeat."""
+        said = f"+judge IN {_NAMES} AND item NOT NULL AND {_flagged(REPEAT)}" if again else MINE
         sql = f"""SELECT item FROM standing
-                  WHERE task = (SELECT n FROM tasks WHERE id = :task) AND {_MINE}"""
+                  WHERE task = (SELECT n FROM tasks WHERE id = :task) AND {said}"""
         return {tuple(key.split()) for (key,) in self._db.rows(sql, self._judge | {"task": task})}
 
-    def task_sizes(self) -> dict[int, int]:
-        """How many tasks have each number of trajectories."""
-        return dict(
-            self._db.rows(
-                """SELECT size, count(*) FROM (
-                       SELECT count(*) AS size FROM live_trajectories GROUP BY task)
-                   GROUP BY size"""
-            )
-        )
-
-    def known_items(self, small: int) -> list[tuple[int, int, str | None, str | None, int, int]]:
-        """Counts the items that the judge answered or that wait in a request.
-
-        Each row has a task's size, an item's sides, the task and the item, how many items it stands
-        for, and how many of them are answered. Tasks up to `small` are counted together, unnamed.
-        """
-        return self._db.rows(
-            f"""WITH known AS MATERIALIZED (
-                    SELECT task, item, max(answered) AS answered,
-                           (SELECT count(*) FROM live_trajectories WHERE task = r.task) AS size
-                    FROM (SELECT task, item, 0 AS answered FROM live_requests
-                          WHERE {_SIDES} <= {MAX_SIDES}
-                          UNION ALL SELECT task, item, 1 FROM standing WHERE {_MINE}) AS r
-                    GROUP BY task, item)
-                SELECT size, {_SIDES},
-                       iif(size > :small, (SELECT id FROM tasks WHERE n = task), NULL),
-                       iif(size > :small, item, NULL), count(*), sum(answered)
-                FROM known GROUP BY 1, 2, 3, 4""",
-            self._judge | {"small": small},
-        )
+    def answers(self, task: str) -> dict[Item, list[tuple[str, bool]]]:
+        """Everyone's, by item: the judge, and whether it is a skip."""
+        found: dict[Item, list[tuple[str, bool]]] = {}
+        sql = f"""SELECT item, coalesce(judge, ''), kind = 'skip' FROM standing
+                  WHERE task = (SELECT n FROM tasks WHERE id = ?) AND {ANSWER}"""
+        for key, judge, is_skip in self._db.rows(sql, (task,)):
+            found.setdefault(tuple(key.split()), []).append((judge, bool(is_skip)))
+        return found
 
     def latest_answers(self, limit: int) -> list[tuple[str, Judgement]]:
         """Task and one judgement of each item, oldest first."""
         found: dict[tuple[str, str], Judgement] = {}
-        last = 2**62
-        while len(found) < limit and (
-            page := self._db.rows(
-                """SELECT n, (SELECT id FROM tasks WHERE n = s.task), item, body FROM standing AS s
-                   WHERE judge = :judge AND origin = 'person' AND item NOT NULL AND n < :last
-                   ORDER BY n DESC LIMIT :limit""",
-                self._judge | {"last": last, "limit": limit},
-            )
-        ):
-            last = page[-1][0]
-            for _, task, item, body in page:
-                if (task, item) not in found and len(found) < limit:
-                    found[task, item] = load_judgement(body)
+        for name in self.names:
+            last = 2**62
+            while len(found) < limit and (
+                page := self._db.rows(
+                    f"""SELECT n, (SELECT id FROM tasks WHERE n = s.task), item, body
+                        FROM standing AS s WHERE judge = ? AND origin = 'person' AND {_FIRST_WORD}
+                        AND n < ? ORDER BY n DESC LIMIT ?""",
+                    (name, last, limit),
+                )
+            ):
+                last = page[-1][0]
+                for _, task, item, body in page:
+                    if (task, item) not in found and len(found) < limit:
+                        found[task, item] = load_judgement(body)
         return [(task, judgement) for (task, _), judgement in reversed(found.items())]
+
+    def changed_elsewhere(self, after: int, own: Sequence[int]) -> set[str]:
+        """Tasks where the judge's answers changed after a clock, but for the `own` clocks."""
+        rows = self._db.rows(
+            f"""SELECT DISTINCT (SELECT id FROM tasks WHERE n = j.task)
+                FROM records AS r CROSS JOIN judgements AS j ON j.record = r.n
+                WHERE r.kind = 'label' AND clock > :after
+                AND clock NOT IN (SELECT value FROM json_each(:own)) AND EXISTS (
+                    SELECT 1 FROM judgements WHERE task = j.task AND id IN (j.id, j.replaces)
+                    AND +judge IN {_NAMES} AND +origin = 'person' AND kind != 'retract'
+                    AND NOT {_IS_RULING})""",
+            self._judge | {"after": after, "own": json.dumps(own)},
+        )
+        return {task for (task,) in rows}
+
+    def _last_task(self) -> int:
+        sql = """SELECT task FROM judgements WHERE judge = ? AND origin = 'person'
+                 ORDER BY n DESC LIMIT 1"""
+        return self._db.value(sql, self.names[:1]) or 0
+
+    def _requests(self, where: str, **values: object) -> tuple[list[Requested], int]:
+        """The open ones among those that `where` picks, and the number of the last it picks."""
+        rows = self._db.rows(
+            f"""SELECT n, {ASKABLE} AND {_UNANSWERED}, (SELECT id FROM tasks WHERE n = r.task),
+                       id, item, {PURPOSE}, priority, {RULED}
+                FROM live_requests AS r WHERE {where}""",
+            self._judge | values,
+        )
+        found = [
+            Requested(task, name, tuple(key.split()), purpose, priority, bool(is_ruled))
+            for _, is_open, task, name, key, purpose, priority, is_ruled in rows
+            if is_open
+        ]
+        return found, rows[-1][0] if rows else 0
+
+
+def trajectory_ids(store: Store, task: str) -> list[str]:
+    sql = """SELECT id FROM live_trajectories
+             WHERE task = (SELECT n FROM tasks WHERE id = ?) ORDER BY place"""
+    return [trajectory for (trajectory,) in store.db.rows(sql, (task,))]
+
+
+def reopened_tasks(store: Store, after: int) -> list[str] | None:
+    """Those that may have gained work since a clock. None if any may have, or too many to list."""
+    kinds = "kind IN ('settings', 'withdraw', 'restore')"
+    if store.db.value(f"SELECT 1 FROM records WHERE {kinds} AND clock > ?", (after,)):
+        return None
+    recent = "SELECT n FROM records WHERE clock > :after"
+    rows = store.db.rows(
+        f"""SELECT (SELECT id FROM tasks WHERE n = thing) FROM entries
+            WHERE record IN ({recent} AND kind = 'import') AND +kind = 'tasks'
+            UNION ALL SELECT (SELECT id FROM tasks WHERE n = task) FROM judgements
+            WHERE record IN ({recent}) AND (kind = 'skip' OR +replaces NOT NULL)
+            LIMIT {_STRIDE}""",
+        {"after": after},
+    )
+    return list(dict.fromkeys(task for (task,) in rows)) if len(rows) < _STRIDE else None
 
 
 def drawn_tasks(store: Store, most: int, chooser: Random) -> list[str]:

@@ -14,12 +14,14 @@ from prefdesk.model.case import Case
 from prefdesk.model.content import Json, to_json
 from prefdesk.model.judgement import KINDS, Grade, Judgement, Preference
 from prefdesk.model.request import Request
+from prefdesk.model.roster import Roster
 from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.task import Task, Trajectory
+from prefdesk.store.connecting import Damaged
 from prefdesk.store.database import Database
 from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
-from prefdesk.store.things import is_worded, judgement_thing, rubric_thing
+from prefdesk.store.things import is_worded, judgement_thing, request_thing, rubric_thing
 
 DATABASE = "project.db"
 _DELETED = "deleted run "  # a key for each, so that two copies' deletions both hold
@@ -42,9 +44,15 @@ class Store:
     """Belongs to the thread that opened it. Any number may be open on one project."""
 
     def __init__(
-        self, folder: Path, *, create: bool = False, as_of: int | None = None, glance: bool = False
+        self,
+        folder: Path,
+        *,
+        create: bool = False,
+        as_of: int | None = None,
+        glance: bool = False,
+        backup: Path | None = None,
     ) -> None:
-        """With `as_of`, it reads the project as it stood at that clock."""
+        """With `as_of`, it reads the project as it stood at that clock, or with `backup`, then."""
         self.folder = folder.expanduser().resolve()
         self.media = self.folder / "media"
         self._rubrics: dict[str, Rubric] = {}
@@ -52,12 +60,19 @@ class Store:
             raise PrefdeskError(f"{folder} is a file, and a project is a folder")
         if create:
             self.folder.mkdir(parents=True, exist_ok=True)
-        elif not is_project(self.folder):
+        elif not backup and not is_project(self.folder):
+            if any(self.folder.glob("backups/*.db")):
+                raise Damaged(f"{self.folder / DATABASE} is missing")
             why = f"it has no {DATABASE}" if self.folder.exists() else "there is no such folder"
             raise PrefdeskError(f"{folder} is not a Prefdesk project: {why}")
-        self.db = Database(self.folder / DATABASE, SCHEMA, create=create, glance=glance)
-        for view in views(as_of):
-            self.db.execute(view)
+        self.db = Database(
+            backup or self.folder / DATABASE,
+            SCHEMA,
+            create=create,
+            setup=views(as_of),
+            present=not backup,
+            frozen=bool(backup),
+        )
 
     def close(self) -> None:
         self.db.close()
@@ -72,11 +87,11 @@ class Store:
     def name(self) -> str:
         return str(self.setting("name") or self.folder.name)
 
-    def add_label(self, task: str, *judgements: Judgement) -> int:
+    def add_label(self, task: str, *judgements: Judgement, asks: Iterable[Request] = ()) -> int:
         """Judgements made here, of stored trajectories. On disk when this gives their clock."""
         with self.db.writing():
             record, n = Record(self.db, "label", {}), self._task_number(task)
-            record.add_to(n, list(map(judgement_thing, judgements)))
+            record.add_to(n, [*map(judgement_thing, judgements), *map(request_thing, asks)])
             if any(map(is_worded, judgements)):
                 record.mark_stale("SELECT ?", n)
             return record.seal()
@@ -93,8 +108,9 @@ class Store:
         # Changes that were made apart may not go together. The later one is then passed over.
         values: Json = {}
         for changes in self._changes():
-            with suppress(BadInput):
-                values = _brief(values | changes).dump()
+            for some in (changes, *({key: value} for key, value in changes.items())):
+                with suppress(BadInput):
+                    values = _brief(values | some).dump()
         return _brief(values)
 
     def change_brief(self, changes: Json) -> Brief:
@@ -109,6 +125,9 @@ class Store:
         if changed := {key: value for key, value in brief.dump().items() if value != before[key]}:
             self.change_settings(**changed)
         return brief
+
+    def roster(self) -> Roster:
+        return Roster.of(self._settings())
 
     def change_settings(self, **values: Any) -> None:
         with self.db.writing():

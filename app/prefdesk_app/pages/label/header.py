@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.labeling.answers import ANSWERS
-from prefdesk.labeling.queue import Tally, tally
+from prefdesk.labeling.progress import Tally, tally
 from prefdesk.labeling.session import LabelSession
 from prefdesk.store.store import Store
 from prefdesk.wording import count, duration

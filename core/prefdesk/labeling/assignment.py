@@ -1,0 +1,88 @@
+"""Who answers an item. It follows from ids and the roster, so every copy agrees without asking."""
+
+import hashlib
+import math
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+from prefdesk.model.judgement import Item
+from prefdesk.model.roster import Member, Roster, name_key
+from prefdesk.store.items import LOT_DIGITS, TOGETHER, Share
+
+_LOTS = [f"{n:0{LOT_DIGITS}x}" for n in range(16**LOT_DIGITS)]
+
+
+@dataclass(frozen=True)
+class Heard:
+    """The people who have had an item, on the roster or not, by the keys of their names."""
+
+    seen: frozenset[str] = frozenset()
+    skipped: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, answers: Iterable[tuple[str, bool]]) -> Self:
+        keyed = [(name_key(judge), is_skip) for judge, is_skip in answers]
+        return cls(frozenset(k for k, _ in keyed), frozenset(k for k, is_skip in keyed if is_skip))
+
+    @property
+    def spent(self) -> int:
+        """Only the first skip passes it on, or a broken item would go round the whole team."""
+        return len(self.seen) - bool(self.skipped)
+
+
+def lot_of(task: str, item: Item, places: Mapping[str, int]) -> str:
+    """`places` has each trajectory's place in its task.
+
+    A task's items stay together, so that its prompt is read once, unless it is a large one.
+    """
+    newest = max(item, key=lambda side: places.get(side, 0))
+    return (task if places.get(newest, 0) < TOGETHER else newest)[:LOT_DIGITS]
+
+
+class Assignment:
+    """Weighted rendezvous hashing: each lot has a line of members, and the first few get it.
+
+    Nobody's draws depend on anyone else, so a leaver's lots move and no others do.
+    """
+
+    def __init__(self, roster: Roster, overlap: int) -> None:
+        self.roster, self.overlap = roster, overlap
+        self._working = [member.key for member in roster.members if member.share]
+        self._leads = [member.key for member in roster.members if member.role == "lead"]
+        draws = [_draws(member) for member in roster.members if member.share]
+        self._lines = {
+            lot: [key for _, key in sorted(zip(drawn, self._working, strict=True))]
+            for lot, *drawn in zip(_LOTS, *draws, strict=True)
+        }
+
+    def share(self, key: str) -> Share:
+        lots = [lot for lot, line in self._lines.items() if key in line[: self.overlap]]
+        return Share(lots, self.overlap)
+
+    def place_in_line(self, key: str, lot: str) -> int:
+        line = self._lines[lot]
+        return line.index(key) if key in line else len(line)
+
+    def owed_by(self, lot: str, heard: Heard, purpose: str = "ordinary") -> list[str]:
+        """The members who are still to be offered an item."""
+        if purpose == "ordinary":
+            fresh = [key for key in self._lines[lot] if key not in heard.seen]
+            return fresh[: max(self.overlap - heard.spent, 0)]
+        if purpose == "audit":  # a run is waiting, so it goes to whoever is at work
+            called = [] if heard.spent else [member.key for member in self.roster.members]
+        else:
+            called = self._leads if purpose == "dispute" else self._working
+        return [key for key in called if key not in heard.seen]
+
+
+assignment = lru_cache(4)(Assignment)
+
+
+def _draws(member: Member) -> list[float]:
+    """One for each lot, and the lowest wins. Every copy must draw alike: never change this."""
+    noise = hashlib.shake_256(member.key.encode()).digest(4 * len(_LOTS))
+    numbers = struct.unpack(f">{len(_LOTS)}I", noise)
+    return [-math.log((number + 0.5) / 2**32) / member.share for number in numbers]

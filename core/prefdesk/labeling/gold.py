@@ -1,0 +1,55 @@
+"""Gold items: those with a right answer, which every member is asked for unawares."""
+
+from prefdesk.errors import BadInput
+from prefdesk.labeling.revising import stamp
+from prefdesk.model.case import Case
+from prefdesk.model.judgement import Item, Judgement, Retract, item_of
+from prefdesk.model.request import Request
+from prefdesk.model.roles import RULING, is_ruling, rulings
+from prefdesk.store.store import Store
+
+
+def gold_items(case: Case) -> set[Item]:
+    """A request can never be taken back, so one without a ruling is what counts as not gold."""
+    return _requested(case) & rulings(case.judgements).keys()
+
+
+def can_be_gold(said: Judgement) -> bool:
+    return said.is_verdict and said.kind != "skip"
+
+
+def make_gold(store: Store, task: str, item: Item) -> None:
+    """Its right answer is the ruling on it, and it is mixed in for as long as it has one."""
+    if requests := _missing_request(store.case(task), item_of(item)):
+        store.add_label(task, asks=requests)
+
+
+def gold_from_answer(store: Store, task: str, said: Judgement, lead: str) -> None:
+    """A copy of the answer becomes the lead's ruling, in place of any earlier one."""
+    if not (said.item and can_be_gold(said)):
+        raise BadInput("Only an answer to a whole item can be gold.")
+    case = store.case(task)
+    fresh = stamp(lead, None) | {"meta": {RULING: True}, "seconds": None, "request": None}
+    ended = [Retract(**stamp(lead, old)) for old in _rulings_on(case, said.item) if old != said]
+    added = [] if is_ruling(said) else [said.model_copy(update=fresh)]
+    store.add_label(task, *ended, *added, asks=_missing_request(case, said.item))
+
+
+def take_back_gold(store: Store, task: str, item: Item, lead: str) -> None:
+    """Retracts its right answer. What people answered stays."""
+    if standing := _rulings_on(store.case(task), item_of(item)):
+        store.add_label(task, *(Retract(**stamp(lead, ruling)) for ruling in standing))
+
+
+def _requested(case: Case) -> set[Item]:
+    return {item_of(asked.trajectories) for asked in case.requests if asked.purpose == "gold"}
+
+
+def _missing_request(case: Case, item: Item) -> list[Request]:
+    if not item or not set(item) <= case.by_id.keys():
+        raise BadInput(f"task {case.task.id} has no such item")
+    return [] if item in _requested(case) else [Request(trajectories=item, purpose="gold")]
+
+
+def _rulings_on(case: Case, item: Item) -> list[Judgement]:
+    return [j for j in case.judgements if j.is_verdict and j.item == item and is_ruling(j)]

@@ -1,0 +1,116 @@
+"""How many items are done, and of how many. Each count reads the whole project."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from prefdesk.labeling.assignment import Heard, assignment, lot_of
+from prefdesk.labeling.queue import NEIGHBOURS, ordinary_items
+from prefdesk.model.brief import Brief
+from prefdesk.model.judgement import Item
+from prefdesk.model.roster import name_key
+from prefdesk.store import tallies
+from prefdesk.store.items import LOT_DIGITS, TOGETHER, trajectory_ids
+from prefdesk.store.store import Store
+
+
+@dataclass(frozen=True)
+class Tally:
+    done: int
+    total: int
+    clock: int  # of the last record that it counts
+
+
+@dataclass(frozen=True)
+class MemberProgress:
+    name: str
+    done: int
+    total: int
+
+
+def tally(store: Store, annotator: str) -> Tally:
+    with store.db.reading():
+        if not store.roster():
+            return Tally(*_alone(store, annotator), store.clock())
+        done, left = _shared(store)
+        key = name_key(annotator)
+        return Tally(done[key], done[key] + left[key], store.clock())
+
+
+def team_progress(store: Store) -> list[MemberProgress]:
+    """What each member's Label page would say, by name. Repeats are not counted."""
+    with store.db.reading():
+        if not (roster := store.roster()):
+            return []
+        done, left = _shared(store)
+    return [MemberProgress(m.name, done[m.key], done[m.key] + left[m.key]) for m in roster.members]
+
+
+class _Shapes:
+    """Tells which items tasks have by their size, and reads a task only where it must."""
+
+    def __init__(self, store: Store, brief: Brief) -> None:
+        self._store, self._brief = store, brief
+        # In a task this small, an item's size alone says whether it is an ordinary one.
+        self.small = brief.ranking_size if brief.compare == "rankings" else NEIGHBOURS + 1
+        self.for_size = cache(lambda size: ordinary_items([str(n) for n in range(size)], brief))
+        self.by_newest = cache(lambda size: Counter(max(map(int, i)) for i in self.for_size(size)))
+        self._read = lru_cache(64)(self._read_task)
+
+    def is_ordinary(self, alike: tallies.Alike) -> bool:
+        if alike.task is None or alike.item is None:
+            return alike.sides in map(len, self.for_size(alike.size))
+        return tuple(alike.item.split()) in self._read(alike.task)[1]
+
+    def lot(self, alike: tallies.Alike) -> str:
+        if alike.task is None or alike.item is None:
+            return alike.lot
+        return lot_of(alike.task, tuple(alike.item.split()), self._read(alike.task)[0])
+
+    def items_by_lot(self) -> Counter[str]:
+        found: Counter[str] = Counter()
+        for name, size, tasks in tallies.task_lots(self._store):
+            if size <= TOGETHER:
+                found[name] += tasks * len(self.for_size(size))
+                continue
+            sides = trajectory_ids(self._store, name)
+            for place, items in self.by_newest(size).items():
+                found[(name if place < TOGETHER else sides[place])[:LOT_DIGITS]] += items
+        return found
+
+    def _read_task(self, task: str) -> tuple[dict[str, int], set[Item]]:
+        sides = trajectory_ids(self._store, task)
+        return {side: n for n, side in enumerate(sides)}, set(ordinary_items(sides, self._brief))
+
+
+def _alone(store: Store, annotator: str) -> tuple[int, int]:
+    shapes = _Shapes(store, store.brief())
+    known = tallies.known_to_one(store, annotator, shapes.small)
+    total = sum(n * len(shapes.for_size(size)) for size, n in tallies.task_sizes(store).items())
+    total += sum(alike.number for alike in known if not shapes.is_ordinary(alike))
+    return sum(alike.answered for alike in known), total
+
+
+def _shared(store: Store) -> tuple[Counter[str], Counter[str]]:
+    """The items that each person has done, and has left."""
+    brief = store.brief()
+    shapes, dealt = _Shapes(store, brief), assignment(store.roster(), brief.overlap)
+    heard_of = cache(lambda answers: Heard.of(json.loads(answers)))
+    done: Counter[str] = Counter()
+    left: Counter[str] = Counter()
+    untouched = shapes.items_by_lot()
+    for alike in tallies.known_to_all(store, shapes.small):
+        lot, heard = shapes.lot(alike), heard_of(alike.answers)
+        purposes = set(alike.purposes.split(",")) - {"", "gold" * (not brief.gold_every)}
+        if shapes.is_ordinary(alike):
+            untouched[lot] -= alike.number
+            purposes.add("ordinary")
+        for key in heard.seen:
+            done[key] += alike.number
+        for key in {key for purpose in purposes for key in dealt.owed_by(lot, heard, purpose)}:
+            left[key] += alike.number
+    for lot, items in untouched.items():
+        for key in dealt.owed_by(lot, Heard()):
+            left[key] += items
+    return done, left

@@ -1,0 +1,77 @@
+"""The queries behind the counts of progress. Each reads the whole project, and groups the alike."""
+
+import json
+from typing import NamedTuple
+
+from prefdesk.model.brief import MAX_SIDES
+from prefdesk.model.content import to_json
+from prefdesk.store.items import ANSWER, ASKABLE, LOT_DIGITS, MINE, PURPOSE, RULED, SIDES, TOGETHER
+from prefdesk.store.store import Store
+
+_SIZES = "SELECT task, count(*) AS size FROM live_trajectories GROUP BY task"
+_SIZE = "(SELECT count(*) FROM live_trajectories WHERE task = r.task)"
+_TASK = "(SELECT id FROM tasks WHERE n = task)"
+
+
+class Alike(NamedTuple):
+    """Items that were answered or requested in one way. Those of small tasks go unnamed."""
+
+    size: int  # of the task
+    sides: int
+    task: str | None
+    item: str | None
+    number: int
+    answered: int = 0  # by one judge
+    lot: str = ""  # of the task
+    purposes: str = ""  # of the requests that still matter, with commas between
+    answers: str = "[]"  # everyone's, as JSON: the judge, and whether it is a skip
+
+
+def task_sizes(store: Store) -> dict[int, int]:
+    """How many tasks have each number of trajectories."""
+    return dict(store.db.rows(f"SELECT size, count(*) FROM ({_SIZES}) GROUP BY size"))
+
+
+def task_lots(store: Store) -> list[tuple[str, int, int]]:
+    """A lot, a size, and how many tasks have both. A large task has its whole id for a lot."""
+    lot = f"iif(size > {TOGETHER}, {_TASK}, substr({_TASK}, 1, {LOT_DIGITS}))"
+    return store.db.rows(f"SELECT {lot}, size, count(*) FROM ({_SIZES}) GROUP BY 1, 2")
+
+
+def known_to_one(store: Store, judge: str, small: int) -> list[Alike]:
+    """The items that the judge answered, or that wait in a request."""
+    rows = store.db.rows(
+        f"""WITH known AS MATERIALIZED (
+                SELECT task, item, max(answered) AS answered, {_SIZE} AS size
+                FROM (SELECT task, item, 0 AS answered FROM live_requests
+                      WHERE {SIDES} <= {MAX_SIDES}
+                      UNION ALL SELECT task, item, 1 FROM standing WHERE {MINE}) AS r
+                GROUP BY task, item)
+            SELECT size, {SIDES}, iif(size > :small, {_TASK}, NULL),
+                   iif(size > :small, item, NULL), count(*), sum(answered)
+            FROM known GROUP BY 1, 2, 3, 4""",
+        {"names": to_json([judge]), "small": small},
+    )
+    return [Alike(*row) for row in rows]
+
+
+def known_to_all(store: Store, small: int) -> list[Alike]:
+    """The items that any person answered, or that wait in a request."""
+    rows = store.db.rows(
+        f"""WITH known AS MATERIALIZED (
+                SELECT task, item, {_SIZE} AS size, group_concat(DISTINCT purpose) AS purposes,
+                       json_group_array(json_array(judge, is_skip))
+                           FILTER (WHERE purpose IS NULL) AS answers
+                FROM (SELECT task, item, {PURPOSE} AS purpose, NULL AS judge, NULL AS is_skip
+                      FROM live_requests AS r WHERE {ASKABLE} AND CASE {PURPOSE}
+                          WHEN 'gold' THEN {RULED} WHEN 'dispute' THEN NOT {RULED} ELSE 1 END
+                      UNION ALL SELECT task, item, NULL, coalesce(judge, ''), kind = 'skip'
+                      FROM standing WHERE {ANSWER}) AS r
+                GROUP BY task, item)
+            SELECT size, {SIDES}, iif(size > :small, {_TASK}, NULL),
+                   iif(size > :small, item, NULL), count(*), 0, substr({_TASK}, 1, {LOT_DIGITS}),
+                   coalesce(purposes, ''), answers
+            FROM known GROUP BY 1, 2, 3, 4, 7, 8, 9""",
+        {"gone": json.dumps(store.deleted_runs()), "small": small},
+    )
+    return [Alike(*row) for row in rows]
