@@ -48,6 +48,7 @@ class ExportDialog(Dialog):
             for name, values in choices(store).items()
         }
         self.consensus = QCheckBox("Write the judges’ consensus, not a row for each judge")
+        self.weighted = QCheckBox("Weigh them by reliability")
         self.pseudonyms = QCheckBox("Replace the judges’ names with pseudonyms")
         self.history = QCheckBox("Add retracted and replaced judgements")
         policy = self.history.sizePolicy()
@@ -81,7 +82,8 @@ class ExportDialog(Dialog):
         kinds = row(titled("Format", self.format), titled("Kind of file", self.kind), gap=14)
         place = row(self.file, button("Choose…", self._choose), gap=8)
         split = fill(QWidget(), row(self.split, self.share, None, gap=8))
-        switches = column(self.consensus, self.pseudonyms, split, self.history, gap=0)
+        agreed = fill(QWidget(), row(self.consensus, self.weighted, None, gap=16))
+        switches = column(agreed, self.pseudonyms, split, self.history, gap=0)
         self.lay_out(
             column(kinds, self.about, gap=4),
             titled("File", place, self.outcome),
@@ -107,6 +109,7 @@ class ExportDialog(Dialog):
             self.consensus.isChecked(),
             float(self.share.value) if self.split.isChecked() else 0,
             self.pseudonyms.isChecked(),
+            self.consensus.isChecked() and self.weighted.isChecked(),
         )
 
     def _offer_kinds(self) -> None:
@@ -150,6 +153,7 @@ class ExportDialog(Dialog):
         format, filters = self.format.value, self._filters()
         self.about.setText(FORMATS[format].about)
         self.share.setEnabled(self.split.isChecked())
+        self.weighted.setEnabled(self.consensus.isChecked())
         is_sifted = self.consensus.isChecked() or filters.picks_judgements
         self.history.setVisible(format == "exchange" and not is_sifted)
         for choice in self.filters.values():

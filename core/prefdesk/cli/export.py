@@ -35,6 +35,7 @@ _FILTERS = ", ".join((*JUDGEMENT_FILTERS, *TASK_FILTERS, "query", "state"))
     "--filter", "filters", multiple=True, metavar="KEY=VALUE", help=f"Keep only these: {_FILTERS}."
 )
 @click.option("--consensus", is_flag=True, help="What the judges say together, for each origin.")
+@click.option("--weighted", is_flag=True, help="A consensus that weighs judges by reliability.")
 @click.option(
     "--test-share",
     type=float,

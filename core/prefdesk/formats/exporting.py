@@ -123,7 +123,8 @@ def _write(
         sinks = {part: files.enter_context(writer.open(at, ending)) for part, at in places.items()}
         for part, write in sinks.items():
             lines[part] += sum(map(write, writer.head()))
-        for part, case in selection.cases(judged_only=writer.needs_judgements):
+        cases = selection.cases(judged_only=writer.needs_judgements, repeats=writer.keeps_repeats)
+        for part, case in cases:
             lines[part] += sum(map(sinks[part], writer.rows(case)))
     selection.pulse()  # closing a workbook takes a while, and a cancel meanwhile still counts
     return lines

@@ -1,9 +1,9 @@
 """What a task's judges say together. Each origin has its own, so a model never outvotes people."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, chain
 from math import isclose
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,6 +11,7 @@ from prefdesk.model.comparison import comparisons
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking, Reviewed
 from prefdesk.model.region import Region
+from prefdesk.model.roles import is_repeat, is_ruling
 
 JUDGE = "consensus"
 
@@ -36,12 +37,20 @@ class _Vote(NamedTuple):
 
 
 def consensus(judgements: Sequence[Judgement], weight: Weight = equal_weight) -> Consensus:
-    """One judgement for each question. Give those that stand, oldest first."""
+    """One judgement for each question. Give those that stand, oldest first.
+
+    The last ruling on a question settles it. A repeat is no vote.
+    """
     found = Consensus()
-    heard = [said for said in judgements if weight(said) > 0]
+    heard = [s for s in judgements if not is_repeat(s) and (is_ruling(s) or weight(s) > 0)]
+    by_people = _rulings([said for said in heard if said.origin == "person"])
     for origin in dict.fromkeys(said.origin for said in heard):
-        panel = _Panel([said for said in heard if said.origin == origin], weight)
-        for agreed in (*panel.pairs(), *panel.marks(), *panel.grades(), *panel.edits()):
+        own = [said for said in heard if said.origin == origin]
+        # A lead also rules on labels from files that name no origin. The ruling takes their place.
+        closed = by_people.keys() if origin == "unknown" else ()
+        panel = _Panel([s for s in own if not _settles(s)], weight, _rulings(own), closed)
+        parts = panel.ruled(), panel.pairs(), panel.marks(), panel.grades(), panel.edits()
+        for agreed in chain(*parts):
             if agreed is None:
                 found.undecided += 1
                 continue
@@ -57,6 +66,8 @@ class _Panel:
 
     judgements: Sequence[Judgement]
     weight: Weight
+    rulings: Mapping[Hashable, Judgement]  # by question
+    closed: Collection[Hashable]
 
     def pairs(self) -> Iterator[Judgement | None]:
         given = [
@@ -65,7 +76,7 @@ class _Panel:
             if isinstance(said, Preference | Ranking)
             for pair in as_preferences(said)
         ]
-        for group in _by_question(given, lambda p: (frozenset(p.targets), p.version, p.criterion)):
+        for group in _by_question(self._open(given), _question):
             first = group[0]
             votes = [_Vote(_choice(said, first), self.weight(said), said) for said in group]
             if not (won := _winners(votes)):
@@ -81,9 +92,15 @@ class _Panel:
                 meta=meta | ({"margin": _median(margins)} if margins else {}),
             )
 
+    def ruled(self) -> Iterator[Judgement]:
+        for question, said in self.rulings.items():
+            if question not in self.closed:
+                kept = _PAIR_RULING if isinstance(said, Preference) else ("on", "verdict", "tag")
+                yield type(said)(**{key: getattr(said, key) for key in kept}, meta={"ruled": True})
+
     def marks(self) -> Iterator[Judgement | None]:
         """A judge who looked for faults, and marked none in a place, says that it is fine."""
-        marks = self._of(Mark)
+        marks = self._open(self._of(Mark))
         reviews = {group[0].on: group for group in _by_question(self._of(Reviewed), lambda r: r.on)}
         in_doubt = set()
         for group in _by_question(marks, lambda mark: (mark.on, mark.region)):
@@ -120,11 +137,16 @@ class _Panel:
                 Edit(on=on, step=step, text=won[0].answer, meta=_tally(won, votes)) if won else None
             )
 
+    def _open(self, given: list[J]) -> list[J]:
+        settled = {*self.rulings, *self.closed}
+        return [said for said in given if not settled or _question(said) not in settled]
+
     def _of(self, kind: type[J]) -> list[J]:
         return [said for said in self.judgements if isinstance(said, kind)]
 
 
 _PAIR_FIELDS = ("a", "b", "region_a", "region_b", "rubric", "version", "criterion")
+_PAIR_RULING = ("a", "b", "choice", "strength")
 _GRADE_FIELDS = ("on", "rubric", "version", "criterion")
 
 
@@ -145,6 +167,27 @@ def margin_of(said: Judgement) -> float | None:
     if isinstance(margin, bool) or not isinstance(margin, int | float) or abs(margin) >= 2**53:
         return None
     return float(margin)
+
+
+def _settles(said: Judgement) -> bool:
+    return said.is_verdict and is_ruling(said)
+
+
+def _rulings(judgements: Sequence[Judgement]) -> dict[Hashable, Judgement]:
+    """The last on each question. A ranking settles each of its pairs."""
+    found: dict[Hashable, Judgement] = {}
+    for said in filter(_settles, judgements):
+        if isinstance(said, Preference | Ranking):
+            found |= {_question(pair): pair for pair in as_preferences(said)}
+        elif isinstance(said, Mark):
+            found[_question(said)] = said
+    return found
+
+
+def _question(said: Judgement) -> Hashable:
+    """Of a preference or a mark."""
+    asked = (said.version, said.criterion) if isinstance(said, Preference) else None
+    return frozenset(said.targets), asked
 
 
 def _by_question(judgements: Sequence[J], question: Callable[[J], Hashable]) -> list[list[J]]:

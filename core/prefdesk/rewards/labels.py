@@ -7,15 +7,19 @@ from typing import Literal
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
+from prefdesk.model.consensus import Weight, consensus, equal_weight
 from prefdesk.model.judgement import Judgement, Mark, Preference
+from prefdesk.model.roles import is_repeat
 from prefdesk.model.split import episode_split, task_split
 from prefdesk.model.task import Task, Trajectory, has_media
+from prefdesk.quality.weights import judge_weights
 from prefdesk.rewards.lessons import Lesson, lessons_of
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
 Reads = Literal["text", "image", "clip", "episode"]
 Signal = Literal["preferences", "thumbs", "regions", "edits", "grades"]
+Merging = Literal["off", "majority", "weighted"]
 MIN_LESSONS = 5
 # By words of the commonest reason for leaving labels out.
 _ADVICE = {
@@ -27,6 +31,7 @@ _ADVICE = {
     "tokenised and cut": "Raise `max_new_tokens`",
     "regions that this loss": "`region-dpo` learns from those",
     "thumbs that this loss": "`kto` learns from those",
+    "split evenly": "Rule on them on the Quality page, or set `consensus` to `off`",
     "several turns": "A policy learns only from replies of one message",
 }
 
@@ -40,9 +45,12 @@ class LabelFilter:
     judges: Collection[str] = ()
     sources: Collection[str] = ()
     versions: Collection[str] = ()
+    consensus: Merging = "off"
 
     def refusal(self, task: Task, said: Judgement) -> str | None:
         version = getattr(said, "version", None)
+        if is_repeat(said):
+            return "repeats, which only measure consistency"
         if said.origin not in self.origins:
             return f"judgements of origin {said.origin}"
         if self.judges and said.by not in self.judges:
@@ -133,8 +141,9 @@ def read_labels(
 ) -> Labels:
     """Of the `ways` to read trajectories, it takes the one that serves most judgements."""
     labels, single = Labels(), store.task_count() == 1
+    weight = judge_weights(store) if wanted.consensus == "weighted" else equal_weight
     for case in cases:
-        _add_case(labels, case, store, wanted, single)
+        _add_case(labels, case, _chosen(labels, case, wanted, weight), store, single)
 
     def ways_of(example: Example) -> list[Reads]:
         task = labels.tasks[example.task]
@@ -148,11 +157,21 @@ def read_labels(
     return labels
 
 
-def _add_case(labels: Labels, case: Case, store: Store, wanted: LabelFilter, single: bool) -> None:
+def _chosen(labels: Labels, case: Case, wanted: LabelFilter, weight: Weight) -> list[Judgement]:
     said = [judgement for judgement in case.judgements if judgement.kind != "skip"]
     refusals = [wanted.refusal(case.task, judgement) for judgement in said]
     labels.left_out.update(filter(None, refusals))
     kept = [judgement for judgement, why in zip(said, refusals, strict=True) if not why]
+    if wanted.consensus == "off":
+        return kept
+    agreed = consensus(kept, weight)
+    labels.left_out.update(["questions on which the judges split evenly"] * agreed.undecided)
+    return agreed.judgements
+
+
+def _add_case(
+    labels: Labels, case: Case, kept: list[Judgement], store: Store, single: bool
+) -> None:
     for lesson, correction in lessons_of(case, kept, store.rubric):
         if lesson.first == lesson.second:
             labels.left_out["comparisons of equal replies"] += 1

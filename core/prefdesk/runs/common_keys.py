@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, field_validator
 from prefdesk.model.judgement import Origin
 from prefdesk.model.keys import key
 from prefdesk.model.value import Name, Number, Value, Whole
-from prefdesk.rewards.labels import Signal
+from prefdesk.rewards.labels import Merging, Signal
 
 
 def _from_commas(items: Any) -> Any:
@@ -31,6 +31,9 @@ Signals = Annotated[
 ]
 Judges = Annotated[tuple[Name, ...], key("Judges", "With commas. Empty is all."), LISTED]
 Sources = Annotated[tuple[Name, ...], key("Sources", "With commas. Empty is all."), LISTED]
+Consensus = Annotated[
+    Merging, key("Consensus", "off learns from every answer; weighted trusts reliable judges more.")
+]
 Temperature = Annotated[
     Number, key("Temperature", "Higher gives more varied replies.", ge=0.01, le=10)
 ]

@@ -11,6 +11,7 @@ from prefdesk.rewards.server import check_address
 from prefdesk.runs.common_keys import (
     LISTED,
     BatchTokens,
+    Consensus,
     GeneratingRecipe,
     Judges,
     LearningRate,
@@ -42,6 +43,7 @@ class RewardRecipe(Recipe):
     ] = ("reference", "checks")
     judges: Judges = ()
     sources: Sources = ()
+    consensus: Consensus = "off"
     versions: Annotated[
         tuple[Name, ...], key("Rubric versions", "As Tone@2, with commas. Empty is all."), LISTED
     ] = ()

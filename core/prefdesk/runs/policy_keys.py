@@ -13,6 +13,7 @@ from prefdesk.rewards.server import check_address
 from prefdesk.runs.common_keys import (
     LISTED,
     BatchTokens,
+    Consensus,
     GeneratingRecipe,
     Judges,
     LearningRate,
@@ -108,6 +109,7 @@ class OfflineRecipe(PolicyRecipe):
     signals: Signals = get_args(Signal)
     judges: Judges = ()
     sources: Sources = ()
+    consensus: Consensus = "off"
     epochs: Annotated[Number, key("Passes", "Times through the labels.", gt=0, le=1e6)] = 1
     batch_size: Annotated[Whole, key("Examples a step", "Pairs or replies in one update.", ge=1)]
     test_examples: Annotated[

@@ -1,12 +1,171 @@
-"""The Quality page: how far the labels can be trusted."""
+"""The Quality page: how far the labels can be trusted, and the items that wait for a ruling."""
 
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
+from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QTabWidget, QWidget
+
+from prefdesk.errors import Cancelled, describe
+from prefdesk.labeling.progress import MemberProgress, team_progress
+from prefdesk.quality import words
+from prefdesk.quality.report import Progress, Report, measure
 from prefdesk.store.store import Store
-from prefdesk_app.actions import Actions
+from prefdesk_app.actions import Actions, Handlers
+from prefdesk_app.background import Background
 from prefdesk_app.pages.page import Page
+from prefdesk_app.pages.quality.annotators import Annotators
+from prefdesk_app.pages.quality.disputes import Disputes
+from prefdesk_app.pages.quality.leaderboard import leaderboard_sections
+from prefdesk_app.pages.quality.matrix import Matrix
+from prefdesk_app.pages.quality.overview import Overview
+from prefdesk_app.pages.quality.sections import Sections
+from prefdesk_app.widgets.basics import Empty, Label, Line, action_button, button, column, fill, row
+from prefdesk_app.widgets.fields import Choice
+from prefdesk_app.widgets.notice import Notice
+
+_QUICK = 2  # seconds. Figures that take longer are worked out again only when asked for
+
+
+@dataclass(frozen=True)
+class _Measured:
+    report: Report
+    team: list[MemberProgress]
+    clock: int
+    seconds: float
+
+
+def _measure(folder: Path, progress: Progress) -> _Measured:
+    began = time.monotonic()
+    with Store(folder) as store:
+        clock, report, team = store.clock(), measure(store, progress), team_progress(store)
+    return _Measured(report, team, clock, time.monotonic() - began)
 
 
 class QualityPage(Page):
     def __init__(self, store: Store, annotator: Callable[[], str], actions: Actions) -> None:
         super().__init__()
+        self._store = store
+        self.measured: _Measured | None = None
+        self._follows = True  # whether new labels start the work by themselves
+        self.work, self.notice = Background(self), Notice()
+        self.work.progressed.connect(self._progressed)
+        self.work.finished.connect(self._finished)
+        self.work.failed.connect(self._failed)
+        self.notice.cancelled.connect(self._cancel)
+        self.origin, self._about = Choice("Whose labels"), Line(look="muted")
+        self.origin.setFixedWidth(170)
+        self.origin.activated.connect(self._show_origin)
+        self.renew = button("Update", self._start)
+        self.overview, self.annotators, self.matrix = Overview(), Annotators(), Matrix()
+        self.disputes, self.leaderboard = Disputes(store, annotator, actions), Sections()
+        self.disputes.said.connect(self.said)
+        self.disputes.changed.connect(self._show_header)
+        self.tabs = QTabWidget()
+        self.tabs.addTab(self.overview, "Overview")
+        self.tabs.addTab(self.annotators, "Annotators")
+        self.tabs.addTab(self.matrix, "Who agrees")
+        self.tabs.addTab(self.disputes, "Disputes")
+        self.tabs.addTab(self.leaderboard, "Leaderboard")
+        self.tabs.currentChanged.connect(self._show_header)
+        self.empty = Empty(
+            action_button("Start labelling", actions["label_page"], "primary"),
+            action_button("Import…", actions["import"]),
+        )
+        self.empty.say(
+            "No labels yet",
+            "Once there are some, this page shows how far the judges agree, whose work needs a "
+            "look, and which model wins.",
+        )
+        self._stack = QStackedWidget()
+        for widget in (QWidget(), self.empty, self.tabs):
+            self._stack.addWidget(widget)
+        title = Label("Quality", "title")
+        title.setMinimumHeight(self.renew.sizeHint().height())  # whether or not the button shows
+        top = row(title, self._about, self.renew, self.origin, grow=self._about)
+        fill(self, column(top, self.notice, self._stack, gap=4, grow=self._stack), 16, 10)
+        self._show_header()
+
+    def handlers(self) -> Handlers:
+        return self.disputes.handlers()
+
+    def refresh(self) -> None:
+        if not self.isVisible() or self.work.busy or not self._is_stale:
+            return
+        if self._follows:
+            self._start()
+        else:
+            self.renew.show()
+
+    def shut(self) -> None:
+        self.work.abandon()
+
+    def showEvent(self, _: QShowEvent) -> None:
+        self.refresh()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if not event.spontaneous():  # the work must not slow the Label page
+            self.work.cancel()
+
+    @property
+    def _is_stale(self) -> bool:
+        return self.measured is None or self.measured.clock != self._store.clock()
+
+    def _start(self) -> None:
+        if not self.work.busy:
+            self.renew.hide()
+            self.work.start(partial(_measure, self._store.folder, self.work.report))
+
+    def _cancel(self) -> None:
+        self._follows = False
+        self.work.cancel()
+
+    def _progressed(self, done: float) -> None:
+        if not (self.measured and self._follows):
+            self.notice.show_progress("Working out the figures", done)
+
+    def _finished(self, measured: _Measured) -> None:
+        self.measured, self._follows = measured, measured.seconds < _QUICK
+        report = measured.report
+        self.notice.hide()
+        self.origin.offer({origin: words.ORIGINS[origin] for origin in report.origins})
+        self.disputes.show_disputes(report.disputes, measured.clock)
+        self._stack.setCurrentWidget(self.tabs if report.origins or report.disputes else self.empty)
+        for place in range(self.tabs.count()):
+            is_disputes = self.tabs.widget(place) is self.disputes
+            self.tabs.setTabVisible(place, is_disputes or bool(report.origins))
+        self._show_origin()
+
+    def _failed(self, error: Exception) -> None:
+        if not isinstance(error, Cancelled):
+            self._follows = False
+            self.notice.show_failure("The figures could not be worked out.", describe(error))
+        elif self.measured or self._follows:
+            self.notice.hide()
+        else:
+            self.notice.show_result("Stopped.", "Press Update to work out the figures.")
+        self.refresh()
+
+    def _show_origin(self) -> None:
+        assert self.measured is not None
+        report, origin = self.measured.report, self.origin.value
+        if figures := report.origins.get(origin):
+            team = self.measured.team if origin == "person" else []
+            self.overview.show_figures(figures, report.versus_people, team)
+            self.annotators.show_judges(figures.annotators)
+            self.matrix.show_agreements(figures.agreement)
+            self.leaderboard.show_sections(*leaderboard_sections(figures.leaderboard))
+        self._about.setText(words.extent(origin, figures) if figures else "")
+        self._show_header()
+
+    def _show_header(self) -> None:
+        waiting = self.disputes.waiting
+        title = "Disputes" + f" ({waiting:,})" * bool(waiting)
+        self.tabs.setTabText(self.tabs.indexOf(self.disputes), title)
+        is_by_origin = self.tabs.currentWidget() is not self.disputes
+        self.origin.setVisible(self.origin.count() > 1 and is_by_origin)
+        self.renew.setVisible(not self._follows and not self.work.busy and self._is_stale)
+        self.changed.emit()

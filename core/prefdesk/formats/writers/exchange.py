@@ -17,6 +17,7 @@ class ExchangeWriter(Writer):
     """In a part of a project, a task's own rubric goes only where the task does."""
 
     needs_judgements = False
+    keeps_repeats = True
 
     def __init__(self, selection: Selection, media: Media) -> None:
         super().__init__(selection, media)

@@ -13,6 +13,11 @@ class ExportOptions:
     consensus: bool = False
     test_share: float = 0  # 0 makes one file
     pseudonyms: bool = False
+    weighted: bool = False  # a consensus in which judges count by their reliability
+
+    @property
+    def merges(self) -> bool:
+        return self.consensus or self.weighted
 
     def check(self, format: str) -> None:
         if not 0 <= self.test_share < 1:
@@ -27,7 +32,7 @@ class ExportOptions:
             raise PrefdeskError(
                 f"{format} cannot mark a judgement as retracted, so it has no history"
             )
-        if self.consensus:
+        if self.merges:
             raise PrefdeskError("a consensus is of the judgements that stand, so it has no history")
         if self.filters.picks_judgements:
             # Without the judgement that replaced it, an old one would stand again.

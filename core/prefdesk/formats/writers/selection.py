@@ -10,8 +10,10 @@ from prefdesk.formats.writers.options import ExportOptions
 from prefdesk.formats.writers.pseudonyms import Pseudonyms
 from prefdesk.formats.writers.splitting import TEST, TRAIN, split_case
 from prefdesk.model.case import Case
-from prefdesk.model.consensus import consensus
+from prefdesk.model.consensus import consensus, equal_weight
+from prefdesk.model.roles import is_repeat
 from prefdesk.model.rubric import Rubric
+from prefdesk.quality.weights import judge_weights
 from prefdesk.store.browse import Filters, task_numbers
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
@@ -34,6 +36,7 @@ class Selection:
         self._numbers = task_numbers(store, options.filters)
         self._is_single = store.task_count() == 1
         self._done = 0.0
+        self._weight = judge_weights(store, self.pulse) if options.weighted else equal_weight
         self.parts = (TRAIN, TEST) if options.test_share else (TRAIN,)
         self.is_whole = options.filters == Filters() and not options.test_share
         self.left_out = Counter(
@@ -48,11 +51,11 @@ class Selection:
 
     def survey(self) -> Iterator[Case]:
         """A first pass, for a format whose rows all take the shape that any of them needs."""
-        return (case for _, case in self._pass(_SURVEY_SHARE, Counter(), True))
+        return (case for _, case in self._pass(_SURVEY_SHARE, Counter(), True, False))
 
-    def cases(self, *, judged_only: bool) -> Iterator[tuple[str, Case]]:
+    def cases(self, *, judged_only: bool, repeats: bool) -> Iterator[tuple[str, Case]]:
         """Each with the part that it goes to."""
-        for part, case in self._pass(1, self.left_out, judged_only):
+        for part, case in self._pass(1, self.left_out, judged_only, repeats):
             yield part, self._pseudonyms.case(case) if self._pseudonyms else case
 
     def pulse(self) -> None:
@@ -60,7 +63,7 @@ class Selection:
         self._progress(self._done)
 
     def _pass(
-        self, until: float, left_out: Counter[str], judged_only: bool
+        self, until: float, left_out: Counter[str], judged_only: bool, repeats: bool
     ) -> Iterator[tuple[str, Case]]:
         start, options = self._done, self.options
         cases = self.store.cases_numbered(self._numbers, history=options.history)
@@ -71,17 +74,22 @@ class Selection:
             if judged_only and not case.judgements:
                 left_out["tasks without judgements"] += 1
                 continue
-            yield from split_case(self._sifted(case, left_out), options.test_share, self._is_single)
+            sifted = self._sifted(case, left_out, repeats)
+            yield from split_case(sifted, options.test_share, self._is_single)
         self._done = until
 
-    def _sifted(self, case: Case, left_out: Counter[str]) -> Case:
+    def _sifted(self, case: Case, left_out: Counter[str], repeats: bool) -> Case:
         filters = self.options.filters
         if filters.picks_judgements:
             kept = tuple(filter(filters.admits, case.judgements))
             left_out["judgements that the filters do not pass"] += len(case.judgements) - len(kept)
             case = replace(case, judgements=kept)
-        if self.options.consensus:
-            agreed = consensus(case.judgements)
+        if (self.options.merges or not repeats) and any(map(is_repeat, case.judgements)):
+            kept = tuple(said for said in case.judgements if not is_repeat(said))
+            left_out["repeats, which only measure consistency"] += len(case.judgements) - len(kept)
+            case = replace(case, judgements=kept)
+        if self.options.merges:
+            agreed = consensus(case.judgements, self._weight)
             left_out["questions on which the judges split evenly"] += agreed.undecided
             left_out["skip judgements"] += sum(said.kind == "skip" for said in case.judgements)
             left_out["judges' notes"] += sum(bool(said.note) for said in case.judgements)

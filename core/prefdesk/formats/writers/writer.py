@@ -15,6 +15,7 @@ __all__ = ["Place", "Write", "Writer"]
 
 class Writer:
     needs_judgements = True  # it has no row for a task without any
+    keeps_repeats = False  # unless a row can say that it is one, it would count as a second vote
 
     def __init__(self, selection: Selection, media: Media) -> None:
         self.selection, self.media, self.left_out = selection, media, selection.left_out

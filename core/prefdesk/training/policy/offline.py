@@ -30,7 +30,9 @@ _AT_ONCE = 8  # replies of an audit
 
 
 def run(job: Job, recipe: OfflineRecipe) -> None:
-    wanted = LabelFilter(recipe.origins, recipe.signals, recipe.judges, recipe.sources)
+    wanted = LabelFilter(
+        recipe.origins, recipe.signals, recipe.judges, recipe.sources, consensus=recipe.consensus
+    )
     way = "regions" if recipe.regions else recipe.loss
     labels = read_policy_labels(job, wanted, way)
     learner = Learner(job, recipe, _AT_ONCE)

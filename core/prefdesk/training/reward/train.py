@@ -91,7 +91,9 @@ def label_filter(recipe: RewardRecipe, names: Mapping[str, str]) -> LabelFilter:
                 f"No rubric version is {wanted!r}: {suggest(wanted, names.values())}."
             )
         versions += found
-    return LabelFilter(recipe.origins, recipe.signals, recipe.judges, recipe.sources, versions)
+    return LabelFilter(
+        recipe.origins, recipe.signals, recipe.judges, recipe.sources, versions, recipe.consensus
+    )
 
 
 def _test(job: Job, step: int, study: Study, held_out: HeldOut, scores: card.Scores) -> Json:

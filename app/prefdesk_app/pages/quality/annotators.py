@@ -1,0 +1,88 @@
+"""Each judge's figures in a table, and the chosen one's with their intervals."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QWidget
+
+from prefdesk.model.content import printable
+from prefdesk.quality import words
+from prefdesk.quality.annotators import Annotator
+from prefdesk_app.pages.quality.sections import Sections, section, side_by_side
+from prefdesk_app.theme import colours
+from prefdesk_app.widgets.bars import Bar, Bars
+from prefdesk_app.widgets.basics import Label, card, column, fill, plain_table
+
+_MOST_LISTED = 500
+_LONGEST_NAME = 28
+
+
+class Annotators(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._judges: Sequence[Annotator] = ()
+        self.table, self.detail = plain_table(QTableWidget(), "Annotators"), Sections()
+        self.table.setColumnCount(len(words.ANNOTATOR_TITLES))
+        self.table.setHorizontalHeaderLabels(words.ANNOTATOR_TITLES)
+        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        self.table.horizontalHeader().setStretchLastSection(True)
+        self.table.itemSelectionChanged.connect(self._show_chosen)
+        self._note = Label(look="hint", wrap=True)
+        self.detail.setFixedHeight(self.fontMetrics().height() * 9 + 86)
+        listed = card(column(self.table, self._note, gap=4, grow=self.table), 10, 8)
+        fill(self, column(listed, self.detail, gap=10, grow=listed))
+
+    def show_judges(self, judges: Sequence[Annotator]) -> None:
+        chosen = self._chosen
+        self._judges = judges[:_MOST_LISTED]
+        self.table.clearSelection()
+        self.table.setRowCount(len(self._judges))
+        for place, judge in enumerate(self._judges):
+            for number, text in enumerate(words.annotator_row(judge)):
+                cell = QTableWidgetItem(printable(text))
+                if text.endswith("!") and number:
+                    cell.setForeground(QColor(colours().bad))
+                self.table.setItem(place, number, cell)
+        self.table.resizeColumnsToContents()
+        widest = self.fontMetrics().averageCharWidth() * _LONGEST_NAME
+        self.table.setColumnWidth(0, min(self.table.columnWidth(0), widest))
+        names = [judge.name for judge in self._judges]
+        self.table.selectRow(names.index(chosen.name) if chosen and chosen.name in names else 0)
+        self._note.setText(words.annotators_note(len(names), len(judges)))
+        self._show_chosen()
+
+    @property
+    def _chosen(self) -> Annotator | None:
+        rows = self.table.selectionModel().selectedRows()
+        return self._judges[rows[0].row()] if rows else None
+
+    def _show_chosen(self) -> None:
+        if not (judge := self._chosen):
+            self.detail.show_sections()
+            return
+        flags = {flag.kind: flag for flag in judge.flags}
+        bars = [
+            Bar(
+                about,
+                share.value,
+                share.interval,
+                flags[kind].expected if kind in flags else None,
+                f"of {share.of:,}",
+                "bad" if kind in flags else "accent",
+            )
+            for field, kind, _, about in words.SHARES
+            if (share := getattr(judge, field))
+        ]
+        about = "Whiskers are 95% intervals." + " A tick is what was expected." * bool(flags)
+        if bars:
+            figures = section(judge.name, about, Bars("Figures", bars))
+        else:
+            figures = section(judge.name, "No preferences, thumbs or times to measure yet.")
+        lines = [Label(words.flag_words(flag), wrap=True) for flag in judge.flags]
+        for line in lines:
+            line.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        title = "Worth a look" if flags else "Nothing stands out"
+        self.detail.show_sections(
+            side_by_side([figures], [section(title, words.weight_words(judge), *lines)])
+        )

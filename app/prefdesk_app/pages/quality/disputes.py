@@ -1,0 +1,187 @@
+"""The queue of disputed items: one at a time, with every answer to it, for a lead to rule on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from prefdesk.errors import PrefdeskError, describe
+from prefdesk.labeling.answers import LETTERS
+from prefdesk.labeling.describing import judgement_words
+from prefdesk.labeling.gold import gold_items, make_gold, take_back_gold
+from prefdesk.model.judgement import Item, Judgement
+from prefdesk.model.roles import is_ruling, rulings
+from prefdesk.quality import words
+from prefdesk.quality.disputes import Dispute, answers_on, rule
+from prefdesk.store.store import Store
+from prefdesk_app.actions import Actions, Handlers
+from prefdesk_app.pages.quality.ruling import RulingBar
+from prefdesk_app.stage.stage import Stage
+from prefdesk_app.widgets.basics import Empty, Label, Line, button, card, column, fill, row
+from prefdesk_app.widgets.entries import Entry, EntryList
+from prefdesk_app.widgets.fields import Choice
+from prefdesk_app.widgets.notice import Notice
+
+_EMPTY = {
+    "open": (
+        "Nothing to rule on",
+        "An item comes here when its judges differ. For that, two or more must answer it.",
+    ),
+    "ruled": ("No rulings yet", "Choose “Waiting” above, and rule on an item."),
+}
+
+
+class Disputes(QWidget):
+    said = Signal(str)
+    changed = Signal()
+
+    def __init__(self, store: Store, lead: Callable[[], str], actions: Actions) -> None:
+        super().__init__()
+        self._store, self._lead = store, lead
+        self._all: list[Dispute] = []
+        self._listed: list[Dispute] = []
+        self._place = 0
+        self._opened: object = None
+        # What was done here, which figures that were begun before it do not show yet.
+        self._done: dict[tuple[str, Item], tuple[int, Dispute]] = {}
+        self.which = Choice("Which items", {"open": "Waiting", "ruled": "Ruled"})
+        self.which.setFixedWidth(130)
+        self.which.activated.connect(lambda: self._list(0))
+        self.position, self._why = Label(look="muted"), Line(look="muted")
+        self.back = button("‹ Previous", partial(self._turn, -1), "link")
+        self.next = button("Next ›", partial(self._turn, 1), "link")
+        self.stage, self.bar, self.notice = Stage(store.media, actions), RulingBar(), Notice()
+        self.bar.ruled.connect(self._rule)
+        self.bar.changed.connect(self.changed)
+        self.stage.changed.connect(self.changed)
+        self.answers, self._note = (
+            EntryList("Answers", elide_end=True),
+            Label("", "hint", wrap=True),
+        )
+        self._note.setMinimumWidth(1)
+        self._notes: list[str] = []
+        self.answers.currentRowChanged.connect(self._show_note)
+        self.take_back = button("Take the ruling back", self._take_back)
+        listed = Label("Answers", "heading"), self.answers, self._note, self.take_back
+        side = card(column(*listed, gap=8, grow=self.answers), 12, 10)
+        side.setFixedWidth(250)
+        main = column(self.stage, self.bar, gap=10, grow=self.stage)
+        self.empty, self._stack = Empty(), QStackedWidget()
+        self._stack.addWidget(self.empty)
+        self._stack.addWidget(fill(QWidget(), row(main, side, gap=10, grow=main)))
+        top = row(self.which, self._why, self.back, self.position, self.next, gap=8, grow=self._why)
+        fill(self, column(top, self.notice, self._stack, gap=8, grow=self._stack))
+
+    @property
+    def current(self) -> Dispute | None:
+        return self._listed[self._place] if self._listed else None
+
+    @property
+    def waiting(self) -> int:
+        return sum(not each.ruled for each in self._all)
+
+    def show_disputes(self, disputes: Sequence[Dispute], clock: int) -> None:
+        """As of `clock`. The item in hand stays, wherever it now comes."""
+        self._done = {key: done for key, done in self._done.items() if done[0] > clock}
+        self._all = [self._done.get((d.task, d.item), (0, d))[1] for d in disputes]
+        self._list(self._place, self.current)
+
+    def handlers(self) -> Handlers:
+        if not self.current or not self.stage.isVisible():
+            return {}
+        turns: Handlers = {"back": self.back.click, "forward": self.next.click}
+        return self.stage.handlers() | self.bar.handlers() | turns
+
+    def showEvent(self, _: QShowEvent) -> None:
+        self._show()
+
+    def _list(self, place: int, keep: Dispute | None = None) -> None:
+        self._listed = [each for each in self._all if each.ruled == (self.which.value == "ruled")]
+        same = (n for n, d in enumerate(self._listed) if keep and d.item == keep.item)
+        self._place = next(same, max(min(place, len(self._listed) - 1), 0))
+        self._show()
+
+    def _turn(self, by: int) -> None:
+        self._place += by
+        self._show()
+
+    def _show(self) -> None:
+        dispute = self.current
+        self._stack.setCurrentIndex(bool(dispute))
+        self.empty.say(*_EMPTY[self.which.value])
+        self.position.setText(f"{self._place + 1:,} of {len(self._listed):,}")
+        self._why.setText(words.dispute_words(dispute) if dispute else "")
+        self.back.setEnabled(self._place > 0)
+        self.next.setEnabled(self._place < len(self._listed) - 1)
+        for widget in (self.back, self.position, self.next):
+            widget.setVisible(bool(dispute))
+        if dispute and self.isVisible():
+            self._open(dispute)
+        self.changed.emit()
+
+    def _open(self, dispute: Dispute) -> None:
+        try:
+            case = self._store.case(dispute.task)
+            self.stage.show_item(case.task, [case.by_id[side] for side in dispute.item])
+        except (PrefdeskError, KeyError):
+            self._stack.setCurrentWidget(self.empty)
+            self.empty.say("This item has since been withdrawn", "Go on to the next one.")
+            return
+        for side in self.stage.sides:
+            side.chips.hide()
+        ruling = rulings(case.judgements).get(dispute.item)
+        given = answers_on(case.judgements, dispute.item)
+        self._notes = [said.note or "" for said in given]
+        self.answers.show_entries([_entry(said, dispute.item, ruling) for said in given])
+        self._show_note()
+        self.take_back.setVisible(ruling is not None)
+        if (opened := (dispute.item, ruling)) != self._opened:  # else a half-made ruling stays
+            self._opened = opened
+            self.bar.open(dispute.item, ruling)
+
+    def _show_note(self) -> None:
+        place = self.answers.currentRow()
+        self._note.setText(self._notes[place][:600] if 0 <= place < len(self._notes) else "")
+        self._note.setVisible(bool(self._note.text()))
+
+    def _rule(self, gold: bool) -> None:
+        if not (dispute := self.current) or not (verdict := self.bar.verdict()):
+            return
+
+        def write() -> None:
+            if gold:  # first, since it means nothing without the ruling
+                make_gold(self._store, dispute.task, dispute.item)
+            rule(self._store, dispute.task, verdict, self._lead(), self.bar.note.text())
+
+        self._change(dispute, write, "Ruled. The answers stay as they were given.")
+
+    def _take_back(self) -> None:
+        if dispute := self.current:
+            write = partial(take_back_gold, self._store, dispute.task, dispute.item, self._lead())
+            self._change(dispute, write, "The ruling no longer stands.")
+
+    def _change(self, dispute: Dispute, write: Callable[[], None], message: str) -> None:
+        try:
+            write()
+            case = self._store.case(dispute.task)
+        except (PrefdeskError, OSError) as error:
+            self.notice.show_failure("That was not saved.", describe(error))
+            return
+        self.notice.hide()
+        is_ruled, is_gold = (
+            dispute.item in x for x in (rulings(case.judgements), gold_items(case))
+        )
+        now = replace(dispute, ruled=is_ruled, gold=is_gold)
+        self._done[dispute.task, dispute.item] = self._store.clock(), now
+        self._all = [now if each is dispute else each for each in self._all]
+        self._list(self._place)
+        self.said.emit(message + " It is now a gold item." * is_gold)
+
+
+def _entry(said: Judgement, item: Item, ruling: Judgement | None) -> Entry:
+    answer = judgement_words(said, None, lambda side: LETTERS[item.index(side)])
+    facts = words.answer_facts(said)
+    return Entry(said.id or "", answer, facts, dimmed=is_ruling(said) and said != ruling)

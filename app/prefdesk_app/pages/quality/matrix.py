@@ -1,0 +1,104 @@
+"""Who agrees with whom: a cell for each two judges."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtGui import QColor, QPainter
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableWidget,
+    QTableWidgetItem,
+    QWidget,
+)
+
+from prefdesk.model.content import printable
+from prefdesk.quality import words
+from prefdesk.quality.agreement import MOST_COMPARED, Agreement
+from prefdesk_app.theme import colours
+from prefdesk_app.widgets.basics import Label, card, column, fill, plain_table, row
+from prefdesk_app.widgets.fields import Choice
+
+_KAPPA = Qt.ItemDataRole.UserRole
+
+
+class Matrix(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._found: Sequence[Agreement] = ()
+        self.choice, self._about = Choice("Agreement on"), Label(look="hint", wrap=True)
+        self.choice.setFixedWidth(260)
+        self.choice.activated.connect(self._show)
+        self.table = plain_table(QTableWidget(), "Who agrees with whom")
+        self.table.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
+        self.table.setItemDelegate(_Shaded(self))
+        across, down = self.table.horizontalHeader(), self.table.verticalHeader()
+        across.setDefaultAlignment(Qt.AlignmentFlag.AlignCenter)
+        across.setDefaultSectionSize(self.fontMetrics().horizontalAdvance("100% of 100,000"))
+        down.setDefaultSectionSize(self.fontMetrics().height() * 2 + 10)
+        down.setMaximumWidth(200)
+        down.show()
+        for header in (across, down):
+            header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+            header.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        top = row(self.choice, self._about, grow=self._about)
+        fill(self, column(card(column(top, self.table, gap=8, grow=self.table), 14, 12)))
+
+    def show_agreements(self, found: Sequence[Agreement]) -> None:
+        self._found = [each for each in found if each.between]
+        self.choice.offer({str(n): each.name for n, each in enumerate(self._found)})
+        self.choice.setVisible(bool(self._found))
+        self._show()
+
+    def _show(self) -> None:
+        chosen = self._found[self.choice.currentIndex()] if self._found else None
+        between = chosen.between if chosen else []
+        names = sorted({name for each in between for name in each.judges})
+        self.table.clear()
+        self.table.setRowCount(len(names))
+        self.table.setColumnCount(len(names))
+        self.table.setHorizontalHeaderLabels(list(map(printable, names)))
+        self.table.setVerticalHeaderLabels(list(map(printable, names)))
+        for each in between:
+            one, other = map(names.index, each.judges)
+            for place in ((one, other), (other, one)):
+                text = f"{words.figure(each.kappa)}\n{each.agree:.0%} of {each.units:,}"
+                self.table.setItem(*place, cell := QTableWidgetItem(text))
+                cell.setData(_KAPPA, each.kappa)
+        if chosen:
+            self._about.setText(
+                f"Cohen’s kappa, and under it the share of {chosen.unit}s answered alike. "
+                f"The mean kappa is {words.figure(chosen.mean_kappa)}."
+                + f" Only the {MOST_COMPARED} busiest are shown."
+                * (len(names) == MOST_COMPARED)
+            )
+        else:
+            self._about.setText("This fills in once two named judges answer the same items.")
+
+
+class _Shaded(QStyledItemDelegate):
+    def paint(
+        self,
+        painter: QPainter,
+        option: QStyleOptionViewItem,
+        index: QModelIndex | QPersistentModelIndex,
+    ) -> None:
+        if not index.data():
+            return
+        theme, (kappa, share) = colours(), index.data().split("\n")
+        shade, small = QColor(theme.accent), painter.font()
+        shade.setAlphaF(0.04 + 0.36 * max(index.data(_KAPPA) or 0, 0))
+        area, across = option.rect.adjusted(2, 2, -2, -2), Qt.AlignmentFlag.AlignHCenter
+        painter.save()
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(shade)
+        painter.drawRoundedRect(area, 6, 6)
+        painter.setPen(QColor(theme.text))
+        area.adjust(0, 3, 0, -3)
+        painter.drawText(area, across | Qt.AlignmentFlag.AlignTop, kappa)
+        small.setPointSizeF(small.pointSizeF() * 0.85)
+        painter.setFont(small)
+        painter.drawText(area, across | Qt.AlignmentFlag.AlignBottom, share)
+        painter.restore()

@@ -1,0 +1,144 @@
+"""Each judge's own figures, beside those of the others of their origin."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from statistics import median
+
+import numpy
+
+from prefdesk.quality.answers import FIRST, SECOND, UNKNOWN
+from prefdesk.quality.flags import Flag, below_the_rest, falls_short, leans, level_for
+from prefdesk.quality.gathering import Panel
+from prefdesk.quality.intervals import Bools, Floats, Ints, Share, share_of, sums
+from prefdesk.quality.reliability import vote_weights
+from prefdesk.quality.votes import Votes
+
+# What a judge is held to where the others give nothing to go by.
+_GOLD, _CONSISTENT, _UNHURRIED = 0.8, 0.8, 0.9
+
+
+@dataclass(frozen=True)
+class Annotator:
+    name: str
+    items: int
+    skips: int
+    median_seconds: float | None
+    reliability: float | None  # None until they share an item, or answer one with a ruling
+    weight: float
+    agreement: Share | None
+    gold: Share | None
+    consistency: Share | None
+    first_side: Share | None  # of their decided pairs
+    longer: Share | None
+    too_fast: Share | None
+    flags: list[Flag]
+
+
+def annotators(
+    panel: Panel, votes: Votes, reliability: Floats, heard: Ints, pulse: Callable[[], object] = bool
+) -> list[Annotator]:
+    """From last words. The flagged come first."""
+    judges, names = len(panel.names), panel.names
+    order = numpy.argsort(votes.judge, kind="stable")
+    rows = numpy.split(order, numpy.searchsorted(votes.judge[order], numpy.arange(1, judges)))
+    level, works = level_for(judges), [panel.work[n] for n in range(judges)]
+
+    def shares(outcomes: Floats | Bools, where: Bools) -> list[Share | None]:
+        pulse()
+        picked = (own[where[own]] for own in rows)
+        return [share_of(outcomes[own], votes.task[own]) for own in picked]
+
+    def disagreeing(trusted: Bools) -> tuple[list[Share | None], list[Flag | None]]:
+        alike, peers = _peers(votes, trusted)
+        found = shares(alike / numpy.maximum(peers, 1), peers > 0)
+        return found, _low_agreement(votes, trusted, found, level)
+
+    # Whoever shares most items with a careless judge looks careless too, so suspects get a second
+    # hearing, against those who are not suspected.
+    agreement, suspected = disagreeing(numpy.ones(judges, bool))
+    trusted = numpy.array([flag is None for flag in suspected])
+    confirmed = disagreeing(trusted)[1]
+    gold = shares(votes.answer == votes.ruled, (votes.is_gold == 1) & (votes.is_ruler == 0))
+    consistency = [share_of(numpy.array(w.same), numpy.array(w.repeated_tasks)) for w in works]
+    too_fast = [share_of(numpy.array(w.hurried), numpy.array(w.timed_tasks)) for w in works]
+    unhurried = [share and replace(share, value=1 - share.value) for share in too_fast]
+    first, is_decided = votes.first_seen(), votes.answer <= SECOND
+    first_side = shares(votes.answer == first, is_decided & (first != UNKNOWN))
+    longer = shares(votes.answer == votes.longer, is_decided & (votes.longer != UNKNOWN))
+    flags = [
+        [before and after for before, after in zip(suspected, confirmed, strict=True)],
+        below_the_rest("gold", gold, _GOLD, level),
+        below_the_rest("consistency", consistency, _CONSISTENT, level),
+        _leaning("side", votes, first, rows, trusted, level),
+        _leaning("length", votes, votes.longer, rows, trusted, level),
+        [
+            flag and Flag(flag.kind, 1 - flag.value, 1 - flag.expected)
+            for flag in below_the_rest("speed", unhurried, _UNHURRIED, level)
+        ],
+    ]
+    weights = vote_weights(reliability)
+    found = [
+        Annotator(
+            name,
+            works[n].items,
+            works[n].skips,
+            median(works[n].seconds) if works[n].seconds else None,
+            float(reliability[n]) if heard[n] else None,
+            float(weights[n]),
+            agreement[n],
+            gold[n],
+            consistency[n],
+            first_side[n],
+            longer[n],
+            too_fast[n],
+            [flag for each in flags if (flag := each[n])],
+        )
+        for n, name in enumerate(names)
+        if name is not None
+    ]
+    return sorted(found, key=lambda each: (-len(each.flags), -each.items, each.name))
+
+
+def _peers(votes: Votes, trusted: Bools) -> tuple[Floats, Floats]:
+    """For each vote: how many trusted others said the same, and how many said anything."""
+    own = trusted[votes.judge]
+    tally = votes.tally(own)
+    return tally[votes.question, votes.answer] - own, tally.sum(1)[votes.question] - own
+
+
+def _low_agreement(
+    votes: Votes, trusted: Bools, shares: list[Share | None], level: float
+) -> list[Flag | None]:
+    """Against how often the others agree among themselves. Of two judges, neither is to blame."""
+    own, judges = trusted[votes.judge], len(trusted)
+    alike, peers = _peers(votes, trusted)
+    # Each pair of answers weighs so that a question counts once for each of its judges.
+    weight = own / numpy.maximum(peers, 1)
+    hits, sizes = (sums(votes.judge, each * weight, judges) for each in (alike, peers))
+    all_hits, total = float(hits.sum()), float(sizes.sum())
+    found: list[Flag | None] = []
+    for share, own_hits, own_size in zip(shares, hits.tolist(), sizes.tolist(), strict=True):
+        size = total - 2 * own_size
+        expected = min(max((all_hits - 2 * own_hits) / max(size, 1), 0), 1)
+        worth = size / 2 * share.worth / share.of if share else 0
+        is_low = share and worth >= 1 and falls_short(share, expected, worth, level)
+        found.append(Flag("agreement", share.value, expected) if share and is_low else None)
+    return found
+
+
+def _leaning(
+    kind: str, votes: Votes, side: Ints, rows: list[Ints], trusted: Bools, level: float
+) -> list[Flag | None]:
+    """Against the others on the same pairs, since that side may really be the better one."""
+    own, chose = trusted[votes.judge], (votes.answer == side).astype(float)
+    tally = votes.tally(own)
+    usable = (votes.answer <= SECOND) & (side != UNKNOWN)
+    peers = tally[votes.question, FIRST] + tally[votes.question, SECOND] - own
+    expected = (tally[votes.question, side] - own * chose) / numpy.maximum(peers, 1)
+    has_reference = peers > 0
+    if kind == "side":  # the window shuffles the sides, so a pair of one's own is an even bet
+        expected = numpy.where(has_reference, expected, 0.5)
+        has_reference |= votes.shown_first != UNKNOWN
+    usable &= has_reference
+    picked = (each[usable[each]] for each in rows)
+    return [leans(kind, chose[at], expected[at], votes.task[at], level) for at in picked]

@@ -1,0 +1,82 @@
+"""The items that wait for a lead, and the lead's rulings on them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from prefdesk.model.brief import MAX_SIDES
+from prefdesk.model.content import random_id
+from prefdesk.model.judgement import Item, Judgement, item_of
+from prefdesk.model.roles import RULING, is_repeat, is_ruling, rulings
+from prefdesk.quality.answers import FIRST, SECOND, answers_of
+from prefdesk.store.judged import Judged
+from prefdesk.store.records import now
+from prefdesk.store.store import Store
+
+# Files of people's labels often name no origin. Models and scripts start no dispute.
+_DISPUTING = ("person", "unknown")
+
+
+@dataclass(frozen=True, slots=True)
+class Dispute:
+    task: str
+    item: Item
+    answers: int
+    split: float  # the share of the answers that are not the commonest
+    opposed: bool  # judges named opposite winners
+    asked: bool
+    gold: bool
+    ruled: bool
+
+    @property
+    def urgency(self) -> tuple[bool, bool, float, int]:
+        return self.asked, self.opposed, self.split, self.answers
+
+
+def disputes_of(judged: Judged) -> Iterator[Dispute]:
+    """Items that judges of one origin differ on, that were put up, or that have a ruling."""
+    ruled = rulings(said for said in judged.judgements if said.origin in _DISPUTING)
+    asked, gold = (
+        [item_of(request.trajectories) for request in judged.requests if request.purpose == purpose]
+        for purpose in ("dispute", "gold")
+    )
+    panels: dict[Item, dict[str, dict[object, Judgement]]] = defaultdict(lambda: defaultdict(dict))
+    for number, said in enumerate(judged.judgements):
+        if _is_vote(said) and said.origin in _DISPUTING and said.item:
+            panels[said.item][said.origin][said.by or number] = said
+    for item in dict.fromkeys([*panels, *asked, *ruled]):
+        origins = panels[item].values()
+        split, opposed = max((_split(votes.values()) for votes in origins), default=(0, False))
+        if (split or item in asked or item in ruled) and len(item) <= MAX_SIDES:
+            facts = item in asked, item in gold and item in ruled, item in ruled
+            yield Dispute(judged.task, item, sum(map(len, origins)), split, opposed, *facts)
+
+
+def answers_on(judgements: Iterable[Judgement], item: Item) -> list[Judgement]:
+    """Every verdict on it: rulings first, the one that holds at the top, and models last."""
+    found = [said for said in judgements if said.is_verdict and said.item == item]
+    votes = [said for said in found if not is_ruling(said)]
+    votes.sort(key=lambda said: (said.origin not in _DISPUTING, said.origin, said.by or ""))
+    return [*filter(is_ruling, reversed(found)), *votes]
+
+
+def rule(store: Store, task: str, verdict: Judgement, lead: str, note: str = "") -> None:
+    """It replaces nothing: the answers that it settles keep standing."""
+    signed = {"id": random_id(), "by": lead, "origin": "person", "at": now()}
+    ruling = {"meta": {RULING: True}, "note": note.strip() or None}
+    store.add_label(task, verdict.model_copy(update=signed | ruling))
+
+
+def _is_vote(said: Judgement) -> bool:
+    return said.is_verdict and said.kind != "skip" and not is_ruling(said) and not is_repeat(said)
+
+
+def _split(votes: Iterable[Judgement]) -> tuple[float, bool]:
+    tallies: dict[tuple[str, ...], Counter[int]] = defaultdict(Counter)
+    for given in (answer for said in votes for answer in answers_of(said)):
+        if len(set(given.sides)) == len(given.sides):
+            tallies[given.sides][given.answer] += 1
+    total = sum(tally.total() for tally in tallies.values())
+    commonest = sum(max(tally.values()) for tally in tallies.values())
+    opposed = any(FIRST in tally and SECOND in tally for tally in tallies.values())
+    return (total - commonest) / max(total, 1), opposed

@@ -1,0 +1,245 @@
+"""One pass over a project's judgements, which keeps only the numbers that the figures need."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy
+
+from prefdesk.model.judgement import Grade, Judgement, Mark, Preference, Reviewed, item_of
+from prefdesk.model.roles import is_repeat, is_ruling
+from prefdesk.model.rubric import Rubric
+from prefdesk.model.task import Trajectory
+from prefdesk.quality import regions
+from prefdesk.quality.agreement import Ratings, Scale
+from prefdesk.quality.answers import UNKNOWN, Answer, answers_of
+from prefdesk.quality.disputes import Dispute, disputes_of
+from prefdesk.quality.pace import Work
+from prefdesk.quality.votes import Votes
+from prefdesk.store.judged import Judged
+
+OVERALL = Scale("preferences", "Preferences", "pair")
+THUMBS = Scale("thumbs", "Thumbs", "item")
+_REGION_PAIRS = Scale("regions", "Compared regions", "pair")
+_OWN_CRITERIA = "Tasks’ own criteria"
+
+Makers = tuple[tuple[str, ...], tuple[str, ...]]  # the models behind each side of a pair
+
+
+@dataclass
+class Panel:
+    """The judges of one origin, numbered as they come. Those without a name share a number."""
+
+    numbers: dict[str | None, int] = field(default_factory=dict)
+    work: dict[int, Work] = field(default_factory=lambda: defaultdict(Work))
+    coverage: Counter[int] = field(default_factory=Counter)  # items, by how many judged them
+    marked: set[Scale] = field(default_factory=set)
+    # Flat lists: a tuple for each row would keep the garbage collector, and the window, busy.
+    chosen: dict[Scale, list[int]] = field(default_factory=lambda: defaultdict(list))
+    rated: dict[Scale, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def names(self) -> list[str | None]:
+        return list(self.numbers)
+
+    def number(self, name: str | None) -> int:
+        return self.numbers.setdefault(name, len(self.numbers))
+
+    def verdicts(self) -> Votes:
+        """On whole trajectories: pairs and thumbs."""
+        return Votes.of(self.chosen.get(OVERALL, []) + self.chosen.get(THUMBS, []))
+
+    def ratings(self) -> dict[Scale, Ratings]:
+        found = {scale: Votes.of(flat).ratings() for scale, flat in self.chosen.items()}
+        for scale, flat in self.rated.items():
+            if scale.kind != "regions" or scale in self.marked:
+                columns = numpy.array(flat).reshape(-1, 5).T
+                task, unit, judge = columns[:3].astype(numpy.int64)
+                found[scale] = Ratings(task, unit, judge, columns[3], columns[4])
+        return found
+
+
+class Gathered:
+    def __init__(self, rubric: Callable[[str], Rubric], *, single_task: bool = False) -> None:
+        """A project with one task has no tasks to resample, so there each item stands alone."""
+        self.panels: dict[str, Panel] = defaultdict(Panel)
+        self.disputes: list[Dispute] = []
+        self.makers: dict[int, Makers] = {}  # by question
+        self.settled: dict[int, int] = {}  # people's rulings, by question
+        self._rubric, self._is_single = rubric, single_task
+        self._criterion_scale = cache(self._scale_of)
+        self._tasks = self._asked = 0
+        self._questions: dict[Hashable, int] = {}
+
+    def add_verdicts(self, judged: Judged) -> None:
+        """Enough for the judges' reliability."""
+        self._add_choices(judged, [said for said in judged.judgements if said.is_verdict])
+
+    def add(self, judged: Judged) -> None:
+        self._add_choices(judged, judged.judgements)
+        self.disputes += disputes_of(judged)
+        by_origin: dict[str, list[Judgement]] = defaultdict(list)
+        for said in judged.judgements:
+            if not is_ruling(said):
+                by_origin[said.origin].append(said)
+        for origin, all_said in by_origin.items():
+            panel, firsts = self.panels[origin], [said for said in all_said if not is_repeat(said)]
+            self._add_work(panel, judged, all_said)
+            self._add_grades(panel, [said for said in firsts if isinstance(said, Grade)])
+            self._add_regions(panel, judged, firsts)
+
+    def _question(self, key: Hashable) -> int:
+        """Numbered alike for every origin."""
+        if key not in self._questions:
+            self._questions[key] = self._asked
+            self._asked += 1
+        return self._questions[key]
+
+    def _task(self, sides: tuple[str, ...]) -> int:
+        return self._question(sides) if self._is_single else self._tasks
+
+    def _add_choices(self, judged: Judged, judgements: Sequence[Judgement]) -> None:
+        self._tasks += 1
+        self._questions = {}
+        given = [
+            (said, answer, self._question((answer.sides, answer.regions, _criterion_of(said))))
+            for said in judgements
+            if not is_repeat(said)
+            for answer in answers_of(said)
+        ]
+        gold = {item_of(r.trajectories) for r in judged.requests if r.purpose == "gold"}
+        ruled = {(s.origin, n): (s, answer.answer) for s, answer, n in given if is_ruling(s)}
+        self.settled |= {n: right for (by, n), (_, right) in ruled.items() if by == "person"}
+        votes = [each for each in given if not is_ruling(each[0])]
+        last = {(said.origin, said.by, n): place for place, (said, _, n) in enumerate(votes)}
+        earlier: Counter[Hashable] = Counter()
+        for place, (said, answer, question) in enumerate(votes):
+            panel, key, sides = (
+                self.panels[said.origin],
+                (said.origin, said.by, question),
+                answer[0],
+            )
+            ruling, right = (
+                ruled.get(("person", question)) or ruled.get((said.origin, question)) or _NO_RULING
+            )
+            is_last = said.by is None or last[key] == place
+            replies = [judged.trajectories[side] for side in sides]
+            panel.chosen[self._choice_scale(said, answer)] += (
+                self._task(sides),
+                question,
+                panel.number(said.by),
+                answer.answer,
+                earlier[key],
+                is_last and (len(set(sides)) == len(sides) or bool(answer.regions)),
+                answer.listed_first,
+                _shown_first(said, sides),
+                _longer(replies),
+                right,
+                ruling is not None and (ruling.by, ruling.origin) == (said.by, said.origin),
+                ruling is not None and ruling.item in gold,
+            )
+            earlier[key] += said.by is not None
+            if len(sides) == 2 and question not in self.makers:
+                one, other = map(_models, replies)
+                self.makers |= {question: (one, other)} if one and other else {}
+
+    def _choice_scale(self, said: Judgement, answer: Answer) -> Scale:
+        if answer.regions:
+            return _REGION_PAIRS
+        if criterion := _criterion_of(said):
+            return self._criterion_scale(*criterion, False)
+        return OVERALL if len(answer.sides) == 2 else THUMBS
+
+    def _scale_of(self, version: str | None, criterion: str, is_grade: bool) -> Scale:
+        """Versions that word a criterion alike, on one scale, count as one."""
+        name, variant, unit = criterion, "", "item" if is_grade else "pair"
+        if version and (rubric := self._rubric(version)).task:
+            name = _OWN_CRITERIA
+        elif version:
+            asked = rubric.criterion(criterion)
+            name, variant = f"{rubric.rubric}: {asked.text}", f"{criterion} {asked.bounds}"
+        return Scale("criterion", name, unit, is_grade, variant)
+
+    def _add_grades(self, panel: Panel, grades: Sequence[Grade]) -> None:
+        earlier: Counter[Hashable] = Counter()
+        for said in grades:
+            scale = self._criterion_scale(said.version, said.criterion, True)
+            value, asked = float(said.value), (said.on, said.rubric, said.criterion, scale)
+            if scale.name == _OWN_CRITERIA and said.version:
+                value = self._rubric(said.version).criterion(said.criterion).share(value)
+            unit = self._question((asked, earlier[asked, said.by]))
+            earlier[asked, said.by] += said.by is not None
+            panel.rated[scale] += (self._task((said.on,)), unit, panel.number(said.by), value, 1)
+
+    def _add_regions(self, panel: Panel, judged: Judged, judgements: Sequence[Judgement]) -> None:
+        marks: dict[str, dict[str | None, list[Mark]]] = defaultdict(lambda: defaultdict(list))
+        reviews = {(said.on, said.by) for said in judgements if isinstance(said, Reviewed)}
+        for said in judgements:
+            if isinstance(said, Reviewed):
+                marks[said.on].setdefault(said.by, [])
+            elif isinstance(said, Mark) and said.region:
+                marks[said.on][said.by].append(said)
+                panel.marked.add(regions.scale_of(said.region))
+        for on, by_judge in marks.items():
+            if len(by_judge) < 2:
+                continue
+            task, judges = self._task((on,)), [panel.number(name) for name in by_judge]
+            reviewed = [(on, name) in reviews for name in by_judge]
+            found = regions.cells(judged.trajectories[on], list(by_judge.values()), reviewed)
+            for scale, values, size in found:
+                unit = self._question((on, scale, values))
+                for judge, value in zip(judges, values, strict=True):
+                    panel.rated[scale] += (task, unit, judge, value, size) * (value != UNKNOWN)
+
+    def _add_work(self, panel: Panel, judged: Judged, judgements: Sequence[Judgement]) -> None:
+        by_judge: dict[str | None, dict[tuple[str, ...], list[Judgement]]] = defaultdict(dict)
+        compared = {(s.by, side) for s in judgements if s.is_verdict for side in s.item or ()}
+        for said in judgements:
+            sides = said.item or item_of(side for side, _ in said.targets)
+            # A file's marks and grades do not say what was shown. They go with the verdict.
+            if said.item or (said.by, sides[0]) not in compared:
+                by_judge[said.by].setdefault(sides, []).append(said)
+        judges: Counter[tuple[str, ...]] = Counter()
+        for name, items in by_judge.items():
+            work = panel.work[panel.number(name)]
+            for item, on_it in items.items():
+                lengths = [_length(judged.trajectories[side]) for side in item]
+                judges[item] += work.add(self._task(item), on_it, min(lengths))
+        panel.coverage.update(filter(None, judges.values()))
+
+
+_NO_RULING = None, UNKNOWN
+
+
+def _criterion_of(said: Judgement) -> tuple[str | None, str] | None:
+    if isinstance(said, Preference) and said.criterion:
+        return said.version, said.criterion
+    return None
+
+
+def _shown_first(said: Judgement, sides: tuple[str, ...]) -> int:
+    shown = said.shown or ()
+    if len(set(sides)) != 2 or sides[0] not in shown or sides[1] not in shown:
+        return UNKNOWN
+    return int(shown.index(sides[1]) < shown.index(sides[0]))
+
+
+def _length(reply: Trajectory) -> int:
+    return len(reply.body["text"]) if isinstance(reply.body.get("text"), str) else reply.length
+
+
+def _longer(replies: Sequence[Trajectory]) -> int:
+    first, second = _length(replies[0]), _length(replies[-1])
+    return UNKNOWN if first == second else int(second > first)
+
+
+def _models(reply: Trajectory) -> tuple[str, ...]:
+    """A run's replies go by its name and step. Equal replies may have come from several models."""
+    names = set()
+    for made in reply.details:
+        if "run" in made and "step" in made:
+            names.add(f"{made['run']}, step {made['step']}")
+        elif name := made.get("model") or made.get("run"):
+            names.add(name)
+    return tuple(sorted(names))

@@ -1,0 +1,108 @@
+"""Marks as small cells of a trajectory, each bad or fine by each judge, so that they compare."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+import numpy
+
+from prefdesk.model.judgement import Mark
+from prefdesk.model.masks import to_pixels
+from prefdesk.model.region import Region
+from prefdesk.model.task import Trajectory
+from prefdesk.quality.agreement import Scale
+from prefdesk.quality.answers import UNKNOWN
+from prefdesk.quality.intervals import Bools
+
+SPANS = Scale("regions", "Marked text", "character")
+STEPS = Scale("regions", "Marked steps", "step")
+AREAS = Scale("regions", "Marked areas", "cell")
+TIMES = Scale("regions", "Marked times", "moment")
+
+_GRID = 32  # cells along each side of a picture
+_MOMENTS = 10  # in a second
+_MOST_MOMENTS = 100_000
+
+
+def scale_of(region: Region) -> Scale:
+    if region.time:
+        return TIMES
+    return SPANS if region.span else AREAS if region.box or region.mask else STEPS
+
+
+def cells(
+    reply: Trajectory, marks: Sequence[Sequence[Mark]], reviewed: Sequence[bool]
+) -> Iterator[tuple[Scale, tuple[int, ...], int]]:
+    """From each judge's marks: what they all say of a cell (1 is bad), and how many are so.
+
+    A judge who did not look for faults says nothing of the cells that they left unmarked.
+    """
+    regions = [mark.region for own in marks for mark in own if mark.region]
+    end = max((region.time[1] for region in regions if region.time), default=0)
+    for scale in (SPANS, STEPS, AREAS, TIMES):
+        sheet = _Sheet(reply, scale, end)
+        if not sheet.size:
+            continue
+        said = numpy.full((len(marks), sheet.size), UNKNOWN, numpy.int8)
+        said[numpy.array(reviewed)] = 0
+        for row, own in zip(said, marks, strict=True):
+            for mark in own:
+                if mark.region and (covered := sheet.cover(mark.region)) is not None:
+                    row[covered] = numpy.maximum(row[covered], mark.verdict == "bad")
+        starts = [0, *(numpy.flatnonzero((said[:, 1:] != said[:, :-1]).any(0)) + 1).tolist()]
+        found: Counter[tuple[int, ...]] = Counter()
+        for start, stop in zip(starts, [*starts[1:], sheet.size], strict=True):
+            found[tuple(said[:, start].tolist())] += stop - start
+        yield from ((scale, values, size) for values, size in found.items())
+
+
+class _Sheet:
+    """A trajectory's cells on one scale, part after part."""
+
+    def __init__(self, reply: Trajectory, scale: Scale, end: float) -> None:
+        self._steps, self._scale, self.size = reply.steps, scale, 0
+        # A clip's length is not stored, so its cells end where its last mark does.
+        self._rate = min(_MOMENTS, _MOST_MOMENTS / max(end, 1))
+        self._places: dict[tuple[int, int], tuple[int, int]] = {}
+        for number, step in enumerate(reply.steps):
+            for place, part in enumerate(step.parts):
+                size = {
+                    SPANS: 0 if part.media else len(part.text),
+                    STEPS: int(place == 0),
+                    AREAS: _GRID**2 * (part.kind == "image"),
+                    TIMES: ceil(end * self._rate) * (part.kind in ("video", "episode")),
+                }[scale]
+                self._places[number, place] = self.size, self.size + size
+                self.size += size
+
+    def cover(self, region: Region) -> slice | Bools | None:
+        """A whole step covers its cells on every scale."""
+        step, scale = region.step or 0, scale_of(region)
+        if scale == STEPS:
+            is_whole = region.part is None or self._scale == STEPS
+            parts = range(len(self._steps[step].parts)) if is_whole else [region.part or 0]
+            ends = [self._places[step, part] for part in parts]
+            return slice(ends[0][0], ends[-1][1]) if ends else None
+        if scale != self._scale:
+            return None
+        start, stop = self._places[step, region.locate(self._steps)]
+        if region.span:
+            return slice(start + region.span[0], start + region.span[1])
+        if region.time:
+            first, last = (round(seconds * self._rate) for seconds in region.time)
+            return slice(start + first, min(start + max(last, first + 1), stop))
+        if start == stop:
+            return None
+        covered = numpy.zeros(self.size, bool)
+        covered[start:stop] = _area(region).ravel()
+        return covered
+
+
+def _area(region: Region) -> Bools:
+    """The cells whose middles it holds."""
+    middles = (numpy.arange(_GRID) + 0.5) / _GRID
+    if region.mask:
+        pixels = to_pixels(region.mask, 8 * _GRID)
+        return pixels[numpy.ix_(*((middles * side).astype(int) for side in pixels.shape))]
+    x0, y0, x1, y1 = region.box or (0, 0, 1, 1)
+    return numpy.outer((y0 <= middles) & (middles < y1), (x0 <= middles) & (middles < x1))

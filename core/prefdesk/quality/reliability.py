@@ -1,0 +1,76 @@
+"""How far each judge can be trusted: a Dawid-Skene model, fitted by expectation-maximisation.
+
+A judge knows a question's answer with some chance, their reliability. Otherwise they guess, by
+their own habits. A ruling fixes the true answer, so gold items anchor the scale.
+"""
+
+from collections.abc import Callable
+
+import numpy
+
+from prefdesk.quality.answers import ANSWERS, FIRST, GOOD, SECOND, UNKNOWN
+from prefdesk.quality.intervals import Floats, Ints, sums
+from prefdesk.quality.votes import Votes
+
+# A newcomer starts as if they had known 2.8 answers of 4.
+_USUAL, _PRIOR_ANSWERS = 0.7, 4
+_MOST_ROUNDS, _SETTLED = 200, 1e-4
+_SUREST, _LEAST_WEIGHT = 0.99, 0.1
+
+
+def fit(votes: Votes, judges: int, pulse: Callable[[], object] = bool) -> tuple[Floats, Ints]:
+    """From last words: each judge's reliability, and how many of their answers bear on it."""
+    votes = votes.only(votes.is_ruler == 0)
+    has_peers = numpy.bincount(votes.question)[votes.question] > 1
+    votes = votes.only(has_peers | (votes.ruled != UNKNOWN))
+    reliability, heard = numpy.full(judges, _USUAL), numpy.bincount(votes.judge, minlength=judges)
+    if not len(votes):
+        return reliability, heard
+    _, first, question = numpy.unique(votes.question, return_index=True, return_inverse=True)
+    judge, cell, ruled = votes.judge, question * ANSWERS + votes.answer, votes.ruled[first]
+    is_thumb = numpy.arange(ANSWERS) >= GOOD
+    possible = numpy.where(
+        (ruled != UNKNOWN)[:, None],
+        numpy.arange(ANSWERS) == ruled[:, None],
+        is_thumb == is_thumb[votes.answer[first], None],
+    )
+    usual = _shares(numpy.bincount(votes.answer, minlength=ANSWERS)[None] + 0.1)
+    truths, habits = usual, numpy.repeat(usual, judges, axis=0)
+    for _ in range(_MOST_ROUNDS):
+        pulse()
+        knows = reliability[judge]
+        guessed = (1 - knows) * habits[judge, votes.answer]
+        evidence = sums(cell, numpy.log1p(knows / guessed), possible.size).reshape(-1, ANSWERS)
+        odds = numpy.where(possible, evidence + numpy.log(truths), -numpy.inf)
+        belief = numpy.exp(odds - odds.max(1, keepdims=True))
+        belief /= belief.sum(1, keepdims=True)
+        knew = belief.ravel()[cell] * knows / (knows + guessed)
+        before = reliability
+        reliability = (sums(judge, knew, judges) + _USUAL * _PRIOR_ANSWERS) / (
+            heard + _PRIOR_ANSWERS
+        )
+        guesses = sums(judge * ANSWERS + votes.answer, 1 - knew, judges * ANSWERS)
+        habits = _shares(guesses.reshape(-1, ANSWERS) + usual * _PRIOR_ANSWERS)
+        truths = _shares(belief.sum(0, keepdims=True) + 0.1)
+        if numpy.abs(reliability - before).max() < _SETTLED:
+            break
+    return reliability, heard
+
+
+def vote_weights(reliability: Floats) -> Floats:
+    """The log-odds of being right between two answers.
+
+    Rounded, so that judges who are as good as each other still tie. Never 0: an answer that
+    nobody contradicts stays.
+    """
+    sure = numpy.minimum(reliability, _SUREST)
+    return numpy.maximum(numpy.round(numpy.log((1 + sure) / (1 - sure)), 1), _LEAST_WEIGHT)
+
+
+def _shares(counts: Floats) -> Floats:
+    """Within pairs' answers and within thumbs. Which side sorts first is chance, so they share."""
+    counts = counts.astype(float)
+    counts[:, [FIRST, SECOND]] = counts[:, [FIRST, SECOND]].mean(1, keepdims=True)
+    for kind in (slice(GOOD), slice(GOOD, None)):
+        counts[:, kind] /= counts[:, kind].sum(1, keepdims=True)
+    return counts

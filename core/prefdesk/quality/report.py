@@ -1,0 +1,86 @@
+"""All of a project's quality figures. Each origin has its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from typing import get_args
+
+import numpy
+
+from prefdesk.model.judgement import Origin
+from prefdesk.quality.agreement import Agreement, agreement
+from prefdesk.quality.annotators import Annotator, annotators
+from prefdesk.quality.disputes import Dispute
+from prefdesk.quality.gathering import Gathered, Panel
+from prefdesk.quality.leaderboard import Standing, leaderboard
+from prefdesk.quality.pace import recent_days
+from prefdesk.quality.reliability import fit, vote_weights
+from prefdesk.quality.versus_people import VersusPeople, peoples_answers, versus_people
+from prefdesk.store.judged import judged_tasks
+from prefdesk.store.store import Store
+
+Progress = Callable[[float], object]
+
+_KINDS = ("preferences", "thumbs", "criterion", "regions")
+_READING = 0.85  # of the time
+
+
+@dataclass(frozen=True)
+class Figures:
+    items: int
+    coverage: dict[str, int]  # items with 1, 2 and 3+ judges
+    median_seconds: float | None
+    days: dict[str, int]
+    agreement: list[Agreement]
+    annotators: list[Annotator]
+    leaderboard: list[Standing]
+
+
+@dataclass(frozen=True)
+class Report:
+    origins: dict[str, Figures]
+    versus_people: list[VersusPeople]
+    disputes: list[Dispute]  # the most urgent first
+
+
+def measure(store: Store, progress: Progress = bool) -> Report:
+    """As the project stands now, whatever is labelled meanwhile. `progress` may cancel it."""
+    with Store(store.folder, as_of=store.clock()) as still:
+        gathered = Gathered(still.rubric, single_task=still.task_count() == 1)
+        for judged in judged_tasks(still, lambda done: progress(done * _READING)):
+            gathered.add(judged)
+    return report_of(gathered, lambda: progress(_READING))
+
+
+def report_of(gathered: Gathered, pulse: Callable[[], object] = bool) -> Report:
+    origins, versus, people = {}, [], gathered.settled
+    for origin in (each for each in get_args(Origin) if each in gathered.panels):
+        panel = gathered.panels[origin]
+        votes = panel.verdicts().last_words()
+        reliability, heard = fit(votes, len(panel.names), pulse)
+        weights = vote_weights(reliability)
+        seconds = [each for work in panel.work.values() for each in work.seconds]
+        once, twice, items = panel.coverage[1], panel.coverage[2], panel.coverage.total()
+        origins[origin] = Figures(
+            items,
+            {"1": once, "2": twice, "3+": items - once - twice},
+            float(numpy.median(seconds)) if seconds else None,
+            recent_days(panel.work.values(), date.today()),
+            _agreements(panel, pulse),
+            annotators(panel, votes, reliability, heard, pulse),
+            leaderboard(votes, weights, gathered.makers, pulse),
+        )
+        if origin == "person":  # it comes first
+            people = peoples_answers(votes, weights, gathered.settled)
+        else:
+            versus += versus_people(origin, votes, panel.names, people)
+    disputes = sorted(gathered.disputes, key=lambda each: each.urgency, reverse=True)
+    return Report(origins, versus, disputes)
+
+
+def _agreements(panel: Panel, pulse: Callable[[], object]) -> list[Agreement]:
+    found, ratings = [], panel.ratings()
+    for scale in sorted(ratings, key=lambda scale: (_KINDS.index(scale.kind), scale)):
+        pulse()
+        found.append(agreement(scale, ratings[scale], panel.names))
+    return [each for each in found if each]

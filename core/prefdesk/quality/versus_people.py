@@ -1,0 +1,44 @@
+"""How often a model or a script says what the people said."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy
+
+from prefdesk.quality.agreement import kappa
+from prefdesk.quality.answers import SECOND, UNKNOWN
+from prefdesk.quality.intervals import Floats, Share, share_of
+from prefdesk.quality.votes import Votes
+
+
+@dataclass(frozen=True)
+class VersusPeople:
+    name: str | None
+    origin: str
+    agreement: Share
+    decided: Share | None  # where both it and the people named a winner
+    kappa: float | None
+
+
+def peoples_answers(votes: Votes, weights: Floats, rulings: Mapping[int, int]) -> dict[int, int]:
+    """By question: the ruling, or else the answer with most weight, if there is one."""
+    tally = votes.tally(weights[votes.judge])
+    is_clear = numpy.isclose(tally, tally.max(1, keepdims=True)).sum(1) == 1
+    questions, answers = numpy.flatnonzero(is_clear), tally.argmax(1)[is_clear]
+    return dict(zip(questions.tolist(), answers.tolist(), strict=True)) | dict(rulings)
+
+
+def versus_people(
+    origin: str, votes: Votes, names: Sequence[str | None], people: Mapping[int, int]
+) -> list[VersusPeople]:
+    theirs = numpy.array([people.get(n, UNKNOWN) for n in votes.question.tolist()], numpy.int64)
+    found = []
+    for judge in numpy.unique(votes.judge[theirs != UNKNOWN]):
+        rows = (votes.judge == judge) & (theirs != UNKNOWN)
+        said, right, tasks = votes.answer[rows], theirs[rows], votes.task[rows]
+        both = (said <= SECOND) & (right <= SECOND)
+        if agreement := share_of(said == right, tasks):
+            decided = share_of((said == right)[both], tasks[both])
+            beyond_chance = kappa(said, right, numpy.ones(len(said)))
+            found.append(VersusPeople(names[judge], origin, agreement, decided, beyond_chance))
+    return sorted(found, key=lambda each: -each.agreement.value)

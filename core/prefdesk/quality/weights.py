@@ -1,0 +1,23 @@
+"""Each judge's say in a weighted consensus, for training and export."""
+
+from collections.abc import Callable
+
+from prefdesk.model.consensus import Weight
+from prefdesk.quality.gathering import Gathered
+from prefdesk.quality.reliability import fit, vote_weights
+from prefdesk.store.judged import judged_tasks
+from prefdesk.store.store import Store
+
+_UNSEEN = 1.7  # of a judge who gave no verdict: that of the reliability that everyone starts with
+
+
+def judge_weights(store: Store, pulse: Callable[[], object] = bool) -> Weight:
+    """From the whole project, whatever part of it is then used. `pulse` may raise, to cancel."""
+    gathered, weights = Gathered(store.rubric), {}
+    for judged in judged_tasks(store, lambda _: pulse()):
+        gathered.add_verdicts(judged)
+    for origin, panel in gathered.panels.items():
+        reliability, _ = fit(panel.verdicts().last_words(), len(panel.names), pulse)
+        for name, weight in zip(panel.names, vote_weights(reliability).tolist(), strict=True):
+            weights[origin, name] = weight
+    return lambda said: weights.get((said.origin, said.by), _UNSEEN)
