@@ -8,7 +8,7 @@ from types import TracebackType
 
 from PySide6.QtWidgets import QApplication
 
-from prefdesk.errors import PrefdeskError, describe
+from prefdesk.errors import PrefdeskError
 from prefdesk_app import theme
 from prefdesk_app.background import share_python_with_threads
 from prefdesk_app.window import Window
@@ -28,7 +28,7 @@ def run_window(project: Path | None, annotator: str | None) -> None:
     def show_error(_: type[BaseException], error: BaseException, __: TracebackType | None) -> None:
         if not isinstance(error, PrefdeskError | OSError):
             traceback.print_exception(error)
-        window.notice.show_failure("Something went wrong.", describe(error))
+        window.show_error(error)
 
     sys.excepthook = show_error
     # Nothing is ever unsaved, so Ctrl+C in the terminal may simply end the process.

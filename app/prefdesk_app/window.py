@@ -1,7 +1,8 @@
 """The main window: the menus, and either the welcome screen or one open project."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QMimeData, QSize
@@ -11,20 +12,27 @@ from PySide6.QtWidgets import QFileDialog, QMainWindow, QStackedWidget, QWidget
 from prefdesk.demo import make_demo
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.settings import default_annotator, remember_project
+from prefdesk.store.backups import backup_files
+from prefdesk.store.connecting import Damaged
+from prefdesk.store.restoring import Restored, restore
 from prefdesk.store.store import Store, is_project
 from prefdesk.sync.bundle import ENDING
 from prefdesk.wording import count
 from prefdesk_app.actions import Handlers, bind_keys, build_actions, key_of
+from prefdesk_app.background import Background
+from prefdesk_app.backups.dialog import BackupsDialog
+from prefdesk_app.backups.keeper import Keeper
 from prefdesk_app.held_keys import HeldKeys
 from prefdesk_app.pages.welcome import WelcomePage
 from prefdesk_app.sharing.dialogs import ask_to_join
 from prefdesk_app.widgets.basics import Label, Line, column, fill, row
 from prefdesk_app.widgets.dialogs import NewProjectDialog, choose_files
 from prefdesk_app.widgets.keys import KeysDialog
-from prefdesk_app.widgets.notice import Notice
+from prefdesk_app.widgets.notice import Notice, Remedy
 from prefdesk_app.workspace import Workspace
 
 _FRAME = QSize(8, 44)  # what a window manager adds around us
+_CANNOT_SAVE = "Nothing can be saved for now."
 
 
 class Window(QMainWindow):
@@ -38,6 +46,9 @@ class Window(QMainWindow):
         for name, action in self.commands.items():
             action.triggered.connect(lambda _=False, name=name: self._handlers[name]())
         self.notice = Notice(banner=True)
+        self.keeper, self.restoring = Keeper(self), Background(self)
+        self.keeper.troubled.connect(self._warn_of_backups)
+        self.restoring.finished.connect(lambda ending: ending())
         self.welcome = WelcomePage(self.commands)
         self.welcome.chosen.connect(self.open_project)
         self._screens = QStackedWidget()
@@ -59,17 +70,33 @@ class Window(QMainWindow):
     def open_project(self, folder: Path, *, create: bool = False) -> bool:
         """If it cannot be opened, says why and leaves the open project as it is."""
         try:
-            store = Store(folder, create=create)
-            workspace = Workspace(store, self._annotator or default_annotator(), self.commands)
-        except (PrefdeskError, OSError) as error:
+            with ExitStack() as undo:  # a store left open would stand in the way of a restore
+                store = undo.enter_context(Store(folder, create=create))
+                workspace = Workspace(store, self._annotator or default_annotator(), self.commands)
+                undo.pop_all()
+        except (PrefdeskError, OSError, ValueError) as error:  # a damaged row may not parse
             self.notice.show_failure("The project could not be opened.", describe(error))
+            if backup_files(folder):
+                self.notice.offer(*self._way_back(folder))
             return False
         self._set_workspace(workspace)
+        if store.db.hindrance:
+            self.notice.show_warning(_CANNOT_SAVE, store.db.hindrance)
         with suppress(OSError):  # a read-only home folder must not keep anyone from labelling
             remember_project(store.folder)
         return True
 
+    def show_error(self, error: BaseException) -> None:
+        """For one that nothing else caught."""
+        if isinstance(error, Damaged) and self.workspace:
+            remedy = self._way_back(self.workspace.store.folder)
+            self.notice.show_warning("Part of the project cannot be read.", str(error), remedy)
+        else:
+            self.notice.show_failure("Something went wrong.", describe(error))
+
     def closeEvent(self, _: QCloseEvent) -> None:
+        self.keeper.follow(None)
+        self.restoring.abandon()
         if self.workspace:
             self.workspace.shut()
             self.workspace = None
@@ -80,7 +107,7 @@ class Window(QMainWindow):
 
     def dropEvent(self, event: QDropEvent) -> None:
         paths = _paths(event.mimeData())
-        if len(paths) == 1 and is_project(paths[0]):
+        if len(paths) == 1 and (is_project(paths[0]) or backup_files(paths[0])):
             self.open_project(paths[0])
         elif len(paths) == 1 and paths[0].suffix == ENDING:
             if self.workspace:
@@ -98,6 +125,7 @@ class Window(QMainWindow):
             self._screens.removeWidget(self.workspace)
             self.workspace.deleteLater()
         self.workspace = workspace
+        self.keeper.follow(workspace.store.folder if workspace else None)
         self._offer_actions()
         self.notice.hide()
         self.message.clear()
@@ -106,6 +134,7 @@ class Window(QMainWindow):
         if workspace:
             workspace.changed.connect(self._offer_actions)
             workspace.said.connect(self.message.setText)
+            workspace.said.connect(self._drop_spent_warning)
             workspace.feed.changed.connect(self._show_activity)
             self._screens.addWidget(workspace)
         else:
@@ -124,6 +153,11 @@ class Window(QMainWindow):
         if self.workspace:
             self._handlers |= self.workspace.handlers()
             self._handlers["close"] = lambda: self._set_workspace(None)
+            if not getattr(self.workspace, "is_annotator_mode", False):
+                self._handlers["backups"] = partial(self._ask_backup, self.workspace.store.folder)
+        if self.restoring.busy:
+            self._handlers = {"quit": self.close}
+        self._screens.setEnabled(not self.restoring.busy)
         for name, action in self.commands.items():
             action.setEnabled(name in self._handlers)
 
@@ -142,6 +176,50 @@ class Window(QMainWindow):
     def _join(self, folder: Path, shared: Path) -> None:
         if self.open_project(folder, create=True) and self.workspace:
             self.workspace.sharing.join(shared)
+
+    def _is_open(self, folder: Path) -> bool:
+        return bool(self.workspace and self.workspace.store.folder == folder.expanduser().resolve())
+
+    def _way_back(self, folder: Path) -> Remedy:
+        return "Restore a backup…", partial(self._ask_backup, folder)
+
+    def _drop_spent_warning(self) -> None:
+        can_save = self.workspace and not self.workspace.store.db.hindrance
+        if can_save and self.notice.title.text() == _CANNOT_SAVE:
+            self.notice.hide()
+
+    def _warn_of_backups(self, problem: str) -> None:
+        self.notice.show_warning("The project is not being backed up.", problem)
+
+    def _ask_backup(self, folder: Path) -> None:
+        chosen = partial(self._restore, folder)
+        BackupsDialog(self, folder, chosen, is_open=self._is_open(folder)).open()
+
+    def _restore(self, folder: Path, name: str) -> None:
+        before = self.workspace.store.folder if self.workspace else None
+
+        def work() -> Callable[[], None]:
+            try:
+                return partial(self._restored, folder, restore(folder, name))
+            except Exception as error:  # whatever it was, the window must come back to life
+                return partial(self._not_restored, folder, before, error)
+
+        self._set_workspace(None)
+        self.restoring.start(work)
+        self._offer_actions()
+        self.notice.show_result("Restoring…", "The project opens again when that is done.")
+
+    def _restored(self, folder: Path, done: Restored) -> None:
+        self._offer_actions()
+        if self.open_project(folder):
+            self.notice.show_result(f"Restored {done.backup.summary}.", " ".join(done.sentences()))
+
+    def _not_restored(self, folder: Path, before: Path | None, error: Exception) -> None:
+        self._offer_actions()
+        if before:
+            self.open_project(before)
+        self.notice.show_failure("The backup was not restored.", describe(error))
+        self.notice.offer(*self._way_back(folder))
 
     def _ask_open(self) -> None:
         mode = QFileDialog.FileMode.Directory

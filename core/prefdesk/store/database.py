@@ -101,7 +101,6 @@ class Database:
                 if not size_or_zero(self.path):
                     raise
             else:
-                self._view = None
                 return
         view = View(self.path)
         view.open(self._open)

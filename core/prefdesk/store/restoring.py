@@ -22,8 +22,9 @@ from prefdesk.store.read_only import logs_of, size_or_zero
 from prefdesk.store.store import DATABASE
 
 PATIENCE_SECONDS = 5.0
-# Where this copy syncs is no part of its history, so going back must not change it.
 _SHARED = "shared folder"
+# Of the `local` table. They are no part of history, so going back must not change them.
+_CARRIED = (_SHARED, "pseudonym secret")
 
 
 @dataclass(frozen=True)
@@ -101,14 +102,15 @@ def _keep_present_state(project: Path) -> Path | None:
 
 def _adapt(ready: Path, project: Path) -> bool:
     """Says whether the project has a shared folder."""
-    latest = (named.path for named in backup_files(project))
+    latest = [named.path for named in backup_files(project)]
     sql = "SELECT (SELECT value FROM local WHERE key = ?)"
-    (shared,) = next(filter(None, (peek(path, sql, _SHARED) for path in latest)), (None,))
     with explained(project / DATABASE), closing(scribbling(ready)) as copy:
         # A new copy id, since the old one's next sequence numbers have been used.
         copy.execute("DELETE FROM local WHERE key LIKE 'copy %' OR key = ?", (COUNTS,))
-        if shared:
-            copy.execute("INSERT OR REPLACE INTO local VALUES (?, ?)", (_SHARED, shared))
+        for key in _CARRIED:
+            (value,) = next(filter(None, (peek(path, sql, key) for path in latest)), (None,))
+            if value:
+                copy.execute("INSERT OR REPLACE INTO local VALUES (?, ?)", (key, value))
         row = copy.execute(sql, (_SHARED,)).fetchone()
     return row[0] not in (None, "null")
 

@@ -1,0 +1,1 @@
+"""Backups in the window: the automatic ones, and the dialog that restores one."""

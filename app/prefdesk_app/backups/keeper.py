@@ -1,0 +1,45 @@
+"""Has the open project backed up now and then, off the window's thread."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from prefdesk.store.automatic_backups import back_up_if_due
+from prefdesk_app.background import Background
+
+_FIRST_MS = 20_000  # once the window has settled
+_EVERY_MS = 60_000
+
+
+class Keeper(QObject):
+    troubled = Signal(str)  # once for each spell of trouble, so that dismissing it lasts
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._project: Path | None = None
+        self._is_troubled = False
+        self.work = Background(self)
+        self.work.finished.connect(self._looked)
+        self.timer = QTimer(self)
+        self.timer.timeout.connect(self._look)
+
+    def follow(self, project: Path | None) -> None:
+        self._project, self._is_troubled = project, False
+        self.timer.start(_FIRST_MS) if project else self.timer.stop()
+
+    def _look(self) -> None:
+        self.timer.start(_EVERY_MS)
+        if self._project and not self.work.busy:
+            self.work.start(partial(_back_up, self._project))
+
+    def _looked(self, outcome: tuple[Path, str]) -> None:
+        project, problem = outcome
+        if project == self._project:
+            if problem and not self._is_troubled:
+                self.troubled.emit(problem)
+            self._is_troubled = bool(problem)
+
+
+def _back_up(project: Path) -> tuple[Path, str]:
+    return project, back_up_if_due(project)
