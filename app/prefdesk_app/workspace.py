@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from prefdesk_app.pages.quality.page import QualityPage
     from prefdesk_app.pages.rewards.page import RewardsPage
     from prefdesk_app.pages.rubrics.page import RubricsPage
+    from prefdesk_app.pages.rubrics.reading import RubricsReader
     from prefdesk_app.pages.runs.page import RunsPage
 
 P = TypeVar("P", bound=Page)
@@ -47,6 +48,12 @@ _PAGES = {
     "quality_page": "Quality",
     "rewards_page": "Rewards",
     "runs_page": "Runs",
+}
+# In annotator mode: what each action that is left opens, and what the side bar calls it.
+_OWN_PAGES = {
+    "label_page": ("label", "Label"),
+    "browse_page": ("history", "History"),
+    "rubrics_page": ("rubrics_to_read", "Rubrics"),
 }
 
 
@@ -71,6 +78,7 @@ class Workspace(QWidget):
         self.label = self._added(LabelPage(store, annotator, actions, self.helper))
         self.page: Page = self.label
         self.transfers.work.finished.connect(self._refresh)
+        self.is_annotator_mode = False
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._refresh)
         self._timer.start(1000)
@@ -84,7 +92,8 @@ class Workspace(QWidget):
         name, about = Label(store.name, "heading", wrap=True), store.setting("about") or ""
         names = fill(QWidget(), column(name, self._annotator, gap=2), 12, 6)
         note = fill(QWidget(), column(Label(about, "hint", wrap=True)), 8, 0)
-        settings = row(action_button("Project settings", actions["settings"], "link"), None)
+        self._settings = action_button("Project settings", actions["settings"], "link")
+        settings = row(self._settings, None)
         side = card(
             column(names, *self.nav.values(), None, note, self.sharing.line, settings, gap=4),
             10,
@@ -95,6 +104,7 @@ class Workspace(QWidget):
         content = column(self.notice, self._stack, gap=0, grow=self._stack)
         fill(self, row(side, content, gap=0, grow=content))
         self._show_page("label_page")
+        self._follow_role()
 
     # The other pages are made on first use. Loading them would slow every annotator's start.
 
@@ -105,6 +115,20 @@ class Workspace(QWidget):
         page = BrowsePage(self.store, lambda: self.label.session.annotator, self._actions)
         page.revised.connect(self._revise)
         return self._added(page)
+
+    @cached_property
+    def history(self) -> "BrowsePage":
+        from prefdesk_app.pages.browse.page import BrowsePage
+
+        page = BrowsePage(self.store, lambda: self.label.session.annotator, self._actions, own=True)
+        page.revised.connect(self._revise)
+        return self._added(page)
+
+    @cached_property
+    def rubrics_to_read(self) -> "RubricsReader":
+        from prefdesk_app.pages.rubrics.reading import RubricsReader
+
+        return self._added(RubricsReader(self.store))
 
     @cached_property
     def rubrics(self) -> "RubricsPage":
@@ -136,10 +160,12 @@ class Workspace(QWidget):
         return self._added(page)
 
     def handlers(self) -> Handlers:
-        return self.page.handlers() | {
+        common = self.page.handlers() | self.sharing.handlers() | {"annotator": self._ask_annotator}
+        if self.is_annotator_mode:
+            return common | {name: partial(self._show_page, name) for name in _OWN_PAGES}
+        return common | {
             **self._transfer_commands.handlers(),
-            **self.sharing.handlers(),
-            "annotator": self._ask_annotator,
+            "team": self._ask_team,
             "settings": lambda: BriefDialog(self, self.store.brief(), self._change_brief).open(),
             "new_run": self._ask_run,
             **{name: partial(self._show_page, name) for name in _PAGES},
@@ -166,9 +192,25 @@ class Workspace(QWidget):
     def _refresh(self) -> None:
         for page in self._pages:
             page.refresh()
+        self._follow_role()
+
+    def _follow_role(self) -> None:
+        """The roster may change at any time, on any machine."""
+        session = self.label.session
+        self._annotator.setText(session.annotator)
+        if (restricted := session.roster.restricts(session.annotator)) == self.is_annotator_mode:
+            return
+        self.is_annotator_mode = restricted
+        titles = {name: title for name, (_, title) in _OWN_PAGES.items()} if restricted else _PAGES
+        for name, entry in self.nav.items():
+            entry.setVisible(name in titles)
+            entry.setText(titles.get(name, ""))
+        self._settings.setVisible(not restricted)
+        self._show_page("label_page")
 
     def _show_page(self, name: str) -> None:
-        page = getattr(self, name.removesuffix("_page"))
+        own = self.is_annotator_mode
+        page = getattr(self, _OWN_PAGES[name][0] if own else name.removesuffix("_page"))
         if page is not self.page:
             self.said.emit("")
             if page is self.label:
@@ -195,10 +237,19 @@ class Workspace(QWidget):
         self._show_page("runs_page")
         self.runs.open_form(recipe, changes)
 
+    def _ask_team(self) -> None:
+        from prefdesk_app.widgets.team import TeamDialog
+
+        dialog = TeamDialog(self, self.store, self.label.session.annotator)
+        dialog.accepted.connect(self._refresh)
+        dialog.open()
+
     def _ask_annotator(self) -> None:
         def change(name: str) -> None:
             self.label.change_annotator(name)
-            self._annotator.setText(name)
+            self._follow_role()
+            if "history" in vars(self):  # it is made on first use
+                self.history.start_over()
             update_settings(annotator=name)
 
         AnnotatorDialog(self, self.label.session.annotator, change).open()

@@ -62,6 +62,9 @@ class Assignment:
         lots = [lot for lot, line in self._lines.items() if key in line[: self.overlap]]
         return Share(lots, self.overlap)
 
+    def portion(self, key: str) -> float:
+        return len(self.share(key).lots) / len(_LOTS)
+
     def place_in_line(self, key: str, lot: str) -> int:
         line = self._lines[lot]
         return line.index(key) if key in line else len(line)

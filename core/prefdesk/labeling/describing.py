@@ -7,6 +7,7 @@ from datetime import datetime
 from prefdesk.labeling.sheet import Sheet, Spot, spots_of
 from prefdesk.model.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking
 from prefdesk.model.region import Region
+from prefdesk.model.roles import is_repeat, is_ruling
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.steps import Step
 from prefdesk.model.task import Task, Trajectory
@@ -69,6 +70,10 @@ def judgement_words(
     else:
         words = _PLAIN[judgement.kind]
     return f"{name(judgement.targets[0][0])}: {words}" if name and judgement.targets else words
+
+
+def role_words(judgement: Judgement) -> str:
+    return "ruling" if is_ruling(judgement) else "repeat" if is_repeat(judgement) else ""
 
 
 def judgement_details(judgement: Judgement, criterion: Criterion | None) -> str:

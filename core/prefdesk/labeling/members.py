@@ -1,10 +1,12 @@
 """Changing the roster."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from prefdesk.errors import BadInput, suggest
+from prefdesk.labeling.assignment import assignment
+from prefdesk.model.brief import MAX_OVERLAP, MAX_RATE
 from prefdesk.model.content import Json
-from prefdesk.model.roster import Member, Roster, member_setting
+from prefdesk.model.roster import MAX_SHARE, Member, Roster, member_setting
 from prefdesk.store.store import Store
 
 
@@ -49,3 +51,31 @@ def shortfall(roster: Roster, overlap: int) -> str:
     if not working:
         return "Nobody has a share, so no item is given out."
     return f"Each item needs {overlap} people, and only {working} can be given it."
+
+
+def portions(roster: Roster, overlap: int) -> dict[str, float]:
+    """The fraction of all items that falls to each member, by the keys of their names."""
+    dealt = assignment(roster, overlap)
+    return {member.key: dealt.portion(member.key) for member in roster.members}
+
+
+def typed_member(name: str, role: str, share: str) -> Member | None:
+    """From a form. A line without a name is nobody."""
+    if not name.strip():
+        return None
+    try:
+        return Member.parse({"name": name, "role": role, "share": share.strip().replace(",", ".")})
+    except BadInput as error:
+        if str(error).startswith("'name'"):
+            raise BadInput("A name is one line of up to 200 characters.") from None
+        raise BadInput(f"{name.strip()}'s share should be from 0 to {MAX_SHARE:,}.") from None
+
+
+def typed_rates(texts: Mapping[str, str]) -> dict[str, int]:
+    """From a form: `overlap`, `gold_every` and `repeat_every`."""
+    numbers = {k: int(t) if t.strip().isdecimal() and len(t) < 9 else -1 for k, t in texts.items()}
+    if not 1 <= numbers["overlap"] <= MAX_OVERLAP:
+        raise BadInput(f"Each item can go to between 1 and {MAX_OVERLAP} people.")
+    if not all(0 <= number <= MAX_RATE for number in numbers.values()):
+        raise BadInput(f"A rate is a whole number up to {MAX_RATE:,}, or 0 for none.")
+    return numbers

@@ -1,70 +1,33 @@
 """One annotator's sitting: the item on show, changing its sheet, answering, and undoing."""
 
+import math
 import random
 import statistics
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.labeling import rubrics
-from prefdesk.labeling.answers import Mode, answer_of, mode_of, verdict
+from prefdesk.labeling.answers import verdict
+from prefdesk.labeling.drafts import Drafts
 from prefdesk.labeling.progress import Tally
-from prefdesk.labeling.queue import Ask, asks
+from prefdesk.labeling.queue import Ask
 from prefdesk.labeling.revising import revision
-from prefdesk.labeling.sheet import Sheet, concerns
+from prefdesk.labeling.sheet import Sheet
+from prefdesk.labeling.showing import OnShow, show
 from prefdesk.labeling.stopwatch import Stopwatch
-from prefdesk.model.content import Json
-from prefdesk.model.judgement import Item, Judgement, item_of
+from prefdesk.labeling.supply import Supply
+from prefdesk.labeling.turns import Turn, Undo
+from prefdesk.model.brief import Brief
+from prefdesk.model.judgement import Judgement
+from prefdesk.model.roster import Roster
 from prefdesk.model.rubric import Criterion, task_rubric_name
-from prefdesk.model.task import Task, Trajectory
-from prefdesk.store.items import ItemQueries
 from prefdesk.store.store import Store
 
 # How far back one can go into earlier sittings.
 REMEMBERED = 200
-
-
-@dataclass(eq=False)
-class _Turn:
-    task: str
-    shown: tuple[str, ...]
-    request: str | None = None
-    answered: bool = False
-    draft: Sheet | None = None  # where the sheet differs from what is stored
-    base: Sheet = field(default_factory=Sheet)  # what was stored when it was last on show
-    places: Mapping[str, int] | None = None  # as typed, while an answered ranking is changed
-    regrading: bool = False
-
-    @property
-    def item(self) -> Item:
-        return item_of(self.shown)
-
-
-@dataclass(frozen=True)
-class _Undo:
-    turn: _Turn
-    draft: Sheet | None
-    base: Sheet
-    stored: Sequence[Judgement] | None  # None if the change stored nothing
-
-
-@dataclass(frozen=True)
-class OnShow:
-    task: Task
-    sides: tuple[Trajectory, ...]
-    sheet: Sheet
-    answer: str | None  # a key of ANSWERS, if the annotator has been here before
-    rubrics: list[rubrics.InUse]
-
-    @property
-    def mode(self) -> Mode:
-        return mode_of(self.sides)
-
-    @property
-    def ids(self) -> tuple[str, ...]:
-        return tuple(side.id for side in self.sides)
 
 
 class LabelSession:
@@ -76,30 +39,36 @@ class LabelSession:
         annotator: str,
         shuffler: random.Random | None = None,
         stopwatch: Stopwatch | None = None,
+        patience: float = math.inf,
     ) -> None:
-        self.annotator = annotator
+        """After `patience` seconds, a search for the next item is left to `search`."""
         self.stopwatch = stopwatch or Stopwatch()
-        self.brief = store.brief()
-        self.current: OnShow | None = None  # None when no item is left
-        self._store = store
-        self._queries = ItemQueries(store, annotator)
-        self._shuffler = shuffler or random.Random()
-        self._turns = [
-            _Turn(task, _screen_order(judgement), judgement.request, answered=True)
-            for task, judgement in self._queries.latest_answers(REMEMBERED)
-        ]
-        self._kept: list[Json] = store.local(f"drafts {annotator}") or []
-        for kept in reversed(self._kept):
-            turn = self._turn_for(kept["task"], tuple(kept["shown"]), kept["request"])
-            # A crash can come between an answer and the removal of its draft.
-            if turn.answered == kept["answered"]:
-                turn.draft, turn.base = Sheet.load(kept["sheet"]), Sheet.load(kept["base"])
+        self.current: OnShow | None = None  # None when no item is left, or none is found yet
+        self._store, self._shuffler = store, shuffler or random.Random()
+        self._clock, self._last_change = store.clock(), store.last_change()
+        self._supply = Supply(store, annotator, self._shuffler, patience)
+        self.annotator = self.roster.spelling(annotator)
+        earlier = self._supply.queries.latest_answers(REMEMBERED)
+        self._turns = [Turn.answered_by(task, judgement) for task, judgement in earlier]
+        self._drafts = Drafts(store, self.annotator)
+        self._drafts.restore(self._placed)
         self._place = 0
-        self._undo: list[_Undo] = []
-        self._suggested: deque[Ask] = deque()
+        self._undo: list[Undo] = []
         self._answers: list[tuple[int, int]] = []  # a clock, and what it added to the items done
         self._recent_seconds: deque[float] = deque(maxlen=20)
-        self._reload(next((turn for turn in self._turns if turn.draft), None))
+        self._take_stock(next((turn for turn in self._turns if turn.draft), None))
+
+    @property
+    def brief(self) -> Brief:
+        return self._supply.brief
+
+    @property
+    def roster(self) -> Roster:
+        return self._supply.roster
+
+    @property
+    def is_searching(self) -> bool:
+        return self.current is None and self._supply.is_searching
 
     @property
     def pace(self) -> float | None:
@@ -125,26 +94,38 @@ class LabelSession:
     def done(self, counted: Tally) -> int:
         return counted.done + sum(more for clock, more in self._answers if clock > counted.clock)
 
-    def refresh(self, *, labels: bool = False) -> bool:
-        """Takes in what was imported, withdrawn or set since, and says whether anything was.
+    def is_outdated(self, counted: Tally) -> bool:
+        """Whether anything but this sitting's own labels has come since."""
+        own = sum(clock > counted.clock for clock, _ in self._answers)
+        return self._store.clock() > counted.clock + own
 
-        With `labels`, judgements that were made or retracted elsewhere count as a change too.
+    def refresh(self) -> bool:
+        """Takes in what happened elsewhere, and says whether it changed anything here.
+
+        Other people's labels never touch the item on show, or what can be undone.
         """
-        own = max(self._clock, self._answers[-1][0] if self._answers else 0)
-        if self._store.last_change() == self._last_change and not (
-            labels and self._store.clock() > own
-        ):
+        if (clock := self._store.clock()) == self._clock:
             return False
-        if labels and (self._store.last_label() > own):
-            self._undo.clear()  # undoing would bring back what was retracted elsewhere
-        self._reload(self._turn if self.current else None)
-        return True
+        own = [written for written, _ in self._answers if written > self._clock]
+        changed = self._supply.queries.changed_elsewhere(self._clock, own)
+        self._clock = clock
+        # Undoing there would bring back what was retracted elsewhere.
+        self._undo = [undo for undo in self._undo if undo.turn.task not in changed]
+        if changed or self._store.last_change() != self._last_change:
+            self._reload(self._turn if self.current else None)
+            return True
+        return bool(self.roster) and self.search()
+
+    def search(self) -> bool:
+        """With nothing on show, looks further for an item, and says whether it found one."""
+        if self.current:
+            return False
+        self._move(self._first_open())
+        return self.current is not None
 
     def suggest(self, suggestions: Sequence[Ask]) -> None:
         """The pairs to show after the one on show, in place of any earlier suggestions."""
-        self._suggested = deque(
-            suggestions if self.brief.active and self.brief.compare == "pairs" else ()
-        )
+        self._supply.suggest(suggestions)
 
     def type(self, sheet: Sheet) -> None:
         """A change that comes letter by letter. `keep_drafts` and `settle` put it on disk."""
@@ -163,7 +144,7 @@ class LabelSession:
                 self._write(turn, sheet)
                 turn.places = places
             else:
-                self._undo.append(_Undo(turn, turn.draft, turn.base, None))
+                self._undo.append(Undo(turn, turn.draft, turn.base, None))
                 turn.draft = sheet
             self._load()
             self.keep_drafts()
@@ -178,15 +159,7 @@ class LabelSession:
         return wrote
 
     def keep_drafts(self) -> None:
-        drafts = [
-            {"task": t.task, "shown": list(t.shown), "request": t.request, "answered": t.answered}
-            | {"sheet": t.draft.dump(), "base": t.base.dump()}
-            for t in self._turns
-            if t.draft and t.draft != t.base
-        ]
-        if drafts != self._kept:
-            self._store.set_local(f"drafts {self.annotator}", drafts)
-            self._kept = drafts
+        self._drafts.keep(self._turns)
 
     def answer(self, name: str) -> Sheet:
         """Saves, and only then moves on: if saving fails, the same item stays on show."""
@@ -223,7 +196,7 @@ class LabelSession:
     def open(self, task: str, shown: tuple[str, ...]) -> None:
         """Shows any item, with what the annotator has said of it."""
         self.settle()
-        self._move(self._turns.index(self._turn_for(task, shown, None)))
+        self._move(self._turns.index(self._placed(Turn(task, shown))))
 
     def regrade(self) -> None:
         """Grades the item by the newest versions, though it has grades of older ones."""
@@ -243,50 +216,43 @@ class LabelSession:
             self.change(sheet.carried(versions[-1], rubric))
 
     @property
-    def _turn(self) -> _Turn:
+    def _turn(self) -> Turn:
         return self._turns[self._place]
 
-    def _turn_for(self, task: str, shown: tuple[str, ...], request: str | None) -> _Turn:
+    def _placed(self, new: Turn) -> Turn:
+        """The turn that the sitting has for that item, which is this one if it had none."""
         for turn in self._turns:
-            if (turn.task, turn.item) == (task, item_of(shown)):
+            if (turn.task, turn.item, turn.repeat) == (new.task, new.item, new.repeat):
                 return turn
-        turn = _Turn(task, shown, request, item_of(shown) in self._queries.answered(task))
-        self._turns.insert(self._first_open(), turn)
-        return turn
+        new.answered = self._is_answered(new)
+        self._turns.insert(self._first_open(), new)
+        return new
 
-    def _mine(self, turn: _Turn, judgements: Sequence[Judgement]) -> list[Judgement]:
-        own = (j for j in judgements if (j.by, j.origin) == (self.annotator, "person"))
-        return [judgement for judgement in own if concerns(judgement, turn.item)]
+    def _is_answered(self, turn: Turn) -> bool:
+        queries = self._supply.queries
+        return turn.item in (queries.repeated if turn.repeat else queries.answered)(turn.task)
 
-    def _write(self, turn: _Turn, sheet: Sheet, seconds: float | None = None) -> bool:
+    def _write(self, turn: Turn, sheet: Sheet, seconds: float | None = None) -> bool:
         """With `seconds` it answers the item."""
         stored = self._stored(turn)
-        sheet = sheet.rebased(turn.base, Sheet.of(stored))
-        here = {"shown": turn.shown, "request": turn.request}
-        wanted = [j if j.id else j.model_copy(update=here) for j in sheet.judgements()]
-        if seconds is not None and wanted:
-            if all(judgement.item != turn.item for judgement in wanted):
-                wanted[0] = wanted[0].model_copy(update=here)  # all came from other items
-            wanted[0] = wanted[0].model_copy(update={"seconds": seconds})
+        wanted = turn.to_store(sheet.rebased(turn.base, Sheet.of(stored)), seconds)
         was_answered = turn.answered
         wrote = self._append(turn, stored, wanted)
         if wrote or seconds is not None:
-            self._undo.append(_Undo(turn, None if was_answered else turn.draft, turn.base, stored))
+            self._undo.append(Undo(turn, None if was_answered else turn.draft, turn.base, stored))
         turn.draft = None
         return wrote
 
-    def _stored(self, turn: _Turn) -> list[Judgement]:
-        mine = self._mine(turn, self._store.case(turn.task).judgements)
+    def _stored(self, turn: Turn) -> list[Judgement]:
+        mine = turn.own(self._store.case(turn.task).judgements, self._supply.queries.names)
         # Earlier verdicts of the same judge, from a file, are not this sheet's to take back.
         return [j for j in mine if j.is_verdict][-1:] + [j for j in mine if not j.is_verdict]
 
-    def _append(
-        self, turn: _Turn, stored: Sequence[Judgement], wanted: Sequence[Judgement]
-    ) -> bool:
+    def _append(self, turn: Turn, stored: Sequence[Judgement], wanted: Sequence[Judgement]) -> bool:
         if appended := revision(stored, wanted, self.annotator):
             clock = self._store.add_label(turn.task, *appended)
             answered = any(judgement.item == turn.item for judgement in wanted)
-            self._answers.append((clock, answered - turn.answered))
+            self._answers.append((clock, 0 if turn.repeat else answered - turn.answered))
             turn.answered = answered
         return bool(appended)
 
@@ -294,23 +260,31 @@ class LabelSession:
         open_places = (place for place, turn in enumerate(self._turns) if not turn.answered)
         return next(open_places, len(self._turns))
 
-    def _reload(self, stay: _Turn | None) -> None:
-        self._clock, self._last_change = self._store.clock(), self._store.last_change()
-        before, self.brief = self.brief, self._store.brief()
+    def _reload(self, stay: Turn | None) -> None:
+        self._last_change, before = self._store.last_change(), self._asked()
+        self._supply.restart()
+        self.annotator = self.roster.spelling(self.annotator)
+        if self._asked() != before:
+            self._turns = [
+                t for t in self._turns if t.answered or t.draft or self._is_kept(t, before)
+            ]
+        self._take_stock(stay)
+
+    def _asked(self) -> tuple[object, object]:
+        """What decides which items there are, and what decides whose they are."""
+        brief = self.brief
+        return (brief.compare, brief.ranking_size, brief.singles), (self.roster, brief.overlap)
+
+    def _is_kept(self, turn: Turn, before: tuple[object, object]) -> bool:
+        is_alike = self._asked()[0] == before[0]
+        return is_alike and self._supply.is_owed(Ask(turn.task, turn.item, purpose=turn.purpose))
+
+    def _take_stock(self, stay: Turn | None) -> None:
         self._rubrics = self._store.rubric_versions()
-        self._asks = asks(self._queries, self.brief)
-        self._waiting: Ask | None = None
-        self._suggested.clear()
-        asked = ("compare", "ranking_size", "singles")
-        asks_anew = any(getattr(before, key) != getattr(self.brief, key) for key in asked)
-        self._turns = [
-            turn
-            for turn in self._turns
-            if (turn.answered or turn.draft or not asks_anew)
-            and set(turn.shown) <= set(self._queries.trajectories(turn.task))
-        ]
+        live = self._supply.queries.trajectories
+        self._turns = [turn for turn in self._turns if set(turn.shown) <= set(live(turn.task))]
         for turn in self._turns:
-            turn.answered = turn.item in self._queries.answered(turn.task)
+            turn.answered = self._is_answered(turn)
         self._turns.sort(key=lambda turn: not turn.answered)
         self._undo = [undo for undo in self._undo if undo.turn in self._turns]
         if stay and stay in self._turns:
@@ -319,27 +293,14 @@ class LabelSession:
         else:
             self._move(self._first_open())
 
-    def _next_ask(self) -> Ask | None:
-        """Stored requests come before suggestions, and the ordinary order after them."""
-        while True:
-            self._waiting = self._waiting or next(self._asks, None)
-            if self._suggested and not (self._waiting and self._waiting.request):
-                ask = self._suggested.popleft()
-            elif self._waiting:
-                ask, self._waiting = self._waiting, None
-            else:
-                return None
-            is_whole = set(ask.item) <= set(self._queries.trajectories(ask.task))
-            if is_whole and ask.item not in self._queries.answered(ask.task):
-                return ask
-
     def _move(self, place: int) -> None:
         self._place = place
         for turn in self._turns[place : place + 1]:
             turn.places = None
-        if place == len(self._turns) and (ask := self._next_ask()):
-            shown = tuple(self._shuffler.sample(ask.item, len(ask.item)))
-            self._turns.append(_Turn(ask.task, shown, ask.request))
+        if place == len(self._turns) and (ask := self._supply.next(self._turns)):
+            shown = ask.again or tuple(self._shuffler.sample(ask.item, len(ask.item)))
+            turn = Turn(ask.task, shown, ask.request, purpose=ask.purpose, repeat=bool(ask.again))
+            self._turns.append(turn)
         self._load()
         self.stopwatch.reset()
 
@@ -347,32 +308,10 @@ class LabelSession:
         if self._place == len(self._turns):
             self.current = None
             return
-        turn = self._turn
+        names = self._supply.queries.names
         try:
-            case = self._store.case(turn.task)
-            sides = tuple(case.by_id[side] for side in turn.shown)
+            self.current = show(self._store, self._turn, names, self.brief, self._rubrics)
         except (PrefdeskError, KeyError):
             if self._store.last_change() == self._last_change:
                 raise
             self._reload(None)  # it was withdrawn a moment ago
-            return
-        mine = self._mine(turn, case.judgements)
-        turn.answered = any(judgement.item == turn.item for judgement in mine)
-        stored = Sheet.of(mine)
-        draft = turn.draft and turn.draft.rebased(turn.base, stored)
-        turn.draft, turn.base = None if draft == stored else draft, stored
-        for versions in self._rubrics.values() if turn.draft and not turn.answered else ():
-            for old in versions[:-1]:
-                turn.draft = turn.draft and turn.draft.updated(old, versions[-1])
-        sheet = turn.draft or stored
-        sheet = sheet if turn.places is None else replace(sheet, ranks=turn.places)
-        own = self._store.rubric_versions(turn.task)
-        kept = rubrics.graded_versions(sheet) if turn.answered and not turn.regrading else set()
-        answer = answer_of(stored.verdict, turn.shown) if turn.answered else None
-        in_use = rubrics.in_use(self.brief, self._rubrics, own, sides, kept)
-        self.current = OnShow(case.task, sides, sheet, answer, in_use)
-
-
-def _screen_order(judgement: Judgement) -> tuple[str, ...]:
-    item = judgement.item or ()
-    return tuple(dict.fromkeys([*(side for side in judgement.shown or () if side in item), *item]))

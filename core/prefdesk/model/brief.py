@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 from prefdesk.model.value import Name, Value, Whole
 
 MAX_SIDES = 9
+MAX_OVERLAP = 99
+MAX_RATE = 10_000
 
 
 class Brief(Value):
@@ -22,9 +24,9 @@ class Brief(Value):
     rubrics: tuple[Name, ...] = ()
     grading: Literal["each", "preference"] = "each"
     # These three hold once there is a roster. A rate of 0 mixes in none.
-    overlap: Annotated[Whole, Field(ge=1, le=99)] = 1  # how many people answer each item
-    gold_every: Annotated[Whole, Field(ge=0, le=10_000)] = 20
-    repeat_every: Annotated[Whole, Field(ge=0, le=10_000)] = 50
+    overlap: Annotated[Whole, Field(ge=1, le=MAX_OVERLAP)] = 1  # how many people answer each item
+    gold_every: Annotated[Whole, Field(ge=0, le=MAX_RATE)] = 20
+    repeat_every: Annotated[Whole, Field(ge=0, le=MAX_RATE)] = 50
 
     @model_validator(mode="after")
     def _asks_for_something(self) -> Self:

@@ -1,14 +1,16 @@
 """The queries behind the Browse page. Call `search.catch_up` before them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
 from prefdesk.errors import BadInput, suggest
+from prefdesk.model.content import to_json
 from prefdesk.model.judgement import Judgement
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.task import Task
+from prefdesk.store.items import PURPOSE, RULED, RULING_ON
 from prefdesk.store.search import GENERATION_BITS, match_expression
 from prefdesk.store.store import Store, load_judgement
 
@@ -106,11 +108,18 @@ def task_numbers(store: Store, filters: Filters) -> list[int]:
     return [n for (n,) in store.db.rows(sql, values)]
 
 
-def judgement_rows(store: Store, filters: Filters, offset: int = 0) -> list[JudgementRow]:
-    """The newest first; with a search, task by task."""
+def judgement_rows(
+    store: Store, filters: Filters, offset: int = 0, names: Sequence[str] = ()
+) -> list[JudgementRow]:
+    """The newest first; with a search, task by task. `names` keeps to one person's own."""
     expression = match_expression(store.db, filters.query)
     source, order, where, values = _tasks(filters, expression, leads=False)
     terms = _judgement_terms(filters)
+    if names:
+        terms |= {
+            "judge IN (SELECT value FROM json_each(?))": to_json(names),
+            "origin = ?": "person",
+        }
     if expression:
         source = f"{source} CROSS JOIN standing AS j"
     else:
@@ -123,6 +132,21 @@ def judgement_rows(store: Store, filters: Filters, offset: int = 0) -> list[Judg
     )
     found = ((Task(**json.loads(task)), load_judgement(body)) for task, body in rows)
     return [JudgementRow(task, said, store.criterion(said)) for task, said in found]
+
+
+def gold_rows(store: Store, filters: Filters, offset: int = 0) -> list[JudgementRow]:
+    """The right answer of each gold item, the newest first. Only the search applies."""
+    expression = match_expression(store.db, filters.query)
+    source, _, where, values = _tasks(Filters(), expression, leads=False)
+    rows = store.db.rows(
+        f"""SELECT k.body, {RULING_ON} FROM {source} CROSS JOIN live_requests AS r
+            WHERE r.task = k.n AND {" AND ".join(where)} AND k.n IN (
+                SELECT task FROM requests WHERE instr(body, '"gold"'))
+            AND {PURPOSE} = 'gold' AND {RULED}
+            GROUP BY r.task, r.item ORDER BY max(r.n) DESC LIMIT {PAGE} OFFSET ?""",
+        (*values, offset),
+    )
+    return [JudgementRow(Task(**json.loads(task)), load_judgement(s), None) for task, s in rows]
 
 
 def import_rows(store: Store, filters: Filters, offset: int = 0) -> list[ImportRow]:

@@ -35,8 +35,9 @@ MINE = f"+judge IN {_NAMES} AND {ANSWER}"
 SIDES = f"(length(item) + 1) / {ID_LENGTH + 1}"
 # These are about a request named `r`.
 PURPOSE = "json_extract(r.body, '$.purpose')"
-RULED = f"""EXISTS (SELECT 1 FROM standing WHERE task = r.task AND item = r.item
-                    AND +kind != 'skip' AND {_IS_RULING})"""
+RULING_ON = f"""(SELECT body FROM standing WHERE task = r.task AND item = r.item
+                 AND +kind != 'skip' AND {_IS_RULING} ORDER BY place DESC LIMIT 1)"""
+RULED = f"({RULING_ON} NOT NULL)"
 ASKABLE = f"""{SIDES} <= {MAX_SIDES} AND NOT EXISTS (
     SELECT 1 FROM json_each(:gone) WHERE key = json_extract(r.body, '$.run')
     AND value >= (SELECT lamport FROM records WHERE n = r.record))"""
@@ -110,6 +111,8 @@ class ItemQueries:
         self._store, self._db = store, store.db
         self.names = spellings(store, judge)
         self._judge = {"names": to_json(self.names), "gone": json.dumps(store.deleted_runs())}
+        self._gold: list[int] = []
+        self._last_request = 0
 
     def requested(self) -> Iterator[tuple[str, str, Item]]:
         """Task, request and item of each request that the judge has not answered."""
@@ -133,8 +136,14 @@ class ItemQueries:
 
     def gold(self) -> list[Requested]:
         """The gold items that have a right answer, and none yet from the judge."""
-        found, _ = self._requests(f"""instr(body, '"gold"') AND {PURPOSE} = 'gold' ORDER BY n""")
-        return [request for request in found if request.is_ruled]
+        # Requests may be many and are only ever added, so each is looked at once.
+        last = self._db.value("SELECT max(n) FROM requests WHERE +record NOT IN unsealed") or 0
+        sql = f"""SELECT n FROM requests AS r WHERE n > ? AND n <= ?
+                  AND instr(body, '"gold"') AND {PURPOSE} = 'gold'"""
+        self._gold += (n for (n,) in self._db.rows(sql, (self._last_request, last)))
+        self._last_request = last
+        where = "n IN (SELECT value FROM json_each(:gold)) ORDER BY n"
+        return [r for r in self._requests(where, gold=json.dumps(self._gold))[0] if r.is_ruled]
 
     def tasks(
         self, round_: Round, *, only_untouched: bool, share: Share | None = None
@@ -166,12 +175,11 @@ class ItemQueries:
     def trajectories(self, task: str) -> list[str]:
         return trajectory_ids(self._store, task)
 
-    def answered(self, task: str, *, again: bool = False) -> set[Item]:
-        """With `again`, those that the judge has answered a second time, as a repeat."""
-        said = f"+judge IN {_NAMES} AND item NOT NULL AND {_flagged(REPEAT)}" if again else MINE
-        sql = f"""SELECT item FROM standing
-                  WHERE task = (SELECT n FROM tasks WHERE id = :task) AND {said}"""
-        return {tuple(key.split()) for (key,) in self._db.rows(sql, self._judge | {"task": task})}
+    def answered(self, task: str) -> set[Item]:
+        return self._items(task, MINE)
+
+    def repeated(self, task: str) -> set[Item]:
+        return self._items(task, f"+judge IN {_NAMES} AND item NOT NULL AND {_flagged(REPEAT)}")
 
     def answers(self, task: str) -> dict[Item, list[tuple[str, bool]]]:
         """Everyone's, by item: the judge, and whether it is a skip."""
@@ -215,6 +223,11 @@ class ItemQueries:
         )
         return {task for (task,) in rows}
 
+    def _items(self, task: str, where: str) -> set[Item]:
+        sql = f"""SELECT item FROM standing
+                  WHERE task = (SELECT n FROM tasks WHERE id = :task) AND {where}"""
+        return {tuple(key.split()) for (key,) in self._db.rows(sql, self._judge | {"task": task})}
+
     def _last_task(self) -> int:
         sql = """SELECT task FROM judgements WHERE judge = ? AND origin = 'person'
                  ORDER BY n DESC LIMIT 1"""
@@ -253,6 +266,8 @@ def reopened_tasks(store: Store, after: int) -> list[str] | None:
             WHERE record IN ({recent} AND kind = 'import') AND +kind = 'tasks'
             UNION ALL SELECT (SELECT id FROM tasks WHERE n = task) FROM judgements
             WHERE record IN ({recent}) AND (kind = 'skip' OR +replaces NOT NULL)
+            UNION ALL SELECT (SELECT id FROM tasks WHERE n = task) FROM requests
+            WHERE record IN ({recent} AND kind = 'label')
             LIMIT {_STRIDE}""",
         {"after": after},
     )

@@ -47,6 +47,10 @@ class FilterBar(QWidget):
             options = {value: value for value in (*values, choice.value) if value}
             choice.offer({"": f"Any {name}"} | options)
 
+    def keep_to_search(self) -> None:
+        for choice in self.choices.values():
+            choice.hide()
+
     def suit(self, noun: str) -> None:
         for name, choice in self.choices.items():
             choice.setEnabled(noun == "task" or (noun == "judgement" and name != "state"))

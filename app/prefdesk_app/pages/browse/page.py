@@ -1,6 +1,6 @@
 """The Browse page: find tasks, judgements and imports; read them; withdraw them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal
 
 from PySide6.QtCore import Qt, Signal
@@ -8,6 +8,7 @@ from PySide6.QtGui import QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QHeaderView, QStackedLayout, QTabBar, QTableView, QWidget
 
 from prefdesk.errors import PrefdeskError, describe
+from prefdesk.labeling.gold import gold_from_answer, take_back_gold
 from prefdesk.labeling.revising import stamp
 from prefdesk.model.judgement import Judgement, Retract
 from prefdesk.store import browse
@@ -19,7 +20,7 @@ from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.background import Background, Latest
 from prefdesk_app.pages.browse.filters import FilterBar
 from prefdesk_app.pages.browse.reader import Reader
-from prefdesk_app.pages.browse.table import LISTINGS, Listing, Rows
+from prefdesk_app.pages.browse.table import LISTINGS, Found, Rows, fetch, own_listing
 from prefdesk_app.pages.page import Page
 from prefdesk_app.widgets.basics import Label, button, card, column, fill, plain_table, row
 from prefdesk_app.widgets.dialogs import confirm
@@ -29,11 +30,15 @@ from prefdesk_app.widgets.notice import Notice
 class BrowsePage(Page):
     revised = Signal(str, object)
 
-    def __init__(self, store: Store, annotator: Callable[[], str], actions: Actions) -> None:
+    def __init__(
+        self, store: Store, annotator: Callable[[], str], actions: Actions, *, own: bool = False
+    ) -> None:
+        """With `own` it is the annotator's history, and shows nothing that others said."""
         super().__init__()
+        self._own = own
         self._store, self._annotator = store, annotator
         self._clock = self._change = -1
-        self._keep_row, self._needs_choices = 0, True
+        self._keeps_place, self._needs_choices = False, not own
         self.problem, self.bar, self.model = Notice(), FilterBar(), Rows()
         self.tabs, self.summary = QTabBar(), Label(look="muted")
         self.tabs.setAccessibleName("What to list")
@@ -44,12 +49,12 @@ class BrowsePage(Page):
         self.table.setModel(self.model)
         self.open_row = button("Open", self._open)
         self.withdraw = button("Withdraw", self._withdraw_row)
-        self.reader = Reader(store, actions)
+        self.take_back = button("Take it back", self._take_back)
+        self.reader = Reader(store, actions, own=own)
         self.loader, self._chooser, self.writer = Latest(self), Latest(self), Background(self)
         self._connect()
-        self._offer_buttons()
-        header = row(Label("Browse", "title"), self.tabs, None, gap=24)
-        footer = row(self.summary, None, self.withdraw, self.open_row, gap=8)
+        header = row(Label("History" if own else "Browse", "title"), self.tabs, None, gap=24)
+        footer = row(self.summary, None, self.withdraw, self.take_back, self.open_row, gap=8)
         rows = card(column(self.table), 8, 6)
         self._rows = fill(QWidget(), column(header, self.bar, rows, footer, gap=10, grow=rows))
         stack = QWidget()
@@ -57,6 +62,12 @@ class BrowsePage(Page):
         self._stack.addWidget(self._rows)
         self._stack.addWidget(self.reader)
         fill(self, column(self.problem, stack, grow=stack), 18, 12)
+        self._offer_buttons()
+        if own:
+            self.take_back.hide()
+            self.bar.keep_to_search()
+            self.tabs.hide()
+            self.withdraw.hide()
 
     def handlers(self) -> Handlers:
         if self._stack.currentWidget() is self.reader:
@@ -72,6 +83,12 @@ class BrowsePage(Page):
         self.loader.drop()
         self._chooser.drop()
         self.writer.abandon()
+
+    def start_over(self) -> None:
+        """For another annotator."""
+        self.model.take(Found(self.model.listing, [], 0, False))
+        self._stack.setCurrentWidget(self._rows)
+        self._search()
 
     def showEvent(self, _: QShowEvent) -> None:
         if self._store.clock() != self._clock:
@@ -94,7 +111,7 @@ class BrowsePage(Page):
         self.table.activated.connect(lambda: self._open())
         self.table.selectionModel().selectionChanged.connect(lambda: self._offer_buttons())
         self.table.verticalScrollBar().valueChanged.connect(self._scrolled)
-        self.loader.finished.connect(lambda found: self._take(*found))
+        self.loader.finished.connect(self._take)
         self.loader.progressed.connect(lambda done: self.summary.setText(f"Indexing: {done:.0%}"))
         self._chooser.finished.connect(self.bar.offer)
         self.writer.finished.connect(self._written)
@@ -103,6 +120,7 @@ class BrowsePage(Page):
         self.reader.closed.connect(self._show_rows)
         self.reader.revised.connect(self.revised)
         self.reader.retracted.connect(self._ask_retract)
+        self.reader.gold_set.connect(self._set_gold)
         self.reader.withdrawn.connect(lambda task: self._set_withdrawn("task", task, True))
         self.reader.stage.changed.connect(self.changed)
         self.reader.stage.left.connect(self.reader.list.setFocus)
@@ -118,51 +136,62 @@ class BrowsePage(Page):
 
     def _reload(self) -> None:
         self._clock, self._change = self._store.clock(), self._store.last_change()
-        self._search(self.table.currentIndex().row())
-        self._needs_choices = True
+        self._search(keeps_place=True)
+        self._needs_choices = not self._own
         if self._stack.currentWidget() is self.reader:
             try:
-                self.reader.reload(self.reader.chosen)
+                self.reader.refresh()
             except PrefdeskError:  # it is withdrawn
                 self._show_rows()
 
-    def _search(self, keep_row: int = 0) -> None:
-        self._keep_row = max(keep_row, 0)
-        self._load(0)
+    def _search(self, *, keeps_place: bool = False) -> None:
+        self._keeps_place = keeps_place
+        self._load(0, len(self.model.rows) * keeps_place)
 
-    def _load(self, offset: int) -> None:
-        listing, report = LISTINGS[self.tabs.currentIndex()], self.loader.report
+    def _load(self, offset: int, least: int = 0) -> None:
+        listing = (
+            own_listing(self._annotator()) if self._own else LISTINGS[self.tabs.currentIndex()]
+        )
         self.bar.suit(listing.noun)
-        filters = self.bar.filters()
+        filters, report = self.bar.filters(), self.loader.report
 
-        def find(store: Store) -> tuple[Listing, Sequence[Any], int]:
+        def find(store: Store) -> Found:
             catch_up(store.db, report)
-            return listing, listing.query(store, filters, offset), offset
+            return fetch(store, listing, filters, offset, least)
 
         self.loader.ask(self._with_store(find))
 
     def _scrolled(self, place: int) -> None:
         bar = self.table.verticalScrollBar()
         if self.model.has_more and not self.loader.busy and place >= bar.maximum() - bar.pageStep():
-            self._load(len(self.model.rows))
+            self._load(self.model.fetched)
 
-    def _take(self, listing: Listing, rows: Sequence[Any], offset: int) -> None:
-        self.model.take(listing, rows, offset)
-        header, modes, shown = (
-            self.table.horizontalHeader(),
-            QHeaderView.ResizeMode,
-            len(self.model.rows),
-        )
-        if offset == 0:
-            for place, width in enumerate(listing.columns.values()):
-                header.setSectionResizeMode(place, modes.Interactive if width else modes.Stretch)
-                header.resizeSection(place, width)
-        if self._keep_row >= shown and self.model.has_more:
-            self._load(shown)
-        elif not self.table.currentIndex().isValid():
-            self.table.selectRow(min(self._keep_row, shown - 1))
+    def _start_with(self, found: Found) -> None:
+        """After a change from elsewhere, the chosen row stays chosen, and in its place."""
+        table, model = self.table, self.model
+        is_new = found.listing.title != model.listing.title or not model.rows
+        chosen = self._row() if self._keeps_place and not is_new else None
+        was, top = table.currentIndex().row(), table.verticalScrollBar().value()
+        model.take(found)
+        header, modes = table.horizontalHeader(), QHeaderView.ResizeMode
+        for place, width in enumerate(found.listing.columns.values()) if is_new else ():
+            header.setSectionResizeMode(place, modes.Interactive if width else modes.Stretch)
+            header.resizeSection(place, width)
+        if chosen is None:
+            table.selectRow(0)
+            return
+        now = model.place_of(chosen)
+        table.selectRow(now := min(was, len(model.rows) - 1) if now is None else now)
+        table.doItemsLayout()
+        table.verticalScrollBar().setValue(top and top + now - was)
+
+    def _take(self, found: Found) -> None:
+        self.model.take(found) if found.offset else self._start_with(found)
+        listing, shown = found.listing, len(self.model.rows)
         narrowed = self.bar.filters() != browse.Filters()
         nothing = f"No {listing.noun} matches." if narrowed else f"No {listing.noun}s yet."
+        if listing.title == "Gold" and not narrowed:
+            nothing += " Open one of your own judgements, and choose Make it gold."
         more = "The first " * self.model.has_more
         self.summary.setText(more + count(shown, listing.noun) if shown else nothing)
         self._offer_buttons()
@@ -183,6 +212,10 @@ class BrowsePage(Page):
             f"{'Restore' if self._is_withdrawn(found) else 'Withdraw'} the {noun}"
         )
         self.withdraw.setEnabled(found is not None and not self.writer.busy)
+        self.take_back.setEnabled(found is not None)
+        if not self._own:
+            self.take_back.setVisible(self.model.listing.title == "Gold")
+            self.withdraw.setVisible(self.model.listing.title != "Gold")
         self.open_row.setEnabled(
             found is not None and noun == "task" and not self._is_withdrawn(found)
         )
@@ -243,6 +276,21 @@ class BrowsePage(Page):
             f"{said.by or 'Its judge'}'s judgement will no longer count. It stays in the history."
         )
         confirm(self, "Retract this judgement?", text, "Retract", retract)
+
+    def _take_back(self) -> None:
+        self._set_gold(self._row().task.id, self._row().judgement, False)
+
+    def _set_gold(self, task: str, said: Judgement, is_gold: bool) -> None:
+        try:
+            if is_gold:
+                gold_from_answer(self._store, task, said, self._annotator())
+            else:
+                take_back_gold(self._store, task, said.item or (), self._annotator())
+        except (PrefdeskError, OSError) as error:
+            self._failed(error)
+        else:
+            done = "Everyone on the roster will be asked it, with this as the right answer."
+            self._written(f"It is gold. {done}" if is_gold else "It is no longer gold.")
 
     def _written(self, words: str) -> None:
         self.problem.hide()

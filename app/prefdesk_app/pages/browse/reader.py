@@ -1,17 +1,20 @@
 """One task: its trajectories, every judgement of them, and their history."""
 
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QItemSelectionModel, Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from prefdesk.labeling.describing import judgement_details, judgement_words, local_time
+from prefdesk.labeling.describing import judgement_details, judgement_words, local_time, role_words
+from prefdesk.labeling.gold import can_be_gold, gold_items
 from prefdesk.labeling.sheet import Sheet, Spot, spots_of
 from prefdesk.model.brief import MAX_SIDES
 from prefdesk.model.case import Case
-from prefdesk.model.judgement import Judgement
+from prefdesk.model.judgement import Item, Judgement
 from prefdesk.model.steps import steps_of
 from prefdesk.model.task import merge_details
+from prefdesk.store.items import spellings
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 from prefdesk_app.actions import Actions
@@ -30,15 +33,19 @@ class Reader(QWidget):
     revised = Signal(str, object)  # a task, and the sides to show on the Label page
     retracted = Signal(str, object)  # a task, and a judgement
     withdrawn = Signal(str)
+    gold_set = Signal(str, object, bool)  # a task, an answer, and whether its item is to be gold
 
-    def __init__(self, store: Store, actions: Actions) -> None:
+    def __init__(self, store: Store, actions: Actions, *, own: bool = False) -> None:
+        """With `own` it keeps to what the Label page showed, and what the annotator said there."""
         super().__init__()
-        self._store = store
+        self._store, self._own = store, own
+        self._names: list[str] = []
         self.annotator = ""
         self.case: Case | None = None
         self._listed: list[Judgement] = []
         self._standing: list[Judgement] = []
         self._sides: tuple[str, ...] = ()
+        self._gold: set[Item] = set()
         self._first = 0
         self.stage = Stage(store.media, actions)
         self.stage.chosen.connect(self._choose_spot)
@@ -59,15 +66,19 @@ class Reader(QWidget):
         self.revise = button("", lambda: self.revised.emit(self._task, self._to_label()), "primary")
         self.retract = button("Retract", lambda: self.retracted.emit(self._task, self.chosen))
         self.withdraw = button("Withdraw the task", lambda: self.withdrawn.emit(self._task), "link")
+        self.gold = button("", self._toggle_gold)
         top = row(self._count, None, self.history)
         buttons = row(self.revise, self.retract, gap=8)
-        side = card(column(top, self.list, self._details, buttons, gap=8, grow=self.list), 12, 8)
+        side = card(
+            column(top, self.list, self._details, self.gold, buttons, gap=8, grow=self.list), 12, 8
+        )
         side.setFixedWidth(300)
         back = button("‹ All rows", self.closed.emit, "link")
         pager = self._pager[0], self._range, self._pager[1]
         header = row(back, self._about, *pager, self.withdraw, gap=8, grow=self._about)
         body = row(self.stage, side, gap=14, grow=self.stage)
         fill(self, column(header, body, gap=8, grow=body))
+        self.withdraw.setVisible(not own)
 
     @property
     def chosen(self) -> Judgement | None:
@@ -78,20 +89,33 @@ class Reader(QWidget):
         self.list.setFocus()  # first, since taking the focus makes the first row current
         self.reload(judgement)
 
+    def refresh(self) -> None:
+        """Leaves the screen alone unless this very task has changed."""
+        if self._store.case(self._task, history=True) != self.case:
+            self.reload(self.chosen)
+
     def reload(self, chosen: Judgement | None) -> None:
         case = self.case = self._store.case(self._task, history=True)
+        self._names = spellings(self._store, self.annotator)
         ended = {j.replaces: j for j in case.judgements if j.replaces}
+        if self._own:
+            case = replace(case, judgements=tuple(filter(self._is_own, case.judgements)))
         self._standing = [j for j in case.judgements if j.id not in ended and j.kind != "retract"]
         listed = list(case.judgements) if self.history.isChecked() else self._standing
         self._listed = listed[-_MOST_LISTED:]
         if chosen in listed and chosen not in self._listed:
             self._listed.insert(0, chosen)
+        self._gold = gold_items(replace(case, judgements=tuple(self._standing)))
         numbers = {side: f"#{number}" for number, side in enumerate(case.by_id, 1)}
         entries = []
         for place, said in enumerate(self._listed):
             end = ended.get(said.id or "")
             fate = "" if not end else "retracted" if end.kind == "retract" else "replaced"
-            facts = " · ".join(filter(None, [fate, said.by, said.origin, local_time(said.at)]))
+            role = role_words(said)
+            role = "gold" if role == "ruling" and not end and said.item in self._gold else role
+            facts = " · ".join(
+                filter(None, [fate, role, said.by, said.origin, local_time(said.at)])
+            )
             words = judgement_words(
                 said, self._store.criterion(said), lambda s: numbers.get(s, "?")
             )
@@ -102,7 +126,7 @@ class Reader(QWidget):
         )
         cut = f", the last {_MOST_LISTED:,} shown" * (len(listed) > _MOST_LISTED)
         self._count.setText(count(len(listed), "judgement") + cut)
-        details = merge_details(case.task.details)
+        details = {} if self._own else merge_details(case.task.details)
         facts_of_task = [
             f"{key}: {details[key]}" for key in ("source", "reference") if key in details
         ]
@@ -122,7 +146,11 @@ class Reader(QWidget):
         return tuple(dict.fromkeys(shown or self._sides))[:MAX_SIDES]
 
     def _is_own(self, said: Judgement) -> bool:
-        return (said.by, said.origin) == (self.annotator, "person")
+        return said.by in self._names and said.origin == "person"
+
+    def _toggle_gold(self) -> None:
+        if said := self.chosen:
+            self.gold_set.emit(self._task, said, said.item not in self._gold)
 
     def _turn(self, by: int) -> None:
         self._first += by * _AT_ONCE * (self.chosen is None)
@@ -146,7 +174,9 @@ class Reader(QWidget):
         self.stage.show_item(case.task, [case.by_id[side] for side in self._sides])
         for side in self.stage.sides:
             side.badge.setText(f"#{ids.index(side.id) + 1}")
-        made = (merge_details(case.by_id[side].details) for side in self._sides)
+        made = (
+            {} if self._own else merge_details(case.by_id[side].details) for side in self._sides
+        )
         self.stage.remark([" · ".join(d[k] for k in ("model", "run") if k in d) for d in made])
         # A chosen judgement shows among its own judge's regions; with none chosen, all show.
         marks = [
@@ -166,11 +196,17 @@ class Reader(QWidget):
             f"{len(ids):,} in all" if said else f"{self._first + 1}–{last} of {len(ids):,}"
         )
         for widget in (self._range, *self._pager):
-            widget.setVisible(len(ids) > len(self._sides))
+            widget.setVisible(len(ids) > len(self._sides) and not self._own)
         self._pager[0].setEnabled(bool(said) or self._first > 0)
         self._pager[1].setEnabled(bool(said) or last < len(ids))
         stands = said in self._standing
-        self.revise.setText("Revise" if said and stands and self._is_own(said) else "Label this")
-        self.revise.setEnabled(bool(self._sides))
+        is_own = bool(said and stands and self._is_own(said))
+        revises = bool(is_own and said and not role_words(said))
+        self.revise.setText("Revise" if revises or self._own else "Label this")
+        self.revise.setEnabled(revises if self._own else bool(self._sides))
         self.retract.setEnabled(stands)
+        is_gold = bool(said and said.item in self._gold)
+        self.gold.setText("Take it back from gold" if is_gold else "Make it gold")
+        offers = said and stands and can_be_gold(said) and (is_own or is_gold)
+        self.gold.setVisible(bool(offers) and not self._own)
         self.stage.changed.emit()

@@ -1,15 +1,16 @@
 """The Browse page's tables: what each one lists, and a model that is filled a page at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 
-from prefdesk.labeling.describing import judgement_words, local_time, opening_words
+from prefdesk.labeling.describing import judgement_words, local_time, opening_words, role_words
 from prefdesk.model.content import printable
 from prefdesk.store import browse
 from prefdesk.store.browse import Filters, ImportRow, JudgementRow, TaskRow
+from prefdesk.store.items import spellings
 from prefdesk.store.store import Store
 
 _Index = QModelIndex | QPersistentModelIndex
@@ -31,13 +32,30 @@ def _task(row: TaskRow) -> Sequence[str | int]:
 
 def _judgement(row: JudgementRow) -> Sequence[str]:
     said = row.judgement
-    words = " · ".join(filter(None, [judgement_words(said, row.criterion), said.note]))
+    parts = [judgement_words(said, row.criterion), role_words(said), said.note]
+    words = " · ".join(filter(None, parts))
     return opening_words(row.task), words, said.by or "", said.origin, local_time(said.at)
 
 
 def _import(row: ImportRow) -> Sequence[str | int]:
     counts = row.tasks, row.trajectories, row.judgements
     return row.file, "withdrawn" * row.withdrawn, local_time(row.at), *counts
+
+
+def _unsigned(row: JudgementRow) -> Sequence[str]:
+    prompt, words, *_, when = _judgement(row)
+    return prompt, words, when
+
+
+def _gold(row: JudgementRow) -> Sequence[str]:
+    said = row.judgement
+    return opening_words(row.task), judgement_words(said, None), said.by or "", local_time(said.at)
+
+
+def _key(row: TaskRow | JudgementRow | ImportRow) -> Hashable:
+    if isinstance(row, ImportRow):
+        return row.id
+    return row.task.id, row.judgement.id if isinstance(row, JudgementRow) else None
 
 
 _COUNTS = {"Trajectories": 104, "Judgements": 104}
@@ -57,7 +75,40 @@ LISTINGS = (
         {"File": 0, "State": 110, "When": 140, "New tasks": 100} | _COUNTS,
         _import,
     ),
+    Listing(
+        "Gold",
+        "gold item",
+        browse.gold_rows,
+        {"Prompt": 0, "Right answer": 0, "Set by": 130, "When": 140},
+        _gold,
+    ),
 )
+
+
+def own_listing(annotator: str) -> Listing:
+    def query(store: Store, filters: Filters, offset: int) -> Sequence[JudgementRow]:
+        return browse.judgement_rows(store, filters, offset, spellings(store, annotator))
+
+    return Listing(
+        "History", "judgement", query, {"Prompt": 0, "You said": 0, "When": 140}, _unsigned
+    )
+
+
+@dataclass(frozen=True)
+class Found:
+    listing: Listing
+    rows: Sequence[Any]
+    offset: int
+    has_more: bool
+
+
+def fetch(store: Store, listing: Listing, filters: Filters, offset: int, least: int) -> Found:
+    """A page, or as many as it takes to have `least` rows."""
+    rows: list[Any] = []
+    while True:
+        rows += (page := listing.query(store, filters, offset + len(rows)))
+        if len(page) < browse.PAGE or len(rows) >= least:
+            return Found(listing, rows, offset, len(page) == browse.PAGE)
 
 
 class Rows(QAbstractTableModel):
@@ -66,20 +117,26 @@ class Rows(QAbstractTableModel):
         self.listing = LISTINGS[0]
         self.rows: list[Any] = []
         self.has_more = False
+        self.fetched = 0  # more than the rows, if arrivals pushed some into a second page
         self._cells: list[Sequence[str | int]] = []
 
-    def take(self, listing: Listing, rows: Sequence[Any], offset: int) -> None:
+    def take(self, found: Found) -> None:
         """An offset of 0 starts anew."""
-        if offset == 0:
+        if found.offset == 0:
             self.beginResetModel()
-            self.listing, self.rows, self._cells, self.has_more = listing, [], [], False
+            self.listing, self.rows, self._cells, self.has_more = found.listing, [], [], False
             self.endResetModel()
-        self.has_more = len(rows) == browse.PAGE
-        if rows:
-            self.beginInsertRows(_ROOT, offset, offset + len(rows) - 1)
+        self.has_more, self.fetched = found.has_more, found.offset + len(found.rows)
+        known = set(map(_key, self.rows))
+        if rows := [row for row in found.rows if _key(row) not in known]:
+            self.beginInsertRows(_ROOT, len(self.rows), len(self.rows) + len(rows) - 1)
             self.rows += rows
-            self._cells += map(listing.cells, rows)
+            self._cells += map(found.listing.cells, rows)
             self.endInsertRows()
+
+    def place_of(self, row: Any) -> int | None:
+        """Where that task, judgement or import is now."""
+        return next((n for n, each in enumerate(self.rows) if _key(each) == _key(row)), None)
 
     def rowCount(self, parent: _Index = _ROOT) -> int:
         return 0 if parent.isValid() else len(self.rows)

@@ -1,15 +1,17 @@
 """Where the annotator is: the question and the progress, or why there is nothing to label."""
 
+import time
 from html import escape
 from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.labeling.answers import ANSWERS
+from prefdesk.labeling.finishing import why_no_item
 from prefdesk.labeling.progress import Tally, tally
 from prefdesk.labeling.session import LabelSession
 from prefdesk.store.store import Store
-from prefdesk.wording import count, duration
+from prefdesk.wording import duration
 from prefdesk_app.actions import Actions
 from prefdesk_app.background import Latest
 from prefdesk_app.widgets.basics import (
@@ -23,6 +25,8 @@ from prefdesk_app.widgets.basics import (
     row,
 )
 
+_RECOUNT_SECONDS = 30
+
 
 class Header(QWidget):
     def __init__(self, project: Path, actions: Actions) -> None:
@@ -30,6 +34,7 @@ class Header(QWidget):
         self._project = project
         self._session: LabelSession | None = None
         self._counted: Tally | None = None
+        self._due = 0.0
         self.question, self._earlier = Label(look="title", wrap=True), Label(look="muted")
         self.question.setMinimumWidth(200)
         self.tally, self._bar = Label(look="muted"), progress_bar("Items labelled")
@@ -59,7 +64,14 @@ class Header(QWidget):
             with Store(project) as store:
                 return tally(store, annotator)
 
+        self._due = time.monotonic() + _RECOUNT_SECONDS
         self._counter.ask(count_all)
+
+    def follow(self, session: LabelSession) -> None:
+        """Others' labels change a member's total too, but seldom enough to count now and then."""
+        is_due = time.monotonic() > self._due and not self._counter.busy
+        if is_due and session.roster and self._counted and session.is_outdated(self._counted):
+            self.recount(session)
 
     def shut(self) -> None:
         self._counter.drop()
@@ -102,29 +114,17 @@ class Finished(Empty):
         back = action_button("Look back", actions["back"])
         import_ = action_button("Import a file", actions["import"])
         runs = action_button("Go to Runs", actions["runs_page"], "primary")
-        super().__init__(runs, import_, back)
-        self._back, self._import, self._runs = back, import_, runs
+        rename = action_button("Change annotator…", actions["annotator"])
+        super().__init__(runs, import_, rename, back)
+        self._back, self._import, self._runs, self._rename = back, import_, runs, rename
 
     def explain(self, store: Store, session: LabelSession) -> None:
-        tasks = store.task_count()
+        roster, name = session.roster, session.annotator
+        tasks = 0 if session.is_searching else store.task_count()
+        leads = not roster.restricts(name) and not session.is_searching
         self._back.setVisible(session.can_go_back)
-        self._runs.setVisible(bool(tasks))
+        self._runs.setVisible(leads and bool(tasks))
+        self._import.setVisible(leads)
+        self._rename.setVisible(bool(roster) and not roster.find(name))
         restyle(self._import, "look", "" if tasks else "primary")
-        if session.can_go_back:
-            self.say(
-                "Nothing is left to label",
-                "You have been through all that the project asks for. On the Runs page, train a "
-                "reward model or sample more replies.",
-            )
-        elif tasks:
-            self.say(
-                "No pairs to label yet",
-                f"The project has {count(tasks, 'prompt')}, and none with two replies. "
-                "A sample run, on the Runs page, answers them; its pairs come here as it goes.",
-            )
-        else:
-            self.say(
-                "Nothing to label yet",
-                "Import prompts or pairs of replies, or drop a file here. "
-                "Prefdesk reads its own format and TRL's, as JSON or JSON Lines.",
-            )
+        self.say(*why_no_item(session, tasks))

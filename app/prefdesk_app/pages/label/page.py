@@ -5,15 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtGui import QHideEvent, QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QCheckBox, QStackedLayout, QWidget
 
 from prefdesk.errors import BadInput, PrefdeskError, describe
 from prefdesk.labeling.answers import ANSWERS
 from prefdesk.labeling.describing import question, sheet_words
-from prefdesk.labeling.session import LabelSession, OnShow
+from prefdesk.labeling.session import LabelSession
 from prefdesk.labeling.sheet import Sheet
+from prefdesk.labeling.showing import OnShow
 from prefdesk.model.judgement import Edit, Mark
 from prefdesk.model.rubric import Criterion
 from prefdesk.runs.helper import Helper
@@ -33,11 +34,14 @@ from prefdesk_app.widgets.basics import button, column, fill, row
 from prefdesk_app.widgets.keys import KeyButton
 from prefdesk_app.widgets.notice import Notice
 
+# A longer search for the next item goes on between the window's events.
+_PATIENCE_SECONDS = 0.05
+
 
 class LabelPage(Page):
     def __init__(self, store: Store, annotator: str, actions: Actions, helper: Helper) -> None:
         super().__init__()
-        self.session = LabelSession(store, annotator)
+        self.session = LabelSession(store, annotator, patience=_PATIENCE_SECONDS)
         self._store, self._actions = store, actions
         self._item: object = None
         self._can_grade = False
@@ -52,6 +56,8 @@ class LabelPage(Page):
         self._corrections: dict[Side, QWidget] = {}
         self.choosing = Choosing(helper, self)
         self.choosing.said.connect(self.header.show_queue)
+        self._searching = QTimer(self, singleShot=True, interval=0)
+        self._searching.timeout.connect(self._search)
         self._connect()
         for widget in (self.board, *self.answers.values()):
             widget.hide()  # no item has them all, and together they would widen the window
@@ -99,27 +105,29 @@ class LabelPage(Page):
         with suppress(PrefdeskError, OSError):  # saving the label itself will say what is wrong
             self.session.keep_drafts()
         self.choosing.follow(self.session)
-        if self.session.refresh():
-            self.header.recount(self.session)
-            self._show()
+        self.header.follow(self.session)
+        self.reopen()
 
     def shut(self) -> None:
         self._settle()
+        self._searching.stop()
         self.header.shut()
         self.choosing.shut()
 
     def reopen(self) -> None:
-        """Another page may have retracted some of the annotator's judgements."""
-        if self.session.refresh(labels=True):
+        """Takes in what another page, or another machine, has changed."""
+        if self.session.refresh():
             self.header.recount(self.session)
             self._show()
+        elif self.session.is_searching:
+            self._searching.start()
 
     def open_item(self, task: str, shown: tuple[str, ...]) -> None:
         self._do(partial(self.session.open, task, shown), "")
 
     def change_annotator(self, annotator: str) -> None:
         self._settle()
-        self.session = LabelSession(self._store, annotator)
+        self.session = LabelSession(self._store, annotator, patience=_PATIENCE_SECONDS)
         self.header.recount(self.session)
         self._show()
 
@@ -162,6 +170,13 @@ class LabelPage(Page):
         self.note.textChanged.connect(
             lambda: self.session.type(replace(self._shown.sheet, note=self.note.typed()))
         )
+
+    def _search(self) -> None:
+        self.session.search()
+        if self.session.is_searching:
+            self._searching.start()
+        else:
+            self._show()
 
     def _add_controls(self, side: Side) -> None:
         def correct() -> None:
@@ -276,6 +291,8 @@ class LabelPage(Page):
         self._stack.setCurrentWidget(self._bench if shown else self.empty)
         if shown is None:
             self.empty.explain(self._store, self.session)
+            if self.session.is_searching:
+                self._searching.start()
             self.changed.emit()
             return
         self.header.show_item(brief.question or question(shown.sides), shown.answer)

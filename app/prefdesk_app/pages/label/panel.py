@@ -5,7 +5,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QFrame, QWidget
 
 from prefdesk.labeling.grading import Grading
-from prefdesk.labeling.session import OnShow
+from prefdesk.labeling.showing import OnShow
 from prefdesk.model.brief import Brief
 from prefdesk_app.actions import Actions
 from prefdesk_app.widgets.basics import (

@@ -1,0 +1,47 @@
+"""What to tell someone who has no item on show."""
+
+from prefdesk.labeling.session import LabelSession
+from prefdesk.wording import count
+
+_MORE = "New items appear here by themselves."
+
+
+def why_no_item(session: LabelSession, tasks: int) -> tuple[str, str]:
+    """A title, and a few sentences."""
+    if session.roster:
+        return _in_a_team(session, tasks)
+    if session.can_go_back:
+        return (
+            "Nothing is left to label",
+            "You have been through all that the project asks for. On the Runs page, train a "
+            "reward model or sample more replies.",
+        )
+    if tasks:
+        return (
+            "No pairs to label yet",
+            f"The project has {count(tasks, 'prompt')}, and none with two replies. "
+            "A sample run, on the Runs page, answers them; its pairs come here as it goes.",
+        )
+    return (
+        "Nothing to label yet",
+        "Import prompts or pairs of replies, or drop a file here. "
+        "Prefdesk reads its own format and TRL's, as JSON or JSON Lines.",
+    )
+
+
+def _in_a_team(session: LabelSession, tasks: int) -> tuple[str, str]:
+    if not (member := session.roster.find(session.annotator)):
+        leads = [each.name for each in session.roster.members if each.role == "lead"]
+        remedy = f"Ask {' or '.join(leads[:3])} to add you" if leads else "Add yourself under Team"
+        return (
+            "You are not on this team yet",
+            f"Items go to the people on the roster, and “{session.annotator}” is not among them. "
+            f"{remedy}, or change to the name that you are listed under.",
+        )
+    if session.is_searching:
+        return "Looking for your next item…", "A large project takes a moment to look through."
+    if not member.share:
+        return "You have no share of the items", "A run's audit pairs still appear here."
+    if tasks and session.can_go_back:
+        return "Your share is done", f"Whatever is still open belongs to someone else. {_MORE}"
+    return "Nothing for you yet", f"No open item falls to you. {_MORE}"

@@ -1,0 +1,110 @@
+"""Where a sitting's next item comes from: requests, suggestions, the queue, gold and repeats."""
+
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from random import Random
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.labeling.assignment import assignment
+from prefdesk.labeling.mixing import Mixing
+from prefdesk.labeling.queue import Ask, asks
+from prefdesk.labeling.team_queue import TeamQueue
+from prefdesk.labeling.turns import Turn
+from prefdesk.model.roster import name_key
+from prefdesk.store.items import ItemQueries, reopened_tasks
+from prefdesk.store.store import Store
+
+
+class Supply:
+    """A share's next item may be a million tasks away, so a search stops after `patience` seconds.
+
+    `is_searching` then says so, and the next call goes on from there.
+    """
+
+    def __init__(self, store: Store, annotator: str, chance: Random, patience: float) -> None:
+        self._store, self._annotator, self._patience = store, annotator, patience
+        self._mixing = Mixing(chance)
+        self._suggested: deque[Ask] = deque()
+        self._mark = f"finished {name_key(annotator)}"
+        self._finished: int | None = store.local(self._mark)  # a clock at which nothing was left
+        self.restart()
+
+    def restart(self) -> None:
+        """Takes in the project as it is now."""
+        store = self._store
+        self.brief, self.roster = store.brief(), store.roster()
+        self.queries = ItemQueries(store, self._annotator)
+        self._team: TeamQueue | None = None
+        if self.roster:
+            dealt = assignment(self.roster, self.brief.overlap)
+            self._team = TeamQueue(self.queries, self.brief, dealt, name_key(self._annotator))
+        self._suggested.clear()
+        self._begin(self._finished)
+
+    def suggest(self, suggestions: Sequence[Ask]) -> None:
+        is_on = self.brief.active and self.brief.compare == "pairs"
+        self._suggested = deque(suggestions if is_on else ())
+
+    def is_owed(self, ask: Ask) -> bool:
+        if not set(ask.item) <= set(self.queries.trajectories(ask.task)):
+            return False
+        if self._team:
+            return self._team.is_owed(ask)
+        return ask.item not in self.queries.answered(ask.task)
+
+    def next(self, turns: Sequence[Turn]) -> Ask | None:
+        """Stored requests come before suggestions, and the ordinary order after them."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            self._search(deadline)
+            is_suggested = self._suggested and not (self._waiting and self._waiting.request)
+            if (ask := self._suggested[0] if is_suggested else self._waiting) is None:
+                return None if self.is_searching else self._last_of_all()
+            is_owed = self.is_owed(ask)
+            if is_owed and (extra := self._team and self._mixing.before(ask, self.queries, turns)):
+                return extra
+            if is_suggested:
+                self._suggested.popleft()
+            else:
+                self._waiting = None
+            if is_owed:
+                if self._team:
+                    self._mixing.count(ask, self.brief)
+                return ask
+
+    def _begin(self, since: int | None) -> None:
+        """`since` is a clock at which all had been looked through."""
+        self._began = self._store.clock()
+        self._waiting: Ask | None = None
+        self.is_searching = False
+        self._asks: Iterator[Ask | None] = asks(self.queries, self.brief)
+        if self._team and not self.roster.find(self._annotator):
+            self._asks = iter(())
+        elif self._team:
+            self._asks = self._team.asks(reopened_tasks(self._store, since) if since else None)
+
+    def _search(self, deadline: float) -> None:
+        self.is_searching = False
+        while not self._waiting:
+            try:
+                self._waiting = next(self._asks)
+            except StopIteration:
+                if not self._team or self._began == self._store.clock():
+                    return
+                self._begin(self._began)  # a skip or an undo may have opened an item behind us
+            if not self._waiting and time.monotonic() > deadline:
+                self.is_searching = True
+                return
+
+    def _last_of_all(self) -> Ask | None:
+        """Gold that the rate left over, so that every member has had all of it."""
+        if not self._team:
+            return None
+        if self._finished is None or reopened_tasks(self._store, self._finished) != []:
+            with suppress(PrefdeskError, OSError):  # it only spares the next sitting a search
+                self._store.set_local(self._mark, self._began)
+        self._finished = self._began
+        gold = self._mixing.gold(self.queries) if self.brief.gold_every else None
+        return gold if gold and self.is_owed(gold) else None

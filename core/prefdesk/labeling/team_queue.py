@@ -1,0 +1,79 @@
+"""The order of items for one member of a team."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from prefdesk.labeling.assignment import Assignment, Heard, lot_of
+from prefdesk.labeling.queue import Ask, ordinary_items, round_items, rounds
+from prefdesk.model.brief import Brief
+from prefdesk.model.judgement import Item
+from prefdesk.store.items import ItemQueries, Requested
+
+
+class TeamQueue:
+    def __init__(self, queries: ItemQueries, brief: Brief, dealt: Assignment, key: str) -> None:
+        self._queries, self._brief, self._dealt, self._key = queries, brief, dealt, key
+
+    def asks(self, among: Sequence[str] | None = None) -> Iterator[Ask | None]:
+        """Of all tasks, or only some. None is a chance to pause, since the next may be far off."""
+        yield from self._requested(among)
+        for task in among or ():
+            sides = self._queries.trajectories(task)
+            yield from self._of_task(task, sides, ordinary_items(sides, self._brief))
+        if among is not None:
+            return
+        share = self._dealt.share(self._key)
+        for round_ in rounds(self._brief):
+            for untouched in (True, False):
+                for found in self._queries.tasks(round_, only_untouched=untouched, share=share):
+                    if found:
+                        sides = self._queries.trajectories(found)
+                        yield from self._of_task(
+                            found, sides, round_items(sides, round_, self._brief)
+                        )
+                    yield None
+
+    def is_owed(self, ask: Ask) -> bool:
+        """As things stand now: others' answers may have arrived since it was found."""
+        heard = Heard.of(self._queries.answers(ask.task).get(ask.item, ()))
+        return self._key in self._dealt.owed_by(self._lot(ask.task, ask.item), heard, ask.purpose)
+
+    def _of_task(self, task: str, sides: Sequence[str], items: Iterable[Item]) -> Iterator[Ask]:
+        places, answers = {side: n for n, side in enumerate(sides)}, self._queries.answers(task)
+        for item in items:
+            heard = Heard.of(answers.get(item, ()))
+            if self._key in self._dealt.owed_by(lot_of(task, item, places), heard):
+                yield Ask(task, item)
+
+    def _requested(self, among: Sequence[str] | None) -> Iterator[Ask | None]:
+        """Gold is not among these, for it is mixed in at a rate."""
+        audits: list[Requested] = []  # those of one priority are put in order together
+        for page in self._queries.request_pages(among):
+            for priority, some in groupby(page, lambda request: request.priority):
+                if audits and audits[0].priority != priority:
+                    yield from self._owed(sorted(audits, key=self._audit_order))
+                    audits = []
+                requests = list(some)
+                audits += (request for request in requests if request.purpose == "audit")
+                yield from self._owed(
+                    request
+                    for request in requests
+                    if request.purpose == "ordinary"
+                    or (request.purpose == "dispute" and not request.is_ruled)
+                )
+            yield None
+        yield from self._owed(sorted(audits, key=self._audit_order))
+
+    def _owed(self, requests: Iterable[Requested]) -> Iterator[Ask | None]:
+        for request in requests:
+            ask = Ask(request.task, request.item, request.id, request.purpose)
+            yield ask if self.is_owed(ask) else None
+
+    def _audit_order(self, request: Requested) -> tuple[int, int]:
+        """One's own first, and then others' from the end that they will come to last."""
+        place = self._dealt.place_in_line(self._key, self._lot(request.task, request.item))
+        return place, int(request.id, 16) * (-1 if place else 1)
+
+    def _lot(self, task: str, item: Item) -> str:
+        sides = self._queries.trajectories(task)
+        return lot_of(task, item, {side: n for n, side in enumerate(sides)})
