@@ -1,5 +1,6 @@
 """Reading TOML, and writing files and folders so that a crash never leaves half of one."""
 
+import errno
 import os
 import re
 import secrets
@@ -17,12 +18,32 @@ from prefdesk.errors import PrefdeskError
 # A run's or a recipe's name, which also names its folder or file.
 PLAIN_NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
 _NO_ROOM = 2**20  # bytes
+FULL = "the disk is full. Free some space, and try again"
+READ_ONLY = (
+    "the disk or the folder is read-only. Make it writable, or copy the folder somewhere that is"
+)
 
 
 def is_disk_full(place: Path) -> bool:
     with suppress(OSError):
         return shutil.disk_usage(place).free < _NO_ROOM
     return False
+
+
+def is_out_of_room(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+@contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """Says in words that its disk is full or read-only. The system's own error may name no file."""
+    try:
+        yield
+    except OSError as error:
+        if is_out_of_room(error) or error.errno == errno.EROFS:
+            why = FULL if is_out_of_room(error) else READ_ONLY
+            raise OSError(error.errno, why, str(place)) from error
+        raise
 
 
 def is_read_only(path: Path) -> bool:
@@ -82,6 +103,8 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
 @contextmanager
 def taking_turns(path: Path, waiting: Callable[[], None]) -> Iterator[None]:
     """Holds a lock on the file. `waiting` is called while another has it, and may raise."""
+    if is_read_only(path):
+        raise PrefdeskError(f"{path.parent}: {READ_ONLY}")
     lock = filelock.FileLock(path)
     while True:
         with suppress(filelock.Timeout):
@@ -121,7 +144,7 @@ def replacing(path: Path) -> Iterator[TextIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
-        with partial.open("w", encoding="utf-8", newline="\n") as stream:
+        with writing_to(path), partial.open("w", encoding="utf-8", newline="\n") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

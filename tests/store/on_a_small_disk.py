@@ -65,8 +65,7 @@ def test_a_full_disk_to_export_or_sync_to(cli, disk, tmp_path):
     output.write_text("earlier")
     disk.fill()
     for command, *rest in [("export", "-o", output), ("sync", disk.path / "shared")]:
-        said = cli(command, folder, *rest, status=1).stderr
-        assert "full" in said or "No space left" in said
+        assert "the disk is full" in cli(command, folder, *rest, status=1).stderr
     assert output.read_text() == "earlier"
     disk.free()
     cli("sync", folder, disk.path / "shared")

@@ -77,6 +77,20 @@ def test_a_database_that_was_cut_short_is_kept_as_it_was(folder, name):
     assert votes(folder) == 1
 
 
+@pytest.mark.parametrize(
+    "place",
+    [lambda _: 18, lambda _: 47, lambda data: data.index(b"CREATE TABLE records") + 8],
+    ids=["write version", "schema format", "list of tables"],
+)
+def test_one_wrong_byte_in_the_wrong_place_does_not_stop_a_restore(cli, folder, name, place):
+    data = bytearray((folder / "project.db").read_bytes())
+    data[place(data)] = 255
+    (folder / "project.db").write_bytes(data)
+    assert "is damaged" in cli("backups", folder, "--now", status=1).stderr
+    cli("restore", folder, name)
+    assert votes(folder) == 1
+
+
 def test_a_state_with_a_fault_in_its_content_can_be_had_back(folder, name):
     alter(folder / "project.db")
     restore(folder, restore(folder, name).kept.name)

@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from prefdesk.errors import PrefdeskError, describe
+from prefdesk.files import FULL, is_out_of_room
 from prefdesk.store.automatic_backups import back_up_if_due
 from prefdesk.store.backups import backup_files
 from prefdesk.store.connecting import Damaged
@@ -66,6 +67,8 @@ def _remedy(ctx: click.Context, error: Exception) -> str:
         return (
             "\n`prefdesk check` names the newest good backup, and `prefdesk restore` restores it."
         )
+    if isinstance(error, OSError) and is_out_of_room(error) and not error.filename:
+        return f": {FULL}"
     return ""
 
 

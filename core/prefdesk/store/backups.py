@@ -1,7 +1,6 @@
 """A project's backups: what each holds, and whether it is still good."""
 
 import json
-import sqlite3
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,7 @@ from prefdesk.store.backup_names import (
     named_in,
 )
 from prefdesk.store.check import find_damage
-from prefdesk.store.connecting import FROZEN, connect, explained, faults
+from prefdesk.store.connecting import FAILURES, FROZEN, connect, explained, faults
 from prefdesk.store.read_only import size_or_zero
 from prefdesk.store.schema import SCHEMA
 from prefdesk.store.store import Store
@@ -96,7 +95,7 @@ def count_in(path: Path) -> tuple[int, int]:
 
 def peek(path: Path, sql: str, *values: object) -> tuple[Any, ...] | None:
     """The first row of a query on a backup, if it can be read."""
-    with suppress(sqlite3.DatabaseError), closing(connect(path, FROZEN)) as connection:
+    with suppress(*FAILURES), closing(connect(path, FROZEN)) as connection:
         row: tuple[Any, ...] | None = connection.execute(sql, values).fetchone()
         return row
     return None

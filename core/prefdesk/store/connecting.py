@@ -1,19 +1,17 @@
 """Bare SQLite connections, and SQLite's errors as sentences that name the file."""
 
-import errno
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.files import is_disk_full, is_read_only
+from prefdesk.files import FULL, READ_ONLY, is_disk_full, is_out_of_room, is_read_only
 
 FROZEN = "immutable=1"  # reads the file alone: no locks, no WAL, and nothing made beside it
-FULL = "the disk is full. Free some space, and try again"
-READ_ONLY = (
-    "the disk or the folder is read-only. Make it writable, or copy the folder somewhere that is"
-)
+# Where SQLite's message quotes damaged bytes, Python fails to decode the message.
+FAILURES = (sqlite3.DatabaseError, UnicodeDecodeError)
+_OF_DAMAGE = ("unsupported file format", "Could not decode to UTF-8")
 _OF_DISK = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 
 
@@ -46,16 +44,20 @@ def error_code(error: Exception) -> int:
     return code & 0xFF
 
 
-def explain(path: Path, error: sqlite3.DatabaseError | OSError) -> PrefdeskError:
+def explain(path: Path, error: Exception) -> PrefdeskError:
     code = error_code(error)
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+    if isinstance(error, UnicodeDecodeError):
+        return Damaged(f"{path} is damaged: its list of tables cannot be read")
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(_OF_DAMAGE):
         return Damaged(f"{path} is damaged: {error}")
     of_disk = code in _OF_DISK or isinstance(error, OSError)
     if of_disk and is_read_only(path):
         return PrefdeskError(f"{path}: {READ_ONLY}")
-    no_room = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    if no_room or code == sqlite3.SQLITE_FULL or (of_disk and is_disk_full(path.parent)):
+    no_room = is_out_of_room(error) or code == sqlite3.SQLITE_FULL
+    if no_room or (of_disk and is_disk_full(path.parent)):
         return NoRoom(f"{path}: {FULL}")
+    if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_READONLY:  # its header says so
+        return Damaged(f"{path} is damaged: {error}")
     if code == sqlite3.SQLITE_IOERR:  # SQLite does not pass on the system's reason
         return PrefdeskError(f"{path}: {error}. Is a quota used up, or the disk unplugged?")
     return PrefdeskError(describe(error) if isinstance(error, OSError) else f"{path}: {error}")
@@ -65,5 +67,5 @@ def explain(path: Path, error: sqlite3.DatabaseError | OSError) -> PrefdeskError
 def explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except sqlite3.DatabaseError as error:
+    except FAILURES as error:
         raise explain(path, error) from error

@@ -13,7 +13,16 @@ import psutil
 from prefdesk.errors import PrefdeskError
 from prefdesk.files import is_read_only
 from prefdesk.store.backup_names import BACKUPS, next_name
-from prefdesk.store.connecting import FROZEN, Damaged, NoRoom, connect, explain, explained, faults
+from prefdesk.store.connecting import (
+    FAILURES,
+    FROZEN,
+    Damaged,
+    NoRoom,
+    connect,
+    explain,
+    explained,
+    faults,
+)
 from prefdesk.store.copying import appearing, copy_database
 from prefdesk.store.presence import being_present
 from prefdesk.store.read_only import View, size_or_zero
@@ -157,7 +166,7 @@ class Database:
         # The bare connection, because imports call this millions of times.
         try:
             return self._connection.execute(sql, parameters)
-        except sqlite3.DatabaseError as error:
+        except FAILURES as error:
             raise explain(self.path, error) from error
 
     def rows(self, sql: str, parameters: _Values = ()) -> list[Any]:
@@ -166,7 +175,7 @@ class Database:
             self._follow(self._view)
         try:
             return self._connection.execute(sql, parameters).fetchall()
-        except sqlite3.DatabaseError as error:
+        except FAILURES as error:
             raise explain(self.path, error) from error
 
     def value(self, sql: str, parameters: _Values = ()) -> Any:

@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.files import is_read_only
-from prefdesk.store.connecting import FROZEN, FULL, READ_ONLY, Damaged, connect, explained
+from prefdesk.files import FULL, READ_ONLY, is_read_only
+from prefdesk.store.connecting import FROZEN, Damaged, connect, explained
 
 
 def logs_of(path: Path) -> list[Path]:
