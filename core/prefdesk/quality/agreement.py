@@ -76,7 +76,7 @@ def agreement(scale: Scale, given: Ratings, names: Sequence[str | None]) -> Agre
     cells, times = numpy.unique(unit * kinds + code, return_counts=True)
     alike = sums(cells // kinds, times**2)
     if scale.is_numeric:
-        value = value - value.mean()
+        value = (value - value.mean()) / (value.std() or 1)
         total, squares = sums(unit, value), sums(unit, value**2)
         apart, margins = answers * squares - total**2, [total, squares]
     else:

@@ -1,12 +1,14 @@
 """Each judge's own figures, beside those of the others of their origin."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from statistics import median
 
 import numpy
 
+from prefdesk.quality.agreement import Ratings, Scale
 from prefdesk.quality.answers import FIRST, SECOND, UNKNOWN
+from prefdesk.quality.details import detail_kappas
 from prefdesk.quality.flags import Flag, below_the_rest, falls_short, leans, level_for
 from prefdesk.quality.gathering import Panel
 from prefdesk.quality.intervals import Bools, Floats, Ints, Share, share_of, sums
@@ -31,11 +33,17 @@ class Annotator:
     first_side: Share | None  # of their decided pairs
     longer: Share | None
     too_fast: Share | None
+    details: float | None  # the kappa of their grades and marks with the others'
     flags: list[Flag]
 
 
 def annotators(
-    panel: Panel, votes: Votes, reliability: Floats, heard: Ints, pulse: Callable[[], object] = bool
+    panel: Panel,
+    votes: Votes,
+    ratings: Mapping[Scale, Ratings],
+    reliability: Floats,
+    heard: Ints,
+    pulse: Callable[[], object] = bool,
 ) -> list[Annotator]:
     """From last words. The flagged come first."""
     judges, names = len(panel.names), panel.names
@@ -65,6 +73,7 @@ def annotators(
     first, is_decided = votes.first_seen(), votes.answer <= SECOND
     first_side = shares(votes.answer == first, is_decided & (first != UNKNOWN))
     longer = shares(votes.answer == votes.longer, is_decided & (votes.longer != UNKNOWN))
+    details = detail_kappas(ratings, judges, level)
     flags = [
         [before and after for before, after in zip(suspected, confirmed, strict=True)],
         below_the_rest("gold", gold, _GOLD, level),
@@ -75,6 +84,7 @@ def annotators(
             flag and Flag(flag.kind, 1 - flag.value, 1 - flag.expected)
             for flag in below_the_rest("speed", unhurried, _UNHURRIED, level)
         ],
+        [flag for _, flag in details],
     ]
     weights = vote_weights(reliability)
     found = [
@@ -91,6 +101,7 @@ def annotators(
             first_side[n],
             longer[n],
             too_fast[n],
+            details[n][0],
             [flag for each in flags if (flag := each[n])],
         )
         for n, name in enumerate(names)

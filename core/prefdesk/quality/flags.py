@@ -10,7 +10,7 @@ import numpy
 from prefdesk.quality.intervals import Floats, Ints, Share, sums
 
 # The chance that anyone in a team of equals is flagged is shared among all of their tests.
-_FALSE_ALARMS, _TESTS = 0.05, 6
+_FALSE_ALARMS, _TESTS = 0.05, 7
 GAP = 0.15  # a smaller difference is no worry, however sure it is
 _FEWEST_OF_OTHERS = 10
 _AS_IF = 1000  # answers behind a fixed standard
@@ -18,7 +18,7 @@ _AS_IF = 1000  # answers behind a fixed standard
 
 @dataclass(frozen=True)
 class Flag:
-    kind: str  # agreement, gold, consistency, side, length or speed
+    kind: str  # agreement, gold, consistency, side, length, speed or details
     value: float
     expected: float  # the others' figure, or the standard that stands in for it
 

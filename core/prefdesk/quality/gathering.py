@@ -204,8 +204,10 @@ class Gathered:
         for name, items in by_judge.items():
             work = panel.work[panel.number(name)]
             for item, on_it in items.items():
-                lengths = [_length(judged.trajectories[side]) for side in item]
-                judges[item] += work.add(self._task(item), on_it, min(lengths))
+                # What was shown beside the judged trajectory may since have been withdrawn.
+                shown = filter(None, map(judged.trajectories.get, item))
+                shortest = min(map(_length, shown), default=0)
+                judges[item] += work.add(self._task(item), on_it, shortest)
         panel.coverage.update(filter(None, judges.values()))
 
 

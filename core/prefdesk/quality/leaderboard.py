@@ -68,7 +68,8 @@ def leaderboard(
         drawn.append(_fit(wins_with(times), strength)[0])
     # Resampling is too sure of a model that always won or lost. The fit's own error is not.
     linked = _linked(wins + wins.T)
-    error = Z * numpy.sqrt(numpy.diag(numpy.linalg.inv(curvature)) - 1 / (RIDGE * linked.sum(1)))
+    variance = numpy.diag(numpy.linalg.inv(curvature)) - 1 / (RIDGE * linked.sum(1))
+    error = Z * numpy.sqrt(numpy.maximum(variance, 0))
     low, high = numpy.percentile(drawn, [2.5, 97.5], axis=0)
     ends = numpy.stack(
         [numpy.minimum(low, strength - error), numpy.maximum(high, strength + error)]

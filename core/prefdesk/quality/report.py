@@ -8,10 +8,10 @@ from typing import get_args
 import numpy
 
 from prefdesk.model.judgement import Origin
-from prefdesk.quality.agreement import Agreement, agreement
+from prefdesk.quality.agreement import Agreement, Ratings, Scale, agreement
 from prefdesk.quality.annotators import Annotator, annotators
 from prefdesk.quality.disputes import Dispute
-from prefdesk.quality.gathering import Gathered, Panel
+from prefdesk.quality.gathering import Gathered
 from prefdesk.quality.leaderboard import Standing, leaderboard
 from prefdesk.quality.pace import recent_days
 from prefdesk.quality.reliability import fit, vote_weights
@@ -56,7 +56,7 @@ def report_of(gathered: Gathered, pulse: Callable[[], object] = bool) -> Report:
     origins, versus, people = {}, [], gathered.settled
     for origin in (each for each in get_args(Origin) if each in gathered.panels):
         panel = gathered.panels[origin]
-        votes = panel.verdicts().last_words()
+        votes, ratings = panel.verdicts().last_words(), panel.ratings()
         reliability, heard = fit(votes, len(panel.names), pulse)
         weights = vote_weights(reliability)
         seconds = [each for work in panel.work.values() for each in work.seconds]
@@ -66,8 +66,8 @@ def report_of(gathered: Gathered, pulse: Callable[[], object] = bool) -> Report:
             {"1": once, "2": twice, "3+": items - once - twice},
             float(numpy.median(seconds)) if seconds else None,
             recent_days(panel.work.values(), date.today()),
-            _agreements(panel, pulse),
-            annotators(panel, votes, reliability, heard, pulse),
+            _agreements(ratings, panel.names, pulse),
+            annotators(panel, votes, ratings, reliability, heard, pulse),
             leaderboard(votes, weights, gathered.makers, pulse),
         )
         if origin == "person":  # it comes first
@@ -78,9 +78,11 @@ def report_of(gathered: Gathered, pulse: Callable[[], object] = bool) -> Report:
     return Report(origins, versus, disputes)
 
 
-def _agreements(panel: Panel, pulse: Callable[[], object]) -> list[Agreement]:
-    found, ratings = [], panel.ratings()
+def _agreements(
+    ratings: dict[Scale, Ratings], names: list[str | None], pulse: Callable[[], object]
+) -> list[Agreement]:
+    found = []
     for scale in sorted(ratings, key=lambda scale: (_KINDS.index(scale.kind), scale)):
         pulse()
-        found.append(agreement(scale, ratings[scale], panel.names))
+        found.append(agreement(scale, ratings[scale], names))
     return [each for each in found if each]

@@ -19,14 +19,22 @@ ORIGINS = {"person": "People", "model": "Models", "script": "Scripts", "unknown"
 RELIABLE, TENTATIVE = 0.8, 0.667
 # An annotator's shares: the field, its flag, its title, and what it counts.
 SHARES = (
-    ("agreement", "agreement", "Agrees", "Answers that match another judge’s"),
-    ("gold", "gold", "Gold", "Gold items answered as ruled"),
-    ("consistency", "consistency", "Repeats", "Repeats answered as before"),
-    ("first_side", "side", "Picks A", "Decided pairs given to the first side"),
-    ("longer", "length", "Longer", "Decided pairs given to the longer reply"),
-    ("too_fast", "speed", "Too fast", "Answers too fast to have read"),
+    ("agreement", "agreement", "Agrees", "Matches the others"),
+    ("gold", "gold", "Gold", "Right on gold items"),
+    ("consistency", "consistency", "Repeats", "Same on repeats"),
+    ("first_side", "side", "Picks A", "Picks the first side"),
+    ("longer", "length", "Longer", "Picks the longer reply"),
+    ("too_fast", "speed", "Too fast", "Too fast to have read"),
 )
-ANNOTATOR_TITLES = ("Name", "Items", "Pace", "Reliability", *(each[2] for each in SHARES), "Flags")
+ANNOTATOR_TITLES = (
+    "Name",
+    "Items",
+    "Pace",
+    "Reliability",
+    *(each[2] for each in SHARES),
+    "Details",
+    "Flags",
+)
 _FLAGS = {
     "agreement": "Agrees with the others on {} of answers; they agree with each other on {}.",
     "gold": "Gets {} of gold items right, against {} expected.",
@@ -34,6 +42,7 @@ _FLAGS = {
     "side": "Picks the first side in {} of decided pairs, against {} expected.",
     "length": "Picks the longer reply in {} of decided pairs; on those, the others do in {}.",
     "speed": "Answers {} of items too fast to have read them, against {} expected.",
+    "details": "Grades and marks follow the others’ with a kappa of {}; the usual one is {}.",
 }
 
 
@@ -56,7 +65,8 @@ def pace(seconds: float | None) -> str:
 
 
 def flag_words(flag: Flag) -> str:
-    return _FLAGS[flag.kind].format(f"{flag.value:.0%}", f"{flag.expected:.0%}")
+    form = "z.2f" if flag.kind == "details" else ".0%"
+    return _FLAGS[flag.kind].format(f"{flag.value:{form}}", f"{flag.expected:{form}}")
 
 
 def alpha_words(found: Agreement) -> str:
@@ -91,6 +101,7 @@ def annotator_row(judge: Annotator) -> list[str]:
         pace(judge.median_seconds),
         figure(judge.reliability),
         *(percent(getattr(judge, field)) + " !" * (kind in flagged) for field, kind, *_ in SHARES),
+        figure(judge.details) + " !" * ("details" in flagged),
         ", ".join(flagged) or NOTHING,
     ]
 
@@ -116,7 +127,10 @@ def annotators_note(listed: int, judges: int) -> str:
     if not judges:
         return "These judgements name no judge. To import names, map a column to “by”."
     cut = f" The first {listed:,} of {judges:,} are listed." * (listed < judges)
-    return f"“!” marks a gap that is large, and more than chance explains.{cut}"
+    return (
+        "“!” marks a gap that is large, and more than chance explains. “Details” is the kappa of "
+        f"grades and marks with the others’.{cut}"
+    )
 
 
 def weight_words(judge: Annotator) -> str:

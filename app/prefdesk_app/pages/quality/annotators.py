@@ -29,7 +29,7 @@ class Annotators(QWidget):
         self.table.horizontalHeader().setStretchLastSection(True)
         self.table.itemSelectionChanged.connect(self._show_chosen)
         self._note = Label(look="hint", wrap=True)
-        self.detail.setFixedHeight(self.fontMetrics().height() * 9 + 86)
+        self.detail.setFixedHeight(self.fontMetrics().height() * 9 + 100)
         listed = card(column(self.table, self._note, gap=4, grow=self.table), 10, 8)
         fill(self, column(listed, self.detail, gap=10, grow=listed))
 

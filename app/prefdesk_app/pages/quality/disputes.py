@@ -56,7 +56,8 @@ class Disputes(QWidget):
         self.stage, self.bar, self.notice = Stage(store.media, actions), RulingBar(), Notice()
         self.bar.ruled.connect(self._rule)
         self.bar.changed.connect(self.changed)
-        self.stage.changed.connect(self.changed)
+        self.bar.pointed.connect(lambda side: self.stage.turn_to(self.stage.sides[side]))
+        self.stage.changed.connect(self._follow_stage)
         self.answers, self._note = (
             EntryList("Answers", elide_end=True),
             Label("", "hint", wrap=True),
@@ -141,6 +142,10 @@ class Disputes(QWidget):
         if (opened := (dispute.item, ruling)) != self._opened:  # else a half-made ruling stays
             self._opened = opened
             self.bar.open(dispute.item, ruling)
+
+    def _follow_stage(self) -> None:
+        if self.stage.sides:
+            self.bar.point_at(self.stage.sides.index(self.stage.side))
 
     def _show_note(self) -> None:
         place = self.answers.currentRow()

@@ -12,9 +12,10 @@ from prefdesk.wording import count
 from prefdesk_app.pages.quality.estimates import Estimate, Estimates
 from prefdesk_app.pages.quality.sections import Sections, section, side_by_side
 from prefdesk_app.widgets.bars import Bar, Bars
-from prefdesk_app.widgets.basics import column, fill
+from prefdesk_app.widgets.basics import Line, column, fill
 from prefdesk_app.widgets.notice import Notice
 
+_MOST_FLAGGED = 8
 _COVERAGE = {"1": "One judge", "2": "Two judges", "3+": "Three or more"}
 
 
@@ -29,7 +30,7 @@ class Overview(QWidget):
     ) -> None:
         title, text, worries = words.headline(figures)
         (self.verdict.show_warning if worries else self.verdict.show_result)(title, text)
-        left = [*_agreement(figures), *_versus(versus)]
+        left = [*_agreement(figures), *_flagged(figures), *_versus(versus)]
         self.sections.show_sections(side_by_side(left, _progress(figures, team)))
 
 
@@ -53,6 +54,15 @@ def _agreement(figures: Figures) -> Iterator[QWidget]:
         "are usually taken as reliable. Whiskers are 95% intervals, by task.",
         Estimates("Agreement", rows, words.RELIABLE, within=(0, 1)),
     )
+
+
+def _flagged(figures: Figures) -> Iterator[QWidget]:
+    flagged = [judge for judge in figures.annotators if judge.flags][:_MOST_FLAGGED]
+    lines = [Line(f"{judge.name}: {', '.join(f.kind for f in judge.flags)}") for judge in flagged]
+    if lines:
+        yield section(
+            "Worth a look", "The Annotators tab has the figures behind each flag.", *lines
+        )
 
 
 def _versus(versus: Sequence[VersusPeople]) -> Iterator[QWidget]:

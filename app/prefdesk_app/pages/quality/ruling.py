@@ -16,6 +16,7 @@ from prefdesk_app.widgets.fields import line_field
 
 class RulingBar(QWidget):
     ruled = Signal(bool)  # whether it should become gold
+    pointed = Signal(int)  # the side of a ranking that the next place goes to
     changed = Signal()
 
     def __init__(self) -> None:
@@ -31,7 +32,7 @@ class RulingBar(QWidget):
         for each in self.answers.values():
             each.setCheckable(True)
         self.board, self.note = RankBoard(), line_field("Why", hint="Why (optional)")
-        self.board.picked.connect(self._point_at)
+        self.board.picked.connect(self.pointed)
         self.board.placed.connect(self._place)
         self.rule = button("Rule", lambda: self.ruled.emit(False), "primary")
         self.gold = button("Rule and make it gold", lambda: self.ruled.emit(True))
@@ -44,6 +45,10 @@ class RulingBar(QWidget):
         self._answer = answer_of(ruling, item) if ruling else ""
         self._ranks = dict(Sheet.of([ruling] if ruling else []).ranks)
         self.note.setText(ruling.note if ruling else None)
+        self._show()
+
+    def point_at(self, side: int) -> None:
+        self._side = side
         self._show()
 
     def verdict(self) -> Judgement | None:
@@ -67,17 +72,13 @@ class RulingBar(QWidget):
         self._answer = name
         self._show()
 
-    def _point_at(self, side: int) -> None:
-        self._side = side
-        self._show()
-
     def _rank(self, place: int) -> None:
         self._place(self._side, place)
 
     def _place(self, side: int, place: int | None) -> None:
         self._ranks.pop(self._item[side], None)
         self._ranks |= {self._item[side]: place} if place else {}
-        self._point_at((side + 1) % len(self._item) if place else side)
+        self.pointed.emit((side + 1) % len(self._item) if place else side)
 
     def _show(self) -> None:
         mode = mode_of(self._item)

@@ -1,0 +1,159 @@
+import threading
+
+import pytest
+from PySide6.QtTest import QTest
+
+from prefdesk.labeling.gold import gold_items
+from prefdesk.model.roles import is_ruling
+from prefdesk.quality.report import measure
+from prefdesk_app.pages.quality import page as page_module
+from prefdesk_app.pages.quality.estimates import Estimates
+from prefdesk_app.transfer.export_dialog import ExportDialog
+from prefdesk_app.widgets.bars import Bars
+from quality.simulated import CAREFUL, CARELESS, simulate, vote
+from support.data import pair
+
+
+@pytest.fixture
+def quality(project, open_window, qtbot, press):
+    def open_on(*lines, tab="overview", wait=True):
+        if lines:
+            project.add(lines)
+        workspace = open_window(project.folder).workspace
+        press("Ctrl+4")
+        page = workspace.quality
+        if wait:
+            qtbot.waitUntil(lambda: page.measured is not None, timeout=30_000)
+            page.tabs.setCurrentWidget(getattr(page, tab))
+        return page
+
+    return open_on
+
+
+def disputed(prompt):
+    said = [vote("bo", "x", note="<b>shorter</b>"), vote("cy", "y")]
+    return pair(prompt) | {"judgements": [*said, vote("gpt", "tie", origin="model")]}
+
+
+def rulings(store):
+    return [said for case in store.cases() for said in case.judgements if is_ruling(said)]
+
+
+def test_an_empty_page_says_what_to_do_and_follows_new_labels(quality, project, qtbot):
+    page = quality()
+    assert page.empty.isVisible() and page.empty.title.text() == "No labels yet"
+    project.add(pair(choice="a", origin="person", by="ann"))
+    qtbot.waitUntil(page.tabs.isVisible, timeout=30_000)
+    assert page.overview.verdict.title.text() == "Agreement is not known yet."
+
+
+def test_it_shows_the_figures_and_picks_out_the_careless(quality, store):
+    page = quality(*simulate(CAREFUL | {"<i>eve": CARELESS["picks the first"]}, 150, seed=0)[0])
+    alpha = measure(store).origins["person"].agreement[0].alpha
+    assert page.overview.verdict.title.text().startswith(f"Preferences: alpha {alpha:.2f} (")
+    assert "Look at the work of <i>eve." in page.overview.verdict.text.text()
+    table = page.annotators.table
+    assert (table.rowCount(), table.item(0, 0).text()) == (5, "<i>eve")
+    assert "side" in table.item(0, table.columnCount() - 1).text()
+    assert page.matrix.table.item(0, 1).text() == page.matrix.table.item(1, 0).text()
+    ranked = page.leaderboard.findChild(Estimates).rows
+    assert [each.name for each in ranked] == ["large", "medium", "small"]
+    for place in range(page.tabs.count()):
+        page.tabs.setCurrentIndex(place)
+        assert page.window().grab().size().toTuple() == (1272, 676)
+
+
+def test_each_origin_has_its_own_figures(quality):
+    page = quality(disputed("Q"))
+    assert page.annotators.table.rowCount() == 2
+    page.origin.choose("model")
+    page.origin.activated.emit(1)
+    assert (page.annotators.table.rowCount(), page.annotators.table.item(0, 0).text()) == (1, "gpt")
+
+
+def test_members_progress_shows(quality, project, cli):
+    project.add([pair("Q1", choice="a", origin="person", by="ann"), pair("Q2")])
+    cli("team", project.folder, "--lead", "ann")
+    charts = {each.accessibleName(): each for each in quality().overview.findChildren(Bars)}
+    assert [(bar.name, bar.note) for bar in charts["Progress"].bars] == [("ann", "1 of 2")]
+    found = cli("quality", project.folder, "--json").json
+    assert found["progress"] == [{"name": "ann", "done": 1, "total": 2}]
+
+
+def test_a_lead_sees_all_answers_and_rules_by_key(quality, store, press):
+    page = quality(disputed("Q1"), disputed("Q2"), tab="disputes")
+    view = page.disputes
+    details = [entry.detail for entry in view.answers.entries]
+    assert details == ["bo · <b>shorter</b>", "cy", "model · gpt"]
+    assert not view.bar.rule.isEnabled()
+    first, right = view.current, view.stage.sides[1].id
+    press("5", "Return")
+    (ruling,) = rulings(store)
+    assert (ruling.by, ruling.origin, ruling.strength) == ("ann", "person", 2)
+    assert getattr(ruling, ruling.choice) == right
+    case = store.case(first.task)
+    assert (len(case.judgements), gold_items(case)) == (4, set())
+    assert view.current.task != first.task and not view.bar.rule.isEnabled()
+    assert page.tabs.tabText(3) == "Disputes (1)"
+
+
+def test_a_ruling_can_make_gold_and_be_taken_back(quality, store):
+    page = quality(disputed("Q"), tab="disputes")
+    view, before = page.disputes, page.measured
+    dispute = view.current
+    view.bar.answers["tie"].click()
+    QTest.keyClicks(view.bar.note, "Both fine")
+    view.bar.gold.click()
+    assert gold_items(store.case(dispute.task)) == {dispute.item}
+    assert [(said.choice, said.note) for said in rulings(store)] == [("tie", "Both fine")]
+    view.show_disputes(before.report.disputes, before.clock)  # figures begun before the ruling
+    assert view.empty.isVisible() and view.waiting == 0
+    view.which.choose("ruled")
+    view.which.activated.emit(1)
+    assert view.bar.answers["tie"].isChecked() and view.current.gold
+    view.take_back.click()
+    assert (rulings(store), view.waiting) == ([], 1)
+
+
+def test_a_ranking_is_ruled_side_by_side(quality, store, press):
+    said = [
+        {"kind": "ranking", "origin": "person", "by": order, "order": [[side] for side in order]}
+        for order in ("xyz", "zyx")
+    ]
+    sides = [{"id": side, "text": side} for side in "xyz"]
+    view = quality(
+        {"prompt": "Q", "trajectories": sides, "judgements": said}, tab="disputes"
+    ).disputes
+    a, b, c = view.current.item
+    press("2", "1")
+    assert view.stage.side.id == c and not view.bar.rule.isEnabled()
+    press("2", "Return")
+    assert rulings(store)[0].order == ((b,), (a, c))
+
+
+def test_the_work_is_off_the_windows_thread_and_can_be_cancelled(quality, qtbot, monkeypatch):
+    go_on = threading.Event()
+
+    def slowly(store, progress):
+        progress(0)
+        go_on.wait(30)
+        return measure(store, progress)
+
+    monkeypatch.setattr(page_module, "measure", slowly)
+    page = quality(disputed("Q"), wait=False)
+    qtbot.waitUntil(page.notice.cancel.isVisible, timeout=30_000)
+    page.notice.cancel.click()
+    go_on.set()
+    qtbot.waitUntil(page.renew.isVisible, timeout=30_000)
+    assert page.measured is None and page.notice.title.text() == "Stopped."
+    page.renew.click()
+    qtbot.waitUntil(page.tabs.isVisible, timeout=30_000)
+
+
+def test_the_export_dialog_offers_the_weighted_consensus(open_window, store):
+    started = []
+    dialog = ExportDialog(open_window(), store, lambda *asked: started.append(asked[2]))
+    assert not dialog.weighted.isEnabled()
+    for each in (dialog.consensus, dialog.weighted, dialog.confirm):
+        each.click()
+    assert [options.weighted for options in started] == [True]
