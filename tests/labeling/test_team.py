@@ -86,6 +86,33 @@ def test_shares_are_weights_and_only_a_leavers_lots_move():
     assert gained["b"] | gained["c"] == lots["a"]
 
 
+def test_the_deal_never_changes_since_copies_of_other_versions_must_agree():
+    roster = Roster((Member(name="ann"), Member(name="Émile", share=2)))
+    assert Assignment(roster, 1).share("ann").lots[:6] == ["000", "006", "009", "00a", "00c", "00e"]
+
+
+@pytest.mark.parametrize(
+    "brief", [{"compare": "rankings", "ranking_size": 3}, {"singles": "all"}, {"compare": "none"}]
+)
+def test_rankings_and_singles_are_dealt_and_counted_too(project, store, brief):
+    sizes = (1, 2, 4, 7, 13)
+    project.add(
+        {"prompt": str(n), "trajectories": [{"text": str(t)} for t in range(n)]} for n in sizes
+    )
+    store.change_brief(brief)
+    items = tally(store, "alone").total
+    enrol(store, "ann", "bo", "cy")
+    planned = team_progress(store)
+    for member in planned:
+        session = sit(store, member.name)
+        while shown := session.current:
+            places = {side: place for place, side in enumerate(shown.ids, 1)}
+            session.change(replace(shown.sheet, ranks=places))
+            session.answer({"pair": "tie", "single": "thumb_up", "ranking": "save"}[shown.mode])
+    assert sum(member.total for member in planned) == len(list(project.judgements())) == items
+    assert team_progress(store) == [replace(m, done=m.total) for m in planned]
+
+
 @pytest.mark.parametrize("overlap", [1, 2])
 def test_offline_copies_give_each_item_to_just_so_many(project, store, copies, overlap):
     many = {"prompt": "many", "trajectories": [{"text": str(n)} for n in range(16)]}

@@ -25,7 +25,7 @@ _ROLES = {"annotator": "Annotator", "lead": "Lead"}
 _COLUMNS = {"Role": 130, "Share": 70, "Of the items": 96, "": 76}
 # A setting, its title, and the words before and after its number.
 _RATES = (
-    ("overlap", "People for each item", "", "answer each"),
+    ("overlap", "Overlap", "Each item goes to", "of them"),
     ("gold_every", "Gold items", "One for every", "items"),
     ("repeat_every", "Repeats", "One for every", "items"),
 )
@@ -78,7 +78,7 @@ class TeamDialog(Dialog):
         )
         rates = row(*(self._rate(*each) for each in _RATES), None, gap=28)
         self.lay_out(about, people, rates, verb="Save", grow=people, note=self.problem)
-        self.resize(740, 560)
+        self.resize(800, 560)
         for member in self._before.members or [typed_member(annotator, "lead", "1")]:
             self._add(member)
         (self.rows[0] if self._before else self._add(None)).name.setFocus()
@@ -97,7 +97,7 @@ class TeamDialog(Dialog):
         field = self.rates[key]
         field.setFixedWidth(60)
         field.textChanged.connect(self._check)
-        words = [*[Label(before, "muted")] * bool(before), field, Label(after, "muted")]
+        words = [Label(before, "muted"), field, Label(after, "muted")]
         return titled(title, row(*words, None, gap=6))
 
     def _add(self, member: Member | None) -> MemberRow:

@@ -27,6 +27,8 @@ class Supply:
         self._store, self._annotator, self._patience = store, annotator, patience
         self._mixing = Mixing(chance)
         self._suggested: deque[Ask] = deque()
+        self._waiting: Ask | None = None
+        self.is_searching = False
         self._mark = f"finished {name_key(annotator)}"
         self._finished: int | None = store.local(self._mark)  # a clock at which nothing was left
         self.restart()
@@ -61,7 +63,7 @@ class Supply:
             self._search(deadline)
             is_suggested = self._suggested and not (self._waiting and self._waiting.request)
             if (ask := self._suggested[0] if is_suggested else self._waiting) is None:
-                return None if self.is_searching else self._last_of_all()
+                return None if self.is_searching else self._last_of_all(turns)
             is_owed = self.is_owed(ask)
             if is_owed and (extra := self._team and self._mixing.before(ask, self.queries, turns)):
                 return extra
@@ -77,8 +79,7 @@ class Supply:
     def _begin(self, since: int | None) -> None:
         """`since` is a clock at which all had been looked through."""
         self._began = self._store.clock()
-        self._waiting: Ask | None = None
-        self.is_searching = False
+        self._waiting, self.is_searching = None, False
         self._asks: Iterator[Ask | None] = asks(self.queries, self.brief)
         if self._team and not self.roster.find(self._annotator):
             self._asks = iter(())
@@ -98,13 +99,18 @@ class Supply:
                 self.is_searching = True
                 return
 
-    def _last_of_all(self) -> Ask | None:
+    def _last_of_all(self, turns: Sequence[Turn]) -> Ask | None:
         """Gold that the rate left over, so that every member has had all of it."""
         if not self._team:
             return None
-        if self._finished is None or reopened_tasks(self._store, self._finished) != []:
-            with suppress(PrefdeskError, OSError):  # it only spares the next sitting a search
-                self._store.set_local(self._mark, self._began)
-        self._finished = self._began
+        if all(turn.answered for turn in turns):
+            self._note_finished()
         gold = self._mixing.gold(self.queries) if self.brief.gold_every else None
         return gold if gold and self.is_owed(gold) else None
+
+    def _note_finished(self) -> None:
+        """From now on only what changes is searched, in later sittings too."""
+        if self._finished is None or reopened_tasks(self._store, self._finished) != []:
+            with suppress(PrefdeskError, OSError):  # without it, a search is only longer
+                self._store.set_local(self._mark, self._began)
+        self._finished = self._began

@@ -64,6 +64,7 @@ class BrowsePage(Page):
         fill(self, column(self.problem, stack, grow=stack), 18, 12)
         self._offer_buttons()
         if own:
+            self.model.take(Found(own_listing(annotator()), [], 0, False))
             self.take_back.hide()
             self.bar.keep_to_search()
             self.tabs.hide()

@@ -38,7 +38,7 @@ class RubricsReader(Page):
 
     def showEvent(self, _: QShowEvent) -> None:
         self.refresh()
-        self._stack.currentWidget().setFocus()
+        (self._area if self.rubrics else self).setFocus()
 
 
 def _rubric(rubric: Rubric) -> QWidget:
