@@ -1,4 +1,4 @@
-"""Each judge's figures and flags. The annotators here are simulated, except for the public files'."""
+"""Each judge's figures and flags. Outside the public files, the annotators are simulated."""
 
 import random
 from datetime import date

@@ -68,7 +68,7 @@ def _figures(figures: Figures) -> Iterator[str]:
             for each in figures.agreement
         ],
     )
-    yield from _table(words.ANNOTATOR_TITLES, list(map(words.annotator_row, figures.annotators)))
+    yield from _table(*words.annotator_table(figures.annotators))
     for judge in figures.annotators:
         yield from (f"  ! {judge.name}: {words.flag_words(flag)}" for flag in judge.flags)
     is_grouped = len({each.group for each in figures.leaderboard}) > 1

@@ -26,13 +26,13 @@ SHARES = (
     ("longer", "length", "Longer", "Picks the longer reply"),
     ("too_fast", "speed", "Too fast", "Too fast to have read"),
 )
-ANNOTATOR_TITLES = (
+_TITLES = (
     "Name",
     "Items",
     "Pace",
     "Reliability",
     *(each[2] for each in SHARES),
-    "Details",
+    "Grades, marks",
     "Flags",
 )
 _FLAGS = {
@@ -64,6 +64,10 @@ def pace(seconds: float | None) -> str:
     return f"{seconds:.1f} s" if seconds < 10 else duration(seconds)
 
 
+def flag_names(judge: Annotator) -> str:
+    return ", ".join(flag.kind.replace("details", "grades and marks") for flag in judge.flags)
+
+
 def flag_words(flag: Flag) -> str:
     form = "z.2f" if flag.kind == "details" else ".0%"
     return _FLAGS[flag.kind].format(f"{flag.value:{form}}", f"{flag.expected:{form}}")
@@ -93,7 +97,18 @@ def headline(figures: Figures) -> tuple[str, str, bool]:
     return f"{main.name}: {alpha_words(main)}.", text + look, is_low or bool(flagged)
 
 
-def annotator_row(judge: Annotator) -> list[str]:
+def annotator_table(judges: Sequence[Annotator]) -> tuple[list[str], list[list[str]]]:
+    """Titles and rows, without the figures that nobody has."""
+    rows = list(map(_annotator_row, judges))
+    kept = [
+        n
+        for n, title in enumerate(_TITLES)
+        if title in ("Name", "Flags") or any(row[n] != NOTHING for row in rows)
+    ]
+    return [_TITLES[n] for n in kept], [[row[n] for n in kept] for row in rows]
+
+
+def _annotator_row(judge: Annotator) -> list[str]:
     flagged = [flag.kind for flag in judge.flags]
     return [
         judge.name,
@@ -102,7 +117,7 @@ def annotator_row(judge: Annotator) -> list[str]:
         figure(judge.reliability),
         *(percent(getattr(judge, field)) + " !" * (kind in flagged) for field, kind, *_ in SHARES),
         figure(judge.details) + " !" * ("details" in flagged),
-        ", ".join(flagged) or NOTHING,
+        flag_names(judge) or NOTHING,
     ]
 
 
@@ -128,15 +143,15 @@ def annotators_note(listed: int, judges: int) -> str:
         return "These judgements name no judge. To import names, map a column to “by”."
     cut = f" The first {listed:,} of {judges:,} are listed." * (listed < judges)
     return (
-        "“!” marks a gap that is large, and more than chance explains. “Details” is the kappa of "
-        f"grades and marks with the others’.{cut}"
+        "“!” marks a gap that is large, and more than chance explains. Gold items, repeats and "
+        f"times get a column once there are some.{cut}"
     )
 
 
 def weight_words(judge: Annotator) -> str:
     weight = f"an answer counts {judge.weight:g} in the weighted consensus."
     if judge.reliability is None:
-        return f"Until a preference or a thumb of theirs meets another’s, or a ruling, {weight}"
+        return f"Their reliability needs preferences or thumbs on shared items. For now, {weight}"
     return f"Knows the answer an estimated {judge.reliability:.0%} of the time, so {weight}"
 
 

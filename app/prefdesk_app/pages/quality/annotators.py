@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
@@ -23,8 +22,6 @@ class Annotators(QWidget):
         super().__init__()
         self._judges: Sequence[Annotator] = ()
         self.table, self.detail = plain_table(QTableWidget(), "Annotators"), Sections()
-        self.table.setColumnCount(len(words.ANNOTATOR_TITLES))
-        self.table.setHorizontalHeaderLabels(words.ANNOTATOR_TITLES)
         self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         self.table.horizontalHeader().setStretchLastSection(True)
         self.table.itemSelectionChanged.connect(self._show_chosen)
@@ -34,21 +31,26 @@ class Annotators(QWidget):
         fill(self, column(listed, self.detail, gap=10, grow=listed))
 
     def show_judges(self, judges: Sequence[Annotator]) -> None:
-        chosen = self._chosen
+        chosen, scrolled = self._chosen, self.table.verticalScrollBar().value()
         self._judges = judges[:_MOST_LISTED]
         self.table.clearSelection()
-        self.table.setRowCount(len(self._judges))
-        for place, judge in enumerate(self._judges):
-            for number, text in enumerate(words.annotator_row(judge)):
+        titles, rows = words.annotator_table(self._judges)
+        self.table.setColumnCount(len(titles))
+        self.table.setHorizontalHeaderLabels(titles)
+        self.table.setRowCount(len(rows))
+        for place, cells in enumerate(rows):
+            for number, text in enumerate(cells):
                 cell = QTableWidgetItem(printable(text))
                 if text.endswith("!") and number:
                     cell.setForeground(QColor(colours().bad))
                 self.table.setItem(place, number, cell)
-        self.table.resizeColumnsToContents()
+        for number in range(len(titles) - 1):  # the last takes what is left
+            self.table.resizeColumnToContents(number)
         widest = self.fontMetrics().averageCharWidth() * _LONGEST_NAME
         self.table.setColumnWidth(0, min(self.table.columnWidth(0), widest))
         names = [judge.name for judge in self._judges]
         self.table.selectRow(names.index(chosen.name) if chosen and chosen.name in names else 0)
+        self.table.verticalScrollBar().setValue(scrolled)
         self._note.setText(words.annotators_note(len(names), len(judges)))
         self._show_chosen()
 
@@ -75,13 +77,16 @@ class Annotators(QWidget):
             if (share := getattr(judge, field))
         ]
         about = "Whiskers are 95% intervals." + " A tick is what was expected." * bool(flags)
-        if bars:
-            figures = section(judge.name, about, Bars("Figures", bars))
+        if judge.details is not None:
+            about = (
+                f"Grades and marks follow the others’ with a kappa of {judge.details:z.2f}. "
+                + about * bool(bars)
+            )
+        if bars or judge.details is not None:
+            figures = section(judge.name, about, *([Bars("Figures", bars)] if bars else []))
         else:
-            figures = section(judge.name, "No preferences, thumbs or times to measure yet.")
+            figures = section(judge.name, "Nothing to measure yet.")
         lines = [Label(words.flag_words(flag), wrap=True) for flag in judge.flags]
-        for line in lines:
-            line.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         title = "Worth a look" if flags else "Nothing stands out"
         self.detail.show_sections(
             side_by_side([figures], [section(title, words.weight_words(judge), *lines)])

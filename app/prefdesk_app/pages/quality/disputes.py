@@ -28,7 +28,8 @@ from prefdesk_app.widgets.notice import Notice
 _EMPTY = {
     "open": (
         "Nothing to rule on",
-        "An item comes here when its judges differ. For that, two or more must answer it.",
+        "An item comes here when people’s preferences, rankings or thumbs on it differ. For "
+        "that, two or more must answer it.",
     ),
     "ruled": ("No rulings yet", "Choose “Waiting” above, and rule on an item."),
 }

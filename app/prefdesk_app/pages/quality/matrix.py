@@ -33,9 +33,13 @@ class Matrix(QWidget):
         self.table = plain_table(QTableWidget(), "Who agrees with whom")
         self.table.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
         self.table.setItemDelegate(_Shaded(self))
+        self.table.setStyleSheet(
+            "QTableCornerButton::section { border: none; background: transparent; }"
+        )
+        self.table.setCornerButtonEnabled(False)
         across, down = self.table.horizontalHeader(), self.table.verticalHeader()
         across.setDefaultAlignment(Qt.AlignmentFlag.AlignCenter)
-        across.setDefaultSectionSize(self.fontMetrics().horizontalAdvance("100% of 100,000"))
+        across.setDefaultSectionSize(self.fontMetrics().horizontalAdvance("99% of 99,999"))
         down.setDefaultSectionSize(self.fontMetrics().height() * 2 + 10)
         down.setMaximumWidth(200)
         down.show()

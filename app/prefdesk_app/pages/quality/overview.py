@@ -15,7 +15,7 @@ from prefdesk_app.widgets.bars import Bar, Bars
 from prefdesk_app.widgets.basics import Line, column, fill
 from prefdesk_app.widgets.notice import Notice
 
-_MOST_FLAGGED = 8
+_MOST_LISTED = 12
 _COVERAGE = {"1": "One judge", "2": "Two judges", "3+": "Three or more"}
 
 
@@ -31,7 +31,9 @@ class Overview(QWidget):
         title, text, worries = words.headline(figures)
         (self.verdict.show_warning if worries else self.verdict.show_result)(title, text)
         left = [*_agreement(figures), *_flagged(figures), *_versus(versus)]
-        self.sections.show_sections(side_by_side(left, _progress(figures, team)))
+        right = list(_progress(figures, team))
+        (left if len(right) > 1 else right).append(_overlap(figures))
+        self.sections.show_sections(side_by_side(left, right))
 
 
 def _agreement(figures: Figures) -> Iterator[QWidget]:
@@ -57,8 +59,8 @@ def _agreement(figures: Figures) -> Iterator[QWidget]:
 
 
 def _flagged(figures: Figures) -> Iterator[QWidget]:
-    flagged = [judge for judge in figures.annotators if judge.flags][:_MOST_FLAGGED]
-    lines = [Line(f"{judge.name}: {', '.join(f.kind for f in judge.flags)}") for judge in flagged]
+    flagged = [judge for judge in figures.annotators if judge.flags][:_MOST_LISTED]
+    lines = [Line(f"{judge.name}: {words.flag_names(judge)}") for judge in flagged]
     if lines:
         yield section(
             "Worth a look", "The Annotators tab has the figures behind each flag.", *lines
@@ -73,7 +75,7 @@ def _versus(versus: Sequence[VersusPeople]) -> Iterator[QWidget]:
             each.agreement.interval,
             note=f"of {each.agreement.of:,} · kappa {words.figure(each.kappa)}",
         )
-        for each in versus
+        for each in versus[:_MOST_LISTED]
     ]
     if bars:
         about = "How often each gives the people’s answer. None of them counts in people’s figures."
@@ -92,12 +94,6 @@ def _progress(figures: Figures, team: Sequence[MemberProgress]) -> Iterator[QWid
             for each in team
         ]
         yield section("Progress", "Each member’s own share.", Bars("Progress", bars))
-    bars = [
-        Bar(_COVERAGE[judges], items / max(figures.items, 1), note=count(items, "item"))
-        for judges, items in figures.coverage.items()
-    ]
-    about = f"{count(figures.items, 'item')} answered, by how many judged each."
-    yield section("Overlap", about, Bars("Overlap", bars))
     if figures.days or figures.median_seconds:
         usual = f"An item usually takes {words.pace(figures.median_seconds)}. "
         about = usual * bool(figures.median_seconds)
@@ -105,3 +101,12 @@ def _progress(figures: Figures, team: Sequence[MemberProgress]) -> Iterator[QWid
         total = sum(figures.days.values())
         bars = [Bar(day, n / total, note=count(n, "answer")) for day, n in figures.days.items()]
         yield section("Pace", about, *([Bars("Answers a day", bars)] if bars else []))
+
+
+def _overlap(figures: Figures) -> QWidget:
+    bars = [
+        Bar(_COVERAGE[judges], items / max(figures.items, 1), note=count(items, "item"))
+        for judges, items in figures.coverage.items()
+    ]
+    about = f"{count(figures.items, 'item')} answered, by how many judged each."
+    return section("Overlap", about, Bars("Overlap", bars))
