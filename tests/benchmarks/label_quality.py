@@ -7,14 +7,16 @@ Trial n uses seed n, from 0 on.
 
 import argparse
 import json
+import random
 import sys
 from pathlib import Path
 
 import numpy
 
 from prefdesk.model.consensus import consensus, equal_weight
-from prefdesk.model.judgement import Preference
+from prefdesk.model.judgement import Grade, Preference
 from prefdesk.model.request import Request
+from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.task import Trajectory
 from prefdesk.quality.agreement import agreement
 from prefdesk.quality.annotators import annotators
@@ -26,6 +28,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from quality.simulated import CAREFUL, CARELESS, Habits, simulate
 
 SIZES = (30, 100, 300)  # tasks
+RUBRIC = Rubric(rubric="help", criteria=(Criterion(id="q", text="Clear?", scale=(1, 5)),))
 
 
 def judged(line):
@@ -38,7 +41,7 @@ def judged(line):
 
 
 def panel_of(tasks):
-    gathered = Gathered({}.__getitem__)
+    gathered = Gathered(lambda _: RUBRIC)
     for task in tasks:
         gathered.add(task)
     return gathered.panels["person"]
@@ -47,7 +50,7 @@ def panel_of(tasks):
 def judges_of(tasks):
     panel = panel_of(tasks)
     votes = panel.verdicts().last_words()
-    return annotators(panel, votes, {}, *fit(votes, len(panel.names)))
+    return annotators(panel, votes, panel.ratings(), *fit(votes, len(panel.names)))
 
 
 def flagged(team, size, seed):
@@ -55,15 +58,38 @@ def flagged(team, size, seed):
     return {each.name for each in judges_of(map(judged, lines)) if each.flags}
 
 
+def outcome(named):
+    return {
+        "caught": sum("eve" in names for names in named),
+        "false_alarms": sum(bool(names - {"eve"}) for names in named),
+    }
+
+
 def flags(size, trials):
     found = {"false_alarms": sum(bool(flagged(CAREFUL, size, seed)) for seed in range(trials))}
     for kind, habits in CARELESS.items():
         named = [flagged(CAREFUL | {"eve": habits}, size, seed) for seed in range(trials)]
-        found[kind] = {
-            "caught": sum("eve" in names for names in named),
-            "false_alarms": sum(bool(names - {"eve"}) for names in named),
-        }
+        found[kind] = outcome(named)
     return found
+
+
+def flagged_graders(team, size, seed):
+    """Each gives the true grade as often as they would know an answer, or else any grade."""
+    chance, tasks = random.Random(seed), []
+    asked = {"on": "x", "rubric": "help", "version": "1", "criterion": "q", "origin": "person"}
+    for number in range(size):
+        true, said = chance.randint(1, 5), []
+        for name in chance.sample(sorted(team), 3):
+            value = true if chance.random() < team[name].knows else chance.randint(1, 5)
+            said.append(Grade(**asked, by=name, value=value))
+        tasks.append(Judged(str(number), {"x": Trajectory("", {"text": "A"})}, said, []))
+    return {each.name for each in judges_of(tasks) if each.flags}
+
+
+def grade_flags(size, trials):
+    careful = [flagged_graders(CAREFUL, size, seed) for seed in range(trials)]
+    named = [flagged_graders(CAREFUL | {"eve": Habits(0)}, size, seed) for seed in range(trials)]
+    return {"false_alarms": sum(map(bool, careful)), "guesses": outcome(named)}
 
 
 def consensus_accuracy(trials):
@@ -104,6 +130,7 @@ def main():
     found = {
         "trials": asked.trials,
         "flags": {size: flags(size, asked.trials) for size in SIZES},
+        "grade_flags": {size: grade_flags(size, asked.trials) for size in SIZES},
         "consensus": consensus_accuracy(asked.trials),
         "alpha_covered": alpha_coverage(asked.trials),
     }

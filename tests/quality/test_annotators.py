@@ -105,6 +105,16 @@ def test_sharing_items_with_a_careless_judge_is_no_fault(project, store):
     assert flags(store) == {"eve": {"agreement"}}
 
 
+def test_whoever_does_the_pairs_is_not_held_to_the_thumbs(project, store):
+    team = dict.fromkeys(("ana", "ben", "chi"), Habits(0.6))
+    project.add(simulate(team, 200, seed=0, gold=0, repeats=0)[0])
+    thumb = {"kind": "mark", "on": "x", "verdict": "good", "origin": "person"}
+    thumbs = {"judgements": [thumb | {"by": name} for name in "ABC"]}
+    project.add(pair(f"Q{n}") | thumbs for n in range(600))
+    assert judges(store)["ana"].agreement.value < 0.7
+    assert flags(store) == {}
+
+
 @pytest.mark.real
 @pytest.mark.parametrize(("choices", "wanted"), [("ab", set()), ("a", {"side"})])
 def test_a_planted_annotator_is_picked_out_of_pandalm(project, store, choices, wanted):

@@ -7,7 +7,7 @@ from statistics import median
 import numpy
 
 from prefdesk.quality.agreement import Ratings, Scale
-from prefdesk.quality.answers import FIRST, SECOND, UNKNOWN
+from prefdesk.quality.answers import FIRST, GOOD, SECOND, UNKNOWN
 from prefdesk.quality.details import detail_kappas
 from prefdesk.quality.flags import Flag, below_the_rest, falls_short, leans, level_for
 from prefdesk.quality.gathering import Panel
@@ -123,14 +123,20 @@ def _low_agreement(
     """Against how often the others agree among themselves. Of two judges, neither is to blame."""
     own, judges = trusted[votes.judge], len(trusted)
     alike, peers = _peers(votes, trusted)
-    # Each pair of answers weighs so that a question counts once for each of its judges.
-    weight = own / numpy.maximum(peers, 1)
-    hits, sizes = (sums(votes.judge, each * weight, judges) for each in (alike, peers))
-    all_hits, total = float(hits.sum()), float(sizes.sum())
+    counted = numpy.maximum(sums(votes.judge, peers > 0, judges), 1)
+    usual, sizes = numpy.zeros((2, judges))
+    # Thumbs are easier to agree on than pairs, so each judge is held to their own mix of the two.
+    for kind in (votes.answer < GOOD, votes.answer >= GOOD):
+        weight = own * kind / numpy.maximum(peers, 1)
+        hits, answers = (sums(votes.judge, each * weight, judges) for each in (alike, peers))
+        rest = answers.sum() - 2 * answers  # less their own, and the others' with them
+        part = sums(votes.judge, kind & (peers > 0), judges) / counted
+        usual += part * numpy.clip((hits.sum() - 2 * hits) / numpy.maximum(rest, 1), 0, 1)
+        sizes += part * rest
     found: list[Flag | None] = []
-    for share, own_hits, own_size in zip(shares, hits.tolist(), sizes.tolist(), strict=True):
-        size = total - 2 * own_size
-        expected = min(max((all_hits - 2 * own_hits) / max(size, 1), 0), 1)
+    for share, expected, size in zip(
+        shares, numpy.minimum(usual, 1).tolist(), sizes.tolist(), strict=True
+    ):
         worth = size / 2 * share.worth / share.of if share else 0
         is_low = share and worth >= 1 and falls_short(share, expected, worth, level)
         found.append(Flag("agreement", share.value, expected) if share and is_low else None)
