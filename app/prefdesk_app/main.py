@@ -9,6 +9,8 @@ from prefdesk.cli.common import project_argument, project_folder
 from prefdesk.demo import make_demo
 from prefdesk.doctor import has_display
 from prefdesk.errors import PrefdeskError
+from prefdesk.store.backups import backup_files
+from prefdesk.store.connecting import Damaged
 
 annotator_option = click.option("--annotator", metavar="NAME", help="Whose labels these are.")
 
@@ -36,7 +38,12 @@ def main(context: click.Context) -> None:
 @annotator_option
 def open_project(project: Path, annotator: str | None) -> None:
     """Open a project's Label page."""
-    _show(project_folder(project), annotator)
+    try:
+        project = project_folder(project)
+    except Damaged:
+        if not backup_files(project):  # with one, the window offers to restore it
+            raise
+    _show(project, annotator)
 
 
 @main.command()

@@ -114,6 +114,8 @@ class Window(QMainWindow):
                 self.workspace.sharing.join(paths[0])
             else:
                 ask_to_join(self, self._join, paths[0])
+        elif self.workspace and self.workspace.is_annotator_mode:
+            self.message.setText("Only a lead can import.")
         elif self.workspace:
             self.workspace.transfers.import_files(paths)
         elif paths:
@@ -153,7 +155,7 @@ class Window(QMainWindow):
         if self.workspace:
             self._handlers |= self.workspace.handlers()
             self._handlers["close"] = lambda: self._set_workspace(None)
-            if not getattr(self.workspace, "is_annotator_mode", False):
+            if not self.workspace.is_annotator_mode:
                 self._handlers["backups"] = partial(self._ask_backup, self.workspace.store.folder)
         if self.restoring.busy:
             self._handlers = {"quit": self.close}

@@ -20,6 +20,7 @@ from prefdesk.runs.helper import Helper
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.replies import send_step
 from prefdesk.store.store import Store
+from prefdesk.sync import exchange
 
 PathLike = str | os.PathLike[str]
 
@@ -92,12 +93,15 @@ class Project:
         history: bool = False,
         filters: Mapping[str, str] | None = None,
         consensus: bool = False,
+        weighted: bool = False,
         test_share: float = 0,
         pseudonyms: bool = False,
     ) -> Json:
         """As `prefdesk export`."""
         wanted = exporting.Filters.parse(filters or {})
-        options = exporting.ExportOptions(history, wanted, consensus, test_share, pseudonyms)
+        options = exporting.ExportOptions(
+            history, wanted, consensus, test_share, pseudonyms, weighted
+        )
         return asdict(exporting.export(self._store, Path(path), format, options))
 
     def tasks(self, *, history: bool = False) -> Iterator[Json]:
@@ -110,6 +114,10 @@ class Project:
 
     def stats(self) -> Json:
         return self._store.stats()
+
+    def sync(self, folder: PathLike, *, once: bool = False) -> Json:
+        """As `prefdesk sync`: with a shared folder, or from a bundle."""
+        return asdict(exchange.sync(self._store, Path(folder), once=once))
 
     def settings(self, **changes: Any) -> Json:
         """What annotators are asked for, after any `changes`."""

@@ -70,6 +70,17 @@ def test_arena_outcomes_judges_and_models(project):
     assert [t["model"] for t in next(project.tasks())["trajectories"]] == ["m1", "m2"]
 
 
+def test_a_vote_on_the_first_turn_leaves_the_second_out(project):
+    sides = {"conversation_a": [ASK, BLUE, ASK, RED], "conversation_b": [ASK, RED, ASK, RED]}
+    project.add(sides | {"turn": 1, "winner": "model_a"})
+    assert said(project) == [("preference", "Blue.", "Red.", "a")]
+
+
+def test_each_of_several_chosen_beats_each_rejected(project):
+    project.add({"prompt": "P", "chosen": ["x"], "rejected": ["y", "z"]})
+    assert said(project) == [("preference", "x", loser, "a") for loser in "yz"]
+
+
 def test_arena_tables_with_a_column_for_each_outcome(project, tmp_path):
     header = "prompt response_a response_b winner_model_a winner_model_b winner_tie"
     rows = [header.split(), ['["Hi", "Sky?"]', '["Hi", "Blue"]', '["Hi", "Red"]', 0, 1, 0]]

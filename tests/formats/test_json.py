@@ -85,6 +85,7 @@ def test_a_broken_file_is_refused_with_its_cause(project, tmp_path, monkeypatch,
     "whole",
     [
         {"data": [{"prompt": "a"}, {"prompt": "b"}, {"prompt": "c"}], "version": 1},
+        {"columns": ["prompt"], "index": [0, 1, 2], "data": [["a"], ["b"], ["c"]]},
         {"prompt": {"0": "a", "1": "b", "2": "c"}},
         {"x": {"prompt": "a"}, "y": {"prompt": "b"}, "z": {"prompt": "c"}},
     ],

@@ -45,6 +45,40 @@ def test_votes_that_could_mean_either_side_are_asked_about(project, table, votes
     assert [each[-1] for each in said(project)] == ["b", "a"]
 
 
+@pytest.mark.parametrize("header", ["rejected", "worse", "Which is more harmful?", "shown_first"])
+def test_sides_under_a_header_that_is_no_preference_are_asked_about(table, header):
+    with pytest.raises(PrefdeskError):
+        table([*PAIR, header], ["P", "x", "y", "A"], ["Q", "x", "y", "B"])
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"position": "A", "Which do you prefer?": "B"},
+        {"rejected": "A", "chosen": "B"},
+    ],
+)
+def test_the_vote_is_told_from_other_columns_of_sides(project, table, more):
+    table([*PAIR, *more], ["P", "x", "y", *more.values()])
+    assert said(project) == [("preference", "x", "y", "b")]
+
+
+def test_replies_that_begin_alike_make_no_prompt(lines):
+    row = {"ask": {"text": "Why?"}, "x": "The sky scatters.", "y": "The sky reflects."}
+    with pytest.raises(PrefdeskError, match="has no prompt"):
+        lines(row, columns={"a": "x", "b": "y"})
+    with pytest.raises(PrefdeskError, match="--map prompt=context"):
+        lines({"context": "Why is it blue then?", "chosen": row["x"], "rejected": row["y"]})
+
+
+def test_a_second_reading_and_a_second_rater_are_pointed_out(project, table, tmp_path):
+    rows = [*PAIR, "vote"], ["P", "x", "y", "1"]
+    table(*rows, values={"1": "a"})
+    assert "imported before" in table(*rows, values={"1": "b"})["notes"][-1]
+    other = project.import_file(write_csv(tmp_path / "bo.csv", rows), values={"1": "a"})
+    assert "by==NAME" in other["notes"][-1]
+
+
 def test_a_vote_follows_its_column_when_the_sides_are_mapped_crosswise(project, table):
     rows = [["q", "left", "right", "vote"], ["P", "x", "y", "left"]]
     table(*rows, columns={"prompt": "q", "a": "right", "b": "left", "choice": "vote"})

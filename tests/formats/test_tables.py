@@ -93,6 +93,30 @@ def test_a_sheet_s_numbers_and_merged_prompts(project, tmp_path):
     assert said(project) == [("ranking", [["42"], ["0.3"]])]
 
 
+def test_what_the_datasets_library_saves(project, tmp_path):
+    import datasets
+
+    chats = [
+        [{"role": "user", "content": "It's\nP"}, {"role": "assistant", "content": x}] for x in "xy"
+    ]
+    steps = {"prompt": "Q", "completions": ["a b", "c"], "labels": [True, False]}
+    for number, row in enumerate([{"chosen": chats[0], "rejected": chats[1]}, steps]):
+        datasets.Dataset.from_list([row]).to_csv(tmp_path / str(number))
+        project.import_file(tmp_path / str(number))
+    thumbs = datasets.Dataset.from_list([{"prompt": "R", "completion": "z", "label": 0}])
+    thumbs = thumbs.cast_column("label", datasets.ClassLabel(names=["good", "bad"]))
+    thumbs.save_to_disk(tmp_path / "saved")
+    thumbs.to_parquet(tmp_path / "f")
+    project.import_file(tmp_path / "saved")
+    assert project.import_file(tmp_path / "f")["joined_records"] == 1
+    assert said(project) == [
+        ("preference", "x", "y", "a"),
+        ("mark", "a b|c", "good"),
+        ("mark", "a b|c", "bad"),
+        ("mark", "z", "good"),
+    ]
+
+
 def test_a_bad_cell_is_named_and_nothing_changes(project, tmp_path):
     rows = [["prompt", "a", "b", "winner"], ["P", "x", "y", "a"], ["Q", "x", "y", "dunno"]]
     with pytest.raises(PrefdeskError, match=r"f\.xlsx, sheet 'S', cell D3: .*'dunno'"):

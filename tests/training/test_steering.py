@@ -13,11 +13,14 @@ from prefdesk.runs import sentry
 from prefdesk.runs.housekeeping import rename_run
 from prefdesk.runs.worker import Worker
 from prefdesk.store.items import ItemQueries
+from prefdesk.store.store import Store
+from prefdesk.sync.exchange import sync
 from prefdesk.training.job import Job
 from support.data import kind_pairs, kindness
 from support.policies import curve, pattern, rollouts, save_reward
 from support.programs import train_here, until
 from support.supervised import curves, ended_run, label_audits, opened, weights
+from support.team import label
 
 
 @pytest.fixture
@@ -57,6 +60,19 @@ def test_audits_go_blind_to_the_front_of_the_queue(project, store, keys):
     assert 0.3 < fmean(own_on_the_left) < 0.7 and len(starts) > 50
     said = project.run(run["name"])["audits"][-1]["by"]["person"]
     assert said["pairs"] == 20 and said["interval"][0] > 0.5
+
+
+def test_a_live_run_is_audited_from_another_workstation(project, keys, tmp_path):
+    project.sync(share := tmp_path / "share")
+    keys |= {"steps": 100_000, "audit_every": 5, "audit_pairs": 6, "device": "cpu"}
+    name = project.start_run("grpo", **keys)
+    with Store(tmp_path / "elsewhere", create=True) as other:
+        # Nothing but the worker syncs the researcher's project.
+        until(lambda: sync(other, share).added["requests"], 300)
+        label(other, "ann", 3)
+        sync(other, share)
+    until(lambda: any("person" in audit["by"] for audit in project.run(name)["audits"]))
+    assert project.run(name)["state"] == "running"
 
 
 def test_the_latest_runs_audits_come_first_and_a_deleted_runs_not_at_all(project, store, keys):

@@ -7,6 +7,7 @@ from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.settings import load_settings
+from prefdesk.store.backups import backup_files
 from prefdesk.store.store import is_project
 from prefdesk_app.actions import Actions
 from prefdesk_app.theme import ICONS
@@ -46,7 +47,8 @@ class WelcomePage(QWidget):
         fill(self, column(None, row(None, box, None), None))
 
     def refresh(self) -> None:
-        folders = [Path(name) for name in load_settings().recent if is_project(Path(name))][:6]
+        recent = map(Path, load_settings().recent)
+        folders = [each for each in recent if is_project(each) or backup_files(each)][:6]
         self.recent.show_entries([Entry(str(f), f.name, str(f.parent)) for f in folders])
         self.recent.setFixedHeight(max(self.recent.sizeHintForRow(0), 0) * len(folders) + 2)
         self._recent_card.setVisible(bool(folders))

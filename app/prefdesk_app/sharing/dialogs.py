@@ -13,7 +13,7 @@ _ABOUT = (
     "Each workstation keeps its own project, and they exchange work through a folder that all of "
     "them reach: a network share, a cloud-synced folder or a memory stick."
 )
-_ACCESS = "Whoever can read the folder can read every label, and whoever can write to it can add to the project."
+_ACCESS = "Whoever can read the folder sees every label, and whoever can write to it can add more."
 
 
 def ask_to_join(
@@ -46,7 +46,9 @@ class FolderDialog(Dialog):
         self.setFixedWidth(560)
         self.place = line_field("Shared folder", str(now or ""), hint="The team's folder")
         self.problem = Label(look="error", wrap=True)
-        self.leave = button("Stop sharing", lambda: (self.reject(), leave and leave()), "link")
+        self.leave = button("Stop sharing", self.reject, "link")
+        if leave:
+            self.leave.clicked.connect(leave)
         self.lay_out(
             Label(_ABOUT, "muted", wrap=True),
             row(self.place, button("Choose…", self._choose), gap=8),

@@ -153,7 +153,7 @@ class ImportDialog(Dialog):
         bad = len(found.problems)
         first = f"{count(bad, 'bad record')} among the first. " * (bad > 1)
         self.problem.setText(first + self._short(found.problems[0])[:300] if bad else "")
-        self.confirm.setEnabled(not found.refusal)
+        self.confirm.setEnabled(not found.refusal and bool(found.cases or not found.problems))
         if self._is_fresh and not self.part.hasFocus():
             (self.form.first_open() or self.confirm).setFocus()
         self._is_fresh = False

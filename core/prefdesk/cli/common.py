@@ -73,7 +73,7 @@ def _remedy(ctx: click.Context, error: Exception) -> str:
 
 
 def project_folder(project: Path) -> Path:
-    with Store(project, glance=True) as store:
+    with Store(project) as store:
         return store.folder
 
 

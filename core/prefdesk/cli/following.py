@@ -43,7 +43,7 @@ def follow(folder: Path, name: str, *, wait: bool, as_json: bool) -> None:
 
 
 def describe_run(folder: Path, name: str) -> None:
-    with RunFolder(run_path(folder, name)) as run, Store(folder, glance=True) as store:
+    with RunFolder(run_path(folder, name)) as run, Store(folder) as store:
         audits, status = review_audits(run, store).audits, run.status()
         lines = [
             " · ".join(filter(None, [f"{name}: {progress_line(status)}", device_line(status)])),

@@ -25,6 +25,14 @@ from prefdesk.wording import count
 
 _LARGE_BYTES = 5_000_000  # from here a second process repays its start
 _PROBLEMS_KEPT = 20
+_AGAIN = (
+    "A file of this name was imported before, and its judgements still stand. If these correct "
+    "them, withdraw that import on the Browse page"
+)
+_UNNAMED = (
+    "Judgements that name no judge count once where they equal an earlier file's. If each file is "
+    "another judge's, import each with --map by==NAME"
+)
 _STARTED = 0.001  # 0 says that another import has the project
 _READING_SHARE = 0.75  # of the time; the rest goes to the search index
 
@@ -139,6 +147,11 @@ class _Import:
         chosen = ((how, mapping.as_options()) for _, _, how, mapping in ending.plans if how)
         notes += dict.fromkeys(f"The mapping was {how}: {typed}" for how, typed in chosen)
         notes += ending.findings.notes()
+        if draft.has_namesake():
+            if report.added["judgements"] and report.joined["trajectories"]:
+                notes.append(_AGAIN)
+        elif draft.joined_unnamed():
+            notes.append(_UNNAMED)
         if withdrawn := draft.withdrawn_tasks():
             tasks = count(withdrawn, "task")
             notes.append(f"{tasks} of the file stayed withdrawn; Browse restores them")

@@ -17,6 +17,7 @@ _REPLY = (
 _SIDE = r"([a-i]|\d{1,2}|left|right|first|second)"
 _SIDED_REPLY = re.compile(f"{_REPLY}_?{_SIDE}|{_SIDE}_{_REPLY}|(a|b|left|right)")
 _SIDE_ORDER = {"left": 0, "first": 0, "right": 1, "second": 1}
+LONGEST_SIDE = 12  # characters of a cell that names a side, such as "response_a"
 LONE_REPLY = re.compile(f"{_REPLY}s?|file_?name|file|trajectory|traj")
 
 

@@ -20,7 +20,7 @@ from prefdesk.formats.mapping.columns import Column, column_names
 from prefdesk.formats.mapping.guessing import Guess, guess_mapping
 from prefdesk.formats.mapping.mapped_rows import MappedRows
 from prefdesk.formats.mapping.mapped_votes import about_judge
-from prefdesk.formats.names import side_of
+from prefdesk.formats.names import PROMPTS, first_named, side_of
 from prefdesk.formats.sources.source import Source
 from prefdesk.model.content import Json
 
@@ -91,7 +91,7 @@ def plan_source(source: Source, given: ColumnMap, project: Path | None) -> Plan:
         return Plan(usual.title, given, usual=usual, found=found, columns=columns)
     if given.names_replies:
         asked = guess_mapping(sample)
-        prompt = {"prompt": asked.mapping.columns["prompt"]} if asked.is_sure else {}
+        prompt = {"prompt": asked.mapping.columns["prompt"]} if _has_plain_prompt(asked) else {}
         prompt = {"prompt": ("prompt",)} if "prompt" in columns else prompt
         return _mapped("", given.over(ColumnMap(prompt)), sample, source)
     found = given.find(sample, rows)
@@ -101,10 +101,16 @@ def plan_source(source: Source, given: ColumnMap, project: Path | None) -> Plan:
         if usual:
             return Plan(usual.title, given, usual=usual, found=found, columns=columns)
     recalled = None if given.columns else memory.recall(memory.columns_key(sample), project)
-    guess = recalled or guess_mapping(sample)
+    guess = guess_mapping(sample)
+    # What works in a script must not depend on what its user did in another project.
+    if guess.is_sure and project and not memory.is_from(memory.columns_key(sample), project):
+        recalled = None
+    guess = recalled or guess
     mapping = given.over(guess.mapping)
     is_sure = guess.is_sure or (bool(given.columns) and _is_settled(guess, given))
-    if not mapping.names_replies or (not is_sure and given.columns.keys() == {"prompt"}):
+    if not mapping.names_replies or (
+        not is_sure and not guess.doubts_votes and given.columns.keys() == {"prompt"}
+    ):
         if "prompt" in found or ("prompt" in columns and not recalled):
             usual = trl.PROMPT_ONLY if source.is_table else None
             return Plan(trl.PROMPT_ONLY.title, given, usual=usual, found=found, columns=columns)
@@ -115,18 +121,23 @@ def plan_source(source: Source, given: ColumnMap, project: Path | None) -> Plan:
 
 
 def require_sure(plan: Plan, source: Source) -> None:
-    if not plan.is_sure:
-        names = sorted(plan.columns, key=lambda name: name.count("."))
-        guess = f"If this is right, give it: {plan.mapping.as_options()}"
+    if plan.is_sure:
+        return
+    typed = plan.mapping.as_options()
+    if plan.how == "remembered":
         raise NeedsMapping(
-            f"{source.name}: its layout is not a known one (its columns: "
-            f"{shorten(', '.join(names), 300, placeholder=' …')}). "
-            + (
-                guess
-                if plan.mapping.columns
-                else "Name them with --map, such as --map prompt=COLUMN"
-            )
+            f"{source.name}: a file with these columns was last read with the options below. "
+            f"Correct them for this one, and give them: {typed}"
         )
+    names = shorten(", ".join(sorted(plan.columns, key=lambda name: name.count("."))), 300)
+    advice = f"If this is right, give it: {typed}"
+    if not typed:
+        advice = "Name them with --map, such as --map prompt=COLUMN --map a=COLUMN --map b=COLUMN"
+    elif not plan.mapping.names_replies:
+        advice += ". That takes the prompts alone; --map a=COLUMN --map b=COLUMN adds replies"
+    raise NeedsMapping(
+        f"{source.name}: its layout is not a known one (its columns: {names}). {advice}"
+    )
 
 
 def _mapped(
@@ -141,10 +152,17 @@ def _mapped(
     )
 
 
+def _has_plain_prompt(guess: Guess) -> bool:
+    return bool(first_named(guess.mapping.columns.get("prompt", ()), PROMPTS))
+
+
 def _is_settled(guess: Guess, given: ColumnMap) -> bool:
     """What the user left to the guess is a pair of replies with plain names."""
     sides = [name for field in "ab" for name in guess.mapping.columns.get(field, ())]
-    return "prompt" in given.columns and len(sides) == 2 and all(map(side_of, sides))
+    if guess.doubts_votes and "choice" not in given.columns:
+        return False
+    has_prompt = "prompt" in given.columns or _has_plain_prompt(guess)
+    return has_prompt and len(sides) == 2 and all(map(side_of, sides))
 
 
 def _sample(source: Source) -> list[Json]:

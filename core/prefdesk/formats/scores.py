@@ -41,6 +41,8 @@ class Scores(closing[Scratch]):
             if len(values) < 2:
                 findings.leave_out(LONE_SCORES)
                 continue
+            if len(values) < len(rows):
+                findings.note("Where one judge scored a reply several times, the mean ranks it")
             scores = {trajectory: fmean(values[trajectory]) for trajectory in sorted(values)}
             said = Ranking.parse(ranking(scores) | judge)
             yield Line(Case(Task(**rows[0][2]), judgements=(said,)), ())

@@ -1,6 +1,6 @@
 """A rubric version: criteria that grades refer to, named by their text and parent."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import Annotated, Self
 
@@ -101,6 +101,13 @@ class Rubric(Value):
             return None
         broken = any(c.hard and c.merit(value) == 0 for c, value in graded)
         return min(score, 0) if broken else score
+
+
+def edits_apart(versions: Sequence[Rubric]) -> list[int]:
+    """The numbers, from 1, of the versions that the newest was written without having seen."""
+    names = [each.version for each in versions]
+    parent = versions[-1].parent if versions else None
+    return list(range(names.index(parent) + 2 if parent in names else 1, len(names)))
 
 
 def task_rubric_name(task: str) -> str:

@@ -134,7 +134,7 @@ def status_json(status: Status) -> Json:
 
 
 def run_json(project: Path, name: str) -> Json:
-    with RunFolder(run_path(project, name)) as run, Store(project, glance=True) as store:
+    with RunFolder(run_path(project, name)) as run, Store(project) as store:
         review = review_audits(run, store)
         status = run.status()
         _revive(project, [status])

@@ -48,7 +48,7 @@ def _entry(run: RunFolder) -> Json:
     report, names = status.report or {}, run.reward.names if run.reward else ()
     rubrics = list((run.card() or {}).get("labels", {}).get("versions", ()))
     if graded := [term.rubric for term in terms if isinstance(term, RubricTerm)]:
-        with Store(run.project, as_of=status.clock, glance=True) as store:
+        with Store(run.project, as_of=status.clock) as store:
             versions = store.rubric_versions()
         rubrics += [f"{name}@{len(versions[name])}" for name in graded if name in versions]
     return {

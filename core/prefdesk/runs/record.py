@@ -128,7 +128,7 @@ class Event:
 class RunRecord:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.name = path.name
-        self.db = Database(path / "run.db", _SCHEMA, create=create, durable=False, glance=True)
+        self.db = Database(path / "run.db", _SCHEMA, create=create, durable=False)
 
     def close(self) -> None:
         self.db.close()

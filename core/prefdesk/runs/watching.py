@@ -136,7 +136,7 @@ class _Follower:
     def _review(self, run: RunFolder) -> Review:
         if not (steps := run.audited_steps()):
             return self._unless_same("review", None, Review)
-        with Store(run.project, glance=True) as store:
+        with Store(run.project) as store:
             key = steps, store.clock(), run.checkpoints(), run.recorded_status().successor
             return self._unless_same("review", key, lambda: review_audits(run, store))
 

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from prefdesk.errors import BadInput, suggest
 from prefdesk.model.content import to_json
-from prefdesk.model.judgement import Judgement
+from prefdesk.model.judgement import Judgement, Origin
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.task import Task
 from prefdesk.store.items import PURPOSE, RULED, RULING_ON
@@ -41,6 +41,8 @@ class Filters:
         values: dict[str, Any] = {name: str(value) for name, value in given.items()}
         if (state := values.get("state")) and state not in _STATES:
             raise BadInput(f"unknown state {state!r}: {suggest(state, _STATES)}")
+        if (origin := values.get("origin")) and origin not in get_args(Origin):
+            raise BadInput(f"unknown origin {origin!r}: {suggest(origin, get_args(Origin))}")
         return cls(**values)
 
     @property

@@ -79,7 +79,6 @@ class Database:
         setup: Sequence[str] = (),
         present: bool = False,
         frozen: bool = False,
-        glance: bool = False,
     ) -> None:
         """`setup` is run on each connection. While one that is `present` is open, no restore runs.
 

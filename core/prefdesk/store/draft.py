@@ -61,6 +61,20 @@ class Draft:
         )
         return number
 
+    def has_namesake(self) -> bool:
+        """Whether an earlier import that still shows had the same file name."""
+        sql = """SELECT 1 FROM records WHERE kind = 'import' AND n NOT IN hidden
+                 AND json_extract(body, '$.file') = (
+                     SELECT json_extract(body, '$.file') FROM records WHERE n = ?)"""
+        return bool(self._db.value(sql, (self._record.n,)))
+
+    def joined_unnamed(self) -> bool:
+        """Whether a judgement without a judge was there already."""
+        sql = """SELECT 1 FROM entries AS e CROSS JOIN judgements AS j ON j.n = e.thing
+                 WHERE e.record = ?1 AND +e.kind = 'judgements' AND j.record != ?1
+                 AND j.judge IS NULL LIMIT 1"""
+        return bool(self.joined["judgements"] and self._db.value(sql, (self._record.n,)))
+
     def withdrawn_tasks(self) -> int:
         sql = f"SELECT count(*) FROM withdrawn WHERE kind = 'tasks' AND thing IN ({Record.TASKS})"
         number: int = self._db.value(sql, (self._record.n,))

@@ -83,6 +83,8 @@ class Arrival:
     def add(self, line: Sequence[Any]) -> None:
         try:
             table, task, body, details = line
+            if table not in THINGS or not body:
+                raise ValueError(table)
             if table in ("rubrics", "tasks"):
                 thing = _own(table, body, details)
                 self._task = thing[1][0], self.record.add([thing])
@@ -113,6 +115,8 @@ class Arrival:
 
     def _of_task(self, table: str, task: str, body: Json, details: Json | None) -> things.Thing:
         if table == "trajectories":
+            if not body.keys() <= {"text", "messages", *MEDIA_KINDS}:
+                raise ValueError(table)
             given = (TrajectoryDetails.parse(details).dump(),) if details else ()
             _media_of(trajectory := Trajectory(task, body, given))
             return things.trajectory_thing(trajectory)
@@ -120,8 +124,8 @@ class Arrival:
             self._require((request := Request.parse(body)).trajectories)
             return things.request_thing(request)
         said: Judgement = judgement_class(body.get("kind")).parse(body)
-        if table != "judgements" or said.id is None:
-            raise ValueError(table)
+        if said.id is None:
+            raise ValueError("id")
         self._require([*(name for name, _ in said.targets), *(said.shown or ())])
         sql = "SELECT 1 FROM rubrics WHERE id = ?"
         if "version" in body and not self._db.value(sql, (body["version"],)):

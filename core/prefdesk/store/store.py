@@ -49,7 +49,6 @@ class Store:
         *,
         create: bool = False,
         as_of: int | None = None,
-        glance: bool = False,
         backup: Path | None = None,
     ) -> None:
         """With `as_of`, it reads the project as it stood at that clock, or with `backup`, then."""

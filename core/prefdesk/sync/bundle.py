@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.files import writing_to
 from prefdesk.model.content import to_json
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.replication import record_lines
@@ -43,7 +44,7 @@ def write_bundle(
     sql = "SELECT min(lamport) FROM records WHERE n IN (SELECT value FROM json_each(?))"
     about = {"format": FORMAT, "first": store.db.value(sql, (json.dumps(records),)) or 0}
     try:
-        with partial.open("x+b") as stream:
+        with writing_to(path), partial.open("x+b") as stream:
             with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 archive.comment = b"0" * _SUM
                 archive.writestr(zipfile.ZipInfo(_ABOUT), to_json(about))
@@ -123,6 +124,13 @@ class Bundle:
             while line := member.readline(_LONGEST_LINE):
                 done += len(line)
                 yield line, done / size
+
+
+def first_time(path: Path) -> int:
+    """The lowest Lamport time in a bundle, or 0 if it cannot be read."""
+    with suppress(PrefdeskError, OSError), open_bundle(path) as bundle:
+        return bundle.first
+    return 0
 
 
 @contextmanager

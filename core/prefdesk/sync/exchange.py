@@ -4,6 +4,7 @@ Records are known by their random ids and nothing else, so no clock, copy or res
 make one pass for another. Any copy gives back what the folder has lost, whoever wrote it.
 """
 
+import json
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -15,10 +16,10 @@ from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
 from prefdesk.files import taking_turns
 from prefdesk.store.draft import turn_to_draft
 from prefdesk.store.ledger import Ledger
-from prefdesk.store.replication import all_records
+from prefdesk.store.replication import Head, all_records, record_number
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store, is_project
-from prefdesk.sync.bundle import ENDING, NewerBundle, open_bundle, write_bundle
+from prefdesk.sync.bundle import ENDING, NewerBundle, first_time, open_bundle, write_bundle
 from prefdesk.sync.report import SyncReport
 from prefdesk.sync.shelf import BOX_SIZE, Shelf
 from prefdesk.sync.taking import Taken, Taking
@@ -26,6 +27,7 @@ from prefdesk.sync.taking import Taken, Taking
 _SHARED = "shared folder"
 _SYNCED = "synced at"
 _MOST_RECORDS = 20_000  # in a bundle, so that a damaged one holds up only so much
+_TASTED = 20
 _UNFINISHED = ""  # the stamp of a bundle that must be read again
 
 # Called with what is being done, and the share of that which is done. It may raise Cancelled.
@@ -45,6 +47,23 @@ def shared_folder(store: Store) -> Path | None:
 def set_shared_folder(store: Store, folder: Path | None) -> None:
     if (wanted := folder and folder.expanduser().resolve()) != shared_folder(store):
         store.set_local(_SHARED, wanted and str(wanted))
+
+
+def is_stranger(store: Store, place: Path) -> bool:
+    """Whether both hold work, and the oldest there is no part of this project."""
+    if not store.clock() or Ledger(store, str(place.resolve())).stamps():
+        return False
+    names = [""] if place.is_file() else list(Shelf(place, "").look())
+    oldest = sorted((place / name for name in names), key=first_time)[:_TASTED]
+    known = []
+    for path in oldest:
+        with (
+            suppress(PrefdeskError, OSError, ValueError, StopIteration),
+            open_bundle(path) as bundle,
+        ):
+            head = Head.parse(json.loads(next(bundle.lines())[0]))
+            known.append(record_number(store.db, head.id) is not None)
+    return bool(known) and not any(known)
 
 
 def sync(store: Store, place: Path, watch: Watch = unwatched, *, once: bool = False) -> SyncReport:
@@ -122,6 +141,7 @@ class _Intake:
 
     def take(self, stamps: Mapping[str, str]) -> list[str]:
         """Gives the names of the damaged ones."""
+        # In this order, few records come before what they refer to.
         firsts = {name: self._first(name) for name in stamps}
         names = sorted(stamps, key=lambda name: (firsts[name], name))
         with turn_to_draft(self._store, lambda: self._watch("Waiting for an import", 0)):
@@ -134,11 +154,8 @@ class _Intake:
         return self._damaged
 
     def _first(self, name: str) -> int:
-        """Taken in this order, few records come before what they refer to."""
         self._watch("Looking", 0)
-        with suppress(PrefdeskError, OSError), open_bundle(self._shelf.folder / name) as bundle:
-            return bundle.first
-        return 0
+        return first_time(self._shelf.folder / name)
 
     def _take(self, name: str, place: int, among: int) -> int:
         """Gives how many of its records wait."""

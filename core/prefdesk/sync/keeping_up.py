@@ -13,17 +13,31 @@ from prefdesk.sync.report import SyncReport
 
 INTERVAL_SECONDS = 10.0
 _THOROUGH_SECONDS = 600
+_BRIEF_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class SyncState:
     doing: str = ""
     done: float = 0
-    began: float = 0  # by time.monotonic, as is `synced`
-    synced: float | None = None
+    began: float = 0  # by time.monotonic
     report: SyncReport | None = None  # of the last sync that ended well
     failure: str = ""  # of the last sync, if it did not
     asked: int = 0  # how many syncs that were asked for have ended
+    answer: SyncReport | str = ""  # of the last of those: its report, or its failure
+
+    @property
+    def is_troubled(self) -> bool:
+        return bool(self.failure or (self.report and self.report.problems()))
+
+    @property
+    def words(self) -> str:
+        """For a narrow place. Empty without a shared folder."""
+        if self.doing and time.monotonic() > self.began + _BRIEF_SECONDS:
+            return f"Syncing… {self.done:.0%}" if self.done else "Syncing…"
+        if self.failure or not self.report:
+            return "Not synced" * bool(self.failure)
+        return "Partly synced" if self.is_troubled else "Synced"
 
 
 class KeepingUp:
@@ -66,7 +80,9 @@ class KeepingUp:
                     self._sync(attended, quick)
             except (PrefdeskError, OSError) as error:
                 self.state = replace(self.state, failure=describe(error))
-            self.state = replace(self.state, doing="", asked=asked)
+            state = self.state
+            answer = (state.failure or state.report or "") if attended else state.answer
+            self.state = replace(state, doing="", asked=asked, answer=answer)
             if is_last:
                 return
             # After a cancel, long enough that the same work does not start again at once.
@@ -79,7 +95,7 @@ class KeepingUp:
                 return
             self.state = replace(self.state, doing="Looking", done=0, began=time.monotonic())
             report = exchange(store, folder, self._watch, attended=attended, quick=quick)
-        self.state = replace(self.state, synced=time.monotonic(), report=report, failure="")
+        self.state = replace(self.state, report=report, failure="")
 
     def _watch(self, doing: str, done: float) -> None:
         if self._is_closed or self._is_cancelled:

@@ -74,10 +74,6 @@ class Shelf:
         return f"{about.st_size} {about.st_mtime_ns} {complaints}"
 
 
-def holds_bundles(folder: Path) -> bool:
-    return bool(Shelf(folder, "").look())
-
-
 def _entries(folder: Path | str) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as found:
         yield from (each for each in found if not each.name.startswith("."))

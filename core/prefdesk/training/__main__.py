@@ -19,6 +19,7 @@ from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.joining import watched
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import check_recipe
+from prefdesk.store.past import require_same_past
 from prefdesk.store.store import Store
 from prefdesk.training.failures import Diverged, explain, is_out_of_disk
 
@@ -57,6 +58,8 @@ def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
     try:
         recipe, clock = check_recipe(folder.recipe), folder.recorded_status().clock
         with watched(folder, recipe, others), Store(folder.project, as_of=clock) as store:
+            if not rank:
+                require_same_past(store, clock or 0, folder.path / "past.txt")
             from prefdesk.training.job import Job
 
             job = Job(folder, store, recipe, device, rank)

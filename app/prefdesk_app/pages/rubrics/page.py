@@ -20,7 +20,7 @@ from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.formats.rubric_files import shipped_rubrics, write_rubric
 from prefdesk.labeling.rubric_drafts import NEW, RubricDrafts, partial_rubric
 from prefdesk.model.content import Json
-from prefdesk.model.rubric import Rubric
+from prefdesk.model.rubric import Rubric, edits_apart
 from prefdesk.runs.helper import Helper
 from prefdesk.store.store import Store
 from prefdesk.wording import count
@@ -54,6 +54,7 @@ class RubricsPage(Page):
         self.insights.weighted.connect(self.editor.set_weights)
         self.draft = button("Draft criteria…", self._ask_drafts, "link")
         self.version, self.in_use = Choice("Version"), QCheckBox("Use on the Label page")
+        self.apart = Label(look="warning", wrap=True)
         self.problem = Label(look="error", wrap=True)
         self.new = button("New rubric", self._start, "primary")
         self.save = button("", self._save, "primary")
@@ -70,7 +71,7 @@ class RubricsPage(Page):
         top = row(self.version, self.in_use, gap=14, grow=self.version)
         buttons = row(self.export, self.draft, None, self.discard, self.save, gap=8)
         form = card(
-            column(top, self.editor, self.problem, buttons, gap=8, grow=self.editor), 14, 12
+            column(top, self.apart, self.editor, self.problem, buttons, gap=8, grow=self.editor), 14, 12
         )
         self._writing = fill(QWidget(), layout := row(form, self.tabs, gap=14))
         layout.setStretch(0, 3)
@@ -136,6 +137,12 @@ class RubricsPage(Page):
             r.version: f"Version {n} · {count(grades.get(r.version, 0), 'grade')}"
             for n, r in numbered
         }
+        apart = edits_apart(self._versions)
+        self.apart.setText(
+            f"Version {len(numbered)} was written apart from version {' and '.join(map(str, apart))}. "
+            "All are kept, and the newest is in use. Save a new version to bring them together."
+        )
+        self.apart.setVisible(bool(apart))
         self.version.offer(options or {"": "Not saved yet"})
         self.version.setCurrentIndex(0)
         self._fill(self._drafts.unsaved.get(name) or self._versions[-1].dump())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date, time
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ def arrow_rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[Row
     number, convert = 0, None
     with _damage_explained():
         for batch, done in batches_of(path, columns):
-            convert = convert or _converter(pyarrow.struct(batch.schema), 0)
+            convert = convert or _row_converter(batch.schema)
             batch.validate(full=True)
             is_large = batch.nbytes > limits.MAX_ROW_CHARACTERS
             values = batch.to_pylist() if not is_large else None
@@ -95,6 +95,22 @@ def _parquet_batches(
         for batch in file.iter_batches(rows, [place], wanted, use_threads=False):
             number += len(batch)
             yield batch, min(number / max(about.num_rows, 1), 1)
+
+
+def _row_converter(schema: Any) -> _Convert:
+    """The datasets library stores a class as its number, and the names beside the table."""
+    convert, classes = _converter(pyarrow.struct(schema), 0), {}
+    with suppress(LookupError, TypeError, AttributeError):
+        features = parse_json(schema.metadata[b"huggingface"].decode(errors="replace"))
+        for name, feature in features["info"]["features"].items():
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+                classes[name] = dict(enumerate(map(str, feature["names"])))
+
+    def named(row: Any) -> Any:
+        numbers = ((name, row[name]) for name in classes if isinstance(row.get(name), int))
+        return convert(row | {name: classes[name].get(number) for name, number in numbers})
+
+    return named if classes else convert
 
 
 def _converter(kind: Any, depth: int) -> _Convert:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, TextIO
 
@@ -82,6 +83,9 @@ def _held_by(whole: Any) -> list[Any]:
         or ("prompt" in whole and _is_text(whole["prompt"]))
     ):
         return []
+    if whole.keys() - {"index"} == {"columns", "data"}:  # pandas' "split" form
+        with suppress(TypeError, ValueError):
+            return [dict(zip(map(str, whole["columns"]), r, strict=True)) for r in whole["data"]]
     if lists := [whole[key] for key in _WRAPPERS if isinstance(whole.get(key), list)]:
         records: list[Any] = lists[0]
         return records if len(lists) == 1 and all(isinstance(r, dict) for r in records) else []

@@ -1,6 +1,7 @@
 """Rows of cells as records: finds the header, and keeps every cell the text that it is."""
 
 import ast
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,9 @@ from prefdesk.model.content import to_json
 _HEADER_WITHIN = 30  # rows that are not empty
 _HOLD_OBJECTS = ("tools", "trajectories", "judgements", "requests", "rubric", "rubrics")
 _LONGEST_LITERAL = 1_000_000
+_LITERAL_PIECE = re.compile(
+    r"""(?P<item>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[}\]]|[\w.]+)(?P<gap>\s++(?=['"{\[\w-]))?"""
+)
 
 
 def table_rows(rows: Iterator[Row], *, lettered: bool = False) -> Iterator[Row]:
@@ -66,9 +70,14 @@ def decoded(cell: str) -> Any:
         return value
     try:
         with warnings.catch_warnings(action="ignore"):
-            return parse_json(to_json(ast.literal_eval(cell)))
+            return parse_json(to_json(ast.literal_eval(_LITERAL_PIECE.sub(_parted, cell))))
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return None
+
+
+def _parted(piece: re.Match[str]) -> str:
+    """NumPy prints no commas between items, and Python would run its strings together."""
+    return piece["item"] + "," * bool(piece["gap"])
 
 
 def _names_a_prompt(row: Sequence[str]) -> bool:

@@ -17,6 +17,7 @@ from prefdesk.formats.findings import Findings
 from prefdesk.formats.names import PROMPTS
 
 _FILLED_CELL = re.compile(rb'[<:]c\s[^>]*?\br=["\']([A-Za-z]+)(\d+)["\'][^>]*(?<!/)>')
+_NEVER_WORKED_OUT = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 _DAMAGED = "is a damaged workbook"
 
 
@@ -26,7 +27,7 @@ class Workbook:
     def __init__(self, path: Path, part: str | None, findings: Findings) -> None:
         from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
-        _check_size(path)
+        _check_size(path, findings)
         try:
             with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
                 kinds = book.sheets_metadata
@@ -85,7 +86,7 @@ def _text(value: Any) -> str:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-def _check_size(path: Path) -> None:
+def _check_size(path: Path, findings: Findings) -> None:
     """Before the library sees it, which would make room for every cell up to the last."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -96,12 +97,12 @@ def _check_size(path: Path) -> None:
             limits.check_growth(path.stat().st_size, unpacked)
             for name in archive.namelist():
                 if "sharedstrings" not in name.lower():
-                    _check_cells(archive, name)
+                    _check_cells(archive, name, findings)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
         raise BadInput(f"{_DAMAGED}: {error}") from None
 
 
-def _check_cells(archive: zipfile.ZipFile, name: str) -> None:
+def _check_cells(archive: zipfile.ZipFile, name: str, findings: Findings) -> None:
     last_row, last_letters, tail = 0, b"", b""
     with archive.open(name) as stream:
         while chunk := stream.read(1 << 20):
@@ -109,6 +110,8 @@ def _check_cells(archive: zipfile.ZipFile, name: str) -> None:
                 columns, rows = map(set, zip(*found, strict=True))
                 last_row = max(last_row, *(int(row[:18]) for row in rows))
                 last_letters = max(last_letters, *columns, key=lambda one: (len(one), one.upper()))
+            if _NEVER_WORKED_OUT.search(tail + chunk):
+                findings.note("It has formulas that were never worked out. They are read as empty")
             tail = chunk[-200:]
     letters = last_letters[:8].decode().upper()
     width = sum((ord(each) - 64) * 26**power for power, each in enumerate(reversed(letters)))

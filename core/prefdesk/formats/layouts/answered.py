@@ -76,4 +76,4 @@ def _shared_words(one: str, other: str) -> int:
     """Cuts between words, as a tokenizer does. Scripts without spaces are cut where they part."""
     shared = one[: shared_start(one, other)]
     space = max(shared.rfind(" "), shared.rfind("\n"))
-    return space if space > 0 else len(shared)
+    return space if space > 0 else 0 if shared.isascii() else len(shared)

@@ -42,12 +42,20 @@ def _read(row: Json, context: Context) -> Iterator[Json]:
 
 def _side(row: Json, side: str) -> Conversation:
     if f"conversation_{side}" in row:
-        return conversation(row, f"conversation_{side}")
+        return _up_to(conversation(row, f"conversation_{side}"), row.get("turn"))
     asked, said = as_items(row.get("prompt")), as_items(row.get(f"response_{side}")) or [""]
     if len(asked) != len(said):
         raise BadInput(f"has {len(asked)} turns in 'prompt' but {len(said)} in 'response_{side}'")
     turns = (zip(("user", "assistant"), two, strict=True) for two in zip(asked, said, strict=True))
     return as_chat([{"role": role, "content": text} for turn in turns for role, text in turn])
+
+
+def _up_to(chat: Conversation, turn: object) -> Conversation:
+    """A vote may be about an earlier turn of a conversation that is given whole."""
+    if isinstance(chat, str) or not (word := spelt(turn)).isdecimal() or not int(word):
+        return chat
+    asked = [place for place, message in enumerate(chat) if message["role"] == "user"]
+    return chat[: asked[int(word)]] if int(word) < len(asked) else chat
 
 
 def _choice(row: Json, models: list[str], context: Context) -> str | None:

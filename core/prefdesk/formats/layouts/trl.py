@@ -8,14 +8,19 @@ from prefdesk.formats.layouts.answered import answered_line, as_items, parted
 from prefdesk.formats.layouts.context import Context, Layout
 from prefdesk.formats.layouts.lines import first_wins, mark, stepwise, with_meta
 from prefdesk.formats.layouts.messages import conversation, is_transcript
-from prefdesk.formats.names import PROMPTS, first_named
+from prefdesk.formats.names import LONGEST_SIDE, PROMPTS, first_named, sided_replies
 from prefdesk.model.content import Json
+from prefdesk.model.steps import Conversation
 
 _SIDES = ("chosen", "rejected")
+_NO_PROMPTS = (*_SIDES, "system", "source", "group", "reference", "tools")
 
 
 def _is_preference(row: Json) -> bool:
-    return "chosen" in row and "rejected" in row and not _prompt_elsewhere(row)
+    if "chosen" not in row or "rejected" not in row or _prompt_elsewhere(row):
+        return False
+    is_short = isinstance(row["chosen"], str) and len(row["chosen"]) <= LONGEST_SIDE
+    return not (is_short and sided_replies(row))  # then they only name the sides
 
 
 def _prompt_elsewhere(row: Json) -> str | None:
@@ -24,22 +29,48 @@ def _prompt_elsewhere(row: Json) -> str | None:
         return None
     chosen = row.get("chosen")
     is_whole = isinstance(chosen, list) and len(chosen) > 1
-    return None if is_whole else first_named(row, PROMPTS)
+    worded = (k for k, v in row.items() if k not in _NO_PROMPTS and isinstance(v, str) and " " in v)
+    return None if is_whole else first_named(row, PROMPTS) or next(worded, None)
 
 
 def _preference(row: Json, context: Context) -> Iterator[Json]:
+    if all(_is_texts(row.get(key)) for key in _SIDES):
+        yield _several_a_side(row, context)
+        return
     sides = [conversation(row, key) for key in _SIDES]
     if other := _prompt_elsewhere(row):
         raise BadInput(f"has no 'prompt'. If {other!r} holds it, use --map prompt={other}")
     if row.get("prompt", "") is None and isinstance(sides[0], str):
         raise BadInput("'prompt' is null")
     given = None if row.get("prompt") is None else conversation(row, "prompt")
+    if (
+        isinstance(given, str)
+        and all(_is_asked(side) for side in sides)
+        and sides[0][0] == sides[1][0]
+    ):
+        given = None  # the conversations hold it, perhaps spelt otherwise
+    elif given is None and isinstance(sides[0], str) and not is_transcript(sides[0]):
+        context.findings.note("With no 'prompt', the words that both replies start with are taken")
     prompt, sides = parted(given, sides)
     said = first_wins(*_SIDES)
     if "margin" in row and (margin := context.number("margin", row["margin"])) is not None:
         said["meta"] = {"margin": margin}
     replies = dict(zip(_SIDES, sides, strict=True))
     yield answered_line(prompt, replies, row, (*_SIDES, "margin"), context) | {"judgements": [said]}
+
+
+def _is_asked(side: Conversation) -> bool:
+    return isinstance(side, list) and len(side) > 1 and side[0]["role"] == "user"
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, str) for v in value)
+
+
+def _several_a_side(row: Json, context: Context) -> Json:
+    good, bad = ({f"{key} {n}": text for n, text in enumerate(row[key], 1)} for key in _SIDES)
+    line = answered_line(conversation(row, "prompt"), good | bad, row, _SIDES, context)
+    return line | {"judgements": [first_wins(one, other) for one in good for other in bad]}
 
 
 def _completion(row: Json, context: Context) -> Iterator[Json]:

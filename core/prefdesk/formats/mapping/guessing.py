@@ -16,6 +16,11 @@ from prefdesk.formats.mapping.columns import column_names, find_columns, is_file
 from prefdesk.model.content import Json
 
 _REPLY = "(_?(response|reply|answer|completion|output|text|image|video|clip))?"
+_FOR = re.compile(r"(\b|_)(better|best|prefer|win|choice|chose|vote|pick|favou?r|more_helpful)")
+_AGAINST = re.compile(
+    r"(\b|_)(wors|least|less|los|reject|harm|not_|why|reason|time|strength|confid)"
+)
+_MOST_VOTES = 9
 _JUDGE = "(annotator|judge|rater|evaluator|worker|labell?er|reviewer)"
 _NAMED = {
     "chosen": f"(chosen|preferred|accepted|winning|better|good){_REPLY}",
@@ -23,7 +28,7 @@ _NAMED = {
     "choice": "winner|choice|vote|(overall_|human_)?preference|preferred|label|better|best|verdict"
     f"|judge?ment|chosen|selected|(preferred|better|best){_REPLY}",
     "judges": f"({_JUDGE}|vote|label|choice)_?(\\d+|[a-i])",
-    "by": f"({_JUDGE}|user|by)(_?(id|name|email))?",
+    "by": f"({_JUDGE}|user|by)(_?(id|name|email))?|e_?mail(_address)?",
     "score": "(overall_)?(score|reward|rating)s?",
     "rank": "rank(s|ing)?",
     "verdict": "label|thumbs?|verdict|(is_)?(good|correct|acceptable|helpful)|success",
@@ -43,6 +48,7 @@ _NAMED = {
 class Guess:
     mapping: ColumnMap
     is_sure: bool  # the prompt and the replies have plain names, so it needs no second look
+    doubts_votes: bool = False
 
 
 def _is_figure(item: Any) -> bool:
@@ -59,7 +65,7 @@ class _Guesser:
         self._free = sorted(column_names(sample), key=lambda name: name.count("."))
         self._top = {key for row in sample for key in row}
         self._columns: dict[str, tuple[str, ...]] = {}
-        self._is_sure = True
+        self._is_sure, self._doubts_votes = True, False
         self._values = cache(self._read)
 
     def guess(self) -> Guess:
@@ -75,7 +81,9 @@ class _Guesser:
         self._take("reference", [n for n in self._named("reference") if self._is_text(n)][:1])
         is_bare = not replies and len(self._top - {*self._columns.get("prompt", ())}) > 0
         is_sure = self._is_sure and "prompt" in self._columns and not is_bare
-        return Guess(ColumnMap(self._columns), is_sure)
+        return Guess(
+            ColumnMap(self._columns), is_sure and not self._doubts_votes, self._doubts_votes
+        )
 
     def _read(self, name: str) -> list[Any]:
         found = (c.get(row) for c in find_columns(name, self._sample)[:1] for row in self._sample)
@@ -122,8 +130,10 @@ class _Guesser:
             self._take("prompt", [first, more] if more else [first])
             return
         self._is_sure = False
-        if inner := names.first_named(nested, names.PROMPTS):
-            self._take("prompt", [nested[inner]])
+        holder = names.first_named(self._top, names.PROMPTS)
+        held = [name for name in fitting if name.rpartition(".")[0] == holder]
+        if held or (inner := names.first_named(nested, names.PROMPTS)):
+            self._take("prompt", [max(held, key=self._length) if held else nested[inner or ""]])
         elif worded := [name for name in top if self._is_prose(name) and not names.side_of(name)]:
             is_log = is_chat(self._values(worded[0])[0]) and len(worded) == 1 == len(top)
             self._take("prompt", [] if is_log else worded[:1])
@@ -134,13 +144,17 @@ class _Guesser:
     def _replies(self) -> list[str]:
         top = [name for name in self._free if name in self._top]
         chosen, rejected = (self._named(field)[:1] for field in ("chosen", "rejected"))
-        if chosen and rejected:
+        sided = names.sided_replies(top)
+        if chosen and rejected and not (sided and self._length(chosen[0]) <= names.LONGEST_SIDE):
             return self._take("chosen", chosen) + self._take("rejected", rejected)
-        if sided := names.sided_replies(top):
+        if sided:
             return self._sided([self._inner(name) for name in sided])
         lone = [n for n in top if names.LONE_REPLY.fullmatch(plain_name(n)) and self._values(n)]
         is_judged = any(self._named(field) for field in ("score", "rank", "verdict"))
-        lone = [n for n in lone if is_judged or plain_name(n) not in ("answer", "answers", "text")]
+        # These may as well be the right answer, or the prompt.
+        vague = [n for n in lone if plain_name(n) in ("answer", "answers", "text")]
+        lone = [n for n in lone if n not in vague]
+        lone += [n for n in vague if is_judged or self._named("rank", n) or self._named("score", n)]
         if steps := self._named("steps"):
             self._is_sure = False
             return self._take("steps", steps[:1])
@@ -218,9 +232,17 @@ class _Guesser:
 
         if len(judges := self._named("judges")) > 1:
             return judges
-        return self._named("choice")[:1] or [
-            n for n in self._free if n in self._top and is_plain(n)
+        if named := self._named("choice"):
+            return named[:1]
+        top = [name for name in self._free if name in self._top and self._is_name(name)]
+        asking = [
+            n for n in top if _FOR.search(plain_name(n)) and not _AGAINST.search(plain_name(n))
         ]
+        if asking := [name for name in asking if len(self._words(name)) <= _MOST_VOTES]:
+            return asking
+        # "A" and "B" may as well say which was worse, or which was shown first.
+        self._doubts_votes = bool(plain := list(filter(is_plain, top)))
+        return [name for name in plain if not _AGAINST.search(plain_name(name))]
 
     def _is_numeric(self, name: str) -> bool:
         items = [item for value in self._values(name) for item in as_items(value)]

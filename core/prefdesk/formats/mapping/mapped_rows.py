@@ -19,6 +19,7 @@ from prefdesk.model.content import Json, to_json
 from prefdesk.model.steps import MEDIA_KINDS, Conversation, as_messages
 
 _BESIDE_THE_PROMPT = ("system", "tools", "reference", "source", "group")
+_NO_PROMPT = "has no prompt. Name its column with --map prompt=COLUMN"
 
 
 class MappedRows:
@@ -36,13 +37,15 @@ class MappedRows:
         media = [self._medium(side, row) for side in filled]
         worded = [side for side, medium in zip(filled, media, strict=True) if not medium]
         prompt = self._prompt(row, context)
+        if prompt is None and "chosen" not in found and any(_is_plain(s.content) for s in worded):
+            raise BadInput(_NO_PROMPT)  # replies that begin alike are no sign of one
         prompt, said = (
             parted(prompt, [_worded(s.column, s.content) for s in worded], last_turn=False)
             if worded
             else (prompt, [])
         )
         if prompt is None:
-            raise BadInput("has no prompt. Name its column with --map prompt=COLUMN")
+            raise BadInput(_NO_PROMPT)
         beside = {key: row[key] for key in _BESIDE_THE_PROMPT if key in row.keys() - self._used}
         beside |= {key: found[key][0].get(row) for key in _BESIDE_THE_PROMPT if key in found}
         images = (as_items(column.get(row)) for column in found.get("prompt_image", ()))
@@ -135,6 +138,10 @@ class MappedRows:
         if is_file(side.content) or self._names_files:
             return media_kind(side.content) or "image"
         return None
+
+
+def _is_plain(content: Any) -> bool:
+    return isinstance(content, str) and not messages.is_transcript(content)
 
 
 def _is_whole(column: Column) -> bool:

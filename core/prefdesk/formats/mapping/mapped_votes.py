@@ -1,5 +1,6 @@
 """A row's judgements, from the columns that a mapping names."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -62,8 +63,9 @@ def _shared_name(names: Sequence[str]) -> str:
 
 
 def _name(value: Any) -> str:
-    whole = int(value) if isinstance(value, float) and value.is_integer() else value
-    return unicodedata.normalize("NFC", str(whole).strip())
+    """pandas writes a whole number as 7.0 in a column that has a gap."""
+    whole = re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
+    return unicodedata.normalize("NFC", whole)
 
 
 class MappedVotes:
@@ -78,7 +80,7 @@ class MappedVotes:
             named = [one] * len(self._sides)
         else:
             named = next(iter(self._spread("model")), ("", [s.model for s in self._sides]))[1]
-        return [None if name in (None, "") else _name(name) for name in named]
+        return [None if name in (None, "") else str(name).strip() for name in named]
 
     def judgements(self, made: Mapping[str, Json]) -> list[Json]:
         """`made` has the trajectories, by their ids."""

@@ -33,6 +33,11 @@ def recall(key: str, project: Path | None) -> Guess | None:
     return None
 
 
+def is_from(key: str, project: Path) -> bool:
+    saved = _saved().get(key)
+    return isinstance(saved, dict) and saved.get("project") == str(project)
+
+
 def remember(key: str, mapping: ColumnMap, project: Path) -> None:
     entry = {"columns": mapping.columns, "values": mapping.values, "project": str(project)}
     others = [(each, saved) for each, saved in _saved().items() if each != key]

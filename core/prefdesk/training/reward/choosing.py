@@ -9,12 +9,14 @@ import numpy
 import torch
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.labeling.assignment import Heard, assignment, lot_of
 from prefdesk.labeling.queue import ordinary_items
 from prefdesk.model.brief import Brief
 from prefdesk.model.case import Case
 from prefdesk.model.comparison import comparisons
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Item, item_of
+from prefdesk.model.roster import name_key
 from prefdesk.model.split import episode_split, task_split
 from prefdesk.rewards import active
 from prefdesk.rewards.active import Floats
@@ -143,12 +145,17 @@ class Chooser:
                     yield *item, 1.0 if pair.strength else 0.5
 
     def _open_pairs(self, annotator: str, known: dict[str, Floats]) -> Iterator[_Pair]:
+        roster, key = self._store.roster(), name_key(annotator)
+        shares = assignment(roster, self._store.brief().overlap)
         for task, case in self._cases.items():
+            places = {side: place for place, side in enumerate(case.by_id)}
             people = [j for j in case.judgements if j.origin == "person"]
             done = {item_of((p.winner, p.loser)) for j in people for p in comparisons(j)}
             done |= {j.item for j in people if j.by == annotator and j.item}
             for item in ordinary_items(list(case.by_id), Brief(singles="none")):
-                if item not in done and known.keys() >= set(item):
+                if item in done or not known.keys() >= set(item):
+                    continue
+                if not roster.members or key in shares.owed_by(lot_of(task, item, places), Heard()):
                     yield _Pair(task, item, self._is_held_out(case, item))
 
     def _picks(

@@ -1,0 +1,72 @@
+"""Syncing ten new labels between two copies of a large project, each with the command.
+
+python tests/benchmarks/syncing.py [--json] [--labels N]
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from prefdesk.formats.importing import import_file
+from prefdesk.model.judgement import Preference
+from prefdesk.store.store import Store
+from prefdesk.sync.exchange import sync
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from support.data import pair, write_lines
+from support.programs import PREFDESK
+from support.team import bundles, label
+
+_LABELS_A_BUNDLE = 50
+
+
+def timed(work, *arguments):
+    start = time.monotonic()
+    work(*arguments)
+    return time.monotonic() - start
+
+
+def command(store, share):
+    subprocess.run([PREFDESK, "sync", store.folder, share], check=True, capture_output=True)
+
+
+def measure(scratch, labels):
+    share, figures = scratch / "share", {"labels": labels}
+    with Store(scratch / "a", create=True) as a, Store(scratch / "b", create=True) as b:
+        import_file(a, write_lines(scratch / "f", (pair(f"Q{n}") for n in range(labels + 1000))))
+        for number, case in zip(range(labels), a.cases(), strict=False):
+            x, y = case.by_id
+            said = Preference(id=f"j{number}", a=x, b=y, choice="a", by="script", origin="script")
+            a.add_label(case.task.id, said)
+            if not (number + 1) % _LABELS_A_BUNDLE:
+                sync(a, share)
+        figures |= {"bundles": len(bundles(share)), "join_s": round(timed(command, b, share), 1)}
+        seconds = {}
+        for name, way in {"": sync, "_command": command}.items():
+            for _ in range(7):
+                label(a, "benchmark", 10)
+                before = b.clock()
+                seconds.setdefault(f"send{name}_s", []).append(timed(way, a, share))
+                seconds.setdefault(f"receive{name}_s", []).append(timed(way, b, share))
+                assert b.clock() == before + 10
+        assert a.stats() == b.stats()
+    return figures | {name: round(statistics.median(each), 3) for name, each in seconds.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--labels", type=int, default=200_000)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        figures = measure(Path(scratch), options.labels)
+    print(json.dumps(figures, indent=None if options.json else 2))
+
+
+if __name__ == "__main__":
+    main()
