@@ -127,7 +127,7 @@ def _between(
     unit: Ints, judge: Ints, code: Ints, size: Floats, names: Sequence[str | None]
 ) -> list[Between]:
     busy = numpy.bincount(judge)
-    named = [(name, n) for n in numpy.flatnonzero(busy) if (name := names[n]) is not None]
+    named = [(name, n) for n in numpy.flatnonzero(busy).tolist() if (name := names[n]) is not None]
     said = {}
     for name, n in sorted(sorted(named, key=lambda each: -busy[each[1]])[:MOST_COMPARED]):
         said[name] = numpy.full(len(size), -1)

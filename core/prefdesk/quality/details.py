@@ -53,9 +53,8 @@ def _rows(
 ) -> tuple[Ints, Ints, Floats, Floats] | None:
     """For each value that has peers: its judge, its task, and its part of kappa's two terms."""
     paired = numpy.bincount(given.unit)[given.unit] > 1
-    judge, task, value, size = (
-        c[paired] for c in (given.judge, given.task, given.value, given.size)
-    )
+    judge, task = given.judge[paired], given.task[paired]
+    value, size = given.value[paired], given.size[paired]
     if len(kinds := numpy.unique(value)) < 2:
         return None
     unit = numpy.unique(given.unit[paired], return_inverse=True)[1]

@@ -34,7 +34,7 @@ def fit(votes: Votes, judges: int, pulse: Callable[[], object] = bool) -> tuple[
         numpy.arange(ANSWERS) == ruled[:, None],
         is_thumb == is_thumb[votes.answer[first], None],
     )
-    usual = _shares(numpy.bincount(votes.answer, minlength=ANSWERS)[None] + 0.1)
+    usual = _shares(sums(votes.answer, numpy.ones(len(votes)), ANSWERS)[None] + 0.1)
     truths, habits = usual, numpy.repeat(usual, judges, axis=0)
     for _ in range(_MOST_ROUNDS):
         pulse()
@@ -64,7 +64,8 @@ def vote_weights(reliability: Floats) -> Floats:
     nobody contradicts stays.
     """
     sure = numpy.minimum(reliability, _SUREST)
-    return numpy.maximum(numpy.round(numpy.log((1 + sure) / (1 - sure)), 1), _LEAST_WEIGHT)
+    odds: Floats = numpy.log((1 + sure) / (1 - sure))
+    return odds.round(1).clip(min=_LEAST_WEIGHT)
 
 
 def _shares(counts: Floats) -> Floats:
