@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
+from typing import Any
 
 import numpy
 from numpy.typing import NDArray
@@ -29,7 +30,7 @@ def resamples(lots: int, times: int) -> Iterator[Ints]:
     return (numpy.bincount(chance.integers(lots, size=lots), minlength=lots) for _ in range(times))
 
 
-def sums(places: Ints, values: Floats | Bools | Ints, size: int = 0) -> Floats:
+def sums(places: Ints, values: NDArray[Any], size: int = 0) -> Floats:
     return numpy.bincount(places, values, size).astype(float)
 
 
