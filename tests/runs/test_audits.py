@@ -33,6 +33,7 @@ def test_the_win_rate_follows_the_labels_as_they_come(project, audits):
     vote(project, audits[0][8:9], 0, choice="tie")
     vote(project, audits[0][9:10], 0, choice="both_bad")
     vote(project, audits[0][:2], 0, by="bob")
+    vote(project, audits[0][2:4], 0, meta={"repeat": True})
     vote(project, audits[0][:4], 1, by="m", origin="model")
     by = project.run("grpo-1")["audits"][0]["by"]
     # Two split votes, four wins, two losses and two ties.

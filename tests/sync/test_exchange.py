@@ -263,6 +263,10 @@ def test_a_quick_look_passes_over_full_subfolders_only(team, share, monkeypatch)
     bundles(share)[0].unlink()
     assert not exchange(b, share, unwatched, quick=True).sent
     assert exchange(b, share, unwatched).sent == 1
+    shutil.rmtree(share)
+    share.mkdir()
+    with pytest.raises(PrefdeskError, match="is empty now"):
+        exchange(a, share, unwatched, attended=False, quick=True)
 
 
 def test_two_unrelated_projects_are_strangers(team, station, share, tmp_path):

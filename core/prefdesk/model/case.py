@@ -5,6 +5,7 @@ from functools import cached_property
 
 from prefdesk.model.judgement import Judgement
 from prefdesk.model.request import Request
+from prefdesk.model.roles import is_repeat
 from prefdesk.model.task import Task, Trajectory, has_media
 
 
@@ -20,6 +21,11 @@ class Case:
         """Whether a language model could answer it."""
         drawn = any(trajectory.medium != "text" for trajectory in self.trajectories)
         return not drawn and not has_media(self.task.steps)
+
+    @property
+    def opinions(self) -> list[Judgement]:
+        """Its judgements without repeats, which would count one person twice."""
+        return [said for said in self.judgements if not is_repeat(said)]
 
     @cached_property
     def by_id(self) -> dict[str, Trajectory]:

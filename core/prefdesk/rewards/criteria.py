@@ -121,7 +121,7 @@ def _gaps(
     case: Case, rubric: Rubric, values: _Values, version: Callable[[str], Rubric]
 ) -> Iterator[Sequence[float]]:
     """For each decided pair, the winner's value less the loser's. NaN where one is lacking."""
-    people = [said for said in case.judgements if said.origin != "model"]
+    people = [said for said in case.opinions if said.origin != "model"]
     direct = {}
     for said in (j for j in people if isinstance(j, Preference) and j.rubric == rubric.rubric):
         for criterion in (c for c in rubric.criteria if _same(c, said, version)):

@@ -23,7 +23,7 @@ def draft_questions(store: Store, most: int) -> list[Question]:
     """One pair a task; those with notes first. The test split must not shape a reward's rubric."""
     found = []
     for case in islice((c for c in store.cases() if c.judgements and c.is_text), _TASKS_READ):
-        people = [j for j in case.judgements if j.origin != "model"]
+        people = [j for j in case.opinions if j.origin != "model"]
         pairs = [(j, pair) for j in people for pair in comparisons(j) if pair.strength]
         if not pairs or task_split(case.task) == "test":
             continue

@@ -14,6 +14,7 @@ from prefdesk.model.case import Case
 from prefdesk.model.content import Json, to_json
 from prefdesk.model.judgement import KINDS, Grade, Judgement, Preference
 from prefdesk.model.request import Request
+from prefdesk.model.roles import is_repeat
 from prefdesk.model.roster import Roster
 from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.task import Task, Trajectory
@@ -223,10 +224,11 @@ class Store:
         return [name for (name,) in self.db.rows(sql)]
 
     def comparisons(self, task: str) -> list[Judgement]:
-        """Its standing preferences and rankings, oldest first. A withdrawn task has none."""
+        """Its standing preferences and rankings but no repeats, oldest first. None if withdrawn."""
         sql = """SELECT body FROM standing WHERE task = (SELECT n FROM tasks WHERE id = ?)
                  AND +kind IN ('preference', 'ranking') ORDER BY place"""
-        return [load_judgement(body) for (body,) in self.db.rows(sql, (task,))]
+        found = (load_judgement(body) for (body,) in self.db.rows(sql, (task,)))
+        return [said for said in found if not is_repeat(said)]
 
     def task_count(self) -> int:
         number: int = self.db.value("SELECT count(*) FROM live_tasks")

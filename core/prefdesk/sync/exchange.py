@@ -92,6 +92,7 @@ def exchange(
         known, shelf = ledger.stamps(), Shelf(folder, ledger.own_copy())
         boxes = Counter(_box(name) for name, stamp in known.items() if stamp and quick)
         full = {box for box, size in boxes.items() if box and size >= BOX_SIZE}
+        full = {box for box in full if (folder / box).is_dir()}
         present = shelf.look(full)
         if known and not present and not full and not attended:
             # A share that is not mounted looks just so, and must not be filled.

@@ -71,7 +71,9 @@ class RubricsPage(Page):
         top = row(self.version, self.in_use, gap=14, grow=self.version)
         buttons = row(self.export, self.draft, None, self.discard, self.save, gap=8)
         form = card(
-            column(top, self.apart, self.editor, self.problem, buttons, gap=8, grow=self.editor), 14, 12
+            column(top, self.apart, self.editor, self.problem, buttons, gap=8, grow=self.editor),
+            14,
+            12,
         )
         self._writing = fill(QWidget(), layout := row(form, self.tabs, gap=14))
         layout.setStretch(0, 3)

@@ -119,7 +119,10 @@ def find_format(name: str | None, path: Path | None = None) -> Format:
     """Without a name, the first that is written with the file's ending."""
     if name is None:
         ending = split_ending(path)[1].lower() if path else ""
-        return next((f for f in FORMATS.values() if ending in f.endings), FORMATS["exchange"])
+        found = next((each for each in FORMATS.values() if ending in each.endings), None)
+        if not found and is_known_ending(ending):
+            raise PrefdeskError(f"no format is written as {ending}: use .csv, .xlsx or .jsonl")
+        return found or FORMATS["exchange"]
     if name not in FORMATS:
         raise PrefdeskError(f"unknown format {name!r}: {suggest(name, FORMATS)}")
     return FORMATS[name]

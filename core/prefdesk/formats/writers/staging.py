@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from prefdesk.files import writing_to
+
 
 class Stage:
     def __init__(self, folder: Path) -> None:
@@ -55,8 +57,9 @@ class Stage:
 def staging(folder: Path) -> Iterator[Stage]:
     stage = Stage(folder)
     try:
-        yield stage
-        stage.keep()
+        with writing_to(folder):
+            yield stage
+            stage.keep()
     except OSError as error:
         stage.named(error)
         raise

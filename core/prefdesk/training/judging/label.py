@@ -101,7 +101,7 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
 
 
 def _preferences(judge: Judge, case: Case, question: str) -> Iterator[Judgement | None]:
-    people = (pair for j in case.judgements if j.origin != "model" for pair in comparisons(j))
+    people = (pair for j in case.opinions if j.origin != "model" for pair in comparisons(j))
     items = ordinary_items(list(case.by_id), Brief(singles="none"))
     items += (item_of((pair.winner, pair.loser)) for pair in people)
     pairs = [item for item in dict.fromkeys(items) if len(item) == 2]
@@ -148,7 +148,7 @@ def _line(case: Case, judgements: Sequence[Judgement]) -> Json:
 
 def _matches(case: Case, said: Sequence[Judgement]) -> Iterator[tuple[str, float]]:
     own = {(p.winner, p.loser): p.strength for judgement in said for p in comparisons(judgement)}
-    for pair in (p for j in case.judgements if j.origin == "person" for p in comparisons(j)):
+    for pair in (p for j in case.opinions if j.origin == "person" for p in comparisons(j)):
         forwards, backwards = own.get((pair.winner, pair.loser)), own.get((pair.loser, pair.winner))
         if pair.strength and (forwards, backwards) != (None, None):
             yield case.task.id, (forwards or 0) - (backwards or 0)

@@ -96,7 +96,7 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
 
 def _examples(job: Job, recipe: JudgeTuneRecipe, case: Case) -> Iterator[_Example]:
     split, ask = task_split(case.task), job.store.brief().question if case.judgements else ""
-    for said in (judgement for judgement in case.judgements if judgement.origin in recipe.origins):
+    for said in (judgement for judgement in case.opinions if judgement.origin in recipe.origins):
         found = []
         if (
             isinstance(said, Grade)

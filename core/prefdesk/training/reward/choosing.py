@@ -137,9 +137,7 @@ class Chooser:
 
     def _votes(self, known: dict[str, Floats]) -> Iterator[tuple[str, str, float]]:
         for case in self._cases.values():
-            for pair in (
-                p for j in case.judgements if j.origin in _ORIGINS for p in comparisons(j)
-            ):
+            for pair in (p for j in case.opinions if j.origin in _ORIGINS for p in comparisons(j)):
                 item = pair.winner, pair.loser
                 if known.keys() >= set(item) and not self._is_held_out(case, item):
                     yield *item, 1.0 if pair.strength else 0.5
