@@ -68,6 +68,7 @@ class Workspace(QWidget):
         self.transfers = Transfers(store.folder, self.notice, self)
         self._transfer_commands = TransferCommands(self, store, self.transfers)
         self.sharing = Sharing(self, store, self.transfers, self.notice)
+        self.sharing.joined.connect(self._ask_newcomer)
         self.feed = RunFeed(store.folder, self)
         self.feed.refused.connect(lambda why: self.notice.show_failure("That did not work.", why))
         self.notifier = Notifier(self)
@@ -252,4 +253,9 @@ class Workspace(QWidget):
                 self.history.start_over()
             update_settings(annotator=name)
 
-        AnnotatorDialog(self, self.label.session.annotator, change).open()
+        team = [member.name for member in self.store.roster().members]
+        AnnotatorDialog(self, self.label.session.annotator, change, team).open()
+
+    def _ask_newcomer(self) -> None:
+        if (roster := self.store.roster()) and not roster.find(self.label.session.annotator):
+            self._ask_annotator()

@@ -1,11 +1,13 @@
 """Joining a team, and syncing behind the Label page."""
 
 import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 
 from prefdesk.store.store import Store
 from prefdesk.sync import keeping_up
 from prefdesk_app.sharing.dialogs import FolderDialog
-from prefdesk_app.widgets.dialogs import Dialog, NewProjectDialog
+from prefdesk_app.widgets.dialogs import AnnotatorDialog, Dialog, NewProjectDialog
 from support.data import pair
 from support.transfers import choose_file, drop, settle
 
@@ -58,6 +60,22 @@ def test_joining_is_choosing_the_folder_and_work_then_flows_by_itself(
     wait(lambda: space.store.task_count() == 6)
 
 
+def test_a_newcomer_is_asked_which_of_the_team_they_are(
+    open_window, cli, project, share, wait, tmp_path
+):
+    cli("team", project.folder, "--add", "bo")
+    project.sync(share)
+    window = open_window()
+    window.open_project(tmp_path / "mine", create=True)
+    window.workspace.sharing.join(share)
+    wait(lambda: window.findChild(AnnotatorDialog))
+    dialog = shown(window, AnnotatorDialog)
+    QTest.keyClick(dialog.team, Qt.Key.Key_Down)
+    dialog.confirm.click()
+    wait(lambda: window.workspace.label.session.current)
+    assert window.workspace.label.session.annotator == "bo"
+
+
 def test_labelling_goes_on_while_the_folder_is_away(open_window, project, share, wait, press):
     window = open_window(project.folder)
     status = window.workspace.sharing.status
@@ -69,7 +87,8 @@ def test_labelling_goes_on_while_the_folder_is_away(open_window, project, share,
     assert project.stats()["judgements"] == {"preference": 2} and not share.exists()
     away.rename(share)
     wait(lambda: status.text() == "Synced")
-    (share / "half.prefdesk").write_bytes(b"PK")
+    assert not window.workspace.notice.isVisible()
+    (next(share.glob("*/0000")) / "half.prefdesk").write_bytes(b"PK")
     wait(lambda: status.text() == "Partly synced")
     status.click()
     wait(lambda: "half.prefdesk is damaged" in window.workspace.notice.text.text())
@@ -101,7 +120,8 @@ def test_a_bundle_starts_a_project_and_a_stranger_s_is_asked_about(
         window.open_project(other.folder)
         drop(window, stick)
         assert shown(window, Dialog).windowTitle() == "Merge two projects?"
-        assert not other.task_count()
+        QTest.keyClick(shown(window, Dialog), Qt.Key.Key_Return)
+        assert shown(window, Dialog) and not other.task_count()
         shown(window, Dialog).accept()
         settle(qtbot, window)
         assert other.task_count() == 1

@@ -120,7 +120,7 @@ def test_history_and_rubrics_show_nothing_that_others_said(store, label, press, 
 def test_a_stranger_is_told_whom_to_ask(store, label):
     change_members(store, [LEAD, Member(name="bo")])
     page = label(pair())
-    assert page.empty.title.text() == "You are not on this team yet"
+    assert page.empty.title.text() == "You are not on this team"
     assert "Ask lea to add you" in texts(page.empty)[1]
     assert page.window().workspace.is_annotator_mode
 

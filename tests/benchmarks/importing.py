@@ -5,6 +5,7 @@ python tests/benchmarks/importing.py [--json] [--pairs N]
 
 import argparse
 import json
+import os
 import random
 import subprocess
 import sys
@@ -65,6 +66,7 @@ def main():
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--pairs", type=int, default=100_000)
     options = parser.parse_args()
+    os.environ["PREFDESK_BACKUPS"] = "off"  # one would outlive the scratch folder
     with tempfile.TemporaryDirectory() as scratch:
         figures = measure(Path(scratch), options.pairs)
     print(json.dumps(figures, indent=None if options.json else 2))

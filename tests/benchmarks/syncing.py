@@ -5,6 +5,7 @@ python tests/benchmarks/syncing.py [--json] [--labels N]
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -63,6 +64,7 @@ def main():
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--labels", type=int, default=200_000)
     options = parser.parse_args()
+    os.environ["PREFDESK_BACKUPS"] = "off"  # one would outlive the scratch folder
     with tempfile.TemporaryDirectory() as scratch:
         figures = measure(Path(scratch), options.labels)
     print(json.dumps(figures, indent=None if options.json else 2))

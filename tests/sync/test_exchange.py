@@ -16,7 +16,8 @@ from prefdesk.store.check import find_damage
 from prefdesk.store.withdrawals import set_withdrawn
 from prefdesk.sync import bundle, shelf
 from prefdesk.sync import exchange as syncing
-from prefdesk.sync.exchange import exchange, save_bundle, sync, unwatched
+from prefdesk.sync.exchange import exchange, save_bundle, sync
+from prefdesk.sync.watch import unwatched
 from support.data import everything, pair
 from support.team import bundles, content, judgement_ids, label
 
@@ -73,6 +74,33 @@ def test_the_commands_join_by_folder_or_by_one_file(cli, project, tmp_path):
     assert "is not there" in cli("sync", tmp_path / "d", tmp_path / "typo", status=1).output
     assert not (tmp_path / "d").exists() and not (tmp_path / "typo").exists()
     assert "is a project" in cli("sync", tmp_path / "b", project.folder, status=1).output
+
+
+def test_slips_leave_the_shared_folder_and_the_team_as_they_were(
+    cli, team, station, share, tmp_path
+):
+    a, _ = team
+    before = sorted(share.iterdir())
+    assert "shared folder" in cli("sync", share, a.folder, status=1).output
+    assert "shared folder" in cli("import", share, everything(tmp_path), status=1).output
+    assert sorted(share.iterdir()) == before
+    (tmp_path / "empty").mkdir()
+    cli("sync", tmp_path / "empty", a.folder, status=1)
+    assert not list((tmp_path / "empty").iterdir())
+    assert "No team's work" in cli("sync", tmp_path / "c", tmp_path / "empty").output
+    add(other := station("other"), pair("else"))
+    save_bundle(other, share / "stray.prefdesk")
+    assert sync(a, share).summary() == "nothing new"
+
+
+def test_lost_media_is_named_when_sent_and_comes_back_from_the_folder(cli, store, share, tmp_path):
+    import_file(store, everything(tmp_path))
+    sync(store, share)
+    next(store.media.glob("*.png")).unlink()
+    assert "without 1 media file" in cli("bundle", store.folder, "-o", tmp_path / "f").output
+    assert "sync --mend" in find_damage(store)[0]
+    assert not cli("sync", store.folder, "--mend", "--json").json["sent"]
+    assert not find_damage(store)
 
 
 def test_the_same_file_imported_twice_apart_is_one_and_has_one_spelling(station, share):

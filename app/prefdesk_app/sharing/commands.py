@@ -3,12 +3,13 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from prefdesk.store.store import Store
 from prefdesk.sync import exchange
 from prefdesk.sync.bundle import ENDING
+from prefdesk.sync.intake import take_bundle
 from prefdesk.sync.keeping_up import KeepingUp
 from prefdesk_app.actions import Handlers
 from prefdesk_app.sharing.dialogs import FolderDialog
@@ -20,13 +21,17 @@ from prefdesk_app.widgets.notice import Notice
 _BUNDLES = [f"Bundles (*{ENDING})", "All files (*)"]
 _LAST_SYNC_SECONDS = 3
 _MOST_LINES = 6
+_FAILED = "It could not sync. Your labels are safe here."
 
 
 class Sharing(QObject):
+    joined = Signal()  # an empty project has got the team's work
+
     def __init__(self, parent: QWidget, store: Store, transfers: Transfers, notice: Notice) -> None:
         super().__init__(parent)
         self._parent, self._store, self._transfers, self._notice = parent, store, transfers, notice
         self._awaited = 0  # a sync that the user asked for, and that the notice follows
+        self._is_joining = False
         self.syncing = KeepingUp(store.folder)
         self.status = button("", self._now, "link")
         self.line = fill(QWidget(), row(self.status, None))
@@ -62,7 +67,7 @@ class Sharing(QObject):
             "that the other has, and they cannot be parted again. To keep them apart, use "
             "File > Join a team."
         )
-        confirm(self._parent, "Merge two projects?", text, "Merge", do)
+        confirm(self._parent, "Merge two projects?", text, "Merge", do, is_final=True)
 
     def close(self) -> None:
         self._timer.stop()
@@ -74,6 +79,7 @@ class Sharing(QObject):
 
     def _share(self, folder: Path | None) -> None:
         exchange.set_shared_folder(self._store, folder)
+        self._is_joining = not self._store.clock()
         self._awaited = self.syncing.now() * bool(folder)
 
     def _now(self) -> None:
@@ -90,13 +96,13 @@ class Sharing(QObject):
 
     def _save(self, paths: list[Path], _: str) -> None:
         def work(store: Store) -> list[str]:
-            exchange.save_bundle(store, paths[0], self._watch)
-            return [f"Wrote {paths[0].name}."]
+            report = exchange.save_bundle(store, paths[0], self._watch)
+            return [f"Wrote {paths[0].name}.", *report.notes]
 
         self._transfers.start("export", paths[0], work)
 
     def _take(self, path: Path, store: Store) -> list[str]:
-        report = exchange.take_bundle(store, path, self._watch)
+        report = take_bundle(store, path, self._watch)
         return [f"{path.name}: {report.summary()}.", *report.problems()]
 
     def _watch(self, _: str, done: float) -> None:
@@ -107,6 +113,8 @@ class Sharing(QObject):
         self.status.setText(state.words)
         restyle(self.status, "troubled", state.is_troubled)
         self.line.setVisible(bool(state.words))
+        if not state.failure and notice.title.text() == _FAILED:
+            notice.hide()
         if not self._awaited or self._transfers.work.busy:
             return
         if state.asked < self._awaited:
@@ -114,9 +122,12 @@ class Sharing(QObject):
             return
         self._awaited = 0
         if isinstance(state.answer, str):
-            notice.show_failure("It could not sync. Your labels are safe here.", state.answer)
+            notice.show_failure(_FAILED, state.answer)
         else:
-            lines = state.answer.problems()
+            lines = state.answer.problems() + state.answer.notes
             text = "\n".join(lines[:_MOST_LINES] + ["…"] * (len(lines) > _MOST_LINES))
             show = notice.show_warning if lines else notice.show_result
             show(f"Synced: {state.answer.summary()}.", text)
+            if self._is_joining and state.answer.received:
+                self._is_joining = False
+                self.joined.emit()

@@ -23,7 +23,7 @@ def ask_to_join(
 
     def name_it(place: Path) -> None:
         name = place.stem if place.is_file() else f"{place.name} (mine)"
-        NewProjectDialog(parent, name, lambda folder: join(folder, place)).open()
+        NewProjectDialog(parent, name, lambda folder: join(folder, place), "Your own copy").open()
 
     if shared:
         name_it(shared)

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QDialog, QFileDialog, QWidget
 
 from prefdesk.store.store import is_project
 from prefdesk_app.widgets.basics import Item, Label, button, column, fill, row
-from prefdesk_app.widgets.fields import line_field
+from prefdesk_app.widgets.fields import Choice, line_field
 
 
 class Dialog(QDialog):
@@ -70,8 +70,14 @@ def choose_files(
 
 
 class NewProjectDialog(Dialog):
-    def __init__(self, parent: QWidget, name: str, create: Callable[[Path], object]) -> None:
-        super().__init__(parent, "New project")
+    def __init__(
+        self,
+        parent: QWidget,
+        name: str,
+        create: Callable[[Path], object],
+        title: str = "New project",
+    ) -> None:
+        super().__init__(parent, title)
         self.setMinimumWidth(520)
         self.name, self.place = (
             line_field("Name", name),
@@ -118,19 +124,34 @@ class NewProjectDialog(Dialog):
 
 
 class AnnotatorDialog(Dialog):
-    def __init__(self, parent: QWidget, name: str, change: Callable[[str], object]) -> None:
+    def __init__(
+        self, parent: QWidget, name: str, change: Callable[[str], object], team: Sequence[str] = ()
+    ) -> None:
         super().__init__(parent, "Who is labelling?")
         self.name = line_field("Annotator", name)
         about = Label("Each label is saved under this name, and each name has its own queue.")
-        self.lay_out(about, self.name, verb="Change")
+        self.team = Choice("On the team", {"": "Choose from the team…"} | {n: n for n in team})
+        self.team.activated.connect(lambda: self.name.setText(self.team.value or name))
+        self.lay_out(about, self.name, self.team, verb="Change")
+        self.team.setVisible(bool(team))
         self.name.selectAll()
         self.name.textChanged.connect(lambda text: self.confirm.setEnabled(bool(text.strip())))
         self.accepted.connect(lambda: change(self.name.text().strip()))
 
 
-def confirm(parent: QWidget, title: str, text: str, verb: str, do: Callable[[], object]) -> None:
+def confirm(
+    parent: QWidget,
+    title: str,
+    text: str,
+    verb: str,
+    do: Callable[[], object],
+    *,
+    is_final: bool = False,
+) -> None:
+    """Enter does not confirm what `is_final`."""
     dialog = Dialog(parent, title)
     dialog.setMinimumWidth(480)
     dialog.lay_out(Label(text, wrap=True), verb=verb)
+    dialog.confirm.setDefault(not is_final)
     dialog.accepted.connect(do)
     dialog.open()

@@ -19,10 +19,13 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.argument("folder", required=False, type=_PATH)
 @click.option("--once", is_flag=True, help="Do not make it the project's shared folder.")
 @click.option("--leave", is_flag=True, help="Stop syncing with the shared folder.")
+@click.option("--mend", is_flag=True, help="Read every bundle again, to get lost media back.")
 @json_option
-def sync(project: Path, folder: Path | None, once: bool, leave: bool, as_json: bool) -> None:
+def sync(
+    project: Path, folder: Path | None, once: bool, leave: bool, mend: bool, as_json: bool
+) -> None:
     """Exchange work with a shared folder, or take a bundle. Makes the project if need be."""
-    if leave and (folder or once or as_json):
+    if leave and (folder or once or mend or as_json):
         raise click.UsageError("--leave takes nothing else")
     with made_if_needed(project) if folder else Store(project) as store:
         if not (place := folder or exchange.shared_folder(store)):
@@ -33,10 +36,14 @@ def sync(project: Path, folder: Path | None, once: bool, leave: bool, as_json: b
             return
         with ProgressLine() as line:
             report = exchange.sync(
-                store, place, lambda doing, done: line.show(f"{doing}: {done:.0%}"), once=once
+                store,
+                place,
+                lambda doing, done: line.show(f"{doing}: {done:.0%}"),
+                once=once,
+                mend=mend,
             )
     click.echo(f"{place}: {report.summary()}", err=as_json)
-    for problem in report.problems()[len(report.refused) :]:
+    for problem in report.problems()[len(report.refused) :] + report.notes:
         click.echo(f"  {problem}", err=True)
     if as_json:
         print_json(asdict(report))
@@ -50,8 +57,10 @@ def sync(project: Path, folder: Path | None, once: bool, leave: bool, as_json: b
 def bundle(project: Path, output: Path) -> None:
     """Write all of a project's work as one file, which `sync` takes."""
     with Store(project) as store, ProgressLine() as line:
-        size = exchange.save_bundle(store, output, lambda _, done: line.show(f"{done:.0%}"))
-    click.echo(f"Wrote {count(size, 'change')} to {output}")
+        report = exchange.save_bundle(store, output, lambda _, done: line.show(f"{done:.0%}"))
+    click.echo(f"Wrote {count(report.sent, 'change')} to {output}")
+    for note in report.notes:
+        click.echo(f"  {note}", err=True)
 
 
 COMMANDS: list[click.Command] = [sync, bundle]

@@ -34,7 +34,7 @@ def _in_a_team(session: LabelSession, tasks: int) -> tuple[str, str]:
         leads = [each.name for each in session.roster.members if each.role == "lead"]
         remedy = f"Ask {' or '.join(leads[:3])} to add you" if leads else "Add yourself under Team"
         return (
-            "You are not on this team yet",
+            "You are not on this team",
             f"Items go to the people on the roster, and “{session.annotator}” is not among them. "
             f"{remedy}, or change to the name that you are listed under.",
         )

@@ -17,6 +17,7 @@ from prefdesk.quality.votes import Votes
 
 # What a judge is held to where the others give nothing to go by.
 _GOLD, _CONSISTENT, _UNHURRIED = 0.8, 0.8, 0.9
+_LEAST_UNHURRIED = 0.5  # or a team that all hurry would excuse each other
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def annotators(
         _leaning("length", votes, votes.longer, rows, trusted, level),
         [
             flag and Flag(flag.kind, 1 - flag.value, 1 - flag.expected)
-            for flag in below_the_rest("speed", unhurried, _UNHURRIED, level)
+            for flag in below_the_rest("speed", unhurried, _UNHURRIED, level, _LEAST_UNHURRIED)
         ],
         [flag for _, flag in details],
     ]

@@ -28,9 +28,12 @@ def level_for(judges: int) -> float:
 
 
 def below_the_rest(
-    kind: str, shares: Sequence[Share | None], standard: float, level: float
+    kind: str, shares: Sequence[Share | None], standard: float, level: float, least: float = 0
 ) -> list[Flag | None]:
-    """Each against all the others together, or against the standard if they have done too few."""
+    """Each against all the others together, or against the standard if they have done too few.
+
+    However the others do, `least` is expected.
+    """
     total = sum(share.worth for share in shares if share)
     hits = sum(share.worth * share.value for share in shares if share)
     found: list[Flag | None] = []
@@ -39,6 +42,8 @@ def below_the_rest(
         if share and total - share.worth >= _FEWEST_OF_OTHERS:
             size = total - share.worth
             expected = min((hits - share.worth * share.value) / size, 1)
+        if expected < least:
+            size, expected = _AS_IF, least
         is_low = share and falls_short(share, expected, size, level)
         found.append(Flag(kind, share.value, expected) if share and is_low else None)
     return found

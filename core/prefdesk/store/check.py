@@ -55,9 +55,9 @@ def _content(store: Store, with_media: bool) -> Iterator[str]:
 def _media(store: Store, media: set[str]) -> Iterator[str]:
     for path in sorted(store.media / name for name in media if not is_remote(name)):
         if not path.is_file():
-            yield f"{path} is missing; import its file again to bring it back"
+            yield f"{path} is missing; import its file again, or `sync --mend`, to bring it back"
         elif file_hash(path) != path.stem:
-            yield f"{path} is damaged; import its file again to mend it"
+            yield f"{path} is damaged; import its file again, or delete it and `sync --mend`"
 
 
 def _matches_its_hashes(store: Store, case: Case) -> bool:

@@ -25,11 +25,16 @@ from prefdesk.store.schema import SCHEMA, views
 from prefdesk.store.things import is_worded, judgement_thing, request_thing, rubric_thing
 
 DATABASE = "project.db"
+COPY_FOLDER = "prefdesk-"  # in a shared folder, before the start of each copy's id
 _DELETED = "deleted run "  # a key for each, so that two copies' deletions both hold
 
 
 def is_project(folder: Path) -> bool:
     return (folder / DATABASE).is_file()
+
+
+def is_shared_folder(folder: Path) -> bool:
+    return any(folder.glob(COPY_FOLDER + "[0-9a-f]" * 12))
 
 
 def load_judgement(body: str) -> Judgement:
@@ -58,6 +63,8 @@ class Store:
         self._rubrics: dict[str, Rubric] = {}
         if self.folder.name == DATABASE or self.folder.is_file():
             raise PrefdeskError(f"{folder} is a file, and a project is a folder")
+        if create and not is_project(self.folder) and is_shared_folder(self.folder):
+            raise PrefdeskError(f"{folder} is a team's shared folder. A project needs its own")
         if create:
             self.folder.mkdir(parents=True, exist_ok=True)
         elif not backup and not is_project(self.folder):
@@ -306,13 +313,19 @@ class Store:
 
 @contextmanager
 def made_if_needed(folder: Path) -> Iterator[Store]:
-    """If the block fails, a folder that was made for it and is still without records goes again."""
-    is_new = not folder.expanduser().exists()
+    """If the block fails, a project that was made for it and has no records goes again."""
+    place = folder.expanduser()
+    before = set(place.iterdir()) if place.is_dir() else None
+    is_new = not is_project(place)
     with Store(folder, create=True) as store:
         try:
             yield store
         except BaseException:
             if is_new and not store.db.value("SELECT count(*) FROM records"):
                 store.close()
-                shutil.rmtree(store.folder, ignore_errors=True)
+                if before is None:
+                    shutil.rmtree(store.folder, ignore_errors=True)
+                else:
+                    for path in {*place.glob(f"{DATABASE}*"), *place.glob("*.lock")} - before:
+                        path.unlink(missing_ok=True)
             raise

@@ -38,8 +38,8 @@ class NewerBundle(PrefdeskError):
 
 def write_bundle(
     store: Store, records: Sequence[int], path: Path, progress: Callable[[float], None]
-) -> None:
-    """The file appears whole, and is on disk when this returns."""
+) -> list[str]:
+    """It appears whole, and is on disk when this returns. Names media that the project has lost."""
     partial, media = path.with_name(f".{secrets.token_hex(6)}.partial"), set[str]()
     sql = "SELECT min(lamport) FROM records WHERE n IN (SELECT value FROM json_each(?))"
     about = {"format": FORMAT, "first": store.db.value(sql, (json.dumps(records),)) or 0}
@@ -54,7 +54,8 @@ def write_bundle(
                             lines.write(line.encode() + b"\n")
                             if not place % 500:
                                 progress(number / len(records))
-                for name in sorted(media):
+                lost = sorted(name for name in media if not (store.media / name).is_file())
+                for name in sorted(media.difference(lost)):
                     _add_media(archive, store.media / name, lambda: progress(1))
             stream.write(_checksum(stream, lambda: progress(1)))
             stream.flush()
@@ -63,16 +64,15 @@ def write_bundle(
     finally:
         with suppress(OSError):
             partial.unlink(missing_ok=True)
+    return lost
 
 
 def _add_media(archive: zipfile.ZipFile, path: Path, pulse: Pulse) -> None:
-    """One that this copy has lost stays out; `check` reports it."""
-    if path.is_file():
-        entry = zipfile.ZipInfo(_MEDIA + path.name)
-        with path.open("rb") as source, archive.open(entry, "w", force_zip64=True) as target:
-            while chunk := source.read(_CHUNK):
-                pulse()
-                target.write(chunk)
+    entry = zipfile.ZipInfo(_MEDIA + path.name)
+    with path.open("rb") as source, archive.open(entry, "w", force_zip64=True) as target:
+        while chunk := source.read(_CHUNK):
+            pulse()
+            target.write(chunk)
 
 
 def _checksum(stream: IO[bytes], pulse: Pulse) -> bytes:

@@ -15,6 +15,7 @@ class SyncReport:
     waiting: int = 0  # records that refer to something which has not arrived
     skipped: list[str] = field(default_factory=list)  # a sentence for each file
     refused: list[str] = field(default_factory=list)  # the same, for those of a newer format
+    notes: list[str] = field(default_factory=list)
 
     def summary(self) -> str:
         received = f"received {count(self.received, 'change')}"

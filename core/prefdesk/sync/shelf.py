@@ -8,23 +8,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from prefdesk.model.content import content_id, printable
+from prefdesk.store.store import COPY_FOLDER
 from prefdesk.sync.bundle import ENDING
 
 BOX_SIZE = 200  # bundles in one subfolder
-_COPY = "prefdesk-"
 _WANTED = "wanted"
 
 
 class Shelf:
     def __init__(self, folder: Path, copy: str) -> None:
-        self.folder, self._own = folder, _COPY + copy[:12]
+        self.folder, self._own = folder, COPY_FOLDER + copy[:12]
         self._complaints: Counter[str] = Counter()
 
     def look(self, passed_over: Collection[str] = ()) -> dict[str, str]:
         """Each bundle's name, and a stamp that changes when the file should be read again."""
-        files = list(_entries(self.folder))
+        # Not those at the top: a stray bundle of another project would merge it into everyone's.
+        files: list[os.DirEntry[str]] = []
         self._complaints.clear()
-        for copy in [each for each in files if each.name.startswith(_COPY) and each.is_dir()]:
+        for copy in [
+            e for e in _entries(self.folder) if e.name.startswith(COPY_FOLDER) and e.is_dir()
+        ]:
             for box in (each for each in _entries(copy.path) if each.is_dir()):
                 if box.name == _WANTED:
                     self._complaints.update(each.name for each in _entries(box.path))

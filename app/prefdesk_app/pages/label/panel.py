@@ -44,9 +44,7 @@ class Panel(QFrame):
         self._grade = KeyButton(actions["grade"], "Grade", small=True)
         self._guidelines = KeyButton(actions["guidelines"], small=True)
         self.regrade = button("Grade by the newest version", self.regraded.emit, "link")
-        self._none = Label(
-            "No rubric is in use here. The Rubrics page has some.", "hint", wrap=True
-        )
+        self._none = Label("No rubric is in use here.", "hint", wrap=True)
         add = action_button("+ Add a criterion for this task", actions["criterion"], "link")
         links = row(self.regrade, None), row(add, None)
         self._area = scrolling(fill(QWidget(), column(self._none, self.grid, *links, None, gap=4)))

@@ -139,10 +139,10 @@ class RubricsPage(Page):
             r.version: f"Version {n} · {count(grades.get(r.version, 0), 'grade')}"
             for n, r in numbered
         }
-        apart = edits_apart(self._versions)
+        apart = " or ".join(map(str, edits_apart(self._versions)))
         self.apart.setText(
-            f"Version {len(numbered)} was written apart from version {' and '.join(map(str, apart))}. "
-            "All are kept, and the newest is in use. Save a new version to bring them together."
+            f"Version {len(numbered)} does not build on version {apart}. All are kept, and the "
+            "newest is in use. Save a new version to bring them together."
         )
         self.apart.setVisible(bool(apart))
         self.version.offer(options or {"": "Not saved yet"})

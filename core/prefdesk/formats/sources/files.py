@@ -37,6 +37,8 @@ def file_source(
     for signature, why in _REFUSED.items():
         if start.startswith(signature):
             raise BadInput(why)
+    if start.startswith(b"PK\3\4") and path.suffix == ".prefdesk":
+        raise BadInput("is a bundle, which `prefdesk sync` takes")
     if start.startswith(b"PK\3\4"):
         book = Workbook(path, options.part, findings)
         return made(book.rows, is_table=True, parts=sorted(book.parts, key=book.part.__ne__))
