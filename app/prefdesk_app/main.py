@@ -4,10 +4,8 @@ from pathlib import Path
 
 import click
 
-from prefdesk.cli import COMMANDS, Commands
+from prefdesk.cli import Commands
 from prefdesk.cli.common import project_argument, project_folder
-from prefdesk.demo import make_demo
-from prefdesk.doctor import has_display
 from prefdesk.errors import PrefdeskError
 from prefdesk.store.backups import backup_files
 from prefdesk.store.connecting import Damaged
@@ -18,7 +16,6 @@ annotator_option = click.option("--annotator", metavar="NAME", help="Whose label
 @click.group(
     "prefdesk",
     cls=Commands,
-    commands=COMMANDS,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -51,12 +48,16 @@ def open_project(project: Path, annotator: str | None) -> None:
 @annotator_option
 def demo(folder: Path | None, annotator: str | None) -> None:
     """Make the sample project and open it."""
+    from prefdesk.demo import make_demo
+
     project = make_demo(folder)
     click.echo(f"The sample project is in {project}")
     _show(project, annotator)
 
 
 def _show(project: Path | None, annotator: str | None) -> None:
+    from prefdesk.doctor import has_display
+
     if annotator is not None and not (annotator.strip() and annotator.isprintable()):
         raise click.UsageError("--annotator needs a name")
     if not has_display():

@@ -16,7 +16,8 @@ from pathlib import Path
 from prefdesk.formats.importing import import_file
 from prefdesk.model.judgement import Preference
 from prefdesk.store.store import Store
-from prefdesk.sync.exchange import sync
+from prefdesk.sync.exchange import exchange, sync
+from prefdesk.sync.watch import unwatched
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.data import pair, write_lines
@@ -40,12 +41,13 @@ def measure(scratch, labels):
     share, figures = scratch / "share", {"labels": labels}
     with Store(scratch / "a", create=True) as a, Store(scratch / "b", create=True) as b:
         import_file(a, write_lines(scratch / "f", (pair(f"Q{n}") for n in range(labels + 1000))))
+        share.mkdir()
         for number, case in zip(range(labels), a.cases(), strict=False):
             x, y = case.by_id
             said = Preference(id=f"j{number}", a=x, b=y, choice="a", by="script", origin="script")
             a.add_label(case.task.id, said)
             if not (number + 1) % _LABELS_A_BUNDLE:
-                sync(a, share)
+                exchange(a, share, unwatched, quick=True)
         figures |= {"bundles": len(bundles(share)), "join_s": round(timed(command, b, share), 1)}
         seconds = {}
         for name, way in {"": sync, "_command": command}.items():

@@ -208,7 +208,7 @@ def test_the_sample_is_labelled_by_a_script_and_says_so(tmp_path, project):
 
 def test_every_command_option_recipe_key_and_public_name_is_documented():
     docs = "".join(path.read_text(encoding="utf-8") for path in DOCS.glob("*.md"))
-    wanted = {f"prefdesk {name}" for name in main.commands} | set(prefdesk.__all__)
+    wanted = {f"prefdesk {name}" for name in main.list_commands(None)} | set(prefdesk.__all__)
     for command in main.commands.values():
         wanted |= {o for p in command.params for o in p.opts if o.startswith("--")}
     wanted |= {f"`{key}`" for recipe in METHODS.values() for key in recipe.model_fields}

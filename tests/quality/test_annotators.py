@@ -51,6 +51,11 @@ def test_each_figure_counts_what_it_says(project, store):
     assert found["lead"].gold is None  # nobody is scored on their own ruling
 
 
+def test_a_team_that_all_hurry_do_not_excuse_each_other(project, store):
+    project.add(simulate(dict.fromkeys("abc", Habits(seconds=0.3)), 40, 0)[0])
+    assert flags(store) == {name: {"speed"} for name in "abc"}
+
+
 @pytest.mark.parametrize(
     ("kind", "flag"),
     [

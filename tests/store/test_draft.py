@@ -10,8 +10,10 @@ from prefdesk.formats import importing
 from prefdesk.formats.importing import import_file
 from prefdesk.formats.planning import NeedsMapping
 from prefdesk.labeling.session import LabelSession
+from prefdesk.store import browse
 from prefdesk.store.check import find_damage
 from prefdesk.store.schema import THINGS
+from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 from support.data import everything, pair, write_lines
 from support.programs import PREFDESK, until
@@ -44,6 +46,23 @@ def test_a_cancel_leaves_no_row(store, tmp_path):
     with pytest.raises(Cancelled):
         import_file(store, write_lines(tmp_path / "f", many(1000)), progress=cancel_half_way)
     assert not any(tables(store))
+
+
+def test_a_search_finds_what_an_import_brought_and_nothing_of_one_that_failed(
+    project, store, tmp_path
+):
+    def found(**filters):
+        catch_up(store.db, lambda _: None)
+        return len(browse.task_rows(store, browse.Filters(**filters)))
+
+    lost = [pair(f"lost {n}") | {"source": "gone"} for n in range(600)]
+    with pytest.raises(PrefdeskError):
+        project.import_file(write_lines(tmp_path / "f", [*lost, {"prompt": 1}]))
+    noted = pair("noted", choice="a", id="first", note="struck")
+    noted["judgements"].append({"kind": "retract", "replaces": "first"})
+    project.add([noted, *many(600), pair("Q0", "late", "words") | {"source": "faq"}])
+    assert [found(query=word) for word in ("lost", "struck", "late", "Q599")] == [0, 0, 1, 1]
+    assert (found(source="faq"), browse.choices(store)["source"]) == (1, ["faq"])
 
 
 def test_a_second_import_adds_no_row(project, store, tmp_path):

@@ -46,6 +46,3 @@ def restore(project: Path, name: str, as_json: bool) -> None:
         click.echo(sentence, err=as_json)
     if as_json:
         print_json({"restored": done.backup.dump(), "kept": done.kept and done.kept.stem})
-
-
-COMMANDS: list[click.Command] = [backups, restore]

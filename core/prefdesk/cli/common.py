@@ -39,7 +39,7 @@ project_argument = click.argument(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 
 
-class Commands(click.Group):
+class Reporting(click.Group):
     """Turns our errors, and the system's, into a message and exit status 1.
 
     A command that changed its project is followed by a backup, if one is due.

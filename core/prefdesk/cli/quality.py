@@ -87,6 +87,3 @@ def _figures(figures: Figures) -> Iterator[str]:
 
 def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     return ["", *(f"  {line}" for line in words.aligned([titles, *rows]))] if rows else []
-
-
-COMMANDS: list[click.Command] = [quality]

@@ -61,6 +61,3 @@ def bundle(project: Path, output: Path) -> None:
     click.echo(f"Wrote {count(report.sent, 'change')} to {output}")
     for note in report.notes:
         click.echo(f"  {note}", err=True)
-
-
-COMMANDS: list[click.Command] = [sync, bundle]

@@ -83,6 +83,3 @@ def _print(members: Sequence[Json], overlap: int) -> None:
         about = f"{m['name']:<{width}}  {m['role']:<9}  share {m['share']:<4g}"
         click.echo(f"{about}  {m['done']:,} of {m['total']:,} done")
     click.echo(f"Each item goes to {overlap} {'person' if overlap == 1 else 'people'}.")
-
-
-COMMANDS: list[click.Command] = [team]

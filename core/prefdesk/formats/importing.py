@@ -34,7 +34,7 @@ _UNNAMED = (
     "another judge's, import each with --map by==NAME"
 )
 _STARTED = 0.001  # 0 says that another import has the project
-_READING_SHARE = 0.75  # of the time; the rest goes to the search index
+_READING_SHARE = 0.95  # of the time; the rest indexes the tasks that were there already
 
 
 def import_file(

@@ -4,6 +4,7 @@ Labels go in between those transactions, so a long import never holds one up. Un
 nothing of the import shows, so an error, a cancel or a crash leaves the project as it was.
 """
 
+import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +17,9 @@ from prefdesk.store.database import PAUSE_SECONDS, Database
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.records import Record
 from prefdesk.store.schema import THINGS
+from prefdesk.store.search import index_unsealed
 from prefdesk.store.store import Store
-from prefdesk.store.things import Thing
+from prefdesk.store.things import Thing, replaces_any
 
 _ROWS_A_SWEEP = 2000
 _CACHE_KB = 32_000  # ids are hashes, so their indexes are written all over
@@ -29,6 +31,9 @@ class Draft:
         self.media = IncomingMedia(store.media)
         with self._db.writing():
             self._record = Record(self._db, "import", about)
+            # Tasks whose entry in the search index will be right at the seal.
+            self._db.execute("DROP TABLE IF EXISTS temp.indexed_early")
+            self._db.execute("CREATE TEMP TABLE indexed_early (task INTEGER PRIMARY KEY)")
 
     @property
     def added(self) -> Counter[str]:
@@ -41,17 +46,31 @@ class Draft:
     def add(self, records: Sequence[Sequence[Sequence[Thing]]]) -> list[bool | BadInput]:
         """One transaction. Says of each record whether it added anything, or why it was refused."""
         outcomes: list[bool | BadInput] = []
+        touched: dict[int, bool] = {}  # whether each task can be indexed now
+        newest = self._db.value("SELECT max(n) FROM tasks") or 0
         with self._db.writing(durable=False):  # the seal makes it so
             for items in records:
                 before = self.added.total()
                 try:
                     for things in items:
-                        self._record.add(things)
+                        n = self._record.add(things)
+                        if things[0][0] == "tasks":
+                            touched[n] = touched.get(n, n > newest) and not replaces_any(things)
                 except BadInput as error:
                     outcomes.append(error)
                 else:
                     outcomes.append(self.added.total() > before)
+        self._index(touched)
         return outcomes
+
+    def _index(self, touched: dict[int, bool]) -> None:
+        """Now, while the reader's process is at work on the next batch."""
+        early, late = ([n for n in touched if touched[n] == way] for way in (True, False))
+        each = "SELECT value FROM json_each(?)"
+        self._db.execute(f"DELETE FROM indexed_early WHERE task IN ({each})", (json.dumps(late),))
+        if early:
+            index_unsealed(self._db, early)
+            self._db.execute(f"INSERT INTO indexed_early {each}", (json.dumps(early),))
 
     def unmatched_retractions(self) -> int:
         number: int = self._db.value(
@@ -86,7 +105,8 @@ class Draft:
         if self._record.brings_news:
             with self._db.writing():
                 self._record.seal(added=self.added)
-                self._record.revisit(Record.TASKS, self._record.n)
+                late = f"{Record.TASKS} AND thing NOT IN indexed_early"
+                self._record.revisit(late, self._record.n)
 
 
 @contextmanager
@@ -148,5 +168,7 @@ def _remove(db: Database, table: str, thing: int, record: int) -> None:
     )
     if heir is None:
         db.execute(f"DELETE FROM {table} WHERE n = ?", (thing,))
+        if table == "tasks":
+            db.execute("DELETE FROM facets WHERE task = ?", (thing,))
     else:
         db.execute(f"UPDATE {table} SET record = ? WHERE n = ?", (heir, thing))

@@ -24,6 +24,9 @@ _BATCH_CHARACTERS = 1_500_000
 _SHORTEST_PREFIX = 3
 _COMMON_ABOVE = 20_000  # tasks
 _MAX_TERMS = 32
+_ROW_IDS = f"RETURNING task, (task << {GENERATION_BITS}) + generation"
+
+_Facets = dict[int, set[tuple[str, str]]]
 
 
 def match_expression(db: Database, query: str) -> str:
@@ -44,8 +47,7 @@ def catch_up(db: Database, progress: Callable[[float], None]) -> None:
     while stale := db.rows("SELECT task, stale FROM indexed WHERE stale LIMIT ?", (size,)):
         progress(min(done / max(total, 1), 1))
         with db.reading():
-            words, facets = _read(db, json.dumps([task for task, _ in stale]))
-        texts = {task: _spaced("\n".join(pieces)) for task, pieces in words.items()}
+            texts, facets = _read(db, json.dumps([task for task, _ in stale]))
         with db.writing(durable=False):
             # No row comes back if the task changed meanwhile, or another process was faster.
             # One statement, since each update makes the index write out what it has gathered.
@@ -53,40 +55,60 @@ def catch_up(db: Database, progress: Callable[[float], None]) -> None:
                 f"""UPDATE indexed SET stale = 0, generation = generation + 1
                     WHERE task IN (SELECT task FROM json_each(?) AS seen CROSS JOIN indexed
                                    ON task = CAST(seen.key AS INTEGER) AND stale = seen.value)
-                    RETURNING task, (task << {GENERATION_BITS}) + generation""",
+                    {_ROW_IDS}""",
                 (json.dumps(dict(stale)),),
             )
-            for task, row in sorted(claimed):
-                sql = "INSERT INTO search (rowid, words) VALUES (?, ?)"
-                db.execute(sql, (row, texts.get(task, "")))
-                db.execute("DELETE FROM facets WHERE task = ?", (task,))
-                for facet in facets[task]:
-                    db.execute("INSERT INTO facets VALUES (?, ?, ?)", (task, *facet))
+            _write(db, claimed, texts, facets)
         done += len(stale)
         characters = sum(map(len, texts.values())) + 1
         size = max(1, min(len(stale) * _BATCH_CHARACTERS // characters, _BATCH_TASKS))
         time.sleep(PAUSE_SECONDS)
 
 
+def index_unsealed(db: Database, tasks: Sequence[int]) -> None:
+    """New tasks of an import, none with a replaced judgement. They show only once it is sealed."""
+    texts, facets = _read(db, numbers := json.dumps(tasks), is_sealed=False)
+    with db.writing(durable=False):
+        claimed = db.rows(
+            f"""INSERT INTO indexed SELECT value, 0, 1 FROM json_each(?) WHERE 1
+                ON CONFLICT DO UPDATE SET stale = 0, generation = generation + 1 {_ROW_IDS}""",
+            (numbers,),
+        )
+        _write(db, claimed, texts, facets)
+
+
+def _write(
+    db: Database, claimed: Sequence[tuple[int, int]], texts: dict[int, str], facets: _Facets
+) -> None:
+    for task, row in sorted(claimed):
+        db.execute("INSERT INTO search (rowid, words) VALUES (?, ?)", (row, texts.get(task, "")))
+        db.execute("DELETE FROM facets WHERE task = ?", (task,))
+        for facet in facets[task]:
+            db.execute("INSERT INTO facets VALUES (?, ?, ?)", (task, *facet))
+
+
 def _spaced(text: str) -> str:
     return text.replace("\0", " ") if text.isascii() else _DENSE.sub(r" \g<0> ", printable(text))
 
 
-def _read(db: Database, tasks: str) -> tuple[dict[int, list[str]], dict[int, set[tuple[str, str]]]]:
+def _read(db: Database, tasks: str, *, is_sealed: bool = True) -> tuple[dict[int, str], _Facets]:
     def rows(columns: str, source: str, key: str = "task") -> Sequence[tuple[int, str]]:
         sql = f"SELECT {key}, {columns} FROM {source} {key} IN (SELECT value FROM json_each(?))"
         return db.rows(sql, (tasks,))
 
     words: dict[int, list[str]] = defaultdict(list)
-    facets: dict[int, set[tuple[str, str]]] = defaultdict(set)
+    facets: _Facets = defaultdict(set)
+    replies, said = (
+        ("live_trajectories", "standing") if is_sealed else ("trajectories", "judgements")
+    )
     for task, body in rows("body", "tasks WHERE", "n"):
         words[task] += _said(Task(**json.loads(body)))
-    for task, body in rows("body", "live_trajectories WHERE"):
+    for task, body in rows("body", f"{replies} WHERE"):
         words[task] += _said(trajectory := Trajectory("", json.loads(body)))
         facets[task].add(("medium", trajectory.medium))
-    for task, body in rows("body", "standing WHERE"):
+    for task, body in rows("body", f"{said} WHERE"):
         words[task] += filter(None, map(json.loads(body).get, ("note", "tag", "text")))
-    shown = "e.details NOT NULL AND +e.record NOT IN hidden AND"
+    shown = "e.details NOT NULL AND" + " +e.record NOT IN hidden AND" * is_sealed
     of_tasks = f"entries AS e WHERE e.kind = 'tasks' AND {shown}"
     of_replies = f"""trajectories AS t CROSS JOIN entries AS e
                      WHERE e.kind = 'trajectories' AND e.thing = t.n AND {shown}"""
@@ -94,7 +116,7 @@ def _read(db: Database, tasks: str) -> tuple[dict[int, list[str]], dict[int, set
         for task, details in rows("details", source, key):
             if value := json.loads(details).get(facet):
                 facets[task].add((facet, value))
-    return words, facets
+    return {task: _spaced("\n".join(pieces)) for task, pieces in words.items()}, facets
 
 
 def _said(thing: Task | Trajectory) -> list[str]:

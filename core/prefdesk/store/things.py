@@ -67,5 +67,10 @@ def is_worded(judgement: Judgement) -> bool:
     return any(getattr(judgement, key, None) for key in ("note", "tag", "text", "replaces"))
 
 
+def replaces_any(things: Sequence[Thing]) -> bool:
+    at = COLUMNS["judgements"][1].index("replaces")
+    return any(table == "judgements" and columns[at] for table, _, columns, _ in things)
+
+
 def _texts(details: Sequence[Json]) -> list[str]:
     return [to_json(fields) for fields in details if fields]

@@ -10,10 +10,9 @@ from prefdesk.formats.writers.options import ExportOptions
 from prefdesk.formats.writers.pseudonyms import Pseudonyms
 from prefdesk.formats.writers.splitting import TEST, TRAIN, split_case
 from prefdesk.model.case import Case
-from prefdesk.model.consensus import consensus, equal_weight
+from prefdesk.model.consensus import Weight, consensus, equal_weight
 from prefdesk.model.roles import is_repeat
 from prefdesk.model.rubric import Rubric
-from prefdesk.quality.weights import judge_weights
 from prefdesk.store.browse import Filters, task_numbers
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
@@ -36,7 +35,11 @@ class Selection:
         self._numbers = task_numbers(store, options.filters)
         self._is_single = store.task_count() == 1
         self._done = 0.0
-        self._weight = judge_weights(store, self.pulse) if options.weighted else equal_weight
+        self._weight: Weight = equal_weight
+        if options.weighted:
+            from prefdesk.quality.weights import judge_weights  # which loads numpy
+
+            self._weight = judge_weights(store, self.pulse)
         self.parts = (TRAIN, TEST) if options.test_share else (TRAIN,)
         self.is_whole = options.filters == Filters() and not options.test_share
         self.left_out = Counter(
