@@ -13,13 +13,13 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean
 
+from prefdesk.environment.interpreter import training_python
 from prefdesk.errors import describe
 from prefdesk.formats.importing import import_lines
 from prefdesk.launching import module_command
 from prefdesk.model.content import Json
 from prefdesk.runs import control, hardware
 from prefdesk.runs.alarms import CURVE_ALARMS
-from prefdesk.runs.processes import training_python
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.settings import settings_file
 from prefdesk.store.database import SQLITE_VERSION, on_network_share

@@ -1,6 +1,45 @@
-"""The command that runs one of our modules in a process of its own."""
+"""Running one of our modules in a process of its own, in any Python.
+
+The child runs this file as a script, which lends it this copy of Prefdesk. So a lab's interpreter
+needs only the libraries, and can never run another version of our code than its window does.
+"""
+
+import runpy
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+_LENT = ("prefdesk", "prefdesk_resources")
 
 
-def module_command(python: str, module: str, *arguments: object) -> list[str]:
-    # -P: a file in the current folder must never be imported in place of a library.
-    return [python, "-P", "-X", "utf8", "-u", "-m", module, *map(str, arguments)]
+def module_command(
+    python: str, module: str, *arguments: object, isolated: bool = False
+) -> list[str]:
+    """An `isolated` child ignores PYTHONPATH and its kin, as an installed copy itself does."""
+    isolated |= bool(sys.flags.isolated) and python == sys.executable
+    # Either flag keeps a file in the current folder from being imported in place of a library.
+    flags = ["-I" if isolated else "-P", "-X", "utf8", "-u"]
+    return [python, *flags, __file__, *map(_home, _LENT), module, *map(str, arguments)]
+
+
+def _home(package: str) -> str:
+    spec = find_spec(package)
+    assert spec and spec.origin
+    return str(Path(spec.origin).parents[1])
+
+
+class _Lender:
+    """Finds our packages alone: those beside them were built for another Python."""
+
+    def __init__(self, homes: list[str]) -> None:
+        self._homes = dict(zip(_LENT, homes, strict=True))
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._homes[name]]) if name in self._homes else None
+
+
+if __name__ == "__main__":
+    sys.meta_path.insert(0, _Lender(sys.argv[1 : 1 + len(_LENT)]))
+    del sys.argv[: 1 + len(_LENT)]
+    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

@@ -21,6 +21,7 @@ class Settings(BaseModel):
 
     annotator: str | None = None
     training_python: str | None = None
+    model_cache: str | None = None
     text_size: float = 1.0
     keys: dict[str, str] = {}
     trusted_code: list[str] = []

@@ -8,10 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from prefdesk.environment.interpreter import training_command
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.launching import module_command
 from prefdesk.model.content import Json, to_json
-from prefdesk.runs.processes import training_python
 
 # Hears what a job is doing, and the share of it that is done. If it raises, the job ends.
 Watch = Callable[[str, float], None]
@@ -76,7 +75,7 @@ class Helper:
         return None
 
     def _start(self) -> subprocess.Popen[bytes]:
-        command = module_command(training_python(), "prefdesk.training", "help", self._project)
+        command = training_command("help", self._project)
         self._log.parent.mkdir(exist_ok=True)
         with self._log.open("wb") as log:
             return subprocess.Popen(

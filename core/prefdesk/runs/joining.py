@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from prefdesk.environment.interpreter import training_command, training_python
 from prefdesk.errors import PrefdeskError
-from prefdesk.launching import module_command
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.policy_keys import PolicyRecipe
-from prefdesk.runs.processes import training_python
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.runs.record import Status
 
@@ -103,7 +102,7 @@ def _start(run: RunFolder, python: str, devices: Sequence[str], first: int) -> F
     environment = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} | os.environ
     return [
         subprocess.Popen(
-            module_command(python, "prefdesk.training", "follow", run.path, device, rank),
+            training_command("follow", run.path, device, rank, python=python),
             stdin=subprocess.DEVNULL,
             env=environment,
         )

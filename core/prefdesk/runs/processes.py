@@ -11,14 +11,8 @@ from pathlib import Path
 import filelock
 import psutil
 
-from prefdesk.settings import load_settings
-
 _MARK = "PREFDESK_RUN"
 _LOOK_SECONDS = 10
-
-
-def training_python() -> str:
-    return load_settings().training_python or sys.executable
 
 
 def start_detached(

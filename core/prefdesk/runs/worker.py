@@ -10,19 +10,13 @@ from pathlib import Path
 
 import filelock
 
+from prefdesk.environment.interpreter import training_command
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
 from prefdesk.files import is_disk_full
 from prefdesk.formats.importing import import_file
-from prefdesk.launching import module_command
 from prefdesk.runs import hardware
 from prefdesk.runs.folder import DISK_FULL, RunFolder, read_statuses
-from prefdesk.runs.processes import (
-    kill_leftovers,
-    kill_marked,
-    kill_tree,
-    start_detached,
-    training_python,
-)
+from prefdesk.runs.processes import kill_leftovers, kill_marked, kill_tree, start_detached
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
 from prefdesk.runs.sentry import Sentry
@@ -93,7 +87,7 @@ class Worker:
         self._sentry.look(run, status)
 
     def _start(self, run: RunFolder, devices: str, attempt: int) -> None:
-        command = module_command(training_python(), "prefdesk.training", "run", run.path, devices)
+        command = training_command("run", run.path, devices)
         self._children[run.name] = _Child(
             start_detached(command, run.log, run.path), devices, attempt
         )
