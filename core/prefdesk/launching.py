@@ -5,12 +5,18 @@ needs only the libraries, and can never run another version of our code than its
 """
 
 import runpy
+import subprocess
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
 _LENT = ("prefdesk", "prefdesk_resources")
+
+# Every subprocess takes these `creationflags`, or Windows opens a console for a window's child.
+NO_CONSOLE: int = 0
+if sys.platform == "win32":
+    NO_CONSOLE = subprocess.CREATE_NO_WINDOW
 
 
 def module_command(
