@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 # Before any library reads them. The processes that tests start inherit them too.
 os.environ |= {"QT_QPA_PLATFORM": "offscreen", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+os.environ["PREFDESK_SITE"] = os.devnull  # never the machine's own, in a session's fixtures either
 
 import pytest
 from click.testing import CliRunner
@@ -39,6 +40,13 @@ def device(request):
 @pytest.fixture(autouse=True)
 def own_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("PREFDESK_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PREFDESK_SITE", str(tmp_path / "site.toml"))
+
+
+@pytest.fixture
+def site(tmp_path):
+    """The site-wide settings file, which is not there until a test writes it."""
+    return tmp_path / "site.toml"
 
 
 @pytest.fixture
