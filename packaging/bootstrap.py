@@ -6,6 +6,7 @@ Needs only the standard library. A start with nothing to install takes a moment.
 import ctypes
 import hashlib
 import os
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PINS = ROOT / "packaging" / "pins.txt"
+TORCH_BUILDS = ROOT / "core" / "prefdesk" / "provisioning" / "torch_builds.py"
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = SCRIPTS / ("python.exe" if os.name == "nt" else "python")
@@ -126,16 +128,10 @@ def pip(*arguments: object, quiet: bool = False) -> bool:
 
 
 def install_torch(pin: str) -> bool:
-    """The usual build has gigabytes of CUDA on Linux, and none at all on Windows."""
     has_card = bool(shutil.which("nvidia-smi"))
     say(f"Installing {pin} for {'an NVIDIA GPU' if has_card else 'this machine'}")
-    if sys.platform == "darwin":
-        return pip(pin)
-    if not has_card and pip(f"{pin}+cpu", quiet=True):
-        return True
-    # uv reads the driver's version, and knows where the builds for it are.
-    uv = (PYTHON, "-m", "uv", "pip", "install", "--python", PYTHON, "--torch-backend", "auto")
-    return succeeds(*uv, "--constraint", PINS, pin) or pip(pin)
+    attempts = runpy.run_path(str(TORCH_BUILDS))["torch_attempts"](str(PYTHON), pin, PINS, has_card)
+    return any(succeeds(*command, quiet=command[-1].endswith("+cpu")) for command in attempts)
 
 
 def set_up_python() -> None:

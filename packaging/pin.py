@@ -1,11 +1,18 @@
-"""Rewrites pins.txt from pyproject.toml, for every system. Run it with .venv's Python.
+"""Rewrites the pinned lists from pyproject.toml, for every system. Run it with .venv's Python.
 
 Versions that are already pinned stay. Arguments go to `uv pip compile`: `--upgrade` moves them.
 """
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from prefdesk.environment.needs import NOT_FOR_TRAINING
+from prefdesk.provisioning.plan import PINS as TRAINING_PINS
 
 ROOT = Path(__file__).resolve().parent.parent
 PINS = ROOT / "packaging" / "pins.txt"
@@ -13,14 +20,24 @@ PINS = ROOT / "packaging" / "pins.txt"
 _TORCH_BRINGS = ("nvidia-", "cuda-", "triton")
 
 
-def main(arguments: list[str]) -> None:
-    options = "--universal --all-extras --python-version 3.11 --no-header --no-annotate --quiet"
-    command = [sys.executable, "-m", "uv", "pip", "compile", "pyproject.toml", *options.split()]
-    subprocess.run([*command, "--output-file", str(PINS), *arguments], cwd=ROOT, check=True)
-    lines = PINS.read_text().splitlines(keepends=True)
+def pin(target: Path, *arguments: str, wanted: str = "") -> None:
+    options = "--universal --python-version 3.11 --no-header --no-annotate --quiet"
+    command = [sys.executable, "-m", "uv", "pip", "compile", *options.split(), *arguments]
+    command += ["--output-file", str(target)]
+    subprocess.run(command, cwd=ROOT, check=True, input=wanted.encode())
+    lines = target.read_text().splitlines(keepends=True)
     ours = [x for x in lines if x.startswith("nvidia-ml-py") or not x.startswith(_TORCH_BRINGS)]
-    PINS.write_text("".join(ours))
+    target.write_text("".join(ours))
+
+
+def for_training() -> list[str]:
+    """What an installed copy puts in an environment. uv is there to find torch's build."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    wanted = [*project["dependencies"], *extras["train"], *extras["quantise"], "uv"]
+    return [x for x in wanted if canonicalize_name(Requirement(x).name) not in NOT_FOR_TRAINING]
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    pin(PINS, "pyproject.toml", "--all-extras", *sys.argv[1:])
+    pin(TRAINING_PINS, "-", "--constraint", "packaging/pins.txt", wanted="\n".join(for_training()))

@@ -1,11 +1,19 @@
 """Errors whose message is written for the user, and is shown without a traceback."""
 
-from collections.abc import Iterable, Mapping
+import errno
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+_LONGEST_ON_WINDOWS = 247  # characters in a folder's path, unless long paths are turned on
+_TOO_LONG = (
+    ". The path may be too long for Windows: move the folder nearer to the top of its drive, or "
+    "turn on LongPathsEnabled"
+)
 
 
 class PrefdeskError(Exception):
@@ -31,8 +39,25 @@ class Cancelled(Exception):
 def describe(error: BaseException) -> str:
     """An error as a sentence, without Python's decoration."""
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        said = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        return said + _TOO_LONG * _is_too_long(error)
     return str(error) or type(error).__name__
+
+
+def _is_too_long(error: OSError) -> bool:
+    """Windows says of such a path only that it was not found."""
+    longest = max(len(str(name)) for name in (error.filename, error.filename2))
+    is_long = error.errno == errno.ENOENT and longest > _LONGEST_ON_WINDOWS
+    return is_long and sys.platform == "win32"
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, and those that led to it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -18,6 +18,7 @@ _MODULES = {
     "steering": ("pause", "resume", "stop", "change", "fork", "retrain", "send"),
     "housekeeping": ("queue", "rename", "note", "keep", "delete", "export-curves"),
     "machine": ("check", "join", "doctor"),
+    "training": ("setup-training", "fetch-wheels", "fetch-models"),
 }
 
 

@@ -14,7 +14,9 @@ from prefdesk.cli.common import (
     project_argument,
     project_folder,
 )
-from prefdesk.doctor import Finding, examine, try_training
+from prefdesk.doctor.finding import Finding
+from prefdesk.doctor.machine import examine
+from prefdesk.doctor.trials import try_training
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs.check import find_run_damage
 from prefdesk.runs.joining import join_run

@@ -1,1 +1,1 @@
-"""The Python that trains: which it is, whether it will do, making one, and its models."""
+"""The Python that trains: which it is, whether it will do, and where its models are."""

@@ -1,6 +1,5 @@
 """Queueing, watching and stopping runs, for the window, the command line and scripts."""
 
-import shutil
 import subprocess
 import sys
 import threading
@@ -11,8 +10,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from prefdesk.environment.fitness import examine_python
 from prefdesk.errors import BadFields, PrefdeskError
-from prefdesk.files import discard, size_of
+from prefdesk.files import clear_away, discard, move, size_of
 from prefdesk.launching import module_command
 from prefdesk.model.content import Json, random_id
 from prefdesk.rewards.recipe import RewardTerms
@@ -39,13 +39,14 @@ def queue_run(
         statuses = read_statuses(project)
         chosen = free_name(source.name, statuses, project) if name is None else name
         recipe = check_run(source, changes, chosen, statuses, project, reward)
+        examine_python().require()
         # Built aside and renamed, so that the worker never sees half a run.
         building, target = project / "runs" / f".{random_id()}", project / "runs" / chosen
         try:
             RunFolder.create(building, recipe, reward, source.name)
             with RunFolder(building) as run:
                 prepare(run)
-            building.rename(target)
+            move(building, target)
         except OSError:
             if not target.exists():
                 raise
@@ -53,7 +54,7 @@ def queue_run(
                 raise BadFields({"name": f"{target} is in the way"}) from None
             continue  # someone else took the name a moment ago
         finally:
-            shutil.rmtree(building, ignore_errors=True)
+            clear_away(building)
         ensure_worker(project)
         return chosen
 
@@ -79,6 +80,7 @@ def resume_run(project: Path, name: str) -> None:
                 f"{name} cannot be resumed, since {', '.join(users)} used its model as it is. "
                 "Fork or clone it instead."
             )
+        examine_python().require()
         if status.lost:
             kill_marked(run.path)
             run.end(status.state, ["running"], status.attempt, error=status.error)
@@ -177,7 +179,7 @@ def ensure_worker(project: Path) -> None:
     runs = project / "runs"
     if project in _starting or is_held(runs / ".worker.lock"):
         return
-    command = module_command(sys.executable, "prefdesk.runs.worker", project)
+    command = module_command(sys.executable, "prefdesk.runs.worker", project.absolute())
     process = start_detached(command, runs / ".worker.log")
     # Waiting leaves no zombie, and tells us not to start a second one while this one loads.
     _starting.add(project)

@@ -8,8 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from prefdesk.environment.fitness import examine_python
 from prefdesk.environment.interpreter import training_command
 from prefdesk.errors import Cancelled, PrefdeskError
+from prefdesk.launching import NO_CONSOLE
 from prefdesk.model.content import Json, to_json
 
 # Hears what a job is doing, and the share of it that is done. If it raises, the job ends.
@@ -75,9 +77,14 @@ class Helper:
         return None
 
     def _start(self) -> subprocess.Popen[bytes]:
+        examine_python().require()
         command = training_command("help", self._project)
         self._log.parent.mkdir(exist_ok=True)
         with self._log.open("wb") as log:
             return subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                creationflags=NO_CONSOLE,
             )

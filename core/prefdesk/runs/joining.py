@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from prefdesk.environment.fitness import examine_python
 from prefdesk.environment.interpreter import training_command, training_python
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs import hardware
@@ -66,6 +67,7 @@ def join_run(project: Path, name: str, watch: Callable[[Status], None]) -> Statu
         recipe = check_recipe(run.recipe)
         if not isinstance(recipe, PolicyRecipe) or recipe.machines == 1:
             raise PrefdeskError(f"{name} runs on one machine: its `machines` is 1")
+        examine_python().require()
         while (status := run.status()).state == "queued":
             watch(status)
             time.sleep(_POLL_SECONDS)
@@ -105,6 +107,7 @@ def _start(run: RunFolder, python: str, devices: Sequence[str], first: int) -> F
             training_command("follow", run.path, device, rank, python=python),
             stdin=subprocess.DEVNULL,
             env=environment,
+            creationflags=0,  # it shares our console, which a run and a command both have
         )
         for rank, device in enumerate(devices, first)
     ]

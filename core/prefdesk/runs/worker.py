@@ -10,9 +10,10 @@ from pathlib import Path
 
 import filelock
 
+from prefdesk.environment.fitness import examine_python
 from prefdesk.environment.interpreter import training_command
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
-from prefdesk.files import is_disk_full
+from prefdesk.files import is_disk_full, move, remove
 from prefdesk.formats.importing import import_file
 from prefdesk.runs import hardware
 from prefdesk.runs.folder import DISK_FULL, RunFolder, read_statuses
@@ -87,6 +88,7 @@ class Worker:
         self._sentry.look(run, status)
 
     def _start(self, run: RunFolder, devices: str, attempt: int) -> None:
+        examine_python().require()  # again: it may have waited for days
         command = training_command("run", run.path, devices)
         self._children[run.name] = _Child(
             start_detached(command, run.log, run.path), devices, attempt
@@ -118,14 +120,14 @@ class Worker:
             except Cancelled:
                 return
             except BadInput as error:
-                path.rename(path.with_suffix(".refused"))
+                move(path, path.with_suffix(".refused"))
                 run.add_alarm("outbox", run.recorded_status().step, f"Not added: {error}")
             except (PrefdeskError, OSError) as error:
                 waiting = f"Its replies cannot be added to the project yet. {describe(error)}"
                 run.add_alarm("delivery", run.recorded_status().step, waiting)
                 return
             else:
-                path.unlink()
+                remove(path)
 
 
 def _give_way(done: float) -> None:

@@ -37,5 +37,5 @@ def keep_freed_memory() -> None:
 
 
 def describe_environment() -> Json:
-    packages = {name: version(name) for name in ("prefdesk", "torch", "transformers", "peft")}
+    packages = {name: version(name) for name in ("torch", "transformers", "peft")}
     return {"versions": packages, "device": best_device()}

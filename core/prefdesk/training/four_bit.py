@@ -31,7 +31,9 @@ def import_bitsandbytes_safely() -> None:
 def four_bit_options(device: torch.device) -> dict[str, Any]:
     """For `from_pretrained`."""
     if not find_spec("bitsandbytes"):
-        raise PrefdeskError("4-bit weights need bitsandbytes: install Prefdesk's `quantise` extra.")
+        raise PrefdeskError(
+            f"4-bit weights need bitsandbytes. Run: {sys.executable} -m pip install bitsandbytes"
+        )
     settings = transformers.BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import try_to_load_from_cache
 from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model
 from transformers.models.auto import modeling_auto
 from transformers.utils.hub import cached_file
 
+from prefdesk.environment.model_cache import cache_for, cached_commit
 from prefdesk.errors import PrefdeskError
 from prefdesk.training.devices import precision
 from prefdesk.training.failures import explain_loading
@@ -31,6 +31,7 @@ def _load(
     kind: Any, name: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any
 ) -> Any:
     """From this machine if it is here. Asking an unreachable hub first takes minutes of retries."""
+    options["cache_dir"] = cache_for(name)
     load = partial(kind.from_pretrained, name, trust_remote_code=False, **options)
     local: dict[str, Any] = {"local_files_only": True}
     if kind.__name__.startswith("AutoModel"):  # its look for an adapter has a switch of its own
@@ -84,10 +85,11 @@ def image_settings(name: str, config: Any) -> dict[str, Any]:
     """The side of a model's square input, and the mean and deviation of its pixels."""
     saved: dict[str, Any] = {}
     with suppress(OSError):
+        find = partial(cached_file, name, "preprocessor_config.json", cache_dir=cache_for(name))
         try:
-            path = cached_file(name, "preprocessor_config.json", local_files_only=True)
+            path = find(local_files_only=True)
         except OSError:
-            path = cached_file(name, "preprocessor_config.json")
+            path = find()
         saved = json.loads(Path(path or "").read_text(encoding="utf-8"))
     size = saved.get("crop_size") or saved.get("size") or getattr(config, "image_size", 224)
     return {
@@ -100,10 +102,7 @@ def image_settings(name: str, config: Any) -> dict[str, Any]:
 def revision_of(name: str) -> str | None:
     """The commit of a model that was just loaded by name, so that an update upstream cannot
     change the scores of what is built on it. None for a folder."""
-    config = None
-    with suppress(ValueError):  # not a name that the hub could have
-        config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json")
-    return Path(config).parent.name if isinstance(config, str) else None
+    return None if Path(name).is_dir() else cached_commit(name)
 
 
 def load_tokenizer(name: str) -> Any:

@@ -23,10 +23,12 @@ from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.form import RunForm
 from prefdesk_app.pages.runs.helped import HelpedDialog
 from prefdesk_app.pages.runs.saved import SavedChoice
+from prefdesk_app.pages.runs.setup import TrainingSetup
 from prefdesk_app.pages.runs.trying import TryDialog
 from prefdesk_app.transfer.queue import Transfers
 from prefdesk_app.widgets.basics import Empty, action_button, button, card, column, fill, row
 from prefdesk_app.widgets.entries import Entry, EntryList
+from prefdesk_app.widgets.notice import Notice
 
 _DOTS = {"running": "accent", "done": "good", "failed": "bad", "interrupted": "second"}
 _FIRST_STEPS = {
@@ -54,7 +56,14 @@ class RunsPage(Page):
         self.list = EntryList("Runs")
         self.list.currentRowChanged.connect(lambda: feed.choose(self.list.key))
         self.new_run = action_button("New run", actions["new_run"], "primary")
-        side = card(column(self.new_run, self.list, gap=10), 10, 12)
+        self.list.clicked.connect(lambda: self._show_setup(False))
+        self.setup, self.unready = TrainingSetup(helper), Notice()
+        self.setup.examined.connect(self._follow_setup)
+        self.setup.done.connect(self.said)
+        self.setup.done.connect(lambda: self._show_setup(False))
+        self.setup_link = button("Training environment", self._show, "link")
+        self.setup_link.setCheckable(True)
+        side = card(column(self.new_run, self.list, self.setup_link, gap=10), 10, 12)
         side.setFixedWidth(220)
         self.first_step = button("", lambda: self._start_default(self._first_recipe()), "primary")
         self.empty = Empty(self.first_step)
@@ -74,12 +83,14 @@ class RunsPage(Page):
         self.detail.trial_asked.connect(self._open_trial)
         self.detail.export_asked.connect(self._open_export)
         self._stack = QStackedWidget()
-        for widget in (QWidget(), self.empty, self.detail):
+        for widget in (QWidget(), self.empty, self.detail, self.setup):
             self._stack.addWidget(widget)
-        fill(self, row(side, self._stack, gap=18, grow=self._stack), 16, 16)
+        content = column(self.unready, self._stack, grow=self._stack)
+        fill(self, row(side, content, gap=18, grow=content), 16, 16)
         feed.changed.connect(self._show)
 
     def showEvent(self, _: object) -> None:
+        self.setup.examine()
         self._show()
         self.list.setFocus()
 
@@ -89,13 +100,41 @@ class RunsPage(Page):
 
     def shut(self) -> None:
         self.detail.outputs.drop_work()
+        self.setup.shut()
         for dialog in self.findChildren(HelpedDialog):
             dialog.reject()
 
     def open_form(self, recipe: str = "", changes: Json | None = None) -> None:
+        self._show_setup(self.setup.is_needed)
+        if self.setup.is_needed:
+            return
         statuses = self._feed.statuses
         recipe = recipe or ("grpo" if checking.usable_rewards(statuses) else self._first_recipe())
         RunForm(self, self._store.folder, statuses, recipe, self._start, changes or {}).open()
+
+    def _show_setup(self, shown: bool) -> None:
+        self.setup_link.setChecked(shown)
+        self._show()
+
+    def _follow_setup(self) -> None:
+        if self.setup.is_needed and (forms := self.findChildren(RunForm)):
+            for form in forms:  # opened before that was known
+                form.reject()
+            self.setup_link.setChecked(True)
+        self._show()
+
+    def _show_content(self, has_runs: bool) -> None:
+        """Earlier runs can be read without torch, so they keep the page."""
+        is_needed, fitness = self.setup.is_needed, self.setup.fitness
+        shown = self.setup_link.isChecked() or (is_needed and not has_runs)
+        self._stack.setCurrentWidget(
+            self.setup if shown else self.detail if has_runs else self.empty
+        )
+        if is_needed and fitness and not shown:
+            title = "Training is being set up." if self.setup.work.busy else fitness.sentence
+            self.unready.show_warning(title, "", ("Set up…", lambda: self._show_setup(True)))
+        else:
+            self.unready.hide()
 
     def _open_trial(self) -> None:
         assert self.detail.view is not None
@@ -120,7 +159,7 @@ class RunsPage(Page):
             self._offered = offered
             self.changed.emit()
         self.list.show_entries(entries, view.status.name if view else None)
-        self._stack.setCurrentWidget(self.detail if view else self.empty)
+        self._show_content(bool(view))
         self.first_step.setEnabled(True)
         self.detail.policy.setEnabled(True)
         for choice in self.findChildren(SavedChoice):

@@ -1,0 +1,193 @@
+"""Setting training up. It is part of the page, so that labelling goes on while it installs."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QFileDialog, QFrame, QPushButton, QWidget
+
+from prefdesk.environment.fitness import Fitness, examine_python
+from prefdesk.environment.interpreter import default_folder, made_folder
+from prefdesk.errors import Cancelled, describe
+from prefdesk.provisioning.adopting import adopt_python
+from prefdesk.provisioning.making import make_environment, wheels_of
+from prefdesk.provisioning.plan import plan_for
+from prefdesk.runs.helper import Helper, Watch
+from prefdesk.wording import file_size
+from prefdesk_app.background import Background, Latest
+from prefdesk_app.widgets.basics import (
+    Item,
+    Label,
+    button,
+    card,
+    column,
+    fill,
+    restyle,
+    row,
+    scrolling,
+)
+from prefdesk_app.widgets.dialogs import choose_files
+from prefdesk_app.widgets.fields import line_field
+from prefdesk_app.widgets.notice import Notice
+
+_WIDTH = 720
+_LABEL_ANYWAY = (
+    "Labelling works as it is. Runs need torch, which is too large to come with Prefdesk. "
+    "Choose one of these ways to get it."
+)
+
+
+class TrainingSetup(QWidget):
+    examined = Signal()
+    done = Signal(str)
+    _heard = Signal(str, float)
+
+    def __init__(self, helper: Helper) -> None:
+        super().__init__()
+        self._helper = helper
+        self.fitness: Fitness | None = None
+        self._examining, self.work = Latest(self), Background(self)
+        self._examining.finished.connect(self._show_fitness)
+        self._examining.failed.connect(self._show_failure)
+        self.work.finished.connect(self._finish)
+        self.work.failed.connect(self._show_failure)
+        self._heard.connect(self._show_progress)
+        self.title, self.about = Label(look="title"), Label(look="muted", wrap=True)
+        self.about.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.about.setMinimumWidth(1)
+        self.notice = Notice()
+        self.notice.cancelled.connect(self.work.cancel)
+        self.repair = button("Repair", self._repair, "primary")
+        self.repair.hide()
+        self.make = button("Download and install", lambda: self._make(default_folder(), None))
+        self.from_wheels = button("Choose the folder…", self._choose_wheels)
+        self.python = line_field("Python", hint="Its path, or the folder of its environment")
+        self.use = button("Use it", self._adopt)
+        self.python.returnPressed.connect(self.use.click)
+        self.python.textChanged.connect(lambda text: self.use.setEnabled(bool(text.strip())))
+        self.use.setEnabled(False)
+        plan = plan_for()
+        ways = column(
+            _way(
+                "Make an environment",
+                f"For {plan.hardware}, from the versions that Prefdesk was tested with. It takes "
+                f"about {file_size(plan.size)} in {default_folder()}.",
+                self.make,
+            ),
+            _way(
+                "Make it from a folder of wheels",
+                "For a machine that is offline. On one like it that is online, the command "
+                "prefdesk fetch-wheels fills such a folder.",
+                self.from_wheels,
+            ),
+            _way(
+                "Use a Python that the lab has",
+                "Python 3.11 or newer. Its versions are checked, and nothing in it is changed.",
+                below=row(self.python, button("Choose…", self._choose_python), self.use, gap=8),
+            ),
+            gap=10,
+        )
+        self._ways = fill(QWidget(), ways)
+        words = column(self.title, self.about, gap=6)
+        heading = row(words, self.repair, gap=20, grow=words)
+        content = fill(QWidget(), column(heading, self.notice, self._ways, None, gap=16), 0, 24)
+        content.setMaximumWidth(_WIDTH)
+        centred = row(None, content, None, gap=0)
+        centred.setStretch(1, 100)
+        fill(self, column(scrolling(fill(QWidget(), centred))))
+
+    @property
+    def is_needed(self) -> bool:
+        return self.work.busy or bool(self.fitness and self.fitness.problem)
+
+    def examine(self) -> None:
+        """At every look: a command, or another window, may have set it up meanwhile."""
+        if not self.work.busy:
+            self._examining.ask(examine_python)
+
+    def shut(self) -> None:
+        self._examining.drop()
+        self.work.abandon()
+
+    def _show_fitness(self, fitness: Fitness) -> None:
+        self.fitness, is_ours = fitness, bool(made_folder(fitness.python))
+        if not fitness.problem:
+            title, about = "Training is ready", f"{fitness.summary} in {fitness.python}"
+        elif fitness.is_absent:
+            title, about = "Training is not set up", _LABEL_ANYWAY
+        else:
+            title, about = "Training needs mending", fitness.sentence
+            about += f" {fitness.remedy}" if fitness.to_install and not is_ours else ""
+        self.title.setText(title)
+        self.about.setText(about)
+        self.repair.setVisible(is_ours)
+        restyle(self.repair, "look", "primary" if fitness.problem else "")
+        restyle(self.make, "look", "primary" if fitness.problem and not is_ours else "")
+        self.examined.emit()
+
+    def _make(self, folder: Path, wheels: Path | None) -> None:
+        self._start(lambda watch: make_environment(folder, wheels, watch))
+
+    def _repair(self) -> None:
+        if self.fitness and (folder := made_folder(self.fitness.python)):
+            self._make(folder, wheels_of(folder))
+
+    def _adopt(self) -> None:
+        given = self.python.text()
+        self._start(lambda watch: adopt_python(given, watch))
+
+    def _choose_wheels(self) -> None:
+        def make(paths: list[Path], _: str) -> None:
+            self._make(default_folder(), paths[0])
+
+        choose_files(self, "Choose a folder of wheels", QFileDialog.FileMode.Directory, make)
+
+    def _choose_python(self) -> None:
+        # A folder, because a file dialog follows links, and so would leave the environment.
+        title, mode = "Choose the environment's folder", QFileDialog.FileMode.Directory
+        choose_files(self, title, mode, lambda paths, _: self.python.setText(str(paths[0])))
+
+    def _start(self, job: Callable[[Watch], str]) -> None:
+        def watch(doing: str, done: float) -> None:
+            self.work.report(done)
+            self._heard.emit(doing, done)
+
+        self._helper.interrupt()  # it runs in the environment that is about to be replaced
+        self._examining.drop()
+        self.work.start(lambda: job(watch))
+        self._set_working(True)
+        self._show_progress("Checking", 0)
+
+    def _set_working(self, working: bool) -> None:
+        self._ways.setEnabled(not working)
+        self.repair.setEnabled(not working)
+
+    def _show_progress(self, doing: str, done: float) -> None:
+        if self.work.busy:
+            self.notice.show_progress(f"{doing}…", done)
+
+    def _finish(self, _: str) -> None:
+        self._helper.interrupt()  # one that started meanwhile is of the old Python
+        self._set_working(False)
+        self.notice.hide()
+        self.fitness = None
+        self.examine()
+        self.done.emit("Training is ready.")
+
+    def _show_failure(self, error: Exception) -> None:
+        self._set_working(self.work.busy)
+        if isinstance(error, Cancelled):
+            self.notice.show_result("Cancelled.", "Nothing was changed.")
+        else:
+            self.notice.show_failure("That did not work.", describe(error))
+        self.examined.emit()
+
+
+def _way(title: str, text: str, beside: QPushButton | None = None, below: Item = None) -> QFrame:
+    about = Label(text, "muted", wrap=True)
+    about.setMinimumWidth(1)
+    words = column(Label(title, "heading"), about, gap=4)
+    if beside:
+        beside.setFixedWidth(190)
+        return card(row(words, beside, gap=20, grow=words))
+    return card(column(words, below, gap=10))

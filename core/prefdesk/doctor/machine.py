@@ -1,0 +1,125 @@
+"""The checks of a machine, each with its remedy."""
+
+import json
+import platform
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+from prefdesk.doctor import has_display
+from prefdesk.doctor.finding import Finding, ask
+from prefdesk.environment.fitness import examine_python, sqlite_problem
+from prefdesk.environment.interpreter import made_folder, training_command
+from prefdesk.environment.model_cache import cache_for, cached_commit
+from prefdesk.environment.survey import survey
+from prefdesk.errors import PrefdeskError
+from prefdesk.launching import module_command
+from prefdesk.provisioning.driver import nvidia_driver
+from prefdesk.provisioning.models import USUAL_RECIPES, models_named
+from prefdesk.runs import hardware
+from prefdesk.settings import settings_file, settings_problems, site_file
+from prefdesk.store.database import on_network_share
+
+_LOW_DISK = 2 * 10**9
+_LACKING = re.compile(r"(lib[\w+.-]+\.so[\d.]*): cannot open shared object")
+
+
+def examine() -> Iterator[Finding]:
+    about = f"{version('prefdesk')} on Python {platform.python_version()}, {platform.platform()}"
+    yield Finding("Prefdesk", about)
+    yield (settings := _settings())
+    yield _window()
+    yield _disk(Path.cwd())
+    yield _sqlite()
+    yield _devices()
+    if driver := nvidia_driver():
+        yield Finding("Driver", driver.found, driver.remedy)
+    if settings.remedy:
+        yield Finding("Training", "not checked", "Mend the settings first: they name its Python.")
+        return
+    yield (training := _training())
+    if not training.remedy:
+        yield _models()
+
+
+def _settings() -> Finding:
+    try:
+        problems = settings_problems()
+    except PrefdeskError as error:
+        problems = [str(error)]
+    if problems:
+        return Finding("Settings", "; ".join(problems), "Correct that in a text editor.")
+    files = [str(path) for path in (settings_file(), site_file()) if path.is_file()]
+    return Finding(
+        "Settings", ", ".join(files) or f"none yet in {settings_file()} or {site_file()}"
+    )
+
+
+def _window() -> Finding:
+    if not has_display():
+        remedy = "Use a desktop, or `ssh -X`. Import, export and training work without one."
+        return Finding("Window", "there is no display", remedy)
+    works, said = ask(module_command(sys.executable, "prefdesk_app.display_check"))
+    if works:
+        return Finding("Window", f"Qt {version('PySide6-Essentials')} opens on {said}")
+    remedy = "Check that DISPLAY names a running desktop of yours."
+    if lacking := _LACKING.search(said):
+        remedy = f"Install the system package that holds {lacking[1]}."
+    elif sys.platform != "linux":
+        remedy = "Log in to a desktop. If it still fails, install Prefdesk again."
+    return Finding("Window", f"Qt cannot start: {said}", remedy)
+
+
+def _disk(folder: Path) -> Finding:
+    free = shutil.disk_usage(folder).free
+    found = f"{free / 1e9:,.1f} GB free in {folder}"
+    if on_network_share(folder):
+        remedy = "Projects work here, more slowly. A local disk is faster and safer."
+        return Finding("Disk", f"{found}, a network share", remedy)
+    return Finding("Disk", found, "Free some space for models." if free < _LOW_DISK else None)
+
+
+def _sqlite() -> Finding:
+    found = survey(())["sqlite"]
+    if problem := sqlite_problem(found):
+        remedy = "Use an installer, which brings its own, or another Python."
+        return Finding("SQLite", f"this Python {problem}", remedy)
+    return Finding("SQLite", f"{found['version']}, with FTS5 and JSON")
+
+
+def _devices() -> Finding:
+    return Finding("Devices", "; ".join(device.description for device in hardware.devices()))
+
+
+def _training() -> Finding:
+    fitness = examine_python()
+    if fitness.problem:
+        return Finding("Training", fitness.sentence, f"{fitness.remedy} Labelling works without.")
+    anew = (
+        "run `prefdesk setup-training --repair`"
+        if made_folder(fitness.python)
+        else "install it again there, or run `prefdesk setup-training`"
+    )
+    works, said = ask(training_command("probe"))
+    if not works:
+        return Finding("Training", f"{fitness.python}: {said}", f"A library is damaged: {anew}.")
+    found, device = f"{fitness.summary} in {fitness.python}", json.loads(said)["device"]
+    if device != hardware.device_kind("auto"):
+        remedy = f"This torch runs on {device} only. For a build that suits the GPU, {anew}."
+        return Finding("Training", found, remedy)
+    return Finding("Training", found)
+
+
+def _models() -> Finding:
+    from huggingface_hub import constants
+
+    usual = models_named(USUAL_RECIPES, "auto")
+    here = [model for model in usual if cached_commit(model)]
+    places = " and ".join(sorted({cache_for(m) or constants.HF_HUB_CACHE for m in here or usual}))
+    found = f"{len(here)} of the {len(usual)} usual ones in {places}"
+    if len(here) < len(usual):
+        found += ". The rest download on first use, or with `prefdesk fetch-models`"
+    return Finding("Models", found)

@@ -1,0 +1,167 @@
+"""Whether a Python will do for training. It reads versions, and so takes no time for torch."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from prefdesk.environment.interpreter import (
+    RECEIPT,
+    command_in,
+    made_folder,
+    training_python,
+)
+from prefdesk.environment.needs import OLDEST_PYTHON, OLDEST_SQLITE, needs
+from prefdesk.environment.survey import survey
+from prefdesk.errors import PrefdeskError, describe
+from prefdesk.launching import NO_CONSOLE
+
+SURVEY = survey.__module__
+_ANSWER_SECONDS = 60  # an environment may be on a slow share
+_MOST_NAMED = 4
+_HEADLINE = ("torch", "transformers", "peft")
+
+
+@dataclass(frozen=True)
+class Fitness:
+    python: str
+    versions: dict[str, str]
+    problem: str = ""  # follows the interpreter's name in a sentence
+    to_install: tuple[str, ...] = ()
+
+    @property
+    def is_absent(self) -> bool:
+        """Nobody has set training up, as against something being wrong with it."""
+        return self.python == sys.executable and "torch" not in self.versions
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(f"{name} {self.versions[name]}" for name in _HEADLINE)
+
+    @property
+    def sentence(self) -> str:
+        if self.is_absent:
+            return "Training is not set up on this machine."
+        return f"{self.python} cannot train: it {self.problem}."
+
+    @property
+    def remedy(self) -> str:
+        if made_folder(self.python):
+            return "Repair it on the Runs page, or with `prefdesk setup-training --repair`."
+        if self.to_install and not self.is_absent:
+            wanted = " ".join(f'"{requirement}"' for requirement in self.to_install)
+            return f"In that environment, run: python -m pip install {wanted}"
+        return "Set it up on the Runs page, or with `prefdesk setup-training`."
+
+    def require(self) -> None:
+        if self.problem:
+            raise PrefdeskError(f"{self.sentence} {self.remedy}")
+
+
+def examine_python(python: str | None = None) -> Fitness:
+    """By default, the one that trains."""
+    python = python or training_python()
+    if (folder := made_folder(python)) and not read_receipt(folder).get("finished"):
+        return Fitness(python, {}, "is still being made, or its making was cut short")
+    return examine_contents(python)
+
+
+def examine_contents(python: str) -> Fitness:
+    try:
+        found = _surveyed(python)
+    except PrefdeskError as error:
+        return Fitness(python, {}, str(error))
+    versions: dict[str, str] = found["packages"]
+    unmet = [need for need in needs() if not _meets(versions.get(need.name), need.specifier)]
+    unmet.sort(key=lambda need: need.name not in _HEADLINE)
+    problems = [
+        f"has {need.name} {versions[need.name]}, where {need.specifier} is needed"
+        for need in unmet
+        if need.name in versions
+    ]
+    if absent := [need.name for need in unmet if need.name not in versions]:
+        more = f" and {len(absent) - _MOST_NAMED} more" * (len(absent) > _MOST_NAMED)
+        problems.append(f"lacks {', '.join(absent[:_MOST_NAMED])}{more}")
+    if problem := sqlite_problem(found["sqlite"]):
+        return Fitness(python, versions, problem)  # which pip cannot mend
+    return Fitness(python, versions, ", and ".join(problems), tuple(map(str, unmet)))
+
+
+def sqlite_problem(found: dict[str, Any] | None) -> str:
+    if not found:
+        return "was built without SQLite"
+    if Version(found["version"]) < Version(OLDEST_SQLITE):
+        return f"has SQLite {found['version']}, where {OLDEST_SQLITE} or newer is needed"
+    return f"has a SQLite without {' or '.join(found['lacks'])}" if found["lacks"] else ""
+
+
+def read_receipt(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / RECEIPT).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}
+
+
+def _meets(version: str | None, wanted: SpecifierSet) -> bool:
+    try:
+        # Vendors' builds of torch and nightly ones count as pre-releases.
+        return bool(version) and wanted.contains(Version(version or "").base_version)
+    except InvalidVersion:
+        return False
+
+
+def _surveyed(python: str) -> dict[str, Any]:
+    names = [need.name for need in needs()]
+    if python == sys.executable:
+        return survey(names)
+    done = _asked(command_in(python, SURVEY, *names))
+    for line in reversed(done.stdout.splitlines()):  # a wrapper script may print too
+        if line.startswith('{"python"'):
+            return dict(json.loads(line))
+    said = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+    raise PrefdeskError(_what_else(python) or f"does not start ({said:.200})")
+
+
+def _what_else(python: str) -> str:
+    named = _asked([python, "--version"])
+    title, _, number = (named.stdout + named.stderr).strip().partition(" ")
+    if title != "Python":
+        return "" if named.returncode else "is not a Python interpreter"
+    return (
+        ""
+        if _is_recent(number)
+        else f"is Python {number}, where {OLDEST_PYTHON} or newer is needed"
+    )
+
+
+def _is_recent(number: str) -> bool:
+    try:
+        return Version(Version(number).base_version) >= Version(OLDEST_PYTHON)
+    except InvalidVersion:
+        return True
+
+
+def _asked(command: list[str]) -> "subprocess.CompletedProcess[str]":
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_ANSWER_SECONDS,
+            creationflags=NO_CONSOLE,
+        )
+    except FileNotFoundError:
+        raise PrefdeskError("is not there") from None
+    except subprocess.TimeoutExpired:
+        raise PrefdeskError(f"gave no answer in {_ANSWER_SECONDS} s") from None
+    except OSError as error:
+        raise PrefdeskError(f"cannot be run ({error.strerror or describe(error)})") from None
+    except ValueError:
+        raise PrefdeskError("is not a path") from None

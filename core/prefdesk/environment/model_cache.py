@@ -1,0 +1,57 @@
+"""Where pretrained models are kept, and why one could not be had from Hugging Face."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from prefdesk.errors import causes
+from prefdesk.files import is_read_only
+from prefdesk.settings import load_settings
+
+
+def cache_for(model: str) -> str | None:
+    """None is Hugging Face's own. It takes what a lab's cache lacks and cannot be given."""
+    shared = load_settings(forgiving=True).model_cache
+    if not shared or _commit_in(shared, model):
+        return shared
+    has_room = not is_read_only(next(p for p in Path(shared, "x").parents if p.exists()) / "x")
+    return shared if has_room and not _commit_in(None, model) else None
+
+
+def cached_commit(model: str) -> str | None:
+    return _commit_in(cache_for(model), model)
+
+
+def _commit_in(cache: str | None, model: str) -> str | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError, OSError):  # not a name that the hub could have
+        if isinstance(found := try_to_load_from_cache(model, "config.json", cache), str):
+            return Path(found).parent.name
+    return None
+
+
+def explain_hub(error: BaseException, model: str) -> str | None:
+    """None if the trouble is not with the hub."""
+    chain = list(causes(error))
+    kinds = {kind.__name__ for cause in chain for kind in type(cause).__mro__}
+    codes = {getattr(getattr(cause, "response", None), "status_code", None) for cause in chain}
+    if "GatedRepoError" in kinds:
+        return (
+            f"{model} is gated: accept its terms on Hugging Face, "
+            "then run `hf auth login` or set HF_TOKEN."
+        )
+    if "HFValidationError" in kinds:
+        return f"Unknown model {model!r}: it is neither a folder nor a Hugging Face name."
+    if "RepositoryNotFoundError" in kinds or (
+        codes & {401, 403, 404} and "RemoteEntryNotFoundError" not in kinds
+    ):
+        return (
+            f"Unknown model {model!r}: Hugging Face has none of that name that you may read. "
+            "Check the spelling, or give a folder."
+        )
+    if kinds & {"LocalEntryNotFoundError", "OfflineModeIsEnabled", "TransportError"}:
+        return (
+            f"No network: {model} is not on this machine, and Hugging Face cannot be reached. "
+            "Connect once, or bring it with `prefdesk fetch-models` from a machine that can."
+        )
+    return None

@@ -1,0 +1,32 @@
+"""What a Python must hold to train. The ranges are those of pyproject.toml."""
+
+from functools import cache
+from importlib.metadata import requires
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+OLDEST_PYTHON = "3.11"
+OLDEST_SQLITE = "3.35"  # for RETURNING and MATERIALIZED
+# Only the window and the commands import these.
+NOT_FOR_TRAINING = frozenset(
+    [
+        "click",
+        "markdown-it-py",
+        "pygments",
+        "pyqtgraph",
+        "pyside6-essentials",
+        "tensorboardx",
+        "xlsxwriter",
+    ]
+)
+
+
+@cache
+def needs() -> tuple[Requirement, ...]:
+    found = []
+    for requirement in map(Requirement, requires("prefdesk") or ()):
+        applies = not requirement.marker or requirement.marker.evaluate({"extra": "train"})
+        if applies and (name := canonicalize_name(requirement.name)) not in NOT_FOR_TRAINING:
+            found.append(Requirement(f"{name}{requirement.specifier}"))
+    return tuple(found)

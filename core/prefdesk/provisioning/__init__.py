@@ -1,0 +1,1 @@
+"""Getting a machine ready to train: an environment, wheels for it, and models."""

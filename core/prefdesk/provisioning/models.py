@@ -1,0 +1,64 @@
+"""Fetching pretrained models into a cache that can be carried to a machine that is offline."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import prefdesk_resources
+from prefdesk.environment.model_cache import cache_for, explain_hub
+from prefdesk.errors import PrefdeskError, describe, suggest
+from prefdesk.files import writing_to
+from prefdesk.runs.recipes import built_in_recipes, find_recipe
+
+USUAL_RECIPES = ("reward", "grpo")
+_MODEL_KEYS = ("model", "image_model")
+_SMALL = (".json", ".txt", ".model", ".jinja", ".tiktoken")  # settings, vocabularies and templates
+
+
+def models_named(names: Iterable[str], device: str) -> list[str]:
+    """Each name is a model's, or that of a recipe, which stands for the models that it uses."""
+    models: list[str] = []
+    for name in names:
+        if name in built_in_recipes() or Path(name).is_file():
+            values = find_recipe(name, prefdesk_resources.FOLDER).values({"device": device})
+            models += [values[key] for key in _MODEL_KEYS if values.get(key)]
+        elif "/" in name:
+            models.append(name)
+        else:
+            raise PrefdeskError(
+                f"{name!r} is neither OWNER/MODEL nor a recipe: {suggest(name, built_in_recipes())}"
+            )
+    return [model for model in dict.fromkeys(models) if not Path(model).is_dir()]
+
+
+def fetch_model(model: str, cache: Path | None) -> Path:
+    """Gives the folder of its files. Other frameworks' copies of its weights are left out."""
+    from huggingface_hub import HfApi, constants, snapshot_download
+
+    folder = cache or Path(cache_for(model) or constants.HF_HUB_CACHE)
+    # Without links, so that any stick, share or zip can carry the folder.
+    links = constants.HF_HUB_DISABLE_SYMLINKS
+    constants.HF_HUB_DISABLE_SYMLINKS = links or cache is not None
+    try:
+        files = [file.rfilename for file in HfApi().model_info(model).siblings or ()]
+        with writing_to(folder):
+            wanted = files_needed(model, files)
+            return Path(str(snapshot_download(model, cache_dir=folder, allow_patterns=wanted)))
+    except PrefdeskError:
+        raise
+    except Exception as error:
+        why = explain_hub(error, model) or f"{model} could not be fetched: {describe(error)}"
+        if why.startswith("No network"):
+            why = "Hugging Face cannot be reached. Run this on a machine that is online."
+        raise PrefdeskError(why) from error
+    finally:
+        constants.HF_HUB_DISABLE_SYMLINKS = links
+
+
+def files_needed(model: str, files: Sequence[str]) -> list[str]:
+    top = [name for name in files if "/" not in name or name.startswith("additional_chat_")]
+    weights = [n for n in top if n.startswith("model") and n.endswith(".safetensors")] or [
+        n for n in top if n.startswith("pytorch_model") and n.endswith(".bin")
+    ]
+    if not weights or "config.json" not in top:
+        raise PrefdeskError(f"{model} is not a transformers model: it has no config or no weights")
+    return weights + [name for name in top if name.endswith(_SMALL) or name.startswith("LICEN")]
