@@ -179,7 +179,7 @@ MENUS: dict[str, list[list[Action]]] = {
             Action("export_events", "Export for TensorBoard…"),
         ],
     ],
-    "&Help": [[Action("keys", "All keys", "?")]],
+    "&Help": [[Action("keys", "All keys", "?")], [Action("about", "About Prefdesk")]],
 }
 TABLE = {action.name: action for groups in MENUS.values() for group in groups for action in group}
 # Keys that also work for an action with the first one.
@@ -208,7 +208,7 @@ def build_actions(window: QMainWindow) -> Actions:
 
 def bind_keys(actions: Actions) -> None:
     """A key that the user chose wins over an action that has it by default."""
-    own = {name: _plain(key) for name, key in load_settings().keys.items() if name in TABLE}
+    own = {name: _plain(key) for name, key in _own_keys().items() if name in TABLE}
     for name, entry in TABLE.items():
         taken = any(own.get(other) == entry.key for other in _rivals(name))
         key = own.get(name, "" if taken else entry.key)
@@ -220,7 +220,7 @@ def bind_keys(actions: Actions) -> None:
 def rebind(actions: Actions, name: str, key: str) -> list[str]:
     """Gives the actions that lost the key. An empty key leaves the action without one."""
     losers = [n for n in _rivals(name) if key and actions[n].shortcut() == QKeySequence(key)]
-    update_settings(keys=load_settings().keys | dict.fromkeys(losers, "") | {name: key})
+    update_settings(keys=_own_keys() | dict.fromkeys(losers, "") | {name: key})
     bind_keys(actions)
     return losers
 
@@ -228,6 +228,10 @@ def rebind(actions: Actions, name: str, key: str) -> list[str]:
 def key_of(action: QAction) -> str:
     key = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
     return "Enter" if key == "Return" else key
+
+
+def _own_keys() -> dict[str, str]:
+    return load_settings(forgiving=True).keys
 
 
 def _plain(key: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from PySide6.QtCore import QCoreApplication, QObject, QTimer, Signal, SignalInstance
 
 from prefdesk.errors import Cancelled
+from prefdesk.logs import is_unexpected, log_error, pass_on
 
 
 class Background(QObject):
@@ -54,6 +55,10 @@ class Background(QObject):
             result = work()
         except Exception as raised:
             error = raised
+            if is_unexpected(error) and self._cancelled.is_set():
+                log_error("work that was cancelled", error)  # its store may have been closed
+            elif is_unexpected(error):
+                pass_on(error)
         with suppress(RuntimeError):  # its page was closed and deleted meanwhile
             self._ended.emit(result, error)
 

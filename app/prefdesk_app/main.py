@@ -4,22 +4,23 @@ from pathlib import Path
 
 import click
 
-from prefdesk.cli import Commands
 from prefdesk.cli.common import project_argument, project_folder
 from prefdesk.errors import PrefdeskError
+from prefdesk.logs import version
 from prefdesk.store.backups import backup_files
 from prefdesk.store.connecting import Damaged
+from prefdesk_app.program import Program
 
 annotator_option = click.option("--annotator", metavar="NAME", help="Whose labels these are.")
 
 
 @click.group(
     "prefdesk",
-    cls=Commands,
+    cls=Program,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-@click.version_option(package_name="prefdesk")
+@click.version_option(version(), prog_name="prefdesk", message="%(prog)s %(version)s")
 @click.pass_context
 def main(context: click.Context) -> None:
     """Label preferences, train reward models and optimise policies.

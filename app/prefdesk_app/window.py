@@ -11,12 +11,14 @@ from PySide6.QtWidgets import QFileDialog, QMainWindow, QStackedWidget, QWidget
 
 from prefdesk.demo import make_demo
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.settings import default_annotator, remember_project
+from prefdesk.logs import is_unexpected, log_error, pass_on
+from prefdesk.settings import default_annotator, load_settings, remember_project
 from prefdesk.store.backups import backup_files
 from prefdesk.store.connecting import Damaged
 from prefdesk.store.restoring import Restored, restore
 from prefdesk.store.store import Store, is_project
 from prefdesk.sync.bundle import ENDING
+from prefdesk.sync.lab import own_copy
 from prefdesk.wording import count
 from prefdesk_app.actions import Handlers, bind_keys, build_actions, key_of
 from prefdesk_app.background import Background
@@ -24,7 +26,8 @@ from prefdesk_app.backups.dialog import BackupsDialog
 from prefdesk_app.backups.keeper import Keeper
 from prefdesk_app.held_keys import HeldKeys
 from prefdesk_app.pages.welcome import WelcomePage
-from prefdesk_app.sharing.dialogs import ask_to_join
+from prefdesk_app.sharing.dialogs import FolderDialog
+from prefdesk_app.trouble.about import AboutDialog
 from prefdesk_app.widgets.basics import Label, Line, column, fill, row
 from prefdesk_app.widgets.dialogs import NewProjectDialog, choose_files
 from prefdesk_app.widgets.keys import KeysDialog
@@ -39,6 +42,7 @@ class Window(QMainWindow):
     def __init__(self, annotator: str | None = None) -> None:
         super().__init__()
         self._annotator = annotator
+        self._is_for_annotators = load_settings(forgiving=True).annotator_mode
         self.workspace: Workspace | None = None
         self.commands = build_actions(self)
         bind_keys(self.commands)
@@ -49,8 +53,9 @@ class Window(QMainWindow):
         self.keeper, self.restoring = Keeper(self), Background(self)
         self.keeper.troubled.connect(self._warn_of_backups)
         self.restoring.finished.connect(lambda ending: ending())
-        self.welcome = WelcomePage(self.commands)
+        self.welcome = WelcomePage(self.commands, is_for_annotators=self._is_for_annotators)
         self.welcome.chosen.connect(self.open_project)
+        self.welcome.joined.connect(self._ask_join)
         self._screens = QStackedWidget()
         self._screens.addWidget(self.welcome)
         content = column(self.notice, self._screens, gap=0, grow=self._screens)
@@ -75,6 +80,8 @@ class Window(QMainWindow):
                 workspace = Workspace(store, self._annotator or default_annotator(), self.commands)
                 undo.pop_all()
         except (PrefdeskError, OSError, ValueError) as error:  # a damaged row may not parse
+            if is_unexpected(error):
+                log_error("opening a project", error)
             self.notice.show_failure("The project could not be opened.", describe(error))
             if backup_files(folder):
                 self.notice.offer(*self._way_back(folder))
@@ -82,7 +89,7 @@ class Window(QMainWindow):
         self._set_workspace(workspace)
         if store.db.hindrance:
             self.notice.show_warning(_CANNOT_SAVE, store.db.hindrance)
-        with suppress(OSError):  # a read-only home folder must not keep anyone from labelling
+        with suppress(PrefdeskError, OSError):  # a read-only home must not stop anyone labelling
             remember_project(store.folder)
         return True
 
@@ -113,8 +120,8 @@ class Window(QMainWindow):
             if self.workspace:
                 self.workspace.sharing.join(paths[0])
             else:
-                ask_to_join(self, self._join, paths[0])
-        elif self.workspace and self.workspace.is_annotator_mode:
+                self._ask_join(paths[0])
+        elif self._is_for_annotators or (self.workspace and self.workspace.is_annotator_mode):
             self.message.setText("Only a lead can import.")
         elif self.workspace:
             self.workspace.transfers.import_files(paths)
@@ -147,11 +154,14 @@ class Window(QMainWindow):
         self._handlers = {
             "new": self._ask_new,
             "open": self._ask_open,
-            "join": lambda: ask_to_join(self, self._join),
+            "join": lambda: FolderDialog(self, "Join a team", None, self._ask_join, "Next").open(),
             "sample": lambda: self.open_project(make_demo()),
             "quit": self.close,
             "keys": lambda: KeysDialog(self, self.commands).open(),
+            "about": lambda: AboutDialog(self).open(),
         }
+        if self._is_for_annotators:
+            del self._handlers["new"]
         if self.workspace:
             self._handlers |= self.workspace.handlers()
             self._handlers["close"] = lambda: self._set_workspace(None)
@@ -174,6 +184,16 @@ class Window(QMainWindow):
                 self.workspace.transfers.import_files(files)
 
         NewProjectDialog(self, files[0].name.partition(".")[0] if files else "", create).open()
+
+    def _ask_join(self, shared: Path) -> None:
+        """A shared folder, or a bundle. Joining twice would make two copies on one machine."""
+        recent = [Path(each) for each in load_settings(forgiving=True).recent]
+        if mine := own_copy(shared.resolve(), recent):
+            self.open_project(mine)
+            return
+        name = shared.stem if shared.is_file() else f"{shared.name} (mine)"
+        join = partial(self._join, shared=shared)
+        NewProjectDialog(self, name, join, "Your own copy").open()
 
     def _join(self, folder: Path, shared: Path) -> None:
         if self.open_project(folder, create=True) and self.workspace:
@@ -204,6 +224,8 @@ class Window(QMainWindow):
             try:
                 return partial(self._restored, folder, restore(folder, name))
             except Exception as error:  # whatever it was, the window must come back to life
+                if is_unexpected(error):
+                    pass_on(error)
                 return partial(self._not_restored, folder, before, error)
 
         self._set_workspace(None)

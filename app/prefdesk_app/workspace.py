@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from prefdesk.model.content import Json
 from prefdesk.runs.helper import Helper
-from prefdesk.settings import update_settings
+from prefdesk.settings import load_settings, update_settings
 from prefdesk.store.store import Store
 from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.notifier import Notifier
@@ -80,6 +80,7 @@ class Workspace(QWidget):
         self.page: Page = self.label
         self.transfers.work.finished.connect(self._refresh)
         self.is_annotator_mode = False
+        self._is_for_annotators = load_settings(forgiving=True).annotator_mode
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._refresh)
         self._timer.start(1000)
@@ -199,7 +200,8 @@ class Workspace(QWidget):
         """The roster may change at any time, on any machine."""
         session = self.label.session
         self._annotator.setText(session.annotator)
-        if (restricted := session.roster.restricts(session.annotator)) == self.is_annotator_mode:
+        restricted = self._is_for_annotators or session.roster.restricts(session.annotator)
+        if restricted == self.is_annotator_mode:
             return
         self.is_annotator_mode = restricted
         titles = {name: title for name, (_, title) in _OWN_PAGES.items()} if restricted else _PAGES

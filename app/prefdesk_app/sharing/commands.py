@@ -75,12 +75,14 @@ class Sharing(QObject):
 
     def _ask_folder(self) -> None:
         now, leave = exchange.shared_folder(self._store), partial(self._share, None)
-        FolderDialog(self._parent, "Shared folder", now, self.join, verb="Sync", leave=leave).open()
+        name = self._store.folder.name
+        FolderDialog(
+            self._parent, "Shared folder", now, self.join, "Sync", leave=leave, name=name
+        ).open()
 
     def _share(self, folder: Path | None) -> None:
-        exchange.set_shared_folder(self._store, folder)
         self._is_joining = not self._store.clock()
-        self._awaited = self.syncing.now() * bool(folder)
+        self._awaited = self.syncing.share(self._store, folder) * bool(folder)
 
     def _now(self) -> None:
         if exchange.shared_folder(self._store):

@@ -39,7 +39,7 @@ class Reading:
         }
 
     def take_settings(self) -> None:
-        size = load_settings().text_size
+        size = load_settings(forgiving=True).text_size
         self._zoom = min(_ZOOMS, key=lambda zoom: abs(zoom - size))
         self.apply(self._views)
 

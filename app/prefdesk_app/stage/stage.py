@@ -93,7 +93,7 @@ class Stage(QWidget):
     def show_item(self, task: Task, trajectories: Sequence[Trajectory]) -> None:
         if (shown := (task.id, *(trajectory.id for trajectory in trajectories))) == self._shown:
             return
-        self._shown, self._place, self.flipped = shown, 0, False
+        self._shown, self._place, self.flipped = (), 0, False
         self._pointed = len(trajectories) > 2
         self.shared.camera = Camera()
         while len(self._cards) < len(trajectories):
@@ -115,6 +115,7 @@ class Stage(QWidget):
         self.finder.search_again()
         self._fit_prompt()
         self._describe()
+        self._shown = shown  # last, so that an item that failed to show is tried again
 
     def remark(self, remarks: Sequence[str]) -> None:
         """A few words at the head of each side."""

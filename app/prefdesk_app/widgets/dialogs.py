@@ -6,18 +6,19 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFileDialog, QWidget
 
+from prefdesk.store.file_names import contents, why_unportable
 from prefdesk.store.store import is_project
 from prefdesk_app.widgets.basics import Item, Label, button, column, fill, row
 from prefdesk_app.widgets.fields import Choice, line_field
 
 
 class Dialog(QDialog):
-    def __init__(self, parent: QWidget, title: str) -> None:
+    def __init__(self, parent: QWidget | None, title: str) -> None:
         super().__init__(parent)
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        # Without a window manager, nothing else gives the keys back to the window.
-        self.finished.connect(parent.window().activateWindow)
+        if parent:  # without a window manager, nothing else gives the keys back to the window
+            self.finished.connect(parent.window().activateWindow)
 
     def lay_out(
         self, *items: Item, verb: str, cancel: str = "Cancel", grow: Item = None, note: Item = None
@@ -111,11 +112,11 @@ class NewProjectDialog(Dialog):
     def _check(self) -> None:
         problem = ""
         try:
-            if set(self.name.text()) & set('/\\:*?"<>|'):
-                problem = 'A name cannot hold any of / \\ : * ? " < > |'
+            if why := why_unportable(self.name.text().strip()):
+                problem = why
             elif self.name.text().strip() and is_project(self._folder()):
                 problem = "There is already a project of that name here."
-            elif self.name.text().strip() and any(self._folder().glob("*")):
+            elif self.name.text().strip() and contents(self._folder()):
                 problem = "A folder of that name is here already, and is not empty."
         except (OSError, RuntimeError) as error:
             problem = str(error)

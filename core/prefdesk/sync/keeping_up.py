@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from prefdesk.errors import Cancelled, PrefdeskError, describe
+from prefdesk.errors import Cancelled, describe
+from prefdesk.logs import is_unexpected, pass_on
 from prefdesk.store.store import Store
-from prefdesk.sync.exchange import exchange, shared_folder
+from prefdesk.sync.exchange import exchange, set_shared_folder, shared_folder
 from prefdesk.sync.report import SyncReport
 
 INTERVAL_SECONDS = 10.0
@@ -47,6 +48,7 @@ class KeepingUp:
         self.state = SyncState()
         self._project = project
         self._wake, self._asked = threading.Event(), 0
+        self._changing = threading.Lock()
         self._is_closed = self._is_cancelled = self._is_last = False
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -56,6 +58,12 @@ class KeepingUp:
         self._asked += 1
         self._wake.set()
         return self._asked
+
+    def share(self, store: Store, folder: Path | None) -> int:
+        """As `now`, with another folder. No sync that nobody asked for gets there first."""
+        with self._changing:
+            set_shared_folder(store, folder)
+            return self.now()
 
     def cancel(self) -> None:
         self._is_cancelled = True
@@ -77,8 +85,10 @@ class KeepingUp:
             thorough = thorough if quick else time.monotonic()
             try:
                 with suppress(Cancelled):
-                    self._sync(attended, quick)
-            except (PrefdeskError, OSError) as error:
+                    self._sync(asked, attended, quick)
+            except Exception as error:  # or syncing would end, with "Synced" still on show
+                if is_unexpected(error) and describe(error) != self.state.failure:
+                    pass_on(error)
                 self.state = replace(self.state, failure=describe(error))
             state = self.state
             answer = (state.failure or state.report or "") if attended else state.answer
@@ -88,9 +98,13 @@ class KeepingUp:
             # After a cancel, long enough that the same work does not start again at once.
             self._wake.wait(_THOROUGH_SECONDS if self._is_cancelled else INTERVAL_SECONDS)
 
-    def _sync(self, attended: bool, quick: bool) -> None:
+    def _sync(self, asked: int, attended: bool, quick: bool) -> None:
         with Store(self._project) as store:
-            if not (folder := shared_folder(store)):
+            with self._changing:
+                if not attended and asked != self._asked:
+                    return  # the one that was asked for meanwhile starts at once
+                folder = shared_folder(store)
+            if not folder:
                 self.state = SyncState(asked=self.state.asked)
                 return
             self.state = replace(self.state, doing="Looking", done=0, began=time.monotonic())

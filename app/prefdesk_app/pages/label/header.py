@@ -10,6 +10,7 @@ from prefdesk.labeling.answers import ANSWERS
 from prefdesk.labeling.finishing import why_no_item
 from prefdesk.labeling.progress import Tally, tally
 from prefdesk.labeling.session import LabelSession
+from prefdesk.settings import load_settings
 from prefdesk.store.store import Store
 from prefdesk.wording import duration
 from prefdesk_app.actions import Actions
@@ -122,9 +123,13 @@ class Finished(Empty):
         roster, name = session.roster, session.annotator
         tasks = 0 if session.is_searching else store.task_count()
         leads = not roster.restricts(name) and not session.is_searching
+        is_kept_out = leads and load_settings(forgiving=True).annotator_mode
+        leads = leads and not is_kept_out
         self._back.setVisible(session.can_go_back)
         self._runs.setVisible(leads and bool(tasks))
         self._import.setVisible(leads)
         self._rename.setVisible(bool(roster) and not roster.find(name))
         restyle(self._import, "look", "" if tasks else "primary")
-        self.say(*why_no_item(session, tasks))
+        title, text = why_no_item(session, tasks)
+        waiting = "New items appear here by themselves, once your team has shared them."
+        self.say(title, waiting if is_kept_out and not roster else text)

@@ -44,7 +44,7 @@ class LabelPage(Page):
         self.session = LabelSession(store, annotator, patience=_PATIENCE_SECONDS)
         self._store, self._actions = store, actions
         self._item: object = None
-        self._can_grade = False
+        self._can_grade = self._is_drawn = False
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
 
         self.header, self.problem = Header(store.folder, actions), Notice()
@@ -209,6 +209,8 @@ class LabelPage(Page):
 
     def _answer(self, name: str) -> None:
         def answer() -> None:
+            if not self._is_drawn and name != "skip":  # the screen may hold the item before
+                raise PrefdeskError("This item was not shown in full. If it still is not, skip it.")
             given = ", ".join(
                 [ANSWERS[name].words] * (name != "save") + sheet_words(self.session.answer(name))
             )
@@ -276,6 +278,9 @@ class LabelPage(Page):
         except (PrefdeskError, OSError) as error:
             self.problem.show_failure("That was not saved. Try again.", describe(error))
             self.said.emit("Not saved")
+        except Exception:
+            self._show()  # the session may have moved on
+            raise
         else:
             self.problem.hide()
             if done is not None:
@@ -285,7 +290,7 @@ class LabelPage(Page):
     def _show(self) -> None:
         shown, brief = self.session.current, self.session.brief
         item = shown and (shown.task.id, shown.ids)
-        anew, self._item = item != self._item, item
+        anew, self._item, self._is_drawn = item != self._item, item, False
         if anew and (self.note.hasFocus() or self.panel.grid.hasFocus()):
             self.setFocus()
         self._stack.setCurrentWidget(self._bench if shown else self.empty)
@@ -304,6 +309,7 @@ class LabelPage(Page):
         self._show_controls(shown)
         self._show_ranks()
         self.marking.show_sheet(shown.sheet, brief, anew=anew)
+        self._is_drawn = True
 
     def _show_controls(self, shown: OnShow) -> None:
         details, roomy = shown.sheet.details, len(shown.sides) <= 2

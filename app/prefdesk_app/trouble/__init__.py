@@ -1,0 +1,1 @@
+"""Errors that nobody expected, and what helps to report them."""
