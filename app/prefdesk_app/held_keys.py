@@ -4,7 +4,7 @@ Qt's own flag is not enough. X11 repeats a key as a release and a press at one i
 busy machine Qt often handles the release before it has seen the press that would give it away.
 """
 
-from PySide6.QtCore import QEvent, QObject
+from PySide6.QtCore import QEvent, QKeyCombination, QObject, Qt
 from PySide6.QtGui import QKeyEvent, QKeySequence
 
 from prefdesk_app.actions import TABLE, Actions
@@ -39,5 +39,6 @@ class HeldKeys(QObject):
         return False
 
     def _may_repeat(self, event: QKeyEvent) -> bool:
-        key = QKeySequence(event.keyCombination())
+        held = event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier  # a Mac's arrows have it
+        key = QKeySequence(QKeyCombination(held, Qt.Key(event.key())))
         return any(key in action.shortcuts() for action in self._repeating)

@@ -2,26 +2,76 @@
 
 import errno
 import os
-import re
 import secrets
 import shutil
+import stat
+import sys
+import time
 import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, TextIO, TypeVar
 
 import filelock
 
 from prefdesk.errors import PrefdeskError
 
-# A run's or a recipe's name, which also names its folder or file.
-PLAIN_NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
+PATIENCE_SECONDS = 3.0
 _NO_ROOM = 2**20  # bytes
 FULL = "the disk is full. Free some space, and try again"
 READ_ONLY = (
     "the disk or the folder is read-only. Make it writable, or copy the folder somewhere that is"
 )
+_IN_USE = "it is open in another program, or is protected. Close it there, and try again"
+
+_Result = TypeVar("_Result")
+
+
+class InUse(PermissionError):
+    """Windows and its shares neither rename nor remove what is open, or a folder above it."""
+
+
+def patiently(action: Callable[[], _Result], path: Path) -> _Result:
+    """Outwaits a virus scanner, a brief reader, or a process on its way out."""
+    busy = (errno.EBUSY, errno.EACCES) if sys.platform == "win32" else (errno.EBUSY,)
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return action()
+        except OSError as error:
+            if error.errno not in busy:
+                raise
+            if time.monotonic() > deadline:
+                raise InUse(error.errno, _IN_USE, str(path)) from error
+        time.sleep(0.02)
+
+
+def move(source: Path, target: Path) -> Path:
+    """In one step. A file takes the place of one that is there."""
+    rename = source.rename if source.is_dir() else source.replace
+    known_as = target if source.name.startswith(".") or target.exists() else source
+    return patiently(lambda: rename(target), known_as)
+
+
+def remove(path: Path) -> None:
+    patiently(lambda: path.unlink(missing_ok=True), path)
+
+
+def clear_away(path: Path) -> None:
+    """Removes a file or a folder that is of no more use, as far as it can. Never raises."""
+
+    def attempt() -> None:
+        if sys.platform == "win32":  # which does not remove a file that is marked read-only
+            for each in (path, *path.rglob("*")):
+                if not each.is_symlink():
+                    each.chmod(stat.S_IWRITE)
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    try:
+        patiently(attempt, path)
+    except OSError:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def is_disk_full(place: Path) -> bool:
@@ -48,14 +98,54 @@ def writing_to(place: Path) -> Iterator[None]:
 
 def is_read_only(path: Path) -> bool:
     """For this user. SQLite needs to write the folder as well as the file."""
-    return any(place.exists() and not os.access(place, os.W_OK) for place in (path, path.parent))
+    return any(place.exists() and not may_write(place) for place in (path, path.parent))
+
+
+def may_write(place: Path) -> bool:
+    if sys.platform == "win32":
+        # There `os.access` knows nothing of permissions, so ask for the right to write or add.
+        import ctypes
+
+        kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+        kernel.CreateFileW.restype = ctypes.c_ssize_t
+        share_all, existing, folders_too, denied, protected = 7, 3, 0x02000000, 5, 19
+
+        def refusal(rights: int) -> int:
+            how = rights, share_all, None, existing, folders_too, None
+            if (handle := kernel.CreateFileW(str(place), *how)) == -1:
+                return ctypes.get_last_error()
+            kernel.CloseHandle(ctypes.c_ssize_t(handle))
+            return 0
+
+        # A lock file that is just being removed is denied even to one who asks for nothing.
+        return refusal(2) not in (denied, protected) or bool(refusal(0))
+    return os.access(place, os.W_OK)
+
+
+def flush(stream: IO[Any], *, last: bool = True) -> None:
+    """Puts it on the disk. Of several files, only the `last` need wait for the drive's cache."""
+    stream.flush()
+    _flush(stream.fileno(), last)
+
+
+def flush_file(path: Path, *, last: bool = True) -> None:
+    with patiently(lambda: path.open("r+b"), path) as stream:
+        flush(stream, last=last)
+
+
+def _flush(handle: int, last: bool) -> None:
+    os.fsync(handle)
+    if sys.platform == "darwin" and last:  # where fsync leaves it in the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # a share cannot
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
 
 
 def put_in_place(partial: Path, path: Path) -> None:
     """Renames a finished file so that even a power cut leaves the old one or all of the new."""
-    with partial.open("r+b") as stream:
-        os.fsync(stream.fileno())
-    partial.replace(path)
+    flush_file(partial)
+    move(partial, path)
     flush_names(path.parent)
 
 
@@ -63,7 +153,7 @@ def flush_names(folder: Path) -> None:
     with suppress(OSError):  # Windows and some shares cannot, and need not
         handle = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(handle)
+            _flush(handle, last=True)
         finally:
             os.close(handle)
 
@@ -80,8 +170,7 @@ def size_of(folder: Path) -> int:
 def discard(folder: Path) -> None:
     """It loses its name first, so that a crash never leaves half of it under that name."""
     if folder.exists():
-        aside = folder.rename(folder.with_name(f".{secrets.token_hex(6)}.partial"))
-        shutil.rmtree(aside, ignore_errors=True)
+        clear_away(move(folder, folder.with_name(f".{secrets.token_hex(6)}.partial")))
 
 
 @contextmanager
@@ -91,13 +180,13 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
-        for path in (path for path in partial.rglob("*") if path.is_file()):
-            with path.open("r+b") as stream:
-                os.fsync(stream.fileno())
+        paths = [path for path in partial.rglob("*") if path.is_file()]
+        for path in paths:
+            flush_file(path, last=path is paths[-1])
         discard(folder)
-        partial.rename(folder)
+        move(partial, folder)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        clear_away(partial)
 
 
 @contextmanager
@@ -120,12 +209,12 @@ def taking_turns(path: Path, waiting: Callable[[], None]) -> Iterator[None]:
 def sweep(folder: Path) -> None:
     """Removes what a killed process left half written, or half removed."""
     for path in [*folder.glob(".*.partial"), *folder.glob("*/.*.partial")]:
-        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+        clear_away(path)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
+        data = patiently(path.read_bytes, path)
         encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         return tomllib.loads(data.decode(encoding))
     except ValueError as error:
@@ -146,8 +235,7 @@ def replacing(path: Path) -> Iterator[TextIO]:
     try:
         with writing_to(path), partial.open("w", encoding="utf-8", newline="\n") as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
+            flush(stream)
+        move(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        clear_away(partial)

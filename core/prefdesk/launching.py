@@ -10,6 +10,7 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 _LENT = ("prefdesk", "prefdesk_resources")
 
@@ -26,7 +27,33 @@ def module_command(
     isolated |= bool(sys.flags.isolated) and python == sys.executable
     # Either flag keeps a file in the current folder from being imported in place of a library.
     flags = ["-I" if isolated else "-P", "-X", "utf8", "-u"]
-    return [python, *flags, __file__, *map(_home, _LENT), module, *map(str, arguments)]
+    ours = [__file__, *map(_home, _LENT), module]
+    return [_with_console(python), *flags, *ours, *map(str, arguments)]
+
+
+def start_apart(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """A child that Ctrl+C, a closed terminal and a lost SSH login all leave alone.
+
+    Give it absolute paths. On Windows it starts in the home folder, since nobody could rename,
+    remove or eject the folder that it stands in.
+    """
+    if sys.platform == "win32":
+        flags = NO_CONSOLE | subprocess.CREATE_NEW_PROCESS_GROUP
+        options["cwd"] = Path.home() if Path.home().is_dir() else None
+        try:
+            free = flags | subprocess.CREATE_BREAKAWAY_FROM_JOB
+            return subprocess.Popen(command, creationflags=free, **options)
+        except PermissionError:  # our job object lets nothing leave it
+            return subprocess.Popen(command, creationflags=flags, **options)
+    return subprocess.Popen(command, start_new_session=True, **options)
+
+
+def _with_console(python: str) -> str:
+    """pythonw has no console, not even a hidden one, so each program that it starts opens one."""
+    path = Path(python)
+    if path.name.lower() == "pythonw.exe" and (plain := path.with_name("python.exe")).is_file():
+        return str(plain)
+    return python
 
 
 def _home(package: str) -> str:

@@ -1,6 +1,8 @@
-"""Numbers as people read them, the same in the window and on the command line."""
+"""Numbers and commands as people read them, the same in the window and on the command line."""
 
 import re
+import shlex
+import sys
 from collections.abc import Mapping
 
 
@@ -23,6 +25,19 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def as_typed(*words: object) -> str:
+    """A command, quoted for this system's shell."""
+    quote = _quoted_for_windows if sys.platform == "win32" else shlex.quote
+    return " ".join(quote(str(word)) for word in words)
+
+
+def _quoted_for_windows(word: str) -> str:
+    """cmd.exe knows no single quotes. Backslashes count double only before a quote."""
+    if re.fullmatch(r"[\w=:./\\+-]+", word):
+        return word
+    return '"' + re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", word) + '"'
 
 
 def counted_things(things: Mapping[str, int]) -> str:

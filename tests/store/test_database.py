@@ -1,3 +1,4 @@
+import os
 import shutil
 import sqlite3
 import threading
@@ -55,10 +56,11 @@ def test_a_failed_migration_changes_nothing(project, store):
 
 
 def test_connections_are_durable_and_check_keys(store):
-    names = ("journal_mode", "synchronous", "foreign_keys")
-    assert [store.db.value(f"PRAGMA {name}") for name in names] == ["wal", 2, 1]
+    names = ("journal_mode", "synchronous", "foreign_keys", "fullfsync")
+    assert [store.db.value(f"PRAGMA {name}") for name in names] == ["wal", 2, 1, 1]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows tells a share by its drive")
 def test_a_network_share_gets_a_journal_that_is_safe_there(tmp_path, monkeypatch):
     mounts = [("/", "ext4"), (str(tmp_path), "nfs4")]
     found = [SimpleNamespace(mountpoint=at, fstype=kind, opts="rw") for at, kind in mounts]

@@ -2,8 +2,6 @@
 
 import random
 
-from safetensors.torch import load_file
-
 from prefdesk.model.split import task_split
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.runs import checking
@@ -20,6 +18,8 @@ def opened(project, name):
 
 
 def weights(project, name):
+    from safetensors.torch import load_file  # here, so that tests of runs need no torch
+
     files = sorted((project.folder / "runs" / name / "model").rglob("*.safetensors"))
     assert files
     return {(path.name, key): x.tolist() for path in files for key, x in load_file(path).items()}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from PySide6.QtCore import QSize, Qt, QTimer
-from PySide6.QtGui import QAction, QPainter, QPaintEvent
+from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QFrame,
@@ -158,3 +158,10 @@ class Empty(QWidget):
         self.title.setText(title)
         self._text.setText(text)
         self._text.setMinimumHeight(max(self._text.heightForWidth(self._text.width()), 0))
+
+
+def key_name(keys: str) -> str:
+    """As this keyboard shows it: Qt's Ctrl is a Mac's Command key."""
+    if keys == "Ctrl":  # Qt names no modifier alone
+        return key_name("Ctrl+A").removesuffix("A").removesuffix("+")
+    return QKeySequence(keys).toString(QKeySequence.SequenceFormat.NativeText)

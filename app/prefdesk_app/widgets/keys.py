@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from prefdesk.settings import update_settings
 from prefdesk_app.actions import MENUS, TABLE, Actions, bind_keys, key_of, rebind
-from prefdesk_app.widgets.basics import Label, button, column, fill, row, scrolling
+from prefdesk_app.widgets.basics import Label, button, column, fill, key_name, row, scrolling
 from prefdesk_app.widgets.dialogs import Dialog
 
 _COLUMNS = (
@@ -106,7 +106,7 @@ class KeysDialog(Dialog):
         if key != "Esc":
             losers = rebind(self._actions, name, "" if key == "Backspace" else key)
         lost = ", ".join(f"“{TABLE[loser].text.rstrip('…')}”" for loser in losers)
-        self.message.setText(f"{key} was taken from {lost}." if losers else _HOW)
+        self.message.setText(f"{key_name(key)} was taken from {lost}." if losers else _HOW)
         self._show_keys()
         self.buttons[name].setFocus()
 

@@ -1,7 +1,6 @@
 """What the commands share: errors, JSON output and progress."""
 
 import errno
-import io
 import json
 import sys
 import time
@@ -12,6 +11,7 @@ from typing import Any
 
 import click
 
+from prefdesk.cli.console import has_reader_left, prepare_streams
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.files import FULL, is_out_of_room
 from prefdesk.store.automatic_backups import back_up_if_due
@@ -45,15 +45,17 @@ class Reporting(click.Group):
     A command that changed its project is followed by a backup, if one is due.
     """
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        prepare_streams()
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(errors="backslashreplace")
         try:
             result = super().invoke(ctx)
         except (PrefdeskError, OSError) as error:
-            if isinstance(error, OSError) and error.errno == errno.EPIPE:
-                raise  # the reader left, as `head` does; click ends quietly
+            if has_reader_left(error):
+                raise OSError(errno.EPIPE, "") from error  # on which click ends quietly
             raise click.ClickException(describe(error) + _remedy(ctx, error)) from None
         project, before = ctx.meta.get(_PROJECT, (None, None))
         if project and _looks(project) != before and (problem := back_up_if_due(project)):

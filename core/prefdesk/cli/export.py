@@ -62,7 +62,7 @@ def export(
         raise click.UsageError("--filter takes each key once")
     options = exporting.ExportOptions(filters=Filters.parse(wanted), **switches)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+        sys.stdout.reconfigure(encoding="utf-8")
     with Store(project) as store, ProgressLine() as line:
         report = exporting.export(
             store,

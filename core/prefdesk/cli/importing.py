@@ -15,6 +15,7 @@ from prefdesk.cli.common import (
     print_json,
     project_argument,
 )
+from prefdesk.cli.console import expanded
 from prefdesk.formats.importing import import_file
 from prefdesk.formats.mapping.column_map import FIELDS, ColumnMap
 from prefdesk.formats.options import ReadOptions
@@ -77,7 +78,7 @@ def import_files(
     options = replace(options, columns=mapping, **switches)
     reports = []
     with made_if_needed(project) as store:
-        for path in files:
+        for path in expanded(files):
             reports.append(_import_one(store, path, options))
             click.echo(f"{path}: {reports[-1].summary()}", err=as_json)
             for line in reports[-1].problems + reports[-1].details():

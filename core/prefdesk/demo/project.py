@@ -36,7 +36,7 @@ def make_demo(folder: Path | None = None) -> Path:
         asked = read_toml(_SOURCE / "brief.toml")
         shipped = [r.dump() for r in shipped_rubrics() if r.rubric in asked["brief"]["rubrics"]]
         first, *chats = _lines(text)
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             drawn = [line(Path(scratch)) for line in (image_line, clip_line)]
             others = [read_toml(_SOURCE / "trace.toml"), *drawn]
             import_lines(store, [asked["rubric"], *shipped, first, *others, *chats], "sample")

@@ -17,8 +17,9 @@ from prefdesk.formats.writers.staging import staging
 from prefdesk.formats.writers.writer import Place, Writer
 from prefdesk.model.task import MediaMap
 from prefdesk.store.browse import Filters
+from prefdesk.store.file_names import is_in
 from prefdesk.store.media import is_remote
-from prefdesk.store.store import Store
+from prefdesk.store.store import Store, is_database_of
 
 __all__ = [
     "FORMATS",
@@ -69,7 +70,7 @@ def export(
         writer = chosen.writer(selection, Media(selection, stage))
         parts = dict(zip(selection.parts, files, strict=False))
         for path, text in writer.companions(list(parts.values())).items():
-            stage.file(path).write_text(text, encoding="utf-8")
+            stage.file(path).write_text(text, encoding="utf-8", newline="\n")
         places = {part: stage.file(path) for part, path in parts.items()}
         lines = _write(writer, selection, places, chosen.ending_of(target))
     return _report(selection, lines, files)
@@ -89,12 +90,11 @@ def planned_files(store: Store, target: Path, format: str, options: ExportOption
         raise PrefdeskError(f"{target.name} is written beside the data, which needs another name")
     files += [target.with_name(chosen.companion)] if chosen.companion else []
     for path in files:
-        real = path.resolve()
-        if real.parent == store.folder and real.name.startswith(store.db.path.name):
+        if is_database_of(store.folder, path):
             raise PrefdeskError(f"{path} is the project's own database")
-        if real.parent == store.media:
+        if is_in(path, store.media):
             raise PrefdeskError(f"{path} is among the project's own media")
-        if real.is_dir():
+        if path.is_dir():
             raise PrefdeskError(f"{path} is a folder")
     return files
 

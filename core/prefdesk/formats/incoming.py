@@ -13,6 +13,7 @@ from prefdesk.formats import limits
 from prefdesk.formats.fields import inside
 from prefdesk.formats.findings import Findings
 from prefdesk.model.task import MediaMap
+from prefdesk.store.file_names import spellings
 from prefdesk.store.media import ABSENT, IncomingMedia, is_remote
 
 _FETCH_SECONDS = 30
@@ -33,8 +34,7 @@ def media_from(
             with inside(f"{kind} {address!r:.200}"), tempfile.TemporaryFile() as copy:
                 _fetch(address, copy, fetching)
                 return incoming.add(kind, copy)
-        # Files written on Windows part their folders with backslashes.
-        for path in (base / address, base / address.replace("\\", "/")):
+        for path in (base / each for each in spellings(address)):
             try:
                 if kind == "video" and path.is_dir():
                     with inside(f"{kind} {address!r}"):

@@ -15,7 +15,7 @@ from contextlib import suppress
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.formats.batches import Ending, Order, Parcel, batches
 from prefdesk.formats.progress import Progress
-from prefdesk.launching import module_command
+from prefdesk.launching import NO_CONSOLE, module_command
 
 _PULSE_SECONDS = 0.05
 _SECONDS_TO_TIDY = 2
@@ -24,13 +24,17 @@ _OBJECTS_BETWEEN_COLLECTIONS = 30_000  # more than a batch makes, all of which i
 
 def batches_elsewhere(order: Order, progress: Progress) -> Iterator[list[Parcel] | Ending]:
     command = module_command(sys.executable, __name__)
-    # In its own session, so that Ctrl+C reaches only us, and we end it.
+    # In its own session or console, so that Ctrl+C reaches only us, and we end it.
     child = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        creationflags=NO_CONSOLE,
     )
     assert child.stdin and child.stdout
     try:
-        with suppress(BrokenPipeError), child.stdin:
+        with suppress(OSError), child.stdin:  # if it has died, reading says so
             pickle.dump(order, child.stdin)
         message = None
         while not isinstance(message, Ending):

@@ -9,10 +9,11 @@ import tomli_w
 from pydantic import ValidationError
 
 from prefdesk.errors import BadFields, BadInput, PrefdeskError, field_problems, suggest
-from prefdesk.files import PLAIN_NAME, read_toml, replacing
+from prefdesk.files import read_toml, replacing
 from prefdesk.model.content import Json
 from prefdesk.rewards.terms import TERMS, PythonTerm, RunTerm, Term
 from prefdesk.settings import load_settings, update_settings
+from prefdesk.store.file_names import is_plain_name, listed, why_unportable
 
 COMBINE = ("weight", "gate", "priority")
 
@@ -98,14 +99,13 @@ def read_term(fields: Json) -> Term:
 
 
 def recipe_names(project: Path) -> list[str]:
-    return sorted(path.stem for path in (project / "rewards").glob("*.toml"))
+    return sorted(path.stem for path in listed(project / "rewards", "*.toml"))
 
 
 def recipe_path(project: Path, name: str) -> Path:
-    if not PLAIN_NAME.fullmatch(name):
-        raise BadInput(
-            "A name is up to 64 letters and digits, with spaces, dots or dashes between."
-        )
+    if not is_plain_name(name):
+        rule = "A name is up to 64 letters and digits, with spaces, dots or dashes between."
+        raise BadInput(why_unportable(name) if name.isalnum() and len(name) <= 64 else rule)
     return project / "rewards" / f"{name}.toml"
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from prefdesk.errors import BadFields, PrefdeskError, suggest
-from prefdesk.files import PLAIN_NAME
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms, recipe_names, trusted_file
 from prefdesk.rewards.terms import PythonTerm, RunTerm
@@ -20,9 +19,9 @@ from prefdesk.runs.methods import METHODS
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import RecipeSource, check_recipe
 from prefdesk.runs.record import Status
+from prefdesk.store.file_names import is_plain_name
 
 _SAVE_MODELS = ("offline", "online", "judge-tune")
-_RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 def usable_rewards(statuses: Sequence[Status]) -> list[str]:
@@ -145,7 +144,7 @@ def _judge_problem(
 
 
 def name_problem(name: str, statuses: Sequence[Status], project: Path) -> dict[str, str]:
-    if not PLAIN_NAME.fullmatch(name) or _RESERVED_ON_WINDOWS.fullmatch(name):
+    if not is_plain_name(name):
         return {
             "name": "names a folder, so it should be up to 64 letters and digits, "
             "with only spaces, dots and dashes between them"

@@ -9,6 +9,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.files import replacing, replacing_folder
 from prefdesk.runs.audits import read_audits
 from prefdesk.runs.folder import RunFolder, run_path
+from prefdesk.store.file_names import contents
 from prefdesk.store.store import Store
 
 Point = tuple[int, str, float | None]
@@ -35,7 +36,7 @@ def write_tensorboard(
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import RecordWriter
 
-    if target.is_file() or any(target.glob("*")):
+    if target.is_file() or contents(target):
         raise PrefdeskError(f"{target} is not empty: choose a new folder")
     with replacing_folder(target.resolve()) as folder:
         for done, name in enumerate(names):

@@ -15,6 +15,7 @@ from prefdesk.rewards.recipe import RewardTerms, load_recipe, recipe_names, reci
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.processes import is_held
 from prefdesk.runs.record import RunRecord, Status
+from prefdesk.store.file_names import composed, listed
 
 # How long a run has to notice a stop, before it is killed.
 STOP_SECONDS = 8
@@ -22,15 +23,14 @@ DISK_FULL = "The disk is full. Free some space, and resume it."
 
 
 def run_paths(project: Path) -> list[Path]:
-    paths = (project / "runs").glob("*/run.db")
-    return sorted(path.parent for path in paths if not path.parent.name.startswith("."))
+    return [path for path in listed(project / "runs", "*") if any(path.glob("run.db"))]
 
 
 def run_path(project: Path, name: str) -> Path:
-    paths = {path.name: path for path in run_paths(project)}
-    if name not in paths:
+    paths = {composed(path.name): path for path in run_paths(project)}
+    if composed(name) not in paths:
         raise PrefdeskError(f"{project} has no run named {name!r}: {suggest(name, paths)}")
-    return paths[name]
+    return paths[composed(name)]
 
 
 def reward_folder(project: Path, name: str) -> Path:
@@ -174,7 +174,7 @@ class RunFolder(RunRecord):
         return is_new
 
     def unsent(self) -> list[Path]:
-        return sorted(self.outbox.glob("*.jsonl"))
+        return listed(self.outbox, "*.jsonl")
 
     def _terms(self, key: str) -> RewardTerms | None:
         path = self.path / f"{key}.toml"

@@ -7,7 +7,7 @@ from pathlib import Path
 import tomli_w
 
 from prefdesk.errors import BadFields, PrefdeskError, suggest
-from prefdesk.files import discard, replacing
+from prefdesk.files import discard, move, replacing
 from prefdesk.rewards.recipe import load_recipe, recipe_names, recipe_path, save_recipe
 from prefdesk.runs import retention
 from prefdesk.runs.checking import name_problem, retired_names
@@ -62,7 +62,7 @@ def rename_run(project: Path, name: str, new: str) -> None:
             raise PrefdeskError(f"{status.name} is using {name}: pause it, or let it end, first")
     _require_rest(path, "renamed")
     _retire(project, name)
-    with RunFolder(path.rename(path.with_name(new))) as run:
+    with RunFolder(move(path, path.with_name(new))) as run:
         status = run.recorded_status()
         run.update(former=[*status.former, name])
         run.add_event(status.step, "renamed", f"Renamed from {name}")
@@ -97,7 +97,8 @@ def users_of(project: Path, name: str) -> list[str]:
 
 def _retire(project: Path, name: str) -> None:
     """Records and exports still hold the name, so it is never given out by itself again."""
-    with suppress(OSError), retired_names(project).open("a", encoding="utf-8") as stream:
+    path = retired_names(project)
+    with suppress(OSError), path.open("a", encoding="utf-8", newline="\n") as stream:
         stream.write(f"{name}\n")
 
 

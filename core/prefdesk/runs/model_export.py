@@ -1,18 +1,19 @@
 """A policy as a folder that loads without Prefdesk."""
 
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.files import clear_away, may_write, move
 from prefdesk.model.content import Json, random_id
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper, Watch
 from prefdesk.runs.model_card import model_card
 from prefdesk.runs.policies import saved_adapter
+from prefdesk.store.file_names import contents
 
 _ADAPTER_CONFIG = "adapter_config.json"
 
@@ -27,9 +28,9 @@ def export_target(folder: str | Path) -> Path:
         raise PrefdeskError(f"{str(folder)!r} cannot name a folder: {error}") from None
     if not (nearest := _nearest(target)).is_dir():
         raise PrefdeskError(f"{nearest} is a file, and a model needs a folder.")
-    if nearest == target and any(target.iterdir()):
+    if nearest == target and contents(target):
         raise PrefdeskError(f"{target} is not empty. Choose a new or an empty folder.")
-    if not os.access(nearest, os.W_OK):
+    if not may_write(nearest):
         raise PrefdeskError(f"You may not write in {nearest}.")
     return target
 
@@ -57,15 +58,15 @@ def export_model(
                 helper.call("merge", watch, **source, folder=str(partial))
             else:
                 watch("Copying the adapter", 0)
-                for file in filter(Path.is_file, adapter.iterdir()):
+                for file in filter(Path.is_file, contents(adapter)):
                     if file.stem != "state":  # a checkpoint's, for resuming
                         shutil.copyfile(file, partial / file.name)
                 pinned = json.dumps(config | {"revision": revision}, indent=2)
-                (partial / _ADAPTER_CONFIG).write_text(pinned, encoding="utf-8")
+                (partial / _ADAPTER_CONFIG).write_text(pinned, encoding="utf-8", newline="\n")
             watch("Writing the model card", 1)
             card = model_card(run, base, revision, merged=merged, step=step)
-            (partial / "README.md").write_text(card, encoding="utf-8")
-    files = sorted(path.name for path in target.iterdir())
+            (partial / "README.md").write_text(card, encoding="utf-8", newline="\n")
+    files = sorted(path.name for path in contents(target))
     return {"folder": str(target), "run": name, "step": step, "merged": merged, "files": files}
 
 
@@ -82,11 +83,11 @@ def _building(target: Path) -> Iterator[Path]:
         yield partial
         if not target.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
-            partial.rename(target)
-        elif any(path != partial for path in target.iterdir()):
+            move(partial, target)
+        elif any(path != partial for path in contents(target)):
             raise PrefdeskError(f"{target} is no longer empty, so nothing was put there.")
         else:  # the folder itself stays: it may be a mount, or where a shell stands
             for file in list(partial.iterdir()):
-                file.rename(target / file.name)
+                move(file, target / file.name)
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        clear_away(partial)

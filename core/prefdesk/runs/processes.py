@@ -11,6 +11,8 @@ from pathlib import Path
 import filelock
 import psutil
 
+from prefdesk.launching import start_apart
+
 _MARK = "PREFDESK_RUN"
 _LOOK_SECONDS = 10
 
@@ -22,17 +24,12 @@ def start_detached(
 
     It and all that it starts carry the `mark`, by which `kill_marked` finds them.
     """
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     with log.open("ab") as output:
-        return subprocess.Popen(
+        return start_apart(
             command,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
-            start_new_session=True,
-            creationflags=flags,
             env=os.environ | {_MARK: str(mark or "")},
         )
 

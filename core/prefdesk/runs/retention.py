@@ -1,8 +1,9 @@
 """Which of a run's checkpoints stay."""
 
 import json
+from contextlib import suppress
 
-from prefdesk.files import discard
+from prefdesk.files import InUse, discard
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.review import review_audits
 from prefdesk.store.store import Store
@@ -30,7 +31,8 @@ def unwanted(run: RunFolder, rule: str) -> list[int]:
 
 def prune(run: RunFolder) -> None:
     for step in unwanted(run, run.recorded_status().keeps):
-        discard(run.checkpoint(step))
+        with suppress(InUse):  # someone is trying it, which must not end the run. It goes later
+            discard(run.checkpoint(step))
 
 
 def is_planned(run: RunFolder, step: int) -> bool:

@@ -39,7 +39,7 @@ def score_file(
 
 
 def _lines(path: Path, options: ReadOptions, reads: set[str]) -> Iterator[Json]:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         incoming = IncomingMedia(Path(scratch))
 
         def media(folder: Path) -> MediaMap:

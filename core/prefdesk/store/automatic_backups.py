@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from prefdesk.errors import Cancelled, PrefdeskError, describe
-from prefdesk.launching import module_command
+from prefdesk.launching import module_command, start_apart
 from prefdesk.store.backing_up import (
     database_size,
     make_backup,
@@ -67,21 +67,18 @@ def _attempt(project: Path) -> None:
             if _has_waited(project):  # another program may just have made one
                 make_backup(project, AUTOMATIC)
         except (PrefdeskError, OSError) as error:
-            problem_note(project).write_text(describe(error), encoding="utf-8", errors="replace")
+            problem_note(project).write_text(
+                describe(error), encoding="utf-8", errors="replace", newline="\n"
+            )
 
 
 def _start_process(project: Path) -> None:
     """It outlives a command, and shares neither its pipes nor a window's interpreter."""
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    subprocess.Popen(
+    start_apart(
         module_command(sys.executable, __name__, project),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        creationflags=flags,
     )
 
 

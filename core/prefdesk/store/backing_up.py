@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.files import sweep, taking_turns
+from prefdesk.files import clear_away, sweep, taking_turns
 from prefdesk.store.backup_names import BACKUPS, MANUAL, next_name
 from prefdesk.store.backups import COUNTS, Backup, count_in, damage_in, find_backup
 from prefdesk.store.connecting import Damaged, NoRoom, explain, explained
@@ -59,7 +59,7 @@ def make_backup(project: Path, why: str) -> Backup:
         if found := damage_in(partial):
             raise Damaged(found[0].replace(str(partial), str(store.db.path)))
         note_counts(partial)
-    problem_note(project).unlink(missing_ok=True)
+    clear_away(problem_note(project))
     thin(project)
     return find_backup(project, target.name)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from prefdesk.store.file_names import listed
+
 BACKUPS = "backups"
 AUTOMATIC, MANUAL, BEFORE_RESTORE, DAMAGED = "auto", "manual", "before-restore", "damaged"
 _STAMP = "%Y%m%d-%H%M%S"
@@ -22,7 +24,7 @@ class Named:
 def named_in(folder: Path) -> list[Named]:
     """Newest first. Files of other names are somebody else's, and are left alone."""
     found = []
-    for path in folder.glob("*"):
+    for path in listed(folder, "*"):
         if match := _NAME.fullmatch(path.name):
             try:
                 made = datetime.strptime(match[2], _STAMP).replace(tzinfo=UTC)

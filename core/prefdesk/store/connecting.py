@@ -1,9 +1,11 @@
 """Bare SQLite connections, and SQLite's errors as sentences that name the file."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.files import FULL, READ_ONLY, is_disk_full, is_out_of_room, is_read_only
@@ -24,9 +26,8 @@ class NoRoom(PrefdeskError):
 
 
 def connect(path: Path, mode: str, wait_seconds: float = 0) -> sqlite3.Connection:
-    address = f"{path.resolve().as_uri()}?{mode}"
-    if path.drive.startswith("\\\\"):  # SQLite takes no host name in an address
-        address = address.replace("file://", "file:////")
+    # With even its separators escaped, SQLite gets the system's own spelling of a drive or a share.
+    address = f"file:{quote(os.fsencode(path.resolve()), safe='')}?{mode}"
     return sqlite3.connect(address, uri=True, timeout=wait_seconds, isolation_level=None)
 
 

@@ -1,7 +1,6 @@
 """Copying a database through SQLite, because a copy of the file alone would miss its WAL."""
 
 import secrets
-import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import put_in_place
+from prefdesk.files import clear_away, put_in_place
 from prefdesk.store.connecting import Damaged, connect, explain, explained, faults
 
 _PAGES_A_STEP = 256
@@ -29,7 +28,7 @@ def appearing(target: Path) -> Iterator[Path]:
     except OSError as error:
         raise explain(target, error) from error
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        clear_away(scratch)
 
 
 def copy_database(source: sqlite3.Connection, path: Path, target: Path) -> None:

@@ -1,6 +1,7 @@
 """One way to open SQLite: durable, versioned, and written by one process at a time."""
 
 import sqlite3
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ PAUSE_SECONDS = 0.004
 SQLITE_VERSION = sqlite3.sqlite_version
 _NETWORK_FILE_SYSTEMS = (
     "nfs", "cifs", "smb", "afpfs", "afs", "9p", "ceph", "lustre", "gpfs", "beegfs", "webdav",
-    "davfs", "fuse.sshfs", "fuse.glusterfs", "fuse.rclone", "fuse.ceph",
+    "davfs", "fuse.sshfs", "fuse.glusterfs", "fuse.rclone", "fuse.ceph", "macfuse", "osxfuse",
 )  # fmt: skip
 
 _Values = Sequence[Any] | Mapping[str, Any]
@@ -57,13 +58,17 @@ class Schema:
 
 def on_network_share(path: Path) -> bool:
     path = path.resolve()
-    if path.drive.startswith("\\\\"):
-        return True
+    if sys.platform == "win32":  # psutil would wait for every drive, even one that is offline
+        import ctypes
+
+        drive, remote = path.drive.removeprefix("\\\\?\\"), 4
+        is_share = drive.upper().startswith(("\\\\", "UNC"))
+        return is_share or ctypes.windll.kernel32.GetDriveTypeW(f"{drive}\\") == remote
     mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
     if not mounts:
         return False
     mount = max(reversed(mounts), key=lambda m: len(m.mountpoint))
-    return mount.fstype.startswith(_NETWORK_FILE_SYSTEMS) or "remote" in mount.opts.split(",")
+    return mount.fstype.startswith(_NETWORK_FILE_SYSTEMS)
 
 
 class Database:
@@ -121,6 +126,7 @@ class Database:
         try:
             version = self._version(self._schema, mode == "mode=rwc")
             self.execute("PRAGMA foreign_keys = ON")
+            self.execute("PRAGMA fullfsync = ON")  # or macOS leaves a label in the drive's cache
             self.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
             if mode.startswith("mode=rw"):
                 self._choose_journal()

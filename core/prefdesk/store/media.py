@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from prefdesk.errors import BadInput
+from prefdesk.files import clear_away, flush, move, remove
+from prefdesk.store.file_names import listed
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -78,7 +80,7 @@ class IncomingMedia:
     def add_named(self, name: str, source: IO[bytes]) -> bool:
         """One that another copy stored. Says whether its bytes match its name."""
         if (found := self._copy(source, name.partition(".")[2])) != name:
-            (self._incoming / found).unlink()
+            remove(self._incoming / found)
         return found == name
 
     def _copy(self, source: IO[bytes], ending: str) -> str:
@@ -86,10 +88,9 @@ class IncomingMedia:
         partial = self._incoming / f"partial-{os.getpid()}"
         with partial.open("wb") as copy:
             shutil.copyfileobj(source, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
+            flush(copy, last=False)  # the record that names it is
         name = f"{file_hash(partial)}.{ending}"
-        partial.replace(self._incoming / name)
+        move(partial, self._incoming / name)
         return name
 
     def add_frames(self, folder: Path) -> str:
@@ -116,11 +117,13 @@ class IncomingMedia:
         return self._incoming / name
 
     def keep(self) -> None:
-        for path in self._incoming.glob("*.*"):
-            path.replace(self._media / path.name)
+        for path in listed(self._incoming, "*.*"):
+            # A sound one stays. It may be playing, and then Windows would not replace it.
+            kept = self._media / path.name
+            remove(path) if kept.is_file() and file_hash(kept) == path.stem else move(path, kept)
 
     def drop(self) -> None:
-        shutil.rmtree(self._incoming, ignore_errors=True)
+        clear_away(self._incoming)
 
 
 def frame_files(folder: Path) -> list[Path]:

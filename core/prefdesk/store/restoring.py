@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import flush_names, put_in_place, replacing_folder
+from prefdesk.files import clear_away, flush_names, put_in_place, remove, replacing_folder
 from prefdesk.store.backing_up import note_counts, problem_note, turn_at_backups
 from prefdesk.store.backup_names import BACKUPS, BEFORE_RESTORE, DAMAGED, next_name
 from prefdesk.store.backups import COUNTS, Backup, backup_files, damage_in, find_backup, peek
@@ -57,11 +57,11 @@ def restore(project: Path, name: str) -> Restored:
                 kept = _keep_present_state(project)
                 syncs = _adapt(ready, project)
                 _swap(ready, project / DATABASE)
-            problem_note(project).unlink(missing_ok=True)
+            clear_away(problem_note(project))
         except OSError as error:
             raise explain(project / DATABASE, error) from error
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            clear_away(scratch)
     return Restored(backup, kept, syncs)
 
 
@@ -119,6 +119,6 @@ def _swap(ready: Path, database: Path) -> None:
     with suppress(OSError):
         shutil.copymode(database, ready)
     for stale in (*logs_of(database), database.with_name(f"{DATABASE}-shm")):
-        stale.unlink(missing_ok=True)
+        remove(stale)
     flush_names(database.parent)
     put_in_place(ready, database)

@@ -1,7 +1,6 @@
 """An open project folder."""
 
 import json
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from prefdesk.errors import BadInput, PrefdeskError, suggest
+from prefdesk.files import clear_away
 from prefdesk.model.brief import Brief
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json, to_json
@@ -20,6 +20,7 @@ from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.connecting import Damaged
 from prefdesk.store.database import Database
+from prefdesk.store.file_names import is_in
 from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
 from prefdesk.store.things import is_worded, judgement_thing, request_thing, rubric_thing
@@ -31,6 +32,11 @@ _DELETED = "deleted run "  # a key for each, so that two copies' deletions both 
 
 def is_project(folder: Path) -> bool:
     return (folder / DATABASE).is_file()
+
+
+def is_database_of(project: Path, path: Path) -> bool:
+    """Or one of its logs, however it is spelt."""
+    return is_in(path, project) and path.resolve().name.lower().startswith(DATABASE)
 
 
 def is_shared_folder(folder: Path) -> bool:
@@ -324,8 +330,8 @@ def made_if_needed(folder: Path) -> Iterator[Store]:
             if is_new and not store.db.value("SELECT count(*) FROM records"):
                 store.close()
                 if before is None:
-                    shutil.rmtree(store.folder, ignore_errors=True)
+                    clear_away(store.folder)
                 else:
                     for path in {*place.glob(f"{DATABASE}*"), *place.glob("*.lock")} - before:
-                        path.unlink(missing_ok=True)
+                        clear_away(path)
             raise

@@ -2,9 +2,9 @@
 
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from prefdesk.files import clear_away
 from prefdesk.store.backup_names import AUTOMATIC, Named
 from prefdesk.store.backups import LAST_RECORD, backup_files, peek
 from prefdesk.store.read_only import size_or_zero
@@ -43,8 +43,7 @@ def thin(project: Path) -> None:
     kept = [named for named in everything if named not in spare]
     for named in spare:
         if _is_held_by_any(named, kept):
-            with suppress(OSError):
-                named.path.unlink()
+            clear_away(named.path)
         else:
             kept.append(named)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from prefdesk.errors import BadInput, PrefdeskError
-from prefdesk.files import writing_to
+from prefdesk.files import clear_away, flush, move, writing_to
 from prefdesk.model.content import to_json
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.replication import record_lines
@@ -58,12 +58,10 @@ def write_bundle(
                 for name in sorted(media.difference(lost)):
                     _add_media(archive, store.media / name, lambda: progress(1))
             stream.write(_checksum(stream, lambda: progress(1)))
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
+            flush(stream)
+        move(partial, path)
     finally:
-        with suppress(OSError):
-            partial.unlink(missing_ok=True)
+        clear_away(partial)
     return lost
 
 

@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import taking_turns
+from prefdesk.files import clear_away, taking_turns
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.replication import Head, all_records, record_number
-from prefdesk.store.store import Store, is_project
+from prefdesk.store.store import Store, is_database_of, is_project
 from prefdesk.sync.bundle import ENDING, first_time, open_bundle, write_bundle
 from prefdesk.sync.intake import Intake, take_bundle
 from prefdesk.sync.report import SyncReport
@@ -113,15 +113,14 @@ def exchange(
         ledger.forget(lost := [name for name in damaged if name in known])
         _send(store, shelf, ledger, report, watch, sum(map(shelf.is_own, known)))
         for name in filter(shelf.is_own, lost):  # all that it held has just been written anew
-            with suppress(OSError):
-                (folder / name).unlink()
+            clear_away(folder / name)
     return report
 
 
 def save_bundle(store: Store, path: Path, watch: Watch = unwatched) -> SyncReport:
     """The whole project as one file."""
     path = path.expanduser().resolve()
-    if path.is_dir() or (path.parent == store.folder and path.name.startswith(store.db.path.name)):
+    if path.is_dir() or is_database_of(store.folder, path):
         raise PrefdeskError(f"{path} is a folder, or the project's own database")
     records = all_records(store.db)
     path.parent.mkdir(parents=True, exist_ok=True)

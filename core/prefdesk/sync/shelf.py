@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from prefdesk.files import clear_away, remove
 from prefdesk.model.content import content_id, printable
 from prefdesk.store.store import COPY_FOLDER
 from prefdesk.sync.bundle import ENDING
@@ -55,8 +56,7 @@ class Shelf:
         for folder in (box.parent, box):
             folder.mkdir(exist_ok=True)
         for left in box.glob(".*.partial"):
-            with suppress(OSError):
-                left.unlink()
+            clear_away(left)
         return f"{self._own}/{box.name}/{secrets.token_hex(12)}{ENDING}"
 
     def complain(self, name: str, *, is_damaged: bool) -> None:
@@ -69,7 +69,7 @@ class Shelf:
                 note.touch()
                 self._complaints[note.name] += 1
             elif not is_damaged and self._complaints[note.name]:
-                note.unlink()
+                remove(note)
                 self._complaints[note.name] -= 1
 
     def _stamp(self, name: str, about: os.stat_result) -> str:

@@ -61,7 +61,7 @@ class Checkpoints:
                 }
             save_file(tensors, folder / "state.safetensors")
             state = {"planned": planned, "parts": self._state}
-            (folder / "state.json").write_text(json.dumps(state), encoding="utf-8")
+            (folder / "state.json").write_text(json.dumps(state), encoding="utf-8", newline="\n")
 
         if self._step > self._saved and self._job.team.leads:
             self._job.save(self._job.folder.checkpoint(self._step), write)

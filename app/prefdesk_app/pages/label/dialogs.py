@@ -13,7 +13,7 @@ from prefdesk.model.content import printable
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.steps import steps_of
 from prefdesk_app.viewers.chat import ChatView
-from prefdesk_app.widgets.basics import Label, button, card, column, row
+from prefdesk_app.widgets.basics import Label, button, card, column, key_name, row
 from prefdesk_app.widgets.criterion import CriterionForm
 from prefdesk_app.widgets.dialogs import Dialog, confirm
 from prefdesk_app.widgets.fields import TextField, line_field, titled
@@ -72,7 +72,7 @@ class CorrectionDialog(Dialog):
         self.editor.show_text(original)
         self._untouched = self.editor.typed()
         self.editor.show_text(original if corrected is None else corrected)
-        hint = Label("Write it as it should have read. Ctrl+Enter saves.", "muted")
+        hint = Label(f"Write it as it should have read. {key_name('Ctrl')}+Enter saves.", "muted")
         reset = button(
             "Back to the original", lambda: self.editor.setPlainText(self._untouched), "link"
         )

@@ -16,7 +16,7 @@ from prefdesk_app.stage.stage import Stage
 from prefdesk_app.viewers.clip import ClipViewer
 from prefdesk_app.viewers.image import ImageViewer
 from prefdesk_app.viewers.text import TextViewer
-from prefdesk_app.widgets.basics import Line, fill, row
+from prefdesk_app.widgets.basics import Line, fill, key_name, row
 from prefdesk_app.widgets.keys import KeyButton
 
 _BUTTONS = {
@@ -228,7 +228,7 @@ class Marking(QWidget):
             else:
                 shown += ["brush", *["range_in", "range_out"] * isinstance(viewer, ClipViewer)]
                 if self._stage.shared.brushing:
-                    hint = "Brush a mask. Shift adds to the active one; Ctrl erases."
+                    hint = f"Brush a mask. Shift adds to the active one; {key_name('Ctrl')} erases."
         self.hint.setText(hint)
         self._buttons["link"].words.setText("This is worse" if self._better else "Better than…")
         self._buttons["brush"].setChecked(self._stage.shared.brushing)

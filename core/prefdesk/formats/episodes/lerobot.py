@@ -20,6 +20,7 @@ from prefdesk.formats.episodes.packing import rate
 from prefdesk.formats.episodes.tables import Tables, as_array, episode_tables
 from prefdesk.formats.fields import inside, is_number, needed
 from prefdesk.model.content import Json
+from prefdesk.store.file_names import listed
 
 # Not str.format, which would let a file reach attributes, or ask for a width of gigabytes.
 _FIELD = re.compile(r"\{(\w+)(?::0(\d)d)?\}")
@@ -56,16 +57,16 @@ class _DataSet:
         self._open = None
 
     def entries(self) -> Entries:
-        paths = sorted(self._root.glob("meta/episodes/*/*.parquet"))
+        paths = listed(self._root, "meta/episodes/*/*.parquet")
         if not (paths := paths or list(self._root.glob("meta/episodes.jsonl"))):
             raise BadInput("has neither meta/episodes.jsonl nor meta/episodes/")
         columns = ["episode_index", "tasks", "length", *(f"data/{place}" for place in _PLACES)]
         for camera in self._cameras:
             columns += [f"videos/{camera}/{key}" for key in (*_PLACES, "from_timestamp")]
-        listed = [{key: row.get(key) for key in columns} for row in _records(paths, columns)]
-        for number, about in enumerate(listed, 1):
+        episodes = [{key: row.get(key) for key in columns} for row in _records(paths, columns)]
+        for number, about in enumerate(episodes, 1):
             name = f"episode {about['episode_index']!s:.40}"
-            yield Entry(name, number / len(listed), partial(self._episode, about))
+            yield Entry(name, number / len(episodes), partial(self._episode, about))
 
     def _episode(self, about: Json) -> Episode:
         index = needed(about, "episode_index", int)

@@ -10,12 +10,13 @@ from prefdesk.formats.episodes.lerobot_steps import episode_of
 from prefdesk.formats.episodes.packing import rate
 from prefdesk.formats.episodes.tables import episode_tables
 from prefdesk.model.content import Json
+from prefdesk.store.file_names import listed
 
 
 def entries(root: Path, info: Json) -> Entries:
     if (fps := rate(info.get("fps"))) is None:
         raise BadInput(f"meta_data/info.json: 'fps' should be a rate, not {info['fps']!r:.60}")
-    paths = sorted(root.glob("train/*.arrow")) or sorted(root.glob("data/*.parquet"))
+    paths = listed(root, "train/*.arrow") or listed(root, "data/*.parquet")
     if not (paths := [path for path in paths if not path.name.startswith(("cache-", "."))]):
         raise BadInput("has no frames in train/ or data/")
     task = prompt_of(root, name_of(root))

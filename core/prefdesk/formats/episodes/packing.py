@@ -38,7 +38,9 @@ class Packer:
     def rows(self, entries: Entries) -> Iterator[Row]:
         with closing(entries):
             for number, entry in enumerate(_explained(entries), 1):
-                with TemporaryDirectory(prefix="prefdesk-episode-") as folder:
+                with TemporaryDirectory(
+                    prefix="prefdesk-episode-", ignore_cleanup_errors=True
+                ) as folder:
                     value: Json | BadInput
                     name = printable(entry.name)
                     try:

@@ -1,6 +1,5 @@
 """Which columns hold which fields, and what their values mean: `--map` and `--values`."""
 
-import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self, get_args
@@ -11,6 +10,7 @@ from prefdesk.formats.mapping.votes import MEANINGS, spelt
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Origin
 from prefdesk.model.steps import MEDIA_KINDS
+from prefdesk.wording import as_typed
 
 OF_TASK = {
     "prompt": "Prompt",
@@ -112,9 +112,9 @@ class ColumnMap:
 
     def as_options(self) -> str:
         """As it is typed."""
-        words = [f"--map {shlex.quote(f'{k}={n}')}" for k, v in self.columns.items() for n in v]
+        words = [f"--map {as_typed(f'{k}={n}')}" for k, v in self.columns.items() for n in v]
         values = ",".join(f"{value}={meaning}" for value, meaning in self.values.items())
-        return " ".join(words + [f"--values {shlex.quote(values)}"] * bool(values))
+        return " ".join(words + [f"--values {as_typed(values)}"] * bool(values))
 
 
 def _constants(key: str, name: str) -> list[Column]:

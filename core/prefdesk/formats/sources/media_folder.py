@@ -13,6 +13,7 @@ from prefdesk.formats.limits import MAX_ROW_CHARACTERS
 from prefdesk.formats.mapping.column_map import ColumnMap
 from prefdesk.formats.mapping.media import kind_by_ending
 from prefdesk.formats.sources.source import Source
+from prefdesk.store.file_names import composed
 from prefdesk.store.media import is_animated
 
 _COLUMNS = {"prompt": "prompt", "reply": "file", "medium": "medium", "model": "name"}
@@ -50,13 +51,14 @@ def _rows(root: Path, items: Sequence[Path], findings: Findings) -> Iterator[Row
     listed, text_of = _listed_prompts(root), cache(_text)
     for number, path in enumerate(items, 1):
         folder = path.parent if path != root else root
-        name = folder.resolve().name
+        name = composed(folder.resolve().name)  # or a Mac would make another task of it
         own = _text(path.with_suffix(".txt")) or text_of(folder / "prompt.txt")
         if not (prompt := own or listed.get(name.lstrip("0") or "0") or listed.get(name)):
             findings.note(_BY_NAME)
         kind = "video" if path.is_dir() or is_animated(path) else kind_by_ending(path.name)
         where = path.relative_to(root).as_posix()
-        value = {"prompt": prompt or name, "folder": name, "name": path.stem, "medium": kind}
+        stem = composed(path.stem)
+        value = {"prompt": prompt or name, "folder": name, "name": stem, "medium": kind}
         yield Row(where, value | {"file": where}, "", number / len(items))
 
 

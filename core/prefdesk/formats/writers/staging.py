@@ -1,13 +1,12 @@
 """The files of one export, held apart until all of them are whole."""
 
-import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from prefdesk.files import writing_to
+from prefdesk.files import clear_away, flush_file, move, writing_to
 
 
 class Stage:
@@ -34,20 +33,18 @@ class Stage:
         error.filename = next(map(str, wanted), error.filename)
 
     def keep(self) -> None:
-        for path, held in self._held.items():
-            with held.open("r+b") as stream:
-                os.fsync(stream.fileno())
+        for number, (path, held) in enumerate(self._held.items(), 1):
+            flush_file(held, last=number == len(self._held))
             with suppress(OSError):  # a file that was private stays so
                 shutil.copymode(path, held)
         # Media were asked for last, and must be there before a file that names them.
         for path, held in reversed(self._held.items()):
-            held.replace(path)
+            move(held, path)
         self._held, self._made = {}, []
 
     def drop(self) -> None:
         for held in self._held.values():
-            with suppress(OSError):
-                held.unlink()
+            clear_away(held)
         for folder in reversed(self._made):
             with suppress(OSError):
                 folder.rmdir()

@@ -104,7 +104,9 @@ class RewardModel:
         save_file(self.head.state_dict(), folder / "head.safetensors")
         about: Json = {"format": FORMAT, "reads": self.reads, "reader": self.reader.about}
         about |= {"heads": self.head.names, "sizes": self.head.sizes}
-        (folder / "reward.json").write_text(json.dumps(about, indent=2), encoding="utf-8")
+        (folder / "reward.json").write_text(
+            json.dumps(about, indent=2), encoding="utf-8", newline="\n"
+        )
 
     def score(
         self,

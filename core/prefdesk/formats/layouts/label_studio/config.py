@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
 
+from prefdesk.store.file_names import listed
+
 _LARGEST = 1_000_000  # bytes
 
 
@@ -15,7 +17,7 @@ class Config:
 
 def read_config(folder: Path) -> Config:
     config = Config()
-    for path in sorted(folder.glob("*.xml")):
+    for path in listed(folder, "*.xml"):
         try:
             if not path.is_file() or path.stat().st_size > _LARGEST:
                 continue
