@@ -1,0 +1,1 @@
+"""The steps of build.py. `shipped/` holds the files that go into the installers."""
