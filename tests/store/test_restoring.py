@@ -79,7 +79,8 @@ def test_a_database_that_was_cut_short_is_kept_as_it_was(folder, name):
 
 @pytest.mark.parametrize(
     "place",
-    [lambda _: 18, lambda _: 47, lambda data: data.index(b"CREATE TABLE records") + 8],
+    # The last, since some builds of SQLite leave a dead copy of the list in the first page.
+    [lambda _: 18, lambda _: 47, lambda data: data.rindex(b"CREATE TABLE records") + 8],
     ids=["write version", "schema format", "list of tables"],
 )
 def test_one_wrong_byte_in_the_wrong_place_does_not_stop_a_restore(cli, folder, name, place):
