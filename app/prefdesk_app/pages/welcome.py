@@ -98,8 +98,8 @@ class WelcomePage(QWidget):
             recent = min(recent, _ROWS_WITH_LAB - max(shared, 1))
         for entries, rows in ((self.recent, recent), (self.lab, shared)):
             entries.setFixedHeight(max(entries.sizeHintForRow(0), 0) * rows + 2)
+        self.lab_note.setVisible(not shared)  # first: both at once would stretch the window
         self.lab.setVisible(bool(shared))
-        self.lab_note.setVisible(not shared)
 
     def _choose(self) -> None:
         if self.recent.key and self.isVisible():

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from prefdesk.errors import describe
@@ -63,6 +64,11 @@ class FolderDialog(Dialog):
         finder = LabFinder(self)
         finder.found.connect(self._offer)
         finder.look()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.LayoutRequest:  # Qt makes no room for wrapped text
+            self.setFixedHeight(self.heightForWidth(self.width()))
+        return super().event(event)
 
     def accept(self) -> None:
         # Not as it is typed: each look at a share that is down could hang the window.
