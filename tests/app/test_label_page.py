@@ -96,6 +96,15 @@ def test_a_repeat_that_qt_did_not_flag_is_still_known_by_its_time(page):
     assert [swallowed(*event) for event in events][::2] == [False, True, True, False]
 
 
+def test_an_arrow_repeats_though_a_mac_counts_it_to_the_keypad(page):
+    held, down = HeldKeys(page, page.window().commands), QEvent.Type.ShortcutOverride
+    for milliseconds in (0, 660):
+        keypad = Qt.KeyboardModifier.KeypadModifier
+        event = QKeyEvent(down, Qt.Key.Key_Down, keypad, "", bool(milliseconds))
+        event.setTimestamp(milliseconds)
+        assert not held.eventFilter(page, event)
+
+
 def test_label_keys_do_nothing_on_another_page(project, page, press):
     press("Ctrl+6", "1", "Ctrl+3", "1", "Ctrl+1", "3")
     assert [j["choice"] for j in project.judgements()] == ["tie"]

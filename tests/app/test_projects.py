@@ -39,6 +39,8 @@ def test_a_new_project_never_takes_over_a_folder(open_window, project):
     dialog.place.setText(str(project.folder.parent))
     dialog.name.setText(project.folder.name)
     assert not dialog.confirm.isEnabled() and "already" in dialog.problem.text()
+    dialog.name.setText("aux")
+    assert not dialog.confirm.isEnabled() and "Windows" in dialog.problem.text()
 
 
 def test_open_and_import_from_the_menu(open_window, project, qtbot, tmp_path):

@@ -24,6 +24,7 @@ from prefdesk.formats.importing import import_file
 from prefdesk.formats.options import ReadOptions
 from prefdesk.model.task import merge_details
 from prefdesk.reading.clips import open_clip
+from support.programs import PREFDESK
 from support.real import public_file
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -333,8 +334,8 @@ def test_zeros_in_an_hdf5_heap_do_not_hang_the_command(copy, tmp_path):
     data = (path := copy("robomimic.hdf5")).read_bytes()
     at = data.index(b"GCOL") + 16
     path.write_bytes(data[:at] + bytes(512) + data[at + 512 :])
-    command = [Path(sys.executable).with_name("prefdesk"), "import", tmp_path / "project", path]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    command = [PREFDESK, "import", tmp_path / "project", path]
+    ended = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120)
     assert ended.returncode == 1
     assert f"{path}: is a damaged HDF5 file: its heap at byte" in ended.stderr
 
