@@ -6,9 +6,11 @@ from PySide6.QtWidgets import QApplication
 from prefdesk.rewards.recipe import RewardTerms, recipe_path, save_recipe
 from prefdesk.runs.methods import METHODS
 from prefdesk.runs.recipes import built_in_recipes, find_recipe
+from prefdesk.settings import update_settings
 from support.data import kind_pairs
 from support.forms import helpers_of, open_form, retype
 from support.programs import train_here
+from support.wheels import lab_python
 
 LONG = 180_000
 
@@ -115,9 +117,10 @@ def test_the_memory_estimate_advises_and_ends_with_the_form(open_window, project
     qtbot.waitUntil(lambda: not helpers_of(project), timeout=LONG)
 
 
-def test_without_torch_the_form_says_nothing_of_memory(open_window, project, tmp_path, qtbot):
-    (tmp_path / "home").mkdir(exist_ok=True)
-    (tmp_path / "home" / "settings.toml").write_text('training_python = "no-such-python"')
+def test_with_a_broken_torch_the_form_says_nothing_of_memory(open_window, project, tmp_path, qtbot):
+    python, site = lab_python(tmp_path / "lab")
+    (site / "torch.py").write_text("raise ImportError")
+    update_settings(training_python=python)
     form = open_form(open_window(project.folder), "dpo")
     assert form.estimate.text()
     qtbot.waitUntil(lambda: form.estimate.text() == "", timeout=LONG)

@@ -192,7 +192,7 @@ def test_doctor_reports_training_and_a_remedy_when_it_is_missing(cli, tmp_path):
     assert "torch 2." in found["Training"]["found"] and "offscreen" in found["Window"]["found"]
     (tmp_path / "home").mkdir()
     (tmp_path / "home" / "settings.toml").write_text('training_python = "no-such-python"')
-    assert "training_python in" in cli("doctor").stdout
+    assert "prefdesk setup-training" in cli("doctor").stdout
 
 
 def test_the_sample_is_labelled_by_a_script_and_says_so(tmp_path, project):

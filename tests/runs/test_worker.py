@@ -10,6 +10,7 @@ import filelock
 import psutil
 import pytest
 
+from prefdesk.errors import PrefdeskError
 from prefdesk.runs import checking, control, folder
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.processes import is_held
@@ -31,7 +32,8 @@ def gone(pid):
 
 def interpreter(folder, script):
     path = folder / "python"
-    path.write_text(f"#!/bin/sh\n{script}\n")
+    survey = f'case "$*" in *.survey*) exec "{sys.executable}" "$@";; esac'
+    path.write_text(f"#!/bin/sh\n{survey}\n{script}\n")
     path.chmod(0o755)
     update_settings(training_python=str(path))
 
@@ -123,11 +125,21 @@ def test_a_run_that_hangs_is_killed_with_its_children(project, tmp_path, monkeyp
 
 
 @posix
-def test_an_interpreter_that_cannot_train_fails_the_run_with_the_reason(project, tmp_path):
+def test_an_interpreter_that_cannot_train_fails_the_run_with_the_reason(
+    project, tmp_path, monkeypatch
+):
     update_settings(training_python=str(tmp_path / "absent"))
-    assert "absent: No such file" in project.wait(project.start_run("reward"))["error"]
+    with pytest.raises(PrefdeskError, match="absent cannot train: it is not there"):
+        project.start_run("reward")
+    # One that goes while the run waits.
+    with monkeypatch.context() as patch:
+        patch.setattr(control, "ensure_worker", lambda _: None)
+        update_settings(training_python=None)
+        name = project.start_run("reward")
+    update_settings(training_python=str(tmp_path / "absent"))
+    assert "absent cannot train: it is not there" in project.wait(name)["error"]
     interpreter(tmp_path, f'exec "{sys.executable}" -S "$@"')
-    assert "No module named" in project.wait(project.start_run("reward"))["error"]
+    assert "No module named 'filelock'" in project.wait(project.start_run("reward"))["error"]
     (tmp_path / "torch.py").write_text("raise ModuleNotFoundError('no', name='torch')")
     interpreter(tmp_path, f'PYTHONPATH="{tmp_path}" exec "{sys.executable}" "$@"')
     assert "Training is not set up" in project.wait(project.start_run("reward"))["error"]
