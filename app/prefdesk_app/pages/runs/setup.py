@@ -32,8 +32,7 @@ from prefdesk_app.widgets.notice import Notice
 
 _WIDTH = 720
 _LABEL_ANYWAY = (
-    "Labelling works as it is. Runs need torch, which is too large to come with Prefdesk. "
-    "Choose one of these ways to get it."
+    "Runs need torch, which is too large to come with Prefdesk. Labelling works without."
 )
 
 
@@ -156,6 +155,8 @@ class TrainingSetup(QWidget):
         self._examining.drop()
         self.work.start(lambda: job(watch))
         self._set_working(True)
+        self.title.setText("Setting training up")
+        self.about.setText("You can label meanwhile. Closing the project cancels it.")
         self._show_progress("Checking", 0)
 
     def _set_working(self, working: bool) -> None:
@@ -180,7 +181,8 @@ class TrainingSetup(QWidget):
             self.notice.show_result("Cancelled.", "Nothing was changed.")
         else:
             self.notice.show_failure("That did not work.", describe(error))
-        self.examined.emit()
+        if self.fitness and not self.work.busy:
+            self._show_fitness(self.fitness)
 
 
 def _way(title: str, text: str, beside: QPushButton | None = None, below: Item = None) -> QFrame:
