@@ -11,11 +11,12 @@ LINUX_PACKAGES: dict[str, tuple[str, ...]] = {
     **QT_LIBRARIES,
     **dict.fromkeys(_GLIBC.split(), (f"libc6 (>= {GLIBC})", "glibc", "glibc")),
     "libgcc_s.so.1": ("libgcc-s1", "libgcc", "gcc-libs"),
-    "libstdc++.so.6": ("libstdc++6", "libstdc++", "gcc-libs"),
+    "libstdc++.so.6": ("libstdc++6 (>= 11)", "libstdc++", "gcc-libs"),
     "libgthread-2.0.so.0": QT_LIBRARIES["libglib-2.0.so.0"],
     "libxcb.so.1": ("libxcb1", "libxcb", "libxcb"),
     "libwayland-client.so.0": ("libwayland-client0", "libwayland-client", "wayland"),
     "libwayland-cursor.so.0": ("libwayland-cursor0", "libwayland-cursor", "wayland"),
+    "libwayland-egl.so.1": ("libwayland-egl1", "libwayland-egl", "wayland"),
     "libzstd.so.1": ("libzstd1", "libzstd", "zstd"),
 }
 # Part of Windows 10 since version 1809, which Qt needs.

@@ -44,6 +44,8 @@ _QT_PLUGINS = re.compile(
     r"|platforms/(lib)?q(cocoa|offscreen|wayland|windows|xcb)\."
     r"|platforminputcontexts/lib(compose|ibus)"
     r"|wayland-decoration-client/|wayland-shell-integration/libxdg"
+    # Without this one, Qt draws no title bar on a desktop that leaves that to it, as GNOME does.
+    r"|wayland-graphics-integration-client/libqt-plugin-wayland-egl"
 )
 _LIBRARIES = "lib/*.so* lib/*.dylib DLLs/*.dll"
 _SITE_LIBRARIES = """

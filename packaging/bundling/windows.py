@@ -26,7 +26,7 @@ def build(job: Job) -> Path:
         "VERSION": project("version"),
         "OUTPUT": installer.name,
         "KILOBYTES": sum(path.stat().st_size for path in files_in(home)) // 1024,
-        "COMPRESSOR": "zlib" if job.fast else "lzma",
+        "FAST": int(job.fast),
     }
     defines = [f"-D{name}={value}" for name, value in values.items()]
     run(makensis, "-V2", "-WX", "-INPUTCHARSET", "UTF8", *defines, job.work / "installer.nsi")

@@ -136,7 +136,7 @@ def purge(root: Root) -> None:
     run(*root.as_root, *APT, "purge", "prefdesk")
     places = ("opt", "usr", "var/lib/dpkg")
     left = [path for place in places for path in (root.folder / place).rglob("prefdesk*")]
-    expect(not left, f"a purge leaves nothing {left[:3] or ''}")
+    expect(not left, f"a purge leaves nothing of it (found: {left[:3]})")
     has_project = root.folder / PROJECT[1:] / "project.db" in before
     expect(has_project and kept() == before, "projects and settings are as they were")
 

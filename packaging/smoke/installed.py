@@ -100,8 +100,8 @@ def check_xlsx() -> None:
 
     with xlsxwriter.Workbook("pairs.xlsx") as book:
         sheet = book.add_worksheet()
-        for number, row in enumerate([PAIRS[0].keys(), *(pair.values() for pair in PAIRS)]):
-            sheet.write_row(number, 0, list(row))
+        for number, row in enumerate([list(PAIRS[0]), *(list(p.values()) for p in PAIRS)]):
+            sheet.write_row(number, 0, row)
     assert imported("pairs.xlsx")["judgements"] == {"preference": 3}
     prefdesk("export", "étude pairs.xlsx", "-o", "out.xlsx")
     assert imported("out.xlsx")["tasks"] == 3

@@ -91,7 +91,7 @@ def advice_on_libraries() -> str | None:
     advice = f"The window needs these, which this system lacks: {', '.join(missing)}."
     for column, (installer, verb) in enumerate(INSTALLERS.items()):
         if shutil.which(installer):
-            names = " ".join(sorted({packages[column] for packages in missing.values()}))
+            names = " ".join(sorted({packages[column].split()[0] for packages in missing.values()}))
             return f"{advice}\nAn administrator can run:\n\n    {installer} {verb} {names}\n"
     return advice
 

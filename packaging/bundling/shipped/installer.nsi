@@ -1,5 +1,5 @@
 ; windows.py puts `files` and removals.nsh beside this, and defines VERSION, OUTPUT, KILOBYTES
-; and COMPRESSOR.
+; and FAST.
 
 ; NSIS for Windows makes only 32-bit installers, which serve as well. Wine may run only 64-bit ones.
 !if /FileExists "${NSISDIR}\Stubs\zlib-amd64-unicode"
@@ -7,7 +7,11 @@
 !else
   Target x86-unicode
 !endif
-SetCompressor /SOLID ${COMPRESSOR}
+!if ${FAST}
+  SetCompress off
+!else
+  SetCompressor /SOLID lzma
+!endif
 ManifestDPIAware true
 Name "Prefdesk"
 BrandingText "Prefdesk ${VERSION}"
