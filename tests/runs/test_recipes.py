@@ -38,7 +38,8 @@ def test_cuda_visible_devices_is_honoured():
 def test_changes_beat_the_file_which_beats_the_projects_defaults(tmp_path):
     (tmp_path / "recipes").mkdir()
     (tmp_path / "recipes" / "reward.toml").write_text("seed = 1\nsteps = 1\nmargin = 1.5")
-    (tmp_path / "mine.toml").write_text('method = "reward"\r\nseed = 2\r\nsteps = 2', "utf-8-sig")
+    from_notepad = 'method = "reward"\r\nseed = 2\r\nsteps = 2'.encode("utf-8-sig")
+    (tmp_path / "mine.toml").write_bytes(from_notepad)
     recipe = check_run(
         find_recipe(tmp_path / "mine.toml", tmp_path), {"seed": "3"}, "n", [], tmp_path
     )

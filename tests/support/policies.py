@@ -1,17 +1,14 @@
-"""Looking at policies, and inside their runs."""
+"""Looking at policies, and inside their runs. Importing this needs no torch."""
 
 import json
 from statistics import fmean
 
 import tomli_w
-import torch
 
 from prefdesk.model.split import task_split
 from prefdesk.model.task import Task
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.methods import SampleRecipe
-from prefdesk.training.policy import learner
-from prefdesk.training.policy.model import Policy
 from support.data import kind_pairs, kindness
 
 # In the order in which an offline run reads them.
@@ -22,6 +19,10 @@ TRAIN_PROMPTS = sorted(
 
 
 def load(path, temperature=1.0, limit=12, rank=None, device="cpu"):
+    import torch
+
+    from prefdesk.training.policy.model import Policy
+
     keys = {"max_new_tokens": limit, "max_prompt_tokens": 32, "temperature": temperature}
     recipe = SampleRecipe(method="sample", model=str(path), prompts_per_batch=1, **keys)
     return Policy(str(path), recipe, torch.device(device), rank)
@@ -67,11 +68,13 @@ def plain_descent(monkeypatch, rate):
         for parameter in parameters:
             parameter.data -= rate * parameter.grad
 
-    monkeypatch.setattr(learner, "apply_gradients", descend)
+    monkeypatch.setattr("prefdesk.training.policy.learner.apply_gradients", descend)
     return seen
 
 
 def flat(tensors):
+    import torch
+
     return torch.cat([tensor.detach().flatten().cpu() for tensor in tensors])
 
 

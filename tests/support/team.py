@@ -5,6 +5,7 @@ import random
 
 from prefdesk.formats.exporting import ExportOptions, export
 from prefdesk.labeling.session import LabelSession
+from prefdesk.model.content import to_json
 
 
 def label(store, name, times=1):
@@ -18,7 +19,7 @@ def content(store):
     """All that a project shows, in its order."""
     stream = io.StringIO()
     export(store, stream, "exchange", ExportOptions(history=True))
-    lines = stream.getvalue().replace(str(store.media), "").splitlines()
+    lines = stream.getvalue().replace(to_json(str(store.media))[1:-1], "").splitlines()
     return lines, store.brief(), store.stats()
 
 
