@@ -182,6 +182,7 @@ MENUS: dict[str, list[list[Action]]] = {
     "&Help": [[Action("keys", "All keys", "?")], [Action("about", "About Prefdesk")]],
 }
 TABLE = {action.name: action for groups in MENUS.values() for group in groups for action in group}
+_MAC_ROLES = {"quit": QAction.MenuRole.QuitRole, "about": QAction.MenuRole.AboutRole}
 # Keys that also work for an action with the first one.
 _TWINS = {"Return": ["Enter"], "Del": ["Backspace"], "=": ["+"], "Ctrl+=": ["Ctrl++"]}
 
@@ -199,6 +200,8 @@ def build_actions(window: QMainWindow) -> Actions:
             menu.addSeparator()
             for entry in group:
                 action = actions[entry.name] = QAction(entry.text, window)
+                # Left to guess from its words, macOS takes "Project settings" for its own menu.
+                action.setMenuRole(_MAC_ROLES.get(entry.name, QAction.MenuRole.NoRole))
                 action.setCheckable(entry.on is not None)
                 action.setChecked(bool(entry.on))
                 action.setEnabled(False)

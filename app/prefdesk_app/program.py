@@ -28,9 +28,10 @@ class Program(Commands):
             raise
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        is_unseen = _is_unread(sys.stderr)
         # The command's name alone: its arguments may hold texts or keys.
         what = [*sys.argv[1:2], "window"][0]
+        # A menu gives no arguments. A script that logs to a file must get its status, not a dialog.
+        is_unseen = _is_unread(sys.stderr) if what == "window" else sys.stderr is None
         if what.replace("-", "").isalpha() and what[0] != "-":
             log_start(what)
         try:
@@ -45,7 +46,7 @@ class Program(Commands):
             log_error(what, error)
             words = f"{type(error).__name__}: {error}".splitlines()[0][:200]
             click.echo(f"Error: unexpected {words}. The details are in {log_file()}", err=True)
-            if what in _WITH_A_WINDOW:
+            if what == "window" or (what in _WITH_A_WINDOW and is_unseen):
                 _show(error)
             sys.exit(1)
 

@@ -1,5 +1,6 @@
 """Errors in the real program, launched as a menu does it, on a real X server."""
 
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -124,6 +125,13 @@ def test_a_users_broken_settings_are_named_with_or_without_a_terminal(launch):
     ended = subprocess.run([PREFDESK], capture_output=True, text=True)
     assert ended.returncode == 1 and "Traceback" not in ended.stderr
     assert f"Error: {settings_file()}: not valid TOML" in ended.stderr
+
+
+def test_a_script_that_logs_to_a_file_gets_a_status_and_no_dialog(tmp_path):
+    with x_server() as display, (tmp_path / "log").open("w") as log:
+        command = [PREFDESK, "open", tmp_path / "absent"]
+        ended = subprocess.run(command, stderr=log, env=os.environ | display, timeout=60)
+    assert ended.returncode == 1 and "absent" in (tmp_path / "log").read_text()
 
 
 def test_a_slip_in_the_sites_settings_keeps_nobody_from_labelling(project, site, launch):

@@ -1,6 +1,5 @@
 """check, join and doctor."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -25,6 +24,7 @@ from prefdesk.store.backups import Backup, newest_good
 from prefdesk.store.check import find_damage
 from prefdesk.store.connecting import Damaged
 from prefdesk.store.store import Store
+from prefdesk.wording import as_typed
 
 
 @click.command()
@@ -52,7 +52,7 @@ def check(project: Path, as_json: bool) -> None:
 def _way_back(project: Path, good: Backup | None) -> str:
     if not good:
         return "\nIt has no good backup."
-    command = shlex.join(["prefdesk", "restore", str(project), good.name])
+    command = as_typed("prefdesk", "restore", project, good.name)
     return f"\nThe newest that passes is {good.summary}:\n  {command}"
 
 

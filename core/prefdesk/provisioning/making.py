@@ -15,7 +15,7 @@ from prefdesk.environment.fitness import SURVEY, examine_contents, read_receipt
 from prefdesk.environment.interpreter import RECEIPT, python_in, training_command
 from prefdesk.environment.needs import needs
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import READ_ONLY, discard, is_read_only, replacing
+from prefdesk.files import READ_ONLY, clear_away, discard, is_read_only, move, replacing
 from prefdesk.provisioning.adopting import train_with
 from prefdesk.provisioning.plan import PINS, Plan, plan_for
 from prefdesk.provisioning.steps import Steps
@@ -46,7 +46,7 @@ def make_environment(folder: Path, wheels: Path | None, watch: Watch) -> str:
             raise PrefdeskError(f"The new environment cannot train: it {problem}.")
         if not steps.succeeds("Trying it", training_command("probe", python=python)):
             raise steps.failure("The new environment cannot train")
-        shutil.rmtree(scratch, ignore_errors=True)
+        clear_away(scratch)
         _write_receipt(folder, wheels, finished=True)
     train_with(python)
     return python
@@ -136,7 +136,7 @@ def _in_place_of(folder: Path) -> Iterator[None]:
     earlier = folder.with_name(f".{folder.name}.earlier")
     if read_receipt(folder).get("finished"):
         discard(earlier)
-        folder.rename(earlier)
+        move(folder, earlier)
     discard(folder)  # what a killed attempt left; `earlier` is then still the last good one
     folder.mkdir()
     try:
@@ -144,7 +144,7 @@ def _in_place_of(folder: Path) -> Iterator[None]:
     except BaseException:
         discard(folder)
         if earlier.exists():
-            earlier.rename(folder)
+            move(earlier, folder)
         raise
     discard(earlier)
 

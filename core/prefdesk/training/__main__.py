@@ -8,13 +8,14 @@ import json
 import os
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import filelock
 import psutil
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.files import discard, is_disk_full, sweep
+from prefdesk.files import InUse, discard, is_disk_full, sweep
 from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.joining import watched
 from prefdesk.runs.policy_keys import PolicyRecipe
@@ -66,7 +67,8 @@ def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
             importlib.import_module(_LOOPS[recipe.method]).run(job, recipe)
         if not rank:
             if not job.stopped and not isinstance(recipe, PolicyRecipe):
-                discard(folder.path / "checkpoints")  # they were only for resuming
+                with suppress(InUse):  # no reason to fail a run that has ended well
+                    discard(folder.path / "checkpoints")  # they were only for resuming
             folder.end("stopped" if job.stopped else "done", ["running"])
     except Cancelled:
         folder.end("paused" if folder.recorded_status().pausing else "stopped")

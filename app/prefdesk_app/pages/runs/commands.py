@@ -1,5 +1,6 @@
 """What can be done to the run on show, and doing it."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from prefdesk.model.content import Json
 from prefdesk.runs import control, housekeeping, retention, steering
 from prefdesk.runs.curve_export import WRITERS
 from prefdesk.runs.folder import RunFolder, run_path
+from prefdesk.runs.helper import Helper
 from prefdesk.runs.record import Rollout
 from prefdesk.runs.replies import send_rollouts
 from prefdesk.runs.watching import RunView
@@ -28,10 +30,16 @@ class RunCommands:
     """Of the run as one look saw it."""
 
     def __init__(
-        self, page: QWidget, project: Path, feed: RunFeed, transfers: Transfers, view: RunView
+        self,
+        page: QWidget,
+        project: Path,
+        feed: RunFeed,
+        transfers: Transfers,
+        helper: Helper,
+        view: RunView,
     ) -> None:
         self._page, self._project, self._feed, self._transfers = page, project, feed, transfers
-        self._view, self._name = view, view.status.name
+        self._helper, self._view, self._name = helper, view, view.status.name
 
     def handlers(self, picture: QWidget) -> Handlers:
         view, status, page, feed = self._view, self._view.status, self._page, self._feed
@@ -43,7 +51,7 @@ class RunCommands:
                 status.active and not status.stop_by,
                 lambda: self._order(partial(control.stop_run, pausing=True)),
             ),
-            "resume_run": (status.resumable, lambda: self._order(control.resume_run)),
+            "resume_run": (status.resumable, self._resume),
             "stop_run": (
                 status.state == "paused"
                 or (status.active and (status.pausing or not status.stop_by)),
@@ -129,7 +137,18 @@ class RunCommands:
     def _retrain(self) -> None:
         self._feed.order(lambda: str(steering.retrain(self._project, self._name)["run"]))
 
+    def _let_go(self) -> None:
+        """The helper may have the run's weights mapped, and Windows then cannot move them."""
+        if sys.platform == "win32":
+            self._helper.interrupt()
+
+    def _resume(self) -> None:
+        self._let_go()
+        self._order(control.resume_run)
+
     def _rename(self, new: str) -> None:
+        self._let_go()
+
         def order() -> str:
             housekeeping.rename_run(self._project, self._name, new)
             return new
@@ -142,13 +161,15 @@ class RunCommands:
         self._order(lambda project, _: housekeeping.reorder_queue(project, order))
 
     def _delete(self) -> None:
+        def delete() -> None:
+            self._let_go()
+            self._order(housekeeping.delete_run)
+
         text = (
             f"Its curves and models go for good, which frees {file_size(self._view.size)}. "
             "The replies that it gave to annotators, and their labels, stay in the project."
         )
-        confirm(
-            self._page, f"Delete {self._name}?", text, "Delete", self._with(housekeeping.delete_run)
-        )
+        confirm(self._page, f"Delete {self._name}?", text, "Delete", delete)
 
     def _export_picture(self, picture: QWidget) -> None:
         image = picture.grab().toImage()

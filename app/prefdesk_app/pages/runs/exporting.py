@@ -9,6 +9,7 @@ from prefdesk.errors import PrefdeskError, describe
 from prefdesk.model.content import Json
 from prefdesk.runs.model_export import export_model, export_target
 from prefdesk.runs.watching import RunView
+from prefdesk.store.file_names import contents
 from prefdesk_app.pages.runs.helped import HelpedDialog
 from prefdesk_app.pages.runs.saved import SavedChoice
 from prefdesk_app.widgets.asking import Asking
@@ -70,7 +71,7 @@ class ExportDialog(HelpedDialog):
 
     def _choose(self) -> None:
         def take(paths: list[Path], _: str) -> None:
-            in_use = any(paths[0].glob("*"))
+            in_use = bool(contents(paths[0]))
             self.folder.setText(str(paths[0] / self._run if in_use else paths[0]))
 
         choose_files(self, "Choose a folder", QFileDialog.FileMode.Directory, take)

@@ -57,6 +57,7 @@ class RunsPage(Page):
         self.list.currentRowChanged.connect(lambda: feed.choose(self.list.key))
         self.new_run = action_button("New run", actions["new_run"], "primary")
         self.list.clicked.connect(lambda: self._show_setup(False))
+        self._helper = helper
         self.setup, self.unready = TrainingSetup(helper), Notice()
         self.setup.examined.connect(self._follow_setup)
         self.setup.done.connect(self.said)
@@ -191,7 +192,8 @@ class RunsPage(Page):
 
     def _commands(self) -> RunCommands:
         assert self._feed.view is not None
-        return RunCommands(self, self._store.folder, self._feed, self._transfers, self._feed.view)
+        project, view = self._store.folder, self._feed.view
+        return RunCommands(self, project, self._feed, self._transfers, self._helper, view)
 
     def _handlers(self) -> Handlers:
         return self._commands().handlers(self.detail.board) if self._feed.view else {}
