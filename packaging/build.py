@@ -42,7 +42,9 @@ def main() -> None:
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("kind", nargs="?", choices=KINDS)
     what.add_argument("--lock", action="store_true", help="pin the newest Python 3.11 instead")
-    parser.add_argument("--fast", action="store_true", help="compress little or not at all, for a trial")
+    parser.add_argument(
+        "--fast", action="store_true", help="compress little or not at all, for a trial"
+    )
     arguments = parser.parse_args()
     try:
         if arguments.lock:

@@ -6,6 +6,7 @@ PYTHON -I packaging/smoke/installed.py PREFDESK_COMMAND [CHECK]...
 import json
 import os
 import pkgutil
+import shutil
 import ssl
 import subprocess
 import sys
@@ -198,17 +199,17 @@ def main() -> None:
     for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         os.environ.pop(variable, None)
     failed = []
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as work:
-        os.chdir(work)
-        os.environ |= {"PREFDESK_HOME": work, "PREFDESK_SITE": os.devnull, "HF_HUB_OFFLINE": "1"}
-        for name in names:
-            try:
-                CHECKS[name]()
-            except Exception:
-                traceback.print_exc()
-                failed.append(name)
-            print(f"{name}: {'FAILED' if name in failed else 'passed'}", flush=True)
-        os.chdir(Path(work).parent)
+    os.chdir(work := tempfile.mkdtemp())
+    os.environ |= {"PREFDESK_HOME": work, "PREFDESK_SITE": os.devnull, "HF_HUB_OFFLINE": "1"}
+    for name in names:
+        try:
+            CHECKS[name]()
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        print(f"{name}: {'FAILED' if name in failed else 'passed'}", flush=True)
+    os.chdir(Path(work).parent)
+    shutil.rmtree(work, ignore_errors=True)  # Windows keeps the project that is still open
     # The window may have left threads and handlers, which must not decide the status.
     os._exit(1 if failed else 0)
 

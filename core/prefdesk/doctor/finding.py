@@ -1,6 +1,7 @@
 """One thing that the doctor found, and how it asks a child process."""
 
 import subprocess
+import tempfile
 from dataclasses import dataclass
 
 from prefdesk.errors import describe
@@ -16,19 +17,22 @@ class Finding:
 
 def ask(command: list[str]) -> tuple[bool, str]:
     """In a child, because a missing library aborts Qt, and torch is not ours to import."""
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=300,
-            creationflags=NO_CONSOLE,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return False, describe(error)
-    if done.returncode:
-        lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
+    # Files, since a pipe stays open for as long as anything that the child started lives.
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        try:
+            status = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                timeout=300,
+                creationflags=NO_CONSOLE,
+            ).returncode
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return False, describe(error)
+        (stream := errors if status else output).seek(0)
+        lines = stream.read().decode("utf-8", "replace").strip().splitlines()
+    if status:
+        lines = lines or [f"exit status {status}"]
         return False, next((line for line in lines if line.startswith("qt.")), lines[-1])
-    return True, done.stdout.strip().rpartition("\n")[2]
+    return True, "".join(lines[-1:])

@@ -31,7 +31,9 @@ def find_python(given: str) -> str:
 
 def adopt_python(given: str, watch: Watch) -> str:
     """Only once it has loaded torch and our training code."""
-    examine_python(python := find_python(given)).require()
+    if not Path(python := find_python(given)).exists():
+        raise PrefdeskError(f"{python} is not there. Name a Python, or its environment's folder.")
+    examine_python(python).require()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         steps = Steps(Path(scratch), [], 1, watch)
         if not steps.succeeds("Loading torch", training_command("probe", python=python)):

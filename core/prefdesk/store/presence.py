@@ -7,7 +7,7 @@ processes and on every system, dies with its holder, and does not need project.d
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
@@ -62,6 +62,9 @@ def _seize(lock: sqlite3.Connection, path: Path) -> bool:
 
 
 def _let_go(lock: sqlite3.Connection) -> None:
-    # A store that was never closed may be collected in another thread. Its lock goes with it.
-    with suppress(sqlite3.ProgrammingError):
+    # A store that was never closed may be collected in another thread, or once Python has emptied
+    # this module. Its lock goes with it.
+    try:  # noqa: SIM105
         lock.close()
+    except lock.ProgrammingError:
+        pass

@@ -122,5 +122,7 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
+    except PermissionError as error:
+        sys.exit(f"You may not write {error.filename}. Use another --prefix, or run this as root.")
     except OSError as error:
         sys.exit(f"Could not finish: {error}")
