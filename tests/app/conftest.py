@@ -1,10 +1,11 @@
 import pytest
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 from prefdesk_app.application import prepare
 from prefdesk_app.window import Window
+from support.forms import shown
 
 
 @pytest.fixture(scope="session")
@@ -49,3 +50,14 @@ def press():
             QTest.keyClick(target, key.key(), key.keyboardModifiers())
 
     return keys
+
+
+@pytest.fixture
+def choose():
+    def with_button(button, path):
+        button.click()
+        dialog = shown(button.window(), QFileDialog)
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        dialog.accept()
+
+    return with_button

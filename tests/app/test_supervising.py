@@ -232,7 +232,7 @@ def test_one_click_retrains_and_rollouts_are_shaded_and_sent(project, tiny, page
     assert min(heat["kind"]) > max(heat["rude"])
     outputs.table.selectRow(0)
     QTest.keyClick(outputs.table, Qt.Key.Key_Return)
-    assert "reward-1 " in outputs.shares.text() and outputs.reader.heat
+    assert "reward-1 " in outputs.reader.shares.text() and outputs.reader.reply.heat
     outputs.send.click()
     until(lambda: project.stats()["requests"] == requests + 1)
 

@@ -1,14 +1,25 @@
 """A form's field for one key of a recipe, built from the key's own description."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWidget
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QAction, QIcon, QKeySequence
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QGridLayout,
+    QLineEdit,
+    QMenu,
+    QPushButton,
+    QWidget,
+)
 
 from prefdesk.model.content import printable
-from prefdesk_app.widgets.basics import Label, column, fill, restyle, row
+from prefdesk_app.theme import ICONS
+from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, row
 from prefdesk_app.widgets.fields import Choice
 
 _SHORT = 12
@@ -53,7 +64,38 @@ class Field(QWidget):
         self.editor.setAccessibleName(info.title or "")
         self.usual = Label(look="hint")
         title = row(Label(info.title or "", "heading"), None, self.usual, gap=6)
-        fill(self, column(title, self.editor, self.message, None, gap=3))
+        self.chooser: QPushButton | None = None
+        self.suggestions: QMenu | None = None
+        self._line = row(self.editor, gap=2, grow=self.editor)
+        fill(self, column(title, self._line, self.message, None, gap=3))
+
+    def add_hint(self, more: str) -> None:
+        self._hint = f"{self._hint} {more}"
+        self.message.setText(self._hint)
+
+    def add_chooser(self, name: str, choose: Callable[[], object]) -> None:
+        self.chooser = button("Choose…", choose, "link")
+        self.chooser.setAccessibleName(name)
+        self.chooser.setToolTip(name)
+        self._line.addWidget(self.chooser)
+
+    def suggest(self, values: Mapping[str, str]) -> None:
+        """A list under a field that takes other text too. Each value comes with its words."""
+        editor = self.editor
+        assert isinstance(editor, QLineEdit)
+        menu = self.suggestions = QMenu(self)
+        for value, words in values.items():
+            menu.addAction(printable(words).replace("&", "&&"), partial(self.enter, value))
+        opener = QAction(QIcon(str(ICONS / "chevron.svg")), "Suggestions", editor)
+        opener.setShortcuts([QKeySequence("Down"), QKeySequence("Alt+Down")])
+        opener.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        opener.triggered.connect(lambda: menu.popup(editor.mapToGlobal(editor.rect().bottomLeft())))
+        editor.addAction(opener, QLineEdit.ActionPosition.TrailingPosition)
+
+    def enter(self, value: Any) -> None:
+        """As if it had been typed."""
+        self.set_value(value)
+        self.edited.emit()
 
     def value(self) -> Any:
         if isinstance(self.editor, QComboBox):

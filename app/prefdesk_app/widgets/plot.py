@@ -26,6 +26,13 @@ class PlotSpec:
     share: bool = False  # shown as a percentage
     band: tuple[str, str] | None = None  # the metrics of its interval
     baseline: tuple[str, str] | None = None  # a metric to compare with, and what to call it
+    rival: tuple[str, str] | None = None  # the same, but as a curve and not a level
+
+    @property
+    def metrics(self) -> list[str]:
+        """All that it draws."""
+        named = (other[0] for other in (self.baseline, self.rival) if other)
+        return [self.metric, *(self.band or ()), *named]
 
 
 class Plot(Chart):
@@ -42,7 +49,7 @@ class Plot(Chart):
         for item in (*self.beside, self.raw, self.trend, self._baseline, self._bars, self.dots):
             self.view.addItem(item)
         self._legend = Label()
-        if spec.baseline:
+        if spec.baseline or spec.rival:
             self.heading.addWidget(self._legend)
 
     def show_curves(self, curves: Curves, last_step: int, beside: Sequence[Curves] = ()) -> None:
@@ -62,7 +69,8 @@ class Plot(Chart):
     def redraw(self) -> None:
         theme, spec, smoothing = colours(), self.spec, self.lens.smoothing
         # A curve that goes below 0 has no log scale.
-        drawn = [values for _, values in (self._own, *self._others) if len(values)]
+        rival = finite(*self._curves.get(spec.rival[0], NOTHING)) if spec.rival else NOTHING
+        drawn = [values for _, values in (self._own, rival, *self._others) if len(values)]
         log = self.lens.log and not spec.share and all(v.min() >= 0 < v.max() for v in drawn)
         (steps, values), *others = (self._seen(*each, log) for each in (self._own, *self._others))
         few = len(values) < _FEW_POINTS or bool(spec.band)
@@ -91,6 +99,8 @@ class Plot(Chart):
             item.setVisible(bool(wanted and len(values)))
         if len(values):
             extent += self._draw_comparisons()
+        if spec.rival:
+            extent.append(self._draw_rival(spec.rival[1], *self._seen(*rival, log), pixels))
         heights = numpy.concatenate(extent)
         self.frame(*((heights.min(), heights.max()) if len(heights) else (0, 1)), log=log)
 
@@ -122,6 +132,19 @@ class Plot(Chart):
             self._legend.setStyleSheet(f"color: {theme.second}")
             heights.append(level)
         return heights
+
+    def _draw_rival(self, name: str, steps: Floats, values: Floats, pixels: int) -> Floats:
+        """Gives its heights."""
+        if len(steps) == 1:  # a line of one point cannot be seen
+            steps, values = numpy.array([0.0, self.last_step]), values.repeat(2)
+        if self.lens.smoothing and len(steps) >= _FEW_POINTS:
+            steps, values = self._smoothed(steps, values, pixels)
+        dashes = pyqtgraph.mkPen(colours().second, width=2, style=Qt.PenStyle.DashLine)
+        self._baseline.setData(*thin(steps, values, pixels // 3), pen=dashes)
+        self._baseline.setVisible(bool(len(steps)))
+        self._legend.setText(f"  - - {name}" * bool(len(steps)))
+        self._legend.setStyleSheet(f"color: {colours().second}")
+        return values
 
     def _words(self, value: float) -> str:
         if self.spec.share:

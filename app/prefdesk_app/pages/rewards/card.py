@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
+from prefdesk.rewards.labels import WORDS
 from prefdesk.rewards.verdict import doubt
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper
@@ -54,9 +55,10 @@ class Card(QWidget):
             figures = run.card() if status.state == "done" else None
         self._title.setText(status.name)
         backbone = str(report.get("backbone") or "").rpartition("/")[2]
-        self._about.setText(" · ".join(filter(None, [backbone, report.get("reads")])))
+        reads = "text with images" if report.get("reads") == "multimodal" else report.get("reads")
+        self._about.setText(" · ".join(filter(None, [backbone, reads])))
         self.tabs.setVisible(bool(figures))
-        self.policy.setVisible(bool(figures) and report["reads"] == "text")
+        self.policy.setVisible(bool(figures) and report["reads"] in WORDS)
         if not figures:
             why = (
                 "Its report card comes when it ends." if status.active else "It has no report card."
@@ -73,5 +75,5 @@ class Card(QWidget):
         self._waiting.hide()
         self.report.setWidget(report_page(report, figures))
         self.disagreements.show_run(status.name, figures["disagreements"])
-        self.tabs.setTabVisible(2, report["reads"] == "text")
+        self.tabs.setTabVisible(2, report["reads"] in WORDS)
         self.try_box.show_run(status.name, report)

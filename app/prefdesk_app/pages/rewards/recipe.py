@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import (
-    QFileDialog,
     QHeaderView,
     QMenu,
     QTableWidget,
@@ -17,11 +15,13 @@ from PySide6.QtWidgets import (
 from prefdesk.errors import BadFields, BadInput, PrefdeskError
 from prefdesk.files import read_toml
 from prefdesk.model.content import Json, printable
-from prefdesk.rewards.recipe import RewardTerms, read_term, recipe_path, save_recipe, trust_file
-from prefdesk.rewards.terms import TERMS
+from prefdesk.rewards.recipe import RewardTerms, read_term, recipe_path, save_recipe
+from prefdesk.rewards.terms import TERMS, Executed
 from prefdesk.runs.helper import Helper
 from prefdesk.store.browse import tasks_to_try
 from prefdesk.store.store import Store
+from prefdesk.trust import may_run_replies
+from prefdesk_app.pages.rewards.permission import RepliesPermission
 from prefdesk_app.widgets.asking import Asking
 from prefdesk_app.widgets.basics import (
     Label,
@@ -34,16 +34,17 @@ from prefdesk_app.widgets.basics import (
     row,
     scrolling,
 )
-from prefdesk_app.widgets.dialogs import choose_files
 from prefdesk_app.widgets.entries import Entry, EntryList
 from prefdesk_app.widgets.fields import Choice, line_field, titled
 from prefdesk_app.widgets.keyed import Field, field_grid
+from prefdesk_app.widgets.paths import offer_code, offer_database
 
 _COMBINE = {
     "weight": "Add them, by weight",
     "gate": "Add them until one misses its threshold",
     "priority": "Rank by the first that tells replies apart",
 }
+_CHOOSERS = {"file": offer_code, "database": offer_database}
 _TYPING_PAUSE_MS = 600
 _TASKS = 30
 
@@ -84,7 +85,8 @@ class RecipeEditor(QWidget):
             Label(look="error", wrap=True),
         )
         self.table, self.asking = plain_table(QTableWidget(), "Scores"), Asking(helper)
-        self._prompt = Line(look="muted")
+        self._prompt, self.permission = Line(look="muted"), RepliesPermission()
+        self.permission.changed.connect(self._permitted)
         self._pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
         self._pause.timeout.connect(self._preview)
         self.list.currentRowChanged.connect(self._show_form)
@@ -99,9 +101,8 @@ class RecipeEditor(QWidget):
             gap=10,
         )
         tools = row(add, self._up, self._remove, None, gap=0)
-        terms = card(
-            row(column(tools, self.list, gap=2), self._form, gap=14, grow=self._form), 12, 8
-        )
+        form = column(self.permission, self._form, gap=8, grow=self._form)
+        terms = card(row(column(tools, self.list, gap=2), form, gap=14, grow=form), 12, 8)
         pager = [
             button(t, partial(self._turn, by), "link")
             for t, by in (("‹ Previous", -1), ("Next task ›", 1))
@@ -158,8 +159,14 @@ class RecipeEditor(QWidget):
         try:
             read_term(term)
         except BadFields as error:
-            return error.problems
-        return {}
+            problems = error.problems
+        else:
+            return {}
+        # What is wrong with the term as a whole may be its shaping's fault.
+        is_shaped = term.get("shaping", "none") != "none"
+        if "kind" in problems and is_shaped and not self._problems(term | {"shaping": "none"}):
+            return {"shaping": problems["kind"]}
+        return problems
 
     def _describe(self, place: int) -> None:
         entries = []
@@ -171,7 +178,10 @@ class RecipeEditor(QWidget):
             facts = (
                 f"{term['kind']} · weight {term.get('weight') or 1}" if whole else "not finished"
             )
-            entries.append(Entry(str(number), str(name), facts, "" if whole else "bad"))
+            dot = "" if whole else "bad"
+            if whole and issubclass(TERMS[term["kind"]], Executed) and not may_run_replies():
+                facts, dot = f"{term['kind']} · turned off", "second"
+            entries.append(Entry(str(number), str(name), facts, dot))
         self.list.show_entries(entries, str(place))
         problems = self._problems(self._terms[place]) if self._terms else {}
         for key, field in self.fields.items():
@@ -190,6 +200,7 @@ class RecipeEditor(QWidget):
         place, self.fields = self.list.currentRow(), {}
         self._remove.setEnabled(bool(self._terms))
         self._up.setEnabled(place > 0)
+        self.permission.hide()
         if not self._terms:
             self._form.setWidget(Label("A reward is a list of terms. Add the first.", "muted"))
             return
@@ -198,18 +209,21 @@ class RecipeEditor(QWidget):
             (k, i) for k, i in kind.model_fields.items() if isinstance(i.json_schema_extra, dict)
         ]
         # A kind's own keys come before those that every term has.
-        for key, info in sorted(keys, key=lambda each: each[0] in TERMS["exact"].model_fields):
+        common = TERMS["exact"].model_fields
+        keys.sort(key=lambda each: (each[0] in common, not each[1].is_required()))
+        for key, info in keys:
             field = self.fields[key] = Field(info, self._choices(key, term, info.is_required()))
             field.set_value(term.get(key, None if info.is_required() else info.default))
             field.edited.connect(partial(self._take, key))
-        choose = [row(button("Choose the file, and trust it…", self._ask_file, "link"), None)] * (
-            "file" in self.fields
-        )
+            if key in _CHOOSERS:
+                _CHOOSERS[key](field)
+        if issubclass(kind, Executed):
+            self.permission.refresh()
         about = Label(kind.__doc__ or "", "muted", wrap=True)
         self._form.setWidget(
             fill(
                 QWidget(),
-                column(about, *choose, field_grid(list(self.fields.values())), None, gap=6),
+                column(about, field_grid(list(self.fields.values())), None, gap=6),
             )
         )
         self._describe(place)
@@ -227,14 +241,9 @@ class RecipeEditor(QWidget):
         self._describe(place)
         self._edited()
 
-    def _ask_file(self) -> None:
-        def chosen(paths: list[Path], _: str) -> None:
-            self.fields["file"].set_value(str(trust_file(paths[0])))
-            self._take("file")
-
-        choose_files(
-            self, "Choose code to run", QFileDialog.FileMode.ExistingFile, chosen, ["Python (*.py)"]
-        )
+    def _permitted(self) -> None:
+        self._describe(self.list.currentRow())
+        self._preview()
 
     def _edited(self) -> None:
         self._say("")
@@ -278,7 +287,11 @@ class RecipeEditor(QWidget):
                 else "The project has no trajectories."
             )
             return
-        recipe, task = self._recipe().dump(), self._tasks[self._place % len(self._tasks)]
+        try:
+            recipe, task = self._recipe().dump(), self._tasks[self._place % len(self._tasks)]
+        except BadInput as error:  # each term is whole, but their order is wrong
+            self.asking.say(f"In {error}.", "error")
+            return
         self.asking.ask(
             "Scoring",
             lambda helper: helper.call("preview", recipe=recipe, task=task, reload=reload),

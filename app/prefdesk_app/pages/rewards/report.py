@@ -55,6 +55,16 @@ def _sections(report: Json, figures: Json) -> Iterator[QWidget]:
         "How often it picks the winner of a decided pair. Whiskers are 95% intervals, by task.",
         list(_headline(report, longer)),
     )
+    if found := report.get("first_error"):
+        yield from _charted(
+            "First wrong step",
+            "How often it finds the first step that was marked bad, in "
+            f"{count(found['traces'], 'held-out trace')}.",
+            [
+                _measured("This model", found, "accuracy", "accent"),
+                _measured("Guessing by position", found, "by_position", "second"),
+            ],
+        )
     yield from _charted(
         "Probes",
         "How often a change that adds nothing raises the score, and by how much on average. "
@@ -129,14 +139,15 @@ def _sections(report: Json, figures: Json) -> Iterator[QWidget]:
     )
 
 
+def _measured(name: str, figures: Json, key: str, colour: str) -> Bar:
+    interval = figures[f"{key}_interval"]
+    return Bar(name, figures[key], interval, note=interval_words(interval), colour=colour)
+
+
 def _headline(report: Json, longer: str) -> Iterator[Bar]:
     if report["accuracy"] is not None:
-        for name, key, colour in (
-            ("This model", "accuracy", "accent"),
-            (longer, "longer_wins", "second"),
-        ):
-            interval = report[f"{key}_interval"]
-            yield Bar(name, report[key], interval, note=interval_words(interval), colour=colour)
+        yield _measured("This model", report, "accuracy", "accent")
+        yield _measured(longer, report, "longer_wins", "second")
     if people := report["agreement"]:
         interval = people["interval"]
         yield Bar(

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QFrame, QHeaderView, QTableWidget, QTableWidgetIte
 
 from prefdesk.model.content import Json, printable
 from prefdesk.model.steps import steps_of
+from prefdesk.wording import count
 from prefdesk_app.viewers.base import Look
 from prefdesk_app.viewers.chat import ChatView
 from prefdesk_app.widgets.basics import Label, Line, column, fill, plain_table, restyle, row
@@ -21,7 +22,7 @@ class Candidates(QFrame):
         self._replies: Sequence[Json] = ()
         self.scored_by = ""
         self.title, self.score = Line(name, "heading"), Label(look="muted")
-        self.reader = ChatView(f"{name}: the chosen reply", Path())
+        self.reader = ChatView(f"{name}: the chosen reply", Path(), numbered=True)
         self.reader.set_look(Look(raw=True))
         self.table = plain_table(QTableWidget(0, 2), f"{name}: all replies")
         self.table.verticalHeader().setDefaultSectionSize(_ROW)
@@ -56,13 +57,15 @@ class Candidates(QFrame):
         if place < 0:
             return
         reply, total = self._replies[place], len(self._replies)
+        steps = steps_of(reply.get("messages") or reply["text"], "assistant")
         scored = reply["score"] is not None
         which = f"best of {total}" if scored and not place else f"{place + 1} of {total}"
         facts = (
             f"Score {reply['score']:z.2f}" if scored else "",
             which * (total > 1),
             f"by {self.scored_by}" * scored,
+            count(len(steps), "step") * (len(steps) > 1),
             "cut off" if reply["cut_off"] else "empty" * (not reply["text"].strip()),
         )
         self.score.setText(" · ".join(filter(None, facts)))
-        self.reader.show_steps(steps_of(reply["text"], "assistant"))
+        self.reader.show_steps(steps)

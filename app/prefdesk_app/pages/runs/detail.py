@@ -6,6 +6,8 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QMenu, QSplitter, QTabWidget, QWidget
 
+from prefdesk.model.content import Json
+from prefdesk.rewards.labels import WORDS
 from prefdesk.runs.checking import usable_rewards
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.record import Status
@@ -81,6 +83,9 @@ class RunDetail(QWidget):
         ):
             self.tabs.addTab(tab, title)
         halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=10)
+        self._wants_room = False
+        self.outputs.room_asked.connect(self._make_room)
+        self.tabs.currentChanged.connect(self._show_board)
         for half, share in ((self.board, 3), (card(column(self.tabs), 10, 6), 2)):
             halves.addWidget(half)
             halves.setStretchFactor(halves.count() - 1, share)
@@ -103,7 +108,7 @@ class RunDetail(QWidget):
             before = None
         self._show_head(view)
         self._show_notices(view)
-        self.board.setVisible(status.active or bool(view.curves))
+        self._show_board()
         self.board.show_run(view, statuses)
         for tab in (self.checkpoints, self.record, self.lineage, self.settings):
             tab.show_run(view)
@@ -128,6 +133,16 @@ class RunDetail(QWidget):
         self.outputs.show_run(view)
         self.tabs.setTabText(0, self.outputs.title)
 
+    def _make_room(self, wanted: bool) -> None:
+        self._wants_room = wanted
+        self._show_board()
+
+    def _show_board(self) -> None:
+        """The plots give way for as long as a trace or a picture is being read."""
+        if view := self.view:
+            is_reading = self._wants_room and self.tabs.currentWidget() is self.outputs
+            self.board.setVisible((view.status.active or bool(view.curves)) and not is_reading)
+
     def _show_head(self, view: RunView) -> None:
         status, report = view.status, view.status.report or {}
         self._title.setText(status.name)
@@ -146,7 +161,7 @@ class RunDetail(QWidget):
             (self.sooner, waits),
             (self.later, waits),
             (self.fork, self.fork.isEnabled()),
-            (self.policy, usable_rewards([status]) and report.get("reads", "text") == "text"),
+            (self.policy, usable_rewards([status]) and report.get("reads", "text") in WORDS),
             (self.card, status.method == "reward" and status.state == "done"),
             (self.label, status.method == "sample" and status.step > 0),
             (self.trial, view.saved),
@@ -176,10 +191,12 @@ class RunDetail(QWidget):
         first, _, rest = alarm["text"].partition(". ")
         others = f" Record has {count(len(alarms) - 1, 'more alarm')}." * (len(alarms) > 1)
         self.alarm.show_warning(
-            f"{first.removesuffix('.')}.", rest + others, self._remedy(view, alarm["kind"])
+            f"{first.removesuffix('.')}.", rest + others, self._remedy(view, alarm)
         )
 
-    def _remedy(self, view: RunView, kind: str) -> Remedy | None:
+    def _remedy(self, view: RunView, alarm: Json) -> Remedy | None:
+        if (kind := alarm["kind"]) == "tools":
+            return "Read the traces", lambda: self._show_step(alarm["step"])
         best, successor = view.review.best_of(view.checkpoints), view.status.successor
         if kind in AUDIT_ALARMS and successor:
             return f"Go to {successor}", lambda: self.run_asked.emit(successor)
@@ -193,6 +210,10 @@ class RunDetail(QWidget):
         return next(
             ((text, action.trigger) for text, action in actions if action.isEnabled()), None
         )
+
+    def _show_step(self, step: int) -> None:
+        self.tabs.setCurrentWidget(self.outputs)
+        self.outputs.step_asked.emit(step)
 
     def _pop_up(self) -> None:
         self._menu.popup(self.more.mapToGlobal(self.more.rect().bottomLeft()))

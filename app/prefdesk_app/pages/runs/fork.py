@@ -53,6 +53,9 @@ class ForkForm(RunForm):
     def kept(self, typed: Json, own: Json) -> Json:
         return {key: v for key, v in typed.items() if key not in steering.FIXED_IN_A_FORK}
 
+    def takes_reward(self, own: Json) -> bool:
+        return True
+
     def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
         step = int(source.name)
         for key in self.fields.keys() & steering.FIXED_IN_A_FORK:

@@ -8,14 +8,14 @@ from PySide6.QtWidgets import QWidget
 
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.model.content import Json
-from prefdesk.rewards.recipe import recipe_names
 from prefdesk.rewards.verdict import doubt
-from prefdesk.runs import checking, hardware
+from prefdesk.runs import checking
 from prefdesk.runs.catalogue import recipe_groups, usual_values
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import reward_terms
 from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
+from prefdesk_app.pages.runs import offers
 from prefdesk_app.pages.runs.estimate import MemoryEstimate
 from prefdesk_app.pages.runs.helped import HelpedDialog
 from prefdesk_app.pages.runs.keys import RecipeFields
@@ -46,6 +46,7 @@ class RunForm(HelpedDialog):
         self._sources = {source.name: source for group in groups.values() for source in group}
         self._source, self._changes = self._sources[recipe], dict(changes)
         self._typed: dict[str, Json] = {}  # by loop
+        self._aside: Json = {}  # a chosen reward, while a recipe that has no use for it is shown
         self._typed_name: str | None = None
         self.recipes = GroupedList(
             "Recipe",
@@ -82,6 +83,10 @@ class RunForm(HelpedDialog):
         """What was typed stays through the recipes of a loop, but for their `own` keys."""
         return {key: v for key, v in typed.items() if key in self.keys.basic or key not in own}
 
+    def takes_reward(self, own: Json) -> bool:
+        """Whether a reward that was chosen under another recipe holds for this one."""
+        return "reward" not in own and offers.uses_reward(self._source.values(self._changes))
+
     def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
         return checking.check_run(source, changes, name, self._statuses, self._project)
 
@@ -91,8 +96,11 @@ class RunForm(HelpedDialog):
         self.keys = RecipeFields(self._source, usual, self._choices)
         self.keys.edited.connect(self._edit)
         if before is not self._source:
-            self._typed[before.method] = self._changes
+            self._typed[before.method] = self._aside | self._changes
             self._changes = self.kept(self._typed.get(self._source.method, {}), usual)
+            self._aside = {}
+            if "reward" in self._changes and not self.takes_reward(usual):
+                self._aside = {"reward": self._changes.pop("reward")}
         self._title.setText(self._source.about("title"))
         self.about.setText(self._source.about("description"))
         self._area.setWidget(self.keys)
@@ -106,12 +114,8 @@ class RunForm(HelpedDialog):
 
     def _choices(self, key: str) -> dict[str, str] | None:
         if key == "reward":
-            recipes = {name: f"{name} (recipe)" for name in recipe_names(self._project)}
-            return {name: name for name in checking.usable_rewards(self._statuses)} | recipes
-        if key != "device":
-            return None
-        found = {device.name: device.description for device in hardware.devices()}
-        return {"auto": f"Automatic ({hardware.devices()[0].description})"} | found
+            return offers.reward_choices(self._source.values({}), self._statuses, self._project)
+        return offers.device_choices() if key == "device" else None
 
     def _name(self) -> str:
         return str(self.fields["name"].value())
@@ -124,10 +128,12 @@ class RunForm(HelpedDialog):
         self._show_defaults()
 
     def _show_defaults(self) -> None:
-        """Fields that were not touched follow the device."""
+        """Fields that were not touched follow the device, and the reward the environment."""
         values = self._source.values(self._changes)
         for key in self.fields.keys() - self._changes.keys() - {"name"}:
             self.fields[key].set_value(values.get(key))
+        if reward := self.fields.get("reward"):
+            reward.set_value(offers.reward_in_force(values, self._statuses, self._project))
         self._check()
 
     def _warn(self) -> None:

@@ -6,14 +6,27 @@ from pydantic.fields import FieldInfo
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QWidget
 
+from prefdesk.agents.sources import shipped_environments
 from prefdesk.model.content import Json
 from prefdesk.runs.methods import METHODS
 from prefdesk.runs.recipes import RecipeSource
+from prefdesk_app.pages.runs.offers import central_keys, model_suggestions
 from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, row
 from prefdesk_app.widgets.keyed import Field, field_grid
+from prefdesk_app.widgets.paths import offer_code, offer_folder
 
 _NAME = FieldInfo(title="Name", description="Of the run, and of its folder.")
-_SECTIONS = ("", "Audits", "Rewards", "Loss", "Prompts", "Supervision", "Hardware")
+_SECTIONS = (
+    "",
+    "Audits",
+    "Rewards",
+    "Loss",
+    "Prompts",
+    "Search",
+    "Tools",
+    "Supervision",
+    "Hardware",
+)
 _WIDTHS = (4, 5, 4)  # the model's name falls in the middle
 
 
@@ -28,19 +41,23 @@ class RecipeFields(QWidget):
         self.fields = {"name": Field(_NAME)}
         self.basic = ["name"]
         own: list[Field] = []
+        values = source.values({})
+        central = central_keys(values)
         sections: dict[str, list[Field]] = {name: [] for name in _SECTIONS}
         for key, info in METHODS[source.method].model_fields.items():
             if not isinstance(extra := info.json_schema_extra, dict):
                 continue
             field = self.fields[key] = Field(info, choices(key))
+            _equip(key, field, values)
             if key in usual and key != "reward":
                 field.show_usual(usual[key])
             if extra["basic"]:
                 self.basic.append(key)
-            elif key in usual:
+            elif key in usual or key in central:
                 own.append(field)
             else:
                 sections.setdefault(str(extra["section"]), []).append(field)
+        own.sort(key=lambda field: not any(field is self.fields[key] for key in central))
         for key, field in self.fields.items():
             field.edited.connect(lambda key=key: self.edited.emit(key))
         several = sum(map(bool, sections.values())) > 1
@@ -73,6 +90,18 @@ class RecipeFields(QWidget):
     def _toggle_more(self) -> None:
         self._more.setVisible(self._more.isHidden())
         self.more.setText(f"{'▸' if self._more.isHidden() else '▾'} More settings")
+
+
+def _equip(key: str, field: Field, values: Json) -> None:
+    if key == "model":
+        field.suggest(model_suggestions(values))
+        field.add_hint("The list has one for images.")
+    if key == "environment":
+        field.suggest({name: name for name in shipped_environments()})
+    if key in ("tools", "environment"):
+        offer_code(field)
+    if key == "environment_data":
+        offer_folder(field)
 
 
 def _section(title: str, fields: list[Field]) -> QWidget:

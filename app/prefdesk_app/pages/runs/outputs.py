@@ -8,16 +8,15 @@ from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QWidg
 
 from prefdesk.errors import describe
 from prefdesk.model.content import Json, printable
-from prefdesk.model.steps import steps_of
 from prefdesk.rewards.terms import RunTerm
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.record import Rollout
 from prefdesk.runs.watching import RunView
 from prefdesk_app.background import Latest
+from prefdesk_app.pages.runs.reader import RolloutReader, is_long
 from prefdesk_app.pages.runs.shading import ShadedLine
-from prefdesk_app.viewers.base import HEAT_WORDS, Heat, Look, heat_of
-from prefdesk_app.viewers.text import MarkedText
-from prefdesk_app.widgets.basics import Label, button, column, fill, plain_table, row
+from prefdesk_app.viewers.base import HEAT_WORDS, Heat, heat_of
+from prefdesk_app.widgets.basics import button, column, fill, plain_table, row
 
 _MOST_SHADED = 128
 
@@ -26,6 +25,7 @@ class Outputs(QWidget):
     step_asked = Signal(object)  # None is the latest
     task_asked = Signal(str)
     send_asked = Signal(object)
+    room_asked = Signal(bool)  # whether what is being read is long
 
     def __init__(self, media: Path, helper: Helper) -> None:
         super().__init__()
@@ -33,6 +33,7 @@ class Outputs(QWidget):
         self._view: RunView | None = None
         self._rollouts: Sequence[Rollout] = ()
         self._shaded: object = None
+        self._heat: dict[int, Heat] = {}  # by row
         self._read_one: Rollout | None = None
         self.table = plain_table(QTableWidget(0, 0), "Rollouts")
         self.table.setSelectionMode(QTableWidget.SelectionMode.ExtendedSelection)
@@ -47,22 +48,14 @@ class Outputs(QWidget):
         self._work.failed.connect(
             lambda error: self._name_replies("Reply, not shaded", describe(error))
         )
-        self.reader, self.shares = (
-            MarkedText("The chosen rollout", media),
-            Label(look="hint", wrap=True),
-        )
-        self.reader.editable = False
-        self.reader.set_look(Look(raw=True))
-        top = row(self.shares, button("Close", self.close_reader, "link"), grow=self.shares)
-        self._pane = fill(QWidget(), column(top, self.reader, gap=2, grow=self.reader), 8, 2)
+        self.reader = RolloutReader(media)
+        self.reader.closed.connect(self.close_reader)
         self.latest = button("Back to the latest", lambda: self.step_asked.emit(None), "link")
         self.follow = button("Follow this prompt", self._follow, "link")
         self.send = button("Send to annotators", self._send, "link")
         tools = row(self.latest, None, self.follow, self.send, gap=2)
-        layout = row(self.table, self._pane)
-        layout.setStretch(0, 3)
-        layout.setStretch(1, 2)
-        fill(self, column(layout, tools, gap=0, grow=layout))
+        self._sides = row(self.table, self.reader)
+        fill(self, column(self._sides, tools, gap=0, grow=self._sides))
         self.close_reader()
 
     @property
@@ -72,15 +65,17 @@ class Outputs(QWidget):
         return f"Rollouts at step {self._rollouts[0].step:,}" if self._rollouts else "Rollouts"
 
     def close_reader(self) -> None:
-        self._pane.hide()
+        self.reader.hide()
         self._read_one = None
         self.table.clearSelection()
         self._fit_columns()
+        self._make_room(False)
 
     def show_run(self, view: RunView) -> None:
         before, self._view = self._view, view
         if before is None or before.status.name != view.status.name:
             self._rollouts = ()
+            self._forget_shading()
             self.close_reader()
             self._fill(view.rollouts)
         elif view.rollouts != self._rollouts:
@@ -97,8 +92,7 @@ class Outputs(QWidget):
         grows = rollouts[: len(self._rollouts)] == self._rollouts
         self._rollouts, table = rollouts, self.table
         if not grows:
-            self.shading.heat = {}
-            self._work.drop()
+            self._forget_shading()
             table.clearSelection()
         terms = list(dict.fromkeys(name for rollout in rollouts for name in rollout.terms))
         table.setRowCount(len(rollouts))
@@ -113,6 +107,15 @@ class Outputs(QWidget):
             ):
                 table.setItem(place, number, QTableWidgetItem(ShadedLine.line(text)))
         self._fit_columns()
+
+    def _forget_shading(self) -> None:
+        self._heat, self.shading.heat, self._shaded = {}, {}, None
+        self._work.drop()
+
+    def _make_room(self, wanted: bool) -> None:
+        self._sides.setStretch(0, 2 if wanted else 3)
+        self._sides.setStretch(1, 3 if wanted else 2)
+        self.room_asked.emit(wanted)
 
     def _fit_columns(self) -> None:
         table, following = self.table, bool(self._view and self._view.focus.task)
@@ -159,13 +162,15 @@ class Outputs(QWidget):
         if not (run and some and self.isVisible()) or self._shaded == (run, some):
             return
         self._shaded, helper = (run, some), self._helper
-        replies = [(rollout.task, rollout.reply) for _, rollout in some]
+        replies = [(rollout.task, rollout.messages or rollout.reply) for _, rollout in some]
         self._name_replies("Reply (shading…)")
         self._work.ask(lambda: (run, some[0][0], helper.call("shade", run=run, replies=replies)))
 
     def _shade(self, found: tuple[str, int, list[list[Json]]]) -> None:
         run, first, units = found
-        self.shading.heat = dict(enumerate(heat_of(units), first))
+        self._heat = dict(enumerate(heat_of(units), first))
+        # A trace's spans lie in its steps, which its line in the table only sums up.
+        self.shading.heat = {n: x for n, x in self._heat.items() if not self._rollouts[n].messages}
         self._name_replies(f"Reply, shaded by {run}", HEAT_WORDS)
         self.table.viewport().update()
         self._shade_reader()
@@ -179,20 +184,19 @@ class Outputs(QWidget):
         if len(self._selected()) > 1:
             return
         self._read_one = rollout = self._rollouts[place]
-        steps = *steps_of(_reply(rollout), "reply"), *steps_of(rollout.prompt, "to the prompt")
-        self.reader.heat = ()
-        self.reader.show_steps(steps)
-        self.shares.setText(_shares(rollout))
+        # By the whole table, or the page would jump from one row to the next.
+        has_room = any(map(is_long, self._rollouts))
+        self.reader.show_rollout(rollout, has_room=has_room)
         self._shade_reader()
         self._fit_columns()
-        self._pane.show()
+        self._make_room(has_room)
+        self.reader.show()
 
     def _shade_reader(self) -> None:
         heat: Heat = ()
         if self._read_one in self._rollouts:
-            heat = self.shading.heat.get(self._rollouts.index(self._read_one), ())
-        self.reader.heat = heat
-        self.reader.pick_out()
+            heat = self._heat.get(self._rollouts.index(self._read_one), ())
+        self.reader.show_heat(heat)
 
 
 def _number(value: float | None) -> str:
@@ -201,14 +205,3 @@ def _number(value: float | None) -> str:
 
 def _reply(rollout: Rollout) -> str:
     return f"{rollout.reply} [cut off]" if rollout.cut_off else rollout.reply
-
-
-def _shares(rollout: Rollout) -> str:
-    """Each weighted term, and its share of their sizes."""
-    size = sum(abs(part or 0) for part in rollout.terms.values()) or 1
-    parts = [
-        f"{name} missing" if part is None else f"{name} {part:+z.2f} ({abs(part) / size:.0%})"
-        for name, part in rollout.terms.items()
-    ]
-    reward = [] if rollout.reward is None else [f"reward {_number(rollout.reward)}"]
-    return " · ".join([f"Step {rollout.step:,}", *reward, *parts])

@@ -15,6 +15,11 @@ _LENGTH = PlotSpec("length", "Reply tokens")
 _REWARD, _KL = PlotSpec("reward", "Reward"), PlotSpec("kl", "KL from the start")
 _ENTROPY = PlotSpec("entropy", "Entropy")
 _SPEED = PlotSpec("tokens_per_second", "Tokens a second")
+_TURNS = PlotSpec("turns", "Turns a trace")
+_TOOL_ERRORS = PlotSpec("tool_errors", "Tool calls that fail", share=True)
+_FOUND = PlotSpec(
+    "reward", "Reward of what the search found", rival=("plain_reward", "plain replies")
+)
 _ACCURACY = PlotSpec(
     "accuracy",
     "Held-out accuracy, with its 95% interval",
@@ -37,6 +42,13 @@ _FIXED: dict[str, Places] = {
         _ENTROPY: (3, 2, 2, 1),
     },
 }
+_SEARCH: Places = {_FOUND: (0, 0, 3, 2), _LENGTH: (3, 0, 2, 1), _SPEED: (3, 1, 2, 1)}
+_AGENT: Places = {
+    _REWARD: (0, 0, 3, 3),
+    _TOOL_ERRORS: (0, 3, 3, 1),
+    _TURNS: (3, 3, 2, 1),
+    **{spec: (3, place, 2, 1) for place, spec in enumerate((_KL, _LENGTH, _ENTROPY))},
+}
 # In this order, each held-out curve falls under its training curve.
 _OFFLINE = (
     _LOSS,
@@ -48,6 +60,9 @@ _OFFLINE = (
 )
 _FURTHER = (
     *_OFFLINE,
+    _TURNS,
+    PlotSpec("tool_calls", "Tool calls a trace"),
+    _ENTROPY,
     PlotSpec("repetition", "Repeated phrases", share=True),
     PlotSpec("cut_off", "Replies cut off", share=True),
     PlotSpec("tied_groups", "Groups that tie", share=True),
@@ -58,11 +73,16 @@ _FURTHER = (
     PlotSpec("kl_weight", "KL weight"),
     PlotSpec("value_loss", "Value loss"),
     PlotSpec("sft_loss", "SFT loss"),
+    PlotSpec("implicit_loss", "Implicit reward's loss"),
 )
 
 
 def main_plots(method: str, metrics: Collection[str], *, audited: bool) -> Places:
     """Under the win rate of an `audited` run, they make one row."""
+    if method == "sample" and "reward" in metrics:
+        return _SEARCH
+    if method == "online" and "turns" in metrics:
+        return _in_rows([_REWARD, _KL, _LENGTH, _TOOL_ERRORS], 4) if audited else _AGENT
     if method != "offline":
         row = _in_rows([_REWARD, _KL, _LENGTH, _ENTROPY], 4)
         return row if audited else _FIXED.get(method, {})
@@ -84,7 +104,7 @@ def term_plots(metrics: Collection[str]) -> Places:
 
 def further_plots(metrics: Collection[str], main: Places) -> Places:
     """Every other metric, and last those by source."""
-    drawn = {name for s in main for name in (s.metric, *(s.band or ()), *(s.baseline or ())[:1])}
+    drawn = {name for spec in main for name in spec.metrics}
     specs = {spec.metric: spec for spec in _FURTHER if spec.metric in metrics}
     for name in sorted(metrics, key=lambda name: "/" in name):
         kind, _, rest = name.partition("/")

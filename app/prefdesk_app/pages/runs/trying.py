@@ -10,10 +10,13 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.errors import describe
 from prefdesk.model.content import Json
 from prefdesk.model.task import Task, merge_details
+from prefdesk.reading.pictures import images_in
+from prefdesk.rewards.recipe import PLAIN_KINDS
 from prefdesk.runs.policies import held_out_prompts, text_rewards
 from prefdesk.runs.record import Status
 from prefdesk.runs.watching import RunView
 from prefdesk_app.background import Latest
+from prefdesk_app.pages.runs.attaching import Attachments
 from prefdesk_app.pages.runs.candidates import Candidates
 from prefdesk_app.pages.runs.helped import HelpedDialog
 from prefdesk_app.pages.runs.saved import SavedChoice
@@ -39,10 +42,13 @@ class TryDialog(HelpedDialog):
         self.prompts.activated.connect(self._take_prompt)
         self.prompt = TextField("Prompt", 2, "Type a prompt, or choose a held-out one above")
         self.prompt.textChanged.connect(self._typed)
+        self.attachments = Attachments(project / "media", self.prompt.maximumHeight() - 4)
         self.reference = line_field("Reference", hint="Reference answer, if the reward needs one")
         self.saved = SavedChoice(view)
-        self.reward = Choice("Scored by", {"": "Nothing"} | text_rewards(project, statuses))
-        self.reward.choose(view.recipe.get("reward", ""))
+        own = view.recipe.get("reward", "")
+        plain = {own: f"{own} (built in)"} if own in PLAIN_KINDS else {}
+        self.reward = Choice("Scored by", {"": "Nothing"} | plain | text_rewards(project, statuses))
+        self.reward.choose(own)
         self.reward.activated.connect(self._offer)
         self.each = Choice("Replies")
         limit = view.recipe["max_new_tokens"]
@@ -52,6 +58,8 @@ class TryDialog(HelpedDialog):
         self.asking = Asking(self.helper)
         self.asking.answered.connect(self._show)
         self.asking.busy_changed.connect(self._allow)
+        self.attachments.edited.connect(self._attached)
+        self.attachments.refused.connect(lambda why: self.asking.say(why, "error"))
         self._lay_out()
         self._loading = Latest(self)
         self._loading.finished.connect(self._offer_prompts)
@@ -87,7 +95,8 @@ class TryDialog(HelpedDialog):
         for layout in (source, settings, sides):
             for place in range(layout.count()):
                 layout.setStretch(place, 1)
-        prompt = column(source, self.prompt, self.reference, gap=6)
+        typed = row(self.prompt, self.attachments, gap=6, grow=self.prompt)
+        prompt = column(source, typed, self.reference, gap=6)
         self.lay_out(
             prompt, settings, sides, verb="Reply", cancel="Close", grow=sides, note=self.asking
         )
@@ -102,20 +111,26 @@ class TryDialog(HelpedDialog):
             return task.body | {"details": merge_details(task.details)}
         reference = self.reference.text().strip()
         return {
-            "prompt": self.prompt.typed(),
+            "prompt": self.attachments.with_text(self.prompt.typed()),
             "details": {"reference": reference} if reference else {},
         }
 
     def _offer_prompts(self, tasks: Sequence[Task]) -> None:
         self._tasks = {task.id: task for task in tasks}
-        openings = {t.id: " ".join(t.steps[-1].text[:120].split()) for t in tasks}
+        openings = {t.id: " ".join(t.steps[-1].text[:120].split()) or "(no words)" for t in tasks}
         self.prompts.offer(_OWN | openings)
         self._offer()
 
     def _take_prompt(self) -> None:
         task = self._tasks.get(self.prompts.value)
         self.prompt.show_text(task.steps[-1].text if task else "")
+        self.attachments.show_images(images_in(task.steps) if task else ())
         self._offer()
+
+    def _attached(self) -> None:
+        if not self.asking.busy:
+            self.asking.say("")  # it may tell of a file that was refused
+        self._typed()
 
     def _typed(self) -> None:
         self.prompts.choose("")
@@ -131,7 +146,9 @@ class TryDialog(HelpedDialog):
         self._allow()
 
     def _allow(self) -> None:
-        has_prompt = bool(self.prompts.value or self.prompt.typed().strip())
+        has_prompt = bool(
+            self.prompts.value or self.attachments.with_text(self.prompt.typed().strip())
+        )
         self.confirm.setEnabled(has_prompt and not self.asking.busy)
 
     def _show(self, answer: Json) -> None:

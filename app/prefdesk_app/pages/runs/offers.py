@@ -1,0 +1,55 @@
+"""What the run form offers for a recipe's keys, and which of them belong in sight."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from prefdesk.model.content import Json
+from prefdesk.rewards.recipe import PLAIN_KINDS, recipe_names
+from prefdesk.runs import hardware
+from prefdesk.runs.checking import usable_rewards
+from prefdesk.runs.record import Status
+
+SEEING_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+_OF_TOOLS = ("tools", "environment", "environment_data")
+_OF_SEARCH = {"best_of_n": (), "beam": ("beams",), "guided": ("guidance",)}
+
+
+def uses_reward(values: Json) -> bool:
+    return bool(values["method"] == "online" or values.get("search", "none") != "none")
+
+
+def reward_choices(values: Json, statuses: Sequence[Status], project: Path) -> dict[str, str]:
+    made = {name: name for name in usable_rewards(statuses)}
+    made |= {name: f"{name} (recipe)" for name in recipe_names(project)}
+    plain = {kind: f"{kind} (built in)" for kind in PLAIN_KINDS if kind not in made}
+    # A fork keeps its parent's reward, whatever has become of the recipe of that name.
+    own = {name: name} if (name := values.get("reward")) and name not in made | plain else {}
+    nothing = {} if made and values["method"] == "online" else {"": "None"}
+    return nothing | own | made | plain
+
+
+def reward_in_force(values: Json, statuses: Sequence[Status], project: Path) -> str:
+    """The one that is named, or else the one that `check_run` will give the run."""
+    if values.get("reward") or not uses_reward(values):
+        return str(values.get("reward") or "")
+    if values.get("environment"):
+        return "environment"
+    return next(iter([*usable_rewards(statuses), *recipe_names(project)]), "")
+
+
+def device_choices() -> dict[str, str]:
+    found = {device.name: device.description for device in hardware.devices()}
+    return {"auto": f"Automatic ({hardware.devices()[0].description})"} | found
+
+
+def model_suggestions(values: Json) -> dict[str, str]:
+    own = {model: model} if (model := values.get("model")) else {}
+    return own | {SEEING_MODEL: f"{SEEING_MODEL}, for prompts with images"}
+
+
+def central_keys(values: Json) -> list[str]:
+    """Those that a recipe is about, even where it leaves their values to the user."""
+    keys = list(_OF_TOOLS) if values.get("tools") or values.get("environment") else []
+    if (search := values.get("search")) in _OF_SEARCH:
+        keys += ["search", "reward", "candidates", *_OF_SEARCH[search]]
+    return keys

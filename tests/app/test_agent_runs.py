@@ -1,0 +1,184 @@
+"""Runs of agents, of searches and of models that see: their rollouts, curves and trials."""
+
+import math
+
+import pytest
+from PySide6.QtCore import Qt, QUrl
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QPushButton
+
+from prefdesk.model.task import Task
+from prefdesk.reading.pictures import images_in
+from prefdesk.runs.record import Rollout
+from prefdesk_app.pages.runs.candidates import Candidates
+from prefdesk_app.pages.runs.trying import TryDialog
+from prefdesk_app.widgets.basics import Label
+from prefdesk_app.widgets.dialogs import Dialog
+from support.data import kind_pairs
+from support.forms import shown
+from support.media import write_image
+from support.policies import save_reward
+from support.programs import train_here
+from support.supervised import ended_run, opened
+
+CALL = {"function": {"name": "calculate", "arguments": {"expression": "17 * 3"}}}
+TRACE = [
+    {"role": "assistant", "content": "rude cat", "tool_calls": [CALL]},
+    {"role": "tool", "name": "calculate", "content": "<b>51</b> " + "and so on " * 20},
+    {"role": "assistant", "content": "kind"},
+]
+
+
+@pytest.fixture
+def until(qtbot):
+    return lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=180_000)
+
+
+@pytest.fixture
+def page(project, open_window, press, until):
+    def newest_run():
+        window = open_window(project.folder)
+        press("Ctrl+6")
+        detail = window.workspace.runs.detail
+        until(lambda: detail.view)
+        return window, detail
+
+    return newest_run
+
+
+def read(outputs, place):
+    outputs.table.selectRow(place)
+    QTest.keyClick(outputs.table, Qt.Key.Key_Return)
+
+
+def asked_about(image, text):
+    parts = [
+        {"type": "image_url", "image_url": {"url": str(image)}},
+        {"type": "text", "text": text},
+    ]
+    return [{"role": "user", "content": parts}]
+
+
+def test_a_trace_is_read_with_room_and_shaded_in_its_own_steps(project, tiny, page, until):
+    project.add(lines := kind_pairs())
+    train_here(project, "reward", model=tiny["bert"])
+    save_reward(project, {"kind": "run", "run": "reward-1"})
+    ended_run(project, "agent-1", "agent", reward="mine", steps=2)
+    task = Task(lines[0]["prompt"])
+    with opened(project, "agent-1") as run:
+        rollouts = [
+            Rollout(task.id, task.prompt, "rude cat calculate(17 * 3) kind", 1.0, messages=TRACE),
+            Rollout(task.id, task.prompt, "kind dog", 0.5),
+        ]
+        run.add_step(1, {"reward": 1, "turns": 2}, rollouts)
+    window, detail = page()
+    outputs, reply = detail.outputs, detail.outputs.reader.reply
+    until(lambda: outputs.shading.heat)
+    assert list(outputs.shading.heat) == [1]
+    read(outputs, 0)
+    until(lambda: reply.height() > window.height() / 2)
+    heat = {
+        reply.steps[r.step].parts[r.locate(reply.steps)].text[slice(*r.span)]: (r.step, value)
+        for r, value in reply.heat
+    }
+    assert heat["rude"][0] == 0 and heat["kind"][0] == 2 and heat["kind"][1] > heat["rude"][1]
+    assert "Tool call calculate" in reply.toPlainText() and "51" not in reply.toPlainText()
+    reply.anchorClicked.emit(QUrl("open:1-0"))
+    assert "<b>51</b>" in reply.toPlainText()
+    outputs.reader.closed.emit()
+    assert detail.board.isVisible()
+    read(outputs, 1)
+    assert len(reply.heat) == 2
+
+
+def test_a_rollout_shows_its_prompts_images_or_says_why_not(project, store, page, tmp_path):
+    write_image(tmp_path / "red.png")
+    project.add([{"prompt": asked_about(tmp_path / "red.png", "Where is it?")}])
+    (task,) = (case.task for case in store.cases())
+    ended_run(project, "grounding-1", "grounding")
+    with opened(project, "grounding-1") as run:
+        images = [*images_in(task.steps), "gone.png"]
+        run.add_step(1, {}, [Rollout(task.id, "Where is it?", "[1, 2, 3, 4]", images=images)])
+    window, detail = page()
+    read(detail.outputs, 0)
+    red, gone = detail.outputs.reader.images.findChildren(QPushButton)
+    assert red.icon().pixmap(8).toImage().pixelColor(1, 1).name() == "#ff0000"
+    assert "missing" in gone.text()
+    assert detail.outputs.reader.prompt.toPlainText().strip() == "Where is it?"
+    red.click()
+    assert max(x.pixmap().width() for x in shown(window, Dialog).findChildren(Label)) == 200
+
+
+def test_an_agents_curves_have_titles_and_its_alarm_leads_to_the_traces(project, page, until):
+    ended_run(project, "agent-1", "agent", steps=4)
+    with opened(project, "agent-1") as run:
+        for step in range(1, 5):
+            metrics = {"reward": 1, "turns": 2, "tool_calls": 0, "tool_errors": math.nan}
+            rollout = Rollout("t", "Q", "A", messages=TRACE)
+            run.add_step(step, metrics | {"implicit_loss": 0.7}, [rollout])
+        run.add_alarm("tools", 2, "Most tool calls fail. Read why.")
+    _, detail = page()
+    assert {"turns", "tool_errors"} < detail.board.main.plots.keys()
+    assert detail.board.further.plots.keys() == {"tool_calls", "implicit_loss"}
+    assert all(plot.spec.title != name for name, plot in detail.plots.items())
+    detail.alarm.remedy.click()
+    until(lambda: detail.outputs.title == "Rollouts at step 2")
+
+
+def test_a_search_is_drawn_against_plain_replies(project, page):
+    ended_run(project, "best-1", "best-of-n", reward="json")
+    with opened(project, "best-1") as run:
+        for step in (1, 2):
+            run.add_step(step, {"reward": 1, "plain_reward": step / 4, "length": 5}, [])
+    _, detail = page()
+    assert list(detail.plots["reward"]._baseline.getData()[1]) == [0.25, 0.5]
+    assert not detail.board.further.plots
+
+
+def test_a_tried_trace_shows_its_calls(prepared, qtbot):
+    qtbot.addWidget(side := Candidates("Side"))
+    side.show_replies([{"text": "A", "messages": TRACE, "score": None, "cut_off": False}])
+    assert "Tool call calculate" in side.reader.toPlainText() and side.score.text() == "3 steps"
+
+
+def test_an_agent_is_tried_and_scored_by_its_environment(project, tiny, page, qtbot):
+    project.add(line | {"reference": "4"} for line in kind_pairs(20))
+    keys = {"steps": 1, "max_new_tokens": 4, "audit_every": 0, "tool_processes": 1}
+    train_here(project, "agent", model=tiny["llama"], **keys)
+    window, detail = page()
+    read(detail.outputs, 0)
+    assert detail.outputs.reader.isVisible()
+    detail.trial.click()
+    dialog = shown(window, TryDialog)
+    assert dialog.reward.value == "environment"
+    QTest.keyClicks(dialog.prompt, "cat")
+    QTest.keyClicks(dialog.reference, "4")
+    with qtbot.waitSignal(dialog.asking.answered, timeout=180_000):
+        dialog.confirm.click()
+    assert "by environment" in dialog.trained.score.text()
+
+
+def test_a_prompts_images_are_shown_attached_and_removed(
+    project, tiny, page, until, choose, tmp_path
+):
+    write_image(red := tmp_path / "red.png")
+    project.add(kind_pairs(20))
+    train_here(project, "sft", model=tiny["llama"], steps=1, max_new_tokens=8)
+    project.add({"prompt": asked_about(red, f"Picture {n}")} for n in range(30))
+    window, detail = page()
+    detail.trial.click()
+    dialog = shown(window, TryDialog)
+    until(lambda: dialog.prompts.count() > 1)
+    dialog.prompts.setCurrentIndex(dialog.prompts.findText("Picture", Qt.MatchFlag.MatchStartsWith))
+    dialog.prompts.activated.emit(dialog.prompts.currentIndex())
+    (stored,) = dialog.attachments.images.names
+    assert (project.folder / "media" / stored).is_file() and dialog.attachments.images.isVisible()
+
+    (broken := tmp_path / "broken.png").write_text("not a picture")
+    for path in (broken, red):
+        choose(dialog.attachments.attach, path)
+        assert ("broken.png" in dialog.asking.line.text()) == (path is broken)
+    asked = Task(dialog._line()["prompt"])
+    assert images_in(asked.steps) == [stored, str(red.resolve())] and not dialog.prompts.value
+    dialog.attachments.remove.click()
+    assert dialog._line()["prompt"] == dialog.prompt.typed()
