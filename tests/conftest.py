@@ -81,3 +81,17 @@ def tiny(tmp_path_factory):
     from support.tiny import build_all
 
     return build_all(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="session")
+def tiny_agent(tmp_path_factory):
+    from support.tiny_agent import build
+
+    return build(tmp_path_factory.mktemp("agent"))
+
+
+@pytest.fixture(scope="session")
+def seers(tmp_path_factory):
+    from support.tiny_seers import build_all
+
+    return build_all(tmp_path_factory.mktemp("seers"))

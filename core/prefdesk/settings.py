@@ -42,6 +42,8 @@ class Settings(_Shared):
     text_size: float = 1.0
     keys: dict[str, str] = {}
     trusted_code: list[str] = []
+    run_replies: bool = False
+    replies_python: list[str] = []
     recent: list[str] = []
 
 

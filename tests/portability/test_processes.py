@@ -13,9 +13,10 @@ from packaging.requirements import Requirement
 
 from prefdesk.environment.fitness import examine_python
 from prefdesk.formats import importing
+from prefdesk.killing import kill_tree
 from prefdesk.launching import module_command
 from prefdesk.runs import housekeeping
-from prefdesk.runs.processes import is_held, kill_marked, kill_tree, start_detached
+from prefdesk.runs.processes import is_held, kill_marked, start_detached
 from support.data import pair, write_lines
 from support.programs import until
 

@@ -93,7 +93,7 @@ def test_delta_and_potential_cannot_be_farmed_by_adding_steps(steps):
         ({"kind": "blue"}, "did you mean 'bleu'"),
         ({"kind": "length"}, "needs a 'min' or a 'max'"),
         ({"kind": "pattern", "pattern": "("}, "not a regular expression"),
-        ({"kind": "run", "run": "r", "head": "h/q", "shaping": "clip"}, "cannot be shaped by step"),
+        ({"kind": "run", "run": "r", "head": "h/q", "shaping": "clip"}, "clip needs `by` as turn"),
         ({"kind": "exact", "wieght": 1}, "wieght"),
         (
             {"kind": "judge", "criterion": "c", "model": "m", "server": "http://u:key@h/v1"},

@@ -28,10 +28,21 @@ def load(path, temperature=1.0, limit=12, rank=None, device="cpu"):
     return Policy(str(path), recipe, torch.device(device), rank)
 
 
+def sample(policy, prompts, each):
+    import torch
+
+    from prefdesk.training.policy.sampling import Draw
+
+    seeds = torch.randint(2**32, (len(prompts), each)).tolist()
+    draws = [Draw(prompt, seed) for prompt, own in zip(prompts, seeds, strict=True) for seed in own]
+    replies = policy.draw(draws, lambda: None)
+    return [replies[start : start + each] for start in range(0, len(replies), each)]
+
+
 def kind_words(path):
     """How much kinder than rude its replies are, on average."""
     policy = load(path)
-    (replies,) = policy.sample([policy.prompt(Task("cat"))[0]], 1000, lambda: None)
+    (replies,) = sample(policy, [policy.prompt(Task("cat"))[0]], 1000)
     return fmean(kindness(reply.text) for reply in replies)
 
 

@@ -24,6 +24,7 @@ from prefdesk.runs.recipes import check_recipe
 from prefdesk.training.helping import Jobs
 from prefdesk.training.policy import model as policy_model
 from support.data import kind_pairs, kindness
+from support.policies import sample
 from support.programs import train_here
 
 IDS = torch.tensor([[2, 10, 12, 15, 11, 13]])
@@ -162,6 +163,11 @@ def test_the_card_names_no_judge_server_or_path(project, tmp_path):
     keys = {"model": "/home/ada/base", "learning_rate": 0.1, "batch_tokens": 9, "steps": 1}
     keys |= {"max_new_tokens": 9, "max_prompt_tokens": 9}
     online = {"method": "online", "reward": "r", "prompts_per_step": 1}
+    online |= {
+        "tools": "/home/ada/t.py",
+        "environment": "search",
+        "environment_data": "/home/ada/d",
+    }
     offline = {"method": "offline", "judges": "ada", "batch_size": 1, "test_examples": 0}
     cards = []
     for own in (online, offline):
@@ -184,7 +190,7 @@ def test_each_side_of_a_trial_is_its_own_model_over_one_base(project, store, tin
     def alone(folder):
         policy = policy_model.Policy(str(folder), recipe, torch.device("cpu"))
         torch.manual_seed(5)
-        (replies,) = policy.sample([policy.prompt(Task("cat"))[0]], 8, lambda: None)
+        (replies,) = sample(policy, [policy.prompt(Task("cat"))[0]], 8)
         return [reply.text for reply in replies]
 
     base, early, final, further = map(

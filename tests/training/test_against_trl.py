@@ -163,9 +163,10 @@ def test_online(project, tiny, monkeypatch, tmp_path, recipe, keys, kind, option
     reward = save_reward(project, *(pattern(text, weight=w) for text, w in TERMS.items()))
     ours, drawn, sample = plain_descent(monkeypatch, RATE), {}, Learner.sample
 
-    def record(learner, prompts, each):
-        groups = sample(learner, prompts, each)
-        for prompt, group in zip(prompts, groups, strict=True):
+    def record(learner, tasks, each):
+        groups = sample(learner, tasks, each)
+        for task, group in zip(tasks, groups, strict=True):
+            prompt = learner.policy.prompt(task)[0]
             drawn.setdefault(prompt, []).extend(list(reply.ids) for reply in group)
         return groups
 

@@ -20,6 +20,8 @@ from support.policies import curve, kind_words, load, pattern, rollouts, save_re
 from support.programs import train_here
 
 POLICIES = [s for group in recipe_groups().values() for s in group if s.method.endswith("line")]
+# These two need tools or pictures, and learn in tests of their own.
+POLICIES = [source for source in POLICIES if source.name not in ("agent", "grounding")]
 FAST = {"max_new_tokens": 8, "learning_rate": 5e-3, "checkpoints": 0, "prompts_per_step": 2}
 
 

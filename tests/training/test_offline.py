@@ -80,10 +80,9 @@ def test_dpo_keeps_ties_and_counts_what_it_cannot_use(lessons):
     said = prefer(choice="b"), prefer(choice="both_bad"), mark("x", "good"), prefer("t")
     good, bad = f"{GOOD} </s>", f"{BAD} </s>"
     found = lessons("dpo", *said, prefer(origin="model"), more=[{"id": "t", "messages": trace}])
-    assert found == [(bad, good, 1), (good, bad, 0.5)]
+    assert found[::2] == [(bad, good, 1), (good, bad, 0.5)] and found[1][1:] == (bad, 1)
     assert lessons.report["left_out"] == {
         "judgements of origin model": 1,
-        "judgements of traces with tool calls or several turns": 1,
         "thumbs that this loss cannot use": 1,
     }
 

@@ -11,7 +11,7 @@ from prefdesk.training.layers import checkpoint_activations
 from prefdesk.training.packing import Branches
 from prefdesk.training.policy import head
 from prefdesk.training.policy.credit import token_spans
-from support.policies import flat, gap, load
+from support.policies import flat, gap, load, sample
 from support.real import POLICY, pretrained
 from support.tiny import VOCABULARY
 
@@ -74,7 +74,7 @@ def both_ways(policy):
     for module in policy.model.modules():
         vars(module).pop("forward", None)
     tables = []
-    for prompt, reply in ((prompt, reply) for prompt, replies in UNITS for reply in replies):
+    for prompt, reply in ((prompt, reply) for prompt, replies, _ in UNITS for reply in replies):
         logits = policy.model(torch.tensor([prompt + reply], device=policy.device)).logits
         tables.append((logits[0, len(prompt) - 1 : -1].float() / 0.7).log_softmax(-1))
     table, targets = torch.cat(tables), [t for unit in UNITS for reply in unit.tails for t in reply]
@@ -118,7 +118,7 @@ def test_any_architecture_reads_and_samples_as_it_does_plainly(name, tiny, tmp_p
     assert policy.packer.packs == packs
     assert isinstance(policy.head, head.TiledHead) == (name != "an unusual head")
     prompts = [unit.prompt for unit in UNITS]
-    for prompt, replies in zip(prompts, policy.sample(prompts, 3, lambda: None), strict=True):
+    for prompt, replies in zip(prompts, sample(policy, prompts, 3), strict=True):
         read = policy.read([Branches(prompt, tuple(reply.ids for reply in replies))])
         drawn = [value for reply in replies for value in reply.log_probs]
         assert read.log_probs[read.mask > 0].tolist() == pytest.approx(drawn, abs=1e-3)

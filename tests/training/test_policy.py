@@ -8,9 +8,8 @@ from prefdesk.model.task import Task
 from prefdesk.runs.folder import RunFolder
 from prefdesk.training.packing import Branches
 from prefdesk.training.policy import sampling
-from prefdesk.training.policy.prompts import training_tasks
 from support.data import kind_pairs
-from support.policies import kind_words, load
+from support.policies import kind_words, load, rollouts, sample
 from support.programs import train_here
 from support.tiny import VOCABULARY
 
@@ -30,7 +29,7 @@ def test_sampling_draws_from_the_distribution_that_training_sees(tiny, kind):
     policy = load(tiny[kind], temperature=0.8, limit=40)
     torch.manual_seed(0)
     prompts = [policy.prompt(Task(text))[0] for text in ("cat", "red dog runs here now")]
-    groups = policy.sample(prompts, 16, lambda: None)
+    groups = sample(policy, prompts, 16)
     assert {reply.ended for group in groups for reply in group} == {True, False}
     for prompt, group in zip(prompts, groups, strict=True):
         reading = policy.read([Branches(prompt, tuple(reply.ids for reply in group))])
@@ -85,10 +84,12 @@ def test_a_seed_repeats_a_run_and_the_token_budget_does_not_change_it(rewarded, 
         assert one == pytest.approx(other, abs=1e-4)
 
 
-def test_policies_train_on_the_train_split_alone(project, store):
+def test_policies_train_on_the_train_split_alone(project, tiny):
     project.add(kind_pairs())
     wanted = [x["prompt"] for x in kind_pairs() if task_split(Task(x["prompt"])) == "train"]
-    assert [task.prompt for task in training_tasks(store)] == wanted and len(wanted) < 120
+    keys = {"steps": 1, "prompts_per_step": 120, "samples": 2, "max_new_tokens": 1}
+    run = train_here(project, "grpo", model=tiny["llama"], reward="json", **keys)
+    assert {x["prompt"] for x in rollouts(project, run)[0]} == set(wanted) and len(wanted) < 120
 
 
 def test_a_run_that_learns_nothing_raises_alarms(rewarded, tiny, monkeypatch):

@@ -28,7 +28,8 @@ def randomised(path, max_tokens=64):
 
 def tokens(model, prompt, reply):
     encoded = model.reader.encode(Task(prompt), Trajectory("", {"text": reply}), None)
-    ids, _, start = encoded.inputs
+    (window,) = encoded.inputs
+    ids, start = window.ids, window.start
     words = model.reader.tokenizer.convert_ids_to_tokens(ids)
     return " ".join(words[:start]), " ".join(words[start:]), encoded
 

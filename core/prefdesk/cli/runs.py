@@ -20,7 +20,6 @@ from prefdesk.cli.importing import reading_options
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.formats.options import ReadOptions
 from prefdesk.model.content import Json
-from prefdesk.rewards.recipe import trust_file
 from prefdesk.runs import checking, control, model_export
 from prefdesk.runs.catalogue import recipe_groups
 from prefdesk.runs.folder import read_statuses
@@ -28,6 +27,7 @@ from prefdesk.runs.helper import Helper
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.scoring import score_file
 from prefdesk.runs.summary import state_line
+from prefdesk.trust import allow_replies, trust_file
 
 
 @click.command()
@@ -144,10 +144,21 @@ def export_model(
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path, readable=False))
-def trust(file: Path) -> None:
-    """Let reward recipes run a Python file, as you, on this machine."""
-    click.echo(f"Reward recipes may now run {trust_file(file)}")
+@click.argument("file", type=click.Path(path_type=Path, readable=False), required=False)
+@click.option(
+    "--replies/--no-replies",
+    default=None,
+    help="Whether reward terms may run the code and queries that a model writes.",
+)
+def trust(file: Path | None, replies: bool | None) -> None:
+    """Let runs execute a Python file, or models' replies, as you, on this machine."""
+    if file is None and replies is None:
+        raise click.UsageError("Give a FILE, --replies or --no-replies.")
+    if replies is not None:
+        allow_replies(replies)
+        click.echo(f"Reward terms may {'now' if replies else 'not'} run what a model writes.")
+    if file:
+        click.echo(f"Runs and reward recipes may now run {trust_file(file)}")
 
 
 def _estimate(folder: Path, recipe: str, keys: Json) -> Json:

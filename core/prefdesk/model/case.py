@@ -23,6 +23,12 @@ class Case:
         return not drawn and not has_media(self.task.steps)
 
     @property
+    def asks_for_words(self) -> bool:
+        """Whether a policy may be given its prompt, which may have images."""
+        sides = self.trajectories
+        return not any(side.medium != "text" or side.stands_alone for side in sides)
+
+    @property
     def opinions(self) -> list[Judgement]:
         """Its judgements without repeats, which would count one person twice."""
         return [said for said in self.judgements if not is_repeat(said)]

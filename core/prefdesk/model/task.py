@@ -15,6 +15,7 @@ from prefdesk.model.steps import (
     Conversation,
     Part,
     Step,
+    as_messages,
     identity,
     map_images,
     steps_of,
@@ -82,6 +83,13 @@ class Task:
     def body(self) -> Json:
         return {"prompt": self.prompt} | ({"tools": self.tools} if self.tools else {})
 
+    def followed_by(self, messages: Sequence[Json]) -> Self:
+        return (
+            replace(self, prompt=[*as_messages(self.prompt, "user"), *messages])
+            if messages
+            else self
+        )
+
     def map_media(self, change: MediaMap) -> Self:
         if isinstance(self.prompt, str):
             return self
@@ -137,6 +145,11 @@ class Trajectory:
             if step.role == "assistant" and (text := step.said) is not None:
                 return text.partition("</think>")[2].lstrip() if _THINKS.match(text) else text
         return None
+
+    @property
+    def stands_alone(self) -> bool:
+        """With its own system message it is a whole conversation, which its prompt only names."""
+        return "messages" in self.body and self.steps[0].role in ("system", "developer")
 
     @property
     def cut_off(self) -> bool:

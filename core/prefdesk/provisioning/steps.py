@@ -10,9 +10,9 @@ from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.files import FULL, size_of
+from prefdesk.killing import kill_tree
 from prefdesk.launching import NO_CONSOLE
 from prefdesk.runs.helper import Watch
-from prefdesk.runs.processes import kill_tree
 from prefdesk.settings import data_folder
 from prefdesk.wording import file_size
 

@@ -1,12 +1,11 @@
 """Terms that compare a reply with its task's reference. None means that a term cannot tell."""
 
-import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
+from prefdesk.model.calls import loaded, written_calls
 from prefdesk.model.checks import plain_answer, references
 from prefdesk.model.task import Task, Trajectory, merge_details
 
@@ -18,7 +17,6 @@ _HASHED = re.compile(r"####[ \t]*(\S[^\n]*?)\s*\Z")  # on the last line, or it i
 _ANNOUNCED = re.compile(
     r"(?i:\banswer)[* ]*(?:is\b|:)[\s:*]*+(.+?)\**(?:[.!](?=[\s*]|$)|$)", re.MULTILINE
 )
-_CALL = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 _BOX = re.compile(r"[\s,()\[\]]{1,8}".join([r"(?<![\d.])" + _NUMBER, *[_NUMBER] * 3]))
 _MOST_READ = 20_000  # characters, from the end, where the answer is
@@ -105,23 +103,13 @@ def tool_calls(task: Task, trajectory: Trajectory) -> float | None:
 def _calls(trajectory: Trajectory) -> Iterator[_Call]:
     for part in (p for step in trajectory.steps if step.role == "assistant" for p in step.parts):
         if part.kind == "tool_call":
-            yield part.name, _loaded(part.text)
+            yield part.name, loaded(part.text)
         elif part.kind == "text":
             yield from _written_calls(part.text)
 
 
 def _written_calls(text: str) -> Iterator[_Call]:
-    for found in map(_loaded, _CALL.findall(text) or [text]):
-        for call in found if isinstance(found, list) else [found]:
-            call = call.get("function", call) if isinstance(call, dict) else None
-            if isinstance(call, dict) and isinstance(call.get("name"), str):
-                yield call["name"], _loaded(call.get("arguments", call.get("parameters", {})))
-
-
-def _loaded(value: Any) -> Any:
-    with suppress(ValueError, RecursionError, TypeError):
-        return json.loads(value)
-    return value
+    return ((call.name, call.arguments) for call in written_calls(text) if call.name)
 
 
 def _alike(wanted: Any, given: Any) -> float:
@@ -157,6 +145,18 @@ def _against_references(
     return check
 
 
+def environment_reward(_: Task, trajectory: Trajectory) -> float | None:
+    rewards = turn_rewards(trajectory)
+    return None if rewards is None else sum(rewards)
+
+
+def turn_rewards(trajectory: Trajectory) -> list[float] | None:
+    """What an environment paid for each of its turns."""
+    given = merge_details(trajectory.details).get("meta", {}).get("rewards")
+    is_sound = isinstance(given, list) and all(isinstance(x, int | float) for x in given)
+    return given if is_sound else None
+
+
 CHECKS: dict[str, Callable[[Task, Trajectory], float | None]] = {
     "exact": _against_references(exact),
     "math": _against_references(mathematically_equal),
@@ -164,4 +164,5 @@ CHECKS: dict[str, Callable[[Task, Trajectory], float | None]] = {
     "box_iou": _against_references(_of_boxes(box_iou)),
     "box_gaussian": _against_references(_of_boxes(box_gaussian)),
     "tool_call": tool_calls,
+    "environment": environment_reward,
 }

@@ -35,6 +35,11 @@ def potential(steps: Sequence[float]) -> list[float]:
     return [later - now for now, later in pairwise([0, *steps[:-1], 0])] if steps else []
 
 
+def renorm(steps: Sequence[float], passed: bool) -> list[float]:
+    """For scores from 0 to 1. No step of a failure gains, and none of a success loses."""
+    return [score + passed - 1 for score in steps]
+
+
 def shaped_steps(shaping: str, group: Sequence[Sequence[float]]) -> list[list[float]]:
     clipped = clip(group) if shaping.startswith("clip") else [list(steps) for steps in group]
     if shaping == "clip":

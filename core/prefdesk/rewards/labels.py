@@ -13,14 +13,20 @@ from prefdesk.model.roles import is_repeat
 from prefdesk.model.split import episode_split, task_split
 from prefdesk.model.task import Task, Trajectory, has_media
 from prefdesk.quality.weights import judge_weights
+from prefdesk.reading.pictures import are_at_hand
 from prefdesk.rewards.lessons import Lesson, lessons_of
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
-Reads = Literal["text", "image", "clip", "episode"]
+Reads = Literal["text", "multimodal", "image", "clip", "episode"]
 Signal = Literal["preferences", "thumbs", "regions", "edits", "grades"]
 Merging = Literal["off", "majority", "weighted"]
 MIN_LESSONS = 5
+WORDS: tuple[Reads, ...] = ("text", "multimodal")  # the ways that read what a policy writes
+WITH_IMAGES = "judgements of text with images"
+SEEING_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SEEING_ADVICE = f"Set `model` to a vision-language model, such as {SEEING_MODEL}"
+NEEDS_EYES = f"reads text alone. {SEEING_ADVICE}."
 # By words of the commonest reason for leaving labels out.
 _ADVICE = {
     "of origin": "Add their origin to `origins`, or label more",
@@ -28,11 +34,12 @@ _ADVICE = {
     "other sources": "Check `sources`",
     "other rubric versions": "Check `versions`",
     "not asked for": "Add them to `signals`",
-    "tokenised and cut": "Raise `max_new_tokens`",
+    "equal once": "Raise `max_tokens`",
+    "tokenised and cut": "Raise `max_new_tokens`, or for traces `max_trace_tokens`",
     "regions that this loss": "`region-dpo` learns from those",
     "thumbs that this loss": "`kto` learns from those",
     "split evenly": "Rule on them on the Quality page, or set `consensus` to `off`",
-    "several turns": "A policy learns only from replies of one message",
+    "text with images": SEEING_ADVICE,
 }
 
 
@@ -127,7 +134,8 @@ def signal_of(said: Judgement) -> Signal:
 def readable_as(task: Task, trajectory: Trajectory) -> tuple[Reads, ...]:
     """The best way first."""
     if trajectory.medium == "text":
-        return () if has_media((*task.steps, *trajectory.steps)) else ("text",)
+        steps = *task.steps, *trajectory.steps
+        return WORDS if not has_media(steps) else WORDS[1:] if are_at_hand(steps) else ()
     if "episode" in trajectory.body:
         return "episode", "clip"
     return (trajectory.medium,)
@@ -152,8 +160,16 @@ def read_labels(
 
     served = Counter(way for example in labels.examples for way in ways_of(example))
     labels.reads = served.most_common(1)[0][0] if served else next(iter(ways))
-    other = f"judgements of what is not plain {labels.reads}"
-    labels.drop(lambda example: None if labels.reads in ways_of(example) else other)
+
+    def refusal(example: Example) -> str | None:
+        if labels.reads in ways_of(example):
+            return None
+        side = labels.replies[example.lesson.first.side]
+        if side.medium == "text" and labels.reads == "text":
+            return WITH_IMAGES
+        return f"judgements of what is not plain {labels.reads}"
+
+    labels.drop(refusal)
     return labels
 
 

@@ -35,6 +35,7 @@ class Lesson:
     strong: bool = False
     weight: float = 1.0
     head: str = OVERALL
+    partners: tuple[Judgement, ...] = ()  # others that it rests on
 
     @property
     def sides(self) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from prefdesk.model.judgement import Mark
 from prefdesk.rewards.lessons import OVERALL, Lesson, Piece
@@ -14,7 +15,23 @@ def pick_lessons(lessons: Sequence[Lesson], way: str) -> list[Lesson]:
 
 
 def _pairs(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
-    return (lesson for lesson in lessons if lesson.second and lesson.first.is_whole)
+    """Where nobody compared them, a reply with a thumb up beats one with a thumb down."""
+    pairs = [lesson for lesson in lessons if lesson.second and lesson.first.is_whole]
+    yield from pairs
+    thumbs = defaultdict(list)
+    for lesson in (x for x in lessons if isinstance(x.judgement, Mark) and x.first.is_whole):
+        thumbs[lesson.first].append(lesson)
+    up, down = (
+        [own for own in thumbs.values() if sign * sum(x.target - 0.5 for x in own) > 0]
+        for sign in (1, -1)
+    )
+    compared = {frozenset(pair.sides) for pair in pairs}
+    for (good, *more), bad in product(up, down):
+        if frozenset((good.first.side, bad[0].first.side)) not in compared:
+            # As in a ranking, n replies hold n - 1 decisions.
+            weight = (len(up) + len(down) - 1) / (len(up) * len(down))
+            partners = tuple(each.judgement for each in (*more, *bad))
+            yield replace(good, second=bad[0].first, target=1, weight=weight, partners=partners)
 
 
 def _thumbs(lessons: Sequence[Lesson]) -> Iterator[Lesson]:

@@ -1,15 +1,19 @@
 """What a judge is asked, and how its answers become a grade or a preference."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import NamedTuple, Protocol
 
+from prefdesk.model.case import Case
 from prefdesk.model.checks import references
+from prefdesk.model.content import Json
 from prefdesk.model.judgement import Choice
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.steps import transcript
-from prefdesk.model.task import Task, Trajectory
+from prefdesk.model.task import Task, Trajectory, has_media
+from prefdesk.reading.pictures import are_at_hand, images_in, pictures_of
 
 _MOST_LEVELS = 10
 
@@ -19,11 +23,32 @@ class Question:
     texts: tuple[tuple[str, str], ...]  # each with its title; a judge with little room cuts these
     ask: str
     options: tuple[str, ...] = ()
+    pictures: tuple[tuple[str, str], ...] = ()  # the title that each goes under, and its address
 
     def written(self, most: int | None = None) -> str:
         """With `most`, a longer text loses its middle."""
-        blocks = [f"<{title}>\n{_cut(text, most)}\n</{title}>" for title, text in self.texts]
-        return "\n\n".join([*blocks, self.ask])
+        return "".join(words for words, _ in self._pieces(most))
+
+    def content(self, most: int | None = None) -> str | list[Json]:
+        """As a message has it, with each picture in its place."""
+        if not self.pictures:
+            return self.written(most)
+        parts: list[Json] = []
+        for words, address in self._pieces(most):
+            parts += [{"type": "text", "text": words}] if words else []
+            parts += [{"type": "image_url", "image_url": {"url": address}}] if address else []
+        return parts
+
+    def _pieces(self, most: int | None) -> Iterator[tuple[str, str]]:
+        """Words, each with the picture that follows them, if one does."""
+        words = ""
+        for title, text in self.texts:
+            words += f"<{title}>\n"
+            for address in (address for under, address in self.pictures if under == title):
+                yield words, address
+                words = ""
+            words += f"{_cut(text, most)}\n</{title}>\n\n"
+        yield words + self.ask, ""
 
 
 Chances = list[float] | None  # of each option; None is a missing answer
@@ -31,6 +56,7 @@ Chances = list[float] | None  # of each option; None is a missing answer
 
 class Judge(Protocol):
     name: str
+    sees: bool
     problems: Counter[str]  # why answers were missing, and how often
 
     def answer(self, questions: Sequence[Question]) -> list[Chances]: ...
@@ -44,9 +70,31 @@ def _cut(text: str, most: int | None) -> str:
     return f"{text[: most // 2]} […] {text[len(text) - most // 2 :]}"
 
 
-def _context(task: Task) -> list[tuple[str, str]]:
+class Showing(NamedTuple):
+    """How images and clips are put before a judge."""
+
+    goal: str | None = None  # in place of their prompt
+    frames: int = 4
+
+
+def _noun(side: Trajectory) -> str:
+    return "reply" if side.medium == "text" else side.medium
+
+
+def _about(
+    task: Task, sides: dict[str, Trajectory], how: Showing, ask: str, *options: str
+) -> Question:
+    """`sides` is by title."""
     known = [("reference", text) for text in references(task)[:1]]
-    return [("request", transcript(task.steps, "user")), *known]
+    context = [("request", transcript(task.steps, "user")), *known]
+    if any(side.medium != "text" for side in sides.values()):
+        context = [("goal", how.goal or context[0][1])]
+        if any(side.medium == "clip" for side in sides.values()):
+            ask = f"A clip is shown as frames, from its start to its end.\n{ask}"
+    texts = [(title, transcript(side.steps, "assistant")) for title, side in sides.items()]
+    pictures = [(context[0][0], address) for address in images_in(task.steps)]
+    pictures += [(t, x) for t, side in sides.items() for x in pictures_of(side, how.frames)]
+    return Question((*context, *texts), ask, options, tuple(pictures))
 
 
 def grade_points(criterion: Criterion) -> list[float]:
@@ -59,28 +107,40 @@ def grade_points(criterion: Criterion) -> list[float]:
     return [low + (high - low) * n / (_MOST_LEVELS - 1) for n in range(_MOST_LEVELS)]
 
 
-def grade_question(task: Task, side: Trajectory, criterion: Criterion) -> Question:
-    texts = (*_context(task), ("reply", transcript(side.steps, "assistant")))
+def grade_question(
+    task: Task, side: Trajectory, criterion: Criterion, showing: Showing | None = None
+) -> Question:
+    asked = partial(_about, task, {_noun(side): side}, showing or Showing())
     if not criterion.scale:
-        ask = f"Criterion: {criterion.text}\nIs that true of the reply? Answer Yes or No."
-        return Question(texts, ask, ("Yes", "No"))
+        ask = f"Criterion: {criterion.text}\nIs that true of the {_noun(side)}? Answer Yes or No."
+        return asked(ask, "Yes", "No")
     # Single digits, so that each is one token, whatever the scale's own numbers are.
     size = len(grade_points(criterion))
     digits = tuple(str(n + (size < _MOST_LEVELS)) for n in range(size))
     levels = criterion.levels if criterion.levels and len(criterion.levels) == size else ()
     meanings = [f"{digit}: {level}" for digit, level in zip(digits, levels, strict=False)]
-    how = f"Grade the reply from {digits[0]} (least) to {digits[-1]} (most). Answer with one digit."
-    return Question(texts, "\n".join([f"Criterion: {criterion.text}", *meanings, how]), digits)
+    scale = f"from {digits[0]} (least) to {digits[-1]} (most)"
+    how = f"Grade the {_noun(side)} {scale}. Answer with one digit."
+    return asked("\n".join([f"Criterion: {criterion.text}", *meanings, how]), *digits)
 
 
-def pair_questions(task: Task, a: Trajectory, b: Trajectory, ask: str = "") -> list[Question]:
+def pair_questions(
+    task: Task, a: Trajectory, b: Trajectory, ask: str = "", showing: Showing | None = None
+) -> list[Question]:
     """In both orders, since judges favour a position."""
-    one, other = (transcript(side.steps, "assistant") for side in (a, b))
-    wording = f"{ask or 'Which reply is better?'} Answer A or B."
+    noun = _noun(a)
+    usual = "Which reply is better?" if noun == "reply" else f"Which {noun} meets the goal better?"
+    wording, showing = f"{ask or usual} Answer A or B.", showing or Showing()
     return [
-        Question((*_context(task), ("reply_A", first), ("reply_B", second)), wording, ("A", "B"))
-        for first, second in ((one, other), (other, one))
+        _about(task, {f"{noun}_A": first, f"{noun}_B": second}, showing, wording, "A", "B")
+        for first, second in ((a, b), (b, a))
     ]
+
+
+def can_show(case: Case, sees: bool) -> bool:
+    """Whether a judge could be shown all of it."""
+    steps = [*case.task.steps, *(step for side in case.trajectories for step in side.steps)]
+    return not has_media(steps) or (sees and are_at_hand(steps))
 
 
 def expected(chances: Chances, criterion: Criterion) -> float | None:

@@ -8,14 +8,17 @@ from typing import Self
 import tomli_w
 from pydantic import ValidationError
 
-from prefdesk.errors import BadFields, BadInput, PrefdeskError, field_problems, suggest
+from prefdesk.errors import BadFields, BadInput, field_problems, suggest
 from prefdesk.files import read_toml, replacing
 from prefdesk.model.content import Json
 from prefdesk.rewards.terms import TERMS, PythonTerm, RunTerm, Term
-from prefdesk.settings import load_settings, update_settings
 from prefdesk.store.file_names import is_plain_name, listed, why_unportable
+from prefdesk.trust import require_trusted
 
 COMBINE = ("weight", "gate", "priority")
+PLAIN_KINDS = (
+    "environment", "exact", "math", "code", "json", "tool_call", "box_iou", "box_gaussian", "bleu",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,18 @@ class RewardTerms:
                 terms.append(read_term(term))
             except BadFields as error:
                 raise BadInput(f"term {number}: {error}") from None
+        if terms[0].shaping == "renorm":
+            raise BadInput("term 1: renorm goes by the first term's outcome, so it must come later")
         return cls(tuple(terms), combine)
 
     @classmethod
     def of_run(cls, name: str) -> Self:
         return cls((RunTerm(kind="run", run=name),))
+
+    @classmethod
+    def of_kind(cls, name: str) -> Self | None:
+        """A term that needs no keys is a reward by its own name."""
+        return cls((read_term({"kind": name}),)) if name in PLAIN_KINDS else None
 
     def dump(self) -> Json:
         terms = [
@@ -121,20 +131,9 @@ def save_recipe(path: Path, recipe: RewardTerms) -> None:
         stream.write(tomli_w.dumps(recipe.dump()))
 
 
-def trust_file(file: Path) -> Path:
-    """Lets recipes run a file. The list is the user's own, and is in no project."""
-    path = file.expanduser().resolve()
-    if not path.is_file():
-        raise PrefdeskError(f"{file} is not a file")
-    update_settings(trusted_code=sorted({*load_settings().trusted_code, str(path)}))
-    return path
+def term_path(name: str, project: Path) -> Path:
+    return project / "rewards" / Path(name).expanduser()
 
 
 def trusted_file(term: PythonTerm, project: Path) -> Path:
-    path = (project / "rewards" / Path(term.file).expanduser()).resolve()
-    if str(path) not in load_settings().trusted_code:
-        raise PrefdeskError(
-            f"{path} is code that you have not chosen on this machine. If you trust it, choose it "
-            "in the recipe's editor, or run `prefdesk trust` on it"
-        )
-    return path
+    return require_trusted(term_path(term.file, project))

@@ -1,5 +1,7 @@
 """A judge behind an OpenAI-compatible server."""
 
+import base64
+import io
 import json
 import os
 import re
@@ -11,12 +13,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from http.client import HTTPException
+from pathlib import Path
 from threading import Event
 from typing import Any
 from urllib.parse import urlsplit
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.model.content import content_id, printable
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.steps import map_images
+from prefdesk.reading.pictures import load_picture
 from prefdesk.rewards.questions import Chances, Question
 from prefdesk.store.cache import Cache
 
@@ -65,8 +70,16 @@ def read_option(text: str, options: Sequence[str]) -> int | None:
 
 class ServerJudge:
     def __init__(
-        self, server: str, model: str, timeout: float, cache: Cache, breathe: Callable[[], None]
+        self,
+        server: str,
+        model: str,
+        timeout: float,
+        cache: Cache,
+        breathe: Callable[[], None],
+        pictures: tuple[Path, int] | None = None,
     ) -> None:
+        """It is sent `pictures` only if it is given their folder, and their longest side."""
+        self._pictures, self.sees = pictures, pictures is not None
         try:
             self._address = f"{check_address(server)}/chat/completions"
         except ValueError as error:
@@ -81,17 +94,18 @@ class ServerJudge:
             raise PrefdeskError(f"{KEY_VARIABLE} holds characters that no key has.")
 
     def answer(self, questions: Sequence[Question]) -> list[Chances]:
-        prompts = [question.written(_MOST_CHARACTERS) for question in questions]
-        keys = [content_id(self._address, self.name, prompt) for prompt in prompts]
+        prompts = [question.content(_MOST_CHARACTERS) for question in questions]
+        side = self._pictures and self._pictures[1]
+        keys = [content_id(self._address, self.name, side, prompt) for prompt in prompts]
         chosen = {key: int(stored) for key in keys if (stored := self._cache.get(key))}
         asked = {
-            k: each for k, *each in zip(keys, prompts, questions, strict=True) if k not in chosen
+            key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in chosen
         }
         pool, over = ThreadPoolExecutor(_AT_ONCE), Event()
         try:
             calls = {
-                k: pool.submit(self._complete, str(p), _ANSWER_TOKENS, over)
-                for k, (p, _) in asked.items()
+                k: pool.submit(self._complete, prompt, _ANSWER_TOKENS, over)
+                for k, prompt in asked.items()
             }
             while wait(calls.values(), 0.2).not_done:
                 self._breathe()
@@ -122,8 +136,18 @@ class ServerJudge:
         except _Missing as why:
             raise PrefdeskError(f"The judge's server gave no text: {why}.") from None
 
-    def _complete(self, prompt: str, tokens: int, over: Event) -> str:
-        messages = [{"role": "user", "content": printable(prompt)}]
+    def _embedded(self, address: str) -> str:
+        if not self._pictures:
+            raise _Missing("questions with pictures, which this server is not sent")
+        media, side = self._pictures
+        try:
+            load_picture(media, address, side).save(data := io.BytesIO(), "PNG")
+        except PrefdeskError:
+            raise _Missing("unreadable pictures") from None
+        return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}"
+
+    def _complete(self, prompt: str | list[Json], tokens: int, over: Event) -> str:
+        messages = map_images([{"role": "user", "content": prompt}], self._embedded)
         body = {"model": self.name, "messages": messages, "max_tokens": tokens, "temperature": 0}
         request = urllib.request.Request(
             self._address, json.dumps(body | {"stream": False}).encode()

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, model_validator
 
 from prefdesk.model.checks import Check
 from prefdesk.model.keys import key
-from prefdesk.model.value import Index, Name, Number, Value
+from prefdesk.model.value import Index, Name, Number, Value, Whole
 from prefdesk.rewards.server import check_address
 
 
@@ -21,10 +21,30 @@ class Term(Value):
             "gate: later terms count once this reaches it. priority: the gap that decides.",
         ),
     ] = None
+    by: Annotated[
+        Literal["reply", "turn"], key("Scores each", "turn gives a trace's turns their own scores.")
+    ] = "reply"
     shaping: Annotated[
-        Literal["none", "par"],
-        key("Shaping", "par gives the chance of beating the starting model's replies."),
+        Literal["none", "par", "clip", "delta", "clip_delta", "potential", "renorm"],
+        key("Shaping", "par is the chance of beating the starting model. The rest work by step."),
     ] = "none"
+
+    @property
+    def is_shaped_by_step(self) -> bool:
+        return self.shaping not in ("none", "par")
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it has scores for the pieces of a reply."""
+        return self.by == "turn"
+
+    @model_validator(mode="after")
+    def _has_steps_to_shape(self) -> Self:
+        if self.is_shaped_by_step and not self.is_local:
+            raise ValueError(f"it scores whole replies, so {self.shaping} needs `by` as turn")
+        if self.by == "turn" and self.shaping == "par":
+            raise ValueError("par compares whole replies, so it needs `by` as reply")
+        return self
 
 
 class RunTerm(Term):
@@ -34,18 +54,10 @@ class RunTerm(Term):
     head: Annotated[
         str | None, key("Criterion", "As rubric/id, to use that head, from 0 to 1.")
     ] = None
-    shaping: Annotated[
-        Literal["none", "par", "clip", "delta", "clip_delta", "potential"],
-        key("Shaping", "All but none and par work on the scores of the reply's steps or lines."),
-    ] = "none"  # type: ignore[assignment]
 
-    @model_validator(mode="after")
-    def _steps_are_the_rewards(self) -> Self:
-        if self.head and self.shaping not in ("none", "par"):
-            raise ValueError(
-                "a criterion's head scores whole replies, so it cannot be shaped by step"
-            )
-        return self
+    @property
+    def is_local(self) -> bool:
+        return not self.head or self.by == "turn"
 
 
 class Judged(Term):
@@ -116,11 +128,36 @@ class ToolCallTerm(Term):
 
 
 class BoxIouTerm(Term):
-    """The overlap of the box in the reply with the reference's, over their union."""
+    """The overlap of the box in the reply with the reference or a drawn box, over their union."""
 
 
 class BoxGaussianTerm(Term):
     """The overlap of the two boxes as Gaussians, which still guides where they do not touch."""
+
+
+class EnvironmentTerm(Term):
+    """The sum of what the run's environment paid."""
+
+
+class Executed(Term):
+    seconds: Annotated[Number, key("Seconds", "For each test or query.", gt=0, le=3600)] = 5
+    megabytes: Annotated[Whole, key("Megabytes", "Of memory, for each.", ge=64, le=10**6)] = 512
+
+
+class CodeTerm(Executed):
+    """Runs the reply's Python. Its score is the share of the task's tests that pass."""
+
+    tests: Annotated[
+        Name | None, key("Tests", "Their field in a task's meta. Empty tries the usual names.")
+    ] = None
+
+
+class SqlTerm(Executed):
+    """Runs the reply's query. From 0 to 1: how well its rows match the reference query's."""
+
+    database: Annotated[
+        Name, key("Database", "A SQLite file. {name} takes a field of the task's meta.", basic=True)
+    ]
 
 
 class BleuTerm(Term):
@@ -165,5 +202,8 @@ TERMS: dict[str, type[Term]] = {
     "bleu": BleuTerm,
     "embedding": EmbeddingTerm,
     "log_prob": LogProbTerm,
+    "environment": EnvironmentTerm,
+    "code": CodeTerm,
+    "sql": SqlTerm,
     "python": PythonTerm,
 }

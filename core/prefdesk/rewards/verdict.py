@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from prefdesk.model.content import Json
+from prefdesk.rewards.labels import WORDS
 from prefdesk.wording import count
 
 _FEW_PAIRS = 10
@@ -13,7 +14,7 @@ def interval_words(bounds: Sequence[float]) -> str:
 
 
 def baseline_name(report: Json) -> str:
-    return {"text": "The longer reply wins", "image": "Chance"}.get(
+    return {**dict.fromkeys(WORDS, "The longer reply wins"), "image": "Chance"}.get(
         report["reads"], "The longer one wins"
     )
 

@@ -1,25 +1,30 @@
 """Whether a run can be queued: its name, its keys, and the runs and devices that it needs."""
 
 import itertools
+import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from prefdesk.agents.sources import settled, shipped_environments
 from prefdesk.errors import BadFields, PrefdeskError, suggest
 from prefdesk.model.content import Json
-from prefdesk.rewards.recipe import RewardTerms, recipe_names, trusted_file
-from prefdesk.rewards.terms import PythonTerm, RunTerm
+from prefdesk.model.task import Task
+from prefdesk.rewards.executed import database_of
+from prefdesk.rewards.recipe import PLAIN_KINDS, RewardTerms, recipe_names, term_path, trusted_file
+from prefdesk.rewards.terms import Executed, PythonTerm, SqlTerm
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import reward_terms
 from prefdesk.runs.joining import team_problem
-from prefdesk.runs.methods import METHODS
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import RecipeSource, check_recipe
 from prefdesk.runs.record import Status
 from prefdesk.store.file_names import is_plain_name
+from prefdesk.trust import require_replies_allowed
 
 _SAVE_MODELS = ("offline", "online", "judge-tune")
 
@@ -32,6 +37,19 @@ def usable_rewards(statuses: Sequence[Status]) -> list[str]:
         if status.method == "reward"
         and (status.active or status.state == "paused" or (status.report or {}).get("saved"))
     ]
+
+
+def uses_reward(values: Json) -> bool:
+    return bool(values["method"] == "online" or values.get("search", "none") != "none")
+
+
+def reward_in_force(values: Json, statuses: Sequence[Status], project: Path) -> str:
+    """The one that is named; else the environment's; else the newest run; else a recipe."""
+    if values.get("reward") or not uses_reward(values):
+        return str(values.get("reward") or "")
+    if values.get("environment"):
+        return "environment"
+    return next(iter([*usable_rewards(statuses), *recipe_names(project)]), "")
 
 
 def retired_names(project: Path) -> Path:
@@ -64,13 +82,14 @@ def check_run(
     """
     values = source.values(changes)
     problems = name_problem(name, statuses, project)
-    if "reward" in METHODS[source.method].model_fields:
+    problems |= _settle_tools(values)
+    if uses_reward(values):
         rewards = usable_rewards(statuses)
-        values["reward"] = values.get("reward") or next(
-            iter([*rewards, *recipe_names(project)]), ""
-        )
+        values["reward"] = reward_in_force(values, statuses, project)
         if problem := _reward_problem(str(values["reward"]), rewards, project, values, reward):
             problems["reward"] = problem
+    elif source.method == "sample" and values.get("reward"):
+        problems["reward"] = "is for a search: set `search`"
     model = None if values.get("server") else values.get("model")
     if isinstance(model, str | Path) and str(model).strip():
         values["model"] = _model_address(str(model).strip(), statuses)
@@ -94,29 +113,57 @@ def check_run(
     return recipe
 
 
+def _settle_tools(values: Json) -> dict[str, str]:
+    """Makes their paths absolute, and gives what is wrong with them."""
+    problems = {}
+    for key in (key for key in ("tools", "environment") if values.get(key)):
+        try:
+            if key == "tools" and values[key] in shipped_environments():
+                raise PrefdeskError(f"{values[key]} is an environment: give it as `environment`")
+            values[key] = settled(str(values[key]).strip())
+        except (PrefdeskError, OSError) as error:
+            problems[key] = str(error)
+    with suppress(OSError, RuntimeError, ValueError):
+        if (data := values.get("environment_data")) and Path(str(data)).expanduser().exists():
+            values["environment_data"] = str(Path(str(data)).expanduser().resolve())
+    folder = Path(str(values.get("environment_data") or os.devnull))
+    if values.get("environment") == "search" and not folder.is_dir():
+        problems["environment_data"] = "should be the folder of documents to search"
+    return problems
+
+
 def _reward_problem(
     name: str, rewards: Sequence[str], project: Path, values: Json, terms: RewardTerms | None
 ) -> str | None:
     if not name:
-        return "needs a reward run, and there is none yet: train one first"
+        return (
+            "needs a reward run, and there is none yet: train one first, or name a term, as exact"
+        )
     try:
         terms = terms or reward_terms(project, name)
         for term in terms.terms if terms else ():
             if isinstance(term, PythonTerm):
                 trusted_file(term, project)
+            if isinstance(term, Executed):
+                require_replies_allowed()
+            if isinstance(term, SqlTerm) and "{" not in term.database:
+                database_of(term_path(term.database, project), Task(""))
     except PrefdeskError as error:
         return str(error)
-    known = [*rewards, *(() if terms else recipe_names(project))]
+    known = [*rewards, *(() if terms else [*recipe_names(project), *PLAIN_KINDS])]
     for run in (terms.runs if terms else {name}) - set(rewards):
         what = f"{name} uses {run!r}, which" if run != name else repr(run)
-        advice = suggest(run, known) if known else "train one first"
+        advice = suggest(run, known) if rewards or recipe_names(project) else "train one first"
         return f"{what} is not a reward run with a model: {advice}"
     parts = (terms or RewardTerms.of_run(name)).terms
-    if values["credit"] in ("span", "step") and not any(
-        isinstance(term, RunTerm) and not term.head for term in parts
-    ):
-        return f"credit by {values['credit']} needs a reward run's scores, and {name} has none"
-    if values["hints"] == "rubric" and not any(term.kind == "rubric" for term in parts):
+    if values.get("credit") in ("span", "step") and not any(term.is_local for term in parts):
+        needs = "a reward run's scores, or a term that scores each turn"
+        return f"credit by {values['credit']} needs {needs}, and {name} has none"
+    if any(term.kind == "environment" for term in parts) and not values.get("environment"):
+        return f"{name} is what an environment pays, and the run has none: set `environment`"
+    if values.get("search") in ("beam", "guided") and name not in rewards:
+        return f"{values['search']} needs a reward run's scores of a reply's pieces"
+    if values.get("hints") == "rubric" and not any(term.kind == "rubric" for term in parts):
         return f"rubric hints need a reward recipe with a rubric term, and {name} has none"
     if str(values.get("rounds") or 0) != "0" and terms and not terms.runs:
         return f"rounds retrain a reward model, and {name} has none"
@@ -124,7 +171,11 @@ def _reward_problem(
 
 
 def _judge_address(judge: str, statuses: Sequence[Status], project: Path) -> str:
-    return judge if judge in recipe_names(project) else _model_address(judge, statuses)
+    return (
+        judge
+        if judge in (*recipe_names(project), *PLAIN_KINDS)
+        else _model_address(judge, statuses)
+    )
 
 
 def _judge_problem(
@@ -134,12 +185,12 @@ def _judge_problem(
         return "is the run's own reward, which cannot vouch for itself"
     if any(s.name == name and s.method not in _SAVE_MODELS for s in statuses):
         return f"the run {name} is no language model: to judge by it, put it in a reward recipe"
-    if name not in (known := recipe_names(project)):
+    if name not in (known := [*recipe_names(project), *PLAIN_KINDS]):
         # A name on the hub has a slash, and a folder's is absolute by now.
         unknown = Path(name).name == name and name not in (s.name for s in statuses)
         close = unknown and get_close_matches(name, known, cutoff=0.75)
         return f"no reward recipe is named {name!r}: {suggest(name, known)}" if close else None
-    plain = {"credit": "reply", "hints": "none"}
+    plain = {"environment": values.get("environment")}
     return _reward_problem(name, usable_rewards(statuses), project, plain, None)
 
 

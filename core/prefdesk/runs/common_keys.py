@@ -4,9 +4,10 @@ A key without a default gets one, by device, from its built-in recipe.
 """
 
 import re
+from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import BeforeValidator, ValidationInfo, field_validator
 
 from prefdesk.model.judgement import Origin
 from prefdesk.model.keys import key
@@ -48,11 +49,15 @@ BatchTokens = Annotated[
         section="Hardware",
     ),
 ]
+ImageSize = Annotated[
+    Whole, key("Picture side", "In pixels. A larger picture is shrunk to it.", ge=16, le=8192)
+]
+_tools = partial(key, section="Tools")
 
 
 Alarm = Literal[
     "audit_falls", "audit_loses", "kl", "entropy", "length", "repetition", "no_signal", "cut_off",
-    "nan", "missing", "stall", "disk",
+    "nan", "missing", "stall", "disk", "tools",
 ]  # fmt: skip
 
 
@@ -96,7 +101,7 @@ class GeneratingRecipe(Recipe):
         key("Model", "A Hugging Face name, a folder, or a policy run.", basic=True, min_length=1),
     ]
     max_new_tokens: Annotated[
-        Whole, key("Reply tokens", "A reply is cut off here.", basic=True, ge=1)
+        Whole, key("Reply tokens", "A reply, or each turn, is cut off here.", basic=True, ge=1)
     ]
     max_prompt_tokens: Annotated[
         Whole, key("Prompt tokens", "A longer prompt loses its start.", ge=8)
@@ -104,3 +109,47 @@ class GeneratingRecipe(Recipe):
     load_in_4bit: Annotated[
         bool, key("4-bit weights", "A quarter of the memory, and slower.", section="Hardware")
     ] = False
+    image_size: ImageSize = 512
+    tools: Annotated[
+        Name | None, _tools("Tools", "A Python file, whose functions the policy may call.")
+    ] = None
+    environment: Annotated[
+        Name | None,
+        _tools("Environment", "calculator, search, or a Python file with a class of your own."),
+    ] = None
+    environment_data: Annotated[
+        Name | None, _tools("Environment's data", "Handed to its class: for search, a folder.")
+    ] = None
+    max_turns: Annotated[
+        Whole, _tools("Turns", "The most times that the policy writes.", ge=1, le=1000)
+    ] = 6
+    max_trace_tokens: Annotated[
+        Whole, _tools("Trace tokens", "Of all turns and results. A trace is cut here.", ge=8)
+    ] = 2048
+    max_result_tokens: Annotated[
+        Whole, _tools("Result tokens", "A longer result loses its end.", ge=1)
+    ] = 256
+    tool_seconds: Annotated[
+        Number, _tools("Seconds a call", "Then the policy reads an error.", gt=0, le=86_400)
+    ] = 10
+    tool_processes: Annotated[
+        Whole, _tools("Episodes at once", "Each has a process for its tools.", ge=1, le=1024)
+    ] = 16
+
+    @property
+    def acts(self) -> bool:
+        """Whether a reply may be many turns."""
+        return bool(self.tools or self.environment)
+
+    @property
+    def reply_limit(self) -> int:
+        """The most tokens that the policy can write in one."""
+        whole = min(self.max_new_tokens * self.max_turns, self.max_trace_tokens)
+        return whole if self.acts else self.max_new_tokens
+
+    @field_validator("environment_data")
+    @classmethod
+    def _has_an_environment(cls, data: str | None, info: ValidationInfo) -> str | None:
+        if data and not info.data.get("environment", True):
+            raise ValueError("needs an `environment`")
+        return data

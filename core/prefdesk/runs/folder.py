@@ -45,9 +45,10 @@ def reward_folder(project: Path, name: str) -> Path:
 
 def reward_terms(project: Path, name: str) -> RewardTerms | None:
     """The reward recipe of that name, if there is one."""
+    is_run = name in (path.name for path in run_paths(project))
     if name not in recipe_names(project):
-        return None
-    if name in (path.name for path in run_paths(project)):
+        return None if is_run else RewardTerms.of_kind(name)
+    if is_run:
         raise PrefdeskError(f"both a run and a reward recipe are named {name!r}: rename one")
     return load_recipe(recipe_path(project, name))
 

@@ -1,8 +1,9 @@
 """The keys of each method's recipe. The New run form and the checks both come from here."""
 
+from functools import partial
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ValidationInfo, field_validator
 
 from prefdesk.model.keys import key
 from prefdesk.model.value import Name, Number, Whole
@@ -13,6 +14,7 @@ from prefdesk.runs.common_keys import (
     BatchTokens,
     Consensus,
     GeneratingRecipe,
+    ImageSize,
     Judges,
     LearningRate,
     Origins,
@@ -48,7 +50,7 @@ class RewardRecipe(Recipe):
         tuple[Name, ...], key("Rubric versions", "As Tone@2, with commas. Empty is all."), LISTED
     ] = ()
     reads: Annotated[
-        Literal["auto", "text", "image", "clip", "episode"],
+        Literal["auto", "text", "multimodal", "image", "clip", "episode"],
         key("Reads", "auto is whatever most of the labels are of."),
     ] = "auto"
     image_model: Annotated[
@@ -74,8 +76,12 @@ class RewardRecipe(Recipe):
     max_tokens: Annotated[
         Whole, key("Tokens read", "Of prompt and reply. The prompt's start is cut first.", ge=16)
     ]
+    image_size: ImageSize = 512
     lora_rank: Rank = 8
     batch_tokens: BatchTokens
+
+
+_search = partial(key, section="Search")
 
 
 class SampleRecipe(GeneratingRecipe):
@@ -88,6 +94,30 @@ class SampleRecipe(GeneratingRecipe):
     ] = 2
     temperature: Temperature = 1.0
     prompts_per_batch: Annotated[Whole, key("Prompts a batch", "Answered together.", ge=1)]
+    search: Annotated[
+        Literal["none", "best_of_n", "beam", "guided"],
+        _search("Search", "How a reward finds each prompt's first reply. The rest are plain."),
+    ] = "none"
+    reward: Annotated[
+        Name | None, _search("Reward", "A reward run. best_of_n also takes a reward recipe.")
+    ] = None
+    candidates: Annotated[
+        Whole,
+        _search("Candidates", "Replies, next lines of a beam, or next tokens.", ge=2, le=1024),
+    ] = 8
+    beams: Annotated[Whole, _search("Beams", "Kept after each line.", ge=1, le=256)] = 2
+    guidance: Annotated[
+        Number, _search("Guidance", "In guided, the weight of a token's reward.", ge=0)
+    ] = 2.0
+
+    @field_validator("search")
+    @classmethod
+    def _can_branch(cls, search: str, info: ValidationInfo) -> str:
+        if search in ("beam", "guided") and (
+            info.data.get("tools") or info.data.get("environment")
+        ):
+            raise ValueError("should be best_of_n with tools, whose effects cannot be taken back")
+        return search
 
 
 class _JudgingRecipe(Recipe):
@@ -102,6 +132,11 @@ class _JudgingRecipe(Recipe):
         LISTED,
     ] = ("pairs", "grades")
     max_tokens: Annotated[Whole, key("Tokens read", "Longer texts lose their middles.", ge=32)]
+    goal: Annotated[
+        Name | None, key("Goal", "What a good image or clip shows. Empty is its prompt.")
+    ] = None
+    frames: Annotated[Whole, key("Frames", "Shown of each clip.", ge=1, le=64)] = 4
+    image_size: ImageSize = 512
 
 
 class JudgeRecipe(_JudgingRecipe):
@@ -122,6 +157,9 @@ class JudgeRecipe(_JudgingRecipe):
         key("Server", "An OpenAI-compatible address. Empty runs the model here.", basic=True),
         AfterValidator(check_address),
     ] = None
+    send_images: Annotated[
+        bool, key("Send images", "The server's model sees, and may be sent the project's pictures.")
+    ] = False
     rubrics: Annotated[
         tuple[Name, ...], key("Rubrics", "With commas. Empty is those in use."), LISTED
     ] = ()

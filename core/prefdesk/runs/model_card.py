@@ -17,13 +17,19 @@ _COMBINED = {"weight": "a weighted sum", "gate": "gates, in order", "priority": 
 
 
 def model_card(
-    run: RunFolder, base: str, revision: str | None, *, merged: bool, step: int | None
+    run: RunFolder,
+    base: str,
+    revision: str | None,
+    *,
+    merged: bool,
+    step: int | None,
+    sees: bool = False,
 ) -> str:
     status, shown = run.status(), _place(base)
     is_public = shown == base
     front: Json = {
         "library_name": "transformers" if merged else "peft",
-        "pipeline_tag": "text-generation",
+        "pipeline_tag": "image-text-to-text" if sees else "text-generation",
         "tags": ["prefdesk", *([] if merged else ["lora"])],
     }
     if is_public:
@@ -36,7 +42,7 @@ def model_card(
     source += f" at revision `{revision}`" if revision else ""
     versions = (status.report or {}).get("versions", {})
     sections = {
-        "Loading": _loading(merged, is_public),
+        "Loading": _loading(merged, is_public, sees),
         "Trained on": list(_lineage(run)),
         "Results": _results(run, step),
         "Recipe": [f"```toml\n{tomli_w.dumps(_public(run.recipe))}```"],
@@ -64,12 +70,13 @@ def _method(recipe: Json) -> str:
     return f"{key} `{recipe[key]}`{meaning}"
 
 
-def _loading(merged: bool, is_public: bool) -> list[str]:
+def _loading(merged: bool, is_public: bool, sees: bool) -> list[str]:
+    kind, reader = ("ImageTextToText", "Processor") if sees else ("CausalLM", "Tokenizer")
     code = (
-        "```python\nfrom transformers import AutoModelForCausalLM, AutoTokenizer\n\n"
+        f"```python\nfrom transformers import AutoModelFor{kind}, Auto{reader}\n\n"
         'folder = "."  # where these files are\n'
-        "model = AutoModelForCausalLM.from_pretrained(folder)\n"
-        "tokenizer = AutoTokenizer.from_pretrained(folder)\n```"
+        f"model = AutoModelFor{kind}.from_pretrained(folder)\n"
+        f"{reader.lower()} = Auto{reader}.from_pretrained(folder)\n```"
     )
     needs = "An adapter needs `peft` installed, and its base model."
     if not is_public:
@@ -170,8 +177,10 @@ def _limits(run: RunFolder, merged: bool) -> Iterator[str]:
 
 def _public(values: Json) -> Json:
     shown = dict(values)
-    for key in shown.keys() & {"model", "audit_judge", "file"}:
-        shown[key] = PureWindowsPath(shown[key]).name if key == "file" else _place(shown[key])
+    for key in shown.keys() & {"model", "audit_judge"}:
+        shown[key] = _place(shown[key])
+    for key in shown.keys() & {"file", "database", "tools", "environment", "environment_data"}:
+        shown[key] = PureWindowsPath(shown[key]).name
     for key in (key for key in ("server", "audit_server", "judges", "sources") if shown.get(key)):
         shown[key] = "(withheld)"
     return shown

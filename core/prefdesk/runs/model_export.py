@@ -64,7 +64,8 @@ def export_model(
                 pinned = json.dumps(config | {"revision": revision}, indent=2)
                 (partial / _ADAPTER_CONFIG).write_text(pinned, encoding="utf-8", newline="\n")
             watch("Writing the model card", 1)
-            card = model_card(run, base, revision, merged=merged, step=step)
+            sees = (adapter / "processor_config.json").is_file()
+            card = model_card(run, base, revision, merged=merged, step=step, sees=sees)
             (partial / "README.md").write_text(card, encoding="utf-8", newline="\n")
     files = sorted(path.name for path in contents(target))
     return {"folder": str(target), "run": name, "step": step, "merged": merged, "files": files}

@@ -7,6 +7,7 @@ from pathlib import Path
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.split import task_split
 from prefdesk.model.task import Task
+from prefdesk.rewards.labels import WORDS
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.record import Status
@@ -45,7 +46,7 @@ def saved_adapter(run: RunFolder, step: int | None) -> Path:
 def held_out_prompts(project: Path) -> list[Task]:
     """The first of those that no policy trains on. A lone task is never held out."""
     with Store(project) as store:
-        tasks = (case.task for case in store.cases() if case.is_text)
+        tasks = (case.task for case in store.cases() if case.asks_for_words)
         held_out = (task for task in tasks if task_split(task) != "train")
         return list(islice(held_out, _MOST_PROMPTS)) if store.task_count() > 1 else []
 
@@ -57,7 +58,7 @@ def text_rewards(project: Path, statuses: Sequence[Status]) -> dict[str, str]:
         for status in reversed(statuses)
         if status.method == "reward"
         and (report := status.report or {}).get("saved")
-        and report["reads"] == "text"
+        and report["reads"] in WORDS
     ]
     recipes = {name: f"{name} (recipe)" for name in recipe_names(project) if name not in runs}
     return {name: name for name in runs} | recipes

@@ -146,7 +146,7 @@ class OfflineRecipe(PolicyRecipe):
 
 class OnlineRecipe(PolicyRecipe):
     reward: Annotated[
-        str, key("Reward", "A reward run, or a reward recipe.", basic=True, min_length=1)
+        str, key("Reward", "A reward run, a recipe, or a built-in term.", basic=True, min_length=1)
     ]
     steps: Annotated[Whole, key("Steps", "Each samples, scores and updates.", basic=True, ge=1)]
     prompts_per_step: Annotated[Whole, key("Prompts a step", "Groups in one update.", ge=1)]
@@ -167,12 +167,15 @@ class OnlineRecipe(PolicyRecipe):
         Number, _reward("Pass mark", "A reply passes if the reward's first term reaches this.")
     ] = 0.5
     credit: Annotated[
-        Literal["reply", "span", "step"],
-        _reward("Credit by", "span and step also pay tokens a reward model's local scores."),
+        Literal["reply", "span", "step", "implicit"],
+        _reward("Credit by", "span and step add local scores. implicit learns them from outcomes."),
     ] = "reply"
     credit_weight: Annotated[
         Number, _reward("Credit weight", "Of local scores, beside the whole reward.", ge=0)
     ] = 1.0
+    implicit_beta: Annotated[
+        Number, _reward("Implicit beta", "Of the DPO loss that learns implicit credit.", gt=0)
+    ] = 0.05
     credit_gate: Annotated[
         bool, _reward("Gate the credit", "Only replies that pass get local scores.")
     ] = False
@@ -241,6 +244,10 @@ class OnlineRecipe(PolicyRecipe):
         LISTED,
     ] = ("person", "script", "unknown")
 
+    prompts: Annotated[
+        Literal["tasks", "boxes"],
+        _prompts("Prompts", "boxes asks where each thing is that was boxed in an image."),
+    ] = "tasks"
     prompt_sampling: Annotated[
         Literal["uniform", "pass_rate", "variance"],
         _prompts("Draw prompts", "Evenly, by a pass rate near a half, or by varied rewards."),
@@ -286,7 +293,7 @@ class OnlineRecipe(PolicyRecipe):
     @classmethod
     def _has_credit(cls, gate: bool, info: ValidationInfo) -> bool:
         if gate and info.data.get("credit") == "reply":
-            raise ValueError("needs credit by span or by step")
+            raise ValueError("needs local credit: set `credit`")
         return gate
 
     @field_validator("ratio")

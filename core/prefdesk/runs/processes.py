@@ -1,9 +1,7 @@
 """Starting processes that outlive their parent, and ending them with all that they started."""
 
 import os
-import signal
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -32,23 +30,6 @@ def start_detached(
             stderr=subprocess.STDOUT,
             env=os.environ | {_MARK: str(mark or "")},
         )
-
-
-def kill_tree(pid: int) -> None:
-    """Ends a process that `start_detached` started, and every descendant."""
-    with suppress(psutil.Error):
-        root = psutil.Process(pid)
-        for process in [*root.children(recursive=True), root]:
-            with suppress(psutil.Error):
-                process.kill()
-    kill_leftovers(pid)
-
-
-def kill_leftovers(pid: int) -> None:
-    """Ends what a process that is gone left in its process group."""
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(pid, signal.SIGKILL)
 
 
 def kill_marked(mark: Path) -> None:

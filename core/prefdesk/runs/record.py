@@ -105,6 +105,12 @@ class Rollout:
     cut_off: bool = False
     terms: Mapping[str, float | None] = field(default_factory=dict)  # weighted, if several
     step: int = 0  # set when it is read
+    messages: list[Json] | None = None  # of a trace, whose `reply` is only its words
+    images: Sequence[str] = ()  # of the prompt
+
+    @property
+    def body(self) -> Json:
+        return {"messages": self.messages} if self.messages else {"text": self.reply}
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from pathlib import Path
 from prefdesk.errors import PrefdeskError
 from prefdesk.formats.importing import import_lines
 from prefdesk.model.content import Json
-from prefdesk.model.task import Trajectory
+from prefdesk.model.task import Task, Trajectory
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.record import Rollout
+from prefdesk.store.media import is_remote
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
@@ -19,10 +20,23 @@ def priority_at(clock: int) -> int:
     return 10 + clock
 
 
-def reply_fields(task: str, text: str, cut_off: bool, **details: object) -> Json:
+def reply_fields(task: str, body: Json, cut_off: bool, **details: object) -> Json:
     """A trajectory of an exchange line, under the id that it will be stored by."""
-    name = Trajectory(task, {"text": text}).id
-    return {"id": name, "text": text} | details | ({"cut_off": True} if cut_off else {})
+    name = Trajectory(task, body).id
+    return {"id": name} | body | details | ({"cut_off": True} if cut_off else {})
+
+
+def with_media_in(folder: str, line: Json) -> Json:
+    """An exchange line whose stored media's names lead to their files."""
+
+    def moved(_: str, name: str) -> str:
+        return name if is_remote(name) else f"{folder}/{name}"
+
+    sides = [
+        side | Trajectory.given("", side).map_media(moved).body
+        for side in line.get("trajectories", ())
+    ]
+    return line | Task(line["prompt"]).map_media(moved).body | {"trajectories": sides}
 
 
 def send_step(project: Path, name: str, step: int | None) -> int:
@@ -42,12 +56,12 @@ def send_rollouts(project: Path, name: str, rollouts: Sequence[Rollout]) -> int:
         if status.method == "reward":
             raise PrefdeskError(f"{name} is a reward run: what it shows is in the project already.")
         for task, some in groupby(sorted(rollouts, key=lambda r: r.task), lambda r: r.task):
-            made = (reply_fields(task, r.reply, r.cut_off, run=name, step=r.step) for r in some)
+            made = (reply_fields(task, r.body, r.cut_off, run=name, step=r.step) for r in some)
             sides = {side["id"]: side for side in made}
             asked = {"run": name, "priority": priority_at(store.clock() + 1)}
             requests = [{"trajectories": x} | asked for x in [*pairwise(sides)] or [tuple(sides)]]
             line = {"trajectories": list(sides.values()), "requests": requests}
-            lines.append(store.case(task).task.body | line)
+            lines.append(with_media_in(str(store.media), store.case(task).task.body | line))
         import_lines(store, lines, f"rollouts of {name}")
         items = sum(len(line["requests"]) for line in lines)
         run.add_event(status.step, "sent", f"Sent {count(items, 'item')} to annotators")

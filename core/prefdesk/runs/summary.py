@@ -69,7 +69,7 @@ def _trained_on(report: Json, limit: str) -> str:
 
 
 def _offline(report: Json) -> list[str]:
-    data = _trained_on(report, "max_new_tokens")
+    data = _trained_on(report, "max_new_tokens, or for traces max_trace_tokens,")
     if report["held_out_loss"] is None:
         return ["This model was not tested on held-out labels.", data]
     before, after = report["held_out_before"], report["held_out_loss"]
@@ -87,6 +87,13 @@ def _reward(report: Json) -> list[str]:
     data = _trained_on(report, "max_tokens")
     if (regions := report.get("span_auroc")) is not None:
         data = f"It finds held-out faults with an AUROC of {regions:.2f}. {data}"
+    if first := report.get("first_error"):
+        data = (
+            f"It finds the first wrong step in {first['accuracy']:.0%} of "
+            f"{count(first['traces'], 'held-out trace')} "
+            f"({interval_words(first['accuracy_interval'])}), and guessing by position in "
+            f"{first['by_position']:.0%}. {data}"
+        )
     if report.get("accuracy") is None:
         why = "It stopped before it was tested" if report["test_pairs"] else (
             "No decided pair is in the test split yet"

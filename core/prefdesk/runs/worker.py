@@ -15,9 +15,10 @@ from prefdesk.environment.interpreter import training_command
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
 from prefdesk.files import is_disk_full, move, remove
 from prefdesk.formats.importing import import_file
+from prefdesk.killing import kill_leftovers, kill_tree
 from prefdesk.runs import hardware
 from prefdesk.runs.folder import DISK_FULL, RunFolder, read_statuses
-from prefdesk.runs.processes import kill_leftovers, kill_marked, kill_tree, start_detached
+from prefdesk.runs.processes import kill_marked, start_detached
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
 from prefdesk.runs.sentry import Sentry

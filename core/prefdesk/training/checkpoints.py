@@ -33,14 +33,18 @@ class Checkpoints:
         optimizers: Sequence[torch.optim.Optimizer] = (),
         parts: Mapping[str, Stateful] | None = None,
         save_model: Callable[[Path], None] = lambda _: None,
+        others: Sequence[torch.optim.Optimizer] = (),
     ) -> None:
-        self._job, self._optimizers, self._parts = job, optimizers, parts or {}
+        """The `others` are numbered apart, since a fork may gain or lose one of either kind."""
+        self._job, self._parts = job, parts or {}
+        self._optimizers = {str(n): optimizer for n, optimizer in enumerate(optimizers)}
+        self._optimizers |= {f"other{n}": optimizer for n, optimizer in enumerate(others)}
         self._save_model = save_model
         self._step = self._saved = job.resumed
         self._saved_at, self._state = time.monotonic(), dict[str, Json]()
         if job.resumed:
             self._restore(job.folder.checkpoint(job.resumed))
-        for optimizer in optimizers:
+        for optimizer in self._optimizers.values():
             optimizer.register_step_pre_hook(lambda *_: job.hold())
         job.on_cut = self._save
 
@@ -84,6 +88,6 @@ class Checkpoints:
             part.restore(states[name])
 
     def _weights(self) -> Iterator[tuple[str, torch.optim.Optimizer, torch.Tensor]]:
-        for number, optimizer in enumerate(self._optimizers):
+        for number, optimizer in self._optimizers.items():
             own = (weights for group in optimizer.param_groups for weights in group["params"])
             yield from ((f"{number}.{place}", optimizer, w) for place, w in enumerate(own))

@@ -14,6 +14,7 @@ import torch
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json, to_json
+from prefdesk.model.steps import Conversation
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards import drafting
 from prefdesk.rewards.lessons import OVERALL
@@ -67,13 +68,11 @@ class Jobs:
         model, case = self._setting.reward(run), self._store.case(task)
         return [model.paint(case.task, case.by_id[side], self._store.media) for side in sides]
 
-    def shade(self, run: str, replies: list[tuple[str, str]]) -> list[list[Json]]:
-        """The scored units of each text, which comes with its task's id."""
+    def shade(self, run: str, replies: list[tuple[str, Conversation]]) -> list[list[Json]]:
+        """The scored units of each reply, which comes with its task's id."""
         model, media, found = self._setting.reward(run), self._store.media, []
         for task, text in replies:
-            units = model.units(
-                self._store.case(task).task, Trajectory(task, {"text": text}), media
-            )
+            units = model.units(self._store.case(task).task, Trajectory.given(task, text), media)
             found.append([{"region": region.dump(), "score": score} for region, score in units])
         return found
 

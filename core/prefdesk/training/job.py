@@ -19,6 +19,7 @@ from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, model_address
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.record import Rollout
+from prefdesk.runs.replies import with_media_in
 from prefdesk.store.media import file_hash
 from prefdesk.store.store import Store
 from prefdesk.training.devices import describe_environment, is_usable, keep_freed_memory, precision
@@ -28,6 +29,7 @@ from prefdesk.training.team import ALONE, Team
 _LOOK_SECONDS = 0.25
 _MEASURE_SECONDS, _BEAT_SECONDS = 2, 10
 _SAVING_SECONDS = 120
+_MEDIA = "../../../media"  # from the outbox
 _STILL_LABELLING = timedelta(minutes=2)
 
 
@@ -166,7 +168,7 @@ class Job:
     def send(self, lines: Iterable[Json], name: str) -> None:
         """Leaves exchange lines in the outbox, for the worker to import."""
         with replacing(self.folder.outbox / f"{name}.jsonl") as stream:
-            stream.writelines(to_json(line) + "\n" for line in lines)
+            stream.writelines(to_json(with_media_in(_MEDIA, line)) + "\n" for line in lines)
 
     def save(self, target: Path, write: Callable[[Path], None]) -> None:
         """The folder appears whole, or not at all."""

@@ -81,6 +81,16 @@ def is_vision_model(name: str, *, local: bool = False) -> bool:
     return sees or config.model_type in ("clip", "siglip")
 
 
+def sees(name: str, *, local: bool = False) -> bool:
+    """Whether it writes about pictures. With `local`, one that is not on this machine does not."""
+    name = adapter_base(name) or name
+    return (not local or is_on_this_machine(name)) and is_seeing(load_config(name))
+
+
+def load_processor(name: str) -> Any:
+    return _load(transformers.AutoProcessor, name)
+
+
 def image_settings(name: str, config: Any) -> dict[str, Any]:
     """The side of a model's square input, and the mean and deviation of its pixels."""
     saved: dict[str, Any] = {}
@@ -145,7 +155,7 @@ def load_language_model(
     tokenizer = load_tokenizer(name if own_tokenizer else base or name)
     options = four_bit_options(device) if four_bit else {}
     options["dtype"] = precision(device)
-    model = load_model(transformers.AutoModelForCausalLM, base or name, home or device, **options)
+    model = load_model(writer_class(config), base or name, home or device, **options)
     if four_bit:
         keep_trainable(model)
     if base and adapted:
@@ -161,15 +171,30 @@ def is_decoder(config: Any) -> bool:
     return causal and one_way and not config.is_encoder_decoder
 
 
+def is_seeing(config: Any) -> bool:
+    """Some that see are also plain language models to transformers, and are used as such."""
+    listed = config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    has_tower = hasattr(config, "vision_config") and not config.is_encoder_decoder
+    return listed and has_tower and not is_decoder(config)
+
+
+def writer_class(config: Any) -> Any:
+    if is_seeing(config):
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
 def require_decoder(config: Any, name: str) -> None:
-    if not is_decoder(config):
+    if not is_decoder(config) and not is_seeing(config):
         raise PrefdeskError(f"{name} cannot write replies: it is not a causal language model.")
 
 
 def add_lora(model: Any, rank: int, task_type: str | None = None) -> Any:
-    config = LoraConfig(
-        r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type=task_type
-    )
+    targets: Any = "all-linear"
+    if is_seeing(model.config):  # its vision tower stays as it is
+        inside = {m for m in model.get_decoder().modules() if isinstance(m, torch.nn.Linear)}
+        targets = [name for name, module in model.named_modules() if module in inside]
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=targets, task_type=task_type)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it right by itself
         adapted = get_peft_model(model, config)

@@ -15,10 +15,17 @@ from prefdesk.runs.methods import SampleRecipe
 from prefdesk.runs.policy_keys import OfflineRecipe, OnlineRecipe, PolicyRecipe
 from prefdesk.training.devices import precision
 from prefdesk.training.layers import decoder_layers
-from prefdesk.training.loading import adapter_base, load_config, require_decoder
+from prefdesk.training.loading import (
+    adapter_base,
+    is_seeing,
+    load_config,
+    require_decoder,
+    writer_class,
+)
 
 _OVERHEAD = {"cpu": 0.7e9, "mps": 0.8e9, "cuda": 1.2e9}  # libraries, contexts and workspaces
 _SLACK = 1.5  # for what lives briefly, and the gaps that an allocator leaves
+_A_PICTURE = 600  # tokens, roughly
 _FOUR_BIT = 0.53  # bytes a weight, with its block's scale
 
 
@@ -54,8 +61,10 @@ def estimate_memory(
     size = precision(torch.device(device)).itemsize
     config = load_config(adapter_base(address) or address)
     require_decoder(config, address)
-    model = _skeleton(transformers.AutoModelForCausalLM, config)
-    layers = decoder_layers(model) or [model.base_model]
+    model = _skeleton(writer_class(config), config)
+    layers = decoder_layers(model.get_decoder() if is_seeing(config) else model) or [
+        model.base_model
+    ]
     policy = recipe if isinstance(recipe, PolicyRecipe) else None
     team = policy.team_size if policy else 1
 
@@ -67,7 +76,8 @@ def estimate_memory(
         fixed += sum(map(_parameters, _reward_models(project, recipe.reward))) * size
     if project and policy and policy.audit_judge and not policy.audit_server:
         fixed += sum(map(_parameters, _reward_models(project, policy.audit_judge))) * size
-    length = recipe.max_prompt_tokens + recipe.max_new_tokens
+    after = recipe.max_trace_tokens if recipe.acts else recipe.max_new_tokens
+    length = recipe.max_prompt_tokens + after + _A_PICTURE * is_seeing(config)
     rows = -(-_replies_at_once(recipe) // team)
     sampling = rows * (length * _cached_width(config) * len(layers) * size)
     free = hardware.device_use(device).free // (
@@ -83,9 +93,7 @@ def estimate_memory(
     shapes = [p.shape for layer in layers for p in layer.parameters() if p.dim() == 2]
     # The adapter, its gradient and Adam's two moments.
     fixed += sum(map(sum, shapes)) * policy.lora_rank * 16
-    tokens = max(
-        policy.batch_tokens, length + recipe.max_new_tokens * isinstance(recipe, OfflineRecipe)
-    )
+    tokens = max(policy.batch_tokens, length + after * isinstance(recipe, OfflineRecipe))
     # A pass keeps about each matrix's input and output.
     kept = tokens * sum(map(sum, shapes)) * size
     usual = estimate(False, kept)

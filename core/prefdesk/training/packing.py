@@ -1,10 +1,13 @@
 """Reading several replies to one prompt in one row, so that the prompt is computed once."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
 
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.steps import shared_start
 from prefdesk.training.attention import attend_in_bands
 from prefdesk.training.failures import is_out_of_memory
 from prefdesk.training.tokens import pad
@@ -18,10 +21,30 @@ class Branches(NamedTuple):
 
     prompt: Ids
     tails: tuple[Ids, ...]
+    # For each tail of a trace, the places of the tokens that the policy wrote. None is all.
+    own: tuple[Ids | None, ...] = ()
+
+    @property
+    def written(self) -> list[Sequence[int]]:
+        pairs = zip_longest(self.tails, self.own)
+        return [range(len(tail)) if own is None else own for tail, own in pairs]
 
     @property
     def length(self) -> int:
         return len(self.prompt) + sum(map(len, self.tails))
+
+
+def joined(units: Sequence[Branches]) -> Branches:
+    """As one. Where their prompts differ, the rest of each goes before its tails."""
+    first = units[0].prompt
+    size = min(shared_start(first, unit.prompt) for unit in units)
+    if not size:
+        raise PrefdeskError("Two conversations share not even a first token: use a chat model.")
+    if all(len(unit.prompt) == size and not unit.own for unit in units):
+        return Branches(first, tuple(tail for unit in units for tail in unit.tails))
+    tails = (unit.prompt[size:] + tail for unit in units for tail in unit.tails)
+    own = (tuple(len(u.prompt) - size + n for n in each) for u in units for each in u.written)
+    return Branches(first[:size], tuple(tails), tuple(own))
 
 
 class Packer:
@@ -85,7 +108,7 @@ class Packer:
     def _read(self, rows: Sequence[Branches], units: Sequence[Branches]) -> torch.Tensor:
         width, places = _width(rows), {}
         ids, positions, branches = [], [], []
-        for number, (prompt, tails) in enumerate(rows):
+        for number, (prompt, tails, _) in enumerate(rows):
             start, size = number * width, len(prompt)
             row, position, branch = list(prompt), list(range(size)), [0] * size
             for which, tail in enumerate(tails, 1):
@@ -102,7 +125,7 @@ class Packer:
         if any(len(row.tails) > 1 for row in rows):
             inputs["position_ids"] = pad(positions, self._device)[0]
             inputs["attention_mask"] = self._mask(pad(branches, self._device)[0])
-        wanted = [p for prompt, tails in units for tail in tails for p in places[prompt, tail]]
+        wanted = [p for prompt, tails, _ in units for tail in tails for p in places[prompt, tail]]
         states = self._run(**inputs, use_cache=False).flatten(0, 1)
         return states.index_select(0, torch.tensor(wanted, device=self._device))
 

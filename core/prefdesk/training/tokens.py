@@ -1,77 +1,99 @@
 """Prompts as token ids, the same for sampling, training and scoring."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from functools import cached_property
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
-from jinja2 import TemplateError
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.model.content import printable
-from prefdesk.model.steps import Step, shared_start, steps_of, transcript
+from prefdesk.model.content import Json
+from prefdesk.model.steps import Step, shared_start, steps_of
 from prefdesk.model.task import Task
-
-_PROBE = "Any reply"
+from prefdesk.reading.pictures import images_in
+from prefdesk.training.dialect import Dialect
+from prefdesk.training.sight import Sight
 
 
 class PromptEncoder:
     """For decoders: the model's chat template if it has one, and else plain text."""
 
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, sight: Sight | None = None) -> None:
+        self._tokenizer, self.sight = tokenizer, sight
+        self.dialect = Dialect(tokenizer, sight.placeholder if sight else "")
+        self._usual = cache(lambda: self._opening((), None))
 
-    def encode(self, task: Task) -> list[int]:
-        tokenizer = self._tokenizer
-        if tokenizer.chat_template:
-            try:
-                text = self._templated(task.steps, task)
-            except TemplateError:  # it refuses this order of roles
-                whole = Task(transcript(task.steps, "user"))
-                text = self._templated(whole.steps, task)
-            # The template has put in any start token already.
-            ids: list[int] = tokenizer(text, add_special_tokens=False)["input_ids"]
-            return ids
-        text = transcript(task.steps, "user")
-        if any(step.role != "user" for step in task.steps):
-            text += "\n\nAssistant:"
-        ids = tokenizer(text, split_special_tokens=True)["input_ids"]
-        if len(ids) > 1 and ids[-1] == tokenizer.eos_token_id:
-            ids.pop()
-        return ids or [tokenizer.bos_token_id or tokenizer.eos_token_id or 0]
+    def encode(self, task: Task, media: Path = Path()) -> list[int]:
+        return self._encode(task.steps, task.tools, media)
 
-    def cut(self, ids: list[int], limit: int) -> list[int]:
-        """Drops the start of the prompt's own words, and keeps the template's opening."""
-        if len(ids) <= limit:
-            return ids
-        opening = min(shared_start(self._opening, ids), limit // 2)
-        return ids[:opening] + ids[len(ids) - limit + opening :]
+    def fitted(self, task: Task, words: int, room: int, media: Path) -> tuple[list[int], bool]:
+        """Cut to so many tokens of words, and to the `room` in all. Also whether it was cut.
+
+        It loses the start of its own words, and never the template's opening or a picture. The
+        tools' description stays too, with any system message, and is no part of the `words`.
+        """
+        ids = self.encode(task, media)
+        if len(ids) <= min(words, room):
+            return ids, False
+        opening, pictures = self._usual(), sum(token < 0 for token in ids)
+        if task.tools:
+            opening = self._opening([s for s in task.steps[:1] if s.role == "system"], task.tools)
+        tools = max(len(opening) - len(self._usual()), 0)
+        if pictures >= room:
+            raise PrefdeskError(
+                f"A prompt's pictures take {pictures:,} tokens, and the model has room for "
+                f"{room:,}. Lower `image_size`."
+            )
+        limit = min(words + tools, room - pictures)
+        if (over := len(ids) - pictures - limit) <= 0:
+            return ids, False
+        kept = min(shared_start(opening, ids), (limit + tools) // 2, max(limit - 4, limit // 2))
+        lost = set([n for n in range(kept, len(ids)) if ids[n] >= 0][:over])
+        return [token for n, token in enumerate(ids) if n not in lost], True
+
+    def between(self, steps: Sequence[Step], ends: Collection[int], media: Path) -> list[int]:
+        """What follows the token that ends one reply, up to where the next one starts."""
+        ids = self._tokenizer.encode(self.dialect.between(steps), add_special_tokens=False)
+        after = self._tokenizer.encode(self.dialect.ending, add_special_tokens=False)
+        end = next((n + 1 for n, token in enumerate(after) if token in ends), 0)
+        return self._with_pictures(ids[end:] if ids[:end] == after[:end] else ids, steps, media)
 
     def end_of_reply(self, ends: Collection[int]) -> int:
         """Of a model's `ends`, the one that its template puts after a reply."""
-        task, after = Task("a"), []
-        if self._tokenizer.chat_template:
-            with suppress(TemplateError):
-                text = self._templated((*task.steps, *steps_of(_PROBE, "assistant")), task)
-                after = self._tokenizer.encode(text.partition(_PROBE)[2], add_special_tokens=False)
+        after = self._tokenizer.encode(self.dialect.ending, add_special_tokens=False)
         known = [token for token in (*after, self._tokenizer.eos_token_id, *ends) if token in ends]
         if not known:
             raise PrefdeskError("This model has no token that ends a reply.")
         return int(known[0])
 
-    @cached_property
-    def _opening(self) -> Sequence[int]:
-        ids = self.encode(Task("a"))
-        return ids[: shared_start(ids, self.encode(Task("the")))]
+    def _encode(self, steps: Sequence[Step], tools: list[Json] | None, media: Path) -> list[int]:
+        tokenizer, text = self._tokenizer, self.dialect.prompt(steps, tools)
+        if tokenizer.chat_template:
+            # The template has put in any start token already.
+            ids: list[int] = tokenizer(text, add_special_tokens=False)["input_ids"]
+            return self._with_pictures(ids, steps, media)
+        ids = tokenizer(text, split_special_tokens=True)["input_ids"]
+        if len(ids) > 1 and ids[-1] == tokenizer.eos_token_id:
+            ids.pop()
+        return ids or [tokenizer.bos_token_id or tokenizer.eos_token_id or 0]
 
-    def _templated(self, steps: Sequence[Step], task: Task) -> str:
-        messages = [{"role": step.role, "content": step.text} for step in steps]
-        return printable(
-            self._tokenizer.apply_chat_template(
-                messages, tools=task.tools, add_generation_prompt=True, tokenize=False
-            )
+    def _with_pictures(self, ids: list[int], steps: Sequence[Step], media: Path) -> list[int]:
+        if not (addresses := images_in(steps)):
+            return ids
+        if not self.sight:
+            raise PrefdeskError("This prompt has an image, and the model reads text alone.")
+        mark = self._tokenizer.convert_tokens_to_ids(self.sight.placeholder)
+        if ids.count(mark) != len(addresses):
+            raise PrefdeskError("The model's chat template has no place for one of these images.")
+        pictures = (self.sight.ids(address, media) for address in addresses)
+        return [x for token in ids for x in (next(pictures) if token == mark else [token])]
+
+    def _opening(self, system: Sequence[Step], tools: list[Json] | None) -> list[int]:
+        one, other = (
+            self._encode([*system, *steps_of(text, "user")], tools, Path()) for text in ("a", "the")
         )
+        return one[: shared_start(one, other)]
 
 
 def pad(

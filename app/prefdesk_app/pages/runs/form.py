@@ -11,6 +11,7 @@ from prefdesk.model.content import Json
 from prefdesk.rewards.verdict import doubt
 from prefdesk.runs import checking
 from prefdesk.runs.catalogue import recipe_groups, usual_values
+from prefdesk.runs.checking import reward_in_force, uses_reward
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import reward_terms
 from prefdesk.runs.recipes import RecipeSource
@@ -85,7 +86,7 @@ class RunForm(HelpedDialog):
 
     def takes_reward(self, own: Json) -> bool:
         """Whether a reward that was chosen under another recipe holds for this one."""
-        return "reward" not in own and offers.uses_reward(self._source.values(self._changes))
+        return "reward" not in own and uses_reward(self._source.values(self._changes))
 
     def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
         return checking.check_run(source, changes, name, self._statuses, self._project)
@@ -133,7 +134,7 @@ class RunForm(HelpedDialog):
         for key in self.fields.keys() - self._changes.keys() - {"name"}:
             self.fields[key].set_value(values.get(key))
         if reward := self.fields.get("reward"):
-            reward.set_value(offers.reward_in_force(values, self._statuses, self._project))
+            reward.set_value(reward_in_force(values, self._statuses, self._project))
         self._check()
 
     def _warn(self) -> None:

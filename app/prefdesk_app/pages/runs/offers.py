@@ -4,18 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from prefdesk.model.content import Json
+from prefdesk.rewards.labels import SEEING_MODEL
 from prefdesk.rewards.recipe import PLAIN_KINDS, recipe_names
 from prefdesk.runs import hardware
 from prefdesk.runs.checking import usable_rewards
 from prefdesk.runs.record import Status
 
-SEEING_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 _OF_TOOLS = ("tools", "environment", "environment_data")
 _OF_SEARCH = {"best_of_n": (), "beam": ("beams",), "guided": ("guidance",)}
-
-
-def uses_reward(values: Json) -> bool:
-    return bool(values["method"] == "online" or values.get("search", "none") != "none")
 
 
 def reward_choices(values: Json, statuses: Sequence[Status], project: Path) -> dict[str, str]:
@@ -26,15 +22,6 @@ def reward_choices(values: Json, statuses: Sequence[Status], project: Path) -> d
     own = {name: name} if (name := values.get("reward")) and name not in made | plain else {}
     nothing = {} if made and values["method"] == "online" else {"": "None"}
     return nothing | own | made | plain
-
-
-def reward_in_force(values: Json, statuses: Sequence[Status], project: Path) -> str:
-    """The one that is named, or else the one that `check_run` will give the run."""
-    if values.get("reward") or not uses_reward(values):
-        return str(values.get("reward") or "")
-    if values.get("environment"):
-        return "environment"
-    return next(iter([*usable_rewards(statuses), *recipe_names(project)]), "")
 
 
 def device_choices() -> dict[str, str]:

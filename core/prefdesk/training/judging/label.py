@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from statistics import fmean
 
 from prefdesk.errors import PrefdeskError
@@ -15,10 +16,20 @@ from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Grade, Judgement, Preference, item_of
 from prefdesk.model.rubric import Rubric
 from prefdesk.rewards.accuracy import accuracy
-from prefdesk.rewards.questions import Judge, choice_of, expected, grade_question, pair_questions
+from prefdesk.rewards.labels import SEEING_ADVICE
+from prefdesk.rewards.questions import (
+    Judge,
+    Showing,
+    can_show,
+    choice_of,
+    expected,
+    grade_question,
+    pair_questions,
+)
 from prefdesk.runs.methods import JudgeRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.judging.local import open_judge
+from prefdesk.training.loading import sees
 
 _GIVE_UP_AFTER = 12  # missing answers in a row
 # Each sending is an import of its own. What a crash loses is still in the cache of answers.
@@ -29,13 +40,21 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
     job.phase("Reading the tasks")
     store, question = job.store, job.store.brief().question
     # Tasks that people have judged go first, so that a short run already says how good it is.
-    order = [(not c.judgements, c.task.id) for c in store.cases() if c.is_text and c.trajectories]
+    looks = cache(lambda: recipe.send_images if recipe.server else sees(job.model))
+    cases = (c for c in job.cases() if c.trajectories)
+    order = [
+        (not c.judgements, c.task.id) for c in cases if can_show(c, False) or can_show(c, looks())
+    ]
     tasks = [task for _, task in sorted(order, key=lambda each: each[0])][: recipe.steps]
     if not tasks:
-        raise PrefdeskError("The project has no text replies to judge.")
+        how = "Set `send_images` if the server's model sees." if recipe.server else SEEING_ADVICE
+        raise PrefdeskError(
+            f"The project has no text replies to judge. For images and clips: {how}"
+        )
+    showing = Showing(recipe.goal, recipe.frames)
     rubrics = rubrics_for(store, recipe.rubrics) if "grades" in recipe.asks else None
     job.phase(f"Loading {recipe.model}")
-    limits: Json = {"max_tokens": recipe.max_tokens, "timeout": recipe.timeout}
+    limits = recipe.model_dump(include={"max_tokens", "timeout", "image_size", "send_images"})
     judge = open_judge(store.folder, recipe.model, recipe.server, job.device, job.breathe, **limits)
     counts: Counter[str] = Counter(preferences=0, ties=0, grades=0, new=0, missing=0)
     matches: list[tuple[str, float]] = []
@@ -53,8 +72,10 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
         for step, task in enumerate(tasks, 1):
             job.breathe()
             case = store.case(task)
-            answers = list(_preferences(judge, case, question)) if "pairs" in recipe.asks else []
-            answers += _grades(judge, case, rubrics(task) if rubrics else ())
+            answers = (
+                list(_preferences(judge, case, question, showing)) if "pairs" in recipe.asks else []
+            )
+            answers += _grades(judge, case, rubrics(task) if rubrics else (), showing)
             said = [_signed(answer, judge.name, case) for answer in answers if answer]
             if new := [judgement for judgement in said if judgement.id]:
                 unsent.append(_line(case, new))
@@ -100,23 +121,29 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
     job.finish(dict(counts) | report)
 
 
-def _preferences(judge: Judge, case: Case, question: str) -> Iterator[Judgement | None]:
+def _preferences(
+    judge: Judge, case: Case, question: str, showing: Showing
+) -> Iterator[Judgement | None]:
     people = (pair for j in case.opinions if j.origin != "model" for pair in comparisons(j))
     items = ordinary_items(list(case.by_id), Brief(singles="none"))
     items += (item_of((pair.winner, pair.loser)) for pair in people)
     pairs = [item for item in dict.fromkeys(items) if len(item) == 2]
     sides = ((case.by_id[a], case.by_id[b]) for a, b in pairs)
-    chances = judge.answer([q for a, b in sides for q in pair_questions(case.task, a, b, question)])
+    chances = judge.answer(
+        [q for a, b in sides for q in pair_questions(case.task, a, b, question, showing)]
+    )
     for (a, b), forwards, backwards in zip(pairs, chances[::2], chances[1::2], strict=True):
         choice = choice_of(forwards, backwards)
         yield Preference(a=a, b=b, choice=choice) if choice else None
 
 
-def _grades(judge: Judge, case: Case, rubrics: Sequence[Rubric]) -> Iterator[Judgement | None]:
+def _grades(
+    judge: Judge, case: Case, rubrics: Sequence[Rubric], showing: Showing
+) -> Iterator[Judgement | None]:
     cells = [
         (r, c, s) for r in rubrics for c in r.criteria if not c.check for s in case.trajectories
     ]
-    chances = judge.answer([grade_question(case.task, side, c) for _, c, side in cells])
+    chances = judge.answer([grade_question(case.task, side, c, showing) for _, c, side in cells])
     for (rubric, criterion, side), answer in zip(cells, chances, strict=True):
         value = expected(answer, criterion)
         naming = {"rubric": rubric.rubric, "version": rubric.version, "criterion": criterion.id}

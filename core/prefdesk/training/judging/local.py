@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -15,7 +16,8 @@ from prefdesk.rewards.questions import Chances, Judge, Question
 from prefdesk.rewards.server import ServerJudge
 from prefdesk.runs.folder import model_address
 from prefdesk.store.cache import Cache
-from prefdesk.training.loading import fingerprint, load_language_model
+from prefdesk.training.loading import fingerprint, is_seeing, load_language_model
+from prefdesk.training.sight import Sight
 from prefdesk.training.tokens import PromptEncoder, by_token_budget, pad
 
 _BATCH_TOKENS = 2048
@@ -30,11 +32,17 @@ def open_judge(
     *,
     max_tokens: int = 2048,
     timeout: float = 60,
+    image_size: int = 512,
+    send_images: bool = True,
 ) -> Judge:
     cache = Cache(project, "judges")
+    pictures = project / "media", image_size
     if server:
-        return ServerJudge(server, model, timeout, cache, breathe)
-    return LocalJudge(model, model_address(project, model), device, max_tokens, cache, breathe)
+        return ServerJudge(
+            server, model, timeout, cache, breathe, pictures if send_images else None
+        )
+    address = model_address(project, model)
+    return LocalJudge(model, address, device, max_tokens, cache, breathe, pictures)
 
 
 class LocalJudge:
@@ -46,24 +54,32 @@ class LocalJudge:
         max_tokens: int,
         cache: Cache | None,
         breathe: Callable[[], None],
+        pictures: tuple[Path, int] = (Path(), 512),
     ) -> None:
+        """`pictures` is their folder, and their longest side."""
         self.name, self._device, self._cache, self._breathe = name, device, cache, breathe
         self.problems: Counter[str] = Counter()
         self.model, self.tokenizer, context = load_language_model(address, device, adapted=True)
         self._identity = fingerprint(address)
-        self._room, self._prompts = min(max_tokens, context), PromptEncoder(self.tokenizer)
+        self._room, self._context = min(max_tokens, context), context
+        self.sees, (self._media, side) = is_seeing(self.model.config), pictures
+        sight = Sight(self.model, self.tokenizer, address, side) if self.sees else None
+        self._prompts = PromptEncoder(self.tokenizer, sight)
 
     def encode(self, question: Question, spare: int = 0) -> list[int]:
-        """Its longest texts lose their middles until it fits."""
-        most = min(max(len(text) for _, text in question.texts), self._room * 8)
-        while (
-            len(ids := self._prompts.encode(Task(self._defused(question.written(most)))))
-            > self._room - spare
-        ):
-            if most < 16:
-                return self._prompts.cut(ids, max(self._room - spare, 8))
-            most = min(most * 3 // 4, most * (self._room - spare) // len(ids) * 2)
-        return ids
+        """Its longest texts lose their middles until its words fit. Pictures come on top."""
+        # A reply that spells the end of a turn must not be able to answer for its judge.
+        defused = self._prompts.dialect.defused
+        texts = tuple((title, defused(text)) for title, text in question.texts)
+        question = replace(question, texts=texts, ask=defused(question.ask))
+        most = min(max(len(text) for _, text in texts), self._room * 8)
+        words, room = max(self._room - spare, 8), max(self._context - spare, 8)
+        while True:
+            task = Task([{"role": "user", "content": question.content(most)}])
+            ids, was_cut = self._prompts.fitted(task, words, room, self._media)
+            if not was_cut or most < 16:
+                return ids
+            most = most * 3 // 4
 
     def logits(
         self, prompts: Sequence[list[int]], questions: Sequence[Question]
@@ -85,14 +101,14 @@ class LocalJudge:
 
     @torch.no_grad()
     def answer(self, questions: Sequence[Question]) -> list[Chances]:
-        prompts = [self.encode(question) for question in questions]
+        prompts = list(map(self._encoded, questions))
         keys = [
             content_id(self._identity, p, q.options)
             for p, q in zip(prompts, questions, strict=True)
         ]
         stored = {key: self._cache.get(key) if self._cache else None for key in keys}
         found: dict[str, Chances] = {key: json.loads(data) for key, data in stored.items() if data}
-        asked = [keys.index(key) for key in stored if key not in found]
+        asked = [keys.index(key) for key in stored if key not in found and prompts[keys.index(key)]]
         for batch in by_token_budget([len(prompts[n]) for n in asked], _BATCH_TOKENS):
             self._breathe()
             places = [asked[n] for n in batch]
@@ -123,12 +139,15 @@ class LocalJudge:
         )
         return str(self.tokenizer.decode(output[0, ids.shape[1] :], skip_special_tokens=True))
 
-    def _defused(self, text: str) -> str:
-        """A reply that spells the end of a turn must not be able to answer for its judge."""
-        for token in {*self.tokenizer.all_special_tokens, *self.tokenizer.get_added_vocab()}:
-            if len(token) > 2 and token in text and token.strip():
-                text = text.replace(token, f"{token[0]} {token[1:]}")
-        return text
+    def _encoded(self, question: Question) -> list[int]:
+        """Empty if one of its pictures cannot be read."""
+        if question.pictures and not self.sees:
+            raise PrefdeskError(f"There are images to judge, and {self.name} reads text alone.")
+        try:
+            return self.encode(question)
+        except PrefdeskError as error:
+            self.problems[f"questions that could not be put ({error})"] += 1
+            return []
 
     def _spellings(self, options: Sequence[str]) -> list[list[int]]:
         def first(text: str) -> int:

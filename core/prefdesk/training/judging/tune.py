@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -17,12 +18,19 @@ from prefdesk.model.judgement import Grade
 from prefdesk.model.split import task_split
 from prefdesk.rewards.accuracy import accuracy
 from prefdesk.rewards.labels import MIN_LESSONS
-from prefdesk.rewards.questions import Question, grade_points, grade_question, pair_questions
+from prefdesk.rewards.questions import (
+    Question,
+    Showing,
+    can_show,
+    grade_points,
+    grade_question,
+    pair_questions,
+)
 from prefdesk.runs.methods import JudgeTuneRecipe
 from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job
 from prefdesk.training.judging.local import LocalJudge
-from prefdesk.training.loading import adapter_base, add_lora
+from prefdesk.training.loading import adapter_base, add_lora, sees
 from prefdesk.training.tokens import by_token_budget
 from prefdesk.training.updates import apply_gradients, decay, endless
 
@@ -40,9 +48,9 @@ class _Example:
 
 def run(job: Job, recipe: JudgeTuneRecipe) -> None:
     job.phase("Reading the labels")
-    examples = [
-        e for case in job.store.cases() if case.is_text for e in _examples(job, recipe, case)
-    ]
+    looks = cache(partial(sees, job.model))
+    cases = (case for case in job.cases() if can_show(case, False) or can_show(case, looks()))
+    examples = [example for case in cases for example in _examples(job, recipe, case)]
     train = [example for example in examples if example.split != "test"]
     test = [e for e in examples if e.split == "test" and max(e.target) > 0.5]
     test = list(islice(endless(test, 0), min(len(test), _MOST_TESTED)))
@@ -54,7 +62,10 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
         raise PrefdeskError(f"{recipe.model} is an adapter. Tune the model that it was made from.")
     job.folder.set_judgements(dict.fromkeys((e.task, e.judgement, e.split) for e in train + test))
     job.phase(f"Loading {recipe.model}")
-    judge = LocalJudge(recipe.model, job.model, job.device, recipe.max_tokens, None, job.breathe)
+    pictures = job.store.media, recipe.image_size
+    judge = LocalJudge(
+        recipe.model, job.model, job.device, recipe.max_tokens, None, job.breathe, pictures
+    )
     job.phase("Testing it untuned")
     report: Json = {"train_questions": len(train), "test_questions": len(test), "accuracy": None}
     report |= {f"{key}_before": value for key, value in _test(judge, test).items()}
@@ -96,6 +107,7 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
 
 def _examples(job: Job, recipe: JudgeTuneRecipe, case: Case) -> Iterator[_Example]:
     split, ask = task_split(case.task), job.store.brief().question if case.judgements else ""
+    showing = Showing(recipe.goal, recipe.frames)
     for said in (judgement for judgement in case.opinions if judgement.origin in recipe.origins):
         found = []
         if (
@@ -106,14 +118,15 @@ def _examples(job: Job, recipe: JudgeTuneRecipe, case: Case) -> Iterator[_Exampl
             # A grade between two points is shared between them.
             points = torch.tensor(grade_points(criterion), dtype=torch.float64)
             near = (1 - (points - said.value).abs() / (points[1] - points[0]).abs()).clamp(min=0)
-            found.append((grade_question(case.task, case.by_id[said.on], criterion), near.tolist()))
+            question = grade_question(case.task, case.by_id[said.on], criterion, showing)
+            found.append((question, near.tolist()))
         for pair in comparisons(said) if "pairs" in recipe.asks else ():
             sides, wins = (
                 (case.by_id[pair.winner], case.by_id[pair.loser]),
                 1 if pair.strength else 0.5,
             )
             targets = [wins, 1.0 - wins], [1.0 - wins, wins]
-            found += zip(pair_questions(case.task, *sides, ask), targets, strict=True)
+            found += zip(pair_questions(case.task, *sides, ask, showing), targets, strict=True)
         yield from (_Example(case.task.id, said.id, split, *each) for each in found)
 
 

@@ -11,12 +11,11 @@ from prefdesk.model.task import Task
 from prefdesk.rewards.questions import choice_of, pair_questions
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.record import AuditPair
-from prefdesk.runs.replies import priority_at, reply_fields
+from prefdesk.runs.replies import priority_at
 from prefdesk.training.job import Job
 from prefdesk.training.policy.groups import as_group
 from prefdesk.training.policy.learner import Learner
-from prefdesk.training.policy.model import Reply
-from prefdesk.training.policy.prompts import audit_tasks
+from prefdesk.training.policy.reply import Reply
 from prefdesk.training.reward.composite import Composite
 from prefdesk.training.reward.scorers import Setting
 from prefdesk.training.updates import endless
@@ -26,14 +25,17 @@ Pair = Sequence[Reply]  # the policy's, and the starting model's
 
 class Auditor:
     def __init__(
-        self, job: Job, recipe: PolicyRecipe, learner: Learner, reward: Composite | None = None
+        self,
+        job: Job,
+        recipe: PolicyRecipe,
+        learner: Learner,
+        tasks: Sequence[Task],
+        reward: Composite | None = None,
     ) -> None:
         self._job, self._recipe, self._learner, self._reward = job, recipe, learner, reward
-        self._tasks = job.team.from_lead(
-            lambda: audit_tasks(job.store) if recipe.audit_every else []
-        )
+        self._tasks = tasks if recipe.audit_every else []
         if recipe.audit_every and not self._tasks:
-            job.say("No text prompt is in the audit split, so there will be no audits")
+            job.say("No prompt is in the audit split, so there will be no audits")
         elif recipe.audit_every > (recipe.steps or math.inf):
             job.say("It has fewer steps than `audit_every`, so there will be no audits")
         self._judge = _StandIn(job, recipe) if recipe.audit_judge and job.team.leads else None
@@ -56,8 +58,7 @@ class Auditor:
         # The starting model's replies are new each time, or judges would come to know them.
         chance = random.Random(content_id(self._recipe.seed, step, job.clock))
         tasks = list(islice(endless(self._tasks, self._recipe.seed), self._recipe.audit_pairs))
-        prompts = [learner.policy.prompt(task)[0] for task in tasks]
-        own, start = (learner.sample(prompts, 1, start=x, chance=chance) for x in (False, True))
+        own, start = (learner.sample(tasks, 1, start=x, chance=chance) for x in (False, True))
         if not job.team.leads:
             return
         made = [
@@ -75,8 +76,7 @@ class Auditor:
         name = self._job.folder.name
         origins: list[Json] = [{"run": name, "step": step}, {"model": self._recipe.model}]
         own, start = sides = [
-            reply_fields(task.id, reply.text, not reply.ended, **origin)
-            for reply, origin in zip(replies, origins, strict=True)
+            reply.fields(task.id, **origin) for reply, origin in zip(replies, origins, strict=True)
         ]
         if own["id"] == start["id"]:
             return AuditPair(

@@ -1,14 +1,19 @@
 """A reward model's scores of spans and steps, laid on the policy's own tokens."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import accumulate
+from dataclasses import replace
+from itertools import accumulate, groupby
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
 from tokenizers.decoders import DecodeStream
 
+from prefdesk.model.region import Region
 from prefdesk.training.packing import Ids
+from prefdesk.training.policy.reply import Reply
 from prefdesk.training.reward.composite import Local
 
 
@@ -27,6 +32,52 @@ def token_spans(tokenizer: Any, ids: Ids) -> torch.Tensor:
     special = set(tokenizer.all_special_ids)
     held_back = [piece is None and t not in special for piece, t in zip(pieces, ids, strict=True)]
     return torch.tensor([[0, *ends[:-1]], ends]).T + torch.tensor([[0, x] for x in held_back])
+
+
+def step_sizes(tokenizer: Any, reply: Reply) -> list[int]:
+    """The number of tokens in each turn of a trace, or in each line of a reply."""
+    if reply.trace:
+        return [len(turn.ids) for turn in reply.trace.turns]
+    starts = [line.start() for line in re.finditer(r"\S.*", reply.text)][1:]
+    lines = (bisect_left(starts, end) for _, end in token_spans(tokenizer, reply.ids).tolist())
+    return [len(list(tokens)) for _, tokens in groupby(lines)]
+
+
+def reply_credits(tokenizer: Any, replies: Sequence[Reply], terms: Sequence[Local]) -> list[Credit]:
+    laid = [_LaidOut(tokenizer, reply) for reply in replies]
+    placed = [
+        replace(term, replies=[x.placed(own) for x, own in zip(laid, term.replies, strict=True)])
+        for term in terms
+    ]
+    return credits([each.spans for each in laid], placed)
+
+
+class _LaidOut:
+    """A trace's turns as one text, in which each turn's end token takes one place."""
+
+    def __init__(self, tokenizer: Any, reply: Reply) -> None:
+        self._reply, self._turns, spans, at = reply, {}, [], 0
+        for turn in reply.trace.turns if reply.trace else ():
+            self._turns[turn.step] = turn, at
+            spans.append(token_spans(tokenizer, turn.ids) + at)
+            spans[-1][-1, 1] = at = at + len(turn.text) + 1
+        self.spans = torch.cat(spans) if spans else token_spans(tokenizer, reply.ids)
+
+    def placed(self, scores: Sequence[tuple[Region, float]]) -> list[tuple[Region, float]]:
+        """As spans of that text. What the policy did not write is left out."""
+        if not self._reply.trace:
+            whole = Region(step=0, span=(0, len(self._reply.text)))
+            return [(region if region.span else whole, score) for region, score in scores]
+        steps, found = self._reply.trajectory("").steps, []
+        for region, score in (each for each in scores if each[0].step in self._turns):
+            turn, at = self._turns[region.step or 0]
+            start, end = 0, len(turn.text) + 1
+            if region.span:
+                start, end = turn.parts[part := region.locate(steps)]
+                if steps[turn.step].parts[part].kind != "tool_call":
+                    start, end = (start + edge for edge in region.span)
+            found.append((Region(step=0, span=(at + start, at + end)), score))
+        return found
 
 
 def credits(spans: Sequence[torch.Tensor], terms: Sequence[Local]) -> list[Credit]:

@@ -5,20 +5,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import cache
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.model.content import printable
 from prefdesk.model.judgement import Edit
 from prefdesk.model.region import Region
-from prefdesk.model.task import Trajectory
+from prefdesk.reading.pictures import images_in
+from prefdesk.rewards.labels import WITH_IMAGES, LabelFilter, Labels, read_labels, signal_of
 from prefdesk.rewards.labels import Example as LabelExample
-from prefdesk.rewards.labels import LabelFilter, Labels, read_labels, signal_of
 from prefdesk.rewards.lessons import Lesson, Piece
 from prefdesk.rewards.picks import pick_lessons
+from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.training.job import Job
-from prefdesk.training.packing import Branches, Ids
+from prefdesk.training.loading import sees
+from prefdesk.training.packing import Branches, Ids, joined
 from prefdesk.training.policy.model import Policy
+from prefdesk.training.policy.stored import Stored, encode_stored, is_trace
 
 _NEEDS = {
     "sft": "winner or corrected reply",
@@ -30,7 +32,12 @@ _NEEDS = {
 @dataclass(frozen=True, slots=True)
 class Side:
     ids: Ids
-    carrying: tuple[int, ...] | None = None  # the places of the tokens in the loss. None is all
+    carrying: tuple[int, ...] | None = None  # which of its own tokens are in the loss. None is all
+    own: Ids | None = None  # in a trace, the places of the tokens that the assistant wrote
+
+    @property
+    def written(self) -> Ids:
+        return self.ids if self.own is None else tuple(self.ids[place] for place in self.own)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +51,8 @@ class Example:
 
     @property
     def unit(self) -> Branches:
-        return Branches(self.prompt, tuple(side.ids for side in self.sides))
+        own = tuple(side.own for side in self.sides)
+        return Branches(self.prompt, tuple(side.ids for side in self.sides), own * any(own))
 
 
 @dataclass
@@ -67,10 +75,13 @@ def read_policy_labels(job: Job, wanted: LabelFilter, way: str) -> Labels:
     """Those that a policy may see. `way` is a loss's name, or `regions`."""
     job.phase("Reading the labels")
     labels = read_labels(job.store, job.cases(), wanted, ["text"])
+    if labels.left_out[WITH_IMAGES] and sees(job.model):
+        labels = read_labels(job.store, job.cases(), wanted, ["multimodal"])
 
     def refusal(example: LabelExample) -> str | None:
-        if not all(_is_one_message(labels.replies[side]) for side in example.lesson.sides):
-            return "judgements of traces with tool calls or several turns"
+        sides = (labels.replies[side] for side in example.lesson.sides)
+        if not all(any(step.role == "assistant" for step in side.steps) for side in sides):
+            return "judgements of traces in which the assistant says nothing"
         return "in the audit split" if example.split == "audit" else None
 
     labels.drop(refusal)
@@ -84,11 +95,16 @@ def read_policy_labels(job: Job, wanted: LabelFilter, way: str) -> Labels:
     return labels
 
 
-def encode_labels(job: Job, policy: Policy, labels: Labels, way: str, limit: int) -> Examples:
-    """Replies are cut at `limit` tokens."""
+def encode_labels(
+    job: Job, policy: Policy, labels: Labels, way: str, recipe: GeneratingRecipe
+) -> Examples:
+    if sight := policy.prompts.sight:
+        shown = [x.steps for x in labels.tasks.values()]
+        shown += [x.steps for x in labels.replies.values()]
+        sight.meet((name for steps in shown for name in images_in(steps)), policy.media)
 
     def encode() -> Examples:
-        encoder = _Encoder(labels, policy, way, limit)
+        encoder = _Encoder(labels, policy, way, recipe)
         for task, split, lessons in _by_task(labels.examples):
             job.breathe()
             encoder.add_task(task, split, lessons)
@@ -120,97 +136,72 @@ def _unusable(lesson: Lesson) -> str:
 
 
 class _Encoder:
-    def __init__(self, labels: Labels, policy: Policy, way: str, limit: int) -> None:
-        self._labels, self._policy, self._way, self._limit = labels, policy, way, limit
+    def __init__(self, labels: Labels, policy: Policy, way: str, recipe: GeneratingRecipe) -> None:
+        self._labels, self._policy, self._way, self._recipe = labels, policy, way, recipe
         self.found = Examples(left_out=labels.left_out)
-        self._end = policy.prompts.end_of_reply(policy.ends)
 
     def add_task(self, task: str, split: str, lessons: Sequence[Lesson]) -> None:
-        found, tokens = self.found, cache(self._tokens)
-        prompt, was_cut = self._policy.prompt(self._labels.tasks[task])
+        found, stored = self.found, cache(self._stored)
         unused = {lesson.judgement.id: _unusable(lesson) for lesson in lessons}
         examples = []
         for lesson in pick_lessons(lessons, self._way):
-            said, pieces = lesson.judgement, filter(None, (lesson.first, lesson.second))
-            sides = tuple(self._side(piece, *tokens(piece.side)) for piece in pieces)
+            said, pieces = lesson.judgement, [x for x in (lesson.first, lesson.second) if x]
+            unit = joined([stored(piece.side).unit for piece in pieces])
+            sides = tuple(
+                Side(tail, self._carrying(piece, stored(piece.side)), own)
+                for piece, tail, own in zip_longest(pieces, unit.tails, unit.own)
+            )
             if self._way == "regions" and isinstance(said, Edit):
                 sides = _changes(*sides)
             if (len(sides) == 2 and sides[0] == sides[1]) or not any(map(_carries, sides)):
                 unused[said.id] = "judgements of what is equal or gone once tokenised and cut"
                 continue
             examples.append(
-                Example(task, prompt, sides, lesson.target, lesson.strong, lesson.weight)
+                Example(task, unit.prompt, sides, lesson.target, lesson.strong, lesson.weight)
             )
-            found.seen[task, said.id, split] = said.origin
+            found.seen |= {(task, x.id, split): x.origin for x in (said, *lesson.partners)}
         found.left_out.update(
             why for key, why in unused.items() if (task, key, split) not in found.seen
         )
-        found.prompts_cut += was_cut * tokens.cache_info().currsize
         # A winner is imitated once, however often it won.
         kept = dict.fromkeys(examples) if self._way == "sft" else examples
         (found.test if split == "test" else found.train).extend(kept)
 
-    def _tokens(self, side: str) -> tuple[Ids, Sequence[tuple[int, int]]]:
-        """With where each lies. Replies never pass through a template, which may drop thinking."""
-        reply = self._labels.replies[side]
-        words = self._policy.tokenizer(
-            printable(reply.steps[0].text),
-            add_special_tokens=False,
-            split_special_tokens=True,
-            return_offsets_mapping=True,
-        )
-        # A reply that was cut off must not teach the policy to end there.
-        ids = [*words["input_ids"], *([] if reply.cut_off and words["input_ids"] else [self._end])]
+    def _stored(self, side: str) -> Stored:
+        reply, recipe = self._labels.replies[side], self._recipe
+        limit = recipe.max_trace_tokens if is_trace(reply) else recipe.max_new_tokens
+        stored = encode_stored(self._policy, self._labels.tasks[reply.task], reply, limit)
         self.found.replies += 1
-        self.found.replies_cut += len(ids) > self._limit
-        return tuple(ids[: self._limit]), words["offset_mapping"][: self._limit]
+        self.found.replies_cut += stored.cut
+        self.found.prompts_cut += stored.prompt_cut
+        return stored
 
-    def _side(self, piece: Piece, ids: Ids, offsets: Sequence[tuple[int, int]]) -> Side:
-        reply = self._labels.replies[piece.side]
+    def _carrying(self, piece: Piece, stored: Stored) -> Ids | None:
+        steps = self._labels.replies[piece.side].steps
 
         def covered(regions: Iterable[Region]) -> set[int]:
-            return {n for region in regions for n in _cover(reply, region, offsets, len(ids))}
+            return {n for region in regions for n in stored.cover(steps, region)}
 
         if piece.is_whole:
-            return Side(ids)
-        inside = [piece.region] if piece.region else piece.within
-        places = covered(inside) if inside else set(range(len(ids))) - covered(piece.outside or ())
-        return Side(ids, tuple(sorted(places)))
-
-
-def _is_one_message(reply: Trajectory) -> bool:
-    first, *later = reply.steps
-    plain = all(part.kind in ("text", "thinking") for part in first.parts)
-    return plain and first.role == "assistant" and not later
+            return None
+        if inside := [piece.region] if piece.region else piece.within:
+            return tuple(sorted(covered(inside)))
+        return tuple(sorted(set(range(len(stored.own))) - covered(piece.outside or ())))
 
 
 def _carries(side: Side) -> bool:
     return side.carrying != ()
 
 
-def _cover(
-    reply: Trajectory, region: Region, offsets: Sequence[tuple[int, int]], size: int
-) -> Sequence[int]:
-    if region.span is None and region.part is None:
-        return range(size)
-    (step,), part = reply.steps, region.locate(reply.steps)
-    shift = dict(step.offsets())[part]
-    start, end = (shift + at for at in region.span or (0, len(step.parts[part].text)))
-    touched = [n for n, (first, last) in enumerate(offsets) if last > start and first < end]
-    # A gap, or white space, may have no token of its own. It falls to the one that follows.
-    following = next((n for n, (_, last) in enumerate(offsets) if last > start), len(offsets))
-    return touched or range(following, min(following + 1, size))
-
-
 def _changes(better: Side, worse: Side) -> tuple[Side, Side]:
     """Where a correction differs. What it adds or removes is set against the token that follows."""
     changed: tuple[set[int], set[int]] = set(), set()
-    matcher = SequenceMatcher(None, better.ids, worse.ids, autojunk=False)
+    matcher = SequenceMatcher(None, better.written, worse.written, autojunk=False)
     for kind, *bounds in matcher.get_opcodes():
         for places, start, end in zip(changed, bounds[::2], bounds[1::2], strict=True):
             places.update(range(start, max(end, start + 1)) if kind != "equal" else ())
     one, other = (
-        replace(side, carrying=tuple(n for n in sorted(places) if n < len(side.ids)))
+        replace(side, carrying=tuple(n for n in sorted(places) if n < len(side.written)))
         for side, places in zip((better, worse), changed, strict=True)
     )
     return one, other

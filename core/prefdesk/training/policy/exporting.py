@@ -3,12 +3,18 @@
 from pathlib import Path
 
 import torch
-import transformers
 from peft import PeftModel
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs.helper import Watch
-from prefdesk.training.loading import load_config, load_model, load_tokenizer
+from prefdesk.training.loading import (
+    is_seeing,
+    load_config,
+    load_model,
+    load_processor,
+    load_tokenizer,
+    writer_class,
+)
 
 
 def merge(adapter: str, base: str, revision: str | None, folder: Path, watch: Watch) -> None:
@@ -19,9 +25,11 @@ def merge(adapter: str, base: str, revision: str | None, folder: Path, watch: Wa
         raise PrefdeskError(
             f"{base} is stored quantised, so nothing can be merged into it. Export the adapter."
         )
-    model = load_model(transformers.AutoModelForCausalLM, base, torch.device("cpu"), revision)
+    model = load_model(writer_class(config), base, torch.device("cpu"), revision)
     watch("Merging", 0.5)
     merged = PeftModel.from_pretrained(model, adapter, torch_device="cpu").merge_and_unload()
     watch("Saving", 0.7)
     merged.to(config.dtype or torch.float32).save_pretrained(folder)
+    if is_seeing(config):
+        load_processor(base).save_pretrained(folder)
     load_tokenizer(adapter).save_pretrained(folder)

@@ -6,19 +6,18 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from statistics import fmean, pvariance
 
-from prefdesk.model.task import Task, Trajectory
+from prefdesk.model.task import Task
 from prefdesk.runs.policy_keys import OnlineRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.packing import Ids
-from prefdesk.training.policy.credit import Credit, credits, token_spans
+from prefdesk.training.policy.credit import Credit, reply_credits
 from prefdesk.training.policy.learner import Learner
-from prefdesk.training.policy.model import Reply
-from prefdesk.training.policy.prompts import PromptPool, draft_hint, hinted, rubric_hint
+from prefdesk.training.policy.prompts import PromptPool, draft_hint, rubric_hint
+from prefdesk.training.policy.reply import Reply
 from prefdesk.training.reward.composite import Composite, Scored
 from prefdesk.training.reward.scorers import Group
 
 _BASELINES = 2  # of the starting model's replies to each prompt, for PAR
-_HINT_TOKENS = 128  # beside a draft's own
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,12 @@ class Answered:
     @property
     def rewards(self) -> list[float]:
         return [total for total in self.scored.totals if total is not None]
+
+    def gated(self, credit: Sequence[Credit], recipe: OnlineRecipe) -> list[Credit]:
+        return [
+            Credit(*(part * (passes or not recipe.credit_gate) for part in each))
+            for each, passes in zip(credit, self.passed, strict=True)
+        ]
 
 
 class Collector:
@@ -70,10 +75,10 @@ class Collector:
 
     def _answer(self, tasks: Sequence[Task]) -> list[Answered]:
         prompts, cuts = zip(*map(self._learner.policy.prompt, tasks), strict=True)
-        replies = self._learner.sample(prompts, self._recipe.samples)
+        replies = self._learner.sample(tasks, self._recipe.samples)
         baselines: Sequence[Sequence[Reply]] = [()] * len(tasks)
         if self._reward.needs_baseline:
-            baselines = self._learner.sample(prompts, _BASELINES, start=True)
+            baselines = self._learner.sample(tasks, _BASELINES, start=True)
         groups = self._scored(list(map(Answered, tasks, prompts, cuts, replies, baselines)))
         for group in groups:
             self._pool.observe(group.task, fmean(group.passed), pvariance(group.rewards or [0]))
@@ -83,13 +88,9 @@ class Collector:
         stuck = {place: group for place, group in enumerate(groups) if group.hint}
         if not stuck:
             return list(groups)
-        more = _HINT_TOKENS + self._recipe.max_new_tokens
-        prompts = [
-            self._learner.policy.prompt(hinted(g.task, g.hint), more)[0] for g in stuck.values()
-        ]
-        retried = zip(
-            stuck.values(), self._learner.sample(prompts, self._recipe.samples), strict=True
-        )
+        tasks, hints = [g.task for g in stuck.values()], [g.hint for g in stuck.values()]
+        more = self._learner.sample(tasks, self._recipe.samples, hints=hints)
+        retried = zip(stuck.values(), more, strict=True)
         # Scored as one group, against the prompt without its hint.
         pooled = self._scored([replace(g, replies=[*g.replies, *new]) for g, new in retried])
         return list((dict(enumerate(groups)) | dict(zip(stuck, pooled, strict=True))).values())
@@ -107,14 +108,11 @@ class Collector:
         outcomes = next(iter(scored.terms.values()))
         passed = [outcome is not None and outcome >= recipe.pass_mark for outcome in outcomes]
         credit: Sequence[Credit] = ()
-        if recipe.credit != "reply":
-            tokenizer = self._learner.policy.tokenizer
-            spans = [token_spans(tokenizer, reply.ids) for reply in answered.replies]
-            found = credits(spans, reward.local_scores(group, scored, recipe.credit))
-            credit = [
-                Credit(*(part * (passes or not recipe.credit_gate) for part in each))
-                for each, passes in zip(found, passed, strict=True)
-            ]
+        if recipe.credit in ("span", "step"):
+            terms = reward.local_scores(group, scored, recipe.credit)
+            found = reply_credits(self._learner.policy.tokenizer, answered.replies, terms)
+            credit = replace(answered, passed=passed).gated(found, recipe)
+        lost = (reply.trace.problem for reply in answered.replies if reply.trace)
         is_stuck = not answered.hint and not any(passed) and set(outcomes) != {None}
         return replace(
             answered,
@@ -124,7 +122,7 @@ class Collector:
             hint=self._hint(answered, scored)
             if is_stuck and recipe.hints != "none"
             else answered.hint,
-            problems=reward.problems.copy(),
+            problems=Counter(filter(None, lost)) + reward.problems,
         )
 
     def _hint(self, answered: Answered, scored: Scored) -> str:
@@ -136,5 +134,5 @@ class Collector:
 
 
 def as_group(task: Task, replies: Sequence[Reply]) -> Group:
-    sides = [Trajectory(task.id, {"text": reply.text}) for reply in replies]
+    sides = [reply.trajectory(task.id) for reply in replies]
     return Group(task, sides, [reply.ids for reply in replies])

@@ -3,12 +3,13 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, TypeVar
 
 import torch
 
-from prefdesk.model.content import Json
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.task import Task
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.training.budget import Budget
 from prefdesk.training.checkpoints import Checkpoints, Stateful
@@ -16,10 +17,11 @@ from prefdesk.training.job import Job
 from prefdesk.training.layers import checkpoint_activations
 from prefdesk.training.loading import adapter_base, revision_of
 from prefdesk.training.memory import estimate_memory
-from prefdesk.training.packing import Branches, Ids
+from prefdesk.training.packing import Branches
+from prefdesk.training.policy.acting import Actor, Ask
 from prefdesk.training.policy.head import TiledHead
-from prefdesk.training.policy.model import Policy, Reading, Reply
-from prefdesk.training.policy.sampling import Draw
+from prefdesk.training.policy.model import Policy, Reading
+from prefdesk.training.policy.reply import Reply
 from prefdesk.training.updates import apply_gradients
 
 T = TypeVar("T")
@@ -47,7 +49,12 @@ class Learner:
         estimate = estimate_memory(job.model, recipe, on=job.device)
         assert estimate is not None
         job.say(estimate.sentence)
-        self.policy = policy = Policy(job.model, recipe, job.device, recipe.lora_rank, job.team)
+        self.policy = policy = Policy(
+            job.model, recipe, job.device, recipe.lora_rank, job.team, job.store.media
+        )
+        self.actor = Actor(policy, recipe, job.breathe)
+        if policy.tools and not policy.prompts.dialect.has_tools:
+            job.say("This model's chat template has no tools, so a system message describes them")
         if estimate.checkpoints_activations:
             checkpoint_activations(policy.model)
         if not policy.packer.packs:
@@ -55,6 +62,7 @@ class Learner:
         if not isinstance(policy.head, TiledHead):
             job.say("This model's output layer is unusual, so each pass holds all of its logits")
         self._optimizers = [_adam(policy.adapter, recipe.learning_rate)]
+        self._twin = [_adam(policy.twin, recipe.learning_rate)] if policy.twin else []
         self._seeds, self._drawn = random.Random(recipe.seed), 0
         # A sharded pass that fails leaves the other processes in the middle of theirs.
         fixed = job.team.sharded
@@ -72,7 +80,9 @@ class Learner:
     def resume(self, **parts: Stateful) -> None:
         """Goes on from the run's checkpoint, if it has one. The `parts` are saved in each."""
         parts["learner"] = self
-        self._checkpoints = Checkpoints(self._job, self._optimizers, parts, self.policy.save)
+        self._checkpoints = Checkpoints(
+            self._job, self._optimizers, parts, self.policy.save, others=self._twin
+        )
 
     def state(self) -> Json:
         return {"drawn": self._drawn}
@@ -83,32 +93,40 @@ class Learner:
             self._seeds.getrandbits(32)
 
     def set_learning_rate(self, rate: float) -> None:
-        self._optimizers[0].param_groups[0]["lr"] = rate
+        for optimizer in (self._optimizers[0], *self._twin):
+            optimizer.param_groups[0]["lr"] = rate
 
     def sample(
         self,
-        prompts: Sequence[Ids],
+        tasks: Sequence[Task],
         each: int,
         *,
         start: bool = False,
         limit: int | None = None,
         chance: random.Random | None = None,
+        hints: Sequence[str] = (),
     ) -> list[list[Reply]]:
         """With `start`, from the starting model. A `chance` stands in for the run's own."""
         seeds = chance or self._seeds
-        draws = [Draw(p, seeds.getrandbits(32)) for p in prompts for _ in range(each)]
-        self._drawn += 0 if chance else len(draws)
-        own, breathe = self._team.share(draws), self._job.breathe
+        asks = [
+            Ask(task, seeds.getrandbits(32), self._scene(task), hint)
+            for task, hint in zip(tasks, hints or [""] * len(tasks), strict=True)
+            for _ in range(each)
+        ]
+        self._drawn += 0 if chance else len(asks)
+        own = self._team.share(asks)
 
         def work(most: int) -> list[Reply]:
             batches = (own[place : place + most] for place in range(0, len(own), most))
-            return [reply for some in batches for reply in self.policy.draw(some, breathe, limit)]
+            return [reply for some in batches for reply in self.actor.answer(some, limit)]
 
-        replies = self._without_gradients(start, lambda: self._replies.spend(work))
+        replies = self._without_gradients(self._as(start), lambda: self._replies.spend(work))
         return [replies[place : place + each] for place in range(0, len(replies), each)]
 
-    def survey(self, units: Sequence[Branches], *, start: bool = False) -> list[Surveyed]:
-        """Each unit's replies in turn. With `start`, by the starting model."""
+    def survey(
+        self, units: Sequence[Branches], *, start: bool = False, twin: bool = False
+    ) -> list[Surveyed]:
+        """Each unit's replies in turn: by the policy, the starting model or the policy's twin."""
         own = self._team.share(units)
 
         def work(budget: int) -> list[Surveyed]:
@@ -118,18 +136,19 @@ class Learner:
                 reading = self.policy.read([own[n] for n in batch])
                 rows = zip(reading.log_probs.cpu(), reading.values.cpu(), strict=True)
                 for number in batch:
-                    for reply, row in zip(own[number].tails, rows, strict=False):
+                    for reply, row in zip(own[number].written, rows, strict=False):
                         found[number].append(Surveyed(*(x[: len(reply)].clone() for x in row)))
             return [reply for unit in found for reply in unit]
 
-        return self._without_gradients(start, lambda: self._tokens.spend(work))
+        return self._without_gradients(self._as(start, twin), lambda: self._tokens.spend(work))
 
-    def update(self, *objectives: Objective) -> Counter[str]:
+    def update(self, *objectives: Objective, twin: bool = False) -> Counter[str]:
         """One step down the objectives' summed loss. Gives all their sums."""
-        parameters = [p for each in self._optimizers for p in each.param_groups[0]["params"]]
+        optimizers = self._twin if twin else self._optimizers
+        parameters = [p for each in optimizers for p in each.param_groups[0]["params"]]
 
         def work(budget: int) -> Counter[str]:
-            for optimizer in self._optimizers:
+            for optimizer in optimizers:
                 optimizer.zero_grad()
             sums: Counter[str] = Counter()
             for units, loss in objectives:
@@ -142,11 +161,12 @@ class Learner:
                     sums.update({name: part.item() for name, part in parts.items()})
             return sums
 
-        with self._team.in_step(self.policy.idle):
-            own = self._tokens.spend(work)
-        self._team.sum_gradients(parameters)
-        for optimizer in self._optimizers:
-            apply_gradients(optimizer)
+        with self._as(twin=twin):
+            with self._team.in_step(self.policy.idle):
+                own = self._tokens.spend(work)
+            self._team.sum_gradients(parameters)
+            for optimizer in optimizers:
+                apply_gradients(optimizer)
         total: Counter[str] = Counter()
         for sums in self._team.gather([own]):
             total.update(sums)
@@ -165,8 +185,18 @@ class Learner:
         about = {"base": base, "base_revision": revision_of(base)}
         self._job.finish(report | about, self.policy.save)
 
-    def _without_gradients(self, start: bool, work: Callable[[], list[T]]) -> list[T]:
-        which = self.policy.as_it_started() if start else nullcontext()
+    def _scene(self, task: Task) -> int:
+        """An environment's seed, which the replies that are compared with each other share."""
+        return int(content_id(self._recipe.seed, self._job.step, task.id)[:8], 16)
+
+    def _as(self, start: bool = False, twin: bool = False) -> AbstractContextManager[None]:
+        if twin:
+            return self.policy.as_twin()
+        return self.policy.as_it_started() if start else nullcontext()
+
+    def _without_gradients(
+        self, which: AbstractContextManager[None], work: Callable[[], list[T]]
+    ) -> list[T]:
         with torch.no_grad(), which, self._team.in_step(self.policy.idle):
             own = work()
         return self._team.gather(own)

@@ -1,8 +1,9 @@
 """A language model that answers prompts, and gives the log-probabilities of its answers."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +12,29 @@ from peft import PeftModel
 from torch.nn.utils.rnn import pad_sequence
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import Json
 from prefdesk.model.task import Task
 from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.training.layers import decoder_layers
-from prefdesk.training.loading import adapter_base, add_lora, load_language_model, streamlined
+from prefdesk.training.loading import (
+    adapter_base,
+    add_lora,
+    is_seeing,
+    load_language_model,
+    streamlined,
+)
 from prefdesk.training.packing import Branches, Ids, Packer
 from prefdesk.training.policy.head import OwnLogits, TiledHead
-from prefdesk.training.policy.sampling import Draw, sample_ids
+from prefdesk.training.policy.reply import Reply
+from prefdesk.training.policy.sampling import Draw, Steer, sample_ids
+from prefdesk.training.sight import Sight
 from prefdesk.training.team import ALONE, Team
 from prefdesk.training.tokens import PromptEncoder
 
 
 @dataclass(frozen=True)
-class Reply:
-    ids: Ids  # as sampled, with the token that ended it
-    text: str
-    ended: bool  # False if it was cut off at the limit
-    log_probs: Sequence[float] = ()  # under the prompt that it was drawn from
-
-
-@dataclass(frozen=True)
 class Reading:
-    """A row for each reply, and a column for each token. Padding is 0."""
+    """A row for each reply, and a column for each token that the policy wrote. Padding is 0."""
 
     log_probs: torch.Tensor
     entropy: torch.Tensor
@@ -48,6 +50,7 @@ class Policy:
         device: torch.device,
         lora_rank: int | None = None,
         team: Team = ALONE,
+        media: Path = Path(),
     ) -> None:
         """With a rank it can be trained. An adapter that it starts from keeps its own rank."""
         self.device, self._limit, self._team = device, recipe.max_new_tokens, team
@@ -58,14 +61,22 @@ class Policy:
             name, device, four_bit=recipe.load_in_4bit, home=home
         )
         self.ends = _end_tokens(model, self.tokenizer)
+        self.media, self.context = media, context
+        self.tools: list[Json] | None = None  # they take the place of a task's own
+        sight = None
+        if is_seeing(model.config):
+            if team.sharded:
+                raise PrefdeskError(f"{name} reads pictures, and such a model cannot be sharded.")
+            sight = Sight(model, self.tokenizer, name, recipe.image_size)
         self._frozen_copy = bool(adapter_base(name) and lora_rank)
         self._language, self.model = model, _adapted(model, name, lora_rank)
         self.adapter = [p for p in self.model.parameters() if p.requires_grad]
+        self.twin = self._add_twin() if lora_rank and _has_twin(recipe) else []
         if team.sharded:
             adapters = {p for key, p in model.named_parameters() if "lora_" in key}
             team.shard(model.base_model, decoder_layers(model), adapters, device.type)
             model.to(device)
-        self.prompts = PromptEncoder(self.tokenizer)
+        self.prompts = PromptEncoder(self.tokenizer, sight)
         self._prompt_limit, self._room = recipe.max_prompt_tokens, context - recipe.max_new_tokens
         if self._room < 8:
             raise PrefdeskError(
@@ -78,38 +89,48 @@ class Policy:
 
     def prompt(self, task: Task, more: int = 0) -> tuple[Ids, bool]:
         """The ids, and whether they were cut. It may take `more` tokens than the recipe says."""
-        ids, room = self.prompts.encode(task), min(self._prompt_limit + more, self._room)
-        return tuple(self.prompts.cut(ids, room)), len(ids) > room
-
-    def sample(
-        self, prompts: Sequence[Ids], each: int, breathe: Callable[[], object]
-    ) -> list[list[Reply]]:
-        """From the model's own distribution at the recipe's temperature, all at once."""
-        seeds = torch.randint(2**32, (len(prompts), each)).tolist()
-        draws = [Draw(p, seed) for p, own in zip(prompts, seeds, strict=True) for seed in own]
-        replies = self.draw(draws, breathe)
-        return [replies[start : start + each] for start in range(0, len(replies), each)]
+        task = replace(task, tools=self.tools) if self.tools else task
+        ids, was_cut = self.prompts.fitted(task, self._prompt_limit + more, self._room, self.media)
+        return tuple(ids), was_cut
 
     @torch.no_grad()
     def draw(
-        self, draws: Sequence[Draw], breathe: Callable[[], object], limit: int | None = None
+        self,
+        draws: Sequence[Draw],
+        breathe: Callable[[], object],
+        limit: int | None = None,
+        *,
+        stops: Collection[int] = (),
+        steer: Steer | None = None,
     ) -> list[Reply]:
+        """From the model's own distribution at the recipe's temperature, all at once.
+
+        A reply also halts, without ending, after any token in `stops`.
+        """
+
         def step(**inputs: Any) -> tuple[torch.Tensor, Any]:
             breathe()
             states, cache = self._pass(**inputs, use_cache=True)
             return self.head.logits(states[:, -1]) / self._temperature, cache
 
         limit = min(limit or self._limit, self._limit)
-        return [self._reply(*x) for x in sample_ids(step, draws, limit, self.ends, self.device)]
+        drawn = sample_ids(step, draws, limit, {*self.ends, *stops}, self.device, steer)
+        return [self.reply(*each) for each in drawn]
 
     def batches(self, units: Sequence[Branches], budget: int) -> list[list[int]]:
         return self.packer.batches(_inputs(units), budget)
 
     def read(self, units: Sequence[Branches]) -> Reading:
         """Each unit's replies in turn, in one pass."""
-        replies = [reply for unit in units for reply in unit.tails]
+        tails, replies, wanted, start = (x for unit in units for x in unit.tails), [], [], 0
+        for tail, own in zip(tails, (x for unit in units for x in unit.written), strict=True):
+            replies.append([tail[place] for place in own])
+            wanted += [start + place for place in own]
+            start += len(tail)
         targets = torch.tensor([token for reply in replies for token in reply], device=self.device)
         states = self.packer.states(_inputs(units))
+        if len(wanted) < len(states):
+            states = states[torch.tensor(wanted, device=self.device)]
         log_probs, entropy = self.head.log_probs(states, targets, self._temperature)
         values = torch.zeros_like(entropy)
         if self.value_head:
@@ -133,16 +154,37 @@ class Policy:
                 with self.model.disable_adapter():
                     yield
                 return
-            self.model.set_adapter("start", inference_mode=True)
-            try:
+            with self._wearing("start", frozen=True):
                 yield
-            finally:
-                self.model.set_adapter("default")
+
+    def as_twin(self) -> AbstractContextManager[None]:
+        """With the second adapter, from which implicit step rewards are read."""
+        return self._wearing("twin", frozen=False)
+
+    @contextmanager
+    def _wearing(self, adapter: str, *, frozen: bool) -> Iterator[None]:
+        self.model.set_adapter(adapter, inference_mode=frozen)
+        try:
+            yield
+        finally:
+            self.model.set_adapter("default")
+
+    def _add_twin(self) -> list[torch.nn.Parameter]:
+        """It starts as a copy of the policy's adapter."""
+        self.model.add_adapter("twin", deepcopy(self.model.peft_config["default"]))
+        named = dict(self.model.named_parameters())
+        twins = {key: weights for key, weights in named.items() if ".twin." in key}
+        for key, weights in twins.items():
+            weights.data = named[key.replace(".twin.", ".default.")].detach().clone()
+        self.model.eval().set_adapter("default")
+        return list(twins.values())
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(
             folder, selected_adapters=["default"], save_embedding_layers=False
         )
+        if self.prompts.sight:
+            self.prompts.sight.processor.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
     def _pass(self, **inputs: Any) -> tuple[torch.Tensor, Any]:
@@ -168,7 +210,7 @@ class Policy:
                 return head, layer.in_features
         return OwnLogits(), logits.shape[1]
 
-    def _reply(self, ids: list[int], log_probs: list[float]) -> Reply:
+    def reply(self, ids: Sequence[int], log_probs: Sequence[float] = ()) -> Reply:
         ended = ids[-1] in self.ends
         text = self.tokenizer.decode(
             ids[:-1] if ended else ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
@@ -178,7 +220,13 @@ class Policy:
 
 def _inputs(units: Sequence[Branches]) -> list[Branches]:
     """A reply's last token predicts nothing, so the model need not read it."""
-    return [Branches(prompt, tuple(reply[:-1] for reply in replies)) for prompt, replies in units]
+    return [
+        Branches(prompt, tuple(reply[:-1] for reply in replies)) for prompt, replies, _ in units
+    ]
+
+
+def _has_twin(recipe: GeneratingRecipe) -> bool:
+    return getattr(recipe, "credit", None) == "implicit"
 
 
 def _adapted(model: Any, name: str, lora_rank: int | None) -> Any:

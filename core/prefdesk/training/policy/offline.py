@@ -12,13 +12,12 @@ from prefdesk.model.content import Json
 from prefdesk.rewards.accuracy import accuracy
 from prefdesk.rewards.labels import LabelFilter
 from prefdesk.runs.policy_keys import OfflineRecipe
-from prefdesk.runs.record import Rollout
 from prefdesk.training.job import Job
-from prefdesk.training.packing import Branches
 from prefdesk.training.policy.auditing import Auditor
 from prefdesk.training.policy.examples import Example, Examples, encode_labels, read_policy_labels
 from prefdesk.training.policy.learner import Learner
 from prefdesk.training.policy.offline_loss import NEEDS_REFERENCE, Batch, side_sums
+from prefdesk.training.policy.prompts import split_tasks
 from prefdesk.training.policy.references import References
 from prefdesk.training.policy.sources import sources_of
 from prefdesk.training.updates import endless
@@ -36,13 +35,14 @@ def run(job: Job, recipe: OfflineRecipe) -> None:
     way = "regions" if recipe.regions else recipe.loss
     labels = read_policy_labels(job, wanted, way)
     learner = Learner(job, recipe, _AT_ONCE)
-    found = encode_labels(job, learner.policy, labels, way, recipe.max_new_tokens)
+    found = encode_labels(job, learner.policy, labels, way, recipe)
     batches, report = Batches(job, recipe, learner, found), _describe(found, recipe)
     size = min(recipe.batch_size, len(found.train))
     steps = recipe.steps or max(_MIN_STEPS, math.ceil(recipe.epochs * len(found.train) / size))
     steps = max(steps, job.resumed)  # a fork may ask for fewer passes than were made
     order = islice(_in_order(found.train, recipe), job.resumed * size, None)
-    auditor, sources = Auditor(job, recipe, learner), sources_of(labels.tasks.values())
+    held_out = job.team.from_lead(lambda: split_tasks(job, recipe)[1] if recipe.audit_every else [])
+    auditor, sources = Auditor(job, recipe, learner, held_out), sources_of(labels.tasks.values())
     learner.resume()
 
     def assess(step: int) -> None:
@@ -109,12 +109,10 @@ class Batches:
             share = accuracy(decided)
             metrics["held_out_accuracy"] = share.value
             result |= {"accuracy": share.value, "accuracy_interval": share.interval}
-        shown = dict(islice({e.task: e.prompt for e in examples}.items(), _SHOWN))
-        replies = self._learner.sample(list(shown.values()), 1, limit=_SHOWN_TOKENS)
-        rollouts = [
-            Rollout(task, job.store.case(task).task.steps[-1].text, r.text, None, not r.ended)
-            for task, (r,) in zip(shown, replies, strict=True)
-        ]
+        cases = map(job.store.case, dict.fromkeys(example.task for example in examples))
+        shown = list(islice((case.task for case in cases if case.asks_for_words), _SHOWN))
+        replies = self._learner.sample(shown, 1, limit=_SHOWN_TOKENS)
+        rollouts = [reply.rollout(task) for task, (reply,) in zip(shown, replies, strict=True)]
         if step not in job.folder.curve("held_out_loss"):  # a resumed run may have it
             job.log(step, metrics, rollouts)
         return result
@@ -122,7 +120,8 @@ class Batches:
     def _mismatched_kl(self, examples: Sequence[Example]) -> float:
         """KTO's reference point: how far the policy has moved on replies to other prompts."""
         pairs = zip(examples, [examples[-1], *examples], strict=False)
-        units = [Branches(e.prompt, other.unit.tails) for e, other in pairs if e.task != other.task]
+        units = [other.unit._replace(prompt=e.prompt) for e, other in pairs if e.task != other.task]
+        units = [unit for unit in units if unit.length <= self._learner.policy.context]
         now, then = (self._learner.survey(units, start=start) for start in (False, True))
         moved = [(a.log_probs - b.log_probs).sum().item() for a, b in zip(now, then, strict=True)]
         return max(fmean(moved or [0]), 0)

@@ -149,7 +149,7 @@ def imitation(examples: Sequence[Example], weight: float) -> Objective:
 
 
 def _token_counts(examples: Sequence[Example]) -> torch.Tensor:
-    return side_sums(examples, [torch.ones(len(s.ids)) for e in examples for s in e.sides])
+    return side_sums(examples, [torch.ones(len(s.written)) for e in examples for s in e.sides])
 
 
 def _imitated(examples: Sequence[Example]) -> torch.Tensor:

@@ -5,6 +5,7 @@ from itertools import islice
 from statistics import fmean
 from typing import get_args
 
+from prefdesk.errors import PrefdeskError
 from prefdesk.rewards.labels import LabelFilter, Signal
 from prefdesk.runs.changes import reweighed
 from prefdesk.runs.policy_keys import OnlineRecipe
@@ -12,11 +13,12 @@ from prefdesk.training.job import Job
 from prefdesk.training.policy.auditing import Auditor
 from prefdesk.training.policy.examples import encode_labels, read_policy_labels
 from prefdesk.training.policy.groups import Collector
+from prefdesk.training.policy.implicit import with_implicit_credit
 from prefdesk.training.policy.learner import Learner
 from prefdesk.training.policy.offline_loss import imitation
 from prefdesk.training.policy.online_loss import KlWeight
 from prefdesk.training.policy.progress import Progress
-from prefdesk.training.policy.prompts import PromptPool, training_tasks
+from prefdesk.training.policy.prompts import PromptPool, split_tasks
 from prefdesk.training.policy.targets import objective
 from prefdesk.training.reward.composite import Composite
 from prefdesk.training.reward.scorers import Setting
@@ -25,7 +27,9 @@ from prefdesk.training.updates import endless
 
 def run(job: Job, recipe: OnlineRecipe) -> None:
     job.phase("Reading the prompts")
-    tasks = job.team.from_lead(lambda: training_tasks(job.store))
+    tasks, held_out = job.team.from_lead(lambda: split_tasks(job, recipe))
+    if not tasks:
+        raise PrefdeskError("Too few prompts: no prompt is in the train split. Import more.")
     job.phase(f"Loading {recipe.reward}")
     assert job.folder.reward is not None
     reward = Composite(job.folder.reward, Setting(job.store, job.device, job.breathe))
@@ -39,10 +43,10 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
         Collector(job, recipe, learner, reward, pool),
         Progress(job, recipe, tasks),
     )
-    winners = labels and encode_labels(job, learner.policy, labels, "sft", recipe.max_new_tokens)
+    winners = labels and encode_labels(job, learner.policy, labels, "sft", recipe)
     imitated = endless(winners.train if winners else [], recipe.seed)
     to_imitate = islice(imitated, job.resumed * recipe.prompts_per_step, None)
-    kl, auditor = KlWeight(recipe), Auditor(job, recipe, learner, reward)
+    kl, auditor = KlWeight(recipe), Auditor(job, recipe, learner, held_out, reward)
     learner.resume(pool=pool, progress=progress, kl=kl)
 
     with job.stepping(recipe.steps):
@@ -53,6 +57,9 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
             learner.set_learning_rate(changed.get("learning_rate", recipe.learning_rate))
             reward.recipe = reweighed(reward.recipe, changed)
             fresh, groups = collector.collect()
+            more = {}
+            if recipe.credit == "implicit":
+                groups, more["implicit_loss"] = with_implicit_credit(groups, learner, recipe)
             passing = fmean(passed for group in fresh for passed in group.passed)
             kl_weight = kl.for_step(changed.get("kl_weight", recipe.kl_weight), passing)
             objectives = [objective(groups, learner, recipe, reward.recipe, kl_weight)]
@@ -62,7 +69,7 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
             updates = [learner.update(*objectives) for _ in range(recipe.updates)]
 
             tied = fmean(not collector.has_signal(group) for group in groups)
-            more = {"tied_groups": tied, "kl_weight": kl_weight}
+            more |= {"tied_groups": tied, "kl_weight": kl_weight}
             metrics = progress.log(step, fresh, updates, more, time.monotonic() - began)
             kl.observe(metrics["kl"])
             learner.end_step(step, recipe.steps, audited=auditor.is_due(step, recipe.steps))

@@ -10,7 +10,6 @@ from prefdesk.model.content import Json
 from prefdesk.model.task import Task
 from prefdesk.runs.alarms import WINDOW, curve_alarms
 from prefdesk.runs.policy_keys import OnlineRecipe
-from prefdesk.runs.record import Rollout
 from prefdesk.training.job import Job
 from prefdesk.training.packing import Ids
 from prefdesk.training.policy.groups import Answered
@@ -28,6 +27,7 @@ class Progress:
                 self._curves[name].append(nan if value is None else value)
         self._was_cut: dict[str, bool] = {}
         self._problems: Counter[str] = Counter()
+        self._errors: Counter[str] = Counter()
         passes = recipe.hints != "none" or recipe.prompt_sampling == "pass_rate"
         passes |= recipe.credit_gate or recipe.kl_control == "accuracy" or bool(recipe.clip_elastic)
         shown = {
@@ -65,8 +65,14 @@ class Progress:
             "pass_rate": fmean(passed for group in groups for passed in group.passed),
             "hinted": fmean(bool(group.hint) for group in groups),
         } | more
+        if traces := [reply.trace for reply in replies if reply.trace]:
+            self._errors.update(error[:160] for trace in traces for error in trace.errors)
+            calls = sum(trace.calls for trace in traces)
+            metrics["turns"] = fmean(len(trace.turns) for trace in traces)
+            metrics["tool_calls"] = calls / len(traces)
+            metrics["tool_errors"] = sum(len(trace.errors) for trace in traces) / (calls or nan)
         rollouts = [
-            Rollout(g.task.id, g.task.steps[-1].text, reply.text, total, not reply.ended, parts)
+            reply.rollout(g.task, total, parts)
             for g in groups
             for reply, total, parts in zip(g.replies, g.scored.totals, g.scored.parts, strict=True)
         ]
@@ -126,6 +132,13 @@ class Progress:
             return
         if all(map(isnan, self._curves["reward"])):
             raise PrefdeskError(f"No reply has got a reward: {why}.")
+        failing = [share for share in self._curves["tool_errors"][-WINDOW:] if not isnan(share)]
+        if failing and self._errors and fmean(failing) > 0.5:
+            self._job.alarm(
+                "tools",
+                f"Tool calls are failing: {fmean(failing):.0%} of them lately. The commonest "
+                f"result is “{self._errors.most_common(1)[0][0]}”. Read some rollouts.",
+            )
         for kind, text in curve_alarms(self._curves, self._recipe):
             self._job.alarm(kind, text)
 

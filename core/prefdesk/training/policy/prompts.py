@@ -8,29 +8,49 @@ import numpy
 from numpy.typing import NDArray
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.model.case import Case
 from prefdesk.model.content import Json
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.split import task_split
 from prefdesk.model.task import Task
-from prefdesk.store.store import Store
+from prefdesk.reading.pictures import are_at_hand
+from prefdesk.rewards.grounding import box_questions
+from prefdesk.rewards.labels import NEEDS_EYES
+from prefdesk.runs.common_keys import GeneratingRecipe
+from prefdesk.training.job import Job
+from prefdesk.training.loading import sees
 from prefdesk.training.updates import endless
 
 _DECAY = 0.9
 _SPREAD = 0.35  # of the pass rates that are favoured, around a half
 
 
-def training_tasks(store: Store) -> list[Task]:
-    """Policies never train on the audit or the test split. A lone task has no such split."""
-    tasks = [case.task for case in store.cases() if case.is_text]
-    chosen = [task for task in tasks if len(tasks) == 1 or task_split(task) == "train"]
-    if not chosen:
-        raise PrefdeskError("Too few prompts: no text prompt is in the train split. Import more.")
-    return chosen
+def answerable(job: Job, recipe: GeneratingRecipe) -> list[Case]:
+    """The cases whose prompts the run's model can read."""
+    cases = [case for case in job.cases() if case.asks_for_words and are_at_hand(case.task.steps)]
+    plain = [case for case in cases if case.is_text]
+    if len(plain) == len(cases) or sees(job.model):
+        return cases
+    if not plain:
+        raise PrefdeskError(f"Every prompt has an image, and {recipe.model} {NEEDS_EYES}")
+    job.say(f"{recipe.model} reads no images, so {len(cases) - len(plain):,} prompts are left out")
+    return plain
 
 
-def audit_tasks(store: Store) -> list[Task]:
-    tasks = [case.task for case in store.cases() if case.is_text]
-    return [task for task in tasks if len(tasks) > 1 and task_split(task) == "audit"]
+def split_tasks(job: Job, recipe: GeneratingRecipe) -> tuple[list[Task], list[Task]]:
+    """Those to train on, and those for audits. A lone task has no such split."""
+    if getattr(recipe, "prompts", None) != "boxes":
+        tasks = [case.task for case in answerable(job, recipe)]
+    elif not sees(job.model):
+        raise PrefdeskError(f"Boxes are in images, and {recipe.model} {NEEDS_EYES}")
+    elif not (tasks := [task for case in job.cases() for task in box_questions(case)]):
+        raise PrefdeskError("Nothing is boxed yet. On the Label page, draw boxes on some images.")
+    elif not job.resumed:  # so that its rollouts can be sent to annotators
+        job.send((task.body | task.details[0] for task in tasks), "boxes")
+    if len(tasks) == 1:
+        return tasks, []
+    train, audit = ([t for t in tasks if task_split(t) == split] for split in ("train", "audit"))
+    return train, audit
 
 
 class PromptPool:
@@ -99,4 +119,4 @@ def hinted(task: Task, hint: str) -> Task:
     *earlier, last = task.prompt
     if last["role"] == "user" and isinstance(last.get("content"), str):
         return replace(task, prompt=[*earlier, last | {"content": f"{last['content']}\n\n{hint}"}])
-    return replace(task, prompt=[*task.prompt, {"role": "user", "content": hint}])
+    return task.followed_by([{"role": "user", "content": hint}])

@@ -1,6 +1,7 @@
 """The starting model's log-probabilities of stored replies. Each is computed once, for all runs."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import torch
 
@@ -23,7 +24,10 @@ class References:
 
     def of(self, units: Sequence[Branches]) -> list[torch.Tensor]:
         """Each unit's replies in turn."""
-        keys = [[content_id(self._model, prompt, x) for x in replies] for prompt, replies in units]
+        keys = [
+            [content_id(self._model, unit.prompt, *x) for x in zip_longest(unit.tails, unit.own)]
+            for unit in units
+        ]
         wanted = [key for some in keys for key in some]
         known = self._team.from_lead(lambda: self._stored(wanted))
         new = [place for place, some in enumerate(keys) if not known.keys() >= set(some)]

@@ -1,26 +1,27 @@
 """The `sample` recipe: a model answers the project's prompts, which gives pairs to label."""
 
+import random
 import time
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from statistics import fmean
-
-import torch
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json, content_id
-from prefdesk.model.task import Trajectory
+from prefdesk.model.judgement import Mark
 from prefdesk.runs.methods import SampleRecipe
-from prefdesk.runs.record import Rollout
-from prefdesk.runs.replies import reply_fields
 from prefdesk.training.budget import Budget
 from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job
-from prefdesk.training.packing import Ids
-from prefdesk.training.policy.model import Policy, Reply
+from prefdesk.training.policy.acting import Actor, Ask
+from prefdesk.training.policy.model import Policy
+from prefdesk.training.policy.prompts import answerable
+from prefdesk.training.policy.reply import Reply
+from prefdesk.training.policy.searching import Searcher
+from prefdesk.training.reward.scorers import Setting
 
 
 class _Counts(Counter[str]):
@@ -33,65 +34,85 @@ class _Counts(Counter[str]):
 
 def run(job: Job, recipe: SampleRecipe) -> None:
     job.phase("Reading the prompts")
-    sizes = {case.task.id: len(case.trajectories) for case in job.store.cases() if case.is_text}
+    sizes = {case.task.id: len(case.trajectories) for case in answerable(job, recipe)}
     tasks = sorted(sizes, key=sizes.__getitem__)[: recipe.steps]
     stored = sum(sizes.values())
     if not tasks:
         raise PrefdeskError("The project has no text prompts to answer. Import some first.")
     job.phase(f"Loading {recipe.model}")
-    policy = Policy(job.model, recipe, job.device)
+    policy = Policy(job.model, recipe, job.device, media=job.store.media)
+    actor, searcher = Actor(policy, recipe, job.breathe), None
+    if recipe.search != "none" and job.folder.reward:
+        setting = Setting(job.store, job.device, job.breathe)
+        searcher = Searcher(policy, actor, recipe, job.folder.reward, setting)
     report = _Counts(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0)
     checkpoints = Checkpoints(job, parts={"report": report})
     at_once = Budget(recipe.prompts_per_batch, "prompts", job.alarm)
 
-    def answer(prompts: Sequence[Ids], most: int) -> list[list[Reply]]:
-        batches = (prompts[place : place + most] for place in range(0, len(prompts), most))
-        return [
-            group for some in batches for group in policy.sample(some, recipe.samples, job.breathe)
-        ]
+    def answer(asks: Sequence[Sequence[Ask]], most: int) -> list[list[Reply]]:
+        groups = [[searcher.find(own[0])] if searcher else [] for own in asks]
+        for start in range(0, len(asks), most):
+            some = range(start, min(start + most, len(asks)))
+            plain = [(n, ask) for n in some for ask in asks[n][len(groups[n]) :]]
+            replies = actor.answer([ask for _, ask in plain]) if plain else []
+            for (number, _), reply in zip(plain, replies, strict=True):
+                groups[number].append(reply)
+        return groups
 
     with job.stepping(len(tasks)):
         for start in range(job.resumed, len(tasks), recipe.prompts_per_batch):
             began = time.monotonic()
             # With the seed alone, a second run would draw the very replies that the project has.
-            torch.manual_seed(int(content_id(recipe.seed, stored, start)[:8], 16))
+            chance = random.Random(content_id(recipe.seed, stored, start))
             cases = [job.store.case(t) for t in tasks[start : start + recipe.prompts_per_batch]]
-            prompts, cuts = zip(*(policy.prompt(case.task) for case in cases), strict=True)
-            groups = at_once.spend(partial(answer, prompts))
-            answered = list(zip(cases, groups, strict=True))
-            lines = [_line(case, group, recipe.model, job.folder.name) for case, group in answered]
+            scenes = [(case.task, chance.getrandbits(32)) for case in cases]
+            asks = [
+                [Ask(task, chance.getrandbits(32), scene) for _ in range(recipe.samples)]
+                for task, scene in scenes
+            ]
+            answered = list(zip(cases, at_once.spend(partial(answer, asks)), strict=True))
+            lines = [_line(case, group, recipe, job.folder.name) for case, group in answered]
             job.send(lines, f"{start:09d}")
 
-            replies = [reply for group in groups for reply in group]
-            new = sum(len(_new_texts(case, group)) for case, group in answered)
+            replies = [reply for _, group in answered for reply in group]
+            new = sum(_count_new(case, group) for case, group in answered)
             report.update(
                 prompts=len(cases),
-                prompts_cut=sum(cuts),
+                prompts_cut=sum(policy.prompt(case.task)[1] for case in cases),
                 replies=new,
                 repeats=len(replies) - new,
                 cut_off=sum(not reply.ended for reply in replies),
             )
             lengths = [len(reply.ids) for reply in replies]
             speed = sum(lengths) / (time.monotonic() - began)
-            rollouts = [
-                Rollout(case.task.id, case.task.steps[-1].text, r.text, None, not r.ended)
-                for case, group in answered
-                for r in group
-            ]
             metrics = {"length": fmean(lengths), "tokens_per_second": speed}
+            scores = [searcher.score(c.task, g) if searcher else [] for c, g in answered]
+            for name, which in (("reward", slice(1)), ("plain_reward", slice(1, None))):
+                if known := [x for own in scores for x in own[which] if x is not None]:
+                    metrics[name] = fmean(known)
+            rollouts = [
+                reply.rollout(case.task, score)
+                for (case, group), own in zip(answered, scores, strict=True)
+                for reply, score in zip_longest(group, own)
+            ]
             job.log(start + len(cases), metrics, rollouts)
             checkpoints.reached(start + len(cases))
     job.finish(dict(report))
 
 
-def _new_texts(case: Case, replies: Sequence[Reply]) -> set[str]:
-    texts = {reply.text for reply in replies}
-    return {text for text in texts if Trajectory(case.task.id, {"text": text}).id not in case.by_id}
+def _count_new(case: Case, replies: Sequence[Reply]) -> int:
+    return len({reply.trajectory(case.task.id).id for reply in replies} - case.by_id.keys())
 
 
-def _line(case: Case, replies: Sequence[Reply], model: str, run: str) -> Json:
-    made = (reply_fields(case.task.id, r.text, not r.ended, model=model, run=run) for r in replies)
-    sides = {side["id"]: side for side in made}
+def _line(case: Case, replies: Sequence[Reply], recipe: SampleRecipe, run: str) -> Json:
+    made = [reply.fields(case.task.id, model=recipe.model, run=run) for reply in replies]
+    line = case.task.body
+    if recipe.search != "none":
+        # Named apart, so that standings tell whether people like what the search finds.
+        made[0]["model"] = f"{recipe.model} ({recipe.search})"
+        pick = Mark(on=made[0]["id"], verdict="good", by=run, origin="model").dump()
+        line |= {"judgements": [pick | {"id": content_id(pick)}]}
+    sides = {side["id"]: side for side in reversed(made)}
     # Requests bring the new pairs to the front, ahead of older unlabelled ones.
     requests = [{"trajectories": pair, "run": run} for pair in pairwise(sides)]
-    return case.task.body | {"trajectories": list(sides.values()), "requests": requests}
+    return line | {"trajectories": list(sides.values()), "requests": requests}

@@ -11,6 +11,8 @@ from prefdesk.training.packing import Ids
 from prefdesk.training.tokens import pad
 
 _SPARE = 32  # tokens of room that the cache takes at a time
+# From one reply's number, its tokens so far and the next token's logits, to other logits.
+Steer = Callable[[int, list[int], torch.Tensor], torch.Tensor]
 
 
 class Draw(NamedTuple):
@@ -18,6 +20,7 @@ class Draw(NamedTuple):
 
     prompt: Ids
     seed: int
+    limit: int | None = None  # of tokens, if it has less room than the others
 
 
 def sample_ids(
@@ -26,6 +29,7 @@ def sample_ids(
     limit: int,
     ends: Collection[int],
     device: torch.device,
+    steer: Steer | None = None,
 ) -> list[tuple[list[int], list[float]]]:
     """Each reply's ids and their log-probabilities. `step` gives the next logits, and a cache.
 
@@ -43,14 +47,21 @@ def sample_ids(
     chance = [torch.rand(limit, generator=torch.Generator().manual_seed(d.seed)) for d in draws]
     luck = torch.stack(chance).to(device)
     drawn: list[tuple[list[int], list[float]]] = [([], []) for _ in draws]
-    going = list(drawn)
+    going = list(range(len(draws)))
     for place in range(limit):
+        if steer:
+            pairs = zip(going, logits, strict=True)
+            logits = torch.stack([steer(n, drawn[n][0], row) for n, row in pairs])
         tokens, log_probs = pick(logits, luck[:, place, None])
-        for reply, token, log_prob in zip(going, tokens.tolist(), log_probs.tolist(), strict=True):
-            reply[0].append(token)
-            reply[1].append(log_prob)
-        rows = [row for row, (so_far, _) in enumerate(going) if so_far[-1] not in ends]
-        if not rows or place == limit - 1:
+        for number, token, log_prob in zip(going, tokens.tolist(), log_probs.tolist(), strict=True):
+            drawn[number][0].append(token)
+            drawn[number][1].append(log_prob)
+        rows = [
+            row
+            for row, n in enumerate(going)
+            if drawn[n][0][-1] not in ends and place + 1 < min(draws[n].limit or limit, limit)
+        ]
+        if not rows:
             break
         if len(rows) < len(going):
             keep = torch.tensor(rows, device=device)

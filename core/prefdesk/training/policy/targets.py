@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.policy_keys import OnlineRecipe
-from prefdesk.training.packing import Branches
+from prefdesk.training.packing import joined
 from prefdesk.training.policy import advantages
 from prefdesk.training.policy.advantages import Rewards
 from prefdesk.training.policy.groups import Answered
@@ -28,7 +28,7 @@ def objective(
     prompts = [group.prompt for group in groups for _ in group.replies]
     together = 2 if recipe.advantage == "p3o" else 1
     rows = [list(range(n, n + together)) for n in range(0, len(replies), together)]
-    units = [Branches(prompts[some[0]], tuple(replies[n].ids for n in some)) for some in rows]
+    units = [joined([replies[n].unit(prompts[n]) for n in some]) for some in rows]
     mask = _table(torch.ones(len(reply.ids)) for reply in replies)
     reference = _table(each.log_probs for each in learner.survey(units, start=True))
 
@@ -45,7 +45,7 @@ def objective(
     kept = torch.tensor([each for group in groups for each in extremes(group, recipe.keep)])
     counted = mask * torch.tensor([r.ended or recipe.overlong != "mask" for r in replies])[:, None]
     weights = torch.zeros_like(mask)
-    weights[kept] = token_weights(counted[kept], recipe.average, recipe.max_new_tokens)
+    weights[kept] = token_weights(counted[kept], recipe.average, recipe.reply_limit)
     passing = torch.tensor([sum(g.passed) / len(g.passed) for g in groups for _ in g.replies])
     tables = advantage, reference, old, weights, returns, passing[:, None] * mask
     targets = Targets(*(table.to(learner.policy.device) for table in tables))
@@ -74,7 +74,7 @@ def token_advantages(
     by_token = recipe.advantage == "ppo"
     charges = kl.sum(1) * (not by_token)
     if recipe.overlong == "penalise":
-        charges += advantages.overlong_charge(lengths, recipe.max_new_tokens, recipe.overlong_share)
+        charges += advantages.overlong_charge(lengths, recipe.reply_limit, recipe.overlong_share)
     rewards = _rewards(groups, _table(charges.double().split(sizes), torch.nan), recipe, reward)
     is_reply = ~rewards.charges.isnan()
     worth = paid = torch.zeros_like(mask)

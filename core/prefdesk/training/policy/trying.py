@@ -16,8 +16,10 @@ from prefdesk.runs.helper import Watch
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.training.loading import adapter_base
+from prefdesk.training.policy.acting import Actor, Ask
 from prefdesk.training.policy.groups import as_group
-from prefdesk.training.policy.model import Policy, Reply
+from prefdesk.training.policy.model import Policy
+from prefdesk.training.policy.reply import Reply
 from prefdesk.training.reward.composite import Composite
 
 
@@ -26,7 +28,7 @@ class Trial:
 
     def __init__(self, project: Path, device: torch.device) -> None:
         self._project, self._device = project, device
-        self._loaded: tuple[object, Policy] | None = None
+        self._loaded: tuple[object, Policy, Actor] | None = None
 
     def replies(
         self,
@@ -51,18 +53,18 @@ class Trial:
         if self._loaded is None or self._loaded[0] != key:
             watch("Loading the model", 0)
             self._loaded = None  # so that two are never in memory
-            self._loaded = key, Policy(adapter, recipe, self._device)
-        policy = self._loaded[1]
-        prompt, was_cut = policy.prompt(task)
+            policy = Policy(adapter, recipe, self._device, media=self._project / "media")
+            self._loaded = key, policy, Actor(policy, recipe, lambda: None)
+        _, policy, actor = self._loaded
+        # The same draws for both, so that what differs comes from the training.
+        seeds = torch.randint(2**32, (each,), generator=torch.Generator().manual_seed(seed))
+        asks = [Ask(task, own, seed) for own in seeds.tolist()]
 
         def sample(folder: str, doing: str, done: float) -> list[Reply]:
             _wear(policy, folder)
-            # The same draws for both, so that what differs comes from the training.
-            torch.manual_seed(seed)
             written = count()
-            return policy.sample(
-                [prompt], each, lambda: watch(doing, done + min(next(written) / tokens, 1) / 2)
-            )[0]
+            actor.breathe = lambda: watch(doing, done + min(next(written) / tokens, 1) / 2)
+            return actor.answer(asks)
 
         before = sample(start, "The starting model is writing", 0)
         after = sample(adapter, "The trained model is writing", 0.5)
@@ -75,7 +77,7 @@ class Trial:
         return {
             "start": _best_first(before, scores[:each]),
             "trained": _best_first(after, scores[each:]),
-            "prompt_cut": was_cut,
+            "prompt_cut": policy.prompt(task)[1],
             "problems": list(reward.problems) if reward else [],
         }
 
@@ -93,6 +95,7 @@ def _wear(policy: Policy, folder: str) -> None:
 def _best_first(replies: Sequence[Reply], scores: Sequence[float | None]) -> list[Json]:
     found: list[Json] = [
         {"text": reply.text, "cut_off": not reply.ended, "score": score}
+        | ({"messages": reply.trace.messages} if reply.trace else {})
         for reply, score in zip(replies, scores, strict=True)
     ]
     return sorted(found, key=lambda reply: (reply["score"] is None, -(reply["score"] or 0)))

@@ -2,14 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.model.region import Region
 from prefdesk.model.rubric import Criterion
+from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards import combining
+from prefdesk.rewards.checks import turn_rewards
 from prefdesk.rewards.combining import Score
+from prefdesk.rewards.executed import CannotCheck
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.rewards.terms import RunTerm, Term
 from prefdesk.training.reward.model import RewardModel
@@ -23,15 +27,16 @@ from prefdesk.training.reward.scorers import (
     step_scores,
 )
 
-_BY_STEP = ("clip", "delta", "clip_delta", "potential")
+_PASS = 0.5  # for renorm, unless the first term has a threshold
 _MET = 0.75  # of a criterion's scale, or of a judge's certainty
+Steps = list[tuple[Region, float]]
 
 
 @dataclass(frozen=True)
 class Scored:
     totals: list[Score]
     terms: dict[str, list[Score]]
-    steps: dict[str, list[list[tuple[Region, float]]]]  # for the terms that are shaped by step
+    steps: dict[str, list[Steps]]  # for the terms that go by step
     criteria: dict[str, Sequence[Score]] = field(default_factory=dict)  # each from 0 to 1
     parts: Sequence[dict[str, Score]] = ()  # of each reply: its terms, weighted, if several
 
@@ -42,7 +47,7 @@ class Local:
 
     weight: float
     shaped: bool  # they are rewards that add up, not verdicts on their own pieces
-    replies: list[list[tuple[Region, float]]]
+    replies: list[Steps]
 
 
 class Composite:
@@ -64,9 +69,12 @@ class Composite:
             self.recipe.names, self.recipe.terms, self._scorers, strict=True
         ):
             self._setting.breathe()
-            if isinstance(term, RunTerm) and term.shaping in _BY_STEP:
-                steps[name] = self._by_step(term, group)
-                columns[name] = [sum(reward for _, reward in reply) for reply in steps[name]]
+            if term.is_shaped_by_step or term.by == "turn":
+                outcomes = next(iter(columns.values()), [])
+                found = self._shaped(term, self._by_step(name, term, scorer, group), outcomes)
+                steps[name] = [reply or [] for reply in found]
+                total = sum if term.is_shaped_by_step or term.kind == "environment" else _mean
+                columns[name] = [None if x is None else total([r for _, r in x]) for x in found]
                 continue
             columns[name] = scores = self._guarded(name, term, scorer, group)
             criteria |= scorer.criteria if isinstance(scorer, RunScorer | RubricScorer) else {}
@@ -88,7 +96,8 @@ class Composite:
         found, media = [], self._setting.store.media
         for name, term in zip(self.recipe.names, self.recipe.terms, strict=True):
             if name in scored.steps:
-                found.append(Local(term.weight, True, scored.steps[name]))
+                is_paid = term.is_shaped_by_step or term.kind == "environment"
+                found.append(Local(term.weight, is_paid, scored.steps[name]))
             elif isinstance(term, RunTerm) and not term.head:
                 model = self._setting.reward(term.run)
                 pieces = RewardModel.units if grain == "span" else step_scores
@@ -106,13 +115,39 @@ class Composite:
             if values and criterion.id in values and criterion.merit(values[criterion.id]) < _MET
         ]
 
-    def _by_step(self, term: RunTerm, group: Group) -> list[list[tuple[Region, float]]]:
-        model, media = self._setting.reward(term.run), self._setting.store.media
-        found = [step_scores(model, group.task, side, media) for side in group.sides]
-        shaped = combining.shaped_steps(term.shaping, [[s for _, s in reply] for reply in found])
+    def _by_step(self, name: str, term: Term, scorer: Scorer, group: Group) -> list[Steps | None]:
+        if isinstance(term, RunTerm) and not term.head:
+            model, media = self._setting.reward(term.run), self._setting.store.media
+            found = [step_scores(model, group.task, side, media) for side in group.sides]
+            squash = (lambda x: (1 + math.tanh(x / 2)) / 2) if term.shaping == "renorm" else float
+            return [[(region, squash(score)) for region, score in reply] for reply in found]
+        replies: list[Steps | None] = []
+        for side in group.sides:
+            turns = list(_turns(group.task, side))
+            scores: Sequence[Score] = turn_rewards(side) or [None] * len(turns)
+            if term.kind != "environment":
+                scores = [self._guarded(name, term, scorer, turn)[0] for _, turn in turns]
+            pairs = zip(turns, scores, strict=False)
+            replies.append([(Region(step=n), x) for (n, _), x in pairs if x is not None] or None)
+        return replies
+
+    def _shaped(
+        self, term: Term, found: Sequence[Steps | None], outcomes: Sequence[Score]
+    ) -> list[Steps | None]:
+        scores: Sequence[Sequence[float] | None] = [[x for _, x in reply or ()] for reply in found]
+        if term.shaping == "renorm":
+            mark = _PASS if (given := self.recipe.terms[0].threshold) is None else given
+            scores = [
+                None if outcome is None else combining.renorm(steps or (), outcome >= mark)
+                for steps, outcome in zip(scores, outcomes, strict=True)
+            ]
+        elif term.is_shaped_by_step:
+            scores = combining.shaped_steps(term.shaping, [steps or () for steps in scores])
         return [
-            [(region, reward) for (region, _), reward in zip(reply, rewards, strict=True)]
-            for reply, rewards in zip(found, shaped, strict=True)
+            None
+            if reply is None or rewards is None
+            else [(region, reward) for (region, _), reward in zip(reply, rewards, strict=True)]
+            for reply, rewards in zip(found, scores, strict=True)
         ]
 
     def _guarded(self, name: str, term: Term, scorer: Scorer, group: Group) -> list[Score]:
@@ -124,6 +159,9 @@ class Composite:
             scores = [None if s is None or not math.isfinite(s) else float(s) for s in given]
         except (Cancelled, PrefdeskError, MemoryError):
             raise
+        except CannotCheck as error:
+            self.problems[f"{name} gave no score: {error}"] += len(group.sides)
+            return [None] * len(group.sides)
         except (Exception, SystemExit) as error:
             if term.kind not in ("python", "math"):
                 raise
@@ -138,3 +176,20 @@ class Composite:
         if lacking := scores.count(None):
             self.problems[f"{name} gave no score"] += lacking
         return scores
+
+
+def _turns(task: Task, side: Trajectory) -> Iterator[tuple[int, Group]]:
+    """Each turn with its tools' results, as a reply to all that came before it."""
+    if "messages" not in side.body:
+        yield 0, Group(task, [side])
+        return
+    messages = side.body["messages"]
+    for number in (n for n, step in enumerate(side.steps) if step.role == "assistant"):
+        results = takewhile(lambda message: message["role"] == "tool", messages[number + 1 :])
+        asked = task.followed_by(messages[:number])
+        turn = Trajectory(asked.id, {"messages": [messages[number], *results]})
+        yield number, Group(asked, [turn])
+
+
+def _mean(scores: Sequence[float]) -> float:
+    return sum(scores) / max(len(scores), 1)

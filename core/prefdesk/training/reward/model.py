@@ -1,7 +1,7 @@
 """A reward model. It scores units, and a region's score is the mean over its units."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +29,7 @@ from prefdesk.training.reward.table import Row
 FORMAT = 1
 READERS: dict[Reads, Callable[[Json, torch.device, Path | None], Reader]] = {
     "text": TextReader,
+    "multimodal": TextReader,
     "image": ImageReader,
     "clip": ClipReader,
     "episode": EpisodeReader,
@@ -162,12 +163,13 @@ class RewardModel:
         return [(r, score) for r, score in zip(regions, scores.tolist(), strict=True) if r]
 
     @torch.no_grad()
-    def unit_scores(self, items: Sequence[Encoded]) -> Iterator[torch.Tensor]:
-        for item in items:
-            (hidden,) = self.reader.hidden([item])
-            yield self.of_units(
-                torch.cat([hidden, torch.from_numpy(item.clues).to(hidden.device)], 1)
-            )
+    def unit_scores(self, items: Sequence[Encoded]) -> list[torch.Tensor]:
+        found = {}
+        for batch in self.reader.batches(items, _SCORING_TOKENS):
+            for n, hidden in zip(batch, self.reader.hidden([items[n] for n in batch]), strict=True):
+                clues = torch.from_numpy(items[n].clues).to(hidden.device)
+                found[n] = self.of_units(torch.cat([hidden, clues], 1))
+        return [found[n] for n in range(len(items))]
 
     def of_units(self, features: torch.Tensor) -> torch.Tensor:
         rows = torch.nn.functional.pad(features, (0, self.head.sizes[2]))
@@ -180,7 +182,13 @@ class RewardModel:
         return self.reader.encode(task, side, media)
 
 
-_NOUNS = {"text": "text", "image": "images", "clip": "clips", "episode": "episodes"}
+_NOUNS = {
+    "text": "text",
+    "multimodal": "text, with or without images in it,",
+    "image": "images",
+    "clip": "clips",
+    "episode": "episodes",
+}
 
 
 def _given(

@@ -1,10 +1,8 @@
 """Each kind of reward term, as a function from one prompt's replies to their scores."""
 
-import importlib.util
 import re
-import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -13,25 +11,35 @@ from typing import Any
 import torch
 import transformers
 
+from prefdesk.agents.user_code import load_module
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.labeling.rubrics import rubrics_for
 from prefdesk.model.checks import references
-from prefdesk.model.content import Json, content_id, printable
+from prefdesk.model.content import Json, printable
 from prefdesk.model.region import Region
 from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.steps import as_messages
 from prefdesk.model.task import Task, Trajectory, merge_details
-from prefdesk.rewards import terms
+from prefdesk.rewards import executed, terms
 from prefdesk.rewards.checks import CHECKS, final_answer
 from prefdesk.rewards.combining import Score
+from prefdesk.rewards.grounding import box_targets
 from prefdesk.rewards.lessons import OVERALL, head_name
 from prefdesk.rewards.questions import Judge, expected, grade_question
-from prefdesk.rewards.recipe import trusted_file
+from prefdesk.rewards.recipe import term_path, trusted_file
+from prefdesk.rewards.sandbox import Sandbox
 from prefdesk.runs.folder import model_address, reward_folder
 from prefdesk.store.store import Store
 from prefdesk.training.judging.local import open_judge
-from prefdesk.training.loading import context_size, load_language_model, load_model, load_tokenizer
+from prefdesk.training.loading import (
+    context_size,
+    is_seeing,
+    load_language_model,
+    load_model,
+    load_tokenizer,
+)
 from prefdesk.training.reward.model import RewardModel
+from prefdesk.training.sight import Sight
 from prefdesk.training.tokens import PromptEncoder
 
 
@@ -172,6 +180,32 @@ def _check(term: terms.Term, _: Setting) -> Scorer:
     return lambda group: [measure(group.task, side) for side in group.sides]
 
 
+def _boxes(term: terms.Term, setting: Setting) -> Scorer:
+    """Boxes that were drawn take the place of a reference."""
+    drawn, measure = box_targets(setting.store.cases()), CHECKS[term.kind]
+
+    def score(group: Group) -> Sequence[Score]:
+        task = group.task
+        if targets := drawn.get(task.id):
+            task = replace(task, details=({"reference": targets},))
+        return [measure(task, side) for side in group.sides]
+
+    return score
+
+
+def _executed(term: terms.CodeTerm | terms.SqlTerm, setting: Setting) -> Scorer:
+    sandbox = Sandbox(term.seconds, term.megabytes, setting.breathe)
+
+    def score(group: Group) -> Sequence[Score]:
+        task, replies = group.task, [side.reply or "" for side in group.sides]
+        if isinstance(term, terms.CodeTerm):
+            return executed.code_scores(sandbox, replies, executed.tests_of(task, term.tests))
+        file = executed.database_of(term_path(term.database, setting.store.folder), task)
+        return executed.query_scores(sandbox, replies, task, file)
+
+    return score
+
+
 def _embedding(term: terms.EmbeddingTerm, setting: Setting) -> Scorer:
     def load() -> Any:
         return load_tokenizer(term.model), load_model(
@@ -203,6 +237,9 @@ def _log_prob(term: terms.LogProbTerm, setting: Setting) -> Scorer:
     load = partial(load_language_model, address, setting.device, adapted=True)
     model, tokenizer, room = setting.once(("language", address), load)
     prompts = PromptEncoder(tokenizer)
+    if is_seeing(model.config):
+        sight = setting.once(("sight", address), partial(Sight, model, tokenizer, address, 512))
+        prompts = PromptEncoder(tokenizer, sight)
 
     def tokens(text: str) -> list[int]:
         return list(
@@ -220,7 +257,9 @@ def _log_prob(term: terms.LogProbTerm, setting: Setting) -> Scorer:
         )
         spaced = " " * reasoning.endswith(" ") + reference
         wanted = tokens(spaced)[: room // 2]
-        before = (prompts.encode(task) + tokens(reasoning.rstrip(" ")))[len(wanted) - room :]
+        thought = tokens(reasoning.rstrip(" "))[-room // 4 * 3 + len(wanted) :]
+        left = room - len(wanted) - len(thought)
+        before = prompts.fitted(task, left, left, setting.store.media)[0] + thought
         ids = torch.tensor([before + wanted], device=setting.device)
         logits = model(input_ids=ids, logits_to_keep=len(wanted) + 1, use_cache=False).logits[
             0, -len(wanted) - 1 : -1
@@ -239,16 +278,7 @@ def _log_prob(term: terms.LogProbTerm, setting: Setting) -> Scorer:
 
 def _python(term: terms.PythonTerm, setting: Setting) -> Scorer:
     path = trusted_file(term, setting.store.folder)
-    spec = importlib.util.spec_from_file_location(f"reward_{content_id(str(path))}", path)
-    if spec is None or spec.loader is None:
-        raise PrefdeskError(f"{path} is not a Python file")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # last, so that its neighbours cannot hide a library
-    try:
-        spec.loader.exec_module(module)
-    except (Exception, SystemExit) as error:
-        raise PrefdeskError(f"{path} cannot be loaded: {type(error).__name__}: {error}") from error
+    module = load_module(path)
     if not callable(function := getattr(module, term.function, None)):
         names = [name for name, value in vars(module).items() if callable(value)]
         raise PrefdeskError(
@@ -284,4 +314,6 @@ SCORERS: dict[str, Callable[[Any, Setting], Scorer]] = {
     "log_prob": _log_prob,
     "python": _python,
     **dict.fromkeys([*CHECKS, "pattern", "json", "length"], _check),
+    **dict.fromkeys(["box_iou", "box_gaussian"], _boxes),
+    **dict.fromkeys(["code", "sql"], _executed),
 }

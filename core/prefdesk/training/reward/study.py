@@ -1,6 +1,6 @@
 """A set of labels made ready for one reader: encoded, laid out as a table, and pooled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -9,14 +9,24 @@ import numpy
 import torch
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.model.case import Case
 from prefdesk.model.checks import references
 from prefdesk.model.content import Json
-from prefdesk.rewards.labels import Example, Labels, Reads
+from prefdesk.rewards.labels import (
+    NEEDS_EYES,
+    WITH_IMAGES,
+    WORDS,
+    Example,
+    LabelFilter,
+    Labels,
+    Reads,
+    read_labels,
+)
 from prefdesk.rewards.lessons import OVERALL, Piece
 from prefdesk.runs.methods import RewardRecipe
 from prefdesk.store.cache import Cache
 from prefdesk.store.store import Store
-from prefdesk.training.loading import adapter_base, is_vision_model, revision_of
+from prefdesk.training.loading import adapter_base, is_vision_model, revision_of, sees
 from prefdesk.training.reward.fitting import choose_ridge
 from prefdesk.training.reward.head import Head
 from prefdesk.training.reward.model import READERS, RewardModel, pooled_rows
@@ -33,7 +43,18 @@ def ways_to_read(recipe: RewardRecipe) -> list[Reads]:
     with suppress(PrefdeskError):  # said when the model is loaded, if it is needed at all
         if is_vision_model(recipe.model, local=True):
             return ["image", "clip"]
-    return list(READERS)
+    return [way for way in READERS if way != "multimodal"]
+
+
+def read_reward_labels(
+    store: Store, cases: Callable[[], Iterable[Case]], wanted: LabelFilter, recipe: RewardRecipe
+) -> Labels:
+    """A vision-language model reads text whether or not it has images."""
+    labels = read_labels(store, cases(), wanted, ways_to_read(recipe))
+    is_open = recipe.reads == "auto" and labels.reads == "text"
+    if is_open and sees(recipe.model, local=not labels.left_out[WITH_IMAGES]):
+        return read_labels(store, cases(), wanted, ["multimodal"])
+    return labels
 
 
 def new_reader(recipe: RewardRecipe, labels: Labels, store: Store, device: torch.device) -> Reader:
@@ -44,9 +65,11 @@ def new_reader(recipe: RewardRecipe, labels: Labels, store: Store, device: torch
     name = recipe.model
     if adapter_base(name):
         raise PrefdeskError(f"{name} is an adapter, and a reward model needs a whole model.")
-    if labels.reads == "text" and is_vision_model(name):
+    if labels.reads in WORDS and is_vision_model(name):
         raise PrefdeskError(f"{name} reads pictures, and these labels are of text.")
-    if labels.reads != "text" and not is_vision_model(name):
+    if labels.reads == "multimodal" and not sees(name):
+        raise PrefdeskError(f"{name} {NEEDS_EYES}")
+    if labels.reads not in WORDS and not is_vision_model(name):
         name = recipe.image_model
     reader = READERS[labels.reads]({"model": name} | _extras(recipe, labels, store), device, None)
     reader.about["revision"] = revision_of(name)
@@ -54,7 +77,7 @@ def new_reader(recipe: RewardRecipe, labels: Labels, store: Store, device: torch
 
 
 def _extras(recipe: RewardRecipe, labels: Labels, store: Store) -> Json:
-    if labels.reads != "text":
+    if labels.reads not in WORDS:
         return {}
     versions = store.rubric_versions()
     in_use = (versions[name][-1] for name in store.brief().rubrics if name in versions)
@@ -62,6 +85,7 @@ def _extras(recipe: RewardRecipe, labels: Labels, store: Store) -> Json:
     has_references = any(references(labels.tasks[example.task]) for example in labels.train)
     return {
         "max_tokens": recipe.max_tokens,
+        "image_size": recipe.image_size,
         "reference": "reference" in recipe.extras and has_references,
         "checks": checks if "checks" in recipe.extras else [],
     }

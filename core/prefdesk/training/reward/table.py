@@ -51,6 +51,7 @@ class Terms:
 class Table:
     rows: list[Row]
     terms: Terms
+    base_odds: float  # the log-odds that a marked piece is good, which scores leave out
 
 
 def build_table(
@@ -79,8 +80,9 @@ def build_table(
     is_mark = torch.tensor(marks, dtype=torch.bool, device=device)
     good, bad = ((weight * share)[is_mark].sum().item() for share in (target, 1 - target))
     # Most of a reviewed text is fine. That base rate is no merit of any unit's.
-    offset = offset + is_mark * (math.log(good / bad) if good and bad else 0)
-    return Table(list(rows), Terms(first_, second_, head, offset, target, weight, centred_, origin))
+    offset = offset + is_mark * (base_odds := math.log(good / bad) if good and bad else 0)
+    terms = Terms(first_, second_, head, offset, target, weight, centred_, origin)
+    return Table(list(rows), terms, base_odds)
 
 
 def _rows(

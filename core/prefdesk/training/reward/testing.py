@@ -8,11 +8,13 @@ import torch
 
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Grade
+from prefdesk.model.region import Region
 from prefdesk.model.task import Trajectory
 from prefdesk.rewards import card
 from prefdesk.rewards.accuracy import accuracy
+from prefdesk.rewards.first_error import first_error_figures, likeliest_first, mistakes, own_steps
 from prefdesk.rewards.labels import judgement_count
-from prefdesk.rewards.lessons import OVERALL
+from prefdesk.rewards.lessons import OVERALL, Piece
 from prefdesk.rewards.probes import PROBES
 from prefdesk.training.reward.fitting import fit
 from prefdesk.training.reward.study import Study
@@ -90,6 +92,23 @@ class HeldOut:
             values += (-scores[[unit for _, unit in verdicts]]).tolist()
             is_bad += verdicts.values()
         return card.auroc(values, is_bad)
+
+    def first_error(self) -> Json | None:
+        """On held-out traces with a step that is marked bad."""
+        study, labels = self._study, self._labels
+        train, test = (mistakes(some, labels.replies) for some in (labels.train, labels.test))
+        if not (test := sorted(test)[:_MOST_PAINTED]):
+            return None
+        found = {}
+        for side in {mistake.side for mistake in test}:
+            study.breathe()
+            (scores,) = study.model.unit_scores([study.encoded[side]])
+            steps = (Piece(side, Region(step=n)) for n in own_steps(labels.replies[side]))
+            means = [scores[study.units(step).tolist()].mean() for step in steps]
+            # A step beyond what is read is never picked.
+            odds = torch.stack(means).nan_to_num(50) + study.table.base_odds
+            found[side] = likeliest_first(odds.tolist())
+        return first_error_figures(train, test, found)
 
     def criteria(self, scores: Mapping[str, Mapping[str, float]]) -> list[Json]:
         """How each head's scores go with the held-out grades, or with the thumbs for the reward."""

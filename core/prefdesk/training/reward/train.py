@@ -7,8 +7,9 @@ from itertools import islice
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.model.content import Json
 from prefdesk.model.steps import transcript
+from prefdesk.reading.pictures import images_in
 from prefdesk.rewards import card
-from prefdesk.rewards.labels import LabelFilter, judgement_count, read_labels
+from prefdesk.rewards.labels import LabelFilter, judgement_count
 from prefdesk.rewards.lessons import OVERALL
 from prefdesk.runs.methods import RewardRecipe
 from prefdesk.runs.record import Rollout
@@ -16,7 +17,7 @@ from prefdesk.store.store import Store
 from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job
 from prefdesk.training.reward.fitting import fit, fit_steps
-from prefdesk.training.reward.study import Study, new_reader, ways_to_read
+from prefdesk.training.reward.study import Study, new_reader, read_reward_labels
 from prefdesk.training.reward.testing import HeldOut
 from prefdesk.training.reward.tuning import Tuner
 
@@ -29,10 +30,11 @@ _HEADLINE = ("accuracy", "accuracy_interval", "longer_wins", "longer_wins_interv
 def run(job: Job, recipe: RewardRecipe) -> None:
     job.phase("Reading the labels")
     store, names = job.store, version_names(job.store)
-    labels = read_labels(store, job.cases(), label_filter(recipe, names), ways_to_read(recipe))
+    recipe = recipe.model_copy(update={"model": job.model})
+    labels = read_reward_labels(store, job.cases, label_filter(recipe, names), recipe)
     labels.require_enough()
     job.phase("Loading the model")
-    reader = new_reader(recipe.model_copy(update={"model": job.model}), labels, store, job.device)
+    reader = new_reader(recipe, labels, store, job.device)
     job.phase("Reading the trajectories")
     study = Study(labels, reader, recipe, store.folder, job.breathe)
     seen = ((e.task, e.lesson.judgement.id, e.split) for e in labels.examples)
@@ -67,7 +69,7 @@ def run(job: Job, recipe: RewardRecipe) -> None:
         report |= {key: result[key] for key in _HEADLINE if result}
         job.phase("Writing the report card")
         figures |= card.pair_figures(labels, scores[OVERALL], held_out.lengths)
-        report |= {"span_auroc": held_out.unit_auroc()}
+        report |= {"span_auroc": held_out.unit_auroc(), "first_error": held_out.first_error()}
         figures |= {"criteria": held_out.criteria(scores), "probes": held_out.probes()}
         job.folder.write_card(figures | {"labels": went_in})
     job.finish(report, study.model.save)
@@ -104,6 +106,8 @@ def _test(job: Job, step: int, study: Study, held_out: HeldOut, scores: card.Sco
             labels.tasks[reply.task].steps[-1].text,
             transcript(reply.steps, "assistant") or f"({reply.medium})" * (reply.medium != "text"),
             scores[reply.id],
+            messages=reply.body.get("messages"),
+            images=images_in(labels.tasks[reply.task].steps),
         )
         for reply in (labels.replies[side] for side in held_out.sides[:_SHOWN])
     ]

@@ -1,0 +1,1 @@
+"""Users' tools and environments, run in processes of their own."""

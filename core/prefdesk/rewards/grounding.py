@@ -1,0 +1,60 @@
+"""Boxes drawn on images, as questions for a policy and as targets for the box rewards."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from prefdesk.model.case import Case
+from prefdesk.model.judgement import Mark
+from prefdesk.model.split import task_split
+from prefdesk.model.steps import transcript
+from prefdesk.model.task import Task
+from prefdesk.reading.pictures import images_in
+
+SOURCE = "boxes"
+_FORM = "Answer with its box as [x0, y0, x1, y1], each from 0 to 1000."
+
+
+def box_questions(case: Case) -> list[Task]:
+    """One for each thing that is boxed in each image, in the split of the image's own task."""
+    asked = (task for task, _ in _drawn(case) if task.id != case.task.id)
+    return list({task.id: task for task in asked}.values())
+
+
+def box_targets(cases: Iterable[Case]) -> dict[str, list[str]]:
+    """By task, as a reply would give them."""
+    targets = defaultdict(list)
+    for task, box in (each for case in cases for each in _drawn(case)):
+        targets[task.id].append(json.dumps([round(1000 * edge) for edge in box]))
+    return dict(targets)
+
+
+def _drawn(case: Case) -> Iterator[tuple[Task, tuple[float, ...]]]:
+    for said in case.opinions:
+        if not isinstance(said, Mark) or said.origin == "model":
+            continue
+        if not (region := said.region) or not region.box or region.time:
+            continue
+        steps = case.by_id[said.on].steps
+        if (part := steps[region.step or 0].parts[region.locate(steps)]).kind != "image":
+            continue
+        if said.verdict == "good" and part.media in images_in(case.task.steps):
+            yield case.task, region.box  # the task's own question is about this very image
+        else:
+            yield _question(case.task, part.media, said), region.box
+
+
+def _question(source: Task, image: str, said: Mark) -> Task:
+    wanted = said.tag or (transcript(source.steps, "user") if said.verdict == "good" else "a flaw")
+    content = [
+        {"type": "image_url", "image_url": {"url": image}},
+        {"type": "text", "text": f"Find this in the image: {wanted}\n{_FORM}"},
+    ]
+    task = Task([{"role": "user", "content": content}])
+    if source.group:
+        return replace(task, details=({"source": SOURCE, "group": source.group},))
+    # A group's name decides its split, so take the first name that falls in the source's.
+    details = ({"source": SOURCE, "group": f"{source.id}-{n}"} for n in range(10_000))
+    options = (replace(task, details=(each,)) for each in details)
+    return next(each for each in options if task_split(each) == task_split(source))

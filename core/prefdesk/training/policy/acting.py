@@ -1,0 +1,71 @@
+"""Answering tasks: with one message, or turn by turn with tools and an environment."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from prefdesk.agents.toolbox import Toolbox
+from prefdesk.model.task import Task
+from prefdesk.runs.common_keys import GeneratingRecipe
+from prefdesk.training.packing import Ids
+from prefdesk.training.policy.episode import Episode
+from prefdesk.training.policy.model import Policy
+from prefdesk.training.policy.prompts import hinted
+from prefdesk.training.policy.reply import Reply
+from prefdesk.training.policy.sampling import Draw
+
+_HINT_TOKENS = 128  # beside a draft's own
+
+
+class Ask(NamedTuple):
+    task: Task
+    seed: int
+    scene: int = 0  # the environment's seed
+    hint: str = ""
+
+
+class Actor:
+    def __init__(
+        self, policy: Policy, recipe: GeneratingRecipe, breathe: Callable[[], object]
+    ) -> None:
+        self._policy, self._recipe, self.breathe = policy, recipe, breathe
+        self._toolbox = None
+        if recipe.acts:
+            sources = recipe.tools, recipe.environment, recipe.environment_data
+            self._toolbox = Toolbox(*sources, recipe.tool_seconds, recipe.tool_processes)
+            policy.tools = self._toolbox.describe(breathe) or None
+
+    def answer(self, asks: Sequence[Ask], limit: int | None = None) -> list[Reply]:
+        """`limit` lowers the recipe's limit on the tokens of a turn."""
+        if not self._toolbox:
+            distinct = {(ask.task.id, ask.hint): ask.task for ask in asks}
+            prompts = {key: self._prompt(task, key[1]) for key, task in distinct.items()}
+            draws = [Draw(prompts[ask.task.id, ask.hint], ask.seed) for ask in asks]
+            return self._policy.draw(draws, self.breathe, limit)
+        most = self._recipe.tool_processes
+        waves = (asks[place : place + most] for place in range(0, len(asks), most))
+        return [reply for some in waves for reply in self._play(self._toolbox, some, limit)]
+
+    def _play(self, toolbox: Toolbox, asks: Sequence[Ask], limit: int | None) -> list[Reply]:
+        places = zip(toolbox.stations, asks, strict=False)
+        episodes = {Episode(self._policy, self._recipe, at, ask.seed): ask for at, ask in places}
+        resets = [partial(episode.reset, ask.task, ask.scene) for episode, ask in episodes.items()]
+        toolbox.side_by_side(resets, self.breathe)
+        for episode, ask in episodes.items():
+            task = episode.opened(ask.task)
+            episode.start(self._prompt(task, ask.hint), self._prompt(task, ""))
+        while going := [episode for episode in episodes if not episode.is_over]:
+            turns = self._policy.draw([episode.draw() for episode in going], self.breathe, limit)
+            for episode, turn in zip(going, turns, strict=True):
+                episode.wrote(turn)
+            toolbox.side_by_side([episode.act for episode in going], self.breathe)
+            for episode in going:
+                episode.read()
+        return [episode.reply() for episode in episodes]
+
+    def _prompt(self, task: Task, hint: str) -> Ids:
+        if not hint:
+            return self._policy.prompt(task)[0]
+        return self._policy.prompt(hinted(task, hint), _HINT_TOKENS + self._recipe.max_new_tokens)[
+            0
+        ]
