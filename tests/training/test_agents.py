@@ -128,6 +128,10 @@ def test_tools_that_raise_hang_or_crash_never_end_the_run(project, train, code):
     assert curve(run, "tool_errors") == [1] and "tools" in [x["kind"] for x in run["alarms"]]
 
 
+def test_a_policy_that_calls_no_tool_is_named(train):
+    assert "not called a tool" in train(max_new_tokens=2)["alarms"][0]["text"]
+
+
 def test_an_environment_that_fails_gives_missing_rewards_not_zeros(project, train, code):
     run = train(environment=code(ENVIRONMENT.replace("float(reply ==", "1 / (reply ==")))
     rewards = [rollout["reward"] for rollout in rollouts(project, run)[0]]

@@ -53,7 +53,7 @@ def test_a_search_finds_kinder_replies_for_annotators_and_sft(study, writer, rec
     replies = [rollout["reply"] for step in rollouts(study, run) for rollout in step]
     gains = [kindness(a) - kindness(b) for a, b in zip(replies[::2], replies[1::2], strict=True)]
     assert fmean(gains) > 3 * stdev(gains) / len(gains) ** 0.5  # three standard errors
-    assert fmean(curve(run, "reward")) > fmean(curve(run, "plain_reward"))
+    assert run["report"]["reward"] == fmean(curve(run, "reward")) > run["report"]["plain_reward"]
     asked = [
         r for line in study.tasks() for r in line.get("requests", ()) if r.get("run") == recipe
     ]

@@ -15,6 +15,8 @@ from prefdesk.model.split import task_split
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.grounding import box_questions, box_targets
 from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.runs.checking import policy_keys_for
+from prefdesk.runs.folder import read_statuses
 from prefdesk.runs.methods import SampleRecipe
 from prefdesk.training.judging.local import LocalJudge
 from prefdesk.training.packing import Branches
@@ -132,7 +134,9 @@ def test_a_reward_model_reads_the_picture(project, seers, tmp_path, cli):
         assert right > wrong
     file = write_lines(tmp_path / "new.jsonl", colour_lines(tmp_path, 2))
     assert cli("score", project.folder, "eyes", file).stdout.count('"scores"') == 2
-    done(project, "grpo", model=seers["llava"], steps=1, credit="span", **FAST)
+    keys = policy_keys_for(read_statuses(project.folder)[0])
+    assert keys == {"reward": "eyes", "model": seers["smol"]}
+    done(project, "grpo", steps=1, credit="span", **FAST | keys)
 
 
 def test_sample_and_export_keep_the_pictures(project, seers, tmp_path):

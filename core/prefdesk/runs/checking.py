@@ -39,6 +39,12 @@ def usable_rewards(statuses: Sequence[Status]) -> list[str]:
     ]
 
 
+def policy_keys_for(reward: Status) -> Json:
+    """To start a policy against a reward run. One that reads images needs a policy that does."""
+    sees = (reward.report or {}).get("reads") == "multimodal"
+    return {"reward": reward.name} | ({"model": (reward.report or {})["backbone"]} if sees else {})
+
+
 def uses_reward(values: Json) -> bool:
     return bool(values["method"] == "online" or values.get("search", "none") != "none")
 
@@ -136,9 +142,7 @@ def _reward_problem(
     name: str, rewards: Sequence[str], project: Path, values: Json, terms: RewardTerms | None
 ) -> str | None:
     if not name:
-        return (
-            "needs a reward run, and there is none yet: train one first, or name a term, as exact"
-        )
+        return "needs a reward run, and there is none yet: train one first, or name a term such as exact"
     try:
         terms = terms or reward_terms(project, name)
         for term in terms.terms if terms else ():

@@ -140,7 +140,10 @@ def _judge(report: Json) -> list[str]:
         notes.append(
             f"On average it is {gap} from people's {count(report['compared_grades'], 'grade')}."
         )
-    return [f"{gave} ({report['new']:,} new); {report['missing']:,} are missing.", " ".join(notes)]
+    result = f"{gave} ({report['new']:,} new); {report['missing']:,} are missing."
+    if report["ties"] > 0.8 * report["preferences"]:
+        result += " It goes by position, not by content: use a stronger judge."
+    return [result, " ".join(notes)]
 
 
 def _judge_tune(report: Json) -> list[str]:
@@ -156,9 +159,13 @@ def _judge_tune(report: Json) -> list[str]:
 
 
 def _sample(report: Json) -> list[str]:
+    gain = ""
+    if report.get("reward") is not None and report.get("plain_reward") is not None:
+        found, plain = report["reward"], report["plain_reward"]
+        gain = f" The search's mean reward is {found:z.2f}, and plain replies' {plain:z.2f}."
     return [
         f"{count(report['replies'], 'new reply', 'new replies')} to "
-        f"{count(report['prompts'], 'prompt')}.",
+        f"{count(report['prompts'], 'prompt')}.{gain}",
         " ".join(f"{report[key]:,} {what}" for key, what in _SAMPLE_NOTES.items() if report[key]),
     ]
 

@@ -21,7 +21,7 @@ from prefdesk_app.widgets.notice import Notice
 
 
 class Card(QWidget):
-    policy_asked = Signal(str)
+    policy_asked = Signal(object)  # with the run's status
 
     def __init__(self, store: Store, helper: Helper, actions: Actions) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class Card(QWidget):
         self._status: Status | None = None
         self._compared: object = None
         self._title, self._about, self.verdict = Line(look="title"), Line(look="muted"), Notice()
-        self.policy = button("New policy run…", lambda: self.policy_asked.emit(self._title.text()))
+        self.policy = button("New policy run…", lambda: self.policy_asked.emit(self._status))
         self.report = scrolling(QWidget())
         self.disagreements = Disagreements(store, helper, actions)
         self.try_box, self.comparison = TryBox(helper), Comparison(helper)

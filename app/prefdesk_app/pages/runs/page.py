@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from prefdesk.model.content import Json
 from prefdesk.runs import checking, control
+from prefdesk.runs.checking import policy_keys_for
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.housekeeping import queue_order
 from prefdesk.runs.recipes import RecipeSource, find_recipe
@@ -188,7 +189,7 @@ class RunsPage(Page):
 
     def _start_policy(self) -> None:
         assert self.detail.view is not None
-        self._start_default("grpo", reward=self.detail.view.status.name)
+        self._start_default("grpo", **policy_keys_for(self.detail.view.status))
 
     def _commands(self) -> RunCommands:
         assert self._feed.view is not None

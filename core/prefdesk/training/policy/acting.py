@@ -35,6 +35,13 @@ class Actor:
             self._toolbox = Toolbox(*sources, recipe.tool_seconds, recipe.tool_processes)
             policy.tools = self._toolbox.describe(breathe) or None
 
+    @property
+    def remark(self) -> str:
+        """For the run's log."""
+        if self._policy.tools and not self._policy.prompts.dialect.has_tools:
+            return "This model's chat template has no tools, so a system message describes them"
+        return ""
+
     def answer(self, asks: Sequence[Ask], limit: int | None = None) -> list[Reply]:
         """`limit` lowers the recipe's limit on the tokens of a turn."""
         if not self._toolbox:

@@ -53,8 +53,8 @@ class Learner:
             job.model, recipe, job.device, recipe.lora_rank, job.team, job.store.media
         )
         self.actor = Actor(policy, recipe, job.breathe)
-        if policy.tools and not policy.prompts.dialect.has_tools:
-            job.say("This model's chat template has no tools, so a system message describes them")
+        if self.actor.remark:
+            job.say(self.actor.remark)
         if estimate.checkpoints_activations:
             checkpoint_activations(policy.model)
         if not policy.packer.packs:

@@ -41,7 +41,7 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
     pool = PromptPool(tasks, recipe.prompt_sampling, recipe.seed)
     collector, progress = (
         Collector(job, recipe, learner, reward, pool),
-        Progress(job, recipe, tasks),
+        Progress(job, recipe, tasks, bool(learner.policy.tools)),
     )
     winners = labels and encode_labels(job, learner.policy, labels, "sft", recipe)
     imitated = endless(winners.train if winners else [], recipe.seed)

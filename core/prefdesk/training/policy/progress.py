@@ -19,7 +19,10 @@ Metrics = dict[str, float]
 
 
 class Progress:
-    def __init__(self, job: Job, recipe: OnlineRecipe, tasks: Sequence[Task]) -> None:
+    def __init__(
+        self, job: Job, recipe: OnlineRecipe, tasks: Sequence[Task], has_tools: bool
+    ) -> None:
+        self._has_tools = has_tools
         self._job, self._recipe, self._sources = job, recipe, sources_of(tasks)
         self._curves: dict[str, list[float]] = defaultdict(list)
         for _, name, step, value in job.folder.points():
@@ -138,6 +141,12 @@ class Progress:
                 "tools",
                 f"Tool calls are failing: {fmean(failing):.0%} of them lately. The commonest "
                 f"result is “{self._errors.most_common(1)[0][0]}”. Read some rollouts.",
+            )
+        if self._has_tools and not any(self._curves["tool_calls"]):
+            self._job.alarm(
+                "tools",
+                "The policy has not called a tool yet, so no reward can teach it to. Allow more "
+                "reply tokens, take a larger model, or first run sft on some traces that do.",
             )
         for kind, text in curve_alarms(self._curves, self._recipe):
             self._job.alarm(kind, text)

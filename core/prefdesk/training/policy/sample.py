@@ -42,6 +42,8 @@ def run(job: Job, recipe: SampleRecipe) -> None:
     job.phase(f"Loading {recipe.model}")
     policy = Policy(job.model, recipe, job.device, media=job.store.media)
     actor, searcher = Actor(policy, recipe, job.breathe), None
+    if actor.remark:
+        job.say(actor.remark)
     if recipe.search != "none" and job.folder.reward:
         setting = Setting(job.store, job.device, job.breathe)
         searcher = Searcher(policy, actor, recipe, job.folder.reward, setting)
@@ -97,7 +99,8 @@ def run(job: Job, recipe: SampleRecipe) -> None:
             ]
             job.log(start + len(cases), metrics, rollouts)
             checkpoints.reached(start + len(cases))
-    job.finish(dict(report))
+    curves = {name: job.folder.curve(name).values() for name in ("reward", "plain_reward")}
+    job.finish(dict(report) | {name: fmean(values) for name, values in curves.items() if values})
 
 
 def _count_new(case: Case, replies: Sequence[Reply]) -> int:

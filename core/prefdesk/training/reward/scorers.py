@@ -1,7 +1,7 @@
 """Each kind of reward term, as a function from one prompt's replies to their scores."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ import transformers
 from prefdesk.agents.user_code import load_module
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.labeling.rubrics import rubrics_for
+from prefdesk.model.case import Case
 from prefdesk.model.checks import references
 from prefdesk.model.content import Json, printable
 from prefdesk.model.region import Region
@@ -66,6 +67,11 @@ class Setting:
         if key not in self.loaded:
             self.loaded[key] = make()
         return self.loaded[key]
+
+    def cases(self) -> Iterator[Case]:
+        for case in self.store.cases():
+            self.breathe()
+            yield case
 
     def reward(self, run: str) -> RewardModel:
         folder = reward_folder(self.store.folder, run)
@@ -182,7 +188,7 @@ def _check(term: terms.Term, _: Setting) -> Scorer:
 
 def _boxes(term: terms.Term, setting: Setting) -> Scorer:
     """Boxes that were drawn take the place of a reference."""
-    drawn, measure = box_targets(setting.store.cases()), CHECKS[term.kind]
+    drawn, measure = box_targets(setting.cases()), CHECKS[term.kind]
 
     def score(group: Group) -> Sequence[Score]:
         task = group.task
