@@ -142,7 +142,7 @@ def _reward_problem(
     name: str, rewards: Sequence[str], project: Path, values: Json, terms: RewardTerms | None
 ) -> str | None:
     if not name:
-        return "needs a reward run, and there is none yet: train one first, or name a term such as exact"
+        return "there is no reward run yet: train one first, or name a term such as exact"
     try:
         terms = terms or reward_terms(project, name)
         for term in terms.terms if terms else ():
