@@ -25,6 +25,13 @@ def _tokenizer(single, pair=None, words=VOCABULARY, **more):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core, unk_token="<unk>", **more)
 
 
+def word_tokenizer(words, splitter, **more):
+    core = Tokenizer(models.WordLevel({word: n for n, word in enumerate(words)}, "<unk>"))
+    core.pre_tokenizer = splitter
+    ends = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "</s>", "unk_token": "<unk>"}
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, **ends, **more)
+
+
 def _chat_tokenizer(words=VOCABULARY):
     ends = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "</s>"}
     return _tokenizer("<s> $A", words=words, chat_template=TEMPLATE, **ends)
@@ -90,8 +97,12 @@ def _vision():
 
 
 def build_all(folder):
+    return save_each(folder, _llama, _qwen, _gpt2, _bert, _t5, _judge, _vision)
+
+
+def save_each(folder, *builds):
     made = {}
-    for build in (_llama, _qwen, _gpt2, _bert, _t5, _judge, _vision):
+    for build in builds:
         torch.manual_seed(0)
         name = build.__name__.strip("_")
         made[name] = str(folder / name)

@@ -4,9 +4,10 @@ import random
 
 import torch
 import transformers
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import pre_tokenizers
 
 from support.data import WORDS
+from support.tiny import word_tokenizer
 
 COLOURS = ["red", "blue", "green", "pink", "grey", "gold"]
 THINGS = ["cat", "dog", "bird"]
@@ -60,12 +61,7 @@ def prompts():
 
 
 def tokenizer():
-    core = Tokenizer(models.WordLevel({word: n for n, word in enumerate(VOCABULARY)}, "<unk>"))
-    core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    ends = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "</s>", "unk_token": "<unk>"}
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=core, chat_template=TEMPLATE, **ends
-    )
+    return word_tokenizer(VOCABULARY, pre_tokenizers.WhitespaceSplit(), chat_template=TEMPLATE)
 
 
 def build(folder):

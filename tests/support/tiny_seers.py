@@ -1,11 +1,11 @@
 """Tiny, randomly initialised vision-language models of real architectures."""
 
-import torch
 import transformers
 from PIL import Image
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import pre_tokenizers
 
 from support.data import FILLER, WORDS
+from support.tiny import save_each, word_tokenizer
 
 _MARKS = ["<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
 _MARKS += [f"<row_{row}_col_{column}>" for row in (1, 2) for column in (1, 2)]
@@ -24,12 +24,7 @@ _IMAGE = VOCABULARY.index("<image>")
 
 
 def _tokenizer():
-    core = Tokenizer(models.WordLevel({word: n for n, word in enumerate(VOCABULARY)}, "<unk>"))
-    core.pre_tokenizer = pre_tokenizers.Whitespace()
-    ends = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "</s>", "unk_token": "<unk>"}
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=core, extra_special_tokens=_MARKS, **ends
-    )
+    return word_tokenizer(VOCABULARY, pre_tokenizers.Whitespace(), extra_special_tokens=_MARKS)
 
 
 def _smol():
@@ -65,14 +60,7 @@ def _llava():
 
 
 def build_all(folder):
-    made = {}
-    for build in (_smol, _llava):
-        torch.manual_seed(0)
-        name = build.__name__.strip("_")
-        made[name] = str(folder / name)
-        for part in build():
-            part.save_pretrained(made[name])
-    return made
+    return save_each(folder, _smol, _llava)
 
 
 def painted(folder, colour, shade=0):

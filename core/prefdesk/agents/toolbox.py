@@ -132,7 +132,6 @@ class Toolbox:
         file, name = locate(environment) if environment else ("", "")
         sources = {"tools": str(locate(tools)[0]) if tools else "", "environment": str(file)}
         sources |= {"name": name, "data": data or ""}
-        self.has_environment = bool(environment)
         self.stations = [Station(sources, seconds) for _ in range(most)]
         self.close = weakref.finalize(self, _close, self.stations)
 

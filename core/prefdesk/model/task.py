@@ -147,6 +147,11 @@ class Trajectory:
         return None
 
     @property
+    def own_steps(self) -> list[int]:
+        """The numbers of those that the assistant took."""
+        return [number for number, step in enumerate(self.steps) if step.role == "assistant"]
+
+    @property
     def stands_alone(self) -> bool:
         """With its own system message it is a whole conversation, which its prompt only names."""
         return "messages" in self.body and self.steps[0].role in ("system", "developer")

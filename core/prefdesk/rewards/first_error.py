@@ -20,17 +20,13 @@ class Mistake(NamedTuple):
     steps: int
 
 
-def own_steps(side: Trajectory) -> list[int]:
-    return [number for number, step in enumerate(side.steps) if step.role == "assistant"]
-
-
 def mistakes(examples: Iterable[Example], replies: Mapping[str, Trajectory]) -> list[Mistake]:
     """One for each judge of each trace that has a step marked bad, and others to choose from."""
     bad = defaultdict(list)
     for example in examples:
         said = example.lesson.judgement
         if isinstance(said, Mark) and said.verdict == "bad" and said.region:
-            own = own_steps(replies[said.on])
+            own = replies[said.on].own_steps
             if len(own) > 1 and said.region.step in own:
                 bad[example.group, said.on, said.by, len(own)].append(own.index(said.region.step))
     return [Mistake(group, side, min(at), size) for (group, side, _, size), at in bad.items()]

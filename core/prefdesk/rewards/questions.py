@@ -1,7 +1,7 @@
 """What a judge is asked, and how its answers become a grade or a preference."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -56,7 +56,6 @@ Chances = list[float] | None  # of each option; None is a missing answer
 
 class Judge(Protocol):
     name: str
-    sees: bool
     problems: Counter[str]  # why answers were missing, and how often
 
     def answer(self, questions: Sequence[Question]) -> list[Chances]: ...
@@ -137,10 +136,10 @@ def pair_questions(
     ]
 
 
-def can_show(case: Case, sees: bool) -> bool:
-    """Whether a judge could be shown all of it."""
+def can_show(case: Case, sees: Callable[[], bool]) -> bool:
+    """Whether a judge could be shown all of it. `sees` is asked only if it has pictures."""
     steps = [*case.task.steps, *(step for side in case.trajectories for step in side.steps)]
-    return not has_media(steps) or (sees and are_at_hand(steps))
+    return not has_media(steps) or (sees() and are_at_hand(steps))
 
 
 def expected(chances: Chances, criterion: Criterion) -> float | None:

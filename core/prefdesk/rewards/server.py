@@ -79,7 +79,7 @@ class ServerJudge:
         pictures: tuple[Path, int] | None = None,
     ) -> None:
         """It is sent `pictures` only if it is given their folder, and their longest side."""
-        self._pictures, self.sees = pictures, pictures is not None
+        self._pictures = pictures
         try:
             self._address = f"{check_address(server)}/chat/completions"
         except ValueError as error:

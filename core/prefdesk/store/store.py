@@ -1,7 +1,7 @@
 """An open project folder."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -226,6 +226,12 @@ class Store:
         ):
             last = page[-1][1]
             yield from (self._case(n, history) for n, _ in page)
+
+    def cases_pulsing(self, pulse: Callable[[], object]) -> Iterator[Case]:
+        """`pulse` is called before each, and may raise to end a long scan."""
+        for case in self.cases():
+            pulse()
+            yield case
 
     def cases_numbered(self, numbers: Iterable[int], *, history: bool = False) -> Iterator[Case]:
         """By the numbers that `browse.task_numbers` gives."""

@@ -127,9 +127,7 @@ class Job:
             torch.set_num_threads(threads)
 
     def cases(self) -> Iterator[Case]:
-        for case in self.store.cases():
-            self.breathe()
-            yield case
+        return self.store.cases_pulsing(self.breathe)
 
     @contextmanager
     def stepping(self, steps: int) -> Iterator[None]:

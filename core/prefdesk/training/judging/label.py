@@ -42,9 +42,7 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
     # Tasks that people have judged go first, so that a short run already says how good it is.
     looks = cache(lambda: recipe.send_images if recipe.server else sees(job.model))
     cases = (c for c in job.cases() if c.trajectories)
-    order = [
-        (not c.judgements, c.task.id) for c in cases if can_show(c, False) or can_show(c, looks())
-    ]
+    order = [(not c.judgements, c.task.id) for c in cases if can_show(c, looks)]
     tasks = [task for _, task in sorted(order, key=lambda each: each[0])][: recipe.steps]
     if not tasks:
         how = "Set `send_images` if the server's model sees." if recipe.server else SEEING_ADVICE

@@ -49,7 +49,7 @@ class _Example:
 def run(job: Job, recipe: JudgeTuneRecipe) -> None:
     job.phase("Reading the labels")
     looks = cache(partial(sees, job.model))
-    cases = (case for case in job.cases() if can_show(case, False) or can_show(case, looks()))
+    cases = (case for case in job.cases() if can_show(case, looks))
     examples = [example for case in cases for example in _examples(job, recipe, case)]
     train = [example for example in examples if example.split != "test"]
     test = [e for e in examples if e.split == "test" and max(e.target) > 0.5]

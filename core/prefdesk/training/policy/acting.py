@@ -60,7 +60,8 @@ class Actor:
         toolbox.side_by_side(resets, self.breathe)
         for episode, ask in episodes.items():
             task = episode.opened(ask.task)
-            episode.start(self._prompt(task, ask.hint), self._prompt(task, ""))
+            plain = self._prompt(task, "")
+            episode.start(self._prompt(task, ask.hint) if ask.hint else plain, plain)
         while going := [episode for episode in episodes if not episode.is_over]:
             turns = self._policy.draw([episode.draw() for episode in going], self.breathe, limit)
             for episode, turn in zip(going, turns, strict=True):

@@ -80,7 +80,7 @@ def read_policy_labels(job: Job, wanted: LabelFilter, way: str) -> Labels:
 
     def refusal(example: LabelExample) -> str | None:
         sides = (labels.replies[side] for side in example.lesson.sides)
-        if not all(any(step.role == "assistant" for step in side.steps) for side in sides):
+        if not all(side.own_steps for side in sides):
             return "judgements of traces in which the assistant says nothing"
         return "in the audit split" if example.split == "audit" else None
 

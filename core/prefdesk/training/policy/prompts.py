@@ -1,7 +1,8 @@
 """Which prompts an online run draws next, and the hints that it may add to one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 
 import numpy
@@ -25,16 +26,21 @@ _DECAY = 0.9
 _SPREAD = 0.35  # of the pass rates that are favoured, around a half
 
 
-def answerable(job: Job, recipe: GeneratingRecipe) -> list[Case]:
-    """The cases whose prompts the run's model can read."""
-    cases = [case for case in job.cases() if case.asks_for_words and are_at_hand(case.task.steps)]
-    plain = [case for case in cases if case.is_text]
-    if len(plain) == len(cases) or sees(job.model):
-        return cases
-    if not plain:
+def answerable(job: Job, recipe: GeneratingRecipe) -> Iterator[Case]:
+    """The cases whose prompts the run's model can read, one at a time: they may be millions."""
+    looks, given, left_out = cache(partial(sees, job.model)), 0, 0
+    for case in job.cases():
+        if not (case.asks_for_words and are_at_hand(case.task.steps)):
+            continue
+        if case.is_text or looks():
+            given += 1
+            yield case
+        else:
+            left_out += 1
+    if left_out and not given:
         raise PrefdeskError(f"Every prompt has an image, and {recipe.model} {NEEDS_EYES}")
-    job.say(f"{recipe.model} reads no images, so {len(cases) - len(plain):,} prompts are left out")
-    return plain
+    if left_out:
+        job.say(f"{recipe.model} reads no images, so {left_out:,} prompts are left out")
 
 
 def split_tasks(job: Job, recipe: GeneratingRecipe) -> tuple[list[Task], list[Task]]:

@@ -11,8 +11,8 @@ from prefdesk.training.packing import Ids
 from prefdesk.training.tokens import pad
 
 _SPARE = 32  # tokens of room that the cache takes at a time
-# From one reply's number, its tokens so far and the next token's logits, to other logits.
-Steer = Callable[[int, list[int], torch.Tensor], torch.Tensor]
+# From one reply's tokens so far and the next token's logits, to other logits.
+Steer = Callable[[list[int], torch.Tensor], torch.Tensor]
 
 
 class Draw(NamedTuple):
@@ -51,7 +51,7 @@ def sample_ids(
     for place in range(limit):
         if steer:
             pairs = zip(going, logits, strict=True)
-            logits = torch.stack([steer(n, drawn[n][0], row) for n, row in pairs])
+            logits = torch.stack([steer(drawn[n][0], row) for n, row in pairs])
         tokens, log_probs = pick(logits, luck[:, place, None])
         for number, token, log_prob in zip(going, tokens.tolist(), log_probs.tolist(), strict=True):
             drawn[number][0].append(token)

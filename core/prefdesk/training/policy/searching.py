@@ -77,7 +77,7 @@ class Searcher:
     def _guided(self, ask: Ask, chance: random.Random) -> Reply:
         policy, recipe = self._policy, self._recipe
 
-        def steer(_: int, ids: list[int], logits: torch.Tensor) -> torch.Tensor:
+        def steer(ids: list[int], logits: torch.Tensor) -> torch.Tensor:
             top, tokens = logits.topk(min(recipe.candidates, len(logits)))
             before = len(policy.reply(ids).text) if ids else 0
             options = [policy.reply([*ids, token]) for token in tokens.tolist()]

@@ -54,7 +54,7 @@ def is_trace(side: Trajectory) -> bool:
 def encode_stored(policy: Policy, task: Task, side: Trajectory, limit: int) -> Stored:
     """What follows its prompt is cut at `limit` tokens."""
     steps, prompts = side.steps, policy.prompts
-    spoken = [number for number, step in enumerate(steps) if step.role == "assistant"]
+    spoken = side.own_steps
     lead = side.body["messages"][: spoken[0]] if spoken[0] else []
     shown = Task(lead, task.tools) if side.stands_alone else task.followed_by(lead)
     prompt, prompt_cut = policy.prompt(shown)

@@ -73,7 +73,7 @@ class Composite:
                 outcomes = next(iter(columns.values()), [])
                 found = self._shaped(term, self._by_step(name, term, scorer, group), outcomes)
                 steps[name] = [reply or [] for reply in found]
-                total = sum if term.is_shaped_by_step or term.kind == "environment" else _mean
+                total = sum if _is_paid(term) else _mean
                 columns[name] = [None if x is None else total([r for _, r in x]) for x in found]
                 continue
             columns[name] = scores = self._guarded(name, term, scorer, group)
@@ -96,8 +96,7 @@ class Composite:
         found, media = [], self._setting.store.media
         for name, term in zip(self.recipe.names, self.recipe.terms, strict=True):
             if name in scored.steps:
-                is_paid = term.is_shaped_by_step or term.kind == "environment"
-                found.append(Local(term.weight, is_paid, scored.steps[name]))
+                found.append(Local(term.weight, _is_paid(term), scored.steps[name]))
             elif isinstance(term, RunTerm) and not term.head:
                 model = self._setting.reward(term.run)
                 pieces = RewardModel.units if grain == "span" else step_scores
@@ -178,13 +177,18 @@ class Composite:
         return scores
 
 
+def _is_paid(term: Term) -> bool:
+    """Whether its steps' scores are rewards that add up, and not verdicts."""
+    return term.is_shaped_by_step or term.kind == "environment"
+
+
 def _turns(task: Task, side: Trajectory) -> Iterator[tuple[int, Group]]:
     """Each turn with its tools' results, as a reply to all that came before it."""
     if "messages" not in side.body:
         yield 0, Group(task, [side])
         return
     messages = side.body["messages"]
-    for number in (n for n, step in enumerate(side.steps) if step.role == "assistant"):
+    for number in side.own_steps:
         results = takewhile(lambda message: message["role"] == "tool", messages[number + 1 :])
         asked = task.followed_by(messages[:number])
         turn = Trajectory(asked.id, {"messages": [messages[number], *results]})

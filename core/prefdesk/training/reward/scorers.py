@@ -1,7 +1,7 @@
 """Each kind of reward term, as a function from one prompt's replies to their scores."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,6 @@ import transformers
 from prefdesk.agents.user_code import load_module
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.labeling.rubrics import rubrics_for
-from prefdesk.model.case import Case
 from prefdesk.model.checks import references
 from prefdesk.model.content import Json, printable
 from prefdesk.model.region import Region
@@ -68,11 +67,6 @@ class Setting:
             self.loaded[key] = make()
         return self.loaded[key]
 
-    def cases(self) -> Iterator[Case]:
-        for case in self.store.cases():
-            self.breathe()
-            yield case
-
     def reward(self, run: str) -> RewardModel:
         folder = reward_folder(self.store.folder, run)
         key = folder, folder.stat().st_mtime_ns
@@ -108,7 +102,7 @@ def step_scores(
     """For each step that the assistant took; for a lone text, each line; for a clip, each frame."""
     if side.medium != "text":
         return model.units(task, side, media)
-    regions = [Region(step=n) for n, step in enumerate(side.steps) if step.role == "assistant"]
+    regions = [Region(step=n) for n in side.own_steps]
     if text := side.body.get("text"):
         regions = [Region(step=0, span=line.span()) for line in re.finditer(r"\S.*", text)]
     encoded = model.encode(task, side, media)
@@ -188,7 +182,7 @@ def _check(term: terms.Term, _: Setting) -> Scorer:
 
 def _boxes(term: terms.Term, setting: Setting) -> Scorer:
     """Boxes that were drawn take the place of a reference."""
-    drawn, measure = box_targets(setting.cases()), CHECKS[term.kind]
+    drawn, measure = box_targets(setting.store.cases_pulsing(setting.breathe)), CHECKS[term.kind]
 
     def score(group: Group) -> Sequence[Score]:
         task = group.task

@@ -12,7 +12,7 @@ from prefdesk.model.region import Region
 from prefdesk.model.task import Trajectory
 from prefdesk.rewards import card
 from prefdesk.rewards.accuracy import accuracy
-from prefdesk.rewards.first_error import first_error_figures, likeliest_first, mistakes, own_steps
+from prefdesk.rewards.first_error import first_error_figures, likeliest_first, mistakes
 from prefdesk.rewards.labels import judgement_count
 from prefdesk.rewards.lessons import OVERALL, Piece
 from prefdesk.rewards.probes import PROBES
@@ -103,7 +103,7 @@ class HeldOut:
         for side in {mistake.side for mistake in test}:
             study.breathe()
             (scores,) = study.model.unit_scores([study.encoded[side]])
-            steps = (Piece(side, Region(step=n)) for n in own_steps(labels.replies[side]))
+            steps = (Piece(side, Region(step=n)) for n in labels.replies[side].own_steps)
             means = [scores[study.units(step).tolist()].mean() for step in steps]
             # A step beyond what is read is never picked.
             odds = torch.stack(means).nan_to_num(50) + study.table.base_odds
