@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download, try_to_load_from_cache
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 POLICY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PLAIN_POLICY = "distilbert/distilgpt2"  # it has no chat template
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 
 
@@ -22,6 +24,22 @@ def pretrained(name):
     return name
 
 
+def fetch(model):
+    snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+
+
+def fetch_all():
+    fetch(ENCODER)
+    fetch(PLAIN_POLICY)
+    try:
+        fetch(POLICY)
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        # A mirror of the hub may lack it, and then the plain one covers most of its tests.
+        answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        if answer is None or answer.status_code not in (403, 404):
+            raise
+        print(f"The hub does not have {POLICY} ({answer.status_code}), so its tests will skip.")
+
+
 if __name__ == "__main__":
-    for model in (ENCODER, POLICY):
-        snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    fetch_all()

@@ -7,12 +7,13 @@ from prefdesk.demo import make_demo
 from prefdesk.runs import hardware
 from support.data import kind_pairs
 from support.programs import train_here
-from support.real import ENCODER, POLICY, pretrained
+from support.real import ENCODER, PLAIN_POLICY, POLICY, pretrained
 
 
 @pytest.mark.real
-def test_the_sample_trains_a_real_reward_model_and_a_real_policy(tmp_path):
-    encoder, policy = pretrained(ENCODER), pretrained(POLICY)
+@pytest.mark.parametrize("model", [POLICY, PLAIN_POLICY])
+def test_the_sample_trains_a_real_reward_model_and_a_real_policy(tmp_path, model):
+    encoder, policy = pretrained(ENCODER), pretrained(model)
     with prefdesk.open_project(make_demo(tmp_path / "sample")) as project:
         report = train_here(project, "reward", model=encoder, steps=30)["report"]
         assert report["accuracy_interval"][0] > report["longer_wins"]

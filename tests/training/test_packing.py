@@ -12,7 +12,7 @@ from prefdesk.training.packing import Branches
 from prefdesk.training.policy import head
 from prefdesk.training.policy.credit import token_spans
 from support.policies import flat, gap, load, sample
-from support.real import POLICY, pretrained
+from support.real import PLAIN_POLICY, POLICY, pretrained
 from support.tiny import VOCABULARY
 
 SIZE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -184,12 +184,15 @@ def test_passes_hold_every_unit_once_and_keep_to_the_budget(tiny, sizes, budget)
 
 
 @pytest.mark.real
-def test_a_real_tokenizers_tokens_are_placed_on_their_own_characters():
-    policy = load(pretrained(POLICY))
+@pytest.mark.parametrize(
+    ("model", "ending"), [(POLICY, "<|im_end|>"), (PLAIN_POLICY, "<|endoftext|>")]
+)
+def test_a_real_tokenizers_tokens_are_placed_on_their_own_characters(model, ending):
+    policy = load(pretrained(model))
     text, end = "Hi , the café 🙂 shut.\n\n日本", policy.prompts.end_of_reply(policy.ends)
     words = policy.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
     spans = token_spans(policy.tokenizer, (*words["input_ids"], end)).tolist()
-    assert spans[-1] == [len(text)] * 2 and policy.tokenizer.decode(end) == "<|im_end|>"
+    assert spans[-1] == [len(text)] * 2 and policy.tokenizer.decode(end) == ending
     for (start, stop), (first, last) in zip(spans, words["offset_mapping"], strict=False):
         assert max(start, first) < min(stop, last) and stop - start <= last - first + 1
     assert policy.packer.packs and isinstance(policy.head, head.TiledHead)
