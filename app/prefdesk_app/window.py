@@ -9,7 +9,6 @@ from PySide6.QtCore import QMimeData, QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QFileDialog, QMainWindow, QStackedWidget, QWidget
 
-from prefdesk.demo import make_demo
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.logs import is_unexpected, log_error, pass_on
 from prefdesk.settings import default_annotator, load_settings, remember_project
@@ -155,7 +154,7 @@ class Window(QMainWindow):
             "new": self._ask_new,
             "open": self._ask_open,
             "join": lambda: FolderDialog(self, "Join a team", None, self._ask_join, "Next").open(),
-            "sample": lambda: self.open_project(make_demo()),
+            "sample": self._open_sample,
             "quit": self.close,
             "keys": lambda: KeysDialog(self, self.commands).open(),
             "about": lambda: AboutDialog(self).open(),
@@ -177,6 +176,11 @@ class Window(QMainWindow):
         active = sum(s.active for s in self.workspace.feed.statuses) if self.workspace else 0
         runs = f"{count(active, 'run')} active · " if active else ""
         self.activity.setText(f"{runs}{key_of(self.commands['keys'])} for keys")
+
+    def _open_sample(self) -> None:
+        from prefdesk.demo import make_demo  # it loads every reader, which would slow the start
+
+        self.open_project(make_demo())
 
     def _ask_new(self, files: Sequence[Path] = ()) -> None:
         def create(folder: Path) -> None:

@@ -5,24 +5,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
-from prefdesk.formats.exporting import ExportOptions, export
-from prefdesk.formats.importing import import_file
 from prefdesk.formats.options import ReadOptions
-from prefdesk.formats.planning import NeedsMapping
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 from prefdesk_app.background import Background
 from prefdesk_app.widgets.notice import Notice
+
+if TYPE_CHECKING:
+    from prefdesk.formats.exporting import ExportOptions
 
 # Gives a headline, and any lines to go under it.
 _Work = Callable[[Store], list[str]]
 
 
 class Transfers(QObject):
+    """The readers and writers load on first use, to keep the start short."""
+
     needs_mapping = Signal(object)  # a path
 
     def __init__(self, project: Path, notice: Notice, parent: QObject) -> None:
@@ -46,7 +49,7 @@ class Transfers(QObject):
         self._waiting.extend(("import", p, partial(self._import, p, options)) for p in paths)
         self._next()
 
-    def export(self, path: Path, format: str, options: ExportOptions) -> None:
+    def export(self, path: Path, format: str, options: "ExportOptions") -> None:
         self.start("export", path, partial(self._export, path, format, options))
 
     def start(self, verb: str, path: Path, work: _Work) -> None:
@@ -54,13 +57,17 @@ class Transfers(QObject):
         self._next()
 
     def _import(self, path: Path, options: ReadOptions, store: Store) -> list[str]:
+        from prefdesk.formats.importing import import_file
+
         self._options = options
         report = import_file(store, path, options, self.work.report)
         details = report.details()
         # With nothing to add to the headline, the notice goes by itself.
         return [f"{path.name}: {report.summary()}.", *details[len(details) == 1 :]]
 
-    def _export(self, path: Path, format: str, options: ExportOptions, store: Store) -> list[str]:
+    def _export(self, path: Path, format: str, options: "ExportOptions", store: Store) -> list[str]:
+        from prefdesk.formats.exporting import export
+
         report = export(store, path, format, options, self.work.report)
         lost = [f"Left out: {'; '.join(report.losses())}."] if report.left_out else []
         files = " and ".join(Path(file).name for file in report.files)
@@ -105,6 +112,8 @@ class Transfers(QObject):
         self._next()
 
     def _failed(self, error: Exception) -> None:
+        from prefdesk.formats.planning import NeedsMapping
+
         outcome = f"{self._path.name} was not {self._verb}ed"
         if isinstance(error, Cancelled):
             self._results.append(f"Cancelled: {outcome}.")
