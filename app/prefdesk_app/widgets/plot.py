@@ -75,7 +75,8 @@ class Plot(Chart):
         (steps, values), *others = (self._seen(*each, log) for each in (self._own, *self._others))
         few = len(values) < _FEW_POINTS or bool(spec.band)
         pixels = max(round(self.view.width() * self.devicePixelRatio()), 100)
-        kept, faded = thin(steps, values, pixels), QColor(theme.accent)
+        # Two points are kept of each bin, so this draws about one stroke to a column of pixels.
+        kept, faded = thin(steps, values, pixels // 2), QColor(theme.accent)
         faded.setAlpha(80 if smoothing else 255)
         strong = pyqtgraph.mkPen(theme.accent, width=2)
         # Smoothing the edges of a dense zigzag is slow, and cannot be seen.
