@@ -188,8 +188,12 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, x_server() as environment:
         place = options.keep or Path(scratch)
         place.mkdir(exist_ok=True)
+        # As in an installed copy, the code is compiled before the first launch that counts.
+        environment |= {"PREFDESK_HOME": scratch, "PYTHONPYCACHEPREFIX": f"{scratch}/bytecode"}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        measure(Path(scratch) / "warm-up", 10 * KEYS, environment)
         large, small = (
-            measure(place / str(size), size, environment | {"PREFDESK_HOME": scratch})
+            measure(place / str(size), size, environment)
             for size in (options.trajectories, options.trajectories // 10)
         )
     print(json.dumps(large | {"tenth": small}, indent=None if options.json else 2))
