@@ -6,6 +6,8 @@ import pytest
 from huggingface_hub import snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
+from prefdesk.errors import causes
+
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 POLICY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PLAIN_POLICY = "distilbert/distilgpt2"  # it has no chat template
@@ -35,7 +37,7 @@ def fetch_all():
         fetch(POLICY)
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         # A mirror of the hub may lack it, and then the plain one covers most of its tests.
-        answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+        answer = next((e.response for e in causes(error) if isinstance(e, HfHubHTTPError)), None)
         if answer is None or answer.status_code not in (403, 404):
             raise
         print(f"The hub does not have {POLICY} ({answer.status_code}), so its tests will skip.")
