@@ -34,7 +34,8 @@ def for_training() -> list[str]:
     """What an installed copy puts in an environment. uv is there to find torch's build."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    wanted = [*project["dependencies"], *extras["train"], *extras["quantise"], "uv"]
+    optional = [x for name, extra in extras.items() if name != "dev" for x in extra]
+    wanted = [*project["dependencies"], *optional, "uv"]
     return [x for x in wanted if canonicalize_name(Requirement(x).name) not in NOT_FOR_TRAINING]
 
 

@@ -95,3 +95,10 @@ def seers(tmp_path_factory):
     from support.tiny_seers import build_all
 
     return build_all(tmp_path_factory.mktemp("seers"))
+
+
+@pytest.fixture(scope="session")
+def painters(tmp_path_factory):
+    from support.tiny_painters import build_all
+
+    return build_all(tmp_path_factory.mktemp("painters"))

@@ -15,7 +15,7 @@ from prefdesk.model.split import task_split
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.grounding import box_questions, box_targets
 from prefdesk.rewards.recipe import RewardTerms
-from prefdesk.runs.checking import policy_keys_for
+from prefdesk.runs.checking import policy_for
 from prefdesk.runs.folder import read_statuses
 from prefdesk.runs.methods import SampleRecipe
 from prefdesk.training.judging.local import LocalJudge
@@ -134,8 +134,8 @@ def test_a_reward_model_reads_the_picture(project, seers, tmp_path, cli):
         assert right > wrong
     file = write_lines(tmp_path / "new.jsonl", colour_lines(tmp_path, 2))
     assert cli("score", project.folder, "eyes", file).stdout.count('"scores"') == 2
-    keys = policy_keys_for(read_statuses(project.folder)[0])
-    assert keys == {"reward": "eyes", "model": seers["smol"]}
+    recipe, keys = policy_for(read_statuses(project.folder)[0])
+    assert recipe == "grpo" and keys == {"reward": "eyes", "model": seers["smol"]}
     done(project, "grpo", steps=1, credit="span", **FAST | keys)
 
 

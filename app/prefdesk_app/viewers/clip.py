@@ -1,6 +1,6 @@
 """A clip or an episode: its picture above its timeline, both following the shared clock."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from PySide6.QtCore import QSize
 
@@ -43,11 +43,15 @@ class ClipViewer(Viewer):
         return QSize(200, 200)
 
     def show_trajectory(self, trajectory: Trajectory, opening: Opening) -> None:
+        media = self.shared.media
+        self.show_clip(lambda: open_clip(media, trajectory))
+
+    def show_clip(self, opener: Callable[[], Clip]) -> None:
+        """It is opened off the window's thread."""
         self.release()
         self.canvas.show()
         self.canvas.show_picture(None, "Loading…")
-        media = self.shared.media
-        self._decoder.ask(lambda: open_clip(media, trajectory))
+        self._decoder.ask(opener)
 
     def show_regions(self, regions: Sequence[Painted]) -> None:
         self._regions = regions

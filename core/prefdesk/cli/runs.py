@@ -24,6 +24,7 @@ from prefdesk.runs import checking, control, model_export
 from prefdesk.runs.catalogue import recipe_groups
 from prefdesk.runs.folder import read_statuses
 from prefdesk.runs.helper import Helper
+from prefdesk.runs.policy_files import POLICY_FILE
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.scoring import score_file
 from prefdesk.runs.summary import state_line
@@ -140,6 +141,7 @@ def export_model(
             home, name, folder, helper, merged=merged, step=step, watch=lambda t, _: line.show(t)
         )
     what = "a merged model" if merged else "an adapter"
+    what = "a control policy" if POLICY_FILE in made["files"] else what
     print_json(made) if as_json else click.echo(f"Exported {what} to {made['folder']}")
 
 

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from prefdesk.environment.interpreter import (
     made_folder,
     training_python,
 )
-from prefdesk.environment.needs import OLDEST_PYTHON, OLDEST_SQLITE, needs
+from prefdesk.environment.needs import EXTRAS, OLDEST_PYTHON, OLDEST_SQLITE, needs
 from prefdesk.environment.survey import survey
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.launching import NO_CONSOLE
@@ -58,9 +58,22 @@ class Fitness:
             return f"In that environment, run: python -m pip install {wanted}"
         return "Set it up on the Runs page, or with `prefdesk setup-training`."
 
-    def require(self) -> None:
+    def lacking(self, extra: str) -> str:
+        """Empty if it has that extra's packages. Or else what is missing, and how to get it."""
+        unmet = [n for n in needs(extra) if not _meets(self.versions.get(n.name), n.specifier)]
+        if not unmet:
+            return ""
+        remedy = replace(self, to_install=tuple(map(str, unmet))).remedy
+        names = ", ".join(map(str, unmet))
+        return (
+            f"{EXTRAS[extra]} needs optional packages that {self.python} lacks: {names}. {remedy}"
+        )
+
+    def require(self, extra: str | None = None) -> None:
         if self.problem:
             raise PrefdeskError(f"{self.sentence} {self.remedy}")
+        if extra and (lacking := self.lacking(extra)):
+            raise PrefdeskError(lacking)
 
 
 def examine_python(python: str | None = None) -> Fitness:
@@ -116,7 +129,7 @@ def _meets(version: str | None, wanted: SpecifierSet) -> bool:
 
 
 def _surveyed(python: str) -> dict[str, Any]:
-    names = [need.name for need in needs()]
+    names = [need.name for extra in (None, *EXTRAS) for need in needs(extra)]
     if python == sys.executable:
         return survey(names)
     done = _asked(command_in(python, SURVEY, *names))

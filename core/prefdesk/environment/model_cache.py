@@ -7,6 +7,8 @@ from prefdesk.errors import causes
 from prefdesk.files import is_read_only
 from prefdesk.settings import load_settings
 
+PIPELINE_INDEX = "model_index.json"
+
 
 def cache_for(model: str) -> str | None:
     """None is Hugging Face's own. It takes what a lab's cache lacks and cannot be given."""
@@ -25,9 +27,24 @@ def _commit_in(cache: str | None, model: str) -> str | None:
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(ValueError, OSError):  # not a name that the hub could have
-        if isinstance(found := try_to_load_from_cache(model, "config.json", cache), str):
-            return Path(found).parent.name
+        for name in ("config.json", PIPELINE_INDEX):
+            if isinstance(found := try_to_load_from_cache(model, name, cache), str):
+                return Path(found).parent.name
     return None
+
+
+def is_pipeline(model: str) -> bool:
+    """Whether it is a diffusers pipeline. One that cannot be reached counts as none."""
+    from huggingface_hub import hf_hub_download
+
+    if Path(model).is_dir():
+        return (Path(model) / PIPELINE_INDEX).is_file()
+    cache, is_here = cache_for(model), bool(cached_commit(model))
+    try:
+        hf_hub_download(model, PIPELINE_INDEX, cache_dir=cache, local_files_only=is_here)
+    except Exception:  # whoever loads it next says why
+        return False
+    return True
 
 
 def explain_hub(error: BaseException, model: str) -> str | None:

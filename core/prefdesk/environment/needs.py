@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 
 OLDEST_PYTHON = "3.11"
 OLDEST_SQLITE = "3.35"  # for RETURNING and MATERIALIZED
+EXTRAS = {"control": "Training a control policy", "images": "Using an image generator"}
 # Only the window and the commands import these.
 NOT_FOR_TRAINING = frozenset(
     [
@@ -23,10 +24,12 @@ NOT_FOR_TRAINING = frozenset(
 
 
 @cache
-def needs() -> tuple[Requirement, ...]:
+def needs(extra: str | None = None) -> tuple[Requirement, ...]:
+    """Of all training, or else only what an extra adds to that."""
     found = []
     for requirement in map(Requirement, requires("prefdesk") or ()):
-        applies = not requirement.marker or requirement.marker.evaluate({"extra": "train"})
+        marker = requirement.marker
+        applies = marker.evaluate({"extra": extra or "train"}) if marker else not extra
         if applies and (name := canonicalize_name(requirement.name)) not in NOT_FOR_TRAINING:
             found.append(Requirement(f"{name}{requirement.specifier}"))
     return tuple(found)

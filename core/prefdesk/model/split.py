@@ -1,5 +1,6 @@
 """The three-way split. It depends on content alone, so it holds as labels arrive."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from prefdesk.model.content import content_id
@@ -29,6 +30,14 @@ def _split(key: str) -> Split:
 
 def task_split(task: Task) -> Split:
     return _split(split_key(task))
+
+
+def train_and_audit(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
+    """A lone task is trained on, whatever its split."""
+    if len(tasks) == 1:
+        return list(tasks), []
+    train, audit = ([t for t in tasks if task_split(t) == split] for split in ("train", "audit"))
+    return train, audit
 
 
 def episode_split(*trajectories: str) -> Split:

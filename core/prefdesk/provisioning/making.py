@@ -10,10 +10,11 @@ from pathlib import Path
 
 import filelock
 import psutil
+from packaging.utils import canonicalize_name
 
 from prefdesk.environment.fitness import SURVEY, examine_contents, read_receipt
 from prefdesk.environment.interpreter import RECEIPT, python_in, training_command
-from prefdesk.environment.needs import needs
+from prefdesk.environment.needs import EXTRAS, needs
 from prefdesk.errors import PrefdeskError
 from prefdesk.files import READ_ONLY, clear_away, discard, is_read_only, move, replacing
 from prefdesk.provisioning.adopting import train_with
@@ -71,7 +72,9 @@ def _download_and_install(plan: Plan, python: str, scratch: Path, steps: Steps) 
 
 def _install_from(wheels: Path, python: str, steps: Steps) -> None:
     """Any versions that will do, so that a lab may bring builds of its own."""
-    wanted = [*map(str, needs()), *["bitsandbytes"] * any(wheels.glob("bitsandbytes-*.whl"))]
+    brought = {canonicalize_name(path.name.partition("-")[0]) for path in wheels.glob("*.whl")}
+    optional = ["bitsandbytes", *(need.name for extra in EXTRAS for need in needs(extra))]
+    wanted = [*map(str, needs()), *(name for name in optional if name in brought)]
     pip = [python, "-I", "-m", "pip", "--isolated", "install", *PIP_OPTIONS, "--no-index"]
     command = [*pip, "--find-links", str(wheels), *wanted]
     if steps.succeeds("Installing from the wheels", command, {"PIP_CONFIG_FILE": os.devnull}):

@@ -1,16 +1,18 @@
 """Fetching pretrained models into a cache that can be carried to a machine that is offline."""
 
+import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import prefdesk_resources
-from prefdesk.environment.model_cache import cache_for, explain_hub
+from prefdesk.environment.model_cache import PIPELINE_INDEX, cache_for, explain_hub
 from prefdesk.errors import PrefdeskError, describe, suggest
 from prefdesk.files import writing_to
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.recipes import built_in_recipes, find_recipe
 
 USUAL_RECIPES = ("reward", "grpo")
-_MODEL_KEYS = ("model", "image_model")
+_MODEL_KEYS = ("model", "image_model", "judge")
 _SMALL = (".json", ".txt", ".model", ".jinja", ".tiktoken")  # settings, vocabularies and templates
 
 
@@ -20,7 +22,9 @@ def models_named(names: Iterable[str], device: str) -> list[str]:
     for name in names:
         if name in built_in_recipes() or Path(name).is_file():
             values = find_recipe(name, prefdesk_resources.FOLDER).values({"device": device})
-            models += [values[key] for key in _MODEL_KEYS if values.get(key)]
+            # A control policy's `model` is only the shape of its network.
+            keys = _MODEL_KEYS[loop_of(values["method"]).policy == "actions" :]
+            models += [values[key] for key in keys if values.get(key)]
         elif "/" in name:
             models.append(name)
         else:
@@ -55,6 +59,8 @@ def fetch_model(model: str, cache: Path | None) -> Path:
 
 
 def files_needed(model: str, files: Sequence[str]) -> list[str]:
+    if PIPELINE_INDEX in files:
+        return _pipeline_files(files)
     top = [name for name in files if "/" not in name or name.startswith("additional_chat_")]
     weights = [n for n in top if n.startswith("model") and n.endswith(".safetensors")] or [
         n for n in top if n.startswith("pytorch_model") and n.endswith(".bin")
@@ -62,3 +68,17 @@ def files_needed(model: str, files: Sequence[str]) -> list[str]:
     if not weights or "config.json" not in top:
         raise PrefdeskError(f"{model} is not a transformers model: it has no config or no weights")
     return weights + [name for name in top if name.endswith(_SMALL) or name.startswith("LICEN")]
+
+
+def _pipeline_files(files: Sequence[str]) -> list[str]:
+    """Each part's full-precision weights, as safetensors where it has them."""
+    plain = [
+        name
+        for name in files
+        if re.fullmatch(r"(.*/)?(\w*model)(-\d+-of-\d+)?\.(safetensors|bin)", name)
+    ]
+    safe = {PurePosixPath(name).parent for name in plain if name.endswith(".safetensors")}
+    weights = [
+        n for n in plain if n.endswith(".safetensors") or PurePosixPath(n).parent not in safe
+    ]
+    return weights + [name for name in files if name.endswith(_SMALL) or name.startswith("LICEN")]

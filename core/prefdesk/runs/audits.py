@@ -34,7 +34,10 @@ class Verdicts:
 
     @cached_property
     def rate(self) -> Accuracy:
-        return _interval(tuple(zip((p.task for p in self.pairs), self.outcomes, strict=True)))
+        groups = [pair.task for pair in self.pairs]
+        if len(set(groups)) == 1:  # with no tasks to vary over, each pair stands alone
+            groups = [str(place) for place in range(len(groups))]
+        return _interval(tuple(zip(groups, self.outcomes, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,19 @@ from typing import Any
 
 import prefdesk_resources
 from prefdesk.model.content import Json
+from prefdesk.runs.loops import LOOPS
 from prefdesk.runs.recipes import RecipeSource, built_in_recipes, find_recipe
-
-_POLICY_GROUPS = {"offline": "Policy from labels", "online": "Policy against a reward"}
 
 
 def recipe_groups(project: Path | None = None) -> dict[str, list[RecipeSource]]:
     """By heading. Without a project, they are as they were shipped."""
     sources = [find_recipe(n, project or prefdesk_resources.FOLDER) for n in built_in_recipes()]
-    groups = {"Data and rewards": [s for s in sources if s.method not in _POLICY_GROUPS]}
-    for method, heading in _POLICY_GROUPS.items():
-        usual, *others = (source for source in sources if source.method == method)
-        groups[heading] = [usual, *sorted(others, key=lambda s: s.about("title").casefold())]
+    groups = {}
+    for heading in dict.fromkeys(loop.heading for loop in LOOPS.values()):
+        usual, *others = (s for s in sources if LOOPS[s.method].heading == heading)
+        if LOOPS[usual.method].policy:
+            others.sort(key=lambda source: source.about("title").casefold())
+        groups[heading] = [usual, *others]
     return groups
 
 

@@ -8,16 +8,17 @@ from prefdesk.errors import BadFields, suggest
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.recipes import check_recipe
 
 WEIGHT = "weight."
-_KEYS = {"offline": ("learning_rate",), "online": ("learning_rate", "kl_weight")}
 
 
 def changeable(run: RunFolder, step: int | None = None) -> Json:
     """Each with its value at that step. Without one, with all that was asked for."""
-    values = {key: run.recipe[key] for key in _KEYS.get(run.recipe["method"], ())}
-    if run.reward:
+    loop = loop_of(run.recipe["method"])
+    values = {key: run.recipe[key] for key in loop.changeable}
+    if run.reward and loop.policy != "actions":  # whose reward is standardised
         terms = zip(run.reward.names, run.reward.terms, strict=True)
         values |= {WEIGHT + name: term.weight for name, term in terms}
     changed = run.changes(step)

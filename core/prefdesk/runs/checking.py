@@ -14,39 +14,55 @@ from prefdesk.errors import BadFields, PrefdeskError, suggest
 from prefdesk.model.content import Json
 from prefdesk.model.task import Task
 from prefdesk.rewards.executed import database_of
+from prefdesk.rewards.labels import WORDS
 from prefdesk.rewards.recipe import PLAIN_KINDS, RewardTerms, recipe_names, term_path, trusted_file
 from prefdesk.rewards.terms import Executed, PythonTerm, SqlTerm
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import reward_terms
 from prefdesk.runs.joining import team_problem
+from prefdesk.runs.loops import Makes, loop_of
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import RecipeSource, check_recipe
 from prefdesk.runs.record import Status
 from prefdesk.store.file_names import is_plain_name
 from prefdesk.trust import require_replies_allowed
 
-_SAVE_MODELS = ("offline", "online", "judge-tune")
+_SAVE_LANGUAGE_MODELS = ("offline", "online", "judge-tune")
+# For each kind of policy, what its reward model must read.
+_READS: dict[Makes, tuple[str, ...]] = {
+    "words": WORDS,
+    "images": ("image",),
+    "actions": ("episode",),
+}
 
 
-def usable_rewards(statuses: Sequence[Status]) -> list[str]:
-    """Reward runs that have a model or will have one, newest first."""
+def usable_rewards(statuses: Sequence[Status], method: str = "") -> list[str]:
+    """Reward runs that have a model or will have one, newest first.
+
+    With a `method`, without those that are known to read something else than its policy makes.
+    """
+    policy = loop_of(method).policy
     return [
         status.name
         for status in reversed(statuses)
         if status.method == "reward"
         and (status.active or status.state == "paused" or (status.report or {}).get("saved"))
+        and (not policy or (status.report or {}).get("reads") in (None, *_READS[policy]))
     ]
 
 
-def policy_keys_for(reward: Status) -> Json:
-    """To start a policy against a reward run. One that reads images needs a policy that does."""
-    sees = (reward.report or {}).get("reads") == "multimodal"
-    return {"reward": reward.name} | ({"model": (reward.report or {})["backbone"]} if sees else {})
+def policy_for(reward: Status) -> tuple[str, Json] | None:
+    """The usual recipe to start against a reward run, and its keys."""
+    report, keys = reward.report or {}, {"reward": reward.name}
+    if report.get("reads") == "multimodal":  # which needs a policy that sees
+        return "grpo", keys | {"model": report["backbone"]}
+    recipe = {"text": "grpo", "image": "ddpo", "episode": "iql"}.get(report.get("reads", "text"))
+    return (recipe, keys) if recipe else None
 
 
 def uses_reward(values: Json) -> bool:
-    return bool(values["method"] == "online" or values.get("search", "none") != "none")
+    return bool(loop_of(values["method"]).needs_reward or values.get("search", "none") != "none")
 
 
 def reward_in_force(values: Json, statuses: Sequence[Status], project: Path) -> str:
@@ -55,7 +71,7 @@ def reward_in_force(values: Json, statuses: Sequence[Status], project: Path) -> 
         return str(values.get("reward") or "")
     if values.get("environment"):
         return "environment"
-    return next(iter([*usable_rewards(statuses), *recipe_names(project)]), "")
+    return next(iter([*usable_rewards(statuses, values["method"]), *recipe_names(project)]), "")
 
 
 def retired_names(project: Path) -> Path:
@@ -96,11 +112,11 @@ def check_run(
             problems["reward"] = problem
     elif source.method == "sample" and values.get("reward"):
         problems["reward"] = "is for a search: set `search`"
-    model = None if values.get("server") else values.get("model")
-    if isinstance(model, str | Path) and str(model).strip():
-        values["model"] = _model_address(str(model).strip(), statuses)
-        if any(s.name == values["model"] and s.method not in _SAVE_MODELS for s in statuses):
-            problems["model"] = f"the run {values['model']} is not a policy or a tuned judge"
+    if loop_of(source.method).policy == "actions":
+        problems |= _settle_control(values, statuses)
+    elif not values.get("server"):
+        problems |= _settle_model(values, statuses)
+    problems = _reads_problem(values, statuses) | problems
     if (judge := values.get("audit_judge")) and not values.get("audit_server"):
         values["audit_judge"] = judge = _judge_address(str(judge).strip(), statuses, project)
         if problem := _judge_problem(judge, statuses, project, values):
@@ -117,6 +133,46 @@ def check_run(
     if problems:
         raise BadFields(problems)
     return recipe
+
+
+def _settle_model(values: Json, statuses: Sequence[Status]) -> dict[str, str]:
+    if not (isinstance(model := values.get("model"), str | Path) and str(model).strip()):
+        return {}
+    values["model"] = name = _model_address(str(model).strip(), statuses)
+    draws = loop_of(values["method"]).policy == "images"
+    for method in (status.method for status in statuses if status.name == name):
+        if loop_of(method).policy == "images":
+            fits = draws or values["method"] == "sample"
+            return {} if fits else {"model": f"the run {name} draws images, and writes no words"}
+        if draws:
+            return {"model": f"the run {name} is not an image generator"}
+        if method not in _SAVE_LANGUAGE_MODELS:
+            return {"model": f"the run {name} is not a language policy or a tuned judge"}
+    return {}
+
+
+def _settle_control(values: Json, statuses: Sequence[Status]) -> dict[str, str]:
+    problems = {}
+    if ".py" in (env := str(values.get("env") or "").strip()).lower():
+        try:
+            values["env"] = settled(env)
+        except (PrefdeskError, OSError) as error:
+            problems["env"] = str(error)
+    if values.get("judge") and not values.get("judge_server"):
+        values["judge"] = _model_address(str(values["judge"]).strip(), statuses)
+    if (name := values.get("reward")) and name not in (rewards := usable_rewards(statuses)):
+        advice = suggest(str(name), rewards) if rewards else "train one, or leave it empty"
+        problems["reward"] = f"{name!r} is not a reward run with a model: {advice}"
+    return problems
+
+
+def _reads_problem(values: Json, statuses: Sequence[Status]) -> dict[str, str]:
+    name, policy = values.get("reward"), loop_of(values["method"]).policy
+    if name not in usable_rewards(statuses) or name in usable_rewards(statuses, values["method"]):
+        return {}
+    reads = next(s.report["reads"] for s in statuses if s.name == name and s.report)
+    needed = _READS[policy or "words"][0]
+    return {"reward": f"{name} reads {reads}, and this needs a reward run that reads {needed}"}
 
 
 def _settle_tools(values: Json) -> dict[str, str]:
@@ -187,7 +243,7 @@ def _judge_problem(
 ) -> str | None:
     if name == values.get("reward"):
         return "is the run's own reward, which cannot vouch for itself"
-    if any(s.name == name and s.method not in _SAVE_MODELS for s in statuses):
+    if any(s.name == name and s.method not in _SAVE_LANGUAGE_MODELS for s in statuses):
         return f"the run {name} is no language model: to judge by it, put it in a reward recipe"
     if name not in (known := [*recipe_names(project), *PLAIN_KINDS]):
         # A name on the hub has a slash, and a folder's is absolute by now.

@@ -20,6 +20,7 @@ from prefdesk.runs.audits import audit_json
 from prefdesk.runs.checking import check_run, free_name
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path, run_paths
 from prefdesk.runs.lineage import lineage
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.processes import is_held, kill_marked, start_detached
 from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
@@ -39,7 +40,7 @@ def queue_run(
         statuses = read_statuses(project)
         chosen = free_name(source.name, statuses, project) if name is None else name
         recipe = check_run(source, changes, chosen, statuses, project, reward)
-        examine_python().require()
+        examine_python().require(loop_of(recipe.method).extra)
         # Built aside and renamed, so that the worker never sees half a run.
         building, target = project / "runs" / f".{random_id()}", project / "runs" / chosen
         try:
@@ -80,7 +81,7 @@ def resume_run(project: Path, name: str) -> None:
                 f"{name} cannot be resumed, since {', '.join(users)} used its model as it is. "
                 "Fork or clone it instead."
             )
-        examine_python().require()
+        examine_python().require(loop_of(status.method).extra)
         if status.lost:
             kill_marked(run.path)
             run.end(status.state, ["running"], status.attempt, error=status.error)

@@ -63,6 +63,13 @@ def model_address(project: Path, model: str) -> str:
         return str(run.model)
 
 
+def made_file(run: Path, name: str) -> Path:
+    """Where a file is that a run made. Once the project has it, the run's copy may go."""
+    stored = run.parent.parent / "media" / name
+    own = run / "media" / name
+    return own if own.is_file() and not stored.is_file() else stored
+
+
 def read_statuses(project: Path) -> list[Status]:
     """Oldest first. A run that cannot be read shows as failed, and hides no other."""
     statuses = []
@@ -81,6 +88,7 @@ class RunFolder(RunRecord):
         self.path = path
         self.project = path.parent.parent
         self.model = path / "model"
+        self.media = path / "media"  # images and clips that it made, and the project lacks
         self.outbox = path / "outbox"
         self.log = path / "log.txt"
         # The run's process holds this while it lives, which a reused process id cannot fake.
@@ -121,7 +129,8 @@ class RunFolder(RunRecord):
         """The names of all that it loads, any of which may be a run's."""
         judge = None if self.scripted_judge else self.recipe.get("audit_judge")
         terms = (each for each in (self.reward, self.scripted_judge) if each)
-        names = {self.recipe.get("model"), judge, *(name for each in terms for name in each.needs)}
+        names = {self.recipe.get("model"), self.recipe.get("judge"), judge}
+        names |= {name for each in terms for name in each.needs}
         return {name for name in names if name and name != self.name}
 
     def checkpoint(self, step: int) -> Path:

@@ -125,7 +125,8 @@ def _follow(run: RunFolder, old: str, new: str) -> None:
         run.add_event(status.step, "renamed", f"{old} is now named {new}")
     for path in (run.path / "reward.toml", run.path / "audit_judge.toml"):
         _swap_in(path, old, new)
-    if named := {k: new for k in ("model", "reward", "audit_judge") if run.recipe.get(k) == old}:
+    naming = "model", "reward", "judge", "audit_judge"
+    if named := {key: new for key in naming if run.recipe.get(key) == old}:
         with replacing(run.path / "recipe.toml") as stream:
             stream.write(tomli_w.dumps(run.recipe | named))
     if reward and old in reward.runs:

@@ -28,6 +28,8 @@ def lineage_lines(entry: Json) -> Iterator[tuple[str, str]]:
     if parent := entry["parent"]:
         gone = ", which was deleted" * bool(parent.get("deleted"))
         yield "Forked from", f"{parent['run']} at step {parent['step']:,}{gone}"
+    if entry["env"]:
+        yield "Environment", entry["env"]
     yield "Model", entry["model"] + (f" at {entry['revision']}" if entry["revision"] else "")
     if entry["reward"]:
         yield "Reward", ", ".join(f"{name} × {w:g}" for name, w in entry["reward"].items())
@@ -56,6 +58,7 @@ def _entry(run: RunFolder) -> Json:
         "method": status.method,
         "parent": status.parent,
         "model": report.get("backbone") or run.recipe["model"],
+        "env": run.recipe.get("env"),
         "revision": report.get("base_revision"),
         "reward": {name: term.weight for name, term in zip(names, terms, strict=True)},
         "labels": report.get("origins", {}),

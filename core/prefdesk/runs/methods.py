@@ -24,6 +24,8 @@ from prefdesk.runs.common_keys import (
     Sources,
     Temperature,
 )
+from prefdesk.runs.control_keys import ControlRecipe, IqlRecipe
+from prefdesk.runs.image_keys import DdpoRecipe, DiffusionDpoRecipe, DrawingRecipe
 from prefdesk.runs.policy_keys import OfflineRecipe, OnlineRecipe
 
 
@@ -84,13 +86,14 @@ class RewardRecipe(Recipe):
 _search = partial(key, section="Search")
 
 
-class SampleRecipe(GeneratingRecipe):
+class SampleRecipe(GeneratingRecipe, DrawingRecipe):
     steps: Annotated[
         Whole | None,
-        key("Prompts", "Those with fewest replies go first. Empty is all.", basic=True, ge=1),
+        key("Prompts", "Those with fewest samples go first. Empty is all.", basic=True, ge=1),
     ] = None
     samples: Annotated[
-        Whole, key("Replies a prompt", "Two make a pair.", basic=True, ge=1, le=1024)
+        Whole,
+        key("Samples a prompt", "Replies or images. Two make a pair.", basic=True, ge=1, le=1024),
     ] = 2
     temperature: Temperature = 1.0
     prompts_per_batch: Annotated[Whole, key("Prompts a batch", "Answered together.", ge=1)]
@@ -188,4 +191,8 @@ METHODS: dict[str, type[Recipe]] = {
     "online": OnlineRecipe,
     "judge": JudgeRecipe,
     "judge-tune": JudgeTuneRecipe,
+    "control": ControlRecipe,
+    "iql": IqlRecipe,
+    "diffusion-dpo": DiffusionDpoRecipe,
+    "ddpo": DdpoRecipe,
 }

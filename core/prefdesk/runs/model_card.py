@@ -2,35 +2,32 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 import tomli_w
 
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.folder import RunFolder, run_paths
+from prefdesk.runs.loops import loop_of
+from prefdesk.runs.policy_files import describe_files
 from prefdesk.runs.summary import ORIGINS, result_lines, share_seen
 from prefdesk.wording import count
 
-_METHODS = {"offline": "straight from labels", "online": "against a reward"}
 _COMBINED = {"weight": "a weighted sum", "gate": "gates, in order", "priority": "by priority"}
 
 
 def model_card(
-    run: RunFolder,
-    base: str,
-    revision: str | None,
-    *,
-    merged: bool,
-    step: int | None,
-    sees: bool = False,
+    run: RunFolder, saved: Path, base: str, revision: str | None, *, merged: bool, step: int | None
 ) -> str:
+    """`base` is empty for a control policy, which has none."""
     status, shown = run.status(), _place(base)
-    is_public = shown == base
+    is_public, report = bool(base) and shown == base, status.report or {}
+    files = describe_files(run.recipe, report, saved, shown, merged=merged, is_public=is_public)
     front: Json = {
-        "library_name": "transformers" if merged else "peft",
-        "pipeline_tag": "image-text-to-text" if sees else "text-generation",
-        "tags": ["prefdesk", *([] if merged else ["lora"])],
+        "library_name": files.library,
+        "pipeline_tag": files.task,
+        "tags": ["prefdesk", *(["lora"] if base and not merged else [])],
     }
     if is_public:
         front |= {"base_model": base, "base_model_relation": "finetune" if merged else "adapter"}
@@ -40,9 +37,14 @@ def model_card(
     )  # fmt: skip
     source = f"`{shown}`" + ("" if is_public else " (a local folder)")
     source += f" at revision `{revision}`" if revision else ""
-    versions = (status.report or {}).get("versions", {})
+    what = f"A LoRA adapter {'merged into' if merged else 'for'} {source}"
+    how = "against a reward" if run.reward else "straight from labels"
+    if not base:
+        place = _public(run.recipe).get("env") or "recorded episodes"
+        what, how = f"A control policy for `{place}`", "against a learned reward"
+    versions = report.get("versions", {})
     sections = {
-        "Loading": _loading(merged, is_public, sees),
+        "Loading": files.loading,
         "Trained on": list(_lineage(run)),
         "Results": _results(run, step),
         "Recipe": [f"```toml\n{tomli_w.dumps(_public(run.recipe))}```"],
@@ -56,8 +58,7 @@ def model_card(
         # JSON is YAML, and needs no rules for quoting.
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in front.items()), "---"]),
         f"# {run.name}",
-        f"A LoRA adapter {'merged into' if merged else 'for'} {source}, trained "
-        f"{_METHODS[status.method]} with Prefdesk ({_method(run.recipe)}). This is {which}.",
+        f"{what}, trained {how} with Prefdesk ({_method(run.recipe)}). This is {which}.",
     ]
     for title, paragraphs in sections.items():
         blocks += [f"## {title}", *paragraphs]
@@ -65,23 +66,12 @@ def model_card(
 
 
 def _method(recipe: Json) -> str:
+    if recipe["method"] not in ("offline", "online"):
+        unverified = ", by regions, with a reconstructed formula" * recipe.get("regions", False)
+        return f"`{recipe['method']}`{unverified}"
     key = "loss" if recipe["method"] == "offline" else "advantage"
     meaning = ": GDPO for a weighted sum of terms, and else GRPO" * (recipe[key] == "auto")
     return f"{key} `{recipe[key]}`{meaning}"
-
-
-def _loading(merged: bool, is_public: bool, sees: bool) -> list[str]:
-    kind, reader = ("ImageTextToText", "Processor") if sees else ("CausalLM", "Tokenizer")
-    code = (
-        f"```python\nfrom transformers import AutoModelFor{kind}, Auto{reader}\n\n"
-        'folder = "."  # where these files are\n'
-        f"model = AutoModelFor{kind}.from_pretrained(folder)\n"
-        f"{reader.lower()} = Auto{reader}.from_pretrained(folder)\n```"
-    )
-    needs = "An adapter needs `peft` installed, and its base model."
-    if not is_public:
-        needs += " On another machine, put the base model's folder in `adapter_config.json`."
-    return [code] if merged else [code, needs]
 
 
 def _lineage(run: RunFolder) -> Iterator[str]:
@@ -114,10 +104,11 @@ def _data(run: RunFolder, subject: str) -> Iterator[str]:
     recipe, report = run.recipe, run.status().report or {}
     if run.reward:
         prompts = count(report["prompts"], "prompt") if "prompts" in report else "prompts"
-        yield (
-            f"{subject} wrote its own replies to {prompts} of the project's train split, "
-            f"and learned from the reward `{recipe['reward']}`."
-        )
+        did = {
+            "words": f"wrote its own replies to {prompts} of the project's train split, and ",
+            "images": f"drew its own images for {prompts} of the project's train split, and ",
+        }.get(loop_of(recipe["method"]).policy or "words", "")
+        yield f"{subject} {did}learned from the reward `{recipe['reward']}`."
         yield from _terms(run.reward)
         if not recipe.get("sft_weight"):
             return
@@ -156,32 +147,39 @@ def _results(run: RunFolder, step: int | None) -> list[str]:
 
 
 def _limits(run: RunFolder, merged: bool) -> Iterator[str]:
-    yield (
-        "It was tuned on one project's prompts, and keeps the faults of its labels and of its "
-        "base model. Prefdesk did not test it for safety, or on other tasks."
+    acts = loop_of(run.recipe["method"]).policy == "actions"
+    faults = (
+        "It was trained on one task, and keeps the faults of its labels."
+        if acts
+        else "It was tuned on one project's prompts, and keeps the faults of its labels and of its "
+        "base model."
     )
-    if run.reward:
+    yield f"{faults} Prefdesk did not test it for safety, or on other tasks."
+    if run.reward or acts:
         yield "A rising reward does not show that people prefer it: a policy can exploit a reward."
-    yield f"It was trained on replies of up to {count(run.recipe['max_new_tokens'], 'token')}."
+    if tokens := run.recipe.get("max_new_tokens"):
+        yield f"It was trained on replies of up to {count(tokens, 'token')}."
     if run.recipe.get("load_in_4bit"):
         yield (
             "It was trained over 4-bit weights, so its replies differ a little "
             f"{'now that it is merged into' if merged else 'over'} the full-precision base."
         )
-    if merged:
+    if merged and tokens:
         yield "It was merged in float32, and then rounded to the base model's own precision."
     for alarm in run.alarms():
         yield f"The run raised the alarm `{alarm['kind']}` at step {alarm['step']:,}."
-    yield "The licences of the base model and of the data apply to it."
+    basis = "environment" if acts else "base model"
+    yield f"The licences of the {basis} and of the data apply to it."
 
 
 def _public(values: Json) -> Json:
     shown = dict(values)
-    for key in shown.keys() & {"model", "audit_judge"}:
+    for key in shown.keys() & {"model", "judge", "audit_judge", "env"}:
         shown[key] = _place(shown[key])
     for key in shown.keys() & {"file", "database", "tools", "environment", "environment_data"}:
         shown[key] = PureWindowsPath(shown[key]).name
-    for key in (key for key in ("server", "audit_server", "judges", "sources") if shown.get(key)):
+    private = "server", "audit_server", "judge_server", "judges", "sources", "env_options"
+    for key in filter(shown.get, private):
         shown[key] = "(withheld)"
     return shown
 

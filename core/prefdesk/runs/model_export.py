@@ -11,6 +11,7 @@ from prefdesk.files import clear_away, may_write, move
 from prefdesk.model.content import Json, random_id
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper, Watch
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.model_card import model_card
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.store.file_names import contents
@@ -48,8 +49,11 @@ def export_model(
     """All of it or nothing. Only merging needs torch, and so the helper."""
     with RunFolder(run_path(project, name)) as run:
         adapter, target = saved_adapter(run, step), export_target(folder)
-        config = json.loads((adapter / _ADAPTER_CONFIG).read_bytes())
-        base = config["base_model_name_or_path"]
+        acts = loop_of(run.recipe["method"]).policy == "actions"
+        if acts and merged:
+            raise PrefdeskError(f"{name} is a whole network, so there is nothing to merge.")
+        config = {} if acts else json.loads((adapter / _ADAPTER_CONFIG).read_bytes())
+        base = config.get("base_model_name_or_path", "")
         revision = (run.status().report or {}).get("base_revision") or config.get("revision")
         with _building(target) as partial:
             if merged:
@@ -57,15 +61,15 @@ def export_model(
                 source = {"adapter": str(adapter), "base": base, "revision": revision}
                 helper.call("merge", watch, **source, folder=str(partial))
             else:
-                watch("Copying the adapter", 0)
+                watch("Copying the weights", 0)
                 for file in filter(Path.is_file, contents(adapter)):
                     if file.stem != "state":  # a checkpoint's, for resuming
                         shutil.copyfile(file, partial / file.name)
+            if config and not merged:
                 pinned = json.dumps(config | {"revision": revision}, indent=2)
                 (partial / _ADAPTER_CONFIG).write_text(pinned, encoding="utf-8", newline="\n")
             watch("Writing the model card", 1)
-            sees = (adapter / "processor_config.json").is_file()
-            card = model_card(run, base, revision, merged=merged, step=step, sees=sees)
+            card = model_card(run, adapter, base, revision, merged=merged, step=step)
             (partial / "README.md").write_text(card, encoding="utf-8", newline="\n")
     files = sorted(path.name for path in contents(target))
     return {"folder": str(target), "run": name, "step": step, "merged": merged, "files": files}

@@ -10,16 +10,16 @@ from prefdesk.model.task import Task
 from prefdesk.rewards.labels import WORDS
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.runs.folder import RunFolder
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.record import Status
 from prefdesk.store.store import Store
 
-_METHODS = ("offline", "online")
 _MOST_PROMPTS = 200
 
 
 def saved_steps(run: RunFolder) -> list[int | None]:
     """Newest first. None stands for the final model."""
-    if run.recipe.get("method") not in _METHODS:
+    if not loop_of(run.recipe.get("method", "")).policy:
         return []
     steps = run.checkpoints()[::-1]
     if not run.model.is_dir():
@@ -33,7 +33,7 @@ def saved_name(step: int | None) -> str:
 
 def saved_adapter(run: RunFolder, step: int | None) -> Path:
     status = run.status()
-    if status.method not in _METHODS:
+    if not loop_of(status.method).policy:
         raise PrefdeskError(f"{run.name} is a {status.method} run, not a policy run")
     if step in (*saved_steps(run), *run.checkpoints()):
         return run.model if step is None else run.checkpoint(step)

@@ -1,15 +1,15 @@
-"""The keys of the two loops that train a policy. A published method is a choice among them."""
+"""The keys of the two loops that train a language model. A published method is a choice of them."""
 
 from functools import partial
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, ValidationInfo, field_validator
+from pydantic import ValidationInfo, field_validator
 
 from prefdesk.model.judgement import Origin
 from prefdesk.model.keys import key
-from prefdesk.model.value import Name, Number, Whole
+from prefdesk.model.value import Number, Whole
 from prefdesk.rewards.labels import Signal
-from prefdesk.rewards.server import check_address
+from prefdesk.runs.audit_keys import AuditedRecipe, Rounds
 from prefdesk.runs.common_keys import (
     LISTED,
     BatchTokens,
@@ -26,38 +26,14 @@ from prefdesk.runs.common_keys import (
 
 _hardware, _loss = partial(key, section="Hardware"), partial(key, section="Loss")
 _reward, _prompts = partial(key, section="Rewards"), partial(key, section="Prompts")
-_audits, _supervision = partial(key, section="Audits"), partial(key, section="Supervision")
-KeepRule = Literal["planned", "best", "newest", "all"]
 
 # These take out each group's mean, which a correction that only shifts rewards cannot survive.
 _CENTRED = ("dr_grpo", "rloo", "p3o")
 
 
-class PolicyRecipe(GeneratingRecipe):
+class PolicyRecipe(GeneratingRecipe, AuditedRecipe):
     learning_rate: LearningRate
     lora_rank: Rank = 8
-    audit_every: Annotated[
-        Whole, _audits("Audit every", "Steps between blind comparisons. 0 is never.", ge=0)
-    ] = 0
-    audit_pairs: Annotated[
-        Whole,
-        _audits("Pairs an audit", "Each is a reply beside the starting model's.", ge=1, le=10_000),
-    ] = 30
-    audit_judge: Annotated[
-        Name | None,
-        _audits("Stand-in judge", "A language model or a reward recipe. People can judge too."),
-    ] = None
-    audit_server: Annotated[
-        str | None,
-        _audits("Judge's server", "An OpenAI-compatible address. Empty runs it here."),
-        AfterValidator(check_address),
-    ] = None
-    checkpoints: Annotated[
-        Whole, _supervision("Checkpoints", "Evenly spaced, beside the audits'.", ge=0, le=1000)
-    ] = 3
-    keep_checkpoints: Annotated[
-        KeepRule, _supervision("Keep", "The newest always stays. best is by the audits.")
-    ] = "planned"
     batch_tokens: BatchTokens
     activation_checkpointing: Annotated[
         Literal["auto", "on", "off"],
@@ -76,19 +52,6 @@ class PolicyRecipe(GeneratingRecipe):
     @property
     def team_size(self) -> int:
         return self.processes * self.machines
-
-    @field_validator("audit_judge", "audit_server", "rounds", check_fields=False)
-    @classmethod
-    def _has_audits(cls, value: object, info: ValidationInfo) -> object:
-        if value and info.data.get("audit_every") == 0:
-            raise ValueError("needs audits: set `audit_every`")
-        if value and info.field_name == "audit_server" and not info.data.get("audit_judge", True):
-            raise ValueError("needs the server's name for its model, in `audit_judge`")
-        if value and info.field_name == "rounds" and info.data.get("keep_checkpoints") == "newest":
-            raise ValueError(
-                "goes back to an audited checkpoint, so more than the newest must stay"
-            )
-        return value
 
     @field_validator("shard")
     @classmethod
@@ -151,10 +114,7 @@ class OnlineRecipe(PolicyRecipe):
     steps: Annotated[Whole, key("Steps", "Each samples, scores and updates.", basic=True, ge=1)]
     prompts_per_step: Annotated[Whole, key("Prompts a step", "Groups in one update.", ge=1)]
     temperature: Temperature = 1.0
-    rounds: Annotated[
-        Whole,
-        _audits("Unattended rounds", "Times to retrain the reward if audits fall.", ge=0, le=100),
-    ] = 0
+    rounds: Rounds = 0
 
     advantage: Annotated[
         Literal["auto", "grpo", "gdpo", "dr_grpo", "rloo", "p3o", "spo", "ppo", "plain"],

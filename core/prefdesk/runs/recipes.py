@@ -20,7 +20,7 @@ _DEVICE_TABLES = ("cpu", "mps", "cuda")
 _ABOUT = ("title", "description")
 # The two policy loops: their files hold the defaults that their recipes share.
 _LOOPS = ("offline", "online")
-_FIRST = ("sample", "reward", "grpo", "dpo", "sft")
+_FIRST = ("sample", "reward", "grpo", "dpo", "sft", "control", "diffusion-dpo")
 
 
 def built_in_recipes() -> list[str]:
@@ -56,21 +56,25 @@ def find_recipe(recipe: str | Path, project: Path) -> RecipeSource:
     path, known = Path(recipe), [*built_in_recipes(), *_LOOPS]
     if not path.is_file() and path.name == str(recipe):
         path = own_file if (own_file := project / "recipes" / f"{recipe}.toml").is_file() else path
-    if recipe in known:
-        chain, own = [str(recipe)], []
+    if recipe in known and not _is_namesake(str(recipe), project):
+        chain, own = _chain(str(recipe)), []
     elif not path.is_file():
         raise PrefdeskError(
             f"{str(recipe)!r} is neither a file nor a built-in recipe: "
             + suggest(str(recipe), built_in_recipes())
         )
     elif isinstance(base := read_toml(path).get("method"), str) and base in known:
-        chain, own = [base], [path]
+        chain, own = _chain(base), [path]
     else:
         problem = "'method' is missing" if base is None else f"unknown method {base!r}"
         raise PrefdeskError(f"{path}: {problem}: {suggest(str(base), known)}")
-    while (method := chain[0]) not in METHODS:
-        chain.insert(0, read_toml(_BUILT_IN / f"{method}.toml")["method"])
-    paths = [home / f"{name}.toml" for name in chain for home in (_BUILT_IN, project / "recipes")]
+    paths = [
+        home / f"{name}.toml"
+        for name in chain
+        for home in (_BUILT_IN, project / "recipes")
+        if home is _BUILT_IN or not _is_namesake(name, project)
+    ]
+    method = chain[0]
     layers = {path: read_toml(path) for path in [*paths, *own] if path.is_file()}
     for where, layer in layers.items():
         for table in _DEVICE_TABLES:
@@ -81,6 +85,20 @@ def find_recipe(recipe: str | Path, project: Path) -> RecipeSource:
                 raise PrefdeskError(f"{where}: in [{table}], {BadFields(unknown)}")
     name = method if path.stem == "recipe" else path.stem
     return RecipeSource(name, method, tuple(layers.values()))
+
+
+def _chain(name: str) -> list[str]:
+    """The built-in files that a built-in recipe is made of, from its method's."""
+    if name in METHODS:
+        return [name]
+    return [*_chain(read_toml(_BUILT_IN / f"{name}.toml")["method"]), name]
+
+
+def _is_namesake(name: str, project: Path) -> bool:
+    """A project's file of another method is its own recipe: it may be older than the built-in."""
+    path = project / "recipes" / f"{name}.toml"
+    base = read_toml(path).get("method") if path.is_file() else None
+    return base in (*built_in_recipes(), *_LOOPS) and _chain(str(base))[0] != _chain(name)[0]
 
 
 def check_recipe(values: Json) -> Recipe:

@@ -107,10 +107,15 @@ class Rollout:
     step: int = 0  # set when it is read
     messages: list[Json] | None = None  # of a trace, whose `reply` is only its words
     images: Sequence[str] = ()  # of the prompt
+    media: Json | None = None  # an image or an episode, which `reply` then only describes
+    details: Json | None = None  # of such a trajectory
+    curve: Sequence[float] = ()  # an episode's learned reward at each of its steps
 
     @property
     def body(self) -> Json:
-        return {"messages": self.messages} if self.messages else {"text": self.reply}
+        return self.media or (
+            {"messages": self.messages} if self.messages else {"text": self.reply}
+        )
 
 
 @dataclass(frozen=True)
@@ -229,6 +234,11 @@ class RunRecord:
     def rollouts_of(self, task: str) -> list[Rollout]:
         """The latest, if there are thousands."""
         return self._rollouts(f"task = ? ORDER BY n DESC LIMIT {_MOST_FOLLOWED}", task)[::-1]
+
+    def rollout_files(self) -> set[str]:
+        sql = """SELECT file.value FROM rollouts, json_each(body, '$.media') AS file
+                 WHERE file.value NOT NULL"""
+        return {name for (name,) in self.db.rows(sql)}
 
     def inherit(self, parent: "RunRecord", step: int) -> None:
         """Takes over its curves, rollouts and changes up to the step. A fork has its own audits."""

@@ -1,6 +1,7 @@
 """Putting a model's replies before the annotators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.formats.importing import import_lines
 from prefdesk.model.content import Json
 from prefdesk.model.task import Task, Trajectory
-from prefdesk.runs.folder import RunFolder, run_path
+from prefdesk.runs.folder import RunFolder, made_file, run_path
 from prefdesk.runs.record import Rollout
 from prefdesk.store.media import is_remote
 from prefdesk.store.store import Store
@@ -26,11 +27,11 @@ def reply_fields(task: str, body: Json, cut_off: bool, **details: object) -> Jso
     return {"id": name} | body | details | ({"cut_off": True} if cut_off else {})
 
 
-def with_media_in(folder: str, line: Json) -> Json:
+def with_media_in(place: Callable[[str], object], line: Json) -> Json:
     """An exchange line whose stored media's names lead to their files."""
 
     def moved(_: str, name: str) -> str:
-        return name if is_remote(name) else f"{folder}/{name}"
+        return name if is_remote(name) else str(place(name))
 
     sides = [
         side | Trajectory.given("", side).map_media(moved).body
@@ -56,12 +57,16 @@ def send_rollouts(project: Path, name: str, rollouts: Sequence[Rollout]) -> int:
         if status.method == "reward":
             raise PrefdeskError(f"{name} is a reward run: what it shows is in the project already.")
         for task, some in groupby(sorted(rollouts, key=lambda r: r.task), lambda r: r.task):
-            made = (reply_fields(task, r.body, r.cut_off, run=name, step=r.step) for r in some)
+            made = (
+                reply_fields(task, r.body, r.cut_off, run=name, step=r.step, **r.details or {})
+                for r in some
+            )
             sides = {side["id"]: side for side in made}
             asked = {"run": name, "priority": priority_at(store.clock() + 1)}
             requests = [{"trajectories": x} | asked for x in [*pairwise(sides)] or [tuple(sides)]]
             line = {"trajectories": list(sides.values()), "requests": requests}
-            lines.append(with_media_in(str(store.media), store.case(task).task.body | line))
+            line |= store.case(task).task.body
+            lines.append(with_media_in(partial(made_file, run.path), line))
         import_lines(store, lines, f"rollouts of {name}")
         items = sum(len(line["requests"]) for line in lines)
         run.add_event(status.step, "sent", f"Sent {count(items, 'item')} to annotators")

@@ -4,6 +4,7 @@ import math
 import re
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from prefdesk.runs.review import Review, review_audits
 from prefdesk.store.store import Store
 
 # A checkpoint's weights mean nothing with others.
-FIXED_IN_A_FORK = ("model", "lora_rank", "load_in_4bit")
+FIXED_IN_A_FORK = ("model", "lora_rank", "load_in_4bit", "env", "algorithm")
 
 
 def change_run(project: Path, name: str, changes: Mapping[str, Any]) -> str:
@@ -55,7 +56,7 @@ def check_fork(run: RunFolder, step: int, changes: Mapping[str, Any]) -> RewardT
     if step:
         saved_adapter(run, step)
         recipe = check_recipe(settings_source(run, step).values(plain_keys(changes))).dump()
-        fixed = (key for key in FIXED_IN_A_FORK if recipe[key] != run.recipe[key])
+        fixed = (key for key in FIXED_IN_A_FORK if recipe.get(key) != run.recipe.get(key))
         problems = dict.fromkeys(fixed, "cannot change in a fork, which keeps the weights")
         planned = math.inf if changes.keys() & {"epochs", "batch_size"} else run.status().steps or 0
         if (recipe.get("steps") or planned) <= step:
@@ -96,6 +97,10 @@ def fork_run(
             if step:
                 shutil.copytree(parent.checkpoint(step), child.checkpoint(step))
                 child.inherit(parent, step)
+                for file in (parent.media / name for name in child.rollout_files()):
+                    child.media.mkdir(exist_ok=True)
+                    with suppress(FileNotFoundError):  # then the project has it
+                        shutil.copyfile(file, child.media / file.name)
             if parent.scripted_judge and child.recipe.get("audit_judge") == before["audit_judge"]:
                 shutil.copy(parent.path / "audit_judge.toml", child.path)
             based_on = parent.recorded_status().based_on
@@ -120,7 +125,7 @@ def retrain(project: Path, name: str, step: int | None = None) -> Json:
                 f"{name} has gone on as {status.successor} already. To do it again, name a step."
             )
         step = (review.best_of(run.checkpoints()) or 0) if step is None else step
-        changes: Json = {"rounds": max(run.recipe["rounds"] - 1, 0)}
+        changes: Json = {"rounds": left - 1} if (left := run.recipe.get("rounds")) else {}
         if status.steps and step >= status.steps:
             changes["steps"] = step + status.steps
         check_fork(run, step, changes)

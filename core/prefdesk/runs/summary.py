@@ -14,7 +14,8 @@ def state_line(status: Status) -> str:
             return "pausing" if status.pausing else "stopping"
         begun = status.steps and (status.step or not status.phase)
         return f"running · {status.step:,} of {status.steps:,}" if begun else "starting"
-    if status.state == "done" and report.get("accuracy") is not None:
+    is_tested = report.get("accuracy") is not None and "algorithm" not in report
+    if status.state == "done" and is_tested:
         return f"done · {report['accuracy']:.0%} held out"
     if status.state in ("paused", "stopped", "interrupted") and status.step:
         return f"{status.state} at {status.step:,}"
@@ -53,23 +54,32 @@ def share_seen(report: Json) -> str:
     return f"{seen:,} of the {count(made, 'example')} made from " if seen < made else ""
 
 
-def _trained_on(report: Json, limit: str) -> str:
+def _origins(report: Json) -> str:
     origins = ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in report["origins"].items())
-    labels = f"{count(report['train_judgements'], 'judgement')}: {origins}"
-    data = f"Trained on {share_seen(report)}{labels}."
+    return f"{count(report['train_judgements'], 'judgement')}: {origins}"
+
+
+def _left_out(report: Json) -> str:
+    parts = ", ".join(f"{n:,} {what}" for what, n in report["left_out"].items())
+    return f" Left out: {parts}." if parts else ""
+
+
+def _trained_on(report: Json, limit: str) -> str:
+    data = f"Trained on {share_seen(report)}{_origins(report)}."
     if report["replies_cut"] or report["prompts_cut"]:
         data += (
             f" Of {count(report['replies'], 'reply', 'replies')}, {report['replies_cut']:,} lost "
             f"their end and {report['prompts_cut']:,} the start of their prompt."
         )
         data += f" Raise {limit} to read more." * (report["replies_cut"] > report["replies"] / 10)
-    if left_out := report["left_out"]:
-        data += f" Left out: {', '.join(f'{n:,} {what}' for what, n in left_out.items())}."
-    return data
+    return data + _left_out(report)
 
 
 def _offline(report: Json) -> list[str]:
-    data = _trained_on(report, "max_new_tokens, or for traces max_trace_tokens,")
+    return _held_out(report, _trained_on(report, "max_new_tokens, or for traces max_trace_tokens,"))
+
+
+def _held_out(report: Json, data: str) -> list[str]:
     if report["held_out_loss"] is None:
         return ["This model was not tested on held-out labels.", data]
     before, after = report["held_out_before"], report["held_out_loss"]
@@ -109,12 +119,17 @@ def _reward(report: Json) -> list[str]:
     ]
 
 
-def _online(report: Json) -> list[str]:
+def _reward_moved(report: Json) -> tuple[str, str]:
     steps = "step" if report["window"] == 1 else count(report["window"], "step")
     result = f"Mean reward went from {report['reward_first']:z.2f} to {report['reward_last']:z.2f}."
     how = f"That compares the first and the last {steps}, by the reward's own measure. "
     if report["steps"] <= 1:
         result, how = f"Mean reward was {report['reward_last']:z.2f}, in its one step.", ""
+    return result, how
+
+
+def _online(report: Json) -> list[str]:
+    result, how = _reward_moved(report)
     return [
         result,
         f"{how}Trained on {count(report['prompts'], 'prompt')}"
@@ -158,7 +173,48 @@ def _judge_tune(report: Json) -> list[str]:
     ]
 
 
+def _control(report: Json) -> list[str]:
+    steps = f"{report['algorithm'].upper()} learned from {count(report['env_steps'], 'step')}"
+    notes = [
+        steps + (f" of {count(report['episodes'], 'episode')}." if "episodes" in report else ".")
+    ]
+    if report["train_judgements"]:
+        notes.append(f"Its reward comes from {_origins(report)}.")
+    if report["accuracy"] is not None:
+        notes.append(
+            f"It foresaw {report['accuracy']:.0%} of {count(report['test_pairs'], 'new label')} "
+            f"({interval_words(report['accuracy_interval'])})."
+        )
+    notes.append(_left_out(report).strip())
+    if not report["learned"]:
+        result = "No label reached its reward, so it only explored."
+        notes = ["Label its clips, and then fork or clone it."]
+    elif "true_return" in report:
+        result = (
+            f"The environment's own return is {report['true_return']:z,.1f}, "
+            f"against {report['random_return']:z,.1f} for random actions."
+        )
+        notes.insert(0, f"That is over {report['test_episodes']} episodes, and was not trained on.")
+    else:
+        result = "It was not tested, since it has no `env` to act in."
+    return [result, " ".join(filter(None, notes))]
+
+
+def _diffusion_dpo(report: Json) -> list[str]:
+    data = f"Trained on {share_seen(report)}{_origins(report)}.{_left_out(report)}"
+    return _held_out(report, data)
+
+
+def _ddpo(report: Json) -> list[str]:
+    result, how = _reward_moved(report)
+    missing = f" {report['missing']:,} had no reward." * bool(report["missing"])
+    return [result, f"{how}It drew {count(report['images'], 'image')}.{missing}"]
+
+
 def _sample(report: Json) -> list[str]:
+    if "images" in report:
+        made = f"{count(report['images'], 'new image')} for {count(report['prompts'], 'prompt')}."
+        return [made, "This model reads no prompt." * report["unprompted"]]
     gain = ""
     if report.get("reward") is not None and report.get("plain_reward") is not None:
         found, plain = report["reward"], report["plain_reward"]
@@ -186,6 +242,10 @@ _RESULTS = {
     "offline": _offline,
     "online": _online,
     "sample": _sample,
+    "control": _control,
+    "iql": _control,
+    "diffusion-dpo": _diffusion_dpo,
+    "ddpo": _ddpo,
     "judge": _judge,
     "judge-tune": _judge_tune,
 }

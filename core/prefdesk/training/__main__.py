@@ -18,21 +18,11 @@ from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.files import InUse, discard, is_disk_full, sweep
 from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.joining import watched
-from prefdesk.runs.policy_keys import PolicyRecipe
+from prefdesk.runs.loops import LOOPS
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.store.past import require_same_past
 from prefdesk.store.store import Store
 from prefdesk.training.failures import Diverged, explain, is_out_of_disk
-
-# Imported by name after the run is claimed: torch takes seconds to load, and may be missing.
-_LOOPS = {
-    "sample": "prefdesk.training.policy.sample",
-    "reward": "prefdesk.training.reward.train",
-    "offline": "prefdesk.training.policy.offline",
-    "online": "prefdesk.training.policy.online",
-    "judge": "prefdesk.training.judging.label",
-    "judge-tune": "prefdesk.training.judging.tune",
-}
 
 
 def run(path: str, devices: str) -> None:
@@ -64,9 +54,11 @@ def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
             from prefdesk.training.job import Job
 
             job = Job(folder, store, recipe, device, rank)
-            importlib.import_module(_LOOPS[recipe.method]).run(job, recipe)
+            # By name, once the run is claimed: torch takes seconds to load, and may be missing.
+            loop = importlib.import_module(f"prefdesk.training.{LOOPS[recipe.method].module}")
+            loop.run(job, recipe)
         if not rank:
-            if not job.stopped and not isinstance(recipe, PolicyRecipe):
+            if not job.stopped and not LOOPS[recipe.method].policy:
                 with suppress(InUse):  # no reason to fail a run that has ended well
                     discard(folder.path / "checkpoints")  # they were only for resuming
             folder.end("stopped" if job.stopped else "done", ["running"])

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -19,6 +20,14 @@ class Stateful(Protocol):
         """A copy, which later steps leave alone."""
 
     def restore(self, state: Json) -> None: ...
+
+
+class Counts(Counter[str]):
+    def state(self) -> Json:
+        return dict(self)
+
+    def restore(self, state: Json) -> None:
+        self.update(state)
 
 
 class Checkpoints:

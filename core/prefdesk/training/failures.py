@@ -1,11 +1,14 @@
 """Why a run failed, in a sentence that says what to do."""
 
 import errno
+import sys
 
+from prefdesk.environment.fitness import examine_contents
 from prefdesk.environment.model_cache import explain_hub
 from prefdesk.errors import PrefdeskError, causes, describe
 
 _NEEDED = ("torch", "transformers", "peft", "accelerate")
+_OPTIONAL = {"gymnasium": "control", "stable_baselines3": "control", "diffusers": "images"}
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
 _OUT_OF_DISK = ("no space left on device", "disk is full", "disk quota exceeded")
 
@@ -23,10 +26,13 @@ def explain(error: BaseException, model: str) -> str:
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name in _NEEDED:
         return f"Training is not set up: this Python has no {error.name}. See `prefdesk doctor`."
+    if isinstance(error, ModuleNotFoundError) and error.name in _OPTIONAL:
+        lacking = examine_contents(sys.executable).lacking(_OPTIONAL[error.name])
+        return lacking or f"{error.name} is installed, and cannot be imported: install it again."
     if is_out_of_memory(error):
         return (
-            f"Out of memory with {model}. Try fewer tokens a pass, fewer or shorter replies, "
-            "or a smaller model."
+            f"Out of memory with {model}. Try fewer tokens or images a pass, fewer or shorter "
+            "replies, or a smaller model."
         )
     if is_out_of_disk(error):
         return "The disk is full."

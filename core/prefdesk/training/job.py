@@ -1,25 +1,28 @@
 """What a training loop is given: its device, the project to read, and a way to report."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 import torch
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.files import replacing, replacing_folder
+from prefdesk.files import clear_away, replacing, replacing_folder
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json, to_json
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
-from prefdesk.runs.folder import RunFolder, model_address
+from prefdesk.runs.folder import RunFolder, made_file, model_address
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.record import Rollout
 from prefdesk.runs.replies import with_media_in
+from prefdesk.store.file_names import listed
 from prefdesk.store.media import file_hash
 from prefdesk.store.store import Store
 from prefdesk.training.devices import describe_environment, is_usable, keep_freed_memory, precision
@@ -29,7 +32,6 @@ from prefdesk.training.team import ALONE, Team
 _LOOK_SECONDS = 0.25
 _MEASURE_SECONDS, _BEAT_SECONDS = 2, 10
 _SAVING_SECONDS = 120
-_MEDIA = "../../../media"  # from the outbox
 _STILL_LABELLING = timedelta(minutes=2)
 
 
@@ -78,6 +80,11 @@ class Job:
         if self._leads:
             print(f"{datetime.now():%H:%M:%S}  {text}", flush=True)
 
+    def uses(self, *packages: str) -> None:
+        """Optional ones, whose versions are recorded with the rest."""
+        self.versions |= {name: version(name) for name in packages}
+        self._update(versions=self.versions)
+
     def phase(self, text: str) -> None:
         if text:
             self.say(text)
@@ -88,6 +95,11 @@ class Job:
         """Raised once for each kind."""
         if self.folder.raise_alarm(kind, self.step, text):
             self.say(f"Alarm: {text}")
+
+    def use_one_thread(self) -> None:
+        """Small networks lose more to waiting for one another than more threads gain."""
+        self._threads = 1
+        torch.set_num_threads(1)
 
     def hold(self, held: bool = True) -> None:
         """While it is held, a stop waits."""
@@ -165,8 +177,17 @@ class Job:
 
     def send(self, lines: Iterable[Json], name: str) -> None:
         """Leaves exchange lines in the outbox, for the worker to import."""
-        with replacing(self.folder.outbox / f"{name}.jsonl") as stream:
-            stream.writelines(to_json(with_media_in(_MEDIA, line)) + "\n" for line in lines)
+        folder = self.folder
+
+        def place(name: str) -> str:
+            return Path(os.path.relpath(made_file(folder.path, name), folder.outbox)).as_posix()
+
+        if not folder.unsent():  # or one of those may name the run's copy
+            for file in listed(folder.media, "*.*"):
+                if (self.store.media / file.name).is_file():
+                    clear_away(file)
+        with replacing(folder.outbox / f"{name}.jsonl") as stream:
+            stream.writelines(to_json(with_media_in(place, line)) + "\n" for line in lines)
 
     def save(self, target: Path, write: Callable[[Path], None]) -> None:
         """The folder appears whole, or not at all."""

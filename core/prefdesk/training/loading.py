@@ -27,7 +27,7 @@ transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
 
-def _load(
+def load_pretrained(
     kind: Any, name: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any
 ) -> Any:
     """From this machine if it is here. Asking an unreachable hub first takes minutes of retries."""
@@ -55,7 +55,7 @@ def adapter_base(name: str) -> str | None:
 
 
 def load_config(name: str) -> Any:
-    return _load(transformers.AutoConfig, name)
+    return load_pretrained(transformers.AutoConfig, name)
 
 
 def is_on_this_machine(name: str) -> bool:
@@ -88,7 +88,7 @@ def sees(name: str, *, local: bool = False) -> bool:
 
 
 def load_processor(name: str) -> Any:
-    return _load(transformers.AutoProcessor, name)
+    return load_pretrained(transformers.AutoProcessor, name)
 
 
 def image_settings(name: str, config: Any) -> dict[str, Any]:
@@ -120,7 +120,7 @@ def load_tokenizer(name: str) -> Any:
         # Without its files, a tokenizer loads all the same, and is empty.
         return len(tokenizer) > len(tokenizer.all_special_ids)
 
-    tokenizer = _load(transformers.AutoTokenizer, name, has_words)
+    tokenizer = load_pretrained(transformers.AutoTokenizer, name, has_words)
     if not has_words(tokenizer):
         raise PrefdeskError(f"{name} has no tokenizer files.")
     return tokenizer
@@ -132,7 +132,7 @@ def load_model(
     """In evaluation mode, for training too: dropout would make two passes over a reply differ."""
     options.setdefault("dtype", precision(device))
     import_bitsandbytes_safely()
-    model = _load(kind, name, revision=revision, **options)
+    model = load_pretrained(kind, name, revision=revision, **options)
     return model.to(device).eval().requires_grad_(False)
 
 

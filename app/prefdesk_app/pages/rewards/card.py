@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QTabWidget, QWidget
 
 from prefdesk.rewards.labels import WORDS
 from prefdesk.rewards.verdict import doubt
+from prefdesk.runs.checking import policy_for
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.record import Status
@@ -58,7 +59,7 @@ class Card(QWidget):
         reads = "text with images" if report.get("reads") == "multimodal" else report.get("reads")
         self._about.setText(" · ".join(filter(None, [backbone, reads])))
         self.tabs.setVisible(bool(figures))
-        self.policy.setVisible(bool(figures) and report["reads"] in WORDS)
+        self.policy.setVisible(bool(figures and policy_for(status)))
         if not figures:
             why = (
                 "Its report card comes when it ends." if status.active else "It has no report card."

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.rewards.verdict import doubt
-from prefdesk.runs.checking import policy_keys_for
+from prefdesk.runs.checking import policy_for
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.record import Status
 from prefdesk.runs.summary import state_line
@@ -46,7 +46,7 @@ class RewardsPage(Page):
         self.new_recipe = button("New recipe", lambda: self.choose(_RECIPE))
         self.list.currentRowChanged.connect(lambda: self.choose(self.list.key))
         self.editor.saved.connect(self._saved)
-        self.card.policy_asked.connect(lambda run: new_run("grpo", policy_keys_for(run)))
+        self.card.policy_asked.connect(lambda run: new_run(*policy_for(run) or ("", {})))
         self.card.disagreements.revised.connect(self.revised)
         self.card.tabs.currentChanged.connect(self.changed)
         self.card.disagreements.asking.answered.connect(self.changed)

@@ -93,7 +93,8 @@ class Board(QWidget):
     def _draw(self, view: RunView, last: int) -> None:
         status, every = view.status, view.recipe.get("audit_every", 0)
         awaited = status.active and 0 < every <= (status.steps or 0) and status.step <= every
-        audited = bool(view.review.audits) or awaited
+        # A control run has its labels to show, long before its first audit.
+        audited = bool(view.review.audits) or (awaited and status.method != "control")
         self.win_rate.setVisible(audited)
         self.win_rate.show_run(view, last)
         main = main_plots(status.method, view.curves, audited=audited)

@@ -22,6 +22,7 @@ from prefdesk_app.actions import Handlers
 from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.fork import ForkForm
+from prefdesk_app.pages.runs.gallery import Gallery
 from prefdesk_app.transfer.queue import Transfers
 from prefdesk_app.widgets.dialogs import choose_files, confirm
 
@@ -138,9 +139,14 @@ class RunCommands:
         self._feed.order(lambda: str(steering.retrain(self._project, self._name)["run"]))
 
     def _let_go(self) -> None:
-        """The helper may have the run's weights mapped, and Windows then cannot move them."""
+        """The helper may have the run's weights mapped, or a clip may be playing.
+
+        Windows then cannot move them.
+        """
         if sys.platform == "win32":
             self._helper.interrupt()
+            for gallery in self._page.findChildren(Gallery):
+                gallery.release()
 
     def _resume(self) -> None:
         self._let_go()

@@ -7,9 +7,9 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QMenu, QSplitter, QTabWidget, QWidget
 
 from prefdesk.model.content import Json
-from prefdesk.rewards.labels import WORDS
-from prefdesk.runs.checking import usable_rewards
+from prefdesk.runs.checking import policy_for, usable_rewards
 from prefdesk.runs.helper import Helper
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import AUDIT_ALARMS
 from prefdesk.runs.summary import device_line, progress_line, result_lines
@@ -54,8 +54,8 @@ class RunDetail(QWidget):
         self.later = action_button("Later", actions["run_later"])
         self.fork = action_button("Fork…", actions["fork_run"])
         self.policy = button("Optimise a policy", self.policy_asked.emit, "primary")
-        self.policy.setToolTip("Starts GRPO against this reward, with the default settings")
-        self.label = button("Label the replies", actions["label_page"].trigger, "primary")
+        self.policy.setToolTip("Trains one against this reward, with the default settings")
+        self.label = button("", actions["label_page"].trigger, "primary")
         self.card = button("Report card", self.card_asked.emit)
         self.trial = button("Try it", self.trial_asked.emit)
         self.trial.setToolTip("Its replies to a prompt, beside the starting model's")
@@ -146,7 +146,11 @@ class RunDetail(QWidget):
     def _show_head(self, view: RunView) -> None:
         status, report = view.status, view.status.report or {}
         self._title.setText(status.name)
-        model = Path(report.get("backbone", view.recipe.get("model")) or "").name
+        model = view.recipe.get("env") or report.get("backbone", view.recipe.get("model"))
+        model, policy = Path(model or "").name, loop_of(status.method).policy
+        asks = bool(view.recipe.get("labels") and not view.reward)
+        made = "clips" if asks else "images" if "images_per_second" in view.curves else "replies"
+        self.label.setText(f"Label the {made}")
         against = f" against {' + '.join(view.reward.names)}" if view.reward else ""
         how = f"{status.based_on} on " * (status.based_on not in ("", status.method))
         facts = (progress_line(status), device_line(status), how + model + against)
@@ -161,10 +165,10 @@ class RunDetail(QWidget):
             (self.sooner, waits),
             (self.later, waits),
             (self.fork, self.fork.isEnabled()),
-            (self.policy, usable_rewards([status]) and report.get("reads", "text") in WORDS),
+            (self.policy, usable_rewards([status]) and policy_for(status)),
             (self.card, status.method == "reward" and status.state == "done"),
-            (self.label, status.method == "sample" and status.step > 0),
-            (self.trial, view.saved),
+            (self.label, (status.method == "sample" or asks) and status.step > 0),
+            (self.trial, view.saved and policy == "words"),
             (self.export, view.saved),
             (self._bar, status.active),
         ):
@@ -195,6 +199,8 @@ class RunDetail(QWidget):
         )
 
     def _remedy(self, view: RunView, alarm: Json) -> Remedy | None:
+        if alarm["kind"] == "no_signal" and view.status.method == "control":
+            return "Label the clips", self._actions["label_page"].trigger
         if (kind := alarm["kind"]) == "tools":
             return "Read the traces", lambda: self._show_step(alarm["step"])
         best, successor = view.review.best_of(view.checkpoints), view.status.successor

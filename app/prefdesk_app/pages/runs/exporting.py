@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.model.content import Json
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.model_export import export_model, export_target
 from prefdesk.runs.watching import RunView
 from prefdesk.store.file_names import contents
@@ -20,7 +21,8 @@ from prefdesk_app.widgets.fields import Choice, line_field, titled
 _KINDS = {"adapter": "Adapter", "merged": "Merged model"}
 _ABOUT = {
     "adapter": "Small. It loads over its base model, wherever peft is installed.",
-    "merged": "As large as its base model. It loads with transformers alone.",
+    "control": "It loads with stable-baselines3.",
+    "merged": "As large as its base model. It loads without peft.",
 }
 
 
@@ -34,12 +36,14 @@ class ExportDialog(HelpedDialog):
         self._about, self.problem = Label(look="hint", wrap=True), Label(wrap=True)
         self.problem.setMinimumWidth(1)
         self.folder = line_field("Folder", str(project.parent / f"{project.name}-{self._run}"))
+        self._acts = loop_of(view.status.method).policy == "actions"
         self.kind.activated.connect(self._check)
         self.folder.textChanged.connect(self._check)
         self.asking = Asking(self.helper)
         self.asking.answered.connect(self._finish)
         self.asking.busy_changed.connect(self._check)
-        choices = row(titled("Checkpoint", self.saved), titled("Save as", self.kind), gap=14)
+        kinds = titled("Save as", self.kind)
+        choices = row(titled("Checkpoint", self.saved), kinds, gap=14)
         place = row(self.folder, button("Choose…", self._choose), gap=8)
         self._inputs = titled("Folder", place, self.problem)
         self.lay_out(
@@ -51,6 +55,7 @@ class ExportDialog(HelpedDialog):
             cancel="Close",
             note=self.asking,
         )
+        kinds.setVisible(not self._acts)
         self.setMinimumWidth(620)
         self._check()
 
@@ -77,7 +82,7 @@ class ExportDialog(HelpedDialog):
         choose_files(self, "Choose a folder", QFileDialog.FileMode.Directory, take)
 
     def _check(self) -> None:
-        self._about.setText(_ABOUT[self.kind.value])
+        self._about.setText(_ABOUT["control" if self._acts else self.kind.value])
         problem, busy = "", self.asking.busy
         try:
             # While it works, and just after a cancel, the folder may hold the export's own files.

@@ -8,9 +8,10 @@ from PySide6.QtWidgets import QFrame, QWidget
 
 from prefdesk.agents.sources import shipped_environments
 from prefdesk.model.content import Json
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.methods import METHODS
 from prefdesk.runs.recipes import RecipeSource
-from prefdesk_app.pages.runs.offers import central_keys, model_suggestions
+from prefdesk_app.pages.runs.offers import USUAL_ENVS, central_keys, draws, model_suggestions
 from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, row
 from prefdesk_app.widgets.keyed import Field, field_grid
 from prefdesk_app.widgets.paths import offer_code, offer_folder
@@ -18,8 +19,12 @@ from prefdesk_app.widgets.paths import offer_code, offer_folder
 _NAME = FieldInfo(title="Name", description="Of the run, and of its folder.")
 _SECTIONS = (
     "",
+    "Images",
+    "Clips",
+    "Agent",
     "Audits",
     "Rewards",
+    "Labels by rule or model",
     "Loss",
     "Prompts",
     "Search",
@@ -41,17 +46,16 @@ class RecipeFields(QWidget):
         self.fields = {"name": Field(_NAME)}
         self.basic = ["name"]
         own: list[Field] = []
-        values = source.values({})
-        central = central_keys(values)
+        central = central_keys(source)
         sections: dict[str, list[Field]] = {name: [] for name in _SECTIONS}
         for key, info in METHODS[source.method].model_fields.items():
             if not isinstance(extra := info.json_schema_extra, dict):
                 continue
             field = self.fields[key] = Field(info, choices(key))
-            _equip(key, field, values)
+            _equip(key, field, source)
             if key in usual and key != "reward":
                 field.show_usual(usual[key])
-            if extra["basic"]:
+            if extra["basic"] and not (key == "max_new_tokens" and draws(source)):
                 self.basic.append(key)
             elif key in usual or key in central:
                 own.append(field)
@@ -92,13 +96,15 @@ class RecipeFields(QWidget):
         self.more.setText(f"{'▸' if self._more.isHidden() else '▾'} More settings")
 
 
-def _equip(key: str, field: Field, values: Json) -> None:
-    if key == "model":
-        field.suggest(model_suggestions(values))
+def _equip(key: str, field: Field, source: RecipeSource) -> None:
+    if key == "env":
+        field.suggest({name: name for name in USUAL_ENVS})
+    if key == "model" and not draws(source) and loop_of(source.method).policy != "actions":
+        field.suggest(model_suggestions(source.values({})))
         field.add_hint("The list has one for images.")
     if key == "environment":
         field.suggest({name: name for name in shipped_environments()})
-    if key in ("tools", "environment"):
+    if key in ("tools", "environment", "env"):
         offer_code(field)
     if key == "environment_data":
         offer_folder(field)

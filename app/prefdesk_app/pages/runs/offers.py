@@ -8,19 +8,24 @@ from prefdesk.rewards.labels import SEEING_MODEL
 from prefdesk.rewards.recipe import PLAIN_KINDS, recipe_names
 from prefdesk.runs import hardware
 from prefdesk.runs.checking import usable_rewards
+from prefdesk.runs.loops import loop_of
+from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
 
+USUAL_ENVS = ("Pendulum-v1", "CartPole-v1", "Acrobot-v1", "MountainCarContinuous-v0")
 _OF_TOOLS = ("tools", "environment", "environment_data")
 _OF_SEARCH = {"best_of_n": (), "beam": ("beams",), "guided": ("guidance",)}
 
 
 def reward_choices(values: Json, statuses: Sequence[Status], project: Path) -> dict[str, str]:
-    made = {name: name for name in usable_rewards(statuses)}
+    made = {name: name for name in usable_rewards(statuses, values["method"])}
+    if (loop := loop_of(values["method"])).policy == "actions":
+        return {"": "Learn it from the labels"} | made
     made |= {name: f"{name} (recipe)" for name in recipe_names(project)}
     plain = {kind: f"{kind} (built in)" for kind in PLAIN_KINDS if kind not in made}
     # A fork keeps its parent's reward, whatever has become of the recipe of that name.
     own = {name: name} if (name := values.get("reward")) and name not in made | plain else {}
-    nothing = {} if made and values["method"] == "online" else {"": "None"}
+    nothing = {} if made and loop.needs_reward else {"": "None"}
     return nothing | own | made | plain
 
 
@@ -30,12 +35,20 @@ def device_choices() -> dict[str, str]:
 
 
 def model_suggestions(values: Json) -> dict[str, str]:
+    """Beside a language model, one that sees."""
     own = {model: model} if (model := values.get("model")) else {}
     return own | {SEEING_MODEL: f"{SEEING_MODEL}, for prompts with images"}
 
 
-def central_keys(values: Json) -> list[str]:
+def draws(source: RecipeSource) -> bool:
+    return source.name == "sample-images" or loop_of(source.method).policy == "images"
+
+
+def central_keys(source: RecipeSource) -> list[str]:
     """Those that a recipe is about, even where it leaves their values to the user."""
+    if source.name == "sample-images":
+        return ["denoising_steps", "guidance_scale", "resolution"]
+    values = source.values({})
     keys = list(_OF_TOOLS) if values.get("tools") or values.get("environment") else []
     if (search := values.get("search")) in _OF_SEARCH:
         keys += ["search", "reward", "candidates", *_OF_SEARCH[search]]

@@ -1,4 +1,4 @@
-"""A run's rollouts as a table, shaded by the reward, with the chosen one in full beside it."""
+"""A run's rollouts as a table that the reward shades, or a gallery, and the chosen one in full."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +10,11 @@ from prefdesk.errors import describe
 from prefdesk.model.content import Json, printable
 from prefdesk.rewards.terms import RunTerm
 from prefdesk.runs.helper import Helper
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.record import Rollout
 from prefdesk.runs.watching import RunView
 from prefdesk_app.background import Latest
+from prefdesk_app.pages.runs.gallery import Gallery
 from prefdesk_app.pages.runs.reader import RolloutReader, is_long
 from prefdesk_app.pages.runs.shading import ShadedLine
 from prefdesk_app.viewers.base import HEAT_WORDS, Heat, heat_of
@@ -29,7 +31,7 @@ class Outputs(QWidget):
 
     def __init__(self, media: Path, helper: Helper) -> None:
         super().__init__()
-        self._helper = helper
+        self._helper, self._runs = helper, media.parent / "runs"
         self._view: RunView | None = None
         self._rollouts: Sequence[Rollout] = ()
         self._shaded: object = None
@@ -54,14 +56,18 @@ class Outputs(QWidget):
         self.follow = button("Follow this prompt", self._follow, "link")
         self.send = button("Send to annotators", self._send, "link")
         tools = row(self.latest, None, self.follow, self.send, gap=2)
-        self._sides = row(self.table, self.reader)
+        self.gallery = Gallery(media)
+        self.gallery.chosen.connect(self._chosen)
+        self.gallery.hide()
+        self._sides = row(self.table, self.reader, self.gallery)
         fill(self, column(self._sides, tools, gap=0, grow=self._sides))
         self.close_reader()
 
     @property
     def title(self) -> str:
         if self._view and self._view.focus.task:
-            return "One prompt"
+            acts = loop_of(self._view.status.method).policy == "actions"
+            return "Every step's rollout" if acts else "One prompt"
         return f"Rollouts at step {self._rollouts[0].step:,}" if self._rollouts else "Rollouts"
 
     def close_reader(self) -> None:
@@ -87,10 +93,21 @@ class Outputs(QWidget):
 
     def drop_work(self) -> None:
         self._work.drop()
+        self.gallery.release()
+
+    @property
+    def _has_media(self) -> bool:
+        return any(rollout.media for rollout in self._rollouts)
 
     def _fill(self, rollouts: Sequence[Rollout]) -> None:
         grows = rollouts[: len(self._rollouts)] == self._rollouts
         self._rollouts, table = rollouts, self.table
+        table.setVisible(not self._has_media)
+        self.gallery.setVisible(self._has_media)
+        if self._view and self._has_media:
+            run, by_step = self._runs / self._view.status.name, bool(self._view.focus.task)
+            self.gallery.show_rollouts(run, rollouts, by_step=by_step)
+            return
         if not grows:
             self._forget_shading()
             table.clearSelection()
@@ -131,6 +148,8 @@ class Outputs(QWidget):
         header.resizeSection(prompt, 230)
 
     def _selected(self) -> list[Rollout]:
+        if self._has_media:
+            return self.gallery.selected()
         rows = sorted(index.row() for index in self.table.selectionModel().selectedRows())
         return [self._rollouts[place] for place in rows if place < len(self._rollouts)]
 
@@ -145,12 +164,14 @@ class Outputs(QWidget):
             return
         some, focus = self._selected(), view.focus
         self.latest.setVisible(focus.step is not None or bool(focus.task))
-        self.follow.setVisible(bool(some) and not focus.task)
-        self.send.setVisible(bool(self._rollouts) and view.status.method in ("online", "offline"))
+        policy = loop_of(view.status.method).policy if self._rollouts else None
+        self.follow.setText("Show every step's" if policy == "actions" else "Follow this prompt")
+        self.follow.setVisible((bool(some) or policy == "actions") and not focus.task)
+        self.send.setVisible(bool(policy))
         self.send.setText(f"Send {len(some):,} to annotators" if some else "Send to annotators")
 
     def _follow(self) -> None:
-        self.task_asked.emit(self._selected()[0].task)
+        self.task_asked.emit((self._selected() or self._rollouts)[0].task)
 
     def _send(self) -> None:
         self.send_asked.emit(self._selected() or self._rollouts)
@@ -159,7 +180,7 @@ class Outputs(QWidget):
         terms = view.reward.terms if view.reward else ()
         run = next((term.run for term in terms if isinstance(term, RunTerm)), None)
         some = list(enumerate(self._rollouts))[-_MOST_SHADED:]
-        if not (run and some and self.isVisible()) or self._shaded == (run, some):
+        if not (run and some and self.table.isVisible()) or self._shaded == (run, some):
             return
         self._shaded, helper = (run, some), self._helper
         replies = [(rollout.task, rollout.messages or rollout.reply) for _, rollout in some]

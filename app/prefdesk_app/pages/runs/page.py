@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from prefdesk.model.content import Json
 from prefdesk.runs import checking, control
-from prefdesk.runs.checking import policy_keys_for
+from prefdesk.runs.checking import policy_for
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.housekeeping import queue_order
 from prefdesk.runs.recipes import RecipeSource, find_recipe
@@ -32,6 +32,8 @@ from prefdesk_app.widgets.entries import Entry, EntryList
 from prefdesk_app.widgets.notice import Notice
 
 _DOTS = {"running": "accent", "done": "good", "failed": "bad", "interrupted": "second"}
+# Long enough for one person to label a hundred pairs.
+PENDULUM = {"goal": "Swing the pendulum up, and hold it upright and still.", "steps": "60"}
 _FIRST_STEPS = {
     "sample": (
         "Sample replies",
@@ -65,7 +67,10 @@ class RunsPage(Page):
         self.setup.done.connect(lambda: self._show_setup(False))
         self.setup_link = button("Training environment", self._show, "link")
         self.setup_link.setCheckable(True)
-        side = card(column(self.new_run, self.list, self.setup_link, gap=10), 10, 12)
+        self.pendulum = button("Teach a pendulum", self._teach_pendulum)
+        self.pendulum.setToolTip("It learns to stand, from the clips that you prefer")
+        starts = [self.new_run, self.pendulum][: 1 + bool(store.setting("sample"))]
+        side = card(column(*starts, self.list, self.setup_link, gap=10), 10, 12)
         side.setFixedWidth(220)
         self.first_step = button("", lambda: self._start_default(self._first_recipe()), "primary")
         self.empty = Empty(self.first_step)
@@ -111,7 +116,7 @@ class RunsPage(Page):
         if self.setup.is_needed:
             return
         statuses = self._feed.statuses
-        recipe = recipe or ("grpo" if checking.usable_rewards(statuses) else self._first_recipe())
+        recipe = recipe or self._next_recipe()
         RunForm(self, self._store.folder, statuses, recipe, self._start, changes or {}).open()
 
     def _show_setup(self, shown: bool) -> None:
@@ -148,6 +153,13 @@ class RunsPage(Page):
         dialog.exported.connect(lambda folder: self.said.emit(f"Exported to {folder}"))
         dialog.open()
 
+    def _next_recipe(self) -> str:
+        """A policy against the newest reward, if there is one."""
+        statuses = self._feed.statuses
+        newest = checking.usable_rewards(statuses)[:1]
+        found = next((policy_for(status) for status in statuses if status.name in newest), None)
+        return found[0] if found else self._first_recipe()
+
     def _first_recipe(self) -> str:
         return "reward" if self._store.has_pairs() else "sample"
 
@@ -164,6 +176,9 @@ class RunsPage(Page):
         self._show_content(bool(view))
         self.first_step.setEnabled(True)
         self.detail.policy.setEnabled(True)
+        self.pendulum.setEnabled(
+            not any(s.active and s.method == "control" for s in self._feed.statuses)
+        )
         for choice in self.findChildren(SavedChoice):
             choice.follow(view)
         if view:
@@ -187,9 +202,16 @@ class RunsPage(Page):
     def _start_default(self, recipe: str, **changes: str) -> None:
         self._start(find_recipe(recipe, self._store.folder), changes)
 
+    def _teach_pendulum(self) -> None:
+        self._show_setup(self.setup.is_needed)
+        if not self.setup.is_needed:
+            self.pendulum.setEnabled(False)
+            self._start_default("control", **PENDULUM)
+
     def _start_policy(self) -> None:
         assert self.detail.view is not None
-        self._start_default("grpo", **policy_keys_for(self.detail.view.status))
+        if found := policy_for(self.detail.view.status):
+            self._start_default(found[0], **found[1])
 
     def _commands(self) -> RunCommands:
         assert self._feed.view is not None

@@ -27,6 +27,13 @@ _ACCURACY = PlotSpec(
     band=("accuracy_low", "accuracy_high"),
     baseline=("longer_wins", "the longer reply wins"),
 )
+_TRUE = PlotSpec("true_return", "Environment's own return, not trained on")
+_LEARNED = PlotSpec("reward", "Learned reward a step")
+_LABELS = PlotSpec("labels", "Labels", rival=("waiting", "waiting"))
+_FORESEEN = PlotSpec("foreseen", "New labels foreseen", share=True)
+_VALUE_LOSS, _Q_LOSS = PlotSpec("value_loss", "Value loss"), PlotSpec("q_loss", "Q loss")
+_CLIPPED = PlotSpec("clipped", "Clipped", share=True)
+_DRAWING = PlotSpec("images_per_second", "Images a second")
 _FIXED: dict[str, Places] = {
     "sample": {_LENGTH: (0, 0, 1, 1), _SPEED: (0, 1, 1, 1)},
     "reward": {_ACCURACY: (0, 0, 1, 2), _LOSS: (0, 2, 1, 1)},
@@ -35,6 +42,13 @@ _FIXED: dict[str, Places] = {
         PlotSpec("missing", "Missing answers"): (0, 2, 1, 1),
     },
     "judge-tune": {_LOSS: (0, 0, 1, 1)},
+    "control": {
+        _TRUE: (0, 0, 1, 1),
+        _LEARNED: (0, 1, 1, 1),
+        _LABELS: (1, 0, 1, 1),
+        _FORESEEN: (1, 1, 1, 1),
+    },
+    "ddpo": {_REWARD: (0, 0, 2, 2), _KL: (0, 2, 1, 1), _CLIPPED: (1, 2, 1, 1)},
     "online": {
         _REWARD: (0, 0, 3, 3),
         _KL: (3, 0, 2, 1),
@@ -69,11 +83,20 @@ _FURTHER = (
     PlotSpec("missing", "Replies without a reward"),
     PlotSpec("pass_rate", "Replies that pass", share=True),
     PlotSpec("hinted", "Prompts given a hint", share=True),
-    PlotSpec("clipped", "Clipped", share=True),
+    _CLIPPED,
     PlotSpec("kl_weight", "KL weight"),
-    PlotSpec("value_loss", "Value loss"),
+    _VALUE_LOSS,
     PlotSpec("sft_loss", "SFT loss"),
     PlotSpec("implicit_loss", "Implicit reward's loss"),
+    PlotSpec("correlation", "Learned reward's correlation with the environment's"),
+    PlotSpec("episode_steps", "Steps an episode"),
+    PlotSpec("reward_loss", "Reward's loss"),
+    PlotSpec("progress_loss", "Stages' loss"),
+    PlotSpec("entropy_weight", "Entropy weight"),
+    PlotSpec("steps_per_second", "Environment steps a second"),
+    PlotSpec("updates_per_second", "Updates a second"),
+    _FORESEEN,
+    _DRAWING,
 )
 
 
@@ -81,12 +104,24 @@ def main_plots(method: str, metrics: Collection[str], *, audited: bool) -> Place
     """Under the win rate of an `audited` run, they make one row."""
     if method == "sample" and "reward" in metrics:
         return _SEARCH
+    if method == "sample" and _DRAWING.metric in metrics:
+        return _in_rows([_DRAWING], 1)
+    if method == "iql":
+        return _in_rows(
+            [_TRUE] * (_TRUE.metric in metrics) + [_LOSS, _Q_LOSS, _VALUE_LOSS],
+            4 if audited or _TRUE.metric not in metrics else 2,
+        )
+    if method == "control" and audited:
+        return _in_rows([_TRUE, _LEARNED, _LABELS], 3)
+    if method == "ddpo" and audited:
+        return _in_rows([_REWARD, _KL, _CLIPPED], 3)
     if method == "online" and "turns" in metrics:
         return _in_rows([_REWARD, _KL, _LENGTH, _TOOL_ERRORS], 4) if audited else _AGENT
-    if method != "offline":
+    if method not in ("offline", "diffusion-dpo"):
         row = _in_rows([_REWARD, _KL, _LENGTH, _ENTROPY], 4)
         return row if audited else _FIXED.get(method, {})
-    specs = [spec for spec in _OFFLINE if spec in (_LOSS, _SPEED) or spec.metric in metrics]
+    always = (_LOSS, _SPEED) if method == "offline" else (_LOSS,)
+    specs = [spec for spec in _OFFLINE if spec in always or spec.metric in metrics]
     if audited:
         return _in_rows(specs[:4], 4)
     return _in_rows(specs, 2 if len(specs) in (2, 4) else 3)

@@ -45,7 +45,7 @@ class RolloutReader(QWidget):
 
     def show_rollout(self, rollout: Rollout, *, has_room: bool) -> None:
         """With little room the reply comes first, and the prompt scrolls with it."""
-        self.shares.setText(_shares(rollout))
+        self.shares.setText(shares_line(rollout))
         self.images.show_images(rollout.images)
         self.prompt.show_steps(steps_of(rollout.prompt, "user") if rollout.prompt else ())
         self.reply.heat = ()
@@ -67,7 +67,7 @@ class RolloutReader(QWidget):
         enlarge(self, self._media, self.reply.steps[step].parts[part].media)
 
 
-def _shares(rollout: Rollout) -> str:
+def shares_line(rollout: Rollout) -> str:
     """Each weighted term, and its share of their sizes."""
     size = sum(abs(part or 0) for part in rollout.terms.values()) or 1
     parts = [

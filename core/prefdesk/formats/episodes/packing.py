@@ -69,7 +69,7 @@ class Packer:
         if rewards:
             given = numpy.asarray(episode.rewards[:])
             arrays["rewards"] = given.reshape(-1) if given.size == len(given) else given
-        _write_npz(folder / "episode.npz", arrays)
+        write_npz(folder / "episode.npz", arrays)
         fps = rate(episode.fps)
         meta = {"episode": name, "state": list(signals), "cameras": list(cameras)}
         trajectory: Json = {"id": name, "episode": str(folder / "episode.npz"), "fps": fps}
@@ -141,7 +141,7 @@ def _joined(tracks: Mapping[str, Any], steps: int) -> Any:
     return numpy.hstack(columns) if columns else numpy.zeros((rows, 0), numpy.float32)
 
 
-def _write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
+def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
     """Without dates or compression, either of which would make equal episodes differ."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():

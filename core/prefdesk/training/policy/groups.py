@@ -9,13 +9,13 @@ from statistics import fmean, pvariance
 from prefdesk.model.task import Task
 from prefdesk.runs.policy_keys import OnlineRecipe
 from prefdesk.training.job import Job
+from prefdesk.training.outputs import as_group
 from prefdesk.training.packing import Ids
 from prefdesk.training.policy.credit import Credit, reply_credits
 from prefdesk.training.policy.learner import Learner
 from prefdesk.training.policy.prompts import PromptPool, draft_hint, rubric_hint
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.reward.composite import Composite, Scored
-from prefdesk.training.reward.scorers import Group
 
 _BASELINES = 2  # of the starting model's replies to each prompt, for PAR
 
@@ -131,8 +131,3 @@ class Collector:
         if self._recipe.hints == "draft":
             return draft_hint(best.text)
         return rubric_hint(self._reward.unmet(as_group(answered.task, [best])))
-
-
-def as_group(task: Task, replies: Sequence[Reply]) -> Group:
-    sides = [reply.trajectory(task.id) for reply in replies]
-    return Group(task, sides, [reply.ids for reply in replies])

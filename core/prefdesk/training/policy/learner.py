@@ -123,6 +123,11 @@ class Learner:
         replies = self._without_gradients(self._as(start), lambda: self._replies.spend(work))
         return [replies[place : place + each] for place in range(0, len(replies), each)]
 
+    def contest(self, tasks: Sequence[Task], chance: random.Random) -> list[list[Reply]]:
+        """For each task, its own reply and the starting model's."""
+        own, start = (self.sample(tasks, 1, start=x, chance=chance) for x in (False, True))
+        return [a + b for a, b in zip(own, start, strict=True)]
+
     def survey(
         self, units: Sequence[Branches], *, start: bool = False, twin: bool = False
     ) -> list[Surveyed]:
@@ -172,13 +177,8 @@ class Learner:
             total.update(sums)
         return total
 
-    def is_planned(self, step: int, steps: int) -> bool:
-        """Whether it is one of the evenly spaced steps for a checkpoint. The last is."""
-        parts = self._recipe.checkpoints + 1
-        return step * parts // steps > (step - 1) * parts // steps
-
     def end_step(self, step: int, steps: int, *, audited: bool) -> None:
-        self._checkpoints.reached(step, planned=audited or self.is_planned(step, steps))
+        self._checkpoints.reached(step, planned=audited or self._recipe.is_planned(step, steps))
 
     def finish(self, report: Json) -> None:
         base = adapter_base(self._job.model) or self._job.model

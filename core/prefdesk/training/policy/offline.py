@@ -12,8 +12,8 @@ from prefdesk.model.content import Json
 from prefdesk.rewards.accuracy import accuracy
 from prefdesk.rewards.labels import LabelFilter
 from prefdesk.runs.policy_keys import OfflineRecipe
+from prefdesk.training.auditing import Auditor
 from prefdesk.training.job import Job
-from prefdesk.training.policy.auditing import Auditor
 from prefdesk.training.policy.examples import Example, Examples, encode_labels, read_policy_labels
 from prefdesk.training.policy.learner import Learner
 from prefdesk.training.policy.offline_loss import NEEDS_REFERENCE, Batch, side_sums
@@ -42,12 +42,15 @@ def run(job: Job, recipe: OfflineRecipe) -> None:
     steps = max(steps, job.resumed)  # a fork may ask for fewer passes than were made
     order = islice(_in_order(found.train, recipe), job.resumed * size, None)
     held_out = job.team.from_lead(lambda: split_tasks(job, recipe)[1] if recipe.audit_every else [])
-    auditor, sources = Auditor(job, recipe, learner, held_out), sources_of(labels.tasks.values())
+    auditor, sources = (
+        Auditor(job, recipe, learner.contest, held_out),
+        sources_of(labels.tasks.values()),
+    )
     learner.resume()
 
     def assess(step: int) -> None:
         """After its checkpoint, so that a run that was cut here does it again."""
-        is_due = step < steps and learner.is_planned(step, steps)
+        is_due = step < steps and recipe.is_planned(step, steps)
         if is_due and step not in job.team.from_lead(lambda: job.folder.curve("held_out_loss")):
             batches.test(step)
         auditor.audit(step, steps)

@@ -9,8 +9,8 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.rewards.labels import LabelFilter, Signal
 from prefdesk.runs.changes import reweighed
 from prefdesk.runs.policy_keys import OnlineRecipe
+from prefdesk.training.auditing import Auditor
 from prefdesk.training.job import Job
-from prefdesk.training.policy.auditing import Auditor
 from prefdesk.training.policy.examples import encode_labels, read_policy_labels
 from prefdesk.training.policy.groups import Collector
 from prefdesk.training.policy.implicit import with_implicit_credit
@@ -46,7 +46,7 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
     winners = labels and encode_labels(job, learner.policy, labels, "sft", recipe)
     imitated = endless(winners.train if winners else [], recipe.seed)
     to_imitate = islice(imitated, job.resumed * recipe.prompts_per_step, None)
-    kl, auditor = KlWeight(recipe), Auditor(job, recipe, learner, held_out, reward)
+    kl, auditor = KlWeight(recipe), Auditor(job, recipe, learner.contest, held_out, reward)
     learner.resume(pool=pool, progress=progress, kl=kl)
 
     with job.stepping(recipe.steps):

@@ -12,7 +12,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json
 from prefdesk.model.rubric import Criterion
-from prefdesk.model.split import task_split
+from prefdesk.model.split import train_and_audit
 from prefdesk.model.task import Task
 from prefdesk.reading.pictures import are_at_hand
 from prefdesk.rewards.grounding import box_questions
@@ -53,10 +53,7 @@ def split_tasks(job: Job, recipe: GeneratingRecipe) -> tuple[list[Task], list[Ta
         raise PrefdeskError("Nothing is boxed yet. On the Label page, draw boxes on some images.")
     elif not job.resumed:  # so that its rollouts can be sent to annotators
         job.send((task.body | task.details[0] for task in tasks), "boxes")
-    if len(tasks) == 1:
-        return tasks, []
-    train, audit = ([t for t in tasks if task_split(t) == split] for split in ("train", "audit"))
-    return train, audit
+    return train_and_audit(tasks)
 
 
 class PromptPool:

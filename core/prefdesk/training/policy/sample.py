@@ -2,7 +2,6 @@
 
 import random
 import time
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise, zip_longest
@@ -14,7 +13,7 @@ from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Mark
 from prefdesk.runs.methods import SampleRecipe
 from prefdesk.training.budget import Budget
-from prefdesk.training.checkpoints import Checkpoints
+from prefdesk.training.checkpoints import Checkpoints, Counts
 from prefdesk.training.job import Job
 from prefdesk.training.policy.acting import Actor, Ask
 from prefdesk.training.policy.model import Policy
@@ -22,14 +21,6 @@ from prefdesk.training.policy.prompts import answerable
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.policy.searching import Searcher
 from prefdesk.training.reward.scorers import Setting
-
-
-class _Counts(Counter[str]):
-    def state(self) -> Json:
-        return dict(self)
-
-    def restore(self, state: Json) -> None:
-        self.update(state)
 
 
 def run(job: Job, recipe: SampleRecipe) -> None:
@@ -47,7 +38,7 @@ def run(job: Job, recipe: SampleRecipe) -> None:
     if recipe.search != "none" and job.folder.reward:
         setting = Setting(job.store, job.device, job.breathe)
         searcher = Searcher(policy, actor, recipe, job.folder.reward, setting)
-    report = _Counts(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0)
+    report = Counts(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0)
     checkpoints = Checkpoints(job, parts={"report": report})
     at_once = Budget(recipe.prompts_per_batch, "prompts", job.alarm)
 

@@ -13,8 +13,8 @@ from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.methods import SampleRecipe
+from prefdesk.training.outputs import as_group
 from prefdesk.training.policy.acting import Actor, Ask
-from prefdesk.training.policy.groups import as_group
 from prefdesk.training.policy.model import Policy
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.policy.sampling import Draw

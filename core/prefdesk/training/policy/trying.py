@@ -16,8 +16,8 @@ from prefdesk.runs.helper import Watch
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.training.loading import adapter_base
+from prefdesk.training.outputs import as_group
 from prefdesk.training.policy.acting import Actor, Ask
-from prefdesk.training.policy.groups import as_group
 from prefdesk.training.policy.model import Policy
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.reward.composite import Composite

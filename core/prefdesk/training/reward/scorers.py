@@ -1,5 +1,6 @@
 """Each kind of reward term, as a function from one prompt's replies to their scores."""
 
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -285,6 +286,8 @@ def _python(term: terms.PythonTerm, setting: Setting) -> Scorer:
             f"{path} has no function {term.function!r}: {suggest(term.function, names)}"
         )
 
+    wants_files = "files" in inspect.signature(function).parameters
+
     def score(group: Group) -> Sequence[Score]:
         size, prompt = len(group.sides), group.task.prompt
         details = merge_details(group.task.details)
@@ -300,6 +303,9 @@ def _python(term: terms.PythonTerm, setting: Setting) -> Scorer:
             "completion_ids": [list(ids) for ids in group.ids] if group.ids else [[]] * size,
             "trainer_state": None,
         }
+        if wants_files and all(side.medium != "text" for side in group.sides):
+            # Of an episode with a video, its arrays.
+            given["files"] = [str(setting.store.media / x.body[min(x.body)]) for x in group.sides]
         scores = function(**{name: [value] * size for name, value in columns.items()} | given)
         return list(scores)
 

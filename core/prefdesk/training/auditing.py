@@ -1,4 +1,4 @@
-"""Audits: the policy's replies to held-out prompts, paired blind with the starting model's."""
+"""Audits: what the policy makes of held-out prompts, paired blind with the starting model's."""
 
 import math
 import random
@@ -9,30 +9,29 @@ from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Choice, Origin, Preference
 from prefdesk.model.task import Task
 from prefdesk.rewards.questions import choice_of, pair_questions
-from prefdesk.runs.policy_keys import PolicyRecipe
+from prefdesk.runs.audit_keys import AuditedRecipe
 from prefdesk.runs.record import AuditPair
 from prefdesk.runs.replies import priority_at
 from prefdesk.training.job import Job
-from prefdesk.training.policy.groups import as_group
-from prefdesk.training.policy.learner import Learner
-from prefdesk.training.policy.reply import Reply
+from prefdesk.training.outputs import Output, as_group
 from prefdesk.training.reward.composite import Composite
 from prefdesk.training.reward.scorers import Setting
 from prefdesk.training.updates import endless
 
-Pair = Sequence[Reply]  # the policy's, and the starting model's
+Pair = Sequence[Output]  # the policy's, and the starting model's
+Contest = Callable[[Sequence[Task], random.Random], Sequence[Pair]]  # a pair for each task
 
 
 class Auditor:
     def __init__(
         self,
         job: Job,
-        recipe: PolicyRecipe,
-        learner: Learner,
+        recipe: AuditedRecipe,
+        contest: Contest,
         tasks: Sequence[Task],
         reward: Composite | None = None,
     ) -> None:
-        self._job, self._recipe, self._learner, self._reward = job, recipe, learner, reward
+        self._job, self._recipe, self._contest, self._reward = job, recipe, contest, reward
         self._tasks = tasks if recipe.audit_every else []
         if recipe.audit_every and not self._tasks:
             job.say("No prompt is in the audit split, so there will be no audits")
@@ -49,21 +48,19 @@ class Auditor:
 
     def audit(self, step: int, steps: int) -> None:
         """If it is due, and was not made before. It leaves training's own random draws alone."""
-        job, learner = self._job, self._learner
+        job = self._job
         if not self.is_due(step, steps) or job.team.from_lead(
             lambda: step in job.folder.audited_steps()
         ):
             return
-        job.phase("Writing an audit")
+        job.phase("Making an audit")
         # The starting model's replies are new each time, or judges would come to know them.
         chance = random.Random(content_id(self._recipe.seed, step, job.clock))
         tasks = list(islice(endless(self._tasks, self._recipe.seed), self._recipe.audit_pairs))
-        own, start = (learner.sample(tasks, 1, start=x, chance=chance) for x in (False, True))
+        pairs = self._contest(tasks, chance)
         if not job.team.leads:
             return
-        made = [
-            self._pair(step, t, a + b, chance) for t, a, b in zip(tasks, own, start, strict=True)
-        ]
+        made = [self._pair(step, *each, chance) for each in zip(tasks, pairs, strict=True)]
         chance.shuffle(lines := [line for _, line in made if line])
         if lines:
             job.send(lines, f"{job.folder.name}-audit-{step:09d}")
@@ -97,7 +94,7 @@ class Auditor:
 class _StandIn:
     """A language model or a reward recipe. Its labels carry its name, and what it is."""
 
-    def __init__(self, job: Job, recipe: PolicyRecipe) -> None:
+    def __init__(self, job: Job, recipe: AuditedRecipe) -> None:
         assert recipe.audit_judge
         job.phase(f"Loading {recipe.audit_judge}")
         self._job, self._name = job, recipe.audit_judge

@@ -1,0 +1,77 @@
+"""What a saved policy's files are, and how to load them without Prefdesk: for its model card."""
+
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+
+from prefdesk.model.content import Json
+from prefdesk.runs.loops import loop_of
+
+POLICY_FILE = "policy.zip"  # of a control policy
+
+
+class Files(NamedTuple):
+    library: str
+    task: str  # as the hub names it
+    loading: list[str]  # paragraphs
+
+
+def describe_files(
+    recipe: Json, report: Json, saved: Path, base: str, *, merged: bool, is_public: bool
+) -> Files:
+    policy = loop_of(recipe["method"]).policy
+    if policy == "actions":
+        return _control(recipe, report, saved)
+    if policy == "images":
+        return _images(base, merged)
+    return _words(merged, is_public, (saved / "processor_config.json").is_file())
+
+
+def _words(merged: bool, is_public: bool, sees: bool) -> Files:
+    kind, reader = ("ImageTextToText", "Processor") if sees else ("CausalLM", "Tokenizer")
+    code = (
+        f"```python\nfrom transformers import AutoModelFor{kind}, Auto{reader}\n\n"
+        'folder = "."  # where these files are\n'
+        f"model = AutoModelFor{kind}.from_pretrained(folder)\n"
+        f"{reader.lower()} = Auto{reader}.from_pretrained(folder)\n```"
+    )
+    needs = "An adapter needs `peft` installed, and its base model."
+    if not is_public:
+        needs += " On another machine, put the base model's folder in `adapter_config.json`."
+    task = "image-text-to-text" if sees else "text-generation"
+    return Files("transformers", task, [code]) if merged else Files("peft", task, [code, needs])
+
+
+def _images(base: str, merged: bool) -> Files:
+    lines = [
+        "from diffusers import DiffusionPipeline",
+        *["from peft import PeftModel"] * (not merged),
+    ]
+    lines += ["", 'folder = "."  # where these files are']
+    lines += [f"pipe = DiffusionPipeline.from_pretrained({'folder' if merged else repr(base)})"]
+    if not merged:
+        lines += [
+            'denoiser = getattr(pipe, "unet", None) or pipe.transformer',
+            "PeftModel.from_pretrained(denoiser, folder)  # adapts it in place",
+        ]
+    other = "Where the pipeline has it, `pipe.load_lora_weights(folder)` does the same."
+    code = "\n".join(["```python", *lines, "```"])
+    return Files("diffusers", "text-to-image", [code] if merged else [code, other])
+
+
+def _control(recipe: Json, report: Json, saved: Path) -> Files:
+    with zipfile.ZipFile(saved / POLICY_FILE) as archive:
+        kind = "SAC" if "actor.optimizer.pth" in archive.namelist() else "PPO"
+    code = (
+        f"```python\nfrom stable_baselines3 import {kind}\n\n"
+        f'policy = {kind}.load("{POLICY_FILE}")\n'
+        "action, _ = policy.predict(state, deterministic=True)\n```"
+    )
+    notes = ["PPO only holds the network, which IQL trained."] * (recipe["method"] == "iql")
+    if report.get("wrapped", True):
+        notes.append(
+            "A state is one row, as `gymnasium.spaces.flatten` gives it, with any picture first "
+            "made grey, 24 by 24, and from 0 to 1. An action is one row too, counted from 0 where "
+            "it is discrete."
+        )
+    return Files("stable-baselines3", "reinforcement-learning", [code, *notes])

@@ -1,0 +1,1 @@
+"""Control policies: a reward from preferences over clips, and SAC, PPO or IQL on it."""

@@ -1,0 +1,138 @@
+"""A run's exchange with its judges: which pairs of clips go out, and which labels have come in."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.case import Case
+from prefdesk.model.content import Json, content_id
+from prefdesk.model.judgement import Judgement, Preference, item_of
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.runs.control_keys import ControlRecipe
+from prefdesk.runs.replies import priority_at
+from prefdesk.store.store import Store
+from prefdesk.training.control.ensemble import Ensemble
+from prefdesk.training.control.episodes import Excerpt, Memory
+from prefdesk.training.control.filming import Studio
+from prefdesk.training.control.stand_ins import Heron, Verdict, Watcher
+from prefdesk.training.control.teaching import Stretch, compared, with_more
+from prefdesk.training.job import Job
+from prefdesk.training.made import Made
+
+_CANDIDATES = 10  # for each pair that is asked
+_MOST_UNSURE, _JUDGED_BY = 0.8, 10  # pairs
+
+
+class Asker:
+    def __init__(
+        self, job: Job, recipe: ControlRecipe, task: Task, store: Store, studio: Studio
+    ) -> None:
+        """The `store` is the project as it is now, and not as it stood when the run began."""
+        self._job, self._recipe, self._task = job, recipe, task
+        self._store, self._studio = store, studio
+        self._names = {job.folder.name, *job.folder.recorded_status().former}
+        self._heron = Heron(recipe) if recipe.ranked_signals else None
+        self._watcher = Watcher(job, recipe) if recipe.judge else None
+        if self._watcher and not studio.has_pictures:
+            raise PrefdeskError(f"A model judge needs pictures, and {recipe.env} renders none.")
+        self._sent: dict[str, Case] = {}  # by outbox file, until the worker has imported it
+        self._sure: list[bool] = []
+        self._seen: object = None
+        self.case = Case(task)
+        self.look()
+
+    def look(self) -> bool:
+        """Says whether anything is new."""
+        waiting = {path.stem for path in self._job.folder.unsent()}
+        self._sent = {name: case for name, case in self._sent.items() if name in waiting}
+        if self._seen == (seen := (self._store.clock(), list(self._sent))):
+            return False
+        try:
+            stored = self._store.case(self._task.id)
+        except PrefdeskError:  # its first clips are still on their way
+            stored = Case(self._task)
+        self._seen, self.case = seen, stored
+        for case in self._sent.values():
+            self.case = with_more(self.case, case)
+        return True
+
+    @property
+    def asked(self) -> set[tuple[str, ...]]:
+        """Read from the project, so that a run that is resumed does not spend its budget again."""
+        pairs: dict[str, list[str]] = {}
+        for side in self.case.trajectories:
+            for about in side.details:
+                if about.get("run") in self._names and (pair := about.get("meta", {}).get("pair")):
+                    pairs.setdefault(pair, []).append(side.id)
+        return set(map(item_of, pairs.values()))
+
+    @property
+    def waiting(self) -> int:
+        return len(self.asked - {said.item for said in self.case.judgements})
+
+    def ask(self, step: int, memory: Memory, ensemble: Ensemble) -> None:
+        recipe = self._recipe
+        wanted = min(recipe.pairs_per_step, recipe.labels - len(self.asked))
+        if not (self._heron or self._watcher):
+            wanted = min(wanted, 2 * recipe.pairs_per_step - self.waiting)
+        if wanted <= 0 or recipe.reward:
+            return
+        chance = numpy.random.default_rng((recipe.seed, step, len(self.case.trajectories)))
+        excerpts = memory.excerpts(recipe.clip_steps, chance)
+        pairs = [list(islice(excerpts, 2)) for _ in range(_CANDIDATES * recipe.pairs_per_step)]
+        verdicts = self._heron.verdicts(pairs) if self._heron else [None] * len(pairs)
+        open_ = [(p, v) for p, v in zip(pairs, verdicts, strict=True) if v or not self._heron]
+        if ensemble.is_fitted:
+            open_.sort(key=lambda each: -disagreement(ensemble, each[0], recipe.clip_steps))
+        chosen = [([*map(self._studio.film, pair)], verdict) for pair, verdict in open_[:wanted]]
+        if watcher := self._watcher:
+            chosen = [(pair, watcher.verdict(self._task, pair)) for pair, _ in chosen]
+            self._doubt(watcher, [verdict is not None for _, verdict in chosen])
+        self._send(step, [each for each in chosen if each[0][0].body != each[0][1].body])
+
+    def _send(self, step: int, pairs: Sequence[tuple[Sequence[Made], Verdict | None]]) -> None:
+        """A pair that no stand-in has decided goes to people."""
+        task, run, by = self._task, self._job.folder.name, self._heron or self._watcher
+        asked = {"run": run, "step": step, "priority": priority_at(self._store.clock() + 1)}
+        lines, sides, said = [], list[Trajectory](), list[Judgement]()
+        for pair, verdict in pairs:
+            key = {"pair": content_id([made.body for made in pair])}
+            given = [made.fields(task.id, run=run, step=step) for made in pair]
+            given = [side | {"meta": side["meta"] | key} for side in given]
+            a, b = (side["id"] for side in given)
+            line: Json = task.body | {"trajectories": given}
+            if by and verdict:
+                fields = {"a": a, "b": b, "choice": verdict[0], "note": verdict[1] or None}
+                fields |= {"by": by.name, "origin": by.origin}
+                said.append(Preference.parse(fields | {"id": content_id(fields)}))
+                line["judgements"] = [said[-1].dump()]
+            else:
+                line["requests"] = [asked | {"trajectories": [a, b]}]
+            lines.append(line)
+            sides += [Trajectory(task.id, x.body, (y,)) for x, y in zip(pair, given, strict=True)]
+        if lines:
+            self._job.send(lines, name := f"{run}-clips-{step:09d}-{content_id(lines)[:8]}")
+            self._sent[name] = Case(task, tuple(sides), tuple(said))
+
+    def _doubt(self, watcher: Watcher, sure: Sequence[bool]) -> None:
+        self._sure += sure
+        unsure = self._sure.count(False)
+        if len(self._sure) >= _JUDGED_BY and unsure > _MOST_UNSURE * len(self._sure):
+            why = ", ".join(watcher.judge.problems) or "it goes by position, not by content"
+            self._job.alarm(
+                "missing",
+                f"The model judge decides too few pairs. It left {unsure:,} of {len(self._sure):,} "
+                f"open: {why}. They wait on the Label page; or take a stronger judge.",
+            )
+
+
+def disagreement(ensemble: Ensemble, pair: Sequence[Excerpt], usual: int) -> float:
+    """The spread of the members' chances that the first is the better."""
+    first, second = (
+        Stretch(numpy.hstack([side.moves.states, side.moves.actions]), not side.ended)
+        for side in pair
+    )
+    odds = ensemble.odds(compared("", first, second, 1, usual))
+    return float(numpy.tanh(odds / 2).std() / 2)

@@ -1,0 +1,91 @@
+"""Labels by a rule or by a model, in place of people's. Each is signed as what it is."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.judgement import Choice, Origin
+from prefdesk.model.task import Task
+from prefdesk.rewards.heron import RankedSignal, deciding, read_signal
+from prefdesk.rewards.questions import Showing, choice_of, pair_questions
+from prefdesk.runs.control_keys import ControlRecipe
+from prefdesk.training.control.episodes import Excerpt
+from prefdesk.training.job import Job
+from prefdesk.training.made import Made
+
+Verdict = tuple[Choice, str]  # with its reason
+
+
+def infos_read(recipe: ControlRecipe) -> list[str]:
+    signals = map(read_signal, recipe.ranked_signals)
+    return [signal.part for signal in signals if signal.source == "info"]
+
+
+class Heron:
+    name = "HERON rule"
+    origin: Origin = "script"
+
+    def __init__(self, recipe: ControlRecipe) -> None:
+        self._written, self._margin = recipe.ranked_signals, recipe.signal_margin
+        self._signals = list(map(read_signal, recipe.ranked_signals))
+
+    def verdicts(self, pairs: Sequence[Sequence[Excerpt]]) -> list[Verdict | None]:
+        """A signal's margin comes from its spread over all these clips."""
+        values = numpy.array([[[_value(s, x) for s in self._signals] for x in p] for p in pairs])
+        for signal, column in zip(self._signals, values.T, strict=True):
+            if numpy.isnan(column).all():
+                raise PrefdeskError(f"The environment's info has no number {signal.part!r}.")
+        margins = self._margin * numpy.nanstd(values, axis=(0, 1))
+        places = [deciding(a, b, margins) for a, b in values]
+        return [
+            None if n is None else ("a" if a[n] > b[n] else "b", f"Decided by {self._written[n]}")
+            for n, (a, b) in zip(places, values, strict=True)
+        ]
+
+
+def _value(signal: RankedSignal, excerpt: Excerpt) -> float:
+    """Its mean over the clip."""
+    values: Any
+    if signal.source == "steps":
+        values = numpy.array([excerpt.stop - excerpt.start])
+    elif signal.source == "info":
+        values = excerpt.episode.infos[signal.part][excerpt.start : excerpt.stop]
+        if not len(values := values[~numpy.isnan(values)]):
+            return numpy.nan
+    else:
+        rows = excerpt.moves.following if signal.source == "state" else excerpt.moves.actions
+        if int(signal.part) >= rows.shape[1]:
+            raise PrefdeskError(
+                f"There is no {signal.name}: the last is {signal.source}.{rows.shape[1] - 1}."
+            )
+        values = rows[:, int(signal.part)]
+    return signal.sign * float((abs(values) if signal.absolute else values).mean())
+
+
+class Watcher:
+    """A vision-language model, which sees some frames of each clip and reads the goal."""
+
+    origin: Origin = "model"
+
+    def __init__(self, job: Job, recipe: ControlRecipe) -> None:
+        from prefdesk.training.judging.local import open_judge
+
+        assert recipe.judge
+        job.phase(f"Loading {recipe.judge}")
+        self.name, self._showing = recipe.judge, Showing(recipe.goal, recipe.frames)
+        self.judge = open_judge(
+            job.store.folder,
+            recipe.judge,
+            recipe.judge_server,
+            job.device,
+            job.breathe,
+            image_size=recipe.frame_size,
+        )
+
+    def verdict(self, task: Task, pair: Sequence[Made]) -> Verdict | None:
+        """None unless it picks the same clip in both orders."""
+        a, b = (side.trajectory(task.id) for side in pair)
+        choice = choice_of(*self.judge.answer(pair_questions(task, a, b, showing=self._showing)))
+        return (choice, "") if choice in ("a", "b") else None

@@ -1,0 +1,136 @@
+"""What labels of images ask of a generator: where its error should fall, and where it may rise."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy
+from numpy.typing import NDArray
+from PIL import Image
+
+from prefdesk.model.content import content_id
+from prefdesk.model.masks import to_pixels
+from prefdesk.model.region import Region
+from prefdesk.rewards.labels import Example
+from prefdesk.rewards.lessons import Lesson, Piece
+
+Grid = tuple[int, int]  # the latents' height and width
+Cover = NDArray[numpy.float32]  # how much of each cell counts
+_MARGIN = 1.0  # that "much better" asks for
+_FINE = 8  # samples along a cell's side, when a mask is laid over it
+
+
+class Part(NamedTuple):
+    side: str
+    cover: Cover
+    factor: float
+
+
+class Contrast(NamedTuple):
+    """The gain in each part, times its factor, adds up to the log-odds of `target`."""
+
+    parts: Sequence[Part]
+    target: float = 1.0
+    weight: float = 1.0
+    margin: float = 0.0
+    is_decided: bool = True  # whether it counts towards accuracy
+
+
+@dataclass(frozen=True)
+class Group:
+    """Images of one prompt, which are noised alike. One pair, or some marked ones."""
+
+    examples: Sequence[Example]
+
+    @property
+    def sides(self) -> list[str]:
+        return list(dict.fromkeys(side for e in self.examples for side in e.lesson.sides))
+
+    def contrasts(self, grid: Grid, between: float) -> list[Contrast]:
+        lessons = [example.lesson for example in self.examples]
+        if not is_local(lessons[0]):
+            return [_direct(lesson, grid) for lesson in lessons]
+        covers = {side: _good_and_bad(side, lessons, grid) for side in self.sides}
+        return list(region_grouped(covers, between))
+
+
+def is_local(lesson: Lesson) -> bool:
+    """A mark of a region, or the word that all else is fine."""
+    return lesson.second is None and not lesson.first.is_whole
+
+
+def grouped(examples: Sequence[Example], size: int) -> list[Group]:
+    marked: dict[tuple[str, str], dict[str, list[Example]]] = {}
+    groups = []
+    for example in examples:
+        if is_local(example.lesson):
+            sides = marked.setdefault((example.task, example.split), {})
+            sides.setdefault(example.lesson.first.side, []).append(example)
+        else:
+            groups.append(Group([example]))
+    for sides in marked.values():
+        # Dealt out in turn, the flawed first, so that each group gets its share of them.
+        order = sorted(sides, key=lambda x: (min(e.lesson.target for e in sides[x]), content_id(x)))
+        number = -(-len(order) // size)
+        groups += [Group([e for x in order[n::number] for e in sides[x]]) for n in range(number)]
+    return groups
+
+
+def region_grouped(covers: dict[str, tuple[Cover, Cover]], between: float) -> Iterator[Contrast]:
+    """From each image's good and bad cover. A reconstruction of GlyphPrinter's loss.
+
+    For each ordered pair, the first should gain where it is good and the second is bad, and
+    more in its own good regions than in its bad ones.
+    """
+    pairs = [*permutations(covers, 2)] or [(alone, "") for alone in covers]
+    for first, second in pairs:
+        good, bad = covers[first]
+        parts = [Part(first, good, 1 - between), Part(first, bad, between - 1)]
+        if second:
+            both = good * covers[second][1]
+            parts += [Part(first, both, between), Part(second, both, -between)]
+        if parts := [part for part in parts if part.factor and part.cover.any()]:
+            is_decided = any(part.factor < 0 for part in parts)
+            yield Contrast(parts, weight=1 / len(pairs), is_decided=is_decided)
+
+
+def cover_of(region: Region | None, grid: Grid) -> Cover:
+    if region and region.box:
+        left, top, right, bottom = region.box
+        return numpy.outer(_overlap(top, bottom, grid[0]), _overlap(left, right, grid[1]))
+    if region and region.mask:
+        pixels = to_pixels(region.mask, max(grid) * _FINE).astype(numpy.float32)
+        return numpy.array(Image.fromarray(pixels).resize(grid[::-1], Image.Resampling.BOX))
+    return numpy.ones(grid, numpy.float32)
+
+
+def _overlap(start: float, end: float, cells: int) -> Cover:
+    edges = numpy.arange(cells + 1, dtype=numpy.float32).clip(start * cells, end * cells)
+    return numpy.diff(edges)
+
+
+def _direct(lesson: Lesson, grid: Grid) -> Contrast:
+    signed = zip((lesson.first, lesson.second), (1, -1), strict=True)
+    parts = [Part(piece.side, _cover(piece, grid), sign) for piece, sign in signed if piece]
+    is_decided = lesson.target in (0, 1)
+    return Contrast(parts, lesson.target, lesson.weight, _MARGIN * lesson.strong, is_decided)
+
+
+def _cover(piece: Piece, grid: Grid) -> Cover:
+    taken = [cover_of(region, grid) for region in piece.outside or ()]
+    return 1 - numpy.max(taken, 0) if taken else cover_of(piece.region, grid)
+
+
+def _good_and_bad(side: str, lessons: Sequence[Lesson], grid: Grid) -> tuple[Cover, Cover]:
+    """What one judge calls bad is not good, whatever another says."""
+    own = [lesson for lesson in lessons if lesson.first.side == side]
+    good, bad = (
+        numpy.max(
+            [numpy.zeros(grid, numpy.float32)]
+            + [_cover(lesson.first, grid) for lesson in own if lesson.target == target],
+            0,
+        )
+        for target in (1, 0)
+    )
+    return numpy.minimum(good, 1 - bad), bad

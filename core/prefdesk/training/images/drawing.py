@@ -1,0 +1,57 @@
+"""What every run with a pipeline does: finds its prompts, and draws within its memory."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from PIL import Image
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.case import Case
+from prefdesk.model.task import Task, has_media
+from prefdesk.runs.image_keys import DrawingRecipe
+from prefdesk.training.budget import Budget
+from prefdesk.training.images.painter import Painter
+from prefdesk.training.job import Job
+from prefdesk.training.made import Made, keep_file
+
+
+def drawable(job: Job) -> Iterator[Case]:
+    """Those whose prompt is text, and whose trajectories, if any, are images."""
+    found = False
+    for case in job.cases():
+        if not has_media(case.task.steps) and all(x.medium == "image" for x in case.trajectories):
+            found = True
+            yield case
+    if not found:
+        raise PrefdeskError(
+            "The project has no prompt to draw: each has replies, clips or an image of its own. "
+            "Import some prompts first."
+        )
+
+
+def prompt_of(task: Task) -> str:
+    return task.steps[-1].text
+
+
+def kept(job: Job, image: Image.Image) -> Made:
+    name = keep_file(job.folder.path, "png", partial(image.save, format="PNG"))
+    return Made(job.folder.path, {"image": name})
+
+
+class Easel:
+    def __init__(self, job: Job, recipe: DrawingRecipe, rank: int | None = None) -> None:
+        job.uses("diffusers")
+        job.phase(f"Loading {recipe.model}")
+        self._job, self.painter = job, Painter(job.model, recipe, job.device, job.breathe, rank)
+        self._at_once = Budget(recipe.batch_images, "images", job.alarm)
+        if not self.painter.reads_prompts:
+            job.say(f"{recipe.model} reads no prompt, so it draws alike for all")
+
+    def draw(self, tasks: Sequence[Task], seeds: Sequence[int]) -> list[Made]:
+        prompts = list(map(prompt_of, tasks))
+
+        def work(most: int) -> list[Image.Image]:
+            parts = (slice(start, start + most) for start in range(0, len(tasks), most))
+            return [x for part in parts for x in self.painter.draw(prompts[part], seeds[part])]
+
+        return [kept(self._job, image) for image in self._at_once.spend(work)]

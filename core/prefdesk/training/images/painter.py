@@ -1,0 +1,162 @@
+"""A diffusers pipeline, with or without an adapter, that draws images."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import diffusers
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from PIL import Image
+from safetensors.torch import save_file
+
+from prefdesk.environment.model_cache import is_pipeline
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import Json
+from prefdesk.runs.image_keys import DrawingRecipe
+from prefdesk.training.devices import precision
+from prefdesk.training.loading import adapter_base, load_config, load_pretrained
+
+diffusers.utils.logging.set_verbosity_error()
+diffusers.utils.logging.disable_progress_bar()
+
+_START = "start"  # the adapter that a run began with, if it began with one
+_BLOCKS = ("down_blocks", "mid_block", "up_blocks", "transformer_blocks")
+
+
+def load_pipeline(name: str, dtype: torch.dtype, revision: str | None = None) -> Any:
+    if not is_pipeline(name):
+        load_config(name)  # which says so, if there is no such model at all
+        raise PrefdeskError(f"{name} draws no images: it is not a diffusers pipeline.")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        pipe = load_pretrained(diffusers.DiffusionPipeline, name, dtype=dtype, revision=revision)
+    pipe.set_progress_bar_config(disable=True)
+    for part in pipe.components.values():
+        if isinstance(part, torch.nn.Module):
+            part.eval().requires_grad_(False)
+    return pipe
+
+
+def denoiser_name(pipe: Any) -> str | None:
+    return next((n for n in ("unet", "transformer") if getattr(pipe, n, None) is not None), None)
+
+
+class Painter:
+    def __init__(
+        self,
+        address: str,
+        recipe: DrawingRecipe,
+        device: torch.device,
+        breathe: Callable[[], None],
+        rank: int | None = None,
+    ) -> None:
+        """With a `rank`, it gets an adapter to train, or goes on with the one at the address."""
+        self.base, self.device, self._recipe = adapter_base(address) or address, device, recipe
+        self.pipe = pipe = load_pipeline(self.base, precision(device)).to(device)
+        self._takes = inspect.signature(pipe.__call__).parameters
+        self._part = denoiser_name(pipe)
+        self.adapted: Any = None
+        if self._part is None:
+            if rank:
+                raise PrefdeskError(f"{address} cannot be tuned: it has no UNet or transformer.")
+            return
+        self.denoiser = getattr(pipe, self._part)
+        self.denoiser.register_forward_pre_hook(lambda *_: breathe())
+        if self.base != address:
+            self.adapted = PeftModel.from_pretrained(
+                self.denoiser, address, is_trainable=bool(rank)
+            )
+            if rank:
+                self.adapted.load_adapter(address, _START)
+        elif rank:
+            # With alpha equal to the rank, diffusers loads the weights without a configuration.
+            config = LoraConfig(r=rank, lora_alpha=rank, target_modules=_targets(self.denoiser))
+            self.adapted = get_peft_model(self.denoiser, config)
+            self.adapted.peft_config["default"].base_model_name_or_path = self.base
+        self.denoiser.eval()
+
+    @property
+    def reads_prompts(self) -> bool:
+        return "prompt" in self._takes
+
+    @property
+    def guidance(self) -> float:
+        own = self._takes["guidance_scale"].default if "guidance_scale" in self._takes else None
+        return next(x for x in (self._recipe.guidance_scale, own, 1.0) if x is not None)
+
+    @property
+    def weights(self) -> list[torch.nn.Parameter]:
+        return [weights for weights in self.denoiser.parameters() if weights.requires_grad]
+
+    @contextmanager
+    def as_it_started(self) -> Iterator[None]:
+        if _START not in self.adapted.peft_config:
+            with self.adapted.disable_adapter():
+                yield
+            return
+        self.adapted.set_adapter(_START)
+        try:
+            yield
+        finally:
+            self.adapted.set_adapter("default")
+
+    def draw(
+        self, prompts: Sequence[str], seeds: Sequence[int], **changes: Any
+    ) -> list[Image.Image]:
+        """By the pipeline's own sampler. An image's noise depends only on its seed."""
+        recipe = self._recipe
+        wanted: Json = {
+            "prompt" if self.reads_prompts else "batch_size": (
+                list(prompts) if self.reads_prompts else len(prompts)
+            ),
+            "generator": [torch.Generator().manual_seed(seed) for seed in seeds],
+            "num_inference_steps": recipe.denoising_steps,
+            "guidance_scale": recipe.guidance_scale,
+            "height": recipe.resolution,
+            "width": recipe.resolution,
+        }
+        given = {k: v for k, v in (wanted | changes).items() if k in self._takes and v is not None}
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                images = getattr(self.pipe(**given), "images", None)
+        except (TypeError, ValueError) as error:
+            raise PrefdeskError(f"{self.base} cannot draw these: {error!s:.300}") from error
+        if images is None or len(images) != len(prompts):
+            raise PrefdeskError(f"{self.base} does not give an image for each prompt.")
+        return list(images)
+
+    def save(self, folder: Path) -> None:
+        """For peft, and again as `load_lora_weights` wants it."""
+        self.adapted.save_pretrained(
+            str(folder), selected_adapters=["default"], save_embedding_layers=False
+        )
+        (folder / "README.md").unlink(missing_ok=True)
+        tuned = get_peft_model_state_dict(self.adapted, save_embedding_layers=False)
+        named = {
+            name.replace("base_model.model", str(self._part), 1): weights.cpu().contiguous()
+            for name, weights in tuned.items()
+        }
+        save_file(named, folder / "pytorch_lora_weights.safetensors")
+
+
+def _targets(denoiser: torch.nn.Module) -> list[str]:
+    """The linear layers and plain convolutions of its blocks, but for those that read the time."""
+    layers = [
+        name
+        for name, layer in denoiser.named_modules()
+        if type(layer) is torch.nn.Linear or (type(layer) is torch.nn.Conv2d and layer.groups == 1)
+        if not any(word in name for word in ("time", "norm"))
+    ]
+    return [name for name in layers if any(block in name for block in _BLOCKS)] or layers
+
+
+def merge_pipeline(adapter: str, base: str, revision: str | None, folder: Path) -> None:
+    pipe = load_pipeline(base, torch.float32, revision)
+    denoiser = getattr(pipe, denoiser_name(pipe) or "")
+    PeftModel.from_pretrained(denoiser, adapter, torch_device="cpu").merge_and_unload()
+    pipe.save_pretrained(folder)

@@ -1,0 +1,40 @@
+"""The `sample` recipe with a diffusers pipeline: several images for each prompt, to be judged."""
+
+import random
+import time
+from itertools import pairwise
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import content_id
+from prefdesk.runs.methods import SampleRecipe
+from prefdesk.training.checkpoints import Checkpoints, Counts
+from prefdesk.training.images.drawing import Easel, drawable
+from prefdesk.training.job import Job
+
+
+def run(job: Job, recipe: SampleRecipe) -> None:
+    if recipe.search != "none" or recipe.acts:
+        raise PrefdeskError(f"{recipe.model} draws images, which takes no search and no tools.")
+    job.phase("Reading the prompts")
+    sizes = {case.task.id: len(case.trajectories) for case in drawable(job)}
+    tasks, stored = sorted(sizes, key=sizes.__getitem__)[: recipe.steps], sum(sizes.values())
+    easel, name = Easel(job, recipe), job.folder.name
+    report = Counts(prompts=0, images=0)
+    checkpoints = Checkpoints(job, parts={"report": report})
+    with job.stepping(len(tasks)):
+        for step in range(job.resumed + 1, len(tasks) + 1):
+            began, case = time.monotonic(), job.store.case(tasks[step - 1])
+            # With the seed alone, a second run would draw the very images that the project has.
+            chance = random.Random(content_id(recipe.seed, stored, step))
+            seeds = [chance.getrandbits(32) for _ in range(recipe.samples)]
+            made = easel.draw([case.task] * recipe.samples, seeds)
+            given = (image.fields(case.task.id, model=recipe.model, run=name) for image in made)
+            sides = {side["id"]: side for side in given}
+            requests = [{"trajectories": pair, "run": name} for pair in pairwise(sides)]
+            line = case.task.body | {"trajectories": list(sides.values()), "requests": requests}
+            job.send([line], f"{step:09d}")
+            report.update(prompts=1, images=len(sides.keys() - case.by_id.keys()))
+            speed = {"images_per_second": len(made) / (time.monotonic() - began)}
+            job.log(step, speed, [image.rollout(case.task) for image in made])
+            checkpoints.reached(step)
+    job.finish(dict(report) | {"unprompted": not easel.painter.reads_prompts})

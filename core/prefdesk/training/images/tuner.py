@@ -1,0 +1,126 @@
+"""An image generator in training: its adapter, its passes, its checkpoints and its audits."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+import torch
+
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.content import Json
+from prefdesk.model.split import train_and_audit
+from prefdesk.model.task import Task
+from prefdesk.runs.image_keys import ImagePolicyRecipe
+from prefdesk.training.auditing import Auditor
+from prefdesk.training.budget import Budget
+from prefdesk.training.checkpoints import Checkpoints
+from prefdesk.training.images.denoising import Denoiser
+from prefdesk.training.images.drawing import Easel, drawable, prompt_of
+from prefdesk.training.job import Job
+from prefdesk.training.loading import revision_of
+from prefdesk.training.made import Made
+from prefdesk.training.reward.composite import Composite
+from prefdesk.training.updates import apply_gradients
+
+T = TypeVar("T")
+
+
+def split_prompts(job: Job) -> tuple[list[Task], list[Task]]:
+    """Those to train on, and those for audits. A lone prompt serves both, with new noise."""
+    job.phase("Reading the prompts")
+    tasks = [case.task for case in drawable(job)]
+    train, audit = train_and_audit(tasks)
+    if not train:
+        raise PrefdeskError("Too few prompts: no prompt is in the train split. Import more.")
+    return train, tasks if len(tasks) == 1 else audit
+
+
+class Tuner:
+    def __init__(
+        self,
+        job: Job,
+        recipe: ImagePolicyRecipe,
+        prompts: tuple[list[Task], list[Task]],
+        reward: Composite | None = None,
+    ) -> None:
+        """With a `reward` it draws its own images, and so needs its guidance too."""
+        self._job, self._recipe = job, recipe
+        self.easel = Easel(job, recipe, recipe.lora_rank)
+        self.painter = painter = self.easel.painter
+        self.denoiser = Denoiser(painter, prompt_of(prompts[0][0]), guided=bool(reward))
+        self._optimizer = torch.optim.AdamW(
+            painter.weights, recipe.learning_rate, weight_decay=0, fused=True
+        )
+        self._images = Budget(recipe.batch_images, "images", job.alarm, self._recompute)
+        self._checkpoints = Checkpoints(job, [self._optimizer], save_model=painter.save)
+        self._auditor = Auditor(job, recipe, self._contest, prompts[1], reward)
+
+    def steps(self, steps: int) -> Iterator[tuple[int, Json]]:
+        """Each step that is left, with the changed keys. After it come its checkpoint and audit."""
+        job, recipe, auditor = self._job, self._recipe, self._auditor
+        auditor.audit(job.resumed, steps)
+        for step in range(job.resumed + 1, steps + 1):
+            changed = job.changes(step)
+            self._optimizer.param_groups[0]["lr"] = changed.get(
+                "learning_rate", recipe.learning_rate
+            )
+            yield step, changed
+            planned = auditor.is_due(step, steps) or recipe.is_planned(step, steps)
+            self._checkpoints.reached(step, planned=planned)
+            auditor.audit(step, steps)
+
+    def in_passes(
+        self, items: Sequence[T], work: Callable[[list[T]], Json], size: Callable[[T], int]
+    ) -> list[Json]:
+        """`size` is an item's number of images. Gradients start afresh if memory runs out."""
+
+        def attempt(most: int) -> list[Json]:
+            self._optimizer.zero_grad()
+            batches: list[list[T]] = []
+            for item in items:
+                if not batches or sum(map(size, [*batches[-1], item])) > most:
+                    batches.append([])
+                batches[-1].append(item)
+            return list(map(work, batches))
+
+        return self._images.spend(attempt)
+
+    def update(
+        self,
+        items: Sequence[T],
+        sums: Callable[[list[T]], Mapping[str, torch.Tensor]],
+        size: Callable[[T], int] = lambda _: 1,
+    ) -> dict[str, float]:
+        """One step down the mean of the sum named "loss". Gives each sum's mean over the items."""
+
+        def work(some: list[T]) -> Json:
+            found = sums(some)
+            (found["loss"] / len(items)).backward()
+            return {name: value.item() for name, value in found.items()}
+
+        total: Counter[str] = Counter()
+        for found in self.in_passes(items, work, size):
+            total.update(found)
+        apply_gradients(self._optimizer)
+        return {name: value / len(items) for name, value in total.items()}
+
+    def finish(self, report: Json) -> None:
+        base = self.painter.base
+        self._job.finish(
+            report | {"base": base, "base_revision": revision_of(base)}, self.painter.save
+        )
+
+    def _contest(self, tasks: Sequence[Task], chance: random.Random) -> list[tuple[Made, Made]]:
+        """Both start from the same noise, so that what differs is what was learned."""
+        seeds = [chance.getrandbits(32) for _ in tasks]
+        own = self.easel.draw(tasks, seeds)
+        with self.painter.as_it_started():
+            return list(zip(own, self.easel.draw(tasks, seeds), strict=True))
+
+    def _recompute(self) -> bool:
+        model = self.painter.denoiser
+        if model.is_gradient_checkpointing or not model._supports_gradient_checkpointing:
+            return False
+        model.enable_gradient_checkpointing()
+        return True

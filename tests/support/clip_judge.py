@@ -1,0 +1,60 @@
+"""A script that answers a control run's requests by the environment's own reward."""
+
+import random
+import threading
+from contextlib import contextmanager
+
+import numpy
+
+from prefdesk.model.content import random_id
+from prefdesk.model.judgement import Preference
+from prefdesk.store.items import ItemQueries
+from prefdesk.store.store import Store
+
+NAME = "true-return script"
+
+
+def true_return(media, side):
+    with numpy.load(media / side.body["episode"]) as arrays:
+        return float(arrays["rewards"].sum())
+
+
+def answer_waiting(store, chance, error_rate=0.0, purposes=("ordinary",)):
+    """Gives how many it answered."""
+    answered = 0
+    for task in {task for task, *_ in ItemQueries(store, NAME).requested()}:
+        case = store.case(task)
+        done = {said.item for said in case.judgements}
+        for request in case.requests:
+            a, b = sorted(request.trajectories)
+            if request.purpose in purposes and (a, b) not in done:
+                gap = true_return(store.media, case.by_id[a]) - true_return(
+                    store.media, case.by_id[b]
+                )
+                gap *= -1 if chance.random() < error_rate else 1
+                choice = "tie" if gap == 0 else "a" if gap > 0 else "b"
+                about = {"id": random_id(), "by": NAME, "origin": "script"}
+                store.add_label(task, Preference(a=a, b=b, choice=choice, **about))
+                answered += 1
+    return answered
+
+
+@contextmanager
+def judging(folder, seed=0, error_rate=0.0):
+    """It keeps answering, in a thread, for as long as the block lasts."""
+    over, chance = threading.Event(), random.Random(seed)
+
+    def work():
+        with Store(folder) as store:
+            seen = None
+            while not over.wait(0.2):
+                if seen != (seen := store.last_change()):
+                    answer_waiting(store, chance, error_rate)
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()

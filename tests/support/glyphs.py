@@ -1,0 +1,83 @@
+"""Letters of 16 pixels, some with a local flaw; a script that finds flaws; and a model of them."""
+
+import numpy
+import torch
+
+SIDE = 16
+_STROKES = {  # top, bottom, left, right
+    "E": [(2, 14, 3, 5), (2, 4, 3, 13), (7, 9, 3, 11), (12, 14, 3, 13)],
+    "H": [(2, 14, 3, 5), (2, 14, 11, 13), (7, 9, 3, 13)],
+    "T": [(2, 4, 2, 14), (2, 14, 7, 9)],
+    "O": [(2, 14, 3, 5), (2, 14, 11, 13), (2, 4, 3, 13), (12, 14, 3, 13)],
+}
+LETTERS = numpy.zeros((len(_STROKES), SIDE, SIDE), numpy.float32)
+for _letter, _strokes in zip(LETTERS, _STROKES.values(), strict=True):
+    for _top, _bottom, _left, _right in _strokes:
+        _letter[_top:_bottom, _left:_right] = 1
+
+
+def drawn(chance, flawed):
+    """A flaw is a square of 3 pixels a side: a gap in a stroke, or a blot beside one."""
+    letter = LETTERS[chance.integers(len(LETTERS))].copy()
+    value = chance.integers(2)
+    while flawed:
+        top, left = chance.integers(1, SIDE - 3, 2)
+        square = letter[top : top + 3, left : left + 3]
+        if (square != value).sum() >= 6:
+            square[:], flawed = value, False
+    return letter
+
+
+def inspect(image):
+    """The letter that it is nearest to, how many pixels are wrong, and a box round each flaw.
+
+    A flaw is two or more wrong pixels within a square of 3 a side.
+    """
+    ink = numpy.asarray(image.convert("L")) > 127
+    errors = ink != (LETTERS > 0.5)
+    letter = int(errors.sum((1, 2)).argmin())
+    wrong, boxes = errors[letter].copy(), []
+    while True:
+        sums = numpy.lib.stride_tricks.sliding_window_view(wrong, (3, 3)).sum((2, 3))
+        top, left = (int(n) for n in numpy.unravel_index(sums.argmax(), sums.shape))
+        if sums[top, left] < 2:
+            return letter, int(errors[letter].sum()), boxes
+        boxes.append([left / SIDE, top / SIDE, (left + 3) / SIDE, (top + 3) / SIDE])
+        wrong[top : top + 3, left : left + 3] = False
+
+
+def train_model(folder, seed, steps, flaw_rate=0.4):
+    import diffusers
+
+    torch.manual_seed(seed)
+    chance = numpy.random.default_rng(seed)
+    unet = diffusers.UNet2DModel(
+        sample_size=SIDE,
+        in_channels=1,
+        out_channels=1,
+        block_out_channels=(16, 32),
+        layers_per_block=1,
+        norm_num_groups=4,
+        down_block_types=("DownBlock2D",) * 2,
+        up_block_types=("UpBlock2D",) * 2,
+        attention_head_dim=16,
+    )
+    scheduler = diffusers.DDPMScheduler(
+        beta_schedule="squaredcos_cap_v2",
+        prediction_type="v_prediction",
+        timestep_spacing="trailing",
+    )
+    optimizer = torch.optim.AdamW(unet.parameters(), 4e-3, fused=True)
+    rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=steps, pct_start=0.1)
+    for _ in range(steps):
+        letters = [drawn(chance, chance.random() < flaw_rate) for _ in range(32)]
+        clean = torch.tensor(numpy.array(letters))[:, None] * 2 - 1
+        noise, times = torch.randn_like(clean), torch.randint(1000, (len(clean),))
+        guess = unet(scheduler.add_noise(clean, noise, times), times).sample
+        (guess - scheduler.get_velocity(clean, noise, times)).square().mean().backward()
+        torch.nn.utils.clip_grad_norm_(unet.parameters(), 1)
+        optimizer.step()
+        optimizer.zero_grad()
+        rates.step()
+    diffusers.DDPMPipeline(unet, scheduler).save_pretrained(folder)
+    return str(folder)
