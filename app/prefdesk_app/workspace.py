@@ -159,6 +159,7 @@ class Workspace(QWidget):
 
         page = RunsPage(self.store, self.feed, self._actions, self.helper, self.transfers)
         page.card_asked.connect(self._show_card)
+        page.detail.labels_asked.connect(self._show_requests)
         return self._added(page)
 
     def handlers(self) -> Handlers:
@@ -227,6 +228,10 @@ class Workspace(QWidget):
     def _revise(self, task: str, shown: tuple[str, ...]) -> None:
         self._show_page("label_page")
         self.label.open_item(task, shown)
+
+    def _show_requests(self) -> None:
+        self._show_page("label_page")
+        self.label.open_requests()
 
     def _show_card(self, run: str) -> None:
         self._show_page("rewards_page")

@@ -3,6 +3,7 @@ import pytest
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.runs import hardware
 from prefdesk.runs.checking import check_run
+from prefdesk.runs.loops import LOOPS
 from prefdesk.runs.recipes import built_in_recipes, check_recipe, find_recipe
 from prefdesk.runs.record import Status
 
@@ -13,7 +14,7 @@ REWARD = Status("r", "reward", "done", report={"saved": {"head": "hash"}})
 @pytest.mark.parametrize("name", built_in_recipes())
 def test_every_recipe_is_complete_on_every_device(tmp_path, name, device):
     source = find_recipe(name, tmp_path)
-    changes = {"device": device} | ({"reward": "r"} if source.method == "online" else {})
+    changes = {"device": device} | ({"reward": "r"} if LOOPS[source.method].needs_reward else {})
     recipe = check_recipe(source.values(changes))
     assert {"model", "steps", "seed", "device"} <= type(recipe).model_fields.keys()
     assert source.about("title") and source.about("description")
@@ -83,3 +84,10 @@ def test_unknown_and_broken_recipes(tmp_path):
         (tmp_path / "r.toml").write_text(text)
         with pytest.raises(PrefdeskError, match=rf"r\.toml: .*{cause}"):
             find_recipe(tmp_path / "r.toml", tmp_path)
+
+
+def test_a_projects_own_recipe_keeps_a_name_that_a_built_in_one_has_too(tmp_path):
+    (tmp_path / "recipes").mkdir()
+    (tmp_path / "recipes" / "control.toml").write_text('method = "grpo"\nkl_weight = 0.5')
+    assert find_recipe("control", tmp_path).values({})["kl_weight"] == 0.5
+    assert check_recipe(find_recipe("heron", tmp_path).values({})).method == "control"

@@ -1,7 +1,10 @@
 """Letters of 16 pixels, some with a local flaw; a script that finds flaws; and a model of them."""
 
+import diffusers
 import numpy
 import torch
+
+from support.tiny_painters import pretrained
 
 SIDE = 16
 _STROKES = {  # top, bottom, left, right
@@ -47,8 +50,6 @@ def inspect(image):
 
 
 def train_model(folder, seed, steps, flaw_rate=0.4):
-    import diffusers
-
     torch.manual_seed(seed)
     chance = numpy.random.default_rng(seed)
     unet = diffusers.UNet2DModel(
@@ -62,22 +63,10 @@ def train_model(folder, seed, steps, flaw_rate=0.4):
         up_block_types=("UpBlock2D",) * 2,
         attention_head_dim=16,
     )
-    scheduler = diffusers.DDPMScheduler(
-        beta_schedule="squaredcos_cap_v2",
-        prediction_type="v_prediction",
-        timestep_spacing="trailing",
-    )
-    optimizer = torch.optim.AdamW(unet.parameters(), 4e-3, fused=True)
-    rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=steps, pct_start=0.1)
-    for _ in range(steps):
+
+    def batch():
         letters = [drawn(chance, chance.random() < flaw_rate) for _ in range(32)]
-        clean = torch.tensor(numpy.array(letters))[:, None] * 2 - 1
-        noise, times = torch.randn_like(clean), torch.randint(1000, (len(clean),))
-        guess = unet(scheduler.add_noise(clean, noise, times), times).sample
-        (guess - scheduler.get_velocity(clean, noise, times)).square().mean().backward()
-        torch.nn.utils.clip_grad_norm_(unet.parameters(), 1)
-        optimizer.step()
-        optimizer.zero_grad()
-        rates.step()
-    diffusers.DDPMPipeline(unet, scheduler).save_pretrained(folder)
+        return torch.tensor(numpy.array(letters))[:, None] * 2 - 1
+
+    pretrained(unet, batch, steps).save_pretrained(folder)
     return str(folder)

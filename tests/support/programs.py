@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 import tomli_w
 
-from prefdesk.runs import checking
+from prefdesk.runs import checking, control
 from prefdesk.runs.folder import RunFolder, read_statuses
+from prefdesk.runs.processes import is_held
 from prefdesk.runs.recipes import find_recipe
 
 PREFDESK = shutil.which("prefdesk", path=Path(sys.executable).parent)
@@ -39,6 +40,19 @@ def train_here(project, recipe, name=None, **keys):
     )
     RunFolder.create(project.folder / "runs" / name, checked)
     run(str(project.folder / "runs" / name), checked.device)
+    return project.wait(name)
+
+
+def queued_here(project, queue):
+    """`queue` resumes or forks a run, and gives its name. It then runs in this process."""
+    from prefdesk.training.__main__ import run
+
+    # An earlier run's worker may still be about, and would start it too.
+    until(lambda: not is_held(project.folder / "runs" / ".worker.lock") and not control._starting)
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(control, "ensure_worker", lambda _: None)
+        name = queue()
+    run(str(project.folder / "runs" / name), "cpu")
     return project.wait(name)
 
 

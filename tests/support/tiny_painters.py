@@ -1,4 +1,4 @@
-"""Tiny, randomly initialised diffusers pipelines of real architectures."""
+"""Tiny diffusers pipelines of real architectures."""
 
 import diffusers
 import torch
@@ -42,10 +42,36 @@ def _conditional(**more):
     )
 
 
-def plain():
+def _plain_unet():
     ways = {"down_block_types": ("DownBlock2D",) * 2, "up_block_types": ("UpBlock2D",) * 2}
-    unet = diffusers.UNet2DModel(sample_size=8, **ways, **_BLOCKS)
-    return diffusers.DDPMPipeline(unet, diffusers.DDPMScheduler(beta_end=0.004))
+    return diffusers.UNet2DModel(sample_size=8, **ways, **_BLOCKS)
+
+
+def pretrained(unet, batch, steps):
+    scheduler = diffusers.DDPMScheduler(
+        beta_schedule="squaredcos_cap_v2",
+        prediction_type="v_prediction",
+        timestep_spacing="trailing",
+    )
+    optimizer = torch.optim.AdamW(unet.parameters(), 4e-3, fused=True)
+    rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=steps, pct_start=0.1)
+    for _ in range(steps):
+        clean = batch()
+        noise, times = torch.randn_like(clean), torch.randint(1000, (len(clean),))
+        guess = unet(scheduler.add_noise(clean, noise, times), times).sample
+        (guess - scheduler.get_velocity(clean, noise, times)).square().mean().backward()
+        torch.nn.utils.clip_grad_norm_(unet.parameters(), 1)
+        optimizer.step()
+        optimizer.zero_grad()
+        rates.step()
+    return diffusers.DDPMPipeline(unet, scheduler)
+
+
+def plain():
+    """It has learned to draw even greys, from black to white."""
+    return pretrained(
+        _plain_unet(), lambda: (torch.rand(16, 1, 1, 1) * 2 - 1).expand(-1, 3, 8, 8), 150
+    )
 
 
 def stable():
@@ -81,7 +107,7 @@ def flow():
 
 def unusual():
     """It draws, by a schedule that is neither diffusion's nor a flow's."""
-    unet = plain().unet
+    unet = _plain_unet()
     return diffusers.ConsistencyModelPipeline(unet, diffusers.CMStochasticIterativeScheduler())
 
 

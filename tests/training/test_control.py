@@ -16,13 +16,12 @@ from prefdesk.model.task import Task
 from prefdesk.reading.clips import open_clip
 from prefdesk.runs import control as queue
 from prefdesk.runs.folder import RunFolder, made_file
-from prefdesk.training.__main__ import run as go_on
 from prefdesk.training.control.agent import Agent
 from prefdesk.training.job import Job
 from support.clip_judge import answer_waiting, judging
 from support.control import GOAL, QUICK, SHARED, WORLDS, control, ranked, wandering, world
-from support.programs import train_here, until
-from support.servers import judge_server
+from support.programs import queued_here, train_here, until
+from support.servers import scripted_server
 
 
 def weights(project, run, kind=SAC):
@@ -80,7 +79,7 @@ def test_without_labels_it_waits_for_nobody_and_asks_no_more_than_twice_a_steps_
     assert red.argmax() == round(14 + 14 * clip.signals["State"][1][7, 0])
 
     assert answer_waiting(store, random.Random(0)) == 8
-    later = project.wait(project.fork(run["name"], steps=5))
+    later = queued_here(project, lambda: project.fork(run["name"], steps=5))
     assert later["report"]["train_judgements"] == 8 and later["report"]["asked"] == 4
 
 
@@ -119,16 +118,15 @@ def test_a_model_judge_sees_frames_and_the_goal_and_leaves_its_doubts_to_people(
 
 
 def test_a_served_judges_labels_reach_the_reward(project):
-    def further_right(body):
-        parts = body["messages"][-1]["content"]
+    def further_right(parts):
         assert GOAL in parts[0]["text"]
         urls = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
         frames = [Image.open(io.BytesIO(base64.b64decode(u.partition(",")[2]))) for u in urls]
         a, b = (int(numpy.asarray(frame)[8, :, 1].argmin()) for frame in frames)
         return "A" if a >= b else "B"
 
-    with judge_server(further_right) as server:
-        run = control(project, "control-judge", judge="eyes", judge_server=server.url, frames=1)
+    with scripted_server(further_right) as (address, _):
+        run = control(project, "control-judge", judge="eyes", judge_server=address, frames=1)
     assert run["report"]["origins"].keys() == {"model"} and values(run, "correlation")[-1] > 0.5
 
 
@@ -205,11 +203,7 @@ def test_rollouts_audits_a_pause_and_an_export(project, store, tmp_path, monkeyp
     run = control(project, "heron", state="paused", ranked_signals="state.0", **keys)
     name, folder = run["name"], project.folder / "runs" / run["name"]
     assert run["checkpoints"][-1] == 2
-    with monkeypatch.context() as patched:
-        patched.setattr(queue, "ensure_worker", lambda _: None)
-        project.resume(name)
-    go_on(str(folder), "cpu")
-    run = project.wait(name)
+    run = queued_here(project, lambda: project.resume(name) or name)
     assert run["state"] == "done" and run["report"]["asked"] == 10
     assert [step for step, _ in run["metrics"]["labels"]] == [1, 2, 3, 4]
 
@@ -220,7 +214,7 @@ def test_rollouts_audits_a_pause_and_an_export(project, store, tmp_path, monkeyp
     with RunFolder(folder) as record:
         (rollout,) = record.rollouts(3)
     assert len(rollout.curve) == 20 and made_file(folder, rollout.media["video"]).is_file()
-    fork = project.wait(project.fork(name, steps=5, labels=0, audit_every=0))
+    fork = queued_here(project, lambda: project.fork(name, steps=5, labels=0, audit_every=0))
     assert fork["report"]["train_judgements"] == 16  # a fork may learn from its parent's audits
     project.export_model(name, tmp_path / "out", step=2)
     with pytest.raises(PrefdeskError, match="nothing to merge"):
@@ -265,7 +259,7 @@ def test_iql_does_better_than_the_episodes_that_it_learns_from(project, tmp_path
 def test_iql_takes_a_reward_run_discrete_actions_and_no_environment(project, tmp_path):
     project.add(ranked(wandering(tmp_path, 40, discrete=True), -1))
     assert train_here(project, "reward", "steps")["report"]["reads"] == "episode"
-    run = train_here(project, "iql", reward="steps", updates=300, beta=10, **SHARED)
+    run = train_here(project, "iql", reward="steps", updates=1000, beta=10, **SHARED)
     assert run["state"] == "done" and "true_return" not in run["report"]
     policy = PPO.load(project.folder / "runs" / run["name"] / "model" / "policy.zip")
     assert policy.predict(numpy.array([[0.0], [0.5]]), deterministic=True)[0].tolist() == [0, 0]

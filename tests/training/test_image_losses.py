@@ -76,10 +76,10 @@ def test_advantages_are_standardised_clipped_and_nothing_without_a_reward():
 def test_a_wholly_good_and_a_wholly_bad_image_give_diffusion_dpo():
     gains = dict(zip("wl", drawn(2, 4, 4), strict=True))
     (contrast,) = region_grouped({"w": (ALL, NONE), "l": (NONE, ALL)}, between=1)
-    wanted = 5000 / 2 * (gains["w"].mean() - gains["l"].mean())
-    assert log_odds(contrast, gains, 5000) == pytest.approx(wanted, rel=1e-4)
+    wanted = 5000 / 2 * (gains["w"].mean() - gains["l"].mean()).item()
+    assert log_odds(contrast, gains, 5000).item() == pytest.approx(wanted, rel=1e-4)
     whole = Contrast([Part("w", ALL, 1), Part("l", ALL, -1)])
-    assert log_odds(whole, gains, 5000) == pytest.approx(wanted, rel=1e-4)
+    assert log_odds(whole, gains, 5000).item() == pytest.approx(wanted, rel=1e-4)
 
 
 def test_region_dpo_follows_its_formula_and_leaves_unjudged_cells_alone():

@@ -4,7 +4,6 @@ import json
 import shutil
 from pathlib import Path
 
-import diffusers
 import numpy
 import pytest
 import torch
@@ -19,7 +18,7 @@ from prefdesk.training.images.painter import Painter
 from prefdesk.trust import trust_file
 from support.data import FILLER, pair
 from support.policies import save_reward
-from support.programs import train_here
+from support.programs import queued_here, train_here
 from support.real import PAINTER, pretrained
 
 QUICK = {"denoising_steps": 3}
@@ -185,7 +184,7 @@ def test_a_tuned_pipeline_is_audited_forked_built_on_and_exported(
         project.start_run("dpo", model=run["name"])
 
     project.export_model(run["name"], out := tmp_path / "out")
-    pipe = diffusers.DiffusionPipeline.from_pretrained(painters[kind])
+    pipe = painter(painters[kind]).pipe
     pipe.load_lora_weights(out, weight_name="pytorch_lora_weights.safetensors")
     (theirs,) = pipe(
         "red cat", num_inference_steps=3, generator=torch.Generator().manual_seed(0)
@@ -217,7 +216,7 @@ def test_a_fork_goes_on_as_if_it_had_never_been_cut(
     project.add(light_wins(tmp_path))
     keys = {"reward": brightness, "samples": 2, "audit_every": 0} if recipe == "ddpo" else {}
     run = done(project, recipe, model=painters["plain"], steps=4, checkpoints=1, **keys)
-    fork = project.wait(project.fork(run["name"], step=2))
+    fork = queued_here(project, lambda: project.fork(run["name"], step=2))
     assert (
         fork["report"]["saved"]["adapter_model.safetensors"]
         == run["report"]["saved"]["adapter_model.safetensors"]
@@ -229,7 +228,7 @@ def test_a_fork_goes_on_as_if_it_had_never_been_cut(
 
 def test_ddpo_takes_the_newest_reward_run_that_reads_images(project, painters, tiny, tmp_path):
     project.add(light_wins(tmp_path))
-    assert train_here(project, "reward", "eyes", model=tiny["vit"])["report"]["reads"] == "image"
+    assert train_here(project, "reward", "eyes", model=tiny["vision"])["report"]["reads"] == "image"
     run = done(project, "ddpo", model=painters["plain"], steps=1, samples=2)
     assert run["recipe"]["reward"] == "eyes" and run["report"]["missing"] == 0
 

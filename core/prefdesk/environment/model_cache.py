@@ -33,18 +33,18 @@ def _commit_in(cache: str | None, model: str) -> str | None:
     return None
 
 
-def is_pipeline(model: str) -> bool:
-    """Whether it is a diffusers pipeline. One that cannot be reached counts as none."""
+def pipeline_index(model: str) -> Path | None:
+    """The list of its parts, if it is a diffusers pipeline and can be reached."""
     from huggingface_hub import hf_hub_download
 
     if Path(model).is_dir():
-        return (Path(model) / PIPELINE_INDEX).is_file()
+        return path if (path := Path(model) / PIPELINE_INDEX).is_file() else None
     cache, is_here = cache_for(model), bool(cached_commit(model))
     try:
-        hf_hub_download(model, PIPELINE_INDEX, cache_dir=cache, local_files_only=is_here)
+        found = hf_hub_download(model, PIPELINE_INDEX, cache_dir=cache, local_files_only=is_here)
     except Exception:  # whoever loads it next says why
-        return False
-    return True
+        return None
+    return Path(str(found))
 
 
 def explain_hub(error: BaseException, model: str) -> str | None:

@@ -123,6 +123,16 @@ class LabelSession:
         self._move(self._first_open())
         return self.current is not None
 
+    def give_way(self) -> None:
+        """An ordinary item that has not been touched goes back, if a request is waiting."""
+        open_turns = [turn for turn in self._turns if not turn.answered]
+        is_plain = not any(
+            t.draft or t.request or t.repeat or t.purpose != "ordinary" for t in open_turns
+        )
+        if is_plain and next(self._supply.queries.requested(), None):
+            self._turns = [turn for turn in self._turns if turn.answered]
+            self._reload(None)
+
     def suggest(self, suggestions: Sequence[Ask]) -> None:
         """The pairs to show after the one on show, in place of any earlier suggestions."""
         self._supply.suggest(suggestions)

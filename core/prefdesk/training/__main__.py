@@ -29,7 +29,8 @@ def run(path: str, devices: str) -> None:
     """With several devices, this process takes the first and starts one for each of the rest."""
     with RunFolder(Path(path)) as folder, filelock.FileLock(folder.alive, timeout=5):
         with Store(folder.project) as store:
-            clock = folder.recorded_status().clock or store.clock()
+            began_at = folder.recorded_status().clock  # 0 in a project that was empty
+            clock = store.clock() if began_at is None else began_at
         step = max(folder.checkpoints(), default=0)
         started = {"pid": os.getpid(), "device": devices, "clock": clock, "phase": "Loading torch"}
         # Before the claim, after which other machines may come to meet it.

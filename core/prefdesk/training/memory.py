@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from prefdesk.environment.model_cache import is_pipeline
+from prefdesk.environment.model_cache import pipeline_index
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import GeneratingRecipe, Recipe
@@ -56,7 +56,7 @@ def estimate_memory(
     address: str, recipe: Recipe, project: Path | None = None, on: torch.device | None = None
 ) -> Estimate | None:
     """For recipes that use a language policy. With the `project`, its reward counts too."""
-    if not isinstance(recipe, GeneratingRecipe) or is_pipeline(adapter_base(address) or address):
+    if not isinstance(recipe, GeneratingRecipe) or pipeline_index(adapter_base(address) or address):
         return None
     device = str(on or (hardware.candidates(recipe.device) or ["cpu"])[0])
     size = precision(torch.device(device)).itemsize

@@ -1,13 +1,13 @@
 """The `sample` recipe: its model decides whether it writes replies or draws images."""
 
-from prefdesk.environment.model_cache import is_pipeline
+from prefdesk.environment.model_cache import pipeline_index
 from prefdesk.runs.methods import SampleRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.loading import adapter_base
 
 
 def run(job: Job, recipe: SampleRecipe) -> None:
-    if is_pipeline(adapter_base(job.model) or job.model):
+    if pipeline_index(adapter_base(job.model) or job.model):
         from prefdesk.training.images.sample import run as draw  # diffusers may be missing
 
         draw(job, recipe)

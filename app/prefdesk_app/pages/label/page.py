@@ -125,6 +125,9 @@ class LabelPage(Page):
     def open_item(self, task: str, shown: tuple[str, ...]) -> None:
         self._do(partial(self.session.open, task, shown), "")
 
+    def open_requests(self) -> None:
+        self._do(self.session.give_way, "")
+
     def change_annotator(self, annotator: str) -> None:
         self._settle()
         self.session = LabelSession(self._store, annotator, patience=_PATIENCE_SECONDS)

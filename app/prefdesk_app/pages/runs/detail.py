@@ -34,10 +34,14 @@ from prefdesk_app.widgets.code import CodeView
 from prefdesk_app.widgets.notice import Notice, Remedy
 from prefdesk_app.widgets.plot import Plot
 
+# The plots' share of the height, and the tabs'.
+_FOR_WORDS, _FOR_PICTURES = [3000, 2000], [2000, 3000]
+
 
 class RunDetail(QWidget):
     policy_asked = Signal()
     card_asked = Signal()
+    labels_asked = Signal()
     trial_asked = Signal()
     export_asked = Signal()
     run_asked = Signal(str)
@@ -55,7 +59,7 @@ class RunDetail(QWidget):
         self.fork = action_button("Fork…", actions["fork_run"])
         self.policy = button("Optimise a policy", self.policy_asked.emit, "primary")
         self.policy.setToolTip("Trains one against this reward, with the default settings")
-        self.label = button("", actions["label_page"].trigger, "primary")
+        self.label = button("", self.labels_asked.emit, "primary")
         self.card = button("Report card", self.card_asked.emit)
         self.trial = button("Try it", self.trial_asked.emit)
         self.trial.setToolTip("Its replies to a prompt, beside the starting model's")
@@ -89,7 +93,8 @@ class RunDetail(QWidget):
         for half, share in ((self.board, 3), (card(column(self.tabs), 10, 6), 2)):
             halves.addWidget(half)
             halves.setStretchFactor(halves.count() - 1, share)
-        halves.setSizes([3000, 2000])
+        self._halves, self._shares = halves, _FOR_WORDS
+        halves.setSizes(_FOR_WORDS)
         steering = self.sooner, self.later, self.pause, self.resume, self.stop, self.fork
         using = self.card, self.trial, self.export, self.policy, self.label, self.more
         for widget in (*steering, *using[:-1]):
@@ -107,6 +112,7 @@ class RunDetail(QWidget):
         if before and before.status.name != status.name:
             before = None
         self._show_head(view)
+        self._share_room(view)
         self._show_notices(view)
         self._show_board()
         self.board.show_run(view, statuses)
@@ -132,6 +138,13 @@ class RunDetail(QWidget):
             self.tabs.setCurrentWidget(self.outputs)
         self.outputs.show_run(view)
         self.tabs.setTabText(0, self.outputs.title)
+
+    def _share_room(self, view: RunView) -> None:
+        """Only when the need changes, so that a split that was dragged stays."""
+        has_pictures = any(rollout.media for rollout in view.rollouts) and not view.review.audits
+        if (shares := _FOR_PICTURES if has_pictures else _FOR_WORDS) != self._shares:
+            self._shares = shares
+            self._halves.setSizes(shares)
 
     def _make_room(self, wanted: bool) -> None:
         self._wants_room = wanted
@@ -200,7 +213,7 @@ class RunDetail(QWidget):
 
     def _remedy(self, view: RunView, alarm: Json) -> Remedy | None:
         if alarm["kind"] == "no_signal" and view.status.method == "control":
-            return "Label the clips", self._actions["label_page"].trigger
+            return "Label the clips", self.labels_asked.emit
         if (kind := alarm["kind"]) == "tools":
             return "Read the traces", lambda: self._show_step(alarm["step"])
         best, successor = view.review.best_of(view.checkpoints), view.status.successor

@@ -165,7 +165,7 @@ class Outputs(QWidget):
         some, focus = self._selected(), view.focus
         self.latest.setVisible(focus.step is not None or bool(focus.task))
         policy = loop_of(view.status.method).policy if self._rollouts else None
-        self.follow.setText("Show every step's" if policy == "actions" else "Follow this prompt")
+        self.follow.setText("Show every step" if policy == "actions" else "Follow this prompt")
         self.follow.setVisible((bool(some) or policy == "actions") and not focus.task)
         self.send.setVisible(bool(policy))
         self.send.setText(f"Send {len(some):,} to annotators" if some else "Send to annotators")

@@ -27,8 +27,8 @@ _ACCURACY = PlotSpec(
     band=("accuracy_low", "accuracy_high"),
     baseline=("longer_wins", "the longer reply wins"),
 )
-_TRUE = PlotSpec("true_return", "Environment's own return, not trained on")
-_LEARNED = PlotSpec("reward", "Learned reward a step")
+_TRUE = PlotSpec("true_return", "Environment's return")
+_LEARNED = PlotSpec("reward", "Learned reward")
 _LABELS = PlotSpec("labels", "Labels", rival=("waiting", "waiting"))
 _FORESEEN = PlotSpec("foreseen", "New labels foreseen", share=True)
 _VALUE_LOSS, _Q_LOSS = PlotSpec("value_loss", "Value loss"), PlotSpec("q_loss", "Q loss")
@@ -42,19 +42,6 @@ _FIXED: dict[str, Places] = {
         PlotSpec("missing", "Missing answers"): (0, 2, 1, 1),
     },
     "judge-tune": {_LOSS: (0, 0, 1, 1)},
-    "control": {
-        _TRUE: (0, 0, 1, 1),
-        _LEARNED: (0, 1, 1, 1),
-        _LABELS: (1, 0, 1, 1),
-        _FORESEEN: (1, 1, 1, 1),
-    },
-    "ddpo": {_REWARD: (0, 0, 2, 2), _KL: (0, 2, 1, 1), _CLIPPED: (1, 2, 1, 1)},
-    "online": {
-        _REWARD: (0, 0, 3, 3),
-        _KL: (3, 0, 2, 1),
-        _LENGTH: (3, 1, 2, 1),
-        _ENTROPY: (3, 2, 2, 1),
-    },
 }
 _SEARCH: Places = {_FOUND: (0, 0, 3, 2), _LENGTH: (3, 0, 2, 1), _SPEED: (3, 1, 2, 1)}
 _AGENT: Places = {
@@ -72,6 +59,13 @@ _OFFLINE = (
     PlotSpec("held_out_accuracy", "Held-out accuracy", share=True),
     _SPEED,
 )
+# Pictures need most of the page.
+_ONE_ROW = {
+    "control": [_TRUE, _LEARNED, _LABELS],
+    "iql": [_TRUE, _LOSS, _Q_LOSS, _VALUE_LOSS],
+    "diffusion-dpo": [_LOSS, _OFFLINE[1], *_OFFLINE[3:5]],
+    "ddpo": [_REWARD, _KL, _CLIPPED],
+}
 _FURTHER = (
     *_OFFLINE,
     _TURNS,
@@ -104,24 +98,16 @@ def main_plots(method: str, metrics: Collection[str], *, audited: bool) -> Place
     """Under the win rate of an `audited` run, they make one row."""
     if method == "sample" and "reward" in metrics:
         return _SEARCH
-    if method == "sample" and _DRAWING.metric in metrics:
-        return _in_rows([_DRAWING], 1)
-    if method == "iql":
-        return _in_rows(
-            [_TRUE] * (_TRUE.metric in metrics) + [_LOSS, _Q_LOSS, _VALUE_LOSS],
-            4 if audited or _TRUE.metric not in metrics else 2,
-        )
-    if method == "control" and audited:
-        return _in_rows([_TRUE, _LEARNED, _LABELS], 3)
-    if method == "ddpo" and audited:
-        return _in_rows([_REWARD, _KL, _CLIPPED], 3)
+    if pictured := _ONE_ROW.get(method) or ([_DRAWING] if _DRAWING.metric in metrics else None):
+        # Those that a run may never have wait for their first point.
+        maybe = () if method == "control" else (_TRUE, *_OFFLINE[1:])
+        return _in_rows([x for x in pictured if x not in maybe or x.metric in metrics], 4)
     if method == "online" and "turns" in metrics:
         return _in_rows([_REWARD, _KL, _LENGTH, _TOOL_ERRORS], 4) if audited else _AGENT
-    if method not in ("offline", "diffusion-dpo"):
+    if method != "offline":
         row = _in_rows([_REWARD, _KL, _LENGTH, _ENTROPY], 4)
         return row if audited else _FIXED.get(method, {})
-    always = (_LOSS, _SPEED) if method == "offline" else (_LOSS,)
-    specs = [spec for spec in _OFFLINE if spec in always or spec.metric in metrics]
+    specs = [spec for spec in _OFFLINE if spec in (_LOSS, _SPEED) or spec.metric in metrics]
     if audited:
         return _in_rows(specs[:4], 4)
     return _in_rows(specs, 2 if len(specs) in (2, 4) else 3)

@@ -1,14 +1,19 @@
 """A run's exchange with its judges: which pairs of clips go out, and which labels have come in."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
 from itertools import islice
+from pathlib import Path
 
 import numpy
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json, content_id
-from prefdesk.model.judgement import Judgement, Preference, item_of
+from prefdesk.model.judgement import Preference, item_of
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.runs.control_keys import ControlRecipe
 from prefdesk.runs.replies import priority_at
@@ -37,7 +42,6 @@ class Asker:
         self._watcher = Watcher(job, recipe) if recipe.judge else None
         if self._watcher and not studio.has_pictures:
             raise PrefdeskError(f"A model judge needs pictures, and {recipe.env} renders none.")
-        self._sent: dict[str, Case] = {}  # by outbox file, until the worker has imported it
         self._sure: list[bool] = []
         self._seen: object = None
         self.case = Case(task)
@@ -45,17 +49,16 @@ class Asker:
 
     def look(self) -> bool:
         """Says whether anything is new."""
-        waiting = {path.stem for path in self._job.folder.unsent()}
-        self._sent = {name: case for name, case in self._sent.items() if name in waiting}
-        if self._seen == (seen := (self._store.clock(), list(self._sent))):
+        unsent = self._job.folder.unsent()
+        if self._seen == (seen := (unsent, self._store.clock())):
             return False
+        # The outbox first: whatever leaves it meanwhile is in the project by then.
+        on_the_way = [case for path in unsent for case in _cases_in(path, self._task)]
         try:
             stored = self._store.case(self._task.id)
         except PrefdeskError:  # its first clips are still on their way
             stored = Case(self._task)
-        self._seen, self.case = seen, stored
-        for case in self._sent.values():
-            self.case = with_more(self.case, case)
+        self._seen, self.case = seen, reduce(with_more, on_the_way, stored)
         return True
 
     @property
@@ -96,7 +99,7 @@ class Asker:
         """A pair that no stand-in has decided goes to people."""
         task, run, by = self._task, self._job.folder.name, self._heron or self._watcher
         asked = {"run": run, "step": step, "priority": priority_at(self._store.clock() + 1)}
-        lines, sides, said = [], list[Trajectory](), list[Judgement]()
+        lines = []
         for pair, verdict in pairs:
             key = {"pair": content_id([made.body for made in pair])}
             given = [made.fields(task.id, run=run, step=step) for made in pair]
@@ -106,15 +109,12 @@ class Asker:
             if by and verdict:
                 fields = {"a": a, "b": b, "choice": verdict[0], "note": verdict[1] or None}
                 fields |= {"by": by.name, "origin": by.origin}
-                said.append(Preference.parse(fields | {"id": content_id(fields)}))
-                line["judgements"] = [said[-1].dump()]
+                line["judgements"] = [Preference.parse(fields | {"id": content_id(fields)}).dump()]
             else:
                 line["requests"] = [asked | {"trajectories": [a, b]}]
             lines.append(line)
-            sides += [Trajectory(task.id, x.body, (y,)) for x, y in zip(pair, given, strict=True)]
         if lines:
-            self._job.send(lines, name := f"{run}-clips-{step:09d}-{content_id(lines)[:8]}")
-            self._sent[name] = Case(task, tuple(sides), tuple(said))
+            self._job.send(lines, f"{run}-clips-{step:09d}-{content_id(lines)[:8]}")
 
     def _doubt(self, watcher: Watcher, sure: Sequence[bool]) -> None:
         self._sure += sure
@@ -126,6 +126,18 @@ class Asker:
                 f"The model judge decides too few pairs. It left {unsure:,} of {len(self._sure):,} "
                 f"open: {why}. They wait on the Label page; or take a stronger judge.",
             )
+
+
+def _cases_in(path: Path, task: Task) -> Iterator[Case]:
+    """Of a file in the outbox, so that a rule's labels count before they are imported."""
+    with suppress(FileNotFoundError):
+        for line in map(json.loads, path.read_bytes().splitlines()):
+            sides = (
+                replace(Trajectory.given(task.id, side), details=(side,))
+                for side in line["trajectories"]
+            )
+            stored = tuple(side.map_media(lambda _, name: Path(name).name) for side in sides)
+            yield Case(task, stored, tuple(map(Preference.parse, line.get("judgements", ()))))
 
 
 def disagreement(ensemble: Ensemble, pair: Sequence[Excerpt], usual: int) -> float:

@@ -1,6 +1,7 @@
 """A diffusers pipeline, with or without an adapter, that draws images."""
 
 import inspect
+import json
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dic
 from PIL import Image
 from safetensors.torch import save_file
 
-from prefdesk.environment.model_cache import is_pipeline
+from prefdesk.environment.model_cache import pipeline_index
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.runs.image_keys import DrawingRecipe
@@ -28,12 +29,19 @@ _BLOCKS = ("down_blocks", "mid_block", "up_blocks", "transformer_blocks")
 
 
 def load_pipeline(name: str, dtype: torch.dtype, revision: str | None = None) -> Any:
-    if not is_pipeline(name):
+    if not (index := pipeline_index(name)):
         load_config(name)  # which says so, if there is no such model at all
         raise PrefdeskError(f"{name} draws no images: it is not a diffusers pipeline.")
+    try:
+        parts = dict(json.loads(index.read_bytes()))
+    except (TypeError, ValueError):
+        raise PrefdeskError(f"{name} cannot be loaded: its {index.name} is damaged.") from None
+    # One that was saved without a part loads only if it is told so.
+    absent = {part: None for part, kind in parts.items() if kind == [None, None]}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        pipe = load_pretrained(diffusers.DiffusionPipeline, name, dtype=dtype, revision=revision)
+        options = {"dtype": dtype, "revision": revision} | absent
+        pipe = load_pretrained(diffusers.DiffusionPipeline, name, **options)
     pipe.set_progress_bar_config(disable=True)
     for part in pipe.components.values():
         if isinstance(part, torch.nn.Module):

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from peft import PeftModel
 
-from prefdesk.environment.model_cache import is_pipeline
+from prefdesk.environment.model_cache import pipeline_index
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs.helper import Watch
 from prefdesk.training.loading import (
@@ -21,7 +21,7 @@ from prefdesk.training.loading import (
 def merge(adapter: str, base: str, revision: str | None, folder: Path, watch: Watch) -> None:
     """On the CPU, which is in float32 and leaves the card to the runs."""
     watch("Loading the base model", 0.1)
-    if is_pipeline(base):
+    if pipeline_index(base):
         from prefdesk.training.images.painter import merge_pipeline  # diffusers may be missing
 
         merge_pipeline(adapter, base, revision, folder)
