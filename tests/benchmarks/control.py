@@ -29,7 +29,7 @@ from support.real import DATA
 ERROR_RATE = 0.1
 TEST_EPISODES = range(10**6, 10**6 + 100)  # their seeds
 GLYPH_STEPS, LABELLED, MEASURED = 1500, 256, 1000
-# The best for both methods among six settings, on a model of another seed.
+# The best for both methods among five settings, on a model of another seed.
 DPO = {"steps": 100, "beta": 50, "learning_rate": 1e-3, "batch_images": 32, "checkpoints": 0}
 
 

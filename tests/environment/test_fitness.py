@@ -55,6 +55,28 @@ def test_wrong_versions_are_named_and_nothing_is_queued(project, tmp_path, cli):
     assert project.runs() == []
 
 
+@pytest.mark.parametrize(
+    ("package", "recipe"), [("gymnasium", "control"), ("diffusers", "diffusion-dpo")]
+)
+def test_a_missing_extra_is_explained_and_nothing_is_queued(
+    project, tmp_path, cli, package, recipe
+):
+    python, _ = lab_python(tmp_path / "lab", **{package: "0.1"})
+    update_settings(training_python=python)
+    assert not examine_python().problem
+    said = cli("run", project.folder, recipe, status=1).stderr
+    assert "needs optional packages" in said and f'pip install "{package}>=' in said
+    assert project.runs() == []
+
+
+def test_an_extra_that_does_not_import_fails_its_run_in_a_sentence(project, tmp_path):
+    python, site = lab_python(tmp_path / "lab")
+    (site / "gymnasium.py").write_text("raise ModuleNotFoundError(name='gymnasium')")
+    update_settings(training_python=python)
+    run = project.wait(project.start_run("control"))
+    assert run["state"] == "failed" and "cannot be imported: install it again" in run["error"]
+
+
 def test_a_vendor_s_build_of_torch_will_do(tmp_path):
     python, _ = lab_python(tmp_path / "lab", torch="2.9.0a0+145a3a7.nv25.10")
     assert examine_python(python).problem == ""

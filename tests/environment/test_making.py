@@ -70,7 +70,9 @@ def test_an_environment_is_made_from_the_pins_and_trains(index, project, tiny, c
 
 def test_a_repair_replaces_an_environment_only_with_one_that_works(wheels, tmp_path, cli):
     folder = tmp_path / "lab" / "entraînement"
+    write_wheel(wheels, "diffusers", "99.0")
     said = cli("setup-training", "--wheels", wheels, "--folder", folder).stdout
+    assert examine_python().versions["diffusers"] == "99.0", "an extra that was brought"
     assert f"training_python = '{python_in(folder)}'" in said
     (folder / "mark").touch()
 

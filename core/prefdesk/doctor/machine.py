@@ -11,9 +11,10 @@ from pathlib import Path
 
 from prefdesk.doctor import has_display
 from prefdesk.doctor.finding import Finding, ask
-from prefdesk.environment.fitness import examine_python, sqlite_problem
+from prefdesk.environment.fitness import Fitness, examine_python, sqlite_problem
 from prefdesk.environment.interpreter import made_folder, training_command
 from prefdesk.environment.model_cache import cache_for, cached_commit
+from prefdesk.environment.needs import EXTRAS
 from prefdesk.environment.survey import survey
 from prefdesk.errors import PrefdeskError
 from prefdesk.launching import module_command
@@ -40,8 +41,10 @@ def examine() -> Iterator[Finding]:
     if settings.remedy:
         yield Finding("Training", "not checked", "Mend the settings first: they name its Python.")
         return
-    yield (training := _training())
+    fitness = examine_python()
+    yield (training := _training(fitness))
     if not training.remedy:
+        yield _extras(fitness)
         yield _models()
 
 
@@ -94,8 +97,7 @@ def _devices() -> Finding:
     return Finding("Devices", "; ".join(device.description for device in hardware.devices()))
 
 
-def _training() -> Finding:
-    fitness = examine_python()
+def _training(fitness: Fitness) -> Finding:
     if fitness.problem:
         return Finding("Training", fitness.sentence, f"{fitness.remedy} Labelling works without.")
     anew = (
@@ -111,6 +113,12 @@ def _training() -> Finding:
         remedy = f"This torch runs on {device} only. For a build that suits the GPU, {anew}."
         return Finding("Training", found, remedy)
     return Finding("Training", found)
+
+
+def _extras(fitness: Fitness) -> Finding:
+    """One that is missing is no trouble: a lab that trains only on text needs neither."""
+    lacking = " ".join(filter(None, map(fitness.lacking, EXTRAS)))
+    return Finding("Extras", lacking or " and ".join(EXTRAS))
 
 
 def _models() -> Finding:
