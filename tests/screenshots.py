@@ -1,10 +1,11 @@
 """Makes the pictures in docs/images from the sample project, in a real window.
 
-    python tests/screenshots.py [FOLDER]
+    python tests/screenshots.py [--only sample|text|control] [--keep FOLDER]
 
-It first runs benchmarks/blind_spot.py, unless FOLDER holds a project that it kept.
+`text` and `control` first train for minutes, unless FOLDER holds what they trained before.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -14,11 +15,13 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QApplication
 
+from prefdesk import open_project
 from prefdesk.demo import make_demo
 from prefdesk_app import theme
 from prefdesk_app.application import prepare
 from prefdesk_app.transfer.import_dialog import ImportDialog
 from prefdesk_app.window import Window
+from support.clip_judge import judging
 from support.imports import write_csv
 from support.mouse import drag, on_timeline, select
 from support.programs import x_server
@@ -76,29 +79,19 @@ def show_import(window, scratch):
     dialog.reject()
 
 
-def main(scratch):
-    trained = Path(sys.argv[1]) if sys.argv[1:] else scratch / "trained"
-    if not trained.exists():
-        example = Path(__file__).parent / "benchmarks" / "blind_spot.py"
-        subprocess.run([sys.executable, example, "--keep", trained], check=True)
-    app = QApplication([])
-    prepare(app)
-    window = Window("screenshot-script")
-    window.open_project(make_demo(scratch / "sample"))
-    window.resize(1360, 820)
-    window.show()
-    window.activateWindow()
+def sample(window, scratch):
+    window.open_project(make_demo(Path(tempfile.mkdtemp(dir=scratch)) / "sample"))
     press(window, "skip", "skip", "skip")
     label_the_trace(window)
 
     press(window, "skip")
-    theme.apply(app, theme.DARK)
+    theme.apply(QApplication.instance(), theme.DARK)
     wait(1.5)
     timeline = window.workspace.label.stage.side.viewer.timeline
     drag(timeline, *on_timeline(timeline, 0.9, 1.6))
     press(window, "bad")
     shoot(window, "clips")
-    theme.apply(app, theme.LIGHT)
+    theme.apply(QApplication.instance(), theme.LIGHT)
 
     show_import(window, scratch)
     press(window, "rubrics_page")
@@ -110,6 +103,12 @@ def main(scratch):
     wait(1)
     browse.open_row.click()
     shoot(window, "browse")
+
+
+def text(window, scratch):
+    if not (trained := scratch / "trained").exists():
+        example = Path(__file__).parent / "benchmarks" / "blind_spot.py"
+        subprocess.run([sys.executable, example, "--keep", trained], check=True)
     window.open_project(trained)
     press(window, "rewards_page")
     shoot(window, "rewards")
@@ -122,11 +121,42 @@ def main(scratch):
     while not (detail.view.beside and detail.outputs.shading.heat):
         wait(1)
     shoot(window, "runs")
+
+
+def control(window, scratch):
+    if not (folder := scratch / "pendulum").exists():
+        with open_project(folder, create=True) as project, judging(folder, 0, 0.1, audits=True):
+            project.wait(project.start_run("control"))
+    window.open_project(folder)
+    press(window, "runs_page")
+    window.resize(1360, 900)
+    wait(3)
+    shoot(window, "control")
+
+
+PARTS = {"sample": sample, "text": text, "control": control}
+
+
+def main(parts, scratch):
+    app = QApplication([])
+    prepare(app)
+    window = Window("screenshot-script")
+    window.show()
+    window.activateWindow()
+    for part in parts:
+        window.resize(1360, 820)
+        PARTS[part](window, scratch)
     window.close()
     app.shutdown()
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--keep", type=Path)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, x_server("1400x940") as environment:
         os.environ |= environment | {"PREFDESK_HOME": scratch}
-        main(Path(scratch))
+        kept = options.keep or Path(scratch)
+        kept.mkdir(exist_ok=True)
+        main([options.only] if options.only else PARTS, kept)

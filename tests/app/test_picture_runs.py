@@ -89,7 +89,7 @@ def test_a_newcomer_teaches_the_samples_pendulum(tmp_path, open_window, press, q
             assert not page.pendulum.isEnabled()
             page.detail.label.click()
             for _ in range(3):
-                assert "pendulum" in label.session.current.case.task.prompt
+                assert "pendulum" in label.session.current.task.prompt
                 press("2")
             qtbot.waitUntil(lambda: labels(project) == 3, timeout=LONG)
         finally:

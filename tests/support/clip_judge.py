@@ -40,16 +40,17 @@ def answer_waiting(store, chance, error_rate=0.0, purposes=("ordinary",)):
 
 
 @contextmanager
-def judging(folder, seed=0, error_rate=0.0):
+def judging(folder, seed=0, error_rate=0.0, audits=False):
     """It keeps answering, in a thread, for as long as the block lasts."""
     over, chance = threading.Event(), random.Random(seed)
+    purposes = ("ordinary", "audit") if audits else ("ordinary",)
 
     def work():
         with Store(folder) as store:
             seen = None
             while not over.wait(0.2):
                 if seen != (seen := store.last_change()):
-                    answer_waiting(store, chance, error_rate)
+                    answer_waiting(store, chance, error_rate, purposes)
 
     thread = threading.Thread(target=work)
     thread.start()
