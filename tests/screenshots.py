@@ -125,7 +125,7 @@ def text(window, scratch):
 
 def control(window, scratch):
     if not (folder := scratch / "pendulum").exists():
-        with open_project(folder, create=True) as project, judging(folder, 0, 0.1, audits=True):
+        with open_project(folder, create=True) as project, judging(folder, audits=True):
             project.wait(project.start_run("control"))
     window.open_project(folder)
     press(window, "runs_page")

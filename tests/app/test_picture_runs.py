@@ -30,7 +30,7 @@ def test_the_learned_reward_is_drawn_under_a_rollout(project, open_window, press
     (rollout,) = detail.view.rollouts
     assert gallery.clip.clip.signals[REWARD_LANE][1][:, 0].tolist() == rollout.curve
     assert {"true_return", "reward", "labels"} == detail.board.main.plots.keys()
-    assert not detail.trial.isVisible() and not detail.outputs.table.isVisible()
+    assert not any(x.isVisible() for x in (detail.trial, detail.label, detail.outputs.table))
 
     detail.outputs.follow.click()
     qtbot.waitUntil(lambda: gallery.sheet.count() == 3)

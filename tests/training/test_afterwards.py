@@ -177,7 +177,7 @@ def test_the_card_names_no_judge_server_or_path(project, tmp_path):
             cards.append(model_card(run, "/home/ada/base", None, merged=True, step=1))
     assert not re.search(r"\bada\b", "".join(cards))
     assert "mine.py" in cards[0] and "from a language model, not from people" in cards[0]
-    assert "not counted by origin" in cards[1]
+    assert "counted only when a run finishes" in cards[1]
 
 
 def test_each_side_of_a_trial_is_its_own_model_over_one_base(project, store, tiny, monkeypatch):

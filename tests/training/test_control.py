@@ -17,6 +17,7 @@ from prefdesk.reading.clips import open_clip
 from prefdesk.runs import control as queue
 from prefdesk.runs.folder import RunFolder, made_file
 from prefdesk.training.control.agent import Agent
+from prefdesk.training.control.ensemble import Ensemble, Term
 from prefdesk.training.job import Job
 from support.clip_judge import answer_waiting, judging
 from support.control import GOAL, QUICK, SHARED, WORLDS, control, ranked, wandering, world
@@ -34,16 +35,17 @@ def values(run, metric):
 
 
 def test_labels_that_arrive_while_it_runs_teach_the_policy(project):
-    keys = QUICK | {"env": world(), "steps": 12, "env_steps": 60, "labels": 30, "device": "cpu"}
+    keys = QUICK | {"env": world(), "steps": 16, "env_steps": 60, "device": "cpu"}
+    keys |= {"labels": 96, "pairs_per_step": 12, "film_every": 0}
     with judging(project.folder):
         run = project.wait(project.start_run("control", **keys | {"learning_rate": 3e-3}))
     report = run["report"]
     assert run["state"] == "done", run["error"]
-    assert report["asked"] == 30 and report["origins"] == {"script": 30}
-    assert values(run, "labels")[0] < 30 and values(run, "correlation")[-1] > 0.8
+    assert report["asked"] == 96 and report["origins"] == {"script": 96}
+    assert values(run, "labels")[0] < 96 and values(run, "correlation")[-1] > 0.8
     # The best that any policy can do is about 17.
     assert report["true_return"] > 14 and abs(report["random_return"]) < 5
-    assert project.stats()["requests"] == 30
+    assert project.stats()["requests"] == 96
 
 
 @pytest.mark.parametrize(("sign", "algorithm"), [(1, "ppo"), (-1, "sac")])
@@ -96,6 +98,36 @@ def test_a_refit_relabels_all_of_the_replay_buffer(project, monkeypatch):
     (places, first), _, (same_places, last) = seen
     assert numpy.array_equal(places, same_places) and (first != last).all()
     assert numpy.corrcoef(places, last)[0, 1] > 0.8
+
+
+def test_a_stop_waits_only_for_the_step_that_it_came_in(project, monkeypatch):
+    learn = Agent.learn
+
+    def stopped_meanwhile(agent, steps, rate, breathe):
+        found, job = learn(agent, steps, rate, breathe), breathe.__self__
+        job.folder.ask_to_end(pausing=False)
+        job._looked = 0
+        breathe()
+        job._looked = float("inf")  # as if each look came too soon after the last
+        return found
+
+    monkeypatch.setattr(Agent, "learn", stopped_meanwhile)
+    assert control(project, state="stopped", steps=4, labels=0, film_every=0)["step"] == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_labels_do_not_outweigh_all_that_follow(seed):
+    chance, ensemble = numpy.random.default_rng(seed), Ensemble(1, (), 3, seed, error_rate=0.1)
+    factors = numpy.repeat([1, -1], 50).astype("f4")
+
+    def higher_wins(name, target):
+        rows = (0.5 * factors + chance.normal(0, 0.2, 100)).astype("f4")[:, None]
+        return Term(name, rows, factors, target)
+
+    slip, later = higher_wins("slip", 0.0), [higher_wins(str(n), 1.0) for n in range(9)]
+    ensemble.fit([slip], lambda: None)
+    ensemble.fit([slip, *later], lambda: None)
+    assert all(ensemble.odds(term).min() > 0 for term in later)
 
 
 def test_heron_signs_its_labels_as_a_rules_and_asks_nobody(project):

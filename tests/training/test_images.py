@@ -138,6 +138,7 @@ def test_region_dpo_learns_what_is_good_from_marks_within_images(project, painte
     )
     run = done(project, "diffusion-region-dpo", **keys)
     assert pixels(saved(project, run)).mean() > pixels(painters["plain"]).mean() + 15
+    assert run["report"]["region_judgements"] == run["report"]["train_judgements"] / 2 > 0
     project.export_model(run["name"], tmp_path / "out")
     assert "reconstructed formula" in (tmp_path / "out" / "README.md").read_text(encoding="utf-8")
 
@@ -240,7 +241,7 @@ def test_what_cannot_be_tuned_says_why(project, painters, tiny, tmp_path):
     project.add(pair("A question"))
     assert "no prompt to draw" in error(painters["plain"], "sample")
     project.add({"prompt": "red cat"})
-    assert "No decided label of an image" in error(painters["plain"])
+    assert "`sample-images` draws images to label" in error(painters["plain"])
     project.add(light_wins(tmp_path))
     assert "not a diffusers pipeline" in error(tiny["llama"])
     assert "neither a usual diffusion schedule nor a flow" in error(painters["unusual"])
@@ -265,13 +266,16 @@ def test_a_few_real_steps_on_cifar(project, brightness, device):
     project.add({"prompt": "Anything"})
     done(project, "sample-images", samples=4, **keys)
     (line,) = project.tasks()
-    assert Image.open(line["trajectories"][0]["image"]).size == (32, 32)
+    drawn = numpy.array([Image.open(side["image"]) for side in line["trajectories"]], float)
+    assert drawn.shape == (4, 32, 32, 3)
+    assert numpy.abs(numpy.diff(drawn, axis=1)).mean() < 20, "neighbouring pixels of noise differ"
     box = {"step": 0, "box": [0.2, 0.2, 0.6, 0.6]}
     marks = [
         {"kind": "mark", "on": x["id"], "verdict": "bad", "region": box}
         for x in line["trajectories"]
     ]
-    project.add(line | {"judgements": marks})
+    # A lone prompt is split by image, and every one of so few may be held out.
+    project.add([line | {"judgements": marks}, {"prompt": "Anything else"}])
     run = done(project, "diffusion-region-dpo", steps=3, test_examples=0, denoising_steps=1, **keys)
     first, *later = (loss for _, loss in run["metrics"]["loss"])
     assert first == pytest.approx(numpy.log(2)) and all(loss != first for loss in later)

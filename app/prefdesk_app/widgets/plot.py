@@ -24,6 +24,7 @@ class PlotSpec:
     metric: str
     title: str
     share: bool = False  # shown as a percentage
+    exact: bool = False  # never smoothed
     band: tuple[str, str] | None = None  # the metrics of its interval
     baseline: tuple[str, str] | None = None  # a metric to compare with, and what to call it
     rival: tuple[str, str] | None = None  # the same, but as a curve and not a level
@@ -67,7 +68,8 @@ class Plot(Chart):
         return steps[place], self._words(values[place])
 
     def redraw(self) -> None:
-        theme, spec, smoothing = colours(), self.spec, self.lens.smoothing
+        theme, spec = colours(), self.spec
+        smoothing = 0 if spec.exact else self.lens.smoothing
         # A curve that goes below 0 has no log scale.
         rival = finite(*self._curves.get(spec.rival[0], NOTHING)) if spec.rival else NOTHING
         drawn = [values for _, values in (self._own, rival, *self._others) if len(values)]
@@ -81,7 +83,9 @@ class Plot(Chart):
         strong = pyqtgraph.mkPen(theme.accent, width=2)
         # Smoothing the edges of a dense zigzag is slow, and cannot be seen.
         quick = {"antialias": len(values) < pixels, "skipFiniteCheck": True}
-        self.raw.setData(*kept, pen=strong if few else pyqtgraph.mkPen(faded), **quick)
+        self.raw.setData(
+            *kept, pen=strong if few or spec.exact else pyqtgraph.mkPen(faded), **quick
+        )
         if few or self.dots.isVisible():
             self.dots.setData(*kept if few else NOTHING, size=6, pen=None, brush=theme.accent)
             self.dots.setVisible(few)
@@ -136,9 +140,9 @@ class Plot(Chart):
 
     def _draw_rival(self, name: str, steps: Floats, values: Floats, pixels: int) -> Floats:
         """Gives its heights."""
-        if len(steps) == 1:  # a line of one point cannot be seen
+        if len(steps) == 1 and not self.spec.exact:  # a line of one point cannot be seen
             steps, values = numpy.array([0.0, self.last_step]), values.repeat(2)
-        if self.lens.smoothing and len(steps) >= _FEW_POINTS:
+        if self.lens.smoothing and not self.spec.exact and len(steps) >= _FEW_POINTS:
             steps, values = self._smoothed(steps, values, pixels)
         dashes = pyqtgraph.mkPen(colours().second, width=2, style=Qt.PenStyle.DashLine)
         self._baseline.setData(*thin(steps, values, pixels // 3), pen=dashes)

@@ -105,8 +105,10 @@ def runs(project: Path, name: str | None, as_json: bool) -> None:
         print_json([control.status_json(status) for status in statuses])
     else:
         width = max((len(status.name) for status in statuses), default=0)
+        wide = max((len(status.based_on or status.method) for status in statuses), default=0)
         lines = [
-            f"{s.name:<{width}}  {s.based_on or s.method:<14} {state_line(s)}" for s in statuses
+            f"{s.name:<{width}}  {s.based_on or s.method:<{wide}}  {state_line(s)}"
+            for s in statuses
         ]
         click.echo("\n".join(lines) or "No runs yet.")
 

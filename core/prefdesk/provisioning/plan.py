@@ -8,7 +8,7 @@ from prefdesk.runs import hardware
 
 PINS = prefdesk_resources.FOLDER / "training-pins.txt"
 # On disk, in bytes. Only the first was measured by us; see docs/training-setup.md.
-_SIZES = {"cpu": 1.6e9, "mps": 1.3e9, "cuda": 6.5e9}
+_SIZES = {"cpu": 1.7e9, "mps": 1.3e9, "cuda": 6.5e9}
 _NAMES = {"cpu": "the CPU", "mps": "the Apple GPU"}
 _DOWNLOADS = 0.45  # as a share of that: they are on the disk too until the end
 

@@ -127,7 +127,7 @@ def _labels(recipe: Json, report: Json) -> str:
         return f"{share_seen(report)}{count(sum(origins.values()), 'label')}: {parts}{none}"
     origins = recipe.get("origins") or recipe.get("sft_origins") or ORIGINS
     allowed = " or ".join(ORIGINS[origin] for origin in origins)
-    return f"labels that were not counted by origin. Each may be {allowed}"
+    return f"labels that are counted only when a run finishes. Each may be {allowed}"
 
 
 def _terms(reward: RewardTerms) -> Iterator[str]:
@@ -141,7 +141,7 @@ def _terms(reward: RewardTerms) -> Iterator[str]:
 
 def _results(run: RunFolder, step: int | None) -> list[str]:
     if not (lines := result_lines(run.status())):
-        return ["The run had not ended well when this was exported, so it has no results."]
+        return ["The run had not finished when this was exported, so it has no results."]
     note = "These are of the run's final model, not of this checkpoint."
     return lines if step is None else [note, *lines]
 

@@ -194,15 +194,18 @@ def _control(report: Json) -> list[str]:
             f"The environment's own return is {report['true_return']:z,.1f}, "
             f"against {report['random_return']:z,.1f} for random actions."
         )
-        notes.insert(0, f"That is over {report['test_episodes']} episodes, and was not trained on.")
+        tested = f"That is over {report['test_episodes']} episodes without exploring"
+        notes.insert(0, f"{tested}, and was not trained on.")
     else:
         result = "It was not tested, since it has no `env` to act in."
     return [result, " ".join(filter(None, notes))]
 
 
 def _diffusion_dpo(report: Json) -> list[str]:
-    data = f"Trained on {share_seen(report)}{_origins(report)}.{_left_out(report)}"
-    return _held_out(report, data)
+    data = f"Trained on {share_seen(report)}{_origins(report)}."
+    if (regions := report.get("region_judgements")) is not None:
+        data += f" Of regions: {regions:,}."
+    return _held_out(report, data + _left_out(report))
 
 
 def _ddpo(report: Json) -> list[str]:

@@ -51,7 +51,7 @@ class Job:
         self.forked = status.forked
         self.resumed = max(folder.checkpoints(), default=0)  # the step that it goes on after
         self.on_cut: Callable[[], None] = lambda: None
-        self._held, self._beat = False, 0
+        self._held, self._stop_waits, self._beat = False, False, 0
         self.step = self.resumed
         self._steps = 0
         self._began = self._looked = self._measured = 0.0
@@ -104,6 +104,8 @@ class Job:
     def hold(self, held: bool = True) -> None:
         """While it is held, a stop waits."""
         self._held = held
+        if self._stop_waits and not held:  # or the next step could be held before the next look
+            self._looked = 0.0
 
     def changes(self, step: int) -> Json:
         """The keys that were changed in the course of the run, as they hold for this step."""
@@ -125,6 +127,7 @@ class Job:
                 self.stopped, self.pausing = True, status.pausing
                 self.say("Pausing" if self.pausing else "Stopping")
                 raise Cancelled
+            self._stop_waits = True
         if (beat := int(self._looked / _BEAT_SECONDS)) != self._beat:
             self._beat = beat
             self._update(beat=beat)

@@ -164,6 +164,8 @@ class RunDetail(QWidget):
         asks = bool(view.recipe.get("labels") and not view.reward)
         made = "clips" if asks else "images" if "images_per_second" in view.curves else "replies"
         self.label.setText(f"Label the {made}")
+        # A rule leaves no pair to people, and a run that has ended may have had all its answers.
+        asks &= not view.recipe.get("ranked_signals") and report.get("waiting") != 0
         against = f" against {' + '.join(view.reward.names)}" if view.reward else ""
         how = f"{status.based_on} on " * (status.based_on not in ("", status.method))
         facts = (progress_line(status), device_line(status), how + model + against)

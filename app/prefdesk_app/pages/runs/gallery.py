@@ -54,9 +54,11 @@ class Gallery(QWidget):
         self.clip = ClipViewer("The chosen episode", shared)
         self.facts, self.prompt = Label(look="hint", wrap=True), Label(wrap=True)
         self.prompt.setMinimumWidth(1)
-        self.play = button("Hold", lambda: self._clock.set_playing(not self._clock.playing), "link")
+        self.play = button(
+            "Pause the clip", lambda: self._clock.set_playing(not self._clock.playing), "link"
+        )
         self._clock.changed.connect(
-            lambda: self.play.setText("Hold" if self._clock.playing else "Play")
+            lambda: self.play.setText("Pause the clip" if self._clock.playing else "Play the clip")
         )
         words = fill(QWidget(), column(self.prompt, self.facts, row(self.play, None), None, gap=6))
         words.setFixedWidth(220)

@@ -102,7 +102,7 @@ class Outputs(QWidget):
     def _fill(self, rollouts: Sequence[Rollout]) -> None:
         grows = rollouts[: len(self._rollouts)] == self._rollouts
         self._rollouts, table = rollouts, self.table
-        table.setVisible(not self._has_media)
+        table.setVisible(bool(rollouts) and not self._has_media)
         self.gallery.setVisible(self._has_media)
         if self._view and self._has_media:
             run, by_step = self._runs / self._view.status.name, bool(self._view.focus.task)

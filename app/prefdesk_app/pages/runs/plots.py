@@ -29,7 +29,7 @@ _ACCURACY = PlotSpec(
 )
 _TRUE = PlotSpec("true_return", "Environment's return")
 _LEARNED = PlotSpec("reward", "Learned reward")
-_LABELS = PlotSpec("labels", "Labels", rival=("waiting", "waiting"))
+_LABELS = PlotSpec("labels", "Labels", exact=True, rival=("waiting", "waiting"))
 _FORESEEN = PlotSpec("foreseen", "New labels foreseen", share=True)
 _VALUE_LOSS, _Q_LOSS = PlotSpec("value_loss", "Value loss"), PlotSpec("q_loss", "Q loss")
 _CLIPPED = PlotSpec("clipped", "Clipped", share=True)
@@ -67,6 +67,8 @@ _ONE_ROW = {
     "ddpo": [_REWARD, _KL, _CLIPPED],
 }
 _FURTHER = (
+    _FORESEEN,
+    PlotSpec("correlation", "Correlation of the two rewards"),
     *_OFFLINE,
     _TURNS,
     PlotSpec("tool_calls", "Tool calls a trace"),
@@ -82,14 +84,12 @@ _FURTHER = (
     _VALUE_LOSS,
     PlotSpec("sft_loss", "SFT loss"),
     PlotSpec("implicit_loss", "Implicit reward's loss"),
-    PlotSpec("correlation", "Learned reward's correlation with the environment's"),
     PlotSpec("episode_steps", "Steps an episode"),
     PlotSpec("reward_loss", "Reward's loss"),
     PlotSpec("progress_loss", "Stages' loss"),
     PlotSpec("entropy_weight", "Entropy weight"),
     PlotSpec("steps_per_second", "Environment steps a second"),
     PlotSpec("updates_per_second", "Updates a second"),
-    _FORESEEN,
     _DRAWING,
 )
 

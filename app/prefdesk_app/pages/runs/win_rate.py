@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSizePolicy
 
 from prefdesk.runs.audits import audit_line, judges_name, origins_of
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.watching import RunCurves, RunView
 from prefdesk_app.theme import colours
 from prefdesk_app.widgets.basics import Label, Line
@@ -17,12 +18,13 @@ from prefdesk_app.widgets.lens import Lens
 # Each origin's symbol as it is drawn and written. Only people's is filled.
 _SYMBOLS = {"person": ("o", "●"), "model": ("s", "□"), "script": ("d", "◇"), "unknown": ("t1", "△")}
 _SQUAT = 140  # pixels
+_TITLE = "Win rate against the starting model"
 
 
 class WinRate(Chart):
     def __init__(self, lens: Lens) -> None:
         self._run: RunView | None = None
-        super().__init__("Win rate against the starting model", lens, share=True)
+        super().__init__(_TITLE, lens, share=True)
         self.series: dict[str, Any] = {}  # by origin, and the reward's
         self._items: list[Any] = []
         self.by_reward, self.by_judges = Label(), Line()
@@ -37,6 +39,8 @@ class WinRate(Chart):
 
     def show_run(self, view: RunView, last_step: int) -> None:
         self._run, self.last_step = view, last_step
+        acts = loop_of(view.status.method).policy == "actions"
+        self.title.setText("Win rate against random actions" if acts else _TITLE)
         self.redraw()
 
     def reading(self, step: float | None) -> tuple[float | None, str]:

@@ -17,6 +17,8 @@ SURE = 3.0  # the log-odds that a step at the top of the scale is good
 _WIDTHS = (64, 64)
 _BATCH = 32  # terms
 _FIRST_UPDATES, _LATER_UPDATES, _LEAST_PASSES = 300, 100, 10
+_NEW_SHARE = 1 / 3  # of the terms, past which new networks are tried
+_FAR_LESS = 0.6  # of the old networks' loss, for the new ones to take their place
 _LEARNING_RATE, _DECAY = 2e-3, 1.0
 _AT_ONCE = 16_384  # rows
 
@@ -45,12 +47,8 @@ class Ensemble(torch.nn.Module):
         self._plain = width - len(choices)
         self._chance = torch.Generator().manual_seed(seed)
         self._centre, self._spread = torch.zeros(self._plain), torch.ones(self._plain)
-        sizes = list(pairwise([self._plain + sum(choices), *_WIDTHS, 1]))
-        self.weights = torch.nn.ParameterList(self._drawn(a, (a, b)) for a, b in sizes)
-        self.biases = torch.nn.ParameterList(self._drawn(a, (1, b)) for a, b in sizes)
-        self._optimizer = torch.optim.AdamW(
-            self.parameters(), _LEARNING_RATE, weight_decay=_DECAY, fused=True
-        )
+        self._start_afresh()
+        self._tried: set[str] = set()  # the terms on which new networks were last tried
         self.is_fitted = False
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
@@ -73,12 +71,28 @@ class Ensemble(torch.nn.Module):
         return found
 
     def fit(self, terms: Sequence[Term], breathe: Callable[[], None]) -> float:
-        """Goes on from the last fit, which keeps a policy's target steady. Gives the mean loss."""
+        """Gives the mean loss. It goes on from the last fit, which keeps a policy's target steady.
+
+        But networks that are sure of a few early labels take all that differ for slips. So
+        whenever many have changed, new networks are tried too.
+        """
         rows = torch.from_numpy(numpy.concatenate([term.rows[:, : self._plain] for term in terms]))
         self._centre, spread = rows.mean(0), rows.std(0, correction=0)
         self._spread = torch.where(spread > 1e-6, spread, 1)
+        keys = {term.key for term in terms}
+        loss = self._descend(terms, _LATER_UPDATES if self.is_fitted else _FIRST_UPDATES, breathe)
+        if not self.is_fitted:
+            self._tried, self.is_fitted = keys, True
+        elif len(keys ^ self._tried) > _NEW_SHARE * len(keys):
+            self._tried, before = keys, (self.weights, self.biases, self._optimizer)
+            self._start_afresh()
+            if (fresh := self._descend(terms, _FIRST_UPDATES, breathe)) < _FAR_LESS * loss:
+                return fresh
+            self.weights, self.biases, self._optimizer = before
+        return loss
+
+    def _descend(self, terms: Sequence[Term], updates: int, breathe: Callable[[], None]) -> float:
         trust = torch.tensor(numpy.array([self._trust(term) for term in terms])).T.float()
-        updates = _LATER_UPDATES if self.is_fitted else _FIRST_UPDATES
         losses: list[float] = []
         order: list[int] = []
         for _ in range(max(updates, math.ceil(_LEAST_PASSES * len(terms) / _BATCH))):
@@ -92,8 +106,15 @@ class Ensemble(torch.nn.Module):
             losses.append(loss.item() / len(some))
         if not math.isfinite(losses[-1]):
             raise Diverged("the reward's loss is infinite or NaN")
-        self.is_fitted = True
         return float(numpy.mean(losses[-20:]))
+
+    def _start_afresh(self) -> None:
+        sizes = list(pairwise([self._plain + sum(self._choices), *_WIDTHS, 1]))
+        self.weights = torch.nn.ParameterList(self._drawn(a, (a, b)) for a, b in sizes)
+        self.biases = torch.nn.ParameterList(self._drawn(a, (1, b)) for a, b in sizes)
+        self._optimizer = torch.optim.AdamW(
+            self.parameters(), _LEARNING_RATE, weight_decay=_DECAY, fused=True
+        )
 
     def _losses(self, terms: Sequence[Term]) -> torch.Tensor:
         """Member by term."""

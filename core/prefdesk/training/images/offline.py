@@ -14,7 +14,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.reading.clips import media_path, unreadable
 from prefdesk.rewards.accuracy import accuracy
-from prefdesk.rewards.labels import Example, LabelFilter, Labels, read_labels
+from prefdesk.rewards.labels import Example, LabelFilter, Labels, judgement_count, read_labels
 from prefdesk.rewards.lessons import OVERALL
 from prefdesk.runs.image_keys import DiffusionDpoRecipe
 from prefdesk.store.media import load_image
@@ -42,7 +42,10 @@ def run(job: Job, recipe: DiffusionDpoRecipe) -> None:
     labels.left_out["judgements kept for audits"] += len(labels.train) - len(examples)
     train, test = (grouped(each, recipe.group_size) for each in (examples, labels.test))
     if not any(example.lesson.target != 0.5 for example in examples):
-        raise PrefdeskError(f"No decided label of an image is left to train on{labels.shortfall()}")
+        first = "" if labels.replies else " `sample-images` draws images to label."
+        raise PrefdeskError(
+            f"No decided label of an image is left to train on{labels.shortfall()}{first}"
+        )
     tuner = Tuner(job, recipe, prompts)
     loss, test = _Loss(job, recipe, tuner, labels), test[: recipe.test_examples]
     size = min(recipe.batch_size, len(train))
@@ -82,6 +85,9 @@ def run(job: Job, recipe: DiffusionDpoRecipe) -> None:
                 step, metrics
             )
     origins = Counter({(e.task, (j := e.lesson.judgement).id): j.origin for e in examples}.values())
+    regions = (
+        e for e in examples if not e.lesson.first.is_whole and e.lesson.judgement.kind != "reviewed"
+    )
     tuner.finish(
         loss.test(test)
         | {
@@ -89,6 +95,7 @@ def run(job: Job, recipe: DiffusionDpoRecipe) -> None:
             "train_examples": len(train),
             "examples_seen": min(job.step * size, len(train)),
             "train_judgements": origins.total(),
+            "region_judgements": judgement_count(regions) if recipe.regions else None,
             "origins": dict(origins),
             "left_out": dict(+labels.left_out),
         }

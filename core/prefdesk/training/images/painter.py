@@ -40,7 +40,7 @@ def load_pipeline(name: str, dtype: torch.dtype, revision: str | None = None) ->
     absent = {part: None for part, kind in parts.items() if kind == [None, None]}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        options = {"dtype": dtype, "revision": revision} | absent
+        options: dict[str, Any] = {"dtype": dtype, "revision": revision} | absent
         pipe = load_pretrained(diffusers.DiffusionPipeline, name, **options)
     pipe.set_progress_bar_config(disable=True)
     for part in pipe.components.values():
@@ -65,6 +65,8 @@ class Painter:
         """With a `rank`, it gets an adapter to train, or goes on with the one at the address."""
         self.base, self.device, self._recipe = adapter_base(address) or address, device, recipe
         self.pipe = pipe = load_pipeline(self.base, precision(device)).to(device)
+        if getattr(pipe, "scheduler", None) and _is_grainy(pipe.scheduler):
+            pipe.scheduler = diffusers.DDIMScheduler.from_config(pipe.scheduler.config)
         self._takes = inspect.signature(pipe.__call__).parameters
         self._part = denoiser_name(pipe)
         self.adapted: Any = None
@@ -150,6 +152,12 @@ class Painter:
             for name, weights in tuned.items()
         }
         save_file(named, folder / "pytorch_lora_weights.safetensors")
+
+
+def _is_grainy(scheduler: Any) -> bool:
+    """DDPM's larger variance leaves noise in the image, unless it takes all of its 1,000 steps."""
+    is_ddpm = isinstance(scheduler, diffusers.DDPMScheduler)
+    return is_ddpm and scheduler.config.variance_type == "fixed_large"
 
 
 def _targets(denoiser: torch.nn.Module) -> list[str]:
