@@ -1,6 +1,8 @@
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 import threading
 from contextlib import closing
 from dataclasses import replace
@@ -13,6 +15,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.store import schema
 from prefdesk.store.database import Database
 from prefdesk.store.store import Store
+from prefdesk.sync.exchange import is_stranger
 from support.data import pair
 
 
@@ -103,3 +106,22 @@ def test_a_copied_project_writes_under_its_own_id(tmp_path):
             places += store.db.rows("SELECT copy, seq, clock FROM records WHERE n = 2")
     assert places[0][0] != places[1][0]
     assert [place[1:] for place in places] == [(2, 2), (1, 2)]
+
+
+def test_naming_the_database_as_a_file_to_read_keeps_its_locks(project, store):
+    project.add(pair())
+    database = project.folder / "project.db"
+    for path in (database, database.with_name("project.db-shm")):
+        is_stranger(store, path)
+        for read in (
+            project.import_file,
+            project.sync,
+            lambda path: project.add({"prompt": "P", "trajectories": [{"image": str(path)}]}),
+        ):
+            with pytest.raises(PrefdeskError, match="own database"):
+                read(path)
+    # Were the locks gone, it would take itself for the last to leave, and remove the WAL.
+    visit = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); "
+    visit += "db.execute('SELECT * FROM records').fetchall(); db.close()"
+    subprocess.run([sys.executable, "-c", visit, database], check=True)
+    assert database.with_name("project.db-wal").exists()

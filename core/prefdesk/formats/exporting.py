@@ -19,7 +19,7 @@ from prefdesk.model.task import MediaMap
 from prefdesk.store.browse import Filters
 from prefdesk.store.file_names import is_in
 from prefdesk.store.media import is_remote
-from prefdesk.store.store import Store, is_database_of
+from prefdesk.store.store import Store, refuse_database
 
 __all__ = [
     "FORMATS",
@@ -90,8 +90,7 @@ def planned_files(store: Store, target: Path, format: str, options: ExportOption
         raise PrefdeskError(f"{target.name} is written beside the data, which needs another name")
     files += [target.with_name(chosen.companion)] if chosen.companion else []
     for path in files:
-        if is_database_of(store.folder, path):
-            raise PrefdeskError(f"{path} is the project's own database")
+        refuse_database(path)
         if is_in(path, store.media):
             raise PrefdeskError(f"{path} is among the project's own media")
         if path.is_dir():

@@ -15,6 +15,7 @@ from prefdesk.formats.findings import Findings
 from prefdesk.model.task import MediaMap
 from prefdesk.store.file_names import spellings
 from prefdesk.store.media import ABSENT, IncomingMedia, is_remote
+from prefdesk.store.store import refuse_database
 
 _FETCH_SECONDS = 30
 _NOT_FETCHED = "Media at these addresses was not fetched, and will not show; --fetch brings it in"
@@ -41,6 +42,7 @@ def media_from(
                         return incoming.add_frames(path)
                 if not path.is_file():
                     continue
+                refuse_database(path)
                 source = path.open("rb")
             except OSError as error:
                 raise BadInput(f"{kind} {address!r:.200}: {error.strerror}") from None

@@ -1,6 +1,8 @@
 """An open project folder."""
 
 import json
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -20,13 +22,14 @@ from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.connecting import Damaged
 from prefdesk.store.database import Database
-from prefdesk.store.file_names import is_in
 from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
 from prefdesk.store.things import is_worded, judgement_thing, request_thing, rubric_thing
 
 DATABASE = "project.db"
 COPY_FOLDER = "prefdesk-"  # in a shared folder, before the start of each copy's id
+# In a project's folder, its cache or a run's folder.
+_LOCKED_BY_SQLITE = re.compile(r".+\.db(-wal|-shm|-journal)?|open\.lock", re.IGNORECASE)
 _DELETED = "deleted run "  # a key for each, so that two copies' deletions both hold
 
 
@@ -34,9 +37,15 @@ def is_project(folder: Path) -> bool:
     return (folder / DATABASE).is_file()
 
 
-def is_database_of(project: Path, path: Path) -> bool:
-    """Or one of its logs, however it is spelt."""
-    return is_in(path, project) and path.resolve().name.lower().startswith(DATABASE)
+def refuse_database(path: Path) -> None:
+    """Call it before reading or writing a file that the user named.
+
+    On POSIX, closing a file drops every lock that this process holds on it, SQLite's too. Another
+    program would then remove the WAL from under an open window, and labels would be lost.
+    """
+    real = Path(os.path.realpath(path))
+    if _LOCKED_BY_SQLITE.fullmatch(real.name) and any(map(is_project, real.parents[:3])):
+        raise PrefdeskError(f"{path} is part of the project's own database. Choose another file")
 
 
 def is_shared_folder(folder: Path) -> bool:

@@ -19,7 +19,7 @@ from prefdesk.files import clear_away, flush, move, writing_to
 from prefdesk.model.content import to_json
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.replication import record_lines
-from prefdesk.store.store import Store
+from prefdesk.store.store import Store, refuse_database
 
 FORMAT = 1
 ENDING = ".prefdesk"
@@ -134,6 +134,7 @@ def first_time(path: Path) -> int:
 @contextmanager
 def open_bundle(path: Path) -> Iterator[Bundle]:
     """Raises BadInput for damage, also for any that the block comes upon."""
+    refuse_database(path)
     with path.open("rb") as stream:
         try:
             try:

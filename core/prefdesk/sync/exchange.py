@@ -15,7 +15,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.files import clear_away, taking_turns
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.replication import Head, all_records, record_number
-from prefdesk.store.store import Store, is_database_of, is_project
+from prefdesk.store.store import Store, is_project, refuse_database
 from prefdesk.sync.bundle import ENDING, first_time, open_bundle, write_bundle
 from prefdesk.sync.intake import Intake, take_bundle
 from prefdesk.sync.report import SyncReport
@@ -120,8 +120,9 @@ def exchange(
 def save_bundle(store: Store, path: Path, watch: Watch = unwatched) -> SyncReport:
     """The whole project as one file."""
     path = path.expanduser().resolve()
-    if path.is_dir() or is_database_of(store.folder, path):
-        raise PrefdeskError(f"{path} is a folder, or the project's own database")
+    refuse_database(path)
+    if path.is_dir():
+        raise PrefdeskError(f"{path} is a folder")
     records = all_records(store.db)
     path.parent.mkdir(parents=True, exist_ok=True)
     lost = write_bundle(store, records, path, lambda done: watch("Writing", done))

@@ -19,7 +19,7 @@ from prefdesk.formats.sources.media_folder import PROMPT_LISTS, media_source
 from prefdesk.formats.sources.source import Source
 from prefdesk.formats.sources.splits import DATA_ENDINGS
 from prefdesk.store.media import in_counting_order
-from prefdesk.store.store import is_project
+from prefdesk.store.store import is_project, refuse_database
 
 _NO_DATA = ("dataset_info.json", "dataset_infos.json", "__macosx", *PROMPT_LISTS)
 _ARRAYS = (".npz", ".hdf5", ".h5")  # any other file with a clip's name only describes the clip
@@ -78,6 +78,7 @@ class Finder:
         with in_file(path):
             if not path.is_file():
                 raise BadInput("is not a file")
+            refuse_database(path)
             if found := episode_source(path, self._findings, self._pulse):
                 return self._whole(found)
             if kind_by_ending(path.name) in ("image", "video"):
