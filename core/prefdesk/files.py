@@ -142,6 +142,12 @@ def _flush(handle: int, last: bool) -> None:
             fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
 
 
+def keep_mode(path: Path, successor: Path) -> None:
+    """A file that was private stays so when another takes its place."""
+    with suppress(OSError):
+        shutil.copymode(path, successor)
+
+
 def put_in_place(partial: Path, path: Path) -> None:
     """Renames a finished file so that even a power cut leaves the old one or all of the new."""
     flush_file(partial)
@@ -167,16 +173,21 @@ def size_of(folder: Path) -> int:
     return total
 
 
+def partial_beside(path: Path) -> Path:
+    """A hidden name for what is not whole yet. `sweep` knows it."""
+    return path.with_name(f".{secrets.token_hex(6)}.partial")
+
+
 def discard(folder: Path) -> None:
     """It loses its name first, so that a crash never leaves half of it under that name."""
     if folder.exists():
-        clear_away(move(folder, folder.with_name(f".{secrets.token_hex(6)}.partial")))
+        clear_away(move(folder, partial_beside(folder)))
 
 
 @contextmanager
 def replacing_folder(folder: Path) -> Iterator[Path]:
     """An empty folder to fill, which takes the place of `folder` when the block ends well."""
-    partial = folder.with_name(f".{secrets.token_hex(6)}.partial")
+    partial = partial_beside(folder)
     partial.mkdir(parents=True)
     try:
         yield partial
@@ -231,11 +242,12 @@ def replacing(path: Path) -> Iterator[TextIO]:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    partial = partial_beside(path)
     try:
         with writing_to(path), partial.open("w", encoding="utf-8", newline="\n") as stream:
             yield stream
             flush(stream)
+        keep_mode(path, partial)
         move(partial, path)
     finally:
         clear_away(partial)

@@ -130,3 +130,11 @@ def test_files_that_are_marked_read_only_are_removed(tmp_path):
 def finished(project):
     project.add(pair(choice="a"))
     return ended_run(project, "first", "sample")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
+    (path := tmp_path / "settings.toml").touch(0o600)
+    with files.replacing(path) as stream:
+        stream.write("new")
+    assert (path.read_text(encoding="utf-8"), path.stat().st_mode & 0o777) == ("new", 0o600)

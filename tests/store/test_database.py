@@ -70,6 +70,7 @@ def test_a_network_share_gets_a_journal_that_is_safe_there(tmp_path, monkeypatch
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: found)
     with Store(tmp_path / "study", create=True) as store:
         assert store.db.value("PRAGMA journal_mode") == "delete"
+        assert store.db.value("PRAGMA synchronous") == 3
 
 
 @pytest.mark.parametrize("table", ["records", "entries", "tasks", "trajectories", "judgements"])

@@ -1,6 +1,5 @@
 """Copying a database through SQLite, because a copy of the file alone would miss its WAL."""
 
-import secrets
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import clear_away, put_in_place
+from prefdesk.files import clear_away, partial_beside, put_in_place
 from prefdesk.store.connecting import Damaged, connect, explain, explained, faults
 
 _PAGES_A_STEP = 256
@@ -19,7 +18,7 @@ _MOST_STARTS = 20
 def appearing(target: Path) -> Iterator[Path]:
     """A file to write, which gets its name only when the block ends well."""
     # In a folder of its own, with whatever SQLite leaves beside it.
-    scratch = target.with_name(f".{secrets.token_hex(6)}.partial")
+    scratch = partial_beside(target)
     try:
         target.parent.mkdir(exist_ok=True)
         scratch.mkdir()

@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 WAIT_SECONDS = 30
 # Between the transactions of long work: longer than a waiting writer's poll, so it gets its turn.
 PAUSE_SECONDS = 0.004
-SQLITE_VERSION = sqlite3.sqlite_version
 _NETWORK_FILE_SYSTEMS = (
     "nfs", "cifs", "smb", "afpfs", "afs", "9p", "ceph", "lustre", "gpfs", "beegfs", "webdav",
     "davfs", "fuse.sshfs", "fuse.glusterfs", "fuse.rclone", "fuse.ceph", "macfuse", "osxfuse",
@@ -282,6 +281,9 @@ class Database:
         if self.value("PRAGMA journal_mode") != wanted:
             with self._turn():
                 self.rows(f"PRAGMA journal_mode = {wanted}")
+        if self._durable and self.value("PRAGMA journal_mode") != "wal":
+            # Removing the journal is the commit, and FULL does not wait for that.
+            self.execute("PRAGMA synchronous = EXTRA")
 
     def _migrate(self, schema: Schema, version: int) -> None:
         # Here, because it loads pandas wherever that is installed, which would slow every start.

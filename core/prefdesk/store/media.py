@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from prefdesk.errors import BadInput
-from prefdesk.files import clear_away, flush, move, remove
+from prefdesk.files import clear_away, flush, flush_names, move, remove
 from prefdesk.store.file_names import listed
 
 if TYPE_CHECKING:
@@ -117,10 +117,12 @@ class IncomingMedia:
         return self._incoming / name
 
     def keep(self) -> None:
-        for path in listed(self._incoming, "*.*"):
+        for path in (paths := listed(self._incoming, "*.*")):
             # A sound one stays. It may be playing, and then Windows would not replace it.
             kept = self._media / path.name
             remove(path) if kept.is_file() and file_hash(kept) == path.stem else move(path, kept)
+        if paths:  # or a power cut could keep the record that names them, and undo the moves
+            flush_names(self._media)
 
     def drop(self) -> None:
         clear_away(self._incoming)

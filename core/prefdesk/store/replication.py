@@ -40,6 +40,12 @@ def all_records(db: Database) -> list[int]:
     return [n for (n,) in db.rows("SELECT n FROM records WHERE clock NOT NULL ORDER BY clock")]
 
 
+def earliest(db: Database, records: Sequence[int]) -> int:
+    """The lowest Lamport time among them."""
+    sql = "SELECT min(lamport) FROM records WHERE n IN (SELECT value FROM json_each(?))"
+    return db.value(sql, (json.dumps(records),)) or 0
+
+
 def record_number(db: Database, name: str) -> int | None:
     n: int | None = db.value("SELECT n FROM records WHERE id = ?", (name,))
     return n

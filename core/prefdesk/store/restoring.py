@@ -10,7 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import clear_away, flush_names, put_in_place, remove, replacing_folder
+from prefdesk.files import (
+    clear_away,
+    flush_names,
+    keep_mode,
+    put_in_place,
+    remove,
+    replacing_folder,
+)
 from prefdesk.store.backing_up import note_counts, problem_note, turn_at_backups
 from prefdesk.store.backup_names import BACKUPS, BEFORE_RESTORE, DAMAGED, next_name
 from prefdesk.store.backups import COUNTS, Backup, backup_files, damage_in, find_backup, peek
@@ -116,8 +123,7 @@ def _adapt(ready: Path, project: Path) -> bool:
 
 
 def _swap(ready: Path, database: Path) -> None:
-    with suppress(OSError):
-        shutil.copymode(database, ready)
+    keep_mode(database, ready)
     for stale in (*logs_of(database), database.with_name(f"{DATABASE}-shm")):
         remove(stale)
     flush_names(database.parent)

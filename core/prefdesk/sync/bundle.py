@@ -6,7 +6,6 @@ Every later format must keep `format` in `bundle.json`, so that this one can ref
 import hashlib
 import json
 import os
-import secrets
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -15,10 +14,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from prefdesk.errors import BadInput, PrefdeskError
-from prefdesk.files import clear_away, flush, move, writing_to
+from prefdesk.files import clear_away, flush, flush_names, move, partial_beside, writing_to
 from prefdesk.model.content import to_json
 from prefdesk.store.media import IncomingMedia
-from prefdesk.store.replication import record_lines
+from prefdesk.store.replication import earliest, record_lines
 from prefdesk.store.store import Store, refuse_database
 
 FORMAT = 1
@@ -40,9 +39,8 @@ def write_bundle(
     store: Store, records: Sequence[int], path: Path, progress: Callable[[float], None]
 ) -> list[str]:
     """It appears whole, and is on disk when this returns. Names media that the project has lost."""
-    partial, media = path.with_name(f".{secrets.token_hex(6)}.partial"), set[str]()
-    sql = "SELECT min(lamport) FROM records WHERE n IN (SELECT value FROM json_each(?))"
-    about = {"format": FORMAT, "first": store.db.value(sql, (json.dumps(records),)) or 0}
+    partial, media = partial_beside(path), set[str]()
+    about = {"format": FORMAT, "first": earliest(store.db, records)}
     try:
         with writing_to(path), partial.open("x+b") as stream:
             with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -60,6 +58,7 @@ def write_bundle(
             stream.write(_checksum(stream, lambda: progress(1)))
             flush(stream)
         move(partial, path)
+        flush_names(path.parent)
     finally:
         clear_away(partial)
     return lost

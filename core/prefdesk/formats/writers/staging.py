@@ -1,12 +1,10 @@
 """The files of one export, held apart until all of them are whole."""
 
-import secrets
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from prefdesk.files import clear_away, flush_file, move, writing_to
+from prefdesk.files import clear_away, flush_file, keep_mode, move, partial_beside, writing_to
 
 
 class Stage:
@@ -21,7 +19,7 @@ class Stage:
         if path not in self._held:
             self._made += reversed([folder for folder in path.parents if not folder.exists()])
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._held[path] = path.with_name(f".{secrets.token_hex(6)}.partial")
+            self._held[path] = partial_beside(path)
         return self._held[path]
 
     def holds(self, path: Path) -> bool:
@@ -35,8 +33,7 @@ class Stage:
     def keep(self) -> None:
         for number, (path, held) in enumerate(self._held.items(), 1):
             flush_file(held, last=number == len(self._held))
-            with suppress(OSError):  # a file that was private stays so
-                shutil.copymode(path, held)
+            keep_mode(path, held)
         # Media were asked for last, and must be there before a file that names them.
         for path, held in reversed(self._held.items()):
             move(held, path)
