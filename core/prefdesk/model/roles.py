@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from prefdesk.model.judgement import Item, Judgement
 
 RULING = "ruling"
+GROUND_TRUTH = "ground_truth"  # Label Studio's name for a ruling
 REPEAT = "repeat"
 
 
 def is_ruling(said: Judgement) -> bool:
     """A lead's answer: it settles a dispute, and is the right answer of a gold item."""
     meta = said.meta or {}
-    return meta.get(RULING) is True or meta.get("ground_truth") is True
+    return meta.get(RULING) is True or meta.get(GROUND_TRUTH) is True
 
 
 def is_repeat(said: Judgement) -> bool:

@@ -90,7 +90,7 @@ class Draft:
     def joined_unnamed(self) -> bool:
         """Whether a judgement without a judge was there already."""
         sql = """SELECT 1 FROM entries AS e CROSS JOIN judgements AS j ON j.n = e.thing
-                 WHERE e.record = ?1 AND +e.kind = 'judgements' AND j.record != ?1
+                 WHERE e.record = ? AND +e.kind = 'judgements' AND j.record != e.record
                  AND j.judge IS NULL LIMIT 1"""
         return bool(self.joined["judgements"] and self._db.value(sql, (self._record.n,)))
 

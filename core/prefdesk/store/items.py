@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from prefdesk.model.brief import MAX_SIDES
 from prefdesk.model.content import ID_LENGTH, to_json
 from prefdesk.model.judgement import Item, Judgement
-from prefdesk.model.roles import REPEAT, RULING
+from prefdesk.model.roles import GROUND_TRUTH, REPEAT, RULING
 from prefdesk.model.roster import name_key
 from prefdesk.store.store import Store, load_judgement
 
@@ -25,11 +25,11 @@ def _flagged(*keys: str) -> str:
     return f"""(instr(body, '"meta"') AND ({tests}))"""
 
 
-_IS_RULING = _flagged(RULING, "ground_truth")
+_IS_RULING = _flagged(RULING, GROUND_TRUTH)
 _NAMES = "(SELECT value FROM json_each(:names))"
 # A person's own word on an item. Rulings and repeats stand apart from that.
 # The `+` keeps SQLite on the task's index, and off the judge's, which may be huge.
-_FIRST_WORD = f"item NOT NULL AND NOT {_flagged(RULING, 'ground_truth', REPEAT)}"
+_FIRST_WORD = f"item NOT NULL AND NOT {_flagged(RULING, GROUND_TRUTH, REPEAT)}"
 ANSWER = f"+origin = 'person' AND {_FIRST_WORD}"
 MINE = f"+judge IN {_NAMES} AND {ANSWER}"
 SIDES = f"(length(item) + 1) / {ID_LENGTH + 1}"

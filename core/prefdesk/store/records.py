@@ -168,8 +168,8 @@ class Record:
             n = db.execute(_INSERTING[table], (self.n, place, *row)).lastrowid
         else:
             if self._stamp:  # equal things may be spelt differently, and the earliest way holds
-                sql = f"UPDATE {table} SET place = ?1, body = ?2 WHERE n = ?3 AND place > ?1"
-                db.execute(sql, (place, row[-1], n))
+                sql = f"UPDATE {table} SET place = ?, body = ? WHERE n = ? AND place > ?"
+                db.execute(sql, (place, row[-1], n, place))
             known = db.rows(
                 """SELECT record, details FROM entries WHERE kind = ? AND thing = ?
                    AND (+record = ? OR +record NOT IN hidden)""",

@@ -26,12 +26,11 @@ from prefdesk.store.copying import appearing, copy_database, scribbling
 from prefdesk.store.database import WAIT_SECONDS
 from prefdesk.store.presence import being_alone
 from prefdesk.store.read_only import logs_of, size_or_zero
-from prefdesk.store.store import DATABASE
+from prefdesk.store.store import DATABASE, PSEUDONYM_SECRET, SHARED_FOLDER
 
 PATIENCE_SECONDS = 5.0
-_SHARED = "shared folder"
 # Of the `local` table. They are no part of history, so going back must not change them.
-_CARRIED = (_SHARED, "pseudonym secret")
+_CARRIED = (SHARED_FOLDER, PSEUDONYM_SECRET)
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def _adapt(ready: Path, project: Path) -> bool:
             (value,) = next(filter(None, (peek(path, sql, key) for path in latest)), (None,))
             if value:
                 copy.execute("INSERT OR REPLACE INTO local VALUES (?, ?)", (key, value))
-        row = copy.execute(sql, (_SHARED,)).fetchone()
+        row = copy.execute(sql, (SHARED_FOLDER,)).fetchone()
     return row[0] not in (None, "null")
 
 

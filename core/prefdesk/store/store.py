@@ -28,6 +28,8 @@ from prefdesk.store.things import is_worded, judgement_thing, request_thing, rub
 
 DATABASE = "project.db"
 COPY_FOLDER = "prefdesk-"  # in a shared folder, before the start of each copy's id
+# Keys of the `local` table that a restore carries over.
+SHARED_FOLDER, PSEUDONYM_SECRET = "shared folder", "pseudonym secret"
 # In a project's folder, its cache or a run's folder.
 _LOCKED_BY_SQLITE = re.compile(r".+\.db(-wal|-shm|-journal)?|open\.lock", re.IGNORECASE)
 _DELETED = "deleted run "  # a key for each, so that two copies' deletions both hold
@@ -185,9 +187,6 @@ class Store:
         kinds = ("import", "settings", "rubric", "withdraw", "restore")
         sql = "SELECT max(clock) FROM records WHERE kind = ?"
         return max(self.db.value(sql, (kind,)) or 0 for kind in kinds)
-
-    def last_label(self) -> int:
-        return self.db.value("SELECT max(clock) FROM records WHERE kind = 'label'") or 0
 
     def last_label_time(self) -> datetime | None:
         at = self.db.value(

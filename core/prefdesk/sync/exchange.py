@@ -15,7 +15,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.files import clear_away, taking_turns
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.replication import Head, all_records, record_number
-from prefdesk.store.store import Store, is_project, refuse_database
+from prefdesk.store.store import SHARED_FOLDER, Store, is_project, refuse_database
 from prefdesk.sync.bundle import ENDING, first_time, open_bundle, write_bundle
 from prefdesk.sync.intake import Intake, take_bundle
 from prefdesk.sync.report import SyncReport
@@ -23,20 +23,19 @@ from prefdesk.sync.shelf import BOX_SIZE, Shelf
 from prefdesk.sync.watch import Watch, unwatched
 from prefdesk.wording import count
 
-_SHARED = "shared folder"
 _MOST_RECORDS = 20_000  # in a bundle, so that a damaged one holds up only so much
 _TASTED = 20
 
 
 def shared_folder(store: Store) -> Path | None:
     """The one that the window and the worker keep in step with."""
-    folder = store.local(_SHARED)
+    folder = store.local(SHARED_FOLDER)
     return Path(folder) if folder else None
 
 
 def set_shared_folder(store: Store, folder: Path | None) -> None:
     if (wanted := folder and folder.expanduser().resolve()) != shared_folder(store):
-        store.set_local(_SHARED, wanted and str(wanted))
+        store.set_local(SHARED_FOLDER, wanted and str(wanted))
 
 
 def is_stranger(store: Store, place: Path) -> bool:

@@ -13,9 +13,8 @@ from prefdesk.model.content import ID_LENGTH, Json, random_id
 from prefdesk.model.judgement import Judgement
 from prefdesk.model.request import Request
 from prefdesk.model.rubric import Rubric
-from prefdesk.store.store import Store
+from prefdesk.store.store import PSEUDONYM_SECRET, Store
 
-_SECRET = "pseudonym secret"
 # In scripts that put no spaces between words, each character is taken as one.
 _DENSE = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _WORD = re.compile(rf"[{_DENSE}]|[^\W_{_DENSE}]+")
@@ -30,9 +29,9 @@ class Pseudonyms:
     """Prompts and replies stay as they are: they are what was judged, and regions count on them."""
 
     def __init__(self, store: Store) -> None:
-        if not store.local(_SECRET):
-            store.set_local(_SECRET, random_id())
-        self._secret = str(store.local(_SECRET)).encode()
+        if not store.local(PSEUDONYM_SECRET):
+            store.set_local(PSEUDONYM_SECRET, random_id())
+        self._secret = str(store.local(PSEUDONYM_SECRET)).encode()
         # By first word and longest first, since a project may have many thousands of judges.
         self._names: dict[str, list[tuple[list[str], str]]] = defaultdict(list)
         for name in sorted(store.judges(), key=lambda name: (-len(name), name)):

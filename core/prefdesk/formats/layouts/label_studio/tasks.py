@@ -18,6 +18,7 @@ from prefdesk.formats.layouts.lines import reply, task_line
 from prefdesk.formats.mapping.media import kind_by_ending
 from prefdesk.formats.mapping.votes import as_time
 from prefdesk.model.content import Json
+from prefdesk.model.roles import GROUND_TRUTH
 from prefdesk.store.media import ABSENT, is_remote
 
 _SHEETS = {"annotations": "person", "completions": "person", "predictions": "model"}
@@ -158,7 +159,7 @@ def _chat(sheet: Json, number: int) -> Json | None:
 def _about(sheet: Json, origin: str, context: Context) -> Json:
     judge = sheet.get("completed_by" if origin == "person" else "model_version")
     judge = judge.get("email") or judge.get("id") if isinstance(judge, dict) else judge
-    meta = {"ground_truth": True} if sheet.get("ground_truth") else {}
+    meta = {GROUND_TRUTH: True} if sheet.get("ground_truth") else {}
     if optional(sheet, "last_action", str) == "rejected":
         context.findings.note("Annotations that a reviewer rejected are kept, and marked in meta")
         meta["rejected"] = True
