@@ -34,6 +34,7 @@ def found(store, query="", **filters):
         ('"sorry very"', []),
         ("喜欢", ["A lamp"]),
         ("欢喜", []),
+        ("café\0我", ["A lamp"]),
         ("kettle OR lamp", []),
         ("100%'; --", ["A kettle"]),
     ],
@@ -133,3 +134,10 @@ def test_a_withdrawn_task_stays_out_until_it_is_restored(project, store):
     assert (project.stats()["trajectories"], found(store, state="withdrawn")) == (2, ["Q2"])
     set_withdrawn(store, "task", task.id, False, "ann")
     assert found(store, "two") == ["Q1", "Q2"]
+
+
+def test_an_import_is_found_by_its_name_in_any_letter_case(project, store, tmp_path):
+    for name in ("Опрос.jsonl", "other.jsonl"):
+        project.import_file(write_lines(tmp_path / name, [pair(name)]))
+    assert [row.file for row in import_rows(store, Filters("опрос"))] == ["Опрос.jsonl"]
+    assert [row.file for row in import_rows(store, Filters(), 1)] == ["Опрос.jsonl"]

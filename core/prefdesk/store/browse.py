@@ -10,6 +10,7 @@ from prefdesk.model.content import to_json
 from prefdesk.model.judgement import Judgement, Origin
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.task import Task
+from prefdesk.store.file_names import composed
 from prefdesk.store.items import PURPOSE, RULED, RULING_ON
 from prefdesk.store.search import GENERATION_BITS, match_expression
 from prefdesk.store.store import Store, load_judgement
@@ -154,20 +155,20 @@ def gold_rows(store: Store, filters: Filters, offset: int = 0) -> list[Judgement
 def import_rows(store: Store, filters: Filters, offset: int = 0) -> list[ImportRow]:
     """The newest first. Only the search applies, to the file's name."""
     rows = store.db.rows(
-        f"""SELECT id, body, at, n IN hidden FROM records
-            WHERE kind = 'import' AND clock NOT NULL
-            AND instr(lower(json_extract(body, '$.file')), lower(?))
-            ORDER BY clock DESC LIMIT {PAGE} OFFSET ?""",
-        (filters.query.strip(), offset),
+        """SELECT id, body, at, n IN hidden FROM records
+           WHERE kind = 'import' AND clock NOT NULL ORDER BY clock DESC"""
     )
-    found = []
+    # Not in SQL, whose lower() knows only ASCII.
+    wanted, found = composed(filters.query.strip()).casefold(), []
     for name, body, at, withdrawn in rows:
         about = json.loads(body)
+        if wanted not in composed(about["file"]).casefold():
+            continue
         tasks, sides, said = (
             about["added"].get(k, 0) for k in ("tasks", "trajectories", "judgements")
         )
         found.append(ImportRow(name, about["file"], at, tasks, sides, said, bool(withdrawn)))
-    return found
+    return found[offset : offset + PAGE]
 
 
 def choices(store: Store) -> dict[str, list[str]]:

@@ -88,7 +88,8 @@ def _write(
 
 
 def _spaced(text: str) -> str:
-    return text.replace("\0", " ") if text.isascii() else _DENSE.sub(r" \g<0> ", printable(text))
+    text = text.replace("\0", " ")  # which would end an expression
+    return text if text.isascii() else _DENSE.sub(r" \g<0> ", printable(text))
 
 
 def _read(db: Database, tasks: str, *, is_sealed: bool = True) -> tuple[dict[int, str], _Facets]:
