@@ -3,6 +3,7 @@
 import gzip
 
 import openpyxl
+import pyarrow.parquet
 import pytest
 
 from prefdesk import PrefdeskError
@@ -150,3 +151,23 @@ def test_a_quote_that_never_closes_cannot_be_skipped(project, tmp_path):
     (tmp_path / "f").write_text('prompt,chosen,rejected\nP,a,b\nQ,"a,b\nR,a,b\n')
     with pytest.raises(PrefdeskError, match="line 3: a quote opens a cell"):
         project.import_file(tmp_path / "f", skip_bad=True)
+
+
+def test_parquet_times_are_cut_to_microseconds_and_an_empty_map_is_an_object(project, tmp_path):
+    # With pandas installed, the nanoseconds would show. Without it, they would refuse the file.
+    moment, kind = 1_700_000_000_123_456_789, pyarrow.timestamp("ns")
+    columns = {
+        "prompt": ["P"],
+        "made": pyarrow.array([moment], kind),
+        "log": pyarrow.array([[{"at": moment}]], pyarrow.list_(pyarrow.struct({"at": kind}))),
+        "took": pyarrow.array([1_500_000_001], pyarrow.duration("ns")),
+        "meta": pyarrow.array([[]], pyarrow.map_(pyarrow.string(), pyarrow.string())),
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "f")
+    project.import_file(tmp_path / "f")
+    at = "2023-11-14T22:13:20.123456"
+    assert next(project.tasks())["meta"] == {
+        "made": at,
+        "log": [{"at": at}],
+        "took": "0:00:01.500000",
+    }

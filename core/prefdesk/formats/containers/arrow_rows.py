@@ -28,6 +28,7 @@ def arrow_rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[Row
         for batch, done in batches_of(path, columns):
             convert = convert or _row_converter(batch.schema)
             batch.validate(full=True)
+            batch = _in_microseconds(batch)
             is_large = batch.nbytes > limits.MAX_ROW_CHARACTERS
             values = batch.to_pylist() if not is_large else None
             for place in range(len(batch)):
@@ -97,6 +98,26 @@ def _parquet_batches(
             yield batch, min(number / max(about.num_rows, 1), 1)
 
 
+def _in_microseconds(batch: Any) -> Any:
+    """Without pandas, which an annotator's install lacks, pyarrow refuses to give nanoseconds."""
+    schema = pyarrow.schema(list(map(_coarse, batch.schema)), batch.schema.metadata)
+    return batch if schema == batch.schema else batch.cast(schema, safe=False)
+
+
+def _coarse(field: Any) -> Any:
+    kind = field.type
+    if types.is_struct(kind):
+        kind = pyarrow.struct(list(map(_coarse, kind)))
+    elif types.is_list(kind) or types.is_large_list(kind):
+        listing = pyarrow.list_ if types.is_list(kind) else pyarrow.large_list
+        kind = listing(_coarse(kind.value_field))
+    elif types.is_timestamp(kind) and kind.unit == "ns":
+        kind = pyarrow.timestamp("us", kind.tz)
+    elif kind in (pyarrow.duration("ns"), pyarrow.time64("ns")):
+        kind = pyarrow.duration("us") if types.is_duration(kind) else pyarrow.time64("us")
+    return field.with_type(kind)
+
+
 def _row_converter(schema: Any) -> _Convert:
     """The datasets library stores a class as its number, and the names beside the table."""
     convert, classes = _converter(pyarrow.struct(schema), 0), {}
@@ -133,7 +154,7 @@ def _converter(kind: Any, depth: int) -> _Convert:
         )
     if types.is_map(kind):
         item = _converter(kind.item_type, depth + 1)
-        return lambda pairs: pairs and {str(key): item(value) for key, value in pairs}
+        return lambda pairs: None if pairs is None else {str(k): item(value) for k, value in pairs}
     if types.is_dictionary(kind):
         return _converter(kind.value_type, depth)
     if hasattr(kind, "value_type"):
