@@ -1,12 +1,14 @@
 """Label Studio's and Argilla's exports."""
 
+import json
+
 import numpy
 import pytest
 
 from prefdesk import PrefdeskError
 from prefdesk.model.masks import to_pixels
 from support.data import write_lines
-from support.imports import SAMPLES, png, said
+from support.imports import SAMPLES, png, said, write_csv
 
 GREEN, BLUE = "🙂 The sky is green.", "The sky is blue."
 
@@ -98,6 +100,18 @@ def test_choices_are_votes_or_thumbs_and_the_rest_is_named(project, studio):
     assert said(project) == [("preference", "x", "y", "b"), ("mark", "z", "good")]
     report = studio({"response": "z"}, "keypointlabels", {"x": 1}, "response")
     assert report["left_out"] == {"results of the type keypointlabels (q)": 1}
+
+
+@pytest.mark.parametrize("form", ["JSON-MIN", "CSV"])
+def test_a_pairwise_vote_in_a_flat_export_is_a_preference(project, tmp_path, form):
+    row = {"prompt": "P", "answer1": "x", "answer2": "y", "pw": [{"selected": "right"}]}
+    row |= {"id": 1, "annotator": 3, "annotation_id": 7, "lead_time": 2.5}
+    if form == "CSV":
+        cells = [json.dumps(cell) if isinstance(cell, list) else cell for cell in row.values()]
+        project.import_file(write_csv(tmp_path / "f", [list(row), cells]))
+    else:
+        project.import_file(write_lines(tmp_path / "f", [row]))
+    assert said(project, "by", "seconds") == [("preference", "x", "y", "b", "3", 2.5)]
 
 
 def test_argilla_s_flat_records_keep_only_what_was_submitted(project):

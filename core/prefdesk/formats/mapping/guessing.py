@@ -230,6 +230,10 @@ class _Guesser:
             choices = {votes.plain_choice(word, replies) for word in self._words(name)}
             return bool(choices & {"a", "b"}) and "" not in choices
 
+        if "annotation_id" in self._top:  # Label Studio's JSON-MIN and CSV nest a Pairwise vote
+            nested = (f"{name}.selected" for name in self._free if name in self._top)
+            if pairwise := list(filter(self._values, nested)):
+                return pairwise[:1]
         if len(judges := self._named("judges")) > 1:
             return judges
         if named := self._named("choice"):
