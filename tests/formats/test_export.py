@@ -12,6 +12,8 @@ import pytest
 import prefdesk
 from prefdesk.errors import Cancelled
 from prefdesk.formats.exporting import FORMATS, ExportOptions, export
+from prefdesk.formats.writers.known import Format
+from prefdesk.formats.writers.writer import Writer
 from prefdesk.model.content import content_id
 from prefdesk.model.judgement import Preference
 from prefdesk.model.split import TEST_SHARE, episode_split, task_split
@@ -118,7 +120,7 @@ def test_the_ending_chooses_the_format_and_the_container(project, out):
     [
         (("--format", "trl-preferences"), "did you mean 'trl-preference'"),
         (("--format", "openai", "-o", "a.parquet"), "openai is written as .jsonl or .jsonl.gz"),
-        (("--format", "xlsx"), "a workbook needs a file"),
+        (("--format", "xlsx"), "xlsx needs a file"),
         (("--format", "csv", "--history"), "has no history"),
         (("--consensus", "--history"), "has no history"),
         (("--filter", "judge=ann", "--history"), "cannot be filtered"),
@@ -301,3 +303,17 @@ def test_pseudonyms_hold_within_a_project_and_differ_between_two(project, tmp_pa
         named_everywhere(twin)
         twin.export(out / "c", pseudonyms=True)
     assert not judges.keys() & {said["by"] for said in read_lines(out / "c")[1]["judgements"]}
+
+
+def test_a_new_format_is_a_writer_and_an_entry(project, out, monkeypatch):
+    class Prompts(Writer):
+        def rows(self, case):
+            yield {"prompt": case.task.prompt}
+
+    added = Format("prompts", "Prompts", "One a row.", (".ndjson", ".ndjson.gz"), Prompts)
+    monkeypatch.setitem(FORMATS, added.name, added)
+    project.add(pair("P", choice="a"))
+    project.export(out / "a.ndjson")
+    assert read_lines(out / "a.ndjson") == [{"prompt": "P"}]
+    with pytest.raises(prefdesk.PrefdeskError, match=r"csv is written as \.csv"):
+        project.export(out / "b.ndjson", "csv")

@@ -104,8 +104,8 @@ def _to_stream(
     options.check(format.name)
     if options.test_share:
         raise PrefdeskError("a train and test split makes two files: name them with --output")
-    if format.endings[0] == ".xlsx":
-        raise PrefdeskError("a workbook needs a file: name it with --output")
+    if not format.is_text:
+        raise PrefdeskError(f"{format.name} needs a file: name it with --output")
     with selecting(store, options, progress) as selection:
         writer = format.writer(selection, Media(selection, None))
         lines = _write(writer, selection, {TRAIN: stream}, format.endings[0])

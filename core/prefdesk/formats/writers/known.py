@@ -9,8 +9,8 @@ from prefdesk.formats.writers.writer import Writer
 
 _JSON = (".jsonl", ".jsonl.gz", ".json", ".json.gz")
 _TRL = (".jsonl", ".parquet", *_JSON[1:])
-# A file with one of these would mislead whatever opens it, if it held something else.
-_ENDINGS = (*_TRL, ".csv", ".csv.gz", ".xlsx", ".tsv", ".tsv.gz", ".xls", ".arrow", ".zip")
+# No format is written as these, and such a file would mislead whatever opens it.
+_OTHER_ENDINGS = (".tsv", ".tsv.gz", ".xls", ".arrow", ".zip")
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Format:
     endings: tuple[str, ...]  # the usual one first
     writer: type[Writer]
     companion: str = ""  # a file that is written beside the data
+    is_text: bool = True  # in its usual ending, so that it can go to standard output
 
     def ending_of(self, path: Path) -> str:
         """The kind of file to write. An ending that says nothing gets the usual one."""
@@ -93,6 +94,7 @@ FORMATS = {
             "A judgement on each row. Text stays text, and never runs as a formula.",
             (".xlsx",),
             table.TableWriter,
+            is_text=False,
         ),
         Format(
             "coco",
@@ -112,7 +114,8 @@ def split_ending(path: Path) -> tuple[str, str]:
 
 
 def is_known_ending(ending: str) -> bool:
-    return ending.lower() in _ENDINGS
+    written = (each.endings for each in FORMATS.values())
+    return any(ending.lower() in endings for endings in (*written, _OTHER_ENDINGS))
 
 
 def find_format(name: str | None, path: Path | None = None) -> Format:
