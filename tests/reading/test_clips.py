@@ -1,9 +1,12 @@
 import random
+from fractions import Fraction
 
+import av
 import numpy
 import pytest
 from hypothesis import given
 from hypothesis.extra import numpy as arrays
+from PIL import Image, ImageOps
 
 import prefdesk
 from prefdesk.model.masks import from_pixels, to_pixels
@@ -42,6 +45,42 @@ def test_frames_come_in_any_order_at_their_real_times(clip_of, tmp_path, name, c
     assert clip.times == pytest.approx([(time - late) / 1000 for time in times])
     order = random.Random(0).choices(range(43), k=60)
     assert numbers(clip, order) == order and numbers(clip) == list(range(43))
+
+
+def write_flag(path, prepare, codec="libx264"):
+    """Gives its one picture, which is white in the top left corner alone."""
+    flag = Image.new("RGB", (64, 32))
+    flag.paste("white", (0, 0, 16, 16))
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate=10, width=64, height=32)
+        prepare(stream)
+        container.mux(stream.encode(av.VideoFrame.from_image(flag)) + stream.encode())
+    return flag
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_clip_is_turned_and_mirrored_as_its_file_says(clip_of, tmp_path, degrees, mirrored):
+    path = tmp_path / "c.mp4"
+    flag = write_flag(path, lambda stream: stream.set_display_rotation(degrees, hflip=mirrored))
+    turned = flag.rotate(degrees, expand=True)
+    wanted = numpy.asarray(ImageOps.mirror(turned) if mirrored else turned)
+    assert numpy.array_equal(numpy.asarray(clip_of(video=str(path)).frame(0)) > 128, wanted > 128)
+
+
+def test_wide_pixels_are_made_square(clip_of, tmp_path):
+    def widen(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(3, 2)
+
+    write_flag(path := tmp_path / "c.mp4", widen)
+    assert clip_of(video=str(path)).frame(0).size == (96, 32)
+
+
+def test_a_title_that_is_not_utf_8_is_no_damage(clip_of, tmp_path):
+    path = tmp_path / "c.avi"
+    write_flag(path, lambda stream: stream.container.metadata.update(title="caf?"), "mpeg4")
+    path.write_bytes(path.read_bytes().replace(b"caf?", "café".encode("latin-1")))
+    assert clip_of(video=str(path)).frame(0).size == (64, 32)
 
 
 def test_a_gif_keeps_each_frames_own_length(clip_of, tmp_path):

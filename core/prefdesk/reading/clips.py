@@ -1,15 +1,17 @@
 """Clips and episodes as frames with real times, and the signals that go with them."""
 
+import struct
 import weakref
 import zipfile
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from fractions import Fraction
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy
 from numpy.typing import NDArray
@@ -18,6 +20,9 @@ from PIL import Image
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.task import Trajectory, merge_details
 from prefdesk.store.media import ABSENT, MAX_PIXELS, as_rgb, frame_files, is_remote, load_image
+
+if TYPE_CHECKING:
+    from av import VideoFrame
 
 DEFAULT_FPS = 10.0
 MAX_ARRAY_BYTES = 1_000_000_000
@@ -130,17 +135,18 @@ def _video(path: Path, files: ExitStack) -> Clip:
     import av
 
     # With the container named, FFmpeg cannot take the file for a playlist of other addresses.
-    source = files.enter_context(path.open("rb"))
-    container = files.enter_context(av.open(source, "r", format=_DEMUXERS[path.suffix.lower()]))
+    source, demuxer = files.enter_context(path.open("rb")), _DEMUXERS[path.suffix.lower()]
+    # Older tools write a title in the local encoding, which PyAV would otherwise refuse.
+    container = files.enter_context(av.open(source, "r", format=demuxer, metadata_errors="ignore"))
     stream = container.streams.video[0]
     if stream.width * stream.height > MAX_PIXELS:
         raise PrefdeskError(f"This clip's frames have more than {MAX_PIXELS:,} pixels.")
     packets = [(p.pts, p.is_keyframe, p.is_discard) for p in container.demux(stream) if p.size]
-    if len(packets) < stream.frames and path.suffix != ".avi":  # whose count takes in repeats
+    if len(packets) < stream.frames and demuxer != "avi":  # whose count takes in repeats
         raise EOFError
     stamps = sorted({pts for pts, _, discard in packets if pts is not None and not discard})
     keys = sorted(pts for pts, is_key, _ in packets if is_key and pts is not None)
-    if path.suffix == ".avi" or any(pts is None for pts, *_ in packets):
+    if demuxer == "avi" or any(pts is None for pts, *_ in packets):
         # Some containers give the times only to a decoder.
         container.seek(0)
         stamps, keys = sorted(f.pts for f in container.decode(stream) if f.pts is not None), []
@@ -165,12 +171,24 @@ def _video(path: Path, files: ExitStack) -> Clip:
             found = next((f for f in decoded if f.pts is not None and f.pts >= wanted), None)
             at = found.pts if found else None
             if found and (at == wanted or start == starts[-1]):
-                picture: Image.Image = found.to_image()  # type: ignore[no-untyped-call]
-                return picture.rotate(found.rotation, expand=True) if found.rotation else picture
+                return _as_played(found, stream.sample_aspect_ratio)
         raise EOFError
 
     last = times[-1] - times[-2] if len(times) > 1 else 1 / DEFAULT_FPS
     return Clip(times, times[-1] + last, frame)
+
+
+def _as_played(frame: "VideoFrame", pixel_shape: Fraction | None) -> Image.Image:
+    """With square pixels, and turned and mirrored as its file says."""
+    picture: Image.Image = frame.to_image()  # type: ignore[no-untyped-call]
+    if pixel_shape and pixel_shape != 1 and 1 / 4 <= pixel_shape <= 4:  # beyond that, it is damage
+        picture = picture.resize((max(round(picture.width * pixel_shape), 1), picture.height))
+    # `rotation` leaves a mirror out, and by itself would put a mirrored clip on its head.
+    with suppress(KeyError, ValueError):  # it has no matrix, or side data that PyAV does not know
+        a, b, _, c, d = struct.unpack_from("5i", bytes(frame.side_data["DISPLAYMATRIX"]))
+        if a * d < b * c:
+            picture = picture.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+    return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
 
 
 def _episode(path: Path, video: Clip | None, fps: float) -> Clip:
