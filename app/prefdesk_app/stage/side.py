@@ -54,6 +54,15 @@ class Side(QFrame):
         return self.trajectory.id if self.trajectory else ""
 
     @property
+    def is_text(self) -> bool:
+        """Also while one of its images is enlarged."""
+        return self.trajectory is not None and self.trajectory.medium == "text"
+
+    @property
+    def shows_text(self) -> bool:
+        return self.viewer is self._viewers["text"]
+
+    @property
     def facts(self) -> list[str]:
         steps = len(self.trajectory.steps) if self.trajectory else 0
         cut_off = bool(self.trajectory and self.trajectory.cut_off)
@@ -76,7 +85,7 @@ class Side(QFrame):
         self.viewer.show_regions([chip.painted for chip in chips])
 
     def reveal(self, region: Region) -> None:
-        if self.trajectory and self.trajectory.medium == "text":
+        if self.trajectory and self.is_text:
             if region.box or region.mask:
                 self._enlarge(region.step or 0, region.locate(self.trajectory.steps))
             else:
@@ -109,7 +118,7 @@ class Side(QFrame):
         self.touched.emit()
 
     def _show_text(self) -> None:
-        if self.viewer is not self._viewers["text"]:
+        if not self.shows_text:
             self._switch(self._viewers["text"], back=False)
             self.show_regions(self.chips.chips)
             self.touched.emit()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QPointF, QRectF, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QHideEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
@@ -23,9 +23,7 @@ from prefdesk_app.stage.side import Side
 from prefdesk_app.stage.transport import Transport
 from prefdesk_app.viewers.base import Camera, Opening, Painted, Shared
 from prefdesk_app.viewers.chat import ChatView, prompt_steps
-from prefdesk_app.viewers.clip import ClipViewer
 from prefdesk_app.viewers.image import ImageViewer
-from prefdesk_app.viewers.text import TextViewer
 from prefdesk_app.widgets.basics import card, column, fill, restyle
 from prefdesk_app.widgets.dialogs import Dialog
 
@@ -75,10 +73,10 @@ class Stage(QWidget):
         found = self._reading.handlers() | {"find": self.finder.open, "prompt": self._fit_prompt}
         if len(self.sides) > 1:
             found |= {"side": self.next_side, "flip": self._flip}
-        if any(isinstance(side.viewer, ImageViewer | ClipViewer) for side in self.sides):
+        if any(side.viewer.has_picture for side in self.sides):
             zooms = {"zoom_in": 1.4, "zoom_out": 1 / 1.4, "zoom_fit": 0}
             found |= {name: partial(self._zoom, factor) for name, factor in zooms.items()}
-        if any(isinstance(side.viewer, ClipViewer) for side in self.sides):
+        if any(side.viewer.has_time for side in self.sides):
             clock = self.shared.clock
             found |= {
                 "play": lambda: clock.set_playing(not clock.playing),
@@ -110,7 +108,7 @@ class Stage(QWidget):
         opening = Opening(shared, f"{count(shared, 'opening step')} that {who} sides share")
         for side, trajectory in zip(self.sides, trajectories, strict=True):
             side.show_trajectory(trajectory, opening)
-        self.transport.setVisible(any(t.medium == "clip" for t in trajectories))
+        self.transport.setVisible(any(side.viewer.has_time for side in self.sides))
         self._reading.compare()
         self.finder.search_again()
         self._fit_prompt()
@@ -134,8 +132,7 @@ class Stage(QWidget):
                     )
             side.show_regions(chips)
             # The row is kept for pictures, which would otherwise shrink under the pointer.
-            is_text = side.trajectory is not None and side.trajectory.medium == "text"
-            keeps_row = self.shared.editable and not is_text and len(self._arranged) <= 3
+            keeps_row = self.shared.editable and not side.is_text and len(self._arranged) <= 3
             side.chips.setVisible(bool(chips) or keeps_row)
 
     def selection(self) -> Spot | None:
@@ -214,18 +211,15 @@ class Stage(QWidget):
 
     def _describe(self) -> None:
         for place, side in enumerate(self.sides):
-            is_text = side.trajectory is not None and side.trajectory.medium == "text"
-            words = [*self._remarks[place : place + 1], *side.facts, *self._reading.modes * is_text]
+            words = [*self._remarks[place : place + 1], *side.facts]
+            words += self._reading.modes * side.is_text
             words += ["Esc shows all sides"] * self.flipped
             side.about.setText(" · ".join(filter(None, words)))
             restyle(side.badge, "current", self._pointed and place == self._place)
 
     def _zoom(self, factor: float) -> None:
-        for viewer in (self.side.viewer, *(side.viewer for side in self.sides)):
-            if isinstance(viewer, ImageViewer | ClipViewer) and viewer.canvas.picture:
-                middle: QPointF = QRectF(viewer.canvas.rect()).center()
-                zoom = self.shared.camera.zoom * factor
-                viewer.canvas.look_at(viewer.canvas.fraction(middle), middle, zoom)
+        for side in (self.side, *self.sides):  # they share a camera, so one is enough
+            if side.viewer.zoom(factor):
                 return
 
     def _take_loop(self) -> None:
@@ -245,7 +239,7 @@ class Stage(QWidget):
         needed, room = int(self.prompt.document().size().height()) + 2, self.height()
         share = 0.9 if not self.sides else 0.3 if len(self.sides) <= 3 else 0.15
         most = max(int(room * (0.7 if self._actions["prompt"].isChecked() else share)), 60)
-        texts = [side.view for side in self.sides if isinstance(side.viewer, TextViewer)]
+        texts = [side.view for side in self.sides if side.shows_text]
         if needed > most and 0 < len(texts) == len(self.sides) <= 3:
             replies = max(view.document().size().height() for view in texts)
             most = max(most, room - int(replies) - _AROUND_A_REPLY)

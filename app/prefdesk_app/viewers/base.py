@@ -103,6 +103,12 @@ def paint_heat(painter: QPainter, area: QRectF, value: float) -> None:
 
 
 class Viewer(QWidget):
+    """Pages know a viewer by this class alone."""
+
+    hint = ""  # how to select a region in it
+    has_picture = False  # so it takes the keys of the zoom and the brush
+    has_time = False  # so it follows the clock, and takes the keys of time ranges
+
     selected = Signal()  # the selection changed
     chosen = Signal(object)  # a painted region was clicked, or None for a click beside them
     moved = Signal(object, object)  # a painted region, and what it was dragged into
@@ -130,6 +136,13 @@ class Viewer(QWidget):
 
     def reveal(self, region: Region) -> None:
         """Brings a region into sight."""
+
+    def select_from_here(self, *, ends: bool) -> None:
+        """Starts a time range at the frame on show, or ends it after that frame."""
+
+    def zoom(self, factor: float) -> bool:
+        """Moves the shared camera about its middle. False if it has no picture on show."""
+        return False
 
     def release(self) -> None:
         """Lets go of its files; something else takes its place."""

@@ -74,6 +74,12 @@ class Canvas(QWidget):
         self.shared.camera.centre = spot + wanted
         self.shared.changed.emit()
 
+    def zoom(self, factor: float) -> bool:
+        if self.picture:
+            middle = QRectF(self.rect()).center()
+            self.look_at(self.fraction(middle), middle, self.shared.camera.zoom * factor)
+        return self.picture is not None
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         if self.picture:
             zoom = self.shared.camera.zoom * 1.25 ** (event.angleDelta().y() / 120)

@@ -17,6 +17,9 @@ from prefdesk_app.widgets.basics import column, fill
 
 
 class ClipViewer(Viewer):
+    hint = "Drag on the timeline or the picture to mark it."
+    has_picture = has_time = True
+
     def __init__(self, name: str, shared: Shared) -> None:
         super().__init__(name, shared)
         self.clip: Clip | None = None
@@ -76,7 +79,6 @@ class ClipViewer(Viewer):
         self.timeline.update()
 
     def select_from_here(self, *, ends: bool) -> None:
-        """Starts the range at the frame on show, or ends it after that frame."""
         if self.clip:
             edges, here = [*self.clip.times, self.clip.duration], self._wanted(self.clip)
             start, end = self.timeline.pending or (0, self.clip.duration)
@@ -92,6 +94,9 @@ class ClipViewer(Viewer):
         if region.time and not region.time[0] <= clock.time < region.time[1]:
             clock.set_playing(False)
             clock.seek(region.time[0])
+
+    def zoom(self, factor: float) -> bool:
+        return self.canvas.zoom(factor)
 
     def release(self) -> None:
         self._decoder.drop()

@@ -14,6 +14,9 @@ from prefdesk_app.widgets.basics import column, fill
 
 
 class ImageViewer(Viewer):
+    hint = "Drag a box to mark it. Wheel zooms; right button pans."
+    has_picture = True
+
     def __init__(self, name: str, shared: Shared) -> None:
         super().__init__(name, shared)
         self._steps: Sequence[Step] = ()
@@ -53,6 +56,9 @@ class ImageViewer(Viewer):
 
     def clear_selection(self) -> None:
         self.canvas.clear()
+
+    def zoom(self, factor: float) -> bool:
+        return self.canvas.zoom(factor)
 
     def release(self) -> None:
         self._loader.drop()

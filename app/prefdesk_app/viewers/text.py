@@ -209,6 +209,8 @@ class MarkedText(ChatView):
 
 
 class TextViewer(Viewer):
+    hint = "Select text to mark it."
+
     def __init__(self, name: str, shared: Shared) -> None:
         super().__init__(name, shared)
         self.text = MarkedText(name, shared.media)

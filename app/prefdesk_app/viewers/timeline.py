@@ -121,7 +121,8 @@ class Timeline(QWidget):
         if self.clip is None:
             return
         theme, drag = colours(), self._drag if self._drag and self._drag.now else None
-        key = self.size(), self._clock.duration, theme, [*self._shared.extents.values()]
+        scales = self._clock.duration, [*self._shared.extents.values()]
+        key = self.size(), self.devicePixelRatio(), theme, scales
         if not self._backdrop or self._backdrop[0] != key:
             self._backdrop = key, self._paint_backdrop(self.clip)
         with QPainter(self) as painter:

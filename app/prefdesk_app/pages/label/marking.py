@@ -13,9 +13,6 @@ from prefdesk.model.region import Region
 from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.pages.label.dialogs import TagDialog
 from prefdesk_app.stage.stage import Stage
-from prefdesk_app.viewers.clip import ClipViewer
-from prefdesk_app.viewers.image import ImageViewer
-from prefdesk_app.viewers.text import TextViewer
 from prefdesk_app.widgets.basics import Line, fill, key_name, row
 from prefdesk_app.widgets.keys import KeyButton
 
@@ -31,11 +28,6 @@ _BUTTONS = {
     "range_out": "Out",
     "brush": "Brush",
     "flip": "Flip",
-}
-_HINTS: dict[type, str] = {
-    TextViewer: "Select text to mark it.",
-    ImageViewer: "Drag a box to mark it. Wheel zooms; right button pans.",
-    ClipViewer: "Drag on the timeline or the picture to mark it.",
 }
 
 
@@ -88,13 +80,13 @@ class Marking(QWidget):
         if self.active:
             found |= {"tag": self._ask_tag, "delete": self._delete, "move": self._move_here}
         viewer = self._stage.side.viewer
-        if isinstance(viewer, TextViewer):
+        if self._stage.side.shows_text:
             found |= {"next_step": partial(self._step, 1), "previous_step": partial(self._step, -1)}
-        else:
+        if viewer.has_picture:
             found["brush"] = self._take_tool
             found["brush_larger"] = partial(self._resize_brush, 1.3)
             found["brush_smaller"] = partial(self._resize_brush, 1 / 1.3)
-        if isinstance(viewer, ClipViewer):
+        if viewer.has_time:
             found["range_in"] = partial(viewer.select_from_here, ends=False)
             found["range_out"] = partial(viewer.select_from_here, ends=True)
         return found
@@ -210,7 +202,7 @@ class Marking(QWidget):
     def _show_hints(self) -> None:
         if not self._stage.sides:
             return
-        selection, viewer = self._stage.selection(), self._stage.side.viewer
+        selection, side = self._stage.selection(), self._stage.side
         if self._better:
             hint, shown = "Now select the worse region. Esc cancels.", ["link"]
         elif selection:
@@ -222,11 +214,11 @@ class Marking(QWidget):
             hint += f": {' '.join(mark.note.split())}" if mark and mark.note else ""
             shown = ["good", "bad", "link", "tag", "delete"]
         else:
-            hint, shown = _HINTS[type(viewer)], ["flip"] * (len(self._stage.sides) > 1)
-            if isinstance(viewer, TextViewer):
-                shown += ["next_step"] * (len(viewer.text.steps) > 1)
-            else:
-                shown += ["brush", *["range_in", "range_out"] * isinstance(viewer, ClipViewer)]
+            hint, shown = side.viewer.hint, ["flip"] * (len(self._stage.sides) > 1)
+            shown += ["next_step"] * (side.shows_text and len(side.view.steps) > 1)
+            shown += ["range_in", "range_out"] * side.viewer.has_time
+            if side.viewer.has_picture:
+                shown += ["brush"]
                 if self._stage.shared.brushing:
                     hint = f"Brush a mask. Shift adds to the active one; {key_name('Ctrl')} erases."
         self.hint.setText(hint)
