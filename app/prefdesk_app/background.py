@@ -5,12 +5,24 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QCoreApplication, QObject, QTimer, Signal, SignalInstance
 
 from prefdesk.errors import Cancelled
 from prefdesk.logs import is_unexpected, log_error, pass_on
+from prefdesk.store.store import Store
+
+
+def with_own_store(project: Path, work: Callable[[Store], Any]) -> Callable[[], Any]:
+    """A connection belongs to one thread, so work for another opens its own when it starts."""
+
+    def run() -> Any:
+        with Store(project) as store:
+            return work(store)
+
+    return run
 
 
 class Background(QObject):

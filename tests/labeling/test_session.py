@@ -163,6 +163,6 @@ def test_after_any_moves_each_answered_pair_has_one_standing_label(tmp_path_fact
             elif move in ("back", "forward"):
                 session.go(-1 if move == "back" else 1)
         standing = [(tuple(j["shown"]), j.get("choice")) for j in project.judgements()]
-        assert len(standing) == len(wanted) == done(store, session) == session.done(counted)
+        assert len(standing) == len(wanted) == done(store, session) == session.writer.done(counted)
         assert dict(standing) == wanted
         assert len(label_all(LabelSession(store, "ann"))) == 4 - len(wanted)

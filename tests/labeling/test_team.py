@@ -284,7 +284,7 @@ def test_a_repeat_is_blank_and_swapped_and_stands_beside_the_first_answer(projec
     before = said()
     session.answer("tie")
     assert said() == [*before, (first.ids[1], "tie", None, {"repeat": True})]
-    assert session.done(counted) == tally(store, "ann").done == REPEAT_GAP + 1
+    assert session.writer.done(counted) == tally(store, "ann").done == REPEAT_GAP + 1
     session.undo()
     assert said() == before and session.current == blank
     session.change(replace(blank.sheet, note="second"))

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
+from prefdesk.errors import BadInput, Cancelled, describe
 from prefdesk.formats.options import ReadOptions
 from prefdesk.store.store import Store
 from prefdesk.wording import count
-from prefdesk_app.background import Background
+from prefdesk_app.background import Background, with_own_store
 from prefdesk_app.widgets.notice import Notice
 
 if TYPE_CHECKING:
@@ -93,12 +93,7 @@ class Transfers(QObject):
             return
         self._verb, self._path, work = self._waiting.popleft()
         self._progress(0)
-
-        def with_own_store() -> list[str]:
-            with Store(self._project) as store:
-                return work(store)
-
-        self.work.start(with_own_store)
+        self.work.start(with_own_store(self._project, work))
 
     def _progress(self, done: float) -> None:
         self._notice.show_progress(f"{self._verb.capitalize()}ing {self._path.name}", done)
@@ -125,5 +120,3 @@ class Transfers(QObject):
             self._failures += [f"{outcome}, and nothing changed.", why]
             self._partly_bad += [(self._path, self._options)] * is_partly_bad
         self._next()
-        if not isinstance(error, Cancelled | PrefdeskError | OSError):
-            raise error

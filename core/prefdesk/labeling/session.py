@@ -12,16 +12,14 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.labeling import rubrics
 from prefdesk.labeling.answers import verdict
 from prefdesk.labeling.drafts import Drafts
-from prefdesk.labeling.progress import Tally
 from prefdesk.labeling.queue import Ask
-from prefdesk.labeling.revising import revision
 from prefdesk.labeling.sheet import Sheet
 from prefdesk.labeling.showing import OnShow, show
 from prefdesk.labeling.stopwatch import Stopwatch
 from prefdesk.labeling.supply import Supply
 from prefdesk.labeling.turns import Turn, Undo
+from prefdesk.labeling.writing import Writer
 from prefdesk.model.brief import Brief
-from prefdesk.model.judgement import Judgement
 from prefdesk.model.roster import Roster
 from prefdesk.model.rubric import Criterion, task_rubric_name
 from prefdesk.store.store import Store
@@ -43,6 +41,7 @@ class LabelSession:
     ) -> None:
         """After `patience` seconds, a search for the next item is left to `search`."""
         self.stopwatch = stopwatch or Stopwatch()
+        self.writer = Writer(store)
         self.current: OnShow | None = None  # None when no item is left, or none is found yet
         self._store, self._shuffler = store, shuffler or random.Random()
         self._clock, self._last_change = store.clock(), store.last_change()
@@ -54,7 +53,6 @@ class LabelSession:
         self._drafts.restore(self._placed)
         self._place = 0
         self._undo: list[Undo] = []
-        self._answers: list[tuple[int, int]] = []  # a clock, and what it added to the items done
         self._recent_seconds: deque[float] = deque(maxlen=20)
         self._take_stock(next((turn for turn in self._turns if turn.draft), None))
 
@@ -76,10 +74,6 @@ class LabelSession:
         return statistics.median(self._recent_seconds) if self._recent_seconds else None
 
     @property
-    def answers_given(self) -> int:
-        return sum(more > 0 for _, more in self._answers)
-
-    @property
     def can_undo(self) -> bool:
         return bool(self._undo)
 
@@ -91,14 +85,6 @@ class LabelSession:
     def can_go_forward(self) -> bool:
         return self._place < len(self._turns) and self._turn.answered
 
-    def done(self, counted: Tally) -> int:
-        return counted.done + sum(more for clock, more in self._answers if clock > counted.clock)
-
-    def is_outdated(self, counted: Tally) -> bool:
-        """Whether anything but this sitting's own labels has come since."""
-        own = sum(clock > counted.clock for clock, _ in self._answers)
-        return self._store.clock() > counted.clock + own
-
     def refresh(self) -> bool:
         """Takes in what happened elsewhere, and says whether it changed anything here.
 
@@ -106,7 +92,7 @@ class LabelSession:
         """
         if (clock := self._store.clock()) == self._clock:
             return False
-        own = [written for written, _ in self._answers if written > self._clock]
+        own = self.writer.clocks_after(self._clock)
         changed = self._supply.queries.changed_elsewhere(self._clock, own)
         self._clock = clock
         # Undoing there would bring back what was retracted elsewhere.
@@ -189,7 +175,8 @@ class LabelSession:
         """Takes back the last change and shows its item. History keeps both."""
         last = self._undo[-1]
         if last.stored is not None:
-            self._append(last.turn, self._stored(last.turn), last.stored)
+            stored = self.writer.stored(last.turn, self._supply.queries.names)
+            self.writer.revise(last.turn, stored, last.stored, self.annotator)
         last.turn.draft, last.turn.base, last.turn.places = last.draft, last.base, None
         self._undo.pop()
         if self.current and last.turn is self._turn:
@@ -244,27 +231,14 @@ class LabelSession:
 
     def _write(self, turn: Turn, sheet: Sheet, seconds: float | None = None) -> bool:
         """With `seconds` it answers the item."""
-        stored = self._stored(turn)
+        stored = self.writer.stored(turn, self._supply.queries.names)
         wanted = turn.to_store(sheet.rebased(turn.base, Sheet.of(stored)), seconds)
         was_answered = turn.answered
-        wrote = self._append(turn, stored, wanted)
+        wrote = self.writer.revise(turn, stored, wanted, self.annotator)
         if wrote or seconds is not None:
             self._undo.append(Undo(turn, None if was_answered else turn.draft, turn.base, stored))
         turn.draft = None
         return wrote
-
-    def _stored(self, turn: Turn) -> list[Judgement]:
-        mine = turn.own(self._store.case(turn.task).judgements, self._supply.queries.names)
-        # Earlier verdicts of the same judge, from a file, are not this sheet's to take back.
-        return [j for j in mine if j.is_verdict][-1:] + [j for j in mine if not j.is_verdict]
-
-    def _append(self, turn: Turn, stored: Sequence[Judgement], wanted: Sequence[Judgement]) -> bool:
-        if appended := revision(stored, wanted, self.annotator):
-            clock = self._store.add_label(turn.task, *appended)
-            answered = any(judgement.item == turn.item for judgement in wanted)
-            self._answers.append((clock, 0 if turn.repeat else answered - turn.answered))
-            turn.answered = answered
-        return bool(appended)
 
     def _first_open(self) -> int:
         open_places = (place for place, turn in enumerate(self._turns) if not turn.answered)

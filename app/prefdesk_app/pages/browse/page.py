@@ -17,7 +17,7 @@ from prefdesk.store.store import Store
 from prefdesk.store.withdrawals import labels_on_import, set_withdrawn
 from prefdesk.wording import count
 from prefdesk_app.actions import Actions, Handlers
-from prefdesk_app.background import Background, Latest
+from prefdesk_app.background import Background, Latest, with_own_store
 from prefdesk_app.pages.browse.filters import FilterBar
 from prefdesk_app.pages.browse.reader import Reader
 from prefdesk_app.pages.browse.table import LISTINGS, Found, Rows, fetch, own_listing
@@ -126,15 +126,6 @@ class BrowsePage(Page):
         self.reader.stage.changed.connect(self.changed)
         self.reader.stage.left.connect(self.reader.list.setFocus)
 
-    def _with_store(self, work: Callable[[Store], Any]) -> Callable[[], Any]:
-        folder = self._store.folder
-
-        def run() -> Any:
-            with Store(folder) as store:
-                return work(store)
-
-        return run
-
     def _reload(self) -> None:
         self._clock, self._change = self._store.clock(), self._store.last_change()
         self._search(keeps_place=True)
@@ -160,7 +151,7 @@ class BrowsePage(Page):
             catch_up(store.db, report)
             return fetch(store, listing, filters, offset, least)
 
-        self.loader.ask(self._with_store(find))
+        self.loader.ask(with_own_store(self._store.folder, find))
 
     def _scrolled(self, place: int) -> None:
         bar = self.table.verticalScrollBar()
@@ -198,7 +189,7 @@ class BrowsePage(Page):
         self._offer_buttons()
         if self._needs_choices:
             self._needs_choices = False
-            self._chooser.ask(self._with_store(browse.choices))
+            self._chooser.ask(with_own_store(self._store.folder, browse.choices))
 
     def _row(self) -> Any:
         place = self.table.currentIndex().row()
@@ -265,7 +256,7 @@ class BrowsePage(Page):
 
         if not self.writer.busy:
             self.said.emit("Withdrawing…" if withdrawn else "Restoring…")
-            self.writer.start(self._with_store(write))
+            self.writer.start(with_own_store(self._store.folder, write))
             self._offer_buttons()
 
     def _ask_retract(self, task: str, said: Judgement) -> None:

@@ -32,9 +32,9 @@ class Choosing(QObject):
         if not (session.brief.active and session.brief.compare == "pairs"):
             self._is_off = False  # switching it off and on again tries anew
             self.said.emit("", "")
-        elif session.answers_given >= self._due and not self._work.busy and not self._is_off:
+        elif session.writer.answers_given >= self._due and not self._work.busy and not self._is_off:
             helper, annotator = self._helper, session.annotator
-            self._due = session.answers_given + _ANSWERS_A_REFIT
+            self._due = session.writer.answers_given + _ANSWERS_A_REFIT
             self._work.ask(lambda: helper.call("choose", annotator=annotator))
 
     def shut(self) -> None:

@@ -1,6 +1,7 @@
 """Where the annotator is: the question and the progress, or why there is nothing to label."""
 
 import time
+from functools import partial
 from html import escape
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from prefdesk.settings import load_settings
 from prefdesk.store.store import Store
 from prefdesk.wording import duration
 from prefdesk_app.actions import Actions
-from prefdesk_app.background import Latest
+from prefdesk_app.background import Latest, with_own_store
 from prefdesk_app.widgets.basics import (
     Empty,
     Label,
@@ -57,21 +58,17 @@ class Header(QWidget):
         fill(self, column(line, self._bar, gap=6))
 
     def recount(self, session: LabelSession) -> None:
-        project, annotator = self._project, session.annotator
         if session is not self._session:
             self._session, self._counted = session, None
-
-        def count_all() -> Tally:
-            with Store(project) as store:
-                return tally(store, annotator)
-
         self._due = time.monotonic() + _RECOUNT_SECONDS
-        self._counter.ask(count_all)
+        count = partial(tally, annotator=session.annotator)
+        self._counter.ask(with_own_store(self._project, count))
 
     def follow(self, session: LabelSession) -> None:
         """Others' labels change a member's total too, but seldom enough to count now and then."""
         is_due = time.monotonic() > self._due and not self._counter.busy
-        if is_due and session.roster and self._counted and session.is_outdated(self._counted):
+        counted = self._counted
+        if is_due and session.roster and counted and session.writer.is_outdated(counted):
             self.recount(session)
 
     def shut(self) -> None:
@@ -102,7 +99,7 @@ class Header(QWidget):
         if self._session is None or self._counted is None:
             self.tally.clear()
             return
-        done, pace = self._session.done(self._counted), self._session.pace
+        done, pace = self._session.writer.done(self._counted), self._session.pace
         total = max(done, self._counted.total)
         speed = f" · {duration(max(pace, 1))} each" if pace is not None else ""
         self.tally.setText(f"{done:,} of {total:,}{speed}")

@@ -11,7 +11,7 @@ from prefdesk.rewards.verdict import interval_words
 from prefdesk.store.items import labelled_tasks
 from prefdesk.store.store import Store
 from prefdesk.wording import count
-from prefdesk_app.background import Latest
+from prefdesk_app.background import Latest, with_own_store
 from prefdesk_app.widgets.basics import Label, button, card, column, fill, row, scrolling
 
 _TASKS_READ = 3000  # the most recently labelled
@@ -37,24 +37,19 @@ class InsightsView(QWidget):
         self._rubric = rubric
         if not self.isVisible() or (rubric, self._store.clock()) == self._asked:
             return
-        self._asked, folder, report = (
-            (rubric, self._store.clock()),
-            self._store.folder,
-            self._work.report,
-        )
+        self._asked, report = (rubric, self._store.clock()), self._work.report
         self.use.setEnabled(False)
 
-        def read() -> Insights | None:
-            with Store(folder) as store:
-                tasks, _ = labelled_tasks(store, 0, _TASKS_READ)
-                cases = []
-                for task in tasks:
-                    report(0)  # which raises once another rubric is wanted
-                    cases.append(store.case(task))
-                return insights(rubric, cases, store.rubric) if rubric else None
+        def read(store: Store) -> Insights | None:
+            tasks, _ = labelled_tasks(store, 0, _TASKS_READ)
+            cases = []
+            for task in tasks:
+                report(0)  # which raises once another rubric is wanted
+                cases.append(store.case(task))
+            return insights(rubric, cases, store.rubric) if rubric else None
 
         self.summary.setText("Reading the labels…")
-        self._work.ask(read)
+        self._work.ask(with_own_store(self._store.folder, read))
 
     def showEvent(self, _: QShowEvent) -> None:
         self.show_rubric(self._rubric)

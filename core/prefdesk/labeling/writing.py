@@ -1,0 +1,45 @@
+"""A sitting's labels on their way to the store, and what they add to its count."""
+
+from collections.abc import Sequence
+
+from prefdesk.labeling.progress import Tally
+from prefdesk.labeling.revising import revision
+from prefdesk.labeling.turns import Turn
+from prefdesk.model.judgement import Judgement
+from prefdesk.store.store import Store
+
+
+class Writer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._written: list[tuple[int, int]] = []  # a clock, and what it added to the items done
+
+    @property
+    def answers_given(self) -> int:
+        return sum(more > 0 for _, more in self._written)
+
+    def clocks_after(self, clock: int) -> list[int]:
+        return [written for written, _ in self._written if written > clock]
+
+    def done(self, counted: Tally) -> int:
+        return counted.done + sum(more for clock, more in self._written if clock > counted.clock)
+
+    def is_outdated(self, counted: Tally) -> bool:
+        """Whether anything but this sitting's own labels has come since."""
+        return self._store.clock() > counted.clock + len(self.clocks_after(counted.clock))
+
+    def stored(self, turn: Turn, names: Sequence[str]) -> list[Judgement]:
+        mine = turn.own(self._store.case(turn.task).judgements, names)
+        # Earlier verdicts of the same judge, from a file, are not this sheet's to take back.
+        return [j for j in mine if j.is_verdict][-1:] + [j for j in mine if not j.is_verdict]
+
+    def revise(
+        self, turn: Turn, stored: Sequence[Judgement], wanted: Sequence[Judgement], judge: str
+    ) -> bool:
+        """Makes the wanted judgements stand, and says whether that took a write."""
+        if appended := revision(stored, wanted, judge):
+            clock = self._store.add_label(turn.task, *appended)
+            answered = any(judgement.item == turn.item for judgement in wanted)
+            self._written.append((clock, 0 if turn.repeat else answered - turn.answered))
+            turn.answered = answered
+        return bool(appended)
