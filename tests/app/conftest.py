@@ -14,6 +14,12 @@ def prepared(qapp):
 
 
 @pytest.fixture
+def until(qtbot):
+    """Waits for a condition while events go on. The limit only keeps a broken test from hanging."""
+    return lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=180_000)
+
+
+@pytest.fixture
 def open_window(prepared, qtbot):
     def make(folder=None):
         window = Window("ann")

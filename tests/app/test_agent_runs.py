@@ -30,11 +30,6 @@ TRACE = [
 
 
 @pytest.fixture
-def until(qtbot):
-    return lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=180_000)
-
-
-@pytest.fixture
 def page(project, open_window, press, until):
     def newest_run():
         window = open_window(project.folder)

@@ -29,11 +29,6 @@ def lab(tmp_path, site):
     return folder
 
 
-@pytest.fixture
-def wait(qtbot):
-    return lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
-
-
 def shown(window, kind):
     return next((each for each in window.findChildren(kind) if each.isVisible()), None)
 
@@ -44,34 +39,36 @@ def click_last(entries):
 
 
 def test_a_newcomer_joins_one_project_from_the_welcome_screen_and_only_once(
-    lab, open_window, wait, tmp_path
+    lab, open_window, until, tmp_path
 ):
     window = open_window()
-    wait(lambda: window.welcome.lab.entries)
+    until(lambda: window.welcome.lab.entries)
     assert [entry.name for entry in window.welcome.lab.entries] == ["cats", "dogs"]
     click_last(window.welcome.lab)
     shown(window, NewProjectDialog).place.setText(str(tmp_path))
     shown(window, NewProjectDialog).confirm.click()
-    wait(lambda: window.workspace.label.session.current)
+    until(lambda: window.workspace.label.session.current)
     assert window.workspace.store.task_count() == 2
     window.commands["close"].trigger()
     click_last(window.welcome.lab)
     assert window.workspace.store.folder == tmp_path / "dogs (mine)"
 
 
-def test_the_folder_may_be_one_projects_own(lab, site, open_window, wait):
+def test_the_folder_may_be_one_projects_own(lab, site, open_window, until):
     site.write_text(f"sync_folder = '{lab / 'cats'}'", encoding="utf-8")
     window = open_window()
     window.commands["join"].trigger()
-    wait(lambda: shown(window, FolderDialog).place.text() == str(lab / "cats"))
-    wait(lambda: [entry.name for entry in window.welcome.lab.entries] == ["cats"])
+    until(lambda: shown(window, FolderDialog).place.text() == str(lab / "cats"))
+    until(lambda: [entry.name for entry in window.welcome.lab.entries] == ["cats"])
 
 
-def test_joining_offers_the_projects_and_refuses_the_folder_that_holds_them(lab, open_window, wait):
+def test_joining_offers_the_projects_and_refuses_the_folder_that_holds_them(
+    lab, open_window, until
+):
     window = open_window()
     window.commands["join"].trigger()
     dialog = shown(window, FolderDialog)
-    wait(dialog.projects.isVisible)
+    until(dialog.projects.isVisible)
     for place, why in ((lab, "all of the lab's projects"), (lab / "typo", "no such folder")):
         dialog.place.setText(str(place))
         dialog.confirm.click()
@@ -82,36 +79,36 @@ def test_joining_offers_the_projects_and_refuses_the_folder_that_holds_them(lab,
 
 
 def test_sharing_proposes_a_free_place_and_makes_it_only_when_asked(
-    lab, open_window, wait, tmp_path
+    lab, open_window, until, tmp_path
 ):
     with prefdesk.open_project(tmp_path / "Cats", create=True) as namesake:
         namesake.add(pair("unrelated"))
     window = open_window(namesake.folder)
     window.commands["share"].trigger()
     dialog = shown(window, FolderDialog)
-    wait(lambda: dialog.place.text() == str(lab / "Cats 2"))
+    until(lambda: dialog.place.text() == str(lab / "Cats 2"))
     assert not (lab / "Cats 2").exists() and not shared_folder(window.workspace.store)
     dialog.confirm.click()
-    wait(lambda: any((lab / "Cats 2").rglob("*.prefdesk")))
+    until(lambda: any((lab / "Cats 2").rglob("*.prefdesk")))
     assert window.workspace.store.task_count() == 1
 
 
 def test_a_share_that_is_away_is_named_never_made_and_found_later(
-    lab, project, open_window, wait, monkeypatch
+    lab, project, open_window, until, monkeypatch
 ):
     monkeypatch.setattr("prefdesk_app.pages.welcome._LOOK_MS", 20)
     away = lab.rename(lab.with_name("away"))
     window, other = open_window(), open_window(project.folder)
-    wait(lambda: f"{lab} is not there" in window.welcome.lab_note.text())
+    until(lambda: f"{lab} is not there" in window.welcome.lab_note.text())
     other.commands["share"].trigger()
     dialog = shown(other, FolderDialog)
-    wait(lambda: "cannot be reached" in dialog.lab_note.text())
+    until(lambda: "cannot be reached" in dialog.lab_note.text())
     assert not dialog.place.text() and not lab.exists()
     away.rename(lab)
-    wait(lambda: window.welcome.lab.entries)
+    until(lambda: window.welcome.lab.entries)
 
 
-def test_a_share_that_hangs_holds_nothing_up(lab, project, open_window, press, monkeypatch, wait):
+def test_a_share_that_hangs_holds_nothing_up(lab, project, open_window, press, monkeypatch, until):
     mended, lookers = threading.Event(), []
 
     def hang(_):
@@ -121,7 +118,7 @@ def test_a_share_that_hangs_holds_nothing_up(lab, project, open_window, press, m
     monkeypatch.setattr("prefdesk_app.sharing.lab.look_at_lab", hang)
     project.add(pair())
     window = open_window()
-    wait(lambda: lookers)
+    until(lambda: lookers)
     window.open_project(project.folder)
     press("2")
     window.close()

@@ -22,11 +22,6 @@ LEFT = Qt.MouseButton.LeftButton
 
 
 @pytest.fixture
-def until(qtbot):
-    return lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=120_000)
-
-
-@pytest.fixture
 def page(project, open_window, press, until):
     def runs_page():
         window = open_window(project.folder)

@@ -136,6 +136,15 @@ def test_background_work_reports_a_bug_and_still_tells_its_page(window, told, qt
     assert "in bug" in told().report.toPlainText()
 
 
+def test_an_import_s_bug_is_reported_once(window, told, until, tmp_path):
+    transfers = window.workspace.transfers
+    transfers.start("import", tmp_path / "a.jsonl", bug)
+    until(lambda: not transfers.work.busy)
+    told().confirm.click()
+    QApplication.processEvents()
+    assert window.notice.isHidden()
+
+
 def test_syncing_outlives_a_bug(window, project, told, qtbot, tmp_path, monkeypatch):
     sharing = window.workspace.sharing
     with monkeypatch.context() as patch:
