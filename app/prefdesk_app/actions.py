@@ -182,6 +182,11 @@ MENUS: dict[str, list[list[Action]]] = {
     "&Help": [[Action("keys", "All keys", "?")], [Action("about", "About Prefdesk")]],
 }
 TABLE = {action.name: action for groups in MENUS.values() for group in groups for action in group}
+_FOR_LEADS = {
+    *("import", "import_folder", "import_hub", "export", "settings", "backups", "team"),
+    *("quality_page", "rewards_page", "runs_page"),
+    *(action.name for group in MENUS["R&un"] for action in group),
+}
 _MAC_ROLES = {"quit": QAction.MenuRole.QuitRole, "about": QAction.MenuRole.AboutRole}
 # Keys that also work for an action with the first one.
 _TWINS = {"Return": ["Enter"], "Del": ["Backspace"], "=": ["+"], "Ctrl+=": ["Ctrl++"]}
@@ -207,6 +212,15 @@ def build_actions(window: QMainWindow) -> Actions:
                 action.setEnabled(False)
                 menu.addAction(action)
     return actions
+
+
+def suit_mode(window: QMainWindow, actions: Actions, *, annotator_mode: bool) -> None:
+    """What an annotator can never do leaves the menus and the `?` sheet."""
+    for name in _FOR_LEADS:
+        actions[name].setVisible(not annotator_mode)
+    actions["browse_page"].setText("History page" if annotator_mode else TABLE["browse_page"].text)
+    for menu, groups in zip(window.menuBar().actions(), MENUS.values(), strict=True):
+        menu.setVisible(any(actions[entry.name].isVisible() for group in groups for entry in group))
 
 
 def bind_keys(actions: Actions) -> None:

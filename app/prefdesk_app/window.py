@@ -19,7 +19,7 @@ from prefdesk.store.store import Store, is_project
 from prefdesk.sync.bundle import ENDING
 from prefdesk.sync.lab import own_copy
 from prefdesk.wording import count
-from prefdesk_app.actions import Handlers, bind_keys, build_actions, key_of
+from prefdesk_app.actions import Handlers, bind_keys, build_actions, key_of, suit_mode
 from prefdesk_app.background import Background
 from prefdesk_app.backups.dialog import BackupsDialog
 from prefdesk_app.backups.keeper import Keeper
@@ -46,6 +46,7 @@ class Window(QMainWindow):
         self.commands = build_actions(self)
         bind_keys(self.commands)
         self._handlers: Handlers = {}
+        self._is_annotator_mode = False
         for name, action in self.commands.items():
             action.triggered.connect(lambda _=False, name=name: self._handlers[name]())
         self.notice = Notice(banner=True)
@@ -120,7 +121,7 @@ class Window(QMainWindow):
                 self.workspace.sharing.join(paths[0])
             else:
                 self._ask_join(paths[0])
-        elif self._is_for_annotators or (self.workspace and self.workspace.is_annotator_mode):
+        elif self._is_annotator_mode:
             self.message.setText("Only a lead can import.")
         elif self.workspace:
             self.workspace.transfers.import_files(paths)
@@ -138,8 +139,9 @@ class Window(QMainWindow):
         self.notice.hide()
         self.message.clear()
         self._show_activity()
-        self.setWindowTitle(f"{workspace.store.name} - Prefdesk" if workspace else "Prefdesk")
+        self.setWindowTitle(workspace.windowTitle() if workspace else "Prefdesk")
         if workspace:
+            workspace.windowTitleChanged.connect(self.setWindowTitle)
             workspace.changed.connect(self._offer_actions)
             workspace.said.connect(self.message.setText)
             workspace.said.connect(self._drop_spent_warning)
@@ -150,6 +152,10 @@ class Window(QMainWindow):
         self._screens.setCurrentWidget(workspace or self.welcome)
 
     def _offer_actions(self) -> None:
+        restricted = self.workspace.is_annotator_mode if self.workspace else self._is_for_annotators
+        if restricted != self._is_annotator_mode:
+            self._is_annotator_mode = restricted
+            suit_mode(self, self.commands, annotator_mode=restricted)
         self._handlers = {
             "new": self._ask_new,
             "open": self._ask_open,
@@ -164,7 +170,7 @@ class Window(QMainWindow):
         if self.workspace:
             self._handlers |= self.workspace.handlers()
             self._handlers["close"] = lambda: self._set_workspace(None)
-            if not self.workspace.is_annotator_mode:
+            if not restricted:
                 self._handlers["backups"] = partial(self._ask_backup, self.workspace.store.folder)
         if self.restoring.busy:
             self._handlers = {"quit": self.close}

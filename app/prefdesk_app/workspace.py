@@ -16,17 +16,10 @@ from prefdesk_app.pages.label.page import LabelPage
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.sharing.commands import Sharing
+from prefdesk_app.side_bar import PAGES, SideBar
 from prefdesk_app.transfer.commands import TransferCommands
 from prefdesk_app.transfer.queue import Transfers
-from prefdesk_app.widgets.basics import (
-    Label,
-    Line,
-    action_button,
-    card,
-    column,
-    fill,
-    row,
-)
+from prefdesk_app.widgets.basics import column, fill, row
 from prefdesk_app.widgets.brief import BriefDialog
 from prefdesk_app.widgets.dialogs import AnnotatorDialog
 from prefdesk_app.widgets.notice import Notice
@@ -41,14 +34,6 @@ if TYPE_CHECKING:
 
 P = TypeVar("P", bound=Page)
 
-_PAGES = {
-    "label_page": "Label",
-    "browse_page": "Browse",
-    "rubrics_page": "Rubrics",
-    "quality_page": "Quality",
-    "rewards_page": "Rewards",
-    "runs_page": "Runs",
-}
 # In annotator mode: what each action that is left opens, and what the side bar calls it.
 _OWN_PAGES = {
     "label_page": ("label", "Label"),
@@ -85,46 +70,23 @@ class Workspace(QWidget):
         self._timer.timeout.connect(self._refresh)
         self._timer.start(1000)
 
-        self.nav = {
-            name: action_button(text, actions[name], "nav") for name, text in _PAGES.items()
-        }
-        for entry in self.nav.values():
-            entry.setCheckable(True)
-        self._annotator = Line(annotator, "hint")
-        name, about = Label(store.name, "heading", wrap=True), store.setting("about") or ""
-        names = fill(QWidget(), column(name, self._annotator, gap=2), 12, 6)
-        note = fill(QWidget(), column(Label(about, "hint", wrap=True)), 8, 0)
-        self._settings = action_button("Project settings", actions["settings"], "link")
-        settings = row(self._settings, None)
-        side = card(
-            column(names, *self.nav.values(), None, note, self.sharing.line, settings, gap=4),
-            10,
-            14,
-            "sidebar",
-        )
-        side.setFixedWidth(164)
+        self.side_bar = SideBar(actions, self.sharing.line)
+        self._change = -1
         content = column(self.notice, self._stack, gap=0, grow=self._stack)
-        fill(self, row(side, content, gap=0, grow=content))
+        fill(self, row(self.side_bar, content, gap=0, grow=content))
         self._show_page("label_page")
+        self._refresh_names()
         self._follow_role()
 
     # The other pages are made on first use. Loading them would slow every annotator's start.
 
     @cached_property
     def browse(self) -> "BrowsePage":
-        from prefdesk_app.pages.browse.page import BrowsePage
-
-        page = BrowsePage(self.store, lambda: self.label.session.annotator, self._actions)
-        page.revised.connect(self._revise)
-        return self._added(page)
+        return self._browser(own=False)
 
     @cached_property
     def history(self) -> "BrowsePage":
-        from prefdesk_app.pages.browse.page import BrowsePage
-
-        page = BrowsePage(self.store, lambda: self.label.session.annotator, self._actions, own=True)
-        page.revised.connect(self._revise)
-        return self._added(page)
+        return self._browser(own=True)
 
     @cached_property
     def rubrics_to_read(self) -> "RubricsReader":
@@ -171,7 +133,7 @@ class Workspace(QWidget):
             "team": self._ask_team,
             "settings": lambda: BriefDialog(self, self.store.brief(), self._change_brief).open(),
             "new_run": self._ask_run,
-            **{name: partial(self._show_page, name) for name in _PAGES},
+            **{name: partial(self._show_page, name) for name in PAGES},
         }
 
     def shut(self) -> None:
@@ -185,6 +147,13 @@ class Workspace(QWidget):
         self.feed.close()
         self.store.close()
 
+    def _browser(self, *, own: bool) -> "BrowsePage":
+        from prefdesk_app.pages.browse.page import BrowsePage
+
+        page = BrowsePage(self.store, lambda: self.label.session.annotator, self._actions, own=own)
+        page.revised.connect(self._revise)
+        return self._added(page)
+
     def _added(self, page: P) -> P:
         page.said.connect(self.said)
         page.changed.connect(self.changed)
@@ -195,21 +164,28 @@ class Workspace(QWidget):
     def _refresh(self) -> None:
         for page in self._pages:
             page.refresh()
+        self._refresh_names()
         self._follow_role()
+
+    def _refresh_names(self) -> None:
+        """A copy that has just joined a team learns them from its first sync."""
+        if (change := self.store.last_change()) != self._change:
+            self._change = change
+            self.side_bar.name.setText(self.store.name)
+            self.side_bar.about.setText(self.store.setting("about") or "")
+            self.setWindowTitle(f"{self.store.name} - Prefdesk")
 
     def _follow_role(self) -> None:
         """The roster may change at any time, on any machine."""
         session = self.label.session
-        self._annotator.setText(session.annotator)
+        self.side_bar.annotator.setText(session.annotator)
         restricted = self._is_for_annotators or session.roster.restricts(session.annotator)
         if restricted == self.is_annotator_mode:
             return
         self.is_annotator_mode = restricted
-        titles = {name: title for name, (_, title) in _OWN_PAGES.items()} if restricted else _PAGES
-        for name, entry in self.nav.items():
-            entry.setVisible(name in titles)
-            entry.setText(titles.get(name, ""))
-        self._settings.setVisible(not restricted)
+        titles = {name: title for name, (_, title) in _OWN_PAGES.items()} if restricted else PAGES
+        self.side_bar.offer(titles, settings=not restricted)
+        self.label.header.queue.setVisible(not restricted)  # only a lead can act on it
         self._show_page("label_page")
 
     def _show_page(self, name: str) -> None:
@@ -221,8 +197,7 @@ class Workspace(QWidget):
                 self.label.reopen()
         self.page = page
         self._stack.setCurrentWidget(page)
-        for key, entry in self.nav.items():
-            entry.setChecked(key == name)
+        self.side_bar.point_at(name)
         self.changed.emit()
 
     def _revise(self, task: str, shown: tuple[str, ...]) -> None:

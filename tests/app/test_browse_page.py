@@ -31,6 +31,12 @@ def browse(press, qtbot):
     return Browsing()
 
 
+def test_the_table_keeps_qt_s_rules_for_a_model(label, browse, qtmodeltester):
+    page = browse.open(label(pair("Q1"), pair("Q2")))
+    browse.expect(0, ["Q1", "Q2"])
+    qtmodeltester.check(page.model)
+
+
 def test_search_and_filters_narrow_the_table_which_grows_as_it_scrolls(label, browse, qtbot):
     lines = [pair(f"Q{n}", "plain") for n in range(150)] + [
         pair("<b>last", "needle", choice="a", by="bo")

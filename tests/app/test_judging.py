@@ -112,6 +112,13 @@ def test_the_settings_dialog_changes_what_is_asked(project, label, press):
     assert page.findChild(GuidelinesDialog).view.document().toRawText() == "Be fair."
 
 
+def test_the_guidelines_open_while_grading(label, press):
+    rubric = {"rubric": "tone", "criteria": [{"id": "Q1", "text": "Kind?"}]}
+    page = label(rubric, pair(), rubrics=["tone"], guidelines="Be fair.")
+    press("Q", "F1")
+    assert page.findChild(GuidelinesDialog).isVisible()
+
+
 def test_a_key_is_rebound_taken_from_its_owner_and_remembered(project, label, press):
     window = label(pair("Q1"), pair("Q2")).window()
     press("?")

@@ -4,8 +4,10 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from prefdesk.demo import make_demo
 from prefdesk.store.store import Store
 from prefdesk.sync import keeping_up
+from prefdesk.sync.exchange import sync
 from prefdesk_app.sharing.dialogs import FolderDialog
 from prefdesk_app.widgets.dialogs import AnnotatorDialog, Dialog, NewProjectDialog
 from support.data import pair
@@ -20,11 +22,6 @@ def share(project, tmp_path, monkeypatch):
     return tmp_path / "share"
 
 
-@pytest.fixture
-def wait(qtbot):
-    return lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
-
-
 def shown(window, kind):
     (dialog,) = [each for each in window.findChildren(kind) if each.isVisible()]
     return dialog
@@ -37,7 +34,7 @@ def create_in(window, folder):
 
 
 def test_joining_is_choosing_the_folder_and_work_then_flows_by_itself(
-    open_window, project, share, wait, press, tmp_path
+    open_window, project, share, until, press, tmp_path
 ):
     window = open_window()
     window.commands["join"].trigger()
@@ -48,50 +45,63 @@ def test_joining_is_choosing_the_folder_and_work_then_flows_by_itself(
         dialog.confirm.click()
     create_in(window, tmp_path)
     space = window.workspace
-    wait(lambda: space.label.session.current and space.sharing.status.text() == "Synced")
-    wait(lambda: "received 1 change (5 tasks" in space.notice.title.text())
+    until(lambda: space.label.session.current and space.sharing.status.text() == "Synced")
+    until(lambda: "received 1 change (5 tasks" in space.notice.title.text())
     window.activateWindow()
-    wait(window.isActiveWindow)
+    until(window.isActiveWindow)
     press("2")
-    wait(lambda: project.sync(share)["received"])
+    until(lambda: project.sync(share)["received"])
     assert project.stats()["judges"] == {"ann": 1}
     project.add(pair("Later"))
     project.sync(share)
-    wait(lambda: space.store.task_count() == 6)
+    until(lambda: space.store.task_count() == 6)
 
 
 def test_a_newcomer_is_asked_which_of_the_team_they_are(
-    open_window, cli, project, share, wait, tmp_path
+    open_window, cli, project, share, until, tmp_path
 ):
     cli("team", project.folder, "--add", "bo")
     project.sync(share)
     window = open_window()
     window.open_project(tmp_path / "mine", create=True)
     window.workspace.sharing.join(share)
-    wait(lambda: window.findChild(AnnotatorDialog))
+    until(lambda: window.findChild(AnnotatorDialog))
     dialog = shown(window, AnnotatorDialog)
     QTest.keyClick(dialog.team, Qt.Key.Key_Down)
     dialog.confirm.click()
-    wait(lambda: window.workspace.label.session.current)
+    until(lambda: window.workspace.label.session.current)
     assert window.workspace.label.session.annotator == "bo"
 
 
-def test_labelling_goes_on_while_the_folder_is_away(open_window, project, share, wait, press):
+def test_a_newcomer_s_window_takes_the_project_s_name(open_window, until, tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    with Store(make_demo(tmp_path / "sample")) as sample:
+        sync(sample, shared)
+        name, about = sample.name, sample.setting("about")
+    window = open_window()
+    window.open_project(tmp_path / "mine", create=True)
+    window.workspace.sharing.join(shared)
+    until(lambda: window.windowTitle() == f"{name} - Prefdesk")
+    side_bar = window.workspace.side_bar
+    assert (side_bar.name.text(), side_bar.about.text()) == (name, about)
+
+
+def test_labelling_goes_on_while_the_folder_is_away(open_window, project, share, until, press):
     window = open_window(project.folder)
     status = window.workspace.sharing.status
     away = share.rename(share.with_name("away"))
     press("2", "2")
-    wait(lambda: status.text() == "Not synced")
+    until(lambda: status.text() == "Not synced")
     status.click()
-    wait(lambda: "is not there" in window.workspace.notice.text.text())
+    until(lambda: "is not there" in window.workspace.notice.text.text())
     assert project.stats()["judgements"] == {"preference": 2} and not share.exists()
     away.rename(share)
-    wait(lambda: status.text() == "Synced")
+    until(lambda: status.text() == "Synced")
     assert not window.workspace.notice.isVisible()
     (next(share.glob("*/0000")) / "half.prefdesk").write_bytes(b"PK")
-    wait(lambda: status.text() == "Partly synced")
+    until(lambda: status.text() == "Partly synced")
     status.click()
-    wait(lambda: "half.prefdesk is damaged" in window.workspace.notice.text.text())
+    until(lambda: "half.prefdesk is damaged" in window.workspace.notice.text.text())
 
 
 def test_closing_sends_the_last_labels(open_window, project, share, press, tmp_path, monkeypatch):

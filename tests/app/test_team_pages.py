@@ -6,6 +6,7 @@ from prefdesk.labeling.members import change_members
 from prefdesk.labeling.session import LabelSession
 from prefdesk.model.roster import Member
 from prefdesk_app.pages.label import page as label_page
+from prefdesk_app.widgets.keys import KeysDialog
 from prefdesk_app.widgets.team import TeamDialog
 from support.data import pair
 from support.mouse import click
@@ -84,7 +85,7 @@ def test_annotator_mode_follows_the_roster_as_it_changes(store, label, press, qt
     press("Ctrl+2")
     change_members(store, [LEAD, Member(name="Ann")])
     qtbot.waitUntil(lambda: workspace.page is workspace.label)
-    nav = [entry.text() for entry in workspace.nav.values() if entry.isVisible()]
+    nav = [entry.text() for entry in workspace.side_bar.nav.values() if entry.isVisible()]
     assert nav == ["Label", "History", "Rubrics"] and offered() == {False}
     assert window.commands["share"].isEnabled() and window.commands["open_bundle"].isEnabled()
     qtbot.waitUntil(lambda: workspace.label.header.tally.text() == "0 of 1")
@@ -92,6 +93,29 @@ def test_annotator_mode_follows_the_roster_as_it_changes(store, label, press, qt
     qtbot.waitUntil(lambda: workspace.label.empty.title.text() == "Your share is done")
     change_members(store, [Member(name="Ann", role="lead")])
     qtbot.waitUntil(lambda: offered() == {True})
+
+
+def test_an_annotator_s_menus_and_keys_leave_out_what_is_a_lead_s(store, label, press):
+    change_members(store, [LEAD, Member(name="ann")])
+    window = label(pair()).window()
+
+    def menus():
+        return [menu.text() for menu in window.menuBar().actions() if menu.isVisible()]
+
+    press("?")
+    listed = set(texts(sheet := window.findChild(KeysDialog)))
+    assert {"Tie", "History page"} <= listed and not {"Run", "Import", "Runs page"} & listed
+    assert "R&un" not in menus()
+    sheet.accept()
+    window.commands["close"].trigger()
+    assert "R&un" in menus() and not window.commands["import"].isEnabled()
+
+
+def test_history_says_which_side_was_chosen(store, label, press, listed):
+    change_members(store, [LEAD, Member(name="ann")])
+    workspace = label(pair("Q1"), pair("Q2"), repeat_every=0).window().workspace
+    press("2", "5", "Ctrl+2")
+    listed(workspace.page, 1, ["B much better", "A better"])
 
 
 def test_history_and_rubrics_show_nothing_that_others_said(store, label, press, listed, qtbot):

@@ -79,11 +79,8 @@ class GradeGrid(QWidget):
         # While grading, a digit is a grade, and must never answer the item.
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
             plain = not event.modifiers() & Qt.KeyboardModifier.ControlModifier
-            ours = (
-                event.text().isalnum()
-                or event.text() in "=-+"
-                or event.key() in (*_LEAVING, *_CLEARING)
-            )
+            is_typed = event.text().isalnum() or event.text() in ("=", "-", "+")
+            ours = is_typed or event.key() in (*_ARROWS, *_LEAVING, *_CLEARING)
             event.setAccepted(plain and ours)
             return event.isAccepted()
         return super().event(event)

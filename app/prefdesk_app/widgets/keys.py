@@ -1,11 +1,13 @@
 """The `?` sheet, where keys are also changed, and the buttons that show an action's key."""
 
+from functools import partial
+
 from PySide6.QtCore import QEvent, QKeyCombination, QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from prefdesk.settings import update_settings
-from prefdesk_app.actions import MENUS, TABLE, Actions, bind_keys, key_of, rebind
+from prefdesk_app.actions import MENUS, Actions, bind_keys, key_of, rebind
 from prefdesk_app.widgets.basics import Label, button, column, fill, key_name, row, scrolling
 from prefdesk_app.widgets.dialogs import Dialog
 
@@ -66,12 +68,14 @@ class KeysDialog(Dialog):
         for titles in _COLUMNS:
             columns.append(side := column(gap=3))
             for title in titles:
+                names = [entry.name for group in MENUS[title] for entry in group]
+                if not (names := [name for name in names if actions[name].isVisible()]):
+                    continue
                 side.addWidget(Label(title.replace("&", ""), "heading"))
-                for entry in (entry for group in MENUS[title] for entry in group):
-                    key = button("", lambda name=entry.name: self._change(name), "key")  # type: ignore[misc]
-                    key.setAccessibleName(f"Key for {entry.text}")
-                    self.buttons[entry.name] = key
-                    side.addLayout(row(Label(entry.text.rstrip("…")), None, key, gap=10))
+                for name in names:
+                    key = self.buttons[name] = button("", partial(self._change, name), "key")
+                    key.setAccessibleName(f"Key for {actions[name].text()}")
+                    side.addLayout(row(Label(self._words(name)), None, key, gap=10))
                 side.addSpacing(10)
             side.addStretch(1)
         sheet = fill(QWidget(), row(*columns, gap=26))
@@ -90,11 +94,14 @@ class KeysDialog(Dialog):
             return True
         return super().event(event)
 
+    def _words(self, name: str) -> str:
+        return self._actions[name].text().rstrip("…")
+
     def _change(self, name: str) -> None:
         self._changing = name
         self.setFocus()
         self._show_keys()
-        words = TABLE[name].text.rstrip("…")
+        words = self._words(name)
         self.message.setText(f"Press the new key for “{words}”. Esc keeps it; Backspace clears it.")
 
     def _take(self, name: str, event: QKeyEvent) -> None:
@@ -105,7 +112,7 @@ class KeysDialog(Dialog):
         key = QKeySequence(QKeyCombination(held, Qt.Key(event.key()))).toString()
         if key != "Esc":
             losers = rebind(self._actions, name, "" if key == "Backspace" else key)
-        lost = ", ".join(f"“{TABLE[loser].text.rstrip('…')}”" for loser in losers)
+        lost = ", ".join(f"“{self._words(loser)}”" for loser in losers)
         self.message.setText(f"{key_name(key)} was taken from {lost}." if losers else _HOW)
         self._show_keys()
         self.buttons[name].setFocus()

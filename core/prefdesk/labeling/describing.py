@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
+from prefdesk.labeling.answers import ANSWERS, answer_of
 from prefdesk.labeling.sheet import Sheet, Spot, spots_of
 from prefdesk.model.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking
 from prefdesk.model.region import Region
@@ -70,6 +71,13 @@ def judgement_words(
     else:
         words = _PLAIN[judgement.kind]
     return f"{name(judgement.targets[0][0])}: {words}" if name and judgement.targets else words
+
+
+def answer_words(judgement: Judgement) -> str:
+    """A pair's answer as its button had it. Empty unless the sides' order is known."""
+    shown = judgement.shown or ()
+    is_pair = isinstance(judgement, Preference) and judgement.is_verdict and len(shown) == 2
+    return ANSWERS[answer_of(judgement, shown)].words if is_pair else ""
 
 
 def role_words(judgement: Judgement) -> str:

@@ -24,8 +24,8 @@ def why_no_item(session: LabelSession, tasks: int) -> tuple[str, str]:
         )
     return (
         "Nothing to label yet",
-        "Import prompts or pairs of replies, or drop a file here. "
-        "Prefdesk reads its own format and TRL's, as JSON or JSON Lines.",
+        "Import prompts, replies, traces, images or episodes, or drop a file or a folder here. "
+        "Prefdesk works out the format, and asks about columns that it does not know.",
     )
 
 

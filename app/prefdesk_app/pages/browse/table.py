@@ -6,7 +6,13 @@ from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 
-from prefdesk.labeling.describing import judgement_words, local_time, opening_words, role_words
+from prefdesk.labeling.describing import (
+    answer_words,
+    judgement_words,
+    local_time,
+    opening_words,
+    role_words,
+)
 from prefdesk.model.content import printable
 from prefdesk.store import browse
 from prefdesk.store.browse import Filters, ImportRow, JudgementRow, TaskRow
@@ -30,9 +36,10 @@ def _task(row: TaskRow) -> Sequence[str | int]:
     return opening_words(row.task), row.source, row.trajectories, row.judgements
 
 
-def _judgement(row: JudgementRow) -> Sequence[str]:
+def _judgement(row: JudgementRow, *, lettered: bool = False) -> Sequence[str]:
     said = row.judgement
-    parts = [judgement_words(said, row.criterion), role_words(said), said.note]
+    words = (lettered and answer_words(said)) or judgement_words(said, row.criterion)
+    parts = [words, role_words(said), said.note]
     words = " · ".join(filter(None, parts))
     return opening_words(row.task), words, said.by or "", said.origin, local_time(said.at)
 
@@ -43,7 +50,7 @@ def _import(row: ImportRow) -> Sequence[str | int]:
 
 
 def _unsigned(row: JudgementRow) -> Sequence[str]:
-    prompt, words, *_, when = _judgement(row)
+    prompt, words, *_, when = _judgement(row, lettered=True)
     return prompt, words, when
 
 
@@ -145,7 +152,7 @@ class Rows(QAbstractTableModel):
         return 0 if parent.isValid() else len(self.listing.columns)
 
     def data(self, index: _Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        if role != Qt.ItemDataRole.DisplayRole:
+        if role != Qt.ItemDataRole.DisplayRole or not index.isValid():
             return None
         cell = self._cells[index.row()][index.column()]
         return f"{cell:,}" if isinstance(cell, int) else " ".join(printable(cell[:300]).split())

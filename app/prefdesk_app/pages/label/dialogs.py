@@ -39,7 +39,8 @@ class TagDialog(Dialog):
         self.tag.setCurrentIndex(-1)
         self.tag.setEditText(printable(tag or ""))
         self.tag.setCompleter(QCompleter([], self))  # one with words would swallow an Enter
-        known = " · ".join(f"{number} {name}" for number, name in enumerate(tags[:30], 1))
+        # No line may end between a number and its tag.
+        known = " · ".join(f"{n}\N{NO-BREAK SPACE}{name}" for n, name in enumerate(tags[:30], 1))
         how = f"Type its start or its number: {known}"
         hint = Label(how, "hint", wrap=True)
         tagging = titled("Tag", self.tag, *[hint] * bool(tags))

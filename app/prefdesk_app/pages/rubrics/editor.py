@@ -31,7 +31,7 @@ class RubricEditor(QWidget):
             line_field("Name", hint="Support replies"),
             Choice("Used for", _SUITS),
         )
-        self.suits.setMinimumWidth(140)
+        self.suits.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
         self.list, self.form = EntryList("Criteria", elide_end=True), CriterionForm()
         self.list.setMinimumHeight(110)
         self.add = button("+ Add", self._add, "link")
