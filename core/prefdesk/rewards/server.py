@@ -1,42 +1,34 @@
-"""A judge behind an OpenAI-compatible server."""
+"""Chat completions from an OpenAI-compatible server."""
 
-import base64
-import io
 import json
 import os
-import re
 import time
 import urllib.error
 import urllib.request
-from collections import Counter
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from http.client import HTTPException
-from pathlib import Path
 from threading import Event
 from typing import Any
 from urllib.parse import urlsplit
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.model.content import Json, content_id
-from prefdesk.model.steps import map_images
-from prefdesk.reading.pictures import load_picture
-from prefdesk.rewards.questions import Chances, Question
-from prefdesk.store.cache import Cache
+from prefdesk.model.content import Json
+from prefdesk.model.steps import Conversation
 
 KEY_VARIABLE = "PREFDESK_JUDGE_KEY"
-_AT_ONCE = 4
 _ATTEMPTS = 3
-_LONGEST_WAIT = 30
-_MOST_CHARACTERS = 24_000  # of each text
+_LONGEST_WAIT = 120  # as in OpenAI's own client
 _MOST_BYTES = 4_000_000
-_ANSWER_TOKENS = 16
-_THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
+_THINKING_TOKENS = 2048
 
 
-class _Missing(Exception):
-    pass
+class Missing(Exception):
+    """One answer did not come. Its text is a plural, such as "time-outs", for counting them."""
+
+
+class _Misfit(Exception):
+    """The request does not suit the model, and the next one will."""
 
 
 class _NoRedirect(urllib.request.HTTPRedirectHandler):
@@ -57,119 +49,58 @@ def check_address(server: str | None) -> str | None:
     return server.strip().rstrip("/").removesuffix("/chat/completions")
 
 
-def read_option(text: str, options: Sequence[str]) -> int | None:
-    """The option that an answer opens with, unless it goes on to name another."""
-    text = _THINKING.sub("", text, count=1)
-    names = "|".join(map(re.escape, options))
-    opening = rf"\W*(?i:(?:the )?(?:answer|grade|reply)(?: is)?[\W_]*)*((?i:{names}))"
-    found = re.match(opening + r"(?:[*_)\]\"']*\s*(?:$|[,:;!\n/]|\.(?!\d)| is\b| [-–—(]))", text)
-    if found is None:
-        return None
-    return [option.lower() for option in options].index(found.group(1).lower())
+class Server:
+    """Several threads may ask at once."""
 
-
-class ServerJudge:
-    def __init__(
-        self,
-        server: str,
-        model: str,
-        timeout: float,
-        cache: Cache,
-        breathe: Callable[[], None],
-        pictures: tuple[Path, int] | None = None,
-    ) -> None:
-        """It is sent `pictures` only if it is given their folder, and their longest side."""
-        self._pictures = pictures
+    def __init__(self, server: str, model: str, timeout: float) -> None:
         try:
-            self._address = f"{check_address(server)}/chat/completions"
+            self.address = f"{check_address(server)}/chat/completions"
         except ValueError as error:
             raise PrefdeskError(f"The judge's server {error}") from None
-        self.name, self._timeout, self._cache, self._breathe = model, timeout, cache, breathe
-        self.problems: Counter[str] = Counter()
+        self._model, self._timeout = model, timeout
         self._opener = urllib.request.build_opener(_NoRedirect)
-        own = urlsplit(self._address)[:2] == ("https", "api.openai.com")
+        own = urlsplit(self.address)[:2] == ("https", "api.openai.com")
         key = os.environ.get(KEY_VARIABLE) or (own and os.environ.get("OPENAI_API_KEY")) or ""
-        self._key = key.strip()
-        if not (self._key.isascii() and self._key.isprintable()):
+        if not ((key := key.strip()).isascii() and key.isprintable()):
             raise PrefdeskError(f"{KEY_VARIABLE} holds characters that no key has.")
+        self._headers = {"Content-Type": "application/json"}
+        self._headers |= {"Authorization": f"Bearer {key}"} if key else {}
+        # What its answers have shown of the model. Ollama knows only `max_tokens`, and OpenAI's
+        # reasoning models refuse both that and a temperature.
+        self._limit_name, self._takes_temperature, self._thinks = "max_tokens", True, False
 
-    def answer(self, questions: Sequence[Question]) -> list[Chances]:
-        prompts = [question.content(_MOST_CHARACTERS) for question in questions]
-        side = self._pictures and self._pictures[1]
-        keys = [content_id(self._address, self.name, side, prompt) for prompt in prompts]
-        chosen = {key: int(stored) for key in keys if (stored := self._cache.get(key))}
-        asked = {
-            key: prompt for key, prompt in zip(keys, prompts, strict=True) if key not in chosen
-        }
-        pool, over = ThreadPoolExecutor(_AT_ONCE), Event()
-        try:
-            calls = {
-                k: pool.submit(self._complete, prompt, _ANSWER_TOKENS, over)
-                for k, prompt in asked.items()
-            }
-            while wait(calls.values(), 0.2).not_done:
-                self._breathe()
-        finally:
-            over.set()
-            pool.shutdown(wait=False, cancel_futures=True)
-        for key, call in calls.items():
-            try:
-                if (
-                    option := read_option(call.result(), questions[keys.index(key)].options)
-                ) is None:
-                    raise _Missing("unreadable answers")
-            except _Missing as why:
-                self.problems[str(why)] += 1
-            else:
-                chosen[key] = option
-                self._cache.put({key: str(option).encode()})
-        return [
-            [float(n == chosen[key]) for n in range(len(q.options))] if key in chosen else None
-            for key, q in zip(keys, questions, strict=True)
-        ]
+    def complete(self, messages: Conversation, tokens: int, over: Event) -> str:
+        """What the model says once it has thought. `over` ends a wait between tries."""
+        while True:
+            had_room = self._thinks
+            body: Json = {"model": self._model, "messages": messages, "stream": False}
+            body[self._limit_name] = tokens + _THINKING_TOKENS * had_room
+            body |= {"temperature": 0} if self._takes_temperature else {}
+            with suppress(_Misfit):
+                text, is_cut = _said(self._post(body, over))
+                if text.strip() or not is_cut:
+                    return text
+                if had_room:
+                    raise Missing(f"thoughts longer than {_THINKING_TOKENS:,} tokens")
+                self._thinks = True
 
-    def write(self, question: Question, tokens: int) -> str:
-        try:
-            return _THINKING.sub(
-                "", self._complete(question.written(_MOST_CHARACTERS), tokens, Event())
-            )
-        except _Missing as why:
-            raise PrefdeskError(f"The judge's server gave no text: {why}.") from None
-
-    def _embedded(self, address: str) -> str:
-        if not self._pictures:
-            raise _Missing("questions with pictures, which this server is not sent")
-        media, side = self._pictures
-        try:
-            load_picture(media, address, side).save(data := io.BytesIO(), "PNG")
-        except PrefdeskError:
-            raise _Missing("unreadable pictures") from None
-        return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}"
-
-    def _complete(self, prompt: str | list[Json], tokens: int, over: Event) -> str:
-        messages = map_images([{"role": "user", "content": prompt}], self._embedded)
-        body = {"model": self.name, "messages": messages, "max_tokens": tokens, "temperature": 0}
-        request = urllib.request.Request(
-            self._address, json.dumps(body | {"stream": False}).encode()
-        )
-        request.add_header("Content-Type", "application/json")
-        if self._key:
-            request.add_header("Authorization", f"Bearer {self._key}")
+    def _post(self, body: Json, over: Event) -> bytes:
+        request = urllib.request.Request(self.address, json.dumps(body).encode(), self._headers)
         for attempt in range(_ATTEMPTS):
             try:
-                with self._opener.open(request, timeout=self._timeout) as response:
-                    return _content(self._read(response))
-            except urllib.error.HTTPError as error:
-                with error:
-                    why, pause = self._refusal(error), 0.5 * 4**attempt
-                    with suppress(ValueError):
-                        pause = min(float(error.headers.get("Retry-After", "")), _LONGEST_WAIT)
-                if attempt + 1 == _ATTEMPTS or over.wait(pause):
-                    break
+                try:
+                    with self._opener.open(request, timeout=self._timeout) as response:
+                        return self._read(response)
+                except urllib.error.HTTPError as error:
+                    with error:
+                        why = self._refusal(error.code, self._read(error), body)
+                    pause = retry_after(error.headers.get("Retry-After", ""), 0.5 * 4**attempt)
             except (OSError, HTTPException) as error:
                 slow = isinstance(getattr(error, "reason", error), TimeoutError)
-                raise _Missing("time-outs" if slow else "failed connections") from None
-        raise _Missing(why)
+                raise Missing("time-outs" if slow else "failed connections") from None
+            if attempt + 1 == _ATTEMPTS or over.wait(pause):
+                break
+        raise Missing(why)
 
     def _read(self, response: Any) -> bytes:
         """A socket's time-out is for each read, and a server could trickle for ever."""
@@ -180,24 +111,46 @@ class ServerJudge:
                 raise TimeoutError
         return data
 
-    def _refusal(self, error: urllib.error.HTTPError) -> str:
-        """Raises for what no second try would mend. The server's own words may quote the key."""
-        if error.code in (401, 403):
+    def _refusal(self, status: int, words: bytes, sent: Json) -> str:
+        """Raises for what no wait would mend. Its `words` may quote the key, so none is shown."""
+        if status in (401, 403):
             raise PrefdeskError(
-                f"The judge's server refused the key ({error.code}): set {KEY_VARIABLE}."
+                f"The judge's server refused the key ({status}): set {KEY_VARIABLE}."
             )
-        if error.code in (404, 405) or error.code < 400:
+        if status in (404, 405) or status < 400:
             raise PrefdeskError(
-                f"The judge's server answered {error.code} at {self._address}. "
-                f"Check the address, which often ends in /v1, and the model's name, {self.name}."
+                f"The judge's server answered {status} at {self.address}. "
+                f"Check the address, which often ends in /v1, and the model's name, {self._model}."
             )
-        if error.code not in (408, 429) and error.code < 500:
-            raise _Missing(f"refused requests ({error.code})")
-        return "rate limits" if error.code == 429 else f"server errors ({error.code})"
+        if status == 429 and b"insufficient_quota" in words:
+            raise PrefdeskError("The judge's server says that the key's quota is spent.")
+        if status == 400 and b"unsupported" in words.lower():
+            if "max_tokens" in sent and b"max_completion_tokens" in words:
+                self._limit_name, self._thinks = "max_completion_tokens", True
+                raise _Misfit
+            if "temperature" in sent and b"temperature" in words:
+                self._takes_temperature = False
+                raise _Misfit
+        if status not in (408, 409, 429) and status < 500:
+            raise Missing(f"refused requests ({status})")
+        return "rate limits" if status == 429 else f"server errors ({status})"
 
 
-def _content(data: bytes) -> str:
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
-        if isinstance(text := json.loads(data)["choices"][0]["message"]["content"], str):
-            return text
-    raise _Missing("unreadable answers")
+def retry_after(header: str, otherwise: float) -> float:
+    """In seconds. HTTP lets the header be a number of those, or a date."""
+    seconds = otherwise
+    with suppress(ValueError):
+        seconds = float(header)
+    with suppress(ValueError, OverflowError):
+        seconds = parsedate_to_datetime(header).timestamp() - time.time()
+    return max(0.0, min(seconds, _LONGEST_WAIT))
+
+
+def _said(data: bytes) -> tuple[str, bool]:
+    """The text, and whether the limit cut it. Thoughts come in tags, or in a field of their own."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        choice = json.loads(data)["choices"][0]
+        # Where the chat template opens the thought, only its end is in the text.
+        text = (choice["message"].get("content") or "").rpartition("</think>")[2]
+        return text.partition("<think>")[0], choice.get("finish_reason") == "length"
+    raise Missing("unreadable answers")

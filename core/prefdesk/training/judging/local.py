@@ -13,7 +13,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import content_id
 from prefdesk.model.task import Task
 from prefdesk.rewards.questions import Chances, Judge, Question
-from prefdesk.rewards.server import ServerJudge
+from prefdesk.rewards.server_judge import ServerJudge
 from prefdesk.runs.folder import model_address
 from prefdesk.store.cache import Cache
 from prefdesk.training.loading import fingerprint, is_seeing, load_language_model
