@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from prefdesk.errors import BadInput
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards import combining
-from prefdesk.rewards.checks import CHECKS
-from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.rewards.recipe import RewardTerms, read_term
 
 CALL = {"name": "f", "arguments": {"a": 1, "b": 2}}
 
@@ -55,7 +54,9 @@ def called(*calls):
 )
 def test_checks(kind, reply, reference, score):
     task = Task("Q", details=({} if reference is None else {"reference": reference},))
-    assert CHECKS[kind](task, Trajectory("", {"text": reply})) == pytest.approx(score)
+    assert read_term({"kind": kind}).measure(
+        task, Trajectory("", {"text": reply})
+    ) == pytest.approx(score)
 
 
 def combined(how, columns, *terms):

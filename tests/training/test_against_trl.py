@@ -114,7 +114,7 @@ def test_orpos_odds():
         torch.tensor([[2.0, 5], [3, 1]]),
         Verdicts(*torch.tensor([[1.0] * 2, [0, 0], [1, 1]])),
     )
-    ours, _ = LOSSES["orpo"](Sums(means * tokens, 0 * means, tokens), said, 0.1, 0)
+    ours, _ = LOSSES["orpo"].of(Sums(means * tokens, 0 * means, tokens), said, 0.1, 0)
     trainer = SimpleNamespace(beta=0.1, accelerator=SimpleNamespace(device="cpu"))
     theirs = -ORPOTrainer.odds_ratio_loss(trainer, *means.T)[0]
     assert torch.allclose(ours, theirs)

@@ -8,8 +8,11 @@ import torch
 import prefdesk
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.rewards.term import Measured
+from prefdesk.rewards.terms import TERMS
 from prefdesk.training.reward.composite import Composite
 from prefdesk.training.reward.scorers import Group, Setting
+from prefdesk.training.reward.scorers.known import SCORERS
 from support.data import WORDS, kind_pairs, pair, write_lines
 from support.programs import train_here
 from support.servers import likes_kind, scripted_server
@@ -40,6 +43,18 @@ def scored(store):
         return reward.score(Group(task, [Trajectory.given(task.id, reply) for reply in replies]))
 
     return score
+
+
+def test_a_new_term_is_one_class_and_one_entry(scored, monkeypatch):
+    class LetterTerm(Measured):
+        letter: str
+
+        def measure(self, task, side):
+            return side.reply.count(self.letter)
+
+    monkeypatch.setitem(TERMS, "letter", LetterTerm)
+    assert scored({"kind": "letter", "letter": "a", "weight": 2}, "banana", "no").totals == [6, 0]
+    assert all(kind in SCORERS or issubclass(term, Measured) for kind, term in TERMS.items())
 
 
 def test_code_runs_only_once_the_user_has_chosen_it(project, cli, tmp_path, tiny):

@@ -125,27 +125,21 @@ def _box(text: str) -> _Box | None:
     return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
 
 
-def _of_boxes(
-    overlap: Callable[[_Box, _Box], float],
-) -> Callable[[str, Sequence[str]], float | None]:
-    def measure(reply: str, wanted: Sequence[str]) -> float | None:
-        given, boxes = _box(reply), filter(None, map(_box, wanted))
-        return max((overlap(given, box) if given else 0.0 for box in boxes), default=None)
-
-    return measure
+def best_overlap(
+    overlap: Callable[[_Box, _Box], float], task: Task, trajectory: Trajectory
+) -> float | None:
+    given, boxes = _box(trajectory.reply or ""), filter(None, map(_box, references(task)))
+    return max((overlap(given, box) if given else 0.0 for box in boxes), default=None)
 
 
-def _against_references(
-    measure: Callable[[str, Sequence[str]], float | None],
-) -> Callable[[Task, Trajectory], float | None]:
-    def check(task: Task, trajectory: Trajectory) -> float | None:
-        wanted = references(task)
-        return measure(trajectory.reply or "", wanted) if wanted else None
-
-    return check
+def against_references(
+    measure: Callable[[str, Sequence[str]], float | None], task: Task, trajectory: Trajectory
+) -> float | None:
+    wanted = references(task)
+    return measure(trajectory.reply or "", wanted) if wanted else None
 
 
-def environment_reward(_: Task, trajectory: Trajectory) -> float | None:
+def environment_reward(trajectory: Trajectory) -> float | None:
     rewards = turn_rewards(trajectory)
     return None if rewards is None else sum(rewards)
 
@@ -155,14 +149,3 @@ def turn_rewards(trajectory: Trajectory) -> list[float] | None:
     given = merge_details(trajectory.details).get("meta", {}).get("rewards")
     is_sound = isinstance(given, list) and all(isinstance(x, int | float) for x in given)
     return given if is_sound else None
-
-
-CHECKS: dict[str, Callable[[Task, Trajectory], float | None]] = {
-    "exact": _against_references(exact),
-    "math": _against_references(mathematically_equal),
-    "bleu": _against_references(bleu),
-    "box_iou": _against_references(_of_boxes(box_iou)),
-    "box_gaussian": _against_references(_of_boxes(box_gaussian)),
-    "tool_call": tool_calls,
-    "environment": environment_reward,
-}

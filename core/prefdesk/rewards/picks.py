@@ -11,7 +11,8 @@ from prefdesk.rewards.lessons import OVERALL, Lesson, Piece
 
 def pick_lessons(lessons: Sequence[Lesson], way: str) -> list[Lesson]:
     """From one task's lessons. `way` is a loss's name, or `regions`."""
-    return list(_WAYS[way]([lesson for lesson in lessons if lesson.head == OVERALL]))
+    overall = [lesson for lesson in lessons if lesson.head == OVERALL]
+    return list(_WAYS.get(way, _pairs)(overall))
 
 
 def _pairs(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
@@ -79,9 +80,9 @@ def _regions(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
             yield lesson
 
 
+# Any other loss takes pairs.
 _WAYS: dict[str, Callable[[Sequence[Lesson]], Iterator[Lesson]]] = {
     "sft": _winners,
     "kto": _thumbs,
     "regions": _regions,
-    **dict.fromkeys(("dpo", "ipo", "orpo"), _pairs),
 }

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from prefdesk.errors import BadFields, BadInput, field_problems, suggest
 from prefdesk.files import read_toml, replacing
 from prefdesk.model.content import Json
-from prefdesk.rewards.terms import TERMS, PythonTerm, RunTerm, Term
+from prefdesk.rewards.term import Term
+from prefdesk.rewards.terms import TERMS, PythonTerm, RunTerm
 from prefdesk.store.file_names import is_plain_name, listed, why_unportable
 from prefdesk.trust import require_trusted
 

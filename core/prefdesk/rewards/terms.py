@@ -6,45 +6,11 @@ from pydantic import AfterValidator, model_validator
 
 from prefdesk.model.checks import Check
 from prefdesk.model.keys import key
-from prefdesk.model.value import Index, Name, Number, Value, Whole
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.model.value import Index, Name, Number, Whole
+from prefdesk.rewards import checks
 from prefdesk.rewards.server import check_address
-
-
-class Term(Value):
-    kind: str
-    name: Annotated[Name | None, key("Name", "Of its curve. Empty is its kind.")] = None
-    weight: Annotated[Number, key("Weight", "Negative counts against.", basic=True)] = 1.0
-    threshold: Annotated[
-        Number | None,
-        key(
-            "Threshold",
-            "gate: later terms count once this reaches it. priority: the gap that decides.",
-        ),
-    ] = None
-    by: Annotated[
-        Literal["reply", "turn"], key("Scores each", "turn gives a trace's turns their own scores.")
-    ] = "reply"
-    shaping: Annotated[
-        Literal["none", "par", "clip", "delta", "clip_delta", "potential", "renorm"],
-        key("Shaping", "par is the chance of beating the starting model. The rest work by step."),
-    ] = "none"
-
-    @property
-    def is_shaped_by_step(self) -> bool:
-        return self.shaping not in ("none", "par")
-
-    @property
-    def is_local(self) -> bool:
-        """Whether it has scores for the pieces of a reply."""
-        return self.by == "turn"
-
-    @model_validator(mode="after")
-    def _has_steps_to_shape(self) -> Self:
-        if self.is_shaped_by_step and not self.is_local:
-            raise ValueError(f"it scores whole replies, so {self.shaping} needs `by` as turn")
-        if self.by == "turn" and self.shaping == "par":
-            raise ValueError("par compares whole replies, so it needs `by` as reply")
-        return self
+from prefdesk.rewards.term import Measured, Term
 
 
 class RunTerm(Term):
@@ -87,15 +53,21 @@ class JudgeTerm(Judged):
     model: Annotated[Name, key("Judge", "A language model's name or folder.", basic=True)]
 
 
-class ExactTerm(Term):
+class ExactTerm(Measured):
     """1 if the final answer equals the reference."""
 
+    def measure(self, task: Task, side: Trajectory) -> float | None:
+        return checks.against_references(checks.exact, task, side)
 
-class MathTerm(Term):
+
+class MathTerm(Measured):
     """1 if the final answer is mathematically equal to the reference."""
 
+    def measure(self, task: Task, side: Trajectory) -> float | None:
+        return checks.against_references(checks.mathematically_equal, task, side)
 
-class Checked(Term):
+
+class Checked(Measured):
     @model_validator(mode="after")
     def _is_a_check(self) -> Self:
         self.check()
@@ -103,6 +75,9 @@ class Checked(Term):
 
     def check(self) -> Check:
         return Check.model_validate(self.model_dump(include=set(Check.model_fields)))
+
+    def measure(self, task: Task, side: Trajectory) -> float | None:
+        return self.check().passes(task, side)
 
 
 class PatternTerm(Checked):
@@ -123,20 +98,32 @@ class LengthTerm(Checked):
     unit: Annotated[Literal["words", "characters"], key("Unit", "", basic=True)] = "words"
 
 
-class ToolCallTerm(Term):
+class ToolCallTerm(Measured):
     """From 0 to 1: how well its calls' names and arguments match the reference's."""
 
+    def measure(self, task: Task, side: Trajectory) -> float | None:
+        return checks.tool_calls(task, side)
 
-class BoxIouTerm(Term):
+
+class BoxIouTerm(Measured):
     """The overlap of the box in the reply with the reference or a drawn box, over their union."""
 
+    def measure(self, task: Task, side: Trajectory) -> float | None:
+        return checks.best_overlap(checks.box_iou, task, side)
 
-class BoxGaussianTerm(Term):
+
+class BoxGaussianTerm(Measured):
     """The overlap of the two boxes as Gaussians, which still guides where they do not touch."""
 
+    def measure(self, task: Task, side: Trajectory) -> float | None:
+        return checks.best_overlap(checks.box_gaussian, task, side)
 
-class EnvironmentTerm(Term):
+
+class EnvironmentTerm(Measured):
     """The sum of what the run's environment paid."""
+
+    def measure(self, task: Task, side: Trajectory) -> float | None:
+        return checks.environment_reward(side)
 
 
 class Executed(Term):
@@ -160,8 +147,11 @@ class SqlTerm(Executed):
     ]
 
 
-class BleuTerm(Term):
+class BleuTerm(Measured):
     """Smoothed BLEU against the references, from 0 to 1."""
+
+    def measure(self, task: Task, side: Trajectory) -> float | None:
+        return checks.against_references(checks.bleu, task, side)
 
 
 class EmbeddingTerm(Term):
@@ -187,6 +177,7 @@ class PythonTerm(Term):
     function: Annotated[Name, key("Function", "Its name in the file.", basic=True)] = "reward"
 
 
+# One that is not `Measured` also has an entry in training/reward/scorers/known.py.
 TERMS: dict[str, type[Term]] = {
     "run": RunTerm,
     "rubric": RubricTerm,

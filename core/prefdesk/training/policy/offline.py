@@ -16,7 +16,7 @@ from prefdesk.training.auditing import Auditor
 from prefdesk.training.job import Job
 from prefdesk.training.policy.examples import Example, Examples, encode_labels, read_policy_labels
 from prefdesk.training.policy.learner import Learner
-from prefdesk.training.policy.offline_loss import NEEDS_REFERENCE, Batch, side_sums
+from prefdesk.training.policy.offline_loss import LOSSES, Batch, side_sums
 from prefdesk.training.policy.prompts import split_tasks
 from prefdesk.training.policy.references import References
 from prefdesk.training.policy.sources import sources_of
@@ -90,7 +90,7 @@ class Batches:
 
     def make(self, examples: Sequence[Example], *, training: bool = True) -> Batch:
         reference = torch.zeros(len(examples), 2)
-        if self._recipe.loss in NEEDS_REFERENCE:
+        if LOSSES[self._recipe.loss].needs_reference:
             reference = side_sums(examples, self._references.of([e.unit for e in examples]))
         kl = self._mismatched_kl(examples) if training and self._recipe.loss == "kto" else 0
         return Batch(examples, self._recipe, reference, self._bad_weight, kl)

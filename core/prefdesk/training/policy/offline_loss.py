@@ -11,8 +11,6 @@ from prefdesk.training.policy.examples import Example
 from prefdesk.training.policy.learner import Objective
 from prefdesk.training.policy.model import Reading
 
-NEEDS_REFERENCE = ("dpo", "ipo", "kto")
-
 
 class Sums(NamedTuple):
     """A row for each example, and a column for each side. A lone reply's second column is 0."""
@@ -63,13 +61,20 @@ def _bradley_terry(gap: torch.Tensor, said: Verdicts) -> torch.Tensor:
     return binary_cross_entropy_with_logits(gap - said.margin, said.target, reduction="none")
 
 
-# With beta and KTO's KL, each gives its losses and by how much the first side leads.
-LOSSES: dict[str, Callable[[Sums, Verdicts, float, float], tuple[torch.Tensor, torch.Tensor]]] = {
-    "sft": _sft,
-    "dpo": _dpo,
-    "ipo": _ipo,
-    "orpo": _orpo,
-    "kto": _kto,
+class OfflineLoss(NamedTuple):
+    # With beta and KTO's KL, it gives its losses and by how much the first side leads.
+    of: Callable[[Sums, Verdicts, float, float], tuple[torch.Tensor, torch.Tensor]]
+    needs_reference: bool = True
+    imitates: bool = False  # it comes on top of the winners' cross-entropy
+
+
+# Each learns from pairs, unless rewards/picks.py has another way for it.
+LOSSES = {
+    "sft": OfflineLoss(_sft, needs_reference=False, imitates=True),
+    "dpo": OfflineLoss(_dpo),
+    "ipo": OfflineLoss(_ipo),
+    "orpo": OfflineLoss(_orpo, needs_reference=False, imitates=True),
+    "kto": OfflineLoss(_kto),
 }
 
 
@@ -101,15 +106,14 @@ class Batch:
         target, margin, weight = torch.tensor(rows, dtype=torch.float32).T
         weight = weight * torch.where(target < 0.5, bad_weight, 1) / weight.sum()
         self._said, self._tokens = Verdicts(target, margin, weight), _token_counts(examples)
-        self._imitated = _imitated(examples) * (
-            recipe.sft_weight + (recipe.loss in ("sft", "orpo"))
-        )
+        self._loss = LOSSES[recipe.loss]
+        self._imitated = _imitated(examples) * (recipe.sft_weight + self._loss.imitates)
 
     def losses(self, numbers: list[int], policy: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Each example's share of the loss, and its first side's lead, from its `side_sums`."""
         sums = Sums(policy.cpu(), self._reference[numbers], self._tokens[numbers].clamp(min=1))
         said = Verdicts(*(column[numbers] for column in self._said))
-        losses, gaps = LOSSES[self._recipe.loss](sums, said, self._recipe.beta, self._kl)
+        losses, gaps = self._loss.of(sums, said, self._recipe.beta, self._kl)
         gaps = gaps.detach().round(decimals=4)  # what is left of a tie is rounding
         return said.weight * losses - self._imitated[numbers] * sums.policy[:, 0], gaps
 

@@ -20,7 +20,7 @@ from prefdesk.training.policy.reply import Reply
 from prefdesk.training.policy.sampling import Draw
 from prefdesk.training.reward.composite import Composite
 from prefdesk.training.reward.model import RewardModel
-from prefdesk.training.reward.scorers import Setting, step_scores
+from prefdesk.training.reward.scorers import Setting
 
 
 class Searcher:
@@ -71,7 +71,7 @@ class Searcher:
         """The mean log-chance that a line is good. A sum would favour stopping early."""
         self._setting.breathe()
         side = Trajectory(task.id, {"text": text})
-        scores = [score for _, score in step_scores(self._model, task, side, self._policy.media)]
+        scores = [score for _, score in self._model.steps(task, side, self._policy.media)]
         return fmean(logsigmoid(torch.tensor(scores)).tolist()) if scores else -inf
 
     def _guided(self, ask: Ask, chance: random.Random) -> Reply:

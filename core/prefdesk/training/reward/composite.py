@@ -15,17 +15,11 @@ from prefdesk.rewards.checks import turn_rewards
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.executed import CannotCheck
 from prefdesk.rewards.recipe import RewardTerms
-from prefdesk.rewards.terms import RunTerm, Term
-from prefdesk.training.reward.model import RewardModel
-from prefdesk.training.reward.scorers import (
-    SCORERS,
-    Group,
-    RubricScorer,
-    RunScorer,
-    Scorer,
-    Setting,
-    step_scores,
-)
+from prefdesk.rewards.term import Term
+from prefdesk.rewards.terms import RunTerm
+from prefdesk.training.reward.scorers import Group, Scorer, Setting
+from prefdesk.training.reward.scorers.graded import RubricScorer, RunScorer
+from prefdesk.training.reward.scorers.known import make_scorer
 
 _PASS = 0.5  # for renorm, unless the first term has a threshold
 _MET = 0.75  # of a criterion's scale, or of a judge's certainty
@@ -53,7 +47,7 @@ class Local:
 class Composite:
     def __init__(self, recipe: RewardTerms, setting: Setting) -> None:
         self.recipe, self._setting = recipe, setting
-        self._scorers = [SCORERS[term.kind](term, setting) for term in recipe.terms]
+        self._scorers = [make_scorer(term, setting) for term in recipe.terms]
         self.problems: Counter[str] = Counter()  # why scores were missing
 
     @property
@@ -99,8 +93,8 @@ class Composite:
                 found.append(Local(term.weight, _is_paid(term), scored.steps[name]))
             elif isinstance(term, RunTerm) and not term.head:
                 model = self._setting.reward(term.run)
-                pieces = RewardModel.units if grain == "span" else step_scores
-                replies = [pieces(model, group.task, side, media) for side in group.sides]
+                pieces = model.units if grain == "span" else model.steps
+                replies = [pieces(group.task, side, media) for side in group.sides]
                 found.append(Local(term.weight, False, replies))
         return found
 
@@ -117,7 +111,7 @@ class Composite:
     def _by_step(self, name: str, term: Term, scorer: Scorer, group: Group) -> list[Steps | None]:
         if isinstance(term, RunTerm) and not term.head:
             model, media = self._setting.reward(term.run), self._setting.store.media
-            found = [step_scores(model, group.task, side, media) for side in group.sides]
+            found = [model.steps(group.task, side, media) for side in group.sides]
             squash = (lambda x: (1 + math.tanh(x / 2)) / 2) if term.shaping == "renorm" else float
             return [[(region, squash(score)) for region, score in reply] for reply in found]
         replies: list[Steps | None] = []

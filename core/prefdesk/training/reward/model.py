@@ -1,6 +1,7 @@
 """A reward model. It scores units, and a region's score is the mean over its units."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -161,6 +162,20 @@ class RewardModel:
         (scores,) = self.unit_scores([encoded])
         regions = (self.reader.region(encoded, side, unit) for unit in range(len(scores)))
         return [(r, score) for r, score in zip(regions, scores.tolist(), strict=True) if r]
+
+    def steps(self, task: Task, side: Trajectory, media: Path) -> list[tuple[Region, float]]:
+        """Each step that the assistant took; of a lone text, each line; of a clip, each frame."""
+        if side.medium != "text":
+            return self.units(task, side, media)
+        regions = [Region(step=n) for n in side.own_steps]
+        if text := side.body.get("text"):
+            regions = [Region(step=0, span=line.span()) for line in re.finditer(r"\S.*", text)]
+        encoded = self.encode(task, side, media)
+        (scores,) = self.unit_scores([encoded])
+        covered = (
+            (region, self.reader.cover(encoded, side, region).tolist()) for region in regions
+        )
+        return [(region, scores[units].mean().item()) for region, units in covered if units]
 
     @torch.no_grad()
     def unit_scores(self, items: Sequence[Encoded]) -> list[torch.Tensor]:

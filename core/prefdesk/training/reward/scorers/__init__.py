@@ -1,0 +1,52 @@
+"""A scorer gives one term's scores of one prompt's replies. `known.py` has each kind's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import torch
+
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.rewards.combining import Score
+from prefdesk.rewards.questions import Judge
+from prefdesk.runs.folder import reward_folder
+from prefdesk.store.store import Store
+from prefdesk.training.judging.local import open_judge
+from prefdesk.training.reward.model import RewardModel
+
+
+@dataclass(frozen=True)
+class Group:
+    task: Task
+    sides: Sequence[Trajectory]
+    ids: Sequence[Sequence[int]] | None = None  # each reply's tokens, where a policy sampled them
+
+
+Scorer = Callable[[Group], Sequence[Score]]
+
+
+@dataclass
+class Setting:
+    """Where terms run. Those that name the same model share one copy of it."""
+
+    store: Store
+    device: torch.device
+    breathe: Callable[[], None] = lambda: None
+    loaded: dict[object, Any] = field(default_factory=dict)
+
+    def once(self, key: object, make: Callable[[], Any]) -> Any:
+        if key not in self.loaded:
+            self.loaded[key] = make()
+        return self.loaded[key]
+
+    def reward(self, run: str) -> RewardModel:
+        folder = reward_folder(self.store.folder, run)
+        key = folder, folder.stat().st_mtime_ns
+        model: RewardModel = self.once(key, lambda: RewardModel.load(folder, self.device))
+        return model
+
+    def judge(self, model: str, server: str | None) -> Judge:
+        make = partial(open_judge, self.store.folder, model, server, self.device, self.breathe)
+        judge: Judge = self.once(("judge", model, server), make)
+        return judge

@@ -1,0 +1,42 @@
+"""Terms that check a reply by a rule, or run it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from prefdesk.rewards import executed, terms
+from prefdesk.rewards.combining import Score
+from prefdesk.rewards.grounding import box_targets
+from prefdesk.rewards.recipe import term_path
+from prefdesk.rewards.sandbox import Sandbox
+from prefdesk.rewards.term import Measured
+from prefdesk.training.reward.scorers import Group, Scorer, Setting
+
+
+def measured_scorer(term: Measured, _: Setting) -> Scorer:
+    return lambda group: [term.measure(group.task, side) for side in group.sides]
+
+
+def box_scorer(term: Measured, setting: Setting) -> Scorer:
+    """Boxes that were drawn take the place of a reference."""
+    drawn = box_targets(setting.store.cases_pulsing(setting.breathe))
+
+    def score(group: Group) -> Sequence[Score]:
+        task = group.task
+        if targets := drawn.get(task.id):
+            task = replace(task, details=({"reference": targets},))
+        return [term.measure(task, side) for side in group.sides]
+
+    return score
+
+
+def executed_scorer(term: terms.CodeTerm | terms.SqlTerm, setting: Setting) -> Scorer:
+    sandbox = Sandbox(term.seconds, term.megabytes, setting.breathe)
+
+    def score(group: Group) -> Sequence[Score]:
+        task, replies = group.task, [side.reply or "" for side in group.sides]
+        if isinstance(term, terms.CodeTerm):
+            return executed.code_scores(sandbox, replies, executed.tests_of(task, term.tests))
+        file = executed.database_of(term_path(term.database, setting.store.folder), task)
+        return executed.query_scores(sandbox, replies, task, file)
+
+    return score

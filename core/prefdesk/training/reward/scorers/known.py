@@ -1,0 +1,29 @@
+"""The scorer of each kind of term."""
+
+from collections.abc import Callable
+from typing import Any
+
+from prefdesk.rewards.term import Term
+from prefdesk.training.reward.scorers import Scorer, Setting
+from prefdesk.training.reward.scorers.checked import box_scorer, executed_scorer, measured_scorer
+from prefdesk.training.reward.scorers.graded import RubricScorer, RunScorer, judge_scorer
+from prefdesk.training.reward.scorers.likeness import embedding_scorer, log_prob_scorer
+from prefdesk.training.reward.scorers.own_code import python_scorer
+
+# For the terms that need a model, the project or a process. The rest measure a reply themselves.
+SCORERS: dict[str, Callable[[Any, Setting], Scorer]] = {
+    "run": RunScorer,
+    "rubric": RubricScorer,
+    "judge": judge_scorer,
+    "box_iou": box_scorer,
+    "box_gaussian": box_scorer,
+    "embedding": embedding_scorer,
+    "log_prob": log_prob_scorer,
+    "code": executed_scorer,
+    "sql": executed_scorer,
+    "python": python_scorer,
+}
+
+
+def make_scorer(term: Term, setting: Setting) -> Scorer:
+    return SCORERS.get(term.kind, measured_scorer)(term, setting)
