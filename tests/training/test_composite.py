@@ -120,6 +120,15 @@ def test_a_rubric_is_graded_by_its_checks_and_a_judge(project, scored):
         ]
 
 
+def test_a_judges_missing_scores_say_why(store):
+    with scripted_server(lambda _: 400) as (address, _):
+        term = {"kind": "judge", "criterion": "Polite?", "model": "m", "server": address}
+        setting = Setting(store, torch.device("cpu"))
+        reward = Composite(RewardTerms.parse({"terms": [term]}), setting)
+        reward.score(Group(Task("cat"), [Trajectory.given("", "kind")]))
+    assert list(reward.problems) == ["judge gave no score, after refused requests (400)"]
+
+
 def test_reference_measures(scored, tiny):
     same, other = scored(
         {"kind": "embedding", "model": tiny["bert"]}, "red cat", "dog", reference="red cat"

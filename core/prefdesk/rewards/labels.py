@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
@@ -101,6 +101,28 @@ class Labels:
         used = {side for example in self.examples for side in example.lesson.sides}
         self.replies = {side: reply for side, reply in self.replies.items() if side in used}
 
+    def read_as(self, ways: Collection[Reads]) -> Self:
+        """A copy for the one of these ways to read trajectories that serves most judgements."""
+
+        def ways_of(example: Example) -> list[Reads]:
+            task = self.tasks[example.task]
+            first, *rest = (readable_as(task, self.replies[side]) for side in example.lesson.sides)
+            return [way for way in first if way in ways and all(way in other for other in rest)]
+
+        served = Counter(way for example in self.examples for way in ways_of(example))
+        reads = served.most_common(1)[0][0] if served else next(iter(ways))
+
+        def refusal(example: Example) -> str | None:
+            if reads in ways_of(example):
+                return None
+            if reads == "text" and self.replies[example.lesson.first.side].medium == "text":
+                return WITH_IMAGES
+            return f"judgements of what is not plain {reads}"
+
+        labels = replace(self, reads=reads, left_out=self.left_out.copy())
+        labels.drop(refusal)
+        return labels
+
     def require_enough(self) -> None:
         useful = judgement_count(e for e in self.train if e.lesson.target != 0.5)
         if useful < MIN_LESSONS:
@@ -142,34 +164,17 @@ def readable_as(task: Task, trajectory: Trajectory) -> tuple[Reads, ...]:
 
 
 def read_labels(
-    store: Store,
-    cases: Iterable[Case],
-    wanted: LabelFilter,
-    ways: Collection[Reads],
+    store: Store, cases: Iterable[Case], wanted: LabelFilter, ways: Collection[Reads]
 ) -> Labels:
-    """Of the `ways` to read trajectories, it takes the one that serves most judgements."""
+    return all_labels(store, cases, wanted).read_as(ways)
+
+
+def all_labels(store: Store, cases: Iterable[Case], wanted: LabelFilter) -> Labels:
+    """Of trajectories of any kind, which no one model reads: `read_as` comes next."""
     labels, single = Labels(), store.task_count() == 1
     weight = judge_weights(store) if wanted.consensus == "weighted" else equal_weight
     for case in cases:
         _add_case(labels, case, _chosen(labels, case, wanted, weight), store, single)
-
-    def ways_of(example: Example) -> list[Reads]:
-        task = labels.tasks[example.task]
-        first, *rest = (readable_as(task, labels.replies[side]) for side in example.lesson.sides)
-        return [way for way in first if way in ways and all(way in other for other in rest)]
-
-    served = Counter(way for example in labels.examples for way in ways_of(example))
-    labels.reads = served.most_common(1)[0][0] if served else next(iter(ways))
-
-    def refusal(example: Example) -> str | None:
-        if labels.reads in ways_of(example):
-            return None
-        side = labels.replies[example.lesson.first.side]
-        if side.medium == "text" and labels.reads == "text":
-            return WITH_IMAGES
-        return f"judgements of what is not plain {labels.reads}"
-
-    labels.drop(refusal)
     return labels
 
 

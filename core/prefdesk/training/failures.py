@@ -9,7 +9,7 @@ from prefdesk.errors import PrefdeskError, causes, describe
 
 _NEEDED = ("torch", "transformers", "peft", "accelerate")
 _OPTIONAL = {"gymnasium": "control", "stable_baselines3": "control", "diffusers": "images"}
-_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "_alloc_failed")
 _OUT_OF_DISK = ("no space left on device", "disk is full", "disk quota exceeded")
 
 

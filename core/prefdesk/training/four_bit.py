@@ -14,7 +14,7 @@ from prefdesk.training.devices import precision
 
 
 def import_bitsandbytes_safely() -> None:
-    """peft imports it for any adapter. With `kernels` at hand, it would download and run code."""
+    """Before peft or diffusers does. With `kernels` at hand, it would download and run code."""
     if "bitsandbytes" in sys.modules or not find_spec("bitsandbytes"):
         return
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 import torch
+from accelerate.utils.memory import clear_device_cache
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json, to_json
@@ -24,7 +25,7 @@ from prefdesk.runs.helper import Watch
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.store.store import Store
 from prefdesk.training.devices import best_device
-from prefdesk.training.failures import explain
+from prefdesk.training.failures import explain, is_out_of_memory
 from prefdesk.training.memory import estimate_memory
 from prefdesk.training.policy.exporting import merge
 from prefdesk.training.policy.trying import Trial
@@ -39,9 +40,10 @@ _MODELS_KEPT = 3
 
 class Jobs:
     def __init__(self, store: Store, device: str, watch: Watch = lambda *_: None) -> None:
-        self._store, self._setting = store, Setting(store, torch.device(device))
+        self.device = torch.device(device)
+        self._store, self._setting = store, Setting(store, self.device)
         self._composite: Composite | None = None
-        self._trial, self._watch = Trial(store.folder, self._setting.device), watch
+        self._trial, self._watch = Trial(store.folder, self.device), watch
 
     def score(self, run: str, line: Json, units: bool = False) -> Json:
         model, group, names = self._setting.reward(run), _group(line), list(line["replies"])
@@ -144,7 +146,7 @@ class Jobs:
 
     @cached_property
     def _chooser(self) -> Chooser:
-        return Chooser(self._store, self._setting.device)
+        return Chooser(self._store, self.device)
 
     def _recipe(self, fields: Json) -> Composite:
         recipe = RewardTerms.parse(fields)
@@ -166,22 +168,29 @@ def serve(project: Path, requests: Iterable[bytes], answers: TextIO) -> None:
     def watch(doing: str, done: float) -> None:
         print(to_json({"progress": [doing, done]}), file=answers, flush=True)
 
+    def do(name: str, arguments: Json) -> object:
+        nonlocal jobs
+        try:
+            return getattr(jobs, name)(**arguments)
+        except Exception as error:
+            # A full card may also fail while CUDA starts, with errors of other types.
+            if jobs.device.type == "cpu" or not is_out_of_memory(error):
+                raise
+        jobs = Jobs(store, "cpu", watch)  # a run has the card
+        clear_device_cache(garbage_collection=True)
+        return do(name, arguments)
+
     with Store(project) as store:
         # Someone is using the window, so one core is theirs.
         torch.set_num_threads(max(torch.get_num_threads() - 1, 1))
         jobs = Jobs(store, best_device(), watch)
         for arguments in map(json.loads, requests):
-            name = arguments.pop("job")
             try:
-                try:
-                    answer = {"result": getattr(jobs, name)(**arguments)}
-                except torch.OutOfMemoryError:  # a run has the card
-                    jobs = Jobs(store, "cpu", watch)
-                    answer = {"result": getattr(jobs, name)(**arguments)}
-                text = to_json(answer)
+                text = to_json({"result": do(arguments.pop("job"), arguments)})
             except Exception as error:
                 if not isinstance(error, PrefdeskError):
                     traceback.print_exc(file=sys.stderr)
                 text = to_json({"error": explain(error, "this model")})
             print(text, file=answers, flush=True)
             jobs.forget_old_models()
+            clear_device_cache()  # torch would keep what the job freed from the runs

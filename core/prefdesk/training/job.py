@@ -60,6 +60,8 @@ class Job:
         self.device = torch.device(self._usable(device, recipe))
         if self.device.type == "cpu":
             keep_freed_memory()
+        elif self.device.type == "cuda":  # or a library's plain "cuda" is another run's card
+            torch.cuda.set_device(self.device.index or 0)
         self.model = (
             recipe.model
             if recipe.model == folder.name or getattr(recipe, "server", None)

@@ -25,6 +25,7 @@ from prefdesk.training.norms import streamline_norms
 # Loading a model without its own output layer is what we mean to do; the warnings only alarm.
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+import_bitsandbytes_safely()
 
 
 def load_pretrained(
@@ -131,7 +132,6 @@ def load_model(
 ) -> Any:
     """In evaluation mode, for training too: dropout would make two passes over a reply differ."""
     options.setdefault("dtype", precision(device))
-    import_bitsandbytes_safely()
     model = load_pretrained(kind, name, revision=revision, **options)
     return model.to(device).eval().requires_grad_(False)
 
@@ -159,7 +159,7 @@ def load_language_model(
     if four_bit:
         keep_trainable(model)
     if base and adapted:
-        model = streamlined(PeftModel.from_pretrained(model, name))
+        model = load_adapter(model, name)
     return model, tokenizer, context_size(config, tokenizer)
 
 
@@ -198,10 +198,16 @@ def add_lora(model: Any, rank: int, task_type: str | None = None) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft sets it right by itself
         adapted = get_peft_model(model, config)
-    return streamlined(adapted)
+    return _streamlined(adapted)
 
 
-def streamlined(adapted: Any) -> Any:
+def load_adapter(model: Any, folder: str | Path, *, trainable: bool = False) -> Any:
+    """Left to itself, peft reads the file into the first GPU, wherever the model is."""
+    adapted = PeftModel.from_pretrained(model, folder, is_trainable=trainable, torch_device="cpu")
+    return _streamlined(adapted)
+
+
+def _streamlined(adapted: Any) -> Any:
     streamline_adapters(adapted)
     streamline_norms(adapted)
     return adapted.eval()

@@ -14,7 +14,7 @@ from prefdesk.runs.common_keys import GeneratingRecipe, Recipe
 from prefdesk.runs.folder import RunFolder, reward_terms, run_paths
 from prefdesk.runs.methods import SampleRecipe
 from prefdesk.runs.policy_keys import OfflineRecipe, OnlineRecipe, PolicyRecipe
-from prefdesk.training.devices import precision
+from prefdesk.training.devices import is_usable, precision
 from prefdesk.training.layers import decoder_layers
 from prefdesk.training.loading import (
     adapter_base,
@@ -58,7 +58,8 @@ def estimate_memory(
     """For recipes that use a language policy. With the `project`, its reward counts too."""
     if not isinstance(recipe, GeneratingRecipe) or pipeline_index(adapter_base(address) or address):
         return None
-    device = str(on or (hardware.candidates(recipe.device) or ["cpu"])[0])
+    # The driver may list a card that this torch cannot use.
+    device = str(on or next(filter(is_usable, hardware.candidates(recipe.device)), "cpu"))
     size = precision(torch.device(device)).itemsize
     config = load_config(adapter_base(address) or address)
     require_decoder(config, address)

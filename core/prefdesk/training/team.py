@@ -44,10 +44,8 @@ class Team:
         if recipe.machines == 1 and sys.platform == "linux":
             for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
                 os.environ.setdefault(name, "lo")
-        if not on_cpu:
-            torch.cuda.set_device(device)
-            if not check_cuda_p2p_ib_support():
-                os.environ.update(NCCL_P2P_DISABLE="1", NCCL_IB_DISABLE="1")
+        if not on_cpu and not check_cuda_p2p_ib_support():
+            os.environ.update(NCCL_P2P_DISABLE="1", NCCL_IB_DISABLE="1")
         torch.distributed.init_process_group(
             "gloo" if on_cpu else "nccl",
             store=torch.distributed.FileStore(str(place), size),  # type: ignore[attr-defined]

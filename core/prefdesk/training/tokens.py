@@ -23,9 +23,14 @@ class PromptEncoder:
         self._tokenizer, self.sight = tokenizer, sight
         self.dialect = Dialect(tokenizer, sight.placeholder if sight else "")
         self._usual = cache(lambda: self._opening((), None))
+        self._last: tuple[object, list[int]] = None, []
 
     def encode(self, task: Task, media: Path = Path()) -> list[int]:
-        return self._encode(task.steps, task.tools, media)
+        # Each of a task's replies asks in turn, and its prompt may be far longer than they are.
+        if self._last[0] != (asked := (task.steps, task.tools)):
+            self._last = asked, self._words(*asked)
+        ids = list(self._last[1])
+        return self._with_pictures(ids, task.steps, media) if self._tokenizer.chat_template else ids
 
     def fitted(self, task: Task, words: int, room: int, media: Path) -> tuple[list[int], bool]:
         """Cut to so many tokens of words, and to the `room` in all. Also whether it was cut.
@@ -67,12 +72,13 @@ class PromptEncoder:
             raise PrefdeskError("This model has no token that ends a reply.")
         return int(known[0])
 
-    def _encode(self, steps: Sequence[Step], tools: list[Json] | None, media: Path) -> list[int]:
+    def _words(self, steps: Sequence[Step], tools: list[Json] | None) -> list[int]:
+        """With a placeholder for each picture."""
         tokenizer, text = self._tokenizer, self.dialect.prompt(steps, tools)
         if tokenizer.chat_template:
             # The template has put in any start token already.
             ids: list[int] = tokenizer(text, add_special_tokens=False)["input_ids"]
-            return self._with_pictures(ids, steps, media)
+            return ids
         ids = tokenizer(text, split_special_tokens=True)["input_ids"]
         if len(ids) > 1 and ids[-1] == tokenizer.eos_token_id:
             ids.pop()
@@ -90,9 +96,7 @@ class PromptEncoder:
         return [x for token in ids for x in (next(pictures) if token == mark else [token])]
 
     def _opening(self, system: Sequence[Step], tools: list[Json] | None) -> list[int]:
-        one, other = (
-            self._encode([*system, *steps_of(text, "user")], tools, Path()) for text in ("a", "the")
-        )
+        one, other = (self._words([*system, *steps_of(x, "user")], tools) for x in ("a", "the"))
         return one[: shared_start(one, other)]
 
 

@@ -11,7 +11,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.judgement import Edit
 from prefdesk.model.region import Region
 from prefdesk.reading.pictures import images_in
-from prefdesk.rewards.labels import WITH_IMAGES, LabelFilter, Labels, read_labels, signal_of
+from prefdesk.rewards.labels import WITH_IMAGES, LabelFilter, Labels, all_labels, signal_of
 from prefdesk.rewards.labels import Example as LabelExample
 from prefdesk.rewards.lessons import Lesson, Piece
 from prefdesk.rewards.picks import pick_lessons
@@ -74,9 +74,10 @@ class Examples:
 def read_policy_labels(job: Job, wanted: LabelFilter, way: str) -> Labels:
     """Those that a policy may see. `way` is a loss's name, or `regions`."""
     job.phase("Reading the labels")
-    labels = read_labels(job.store, job.cases(), wanted, ["text"])
+    found = all_labels(job.store, job.cases(), wanted)
+    labels = found.read_as(["text"])
     if labels.left_out[WITH_IMAGES] and sees(job.model):
-        labels = read_labels(job.store, job.cases(), wanted, ["multimodal"])
+        labels = found.read_as(["multimodal"])
 
     def refusal(example: LabelExample) -> str | None:
         sides = (labels.replies[side] for side in example.lesson.sides)

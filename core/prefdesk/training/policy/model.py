@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftModel
 from torch.nn.utils.rnn import pad_sequence
 
 from prefdesk.errors import PrefdeskError
@@ -20,8 +19,8 @@ from prefdesk.training.loading import (
     adapter_base,
     add_lora,
     is_seeing,
+    load_adapter,
     load_language_model,
-    streamlined,
 )
 from prefdesk.training.packing import Branches, Ids, Packer
 from prefdesk.training.policy.head import OwnLogits, TiledHead
@@ -232,13 +231,13 @@ def _has_twin(recipe: GeneratingRecipe) -> bool:
 def _adapted(model: Any, name: str, lora_rank: int | None) -> Any:
     if not adapter_base(name):
         return add_lora(model, lora_rank, "CAUSAL_LM") if lora_rank else model
-    adapted = PeftModel.from_pretrained(model, name, is_trainable=bool(lora_rank))
+    adapted = load_adapter(model, name, trainable=bool(lora_rank))
     if adapted.active_peft_config.is_prompt_learning:
         raise PrefdeskError(f"{name} is a learned prompt, and a policy needs a LoRA adapter.")
     if lora_rank:
         # Switching the adapter off would give the base, not the model we started from.
-        adapted.load_adapter(name, "start")
-    return streamlined(adapted)
+        adapted.load_adapter(name, "start", torch_device="cpu")
+    return adapted.eval()
 
 
 def _end_tokens(model: Any, tokenizer: Any) -> set[int]:

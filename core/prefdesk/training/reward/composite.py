@@ -18,7 +18,7 @@ from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.rewards.term import Term
 from prefdesk.rewards.terms import RunTerm
 from prefdesk.training.reward.scorers import Group, Scorer, Setting
-from prefdesk.training.reward.scorers.graded import RubricScorer, RunScorer
+from prefdesk.training.reward.scorers.graded import JudgeScorer, RubricScorer, RunScorer
 from prefdesk.training.reward.scorers.known import make_scorer
 
 _PASS = 0.5  # for renorm, unless the first term has a threshold
@@ -167,8 +167,14 @@ class Composite:
             self.problems[f"{name} raised {type(error).__name__}: {error!s:.120}"] += 1
             return [None]
         if lacking := scores.count(None):
-            self.problems[f"{name} gave no score"] += lacking
+            self.problems[f"{name} gave no score{_cause(scorer)}"] += lacking
         return scores
+
+
+def _cause(scorer: Scorer) -> str:
+    """Of missing scores, if its judge knows one."""
+    judge = scorer.judge if isinstance(scorer, JudgeScorer | RubricScorer) else None
+    return f", after {judge.problems.most_common(1)[0][0]}" if judge and judge.problems else ""
 
 
 def _is_paid(term: Term) -> bool:

@@ -172,9 +172,7 @@ class RewardModel:
             regions = [Region(step=0, span=line.span()) for line in re.finditer(r"\S.*", text)]
         encoded = self.encode(task, side, media)
         (scores,) = self.unit_scores([encoded])
-        covered = (
-            (region, self.reader.cover(encoded, side, region).tolist()) for region in regions
-        )
+        covered = ((r, self.reader.cover(encoded, side, r).tolist()) for r in regions)
         return [(region, scores[units].mean().item()) for region, units in covered if units]
 
     @torch.no_grad()

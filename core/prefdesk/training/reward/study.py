@@ -20,7 +20,7 @@ from prefdesk.rewards.labels import (
     LabelFilter,
     Labels,
     Reads,
-    read_labels,
+    all_labels,
 )
 from prefdesk.rewards.lessons import OVERALL, Piece
 from prefdesk.runs.methods import RewardRecipe
@@ -47,13 +47,14 @@ def ways_to_read(recipe: RewardRecipe) -> list[Reads]:
 
 
 def read_reward_labels(
-    store: Store, cases: Callable[[], Iterable[Case]], wanted: LabelFilter, recipe: RewardRecipe
+    store: Store, cases: Iterable[Case], wanted: LabelFilter, recipe: RewardRecipe
 ) -> Labels:
     """A vision-language model reads text whether or not it has images."""
-    labels = read_labels(store, cases(), wanted, ways_to_read(recipe))
+    found = all_labels(store, cases, wanted)
+    labels = found.read_as(ways_to_read(recipe))
     is_open = recipe.reads == "auto" and labels.reads == "text"
     if is_open and sees(recipe.model, local=not labels.left_out[WITH_IMAGES]):
-        return read_labels(store, cases(), wanted, ["multimodal"])
+        return found.read_as(["multimodal"])
     return labels
 
 

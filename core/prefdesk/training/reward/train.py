@@ -31,7 +31,7 @@ def run(job: Job, recipe: RewardRecipe) -> None:
     job.phase("Reading the labels")
     store, names = job.store, version_names(job.store)
     recipe = recipe.model_copy(update={"model": job.model})
-    labels = read_reward_labels(store, job.cases, label_filter(recipe, names), recipe)
+    labels = read_reward_labels(store, job.cases(), label_filter(recipe, names), recipe)
     labels.require_enough()
     job.phase("Loading the model")
     reader = new_reader(recipe, labels, store, job.device)

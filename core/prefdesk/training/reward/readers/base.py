@@ -14,7 +14,7 @@ from prefdesk.model.content import Json
 from prefdesk.model.region import Region
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.clues import Floats
-from prefdesk.training.loading import add_lora, streamlined
+from prefdesk.training.loading import add_lora, load_adapter
 from prefdesk.training.tokens import by_token_budget
 
 Units = NDArray[numpy.int64]
@@ -73,9 +73,7 @@ class Reader:
 
     def restore(self, folder: Path) -> None:
         if (folder / "adapter").is_dir():
-            self.backbone = streamlined(
-                PeftModel.from_pretrained(self.backbone, folder / "adapter")
-            )
+            self.backbone = load_adapter(self.backbone, folder / "adapter")
 
 
 def in_time(places: NDArray[Any], region: Region) -> Units:

@@ -1,7 +1,6 @@
 """Terms that a reward run or a judge grades."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 
@@ -12,7 +11,7 @@ from prefdesk.rewards import terms
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.lessons import OVERALL, head_name
 from prefdesk.rewards.questions import Judge, expected, grade_question
-from prefdesk.training.reward.scorers import Group, Scorer, Setting
+from prefdesk.training.reward.scorers import Group, Setting
 
 
 class RunScorer:
@@ -32,9 +31,13 @@ class RunScorer:
         return self.criteria[self._head] if self._head else overall
 
 
-def judge_scorer(term: terms.JudgeTerm, setting: Setting) -> Scorer:
-    criterion = Criterion(id="c", text=term.criterion)
-    return partial(_graded, setting.judge(term.model, term.server), criterion)
+class JudgeScorer:
+    def __init__(self, term: terms.JudgeTerm, setting: Setting) -> None:
+        self.judge = setting.judge(term.model, term.server)
+        self._criterion = Criterion(id="c", text=term.criterion)
+
+    def __call__(self, group: Group) -> Sequence[Score]:
+        return _graded(self.judge, self._criterion, group)
 
 
 def _graded(judge: Judge, criterion: Criterion, group: Group) -> list[Score]:
@@ -46,12 +49,12 @@ class RubricScorer:
     def __init__(self, term: terms.RubricTerm, setting: Setting) -> None:
         self._name, self._media = term.rubric, setting.store.media
         self._rubrics = rubrics_for(setting.store, [term.rubric])
-        self._judge = setting.judge(term.model, term.server) if term.model else None
+        self.judge = setting.judge(term.model, term.server) if term.model else None
         self._model = model = setting.reward(term.run) if term.run else None
         self.criteria: dict[str, Sequence[Score]] = {}  # of the replies that it scored last
         for criterion in self._rubrics(None)[0].criteria:
             has_head = model and head_name(term.rubric, criterion.id) in model.head.names
-            if not (criterion.check or self._judge or has_head):
+            if not (criterion.check or self.judge or has_head):
                 raise PrefdeskError(
                     f"Nothing grades {criterion.text!r}: name a judge, or a run with its head."
                 )
@@ -70,7 +73,7 @@ class RubricScorer:
     def grades(self, group: Group) -> tuple[Rubric, list[dict[str, float] | None]]:
         """Each reply's values by criterion. None if a judge left one out."""
         # A task's own criteria join the rubric, if there is a judge to grade them.
-        shared, *own = self._rubrics(group.task.id if self._judge else None)
+        shared, *own = self._rubrics(group.task.id if self.judge else None)
         extra = [c.model_copy(update={"id": f"own {c.id}"}) for r in own for c in r.criteria]
         rubric = shared.model_copy(update={"criteria": (*shared.criteria, *extra)})
         heads = self._model.heads(group.task, group.sides, self._media) if self._model else {}
@@ -79,8 +82,8 @@ class RubricScorer:
             if (name := head_name(self._name, c.id)) in heads:
                 low, high = c.bounds
                 columns[c.id] = (low + (high - low) * torch.tensor(heads[name]).sigmoid()).tolist()
-            elif self._judge:
-                columns[c.id] = _graded(self._judge, c, group)
+            elif self.judge:
+                columns[c.id] = _graded(self.judge, c, group)
         rows = [
             {name: v for name, column in columns.items() if (v := column[n]) is not None}
             for n in range(len(group.sides))

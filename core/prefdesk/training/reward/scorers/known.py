@@ -6,7 +6,7 @@ from typing import Any
 from prefdesk.rewards.term import Term
 from prefdesk.training.reward.scorers import Scorer, Setting
 from prefdesk.training.reward.scorers.checked import box_scorer, executed_scorer, measured_scorer
-from prefdesk.training.reward.scorers.graded import RubricScorer, RunScorer, judge_scorer
+from prefdesk.training.reward.scorers.graded import JudgeScorer, RubricScorer, RunScorer
 from prefdesk.training.reward.scorers.likeness import embedding_scorer, log_prob_scorer
 from prefdesk.training.reward.scorers.own_code import python_scorer
 
@@ -14,7 +14,7 @@ from prefdesk.training.reward.scorers.own_code import python_scorer
 SCORERS: dict[str, Callable[[Any, Setting], Scorer]] = {
     "run": RunScorer,
     "rubric": RubricScorer,
-    "judge": judge_scorer,
+    "judge": JudgeScorer,
     "box_iou": box_scorer,
     "box_gaussian": box_scorer,
     "embedding": embedding_scorer,

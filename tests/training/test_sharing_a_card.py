@@ -1,0 +1,59 @@
+"""What a machine with a GPU needs, as far as one without can show it."""
+
+import io
+import json
+
+import peft
+import pytest
+import torch
+
+from prefdesk.runs import hardware
+from prefdesk.runs.recipes import check_recipe, find_recipe
+from prefdesk.training import helping
+from prefdesk.training.loading import load_language_model
+from prefdesk.training.memory import estimate_memory
+from prefdesk.training.policy.model import Policy
+
+CPU = torch.device("cpu")
+
+
+def dpo(project, **keys):
+    return check_recipe(find_recipe("dpo", project.folder).values({"device": "cpu"} | keys))
+
+
+def test_an_adapter_for_the_cpu_never_touches_a_card(project, tiny, tmp_path, monkeypatch):
+    recipe, saved = dpo(project, max_new_tokens=4), tmp_path / "adapter"
+    Policy(tiny["llama"], recipe, CPU, 2).save(saved)
+    monkeypatch.setattr(peft.peft_model, "infer_device", lambda: "cuda:99")
+    load_language_model(str(saved), CPU, adapted=True)
+    policy = Policy(str(saved), recipe, CPU, 2)
+    assert policy.adapter and not any(module.training for module in policy.model.modules())
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB"),
+        RuntimeError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("MPS backend out of memory"),
+    ],
+)
+def test_the_helper_leaves_a_full_card_for_the_cpu(project, monkeypatch, error):
+    def choose(jobs, annotator):
+        if jobs.device != CPU or annotator == "too much":
+            raise error
+        return "chosen"
+
+    monkeypatch.setattr(helping, "best_device", lambda: "cuda")
+    monkeypatch.setattr(helping.Jobs, "choose", choose)
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    asked = [json.dumps({"job": "choose", "annotator": x}).encode() for x in ("ann", "too much")]
+    helping.serve(project.folder, asked, answers := io.StringIO())
+    done, failed = map(json.loads, answers.getvalue().splitlines())
+    assert done == {"result": "chosen"} and failed["error"].startswith("Out of memory")
+
+
+def test_the_estimate_passes_over_a_card_that_torch_cannot_use(project, tiny, monkeypatch):
+    monkeypatch.setattr(hardware, "candidates", lambda _: ["cuda:99"])
+    assert estimate_memory(tiny["llama"], dpo(project)).device == "CPU"
