@@ -9,8 +9,9 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.runs import control
 from prefdesk.runs.audits import audit_line
 from prefdesk.runs.folder import RunFolder, run_path
+from prefdesk.runs.record import Event
 from prefdesk.runs.review import review_audits
-from prefdesk.runs.summary import device_line, progress_line, result_lines
+from prefdesk.runs.summary import device_line, history, progress_line, result_lines
 from prefdesk.store.store import Store
 
 wait_option = click.option(
@@ -51,11 +52,13 @@ def describe_run(folder: Path, name: str) -> None:
             status.error,
             *result_lines(status),
             *(f"Audit at step {audit.step:,}: {audit_line(audit)}" for audit in audits),
-            *(
-                f"{'Next step' if e.step is None else f'Step {e.step:,}'}: {e.text}"
-                for e in run.events()
-            ),
-            *(f"Alarm at step {alarm['step']:,}: {alarm['text']}" for alarm in run.alarms()),
+            *map(_event_line, history(run.alarms(), run.events())),
             f"Folder: {run.path}",
         ]
         click.echo("\n".join(filter(None, lines)))
+
+
+def _event_line(event: Event) -> str:
+    if event.step is None:
+        return f"Next step: {event.text}"
+    return f"{'Alarm at step' if event.kind == 'alarm' else 'Step'} {event.step:,}: {event.text}"

@@ -18,7 +18,7 @@ from prefdesk.model.content import Json, random_id
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.audits import audit_json
 from prefdesk.runs.checking import check_run, free_name
-from prefdesk.runs.folder import RunFolder, read_statuses, run_path, run_paths
+from prefdesk.runs.folder import RunFolder, read_statuses, run_path, users_of
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.processes import is_held, kill_marked, start_detached
@@ -26,6 +26,11 @@ from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
 from prefdesk.store.store import Store
+
+_PUBLIC = (
+    *("name", "method", "based_on", "state", "step", "steps", "pid", "device", "error", "report"),
+    *("note", "parent", "successor", "seconds_left", "usage"),
+)
 
 
 def queue_run(
@@ -76,7 +81,8 @@ def resume_run(project: Path, name: str) -> None:
         status = run.status()
         if not status.resumable:
             raise PrefdeskError(f"{name} cannot be resumed: its state is {status.state}")
-        if run.model.is_dir() and (users := _started_users(project, name)):
+        users = [user.name for user in users_of(project, name) if user.step or user.pid]
+        if users and run.model.is_dir():
             raise PrefdeskError(
                 f"{name} cannot be resumed, since {', '.join(users)} used its model as it is. "
                 "Fork or clone it instead."
@@ -119,21 +125,7 @@ def list_runs(project: Path) -> list[Status]:
 
 
 def status_json(status: Status) -> Json:
-    keys = (
-        "name",
-        "method",
-        "based_on",
-        "state",
-        "step",
-        "steps",
-        "pid",
-        "device",
-        "error",
-        "report",
-        "note",
-    )
-    more = ("parent", "successor", "seconds_left", "usage")
-    return {key: getattr(status, key) for key in (*keys, *more)}
+    return {key: getattr(status, key) for key in _PUBLIC}
 
 
 def run_json(project: Path, name: str) -> Json:
@@ -162,15 +154,6 @@ def _revive(project: Path, statuses: Sequence[Status]) -> None:
     if any(status.needs_worker for status in statuses):
         with suppress(OSError):  # a full disk must not keep anyone from looking
             ensure_worker(project)
-
-
-def _started_users(project: Path, name: str) -> list[str]:
-    users = []
-    for path in run_paths(project):
-        with suppress(PrefdeskError), RunFolder(path) as run:
-            status = run.status()
-            users += [run.name] * (name in run.needs and bool(status.step or status.pid))
-    return users
 
 
 _starting: set[Path] = set()

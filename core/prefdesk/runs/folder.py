@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -80,6 +82,19 @@ def read_statuses(project: Path) -> list[Status]:
         except (PrefdeskError, OSError) as error:
             statuses.append(Status(path.name, state="failed", error=str(error)))
     return sorted(statuses, key=lambda status: status.queued_at)
+
+
+def readable_runs(project: Path) -> Iterator["RunFolder"]:
+    """Each is open until the next is asked for."""
+    for path in run_paths(project):
+        with suppress(PrefdeskError), RunFolder(path) as run:
+            if run.recipe:
+                yield run
+
+
+def users_of(project: Path, name: str) -> list[Status]:
+    """The runs that load its model."""
+    return [run.status() for run in readable_runs(project) if name in run.needs]
 
 
 class RunFolder(RunRecord):

@@ -1,6 +1,6 @@
 """Looking after runs: their order in the queue, their names and notes, and their disk space."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,14 @@ from prefdesk.files import discard, move, replacing
 from prefdesk.rewards.recipe import load_recipe, recipe_names, recipe_path, save_recipe
 from prefdesk.runs import retention
 from prefdesk.runs.checking import name_problem, retired_names
-from prefdesk.runs.folder import RunFolder, read_statuses, run_path, run_paths
+from prefdesk.runs.folder import (
+    RunFolder,
+    read_statuses,
+    readable_runs,
+    run_path,
+    run_paths,
+    users_of,
+)
 from prefdesk.runs.processes import kill_marked
 from prefdesk.runs.record import Status
 from prefdesk.store.store import Store
@@ -57,9 +64,9 @@ def rename_run(project: Path, name: str, new: str) -> None:
     others = [status for status in read_statuses(project) if status.name != name]
     if problem := name_problem(new, others, project):
         raise BadFields(problem)
-    for status in others:
-        if status.active and status.name in users_of(project, name):
-            raise PrefdeskError(f"{status.name} is using {name}: pause it, or let it end, first")
+    for user in users_of(project, name):
+        if user.active:
+            raise PrefdeskError(f"{user.name} is using {name}: pause it, or let it end, first")
     _require_rest(path, "renamed")
     _retire(project, name)
     with RunFolder(move(path, path.with_name(new))) as run:
@@ -68,14 +75,14 @@ def rename_run(project: Path, name: str, new: str) -> None:
         run.add_event(status.step, "renamed", f"Renamed from {name}")
     for recipe in (recipe_path(project, each) for each in recipe_names(project)):
         _swap_in(recipe, name, new)
-    for run in _readable(project):
+    for run in readable_runs(project):
         _follow(run, name, new)
 
 
 def delete_run(project: Path, name: str) -> None:
     """The replies and labels that it brought stay, but are no longer asked about first."""
     path = run_path(project, name)
-    if users := users_of(project, name):
+    if users := [user.name for user in users_of(project, name)]:
         raise PrefdeskError(f"{name} is needed by {', '.join(users)}: delete that first")
     names = [name]
     with suppress(PrefdeskError), RunFolder(path) as run:
@@ -86,13 +93,8 @@ def delete_run(project: Path, name: str) -> None:
     discard(path)
     with Store(project) as store:
         store.close_requests(set(names) - {path.name for path in run_paths(project)})
-    for run in _readable(project):
+    for run in readable_runs(project):
         _relink(run, name, None)
-
-
-def users_of(project: Path, name: str) -> list[str]:
-    """The runs that load its model."""
-    return [run.name for run in _readable(project) if name in run.needs]
 
 
 def _retire(project: Path, name: str) -> None:
@@ -100,13 +102,6 @@ def _retire(project: Path, name: str) -> None:
     path = retired_names(project)
     with suppress(OSError), path.open("a", encoding="utf-8", newline="\n") as stream:
         stream.write(f"{name}\n")
-
-
-def _readable(project: Path) -> Iterator[RunFolder]:
-    for path in run_paths(project):
-        with suppress(PrefdeskError), RunFolder(path) as run:
-            if run.recipe:
-                yield run
 
 
 def _require_rest(path: Path, verb: str) -> None:

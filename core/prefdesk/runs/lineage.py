@@ -1,26 +1,29 @@
 """Where a run came from: its reward, labels, rubric versions, packages and seed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from prefdesk.model.content import Json
 from prefdesk.rewards.terms import RubricTerm
 from prefdesk.runs.folder import RunFolder, run_path, run_paths
-from prefdesk.runs.summary import ORIGINS
+from prefdesk.runs.summary import origin_counts
 from prefdesk.store.store import Store
-from prefdesk.wording import count
 
 
 def lineage(project: Path, name: str) -> list[Json]:
     """The run, and then each that it leans on."""
-    known, names, found = {path.name for path in run_paths(project)}, [name], []
+    return [_entry(run) for run in ancestry(project, name, _leans_on)]
+
+
+def ancestry(
+    project: Path, name: str, earlier: Callable[[RunFolder], set[str]]
+) -> Iterator[RunFolder]:
+    """The run, and then once each that `earlier` leads to, however far back."""
+    known, names = {path.name for path in run_paths(project)}, [name]
     for each in names:
         with RunFolder(run_path(project, each)) as run:
-            found.append(entry := _entry(run))
-            parent = entry["parent"] or {"deleted": True}
-            earlier = {*run.needs, *(() if parent.get("deleted") else [parent["run"]])}
-            names += sorted((earlier & known) - set(names))
-    return found
+            yield run
+            names += sorted((earlier(run) & known) - set(names))
 
 
 def lineage_lines(entry: Json) -> Iterator[tuple[str, str]]:
@@ -34,8 +37,7 @@ def lineage_lines(entry: Json) -> Iterator[tuple[str, str]]:
     if entry["reward"]:
         yield "Reward", ", ".join(f"{name} × {w:g}" for name, w in entry["reward"].items())
     if labels := entry["labels"]:
-        parts = ", ".join(f"{number:,} {ORIGINS[origin]}" for origin, number in labels.items())
-        yield "Labels", f"{count(sum(labels.values()), 'judgement')}: {parts}"
+        yield "Labels", origin_counts(labels)
     if entry["rubrics"]:
         yield "Rubrics", ", ".join(entry["rubrics"])
     yield "Seed", str(entry["seed"])
@@ -43,6 +45,11 @@ def lineage_lines(entry: Json) -> Iterator[tuple[str, str]]:
         yield "Project", f"as it stood after change {entry['clock']:,}"
     if entry["versions"]:
         yield "Packages", ", ".join(" ".join(each) for each in entry["versions"].items())
+
+
+def _leans_on(run: RunFolder) -> set[str]:
+    parent = run.recorded_status().parent
+    return run.needs | ({parent["run"]} if parent and not parent.get("deleted") else set())
 
 
 def _entry(run: RunFolder) -> Json:

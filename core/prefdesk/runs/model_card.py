@@ -1,17 +1,21 @@
 """The README of an exported policy. It may be published, so it names no path, server or judge."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
 import tomli_w
 
+from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.folder import RunFolder, run_paths
+from prefdesk.runs.lineage import ancestry
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.policy_files import describe_files
-from prefdesk.runs.summary import ORIGINS, result_lines, share_seen
+from prefdesk.runs.summary import ORIGINS, origin_counts, result_lines, share_seen
+from prefdesk.store.store import Store
 from prefdesk.wording import count
 
 _COMBINED = {"weight": "a weighted sum", "gate": "gates, in order", "priority": "by priority"}
@@ -42,15 +46,15 @@ def model_card(
     if not base:
         place = _public(run.recipe).get("env") or "recorded episodes"
         what, how = f"A control policy for `{place}`", "against a learned reward"
-    versions = report.get("versions", {})
+    versions = report.get("versions") or status.versions or {}
     sections = {
         "Loading": files.loading,
-        "Trained on": list(_lineage(run)),
+        "Trained on": list(_trained_on(run)),
         "Results": _results(run, step),
         "Recipe": [f"```toml\n{tomli_w.dumps(_public(run.recipe))}```"],
         "Library versions": [
             ", ".join(f"{name} {number}" for name, number in versions.items())
-            or "They are recorded when the run ends."
+            or "They were not recorded."
         ],
         "Limits": ["\n".join(f"- {limit}" for limit in _limits(run, merged))],
     }
@@ -74,30 +78,30 @@ def _method(recipe: Json) -> str:
     return f"{key} `{recipe[key]}`{meaning}"
 
 
-def _lineage(run: RunFolder) -> Iterator[str]:
-    """This run's data, and then that of every run that it leaned on, however far back."""
-    paths = {path.name: path for path in run_paths(run.project)}
-    names = [run.name]
-    for name in names:
-        with RunFolder(paths[name]) as each:
-            subject = "This run" if name == run.name else f"The run `{name}`"
-            yield from _data(each, subject)
-            if (start := each.recipe["model"]) in paths and start != name:
-                yield f"{subject} started from the model of the run `{start}`."
-            needs = {start, *(each.reward.needs if each.reward else ())}
-            parent = each.recorded_status().parent or {}
-            if parent.get("step"):
-                yield (
-                    f"{subject} went on from step {parent['step']:,} of the run `{parent['run']}`"
-                    + (", which is gone." if parent.get("deleted") else ".")
-                )
-                needs |= set() if parent.get("deleted") else {parent["run"]}
-            for event in each.events():
-                if event.kind == "change" and event.keys and event.step is not None:
-                    yield f"After its step {event.step:,}: {event.text}."
-            for lost in sorted((each.reward.runs if each.reward else set()) - paths.keys()):
-                yield f"The run `{lost}` is gone, so what it was trained on is unknown."
-            names += sorted((needs & paths.keys()) - set(names))
+def _trained_on(run: RunFolder) -> Iterator[str]:
+    """This run's data, and then that of every run that it learned from, however far back."""
+    known = {path.name for path in run_paths(run.project)}
+    for each in ancestry(run.project, run.name, _learned_from):
+        subject = "This run" if each.name == run.name else f"The run `{each.name}`"
+        yield from _data(each, subject)
+        if (start := each.recipe["model"]) in known - {each.name}:
+            yield f"{subject} started from the model of the run `{start}`."
+        if (parent := each.recorded_status().parent) and parent["step"]:
+            place = f"step {parent['step']:,} of the run `{parent['run']}`"
+            yield f"{subject} went on from {place}{', which is gone' * ('deleted' in parent)}."
+        for event in each.events():
+            if event.kind == "change" and event.keys and event.step is not None:
+                yield f"After its step {event.step:,}: {event.text}."
+        for lost in sorted((each.reward.runs if each.reward else set()) - known):
+            yield f"The run `{lost}` is gone, so what it was trained on is unknown."
+
+
+def _learned_from(run: RunFolder) -> set[str]:
+    """Less than its lineage: neither its audits' judge nor the run that it is a clone of."""
+    names = {run.recipe["model"], *(run.reward.needs if run.reward else ())}
+    if (parent := run.recorded_status().parent) and parent["step"] and not parent.get("deleted"):
+        names.add(parent["run"])
+    return names
 
 
 def _data(run: RunFolder, subject: str) -> Iterator[str]:
@@ -115,19 +119,33 @@ def _data(run: RunFolder, subject: str) -> Iterator[str]:
         subject = "Its imitation term"
     elif recipe["method"] == "reward":
         subject += f", a reward model on `{_place(report.get('backbone') or recipe['model'])}`,"
-    yield f"{subject} learned from {_labels(recipe, report)}."
+    yield f"{subject} learned from {_labels(run)}."
     if recipe["method"] == "reward" and report.get("accuracy") is not None:
         yield result_lines(run.status())[0]
 
 
-def _labels(recipe: Json, report: Json) -> str:
-    if origins := report.get("origins"):
-        parts = ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in origins.items())
+def _labels(run: RunFolder) -> str:
+    report = run.status().report or {}
+    if origins := report.get("origins") or _origins_so_far(run):
+        share = share_seen(report) if report else "at most "
         none = "" if origins.get("person") else ". None is known to be a person's"
-        return f"{share_seen(report)}{count(sum(origins.values()), 'label')}: {parts}{none}"
-    origins = recipe.get("origins") or recipe.get("sft_origins") or ORIGINS
-    allowed = " or ".join(ORIGINS[origin] for origin in origins)
+        return f"{share}{origin_counts(origins, 'label')}{none}"
+    kinds = run.recipe.get("origins") or run.recipe.get("sft_origins") or ORIGINS
+    allowed = " or ".join(ORIGINS[origin] for origin in kinds)
     return f"labels that are counted only when a run finishes. Each may be {allowed}"
+
+
+def _origins_so_far(run: RunFolder) -> dict[str, int]:
+    """Of the labels that an unfinished run set out to learn from. Empty unless all are found."""
+    counts: Counter[str] = Counter()
+    try:
+        with Store(run.project, as_of=run.recorded_status().clock) as store:
+            for task in run.trained_tasks():
+                origins = {said.id: said.origin for said in store.case(task).judgements}
+                counts.update(origins[judgement] for judgement in run.trained_on(task))
+    except (PrefdeskError, KeyError):  # withdrawn since, or merged into a consensus
+        return {}
+    return dict(counts.most_common())
 
 
 def _terms(reward: RewardTerms) -> Iterator[str]:

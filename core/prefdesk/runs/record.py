@@ -326,6 +326,10 @@ class RunRecord:
             for row in seen:
                 self.db.execute("INSERT INTO judgements VALUES (?, ?, ?)", row)
 
+    def trained_tasks(self) -> list[str]:
+        sql = "SELECT DISTINCT task FROM judgements WHERE split != 'test'"
+        return [task for (task,) in self.db.rows(sql)]
+
     def trained_on(self, task: str) -> set[str]:
         sql = "SELECT id FROM judgements WHERE task = ? AND split != 'test'"
         return {judgement for (judgement,) in self.db.rows(sql, (task,))}

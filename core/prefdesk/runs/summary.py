@@ -1,8 +1,10 @@
 """A run's state and result in plain words."""
 
+from collections.abc import Mapping, Sequence
+
 from prefdesk.model.content import Json
 from prefdesk.rewards.verdict import baseline_name, doubt, interval_words
-from prefdesk.runs.record import Status
+from prefdesk.runs.record import Event, Status
 from prefdesk.wording import count, duration
 
 
@@ -24,7 +26,7 @@ def state_line(status: Status) -> str:
 
 def progress_line(status: Status) -> str:
     parts = [state_line(status), status.phase]
-    if status.seconds_left is not None and not status.phase:
+    if status.seconds_left is not None and not (status.phase or status.stop_by):
         parts.append(f"{duration(status.seconds_left)} left")
     if status.started_at and status.ended_at and not status.active:
         parts.append(
@@ -48,15 +50,21 @@ def result_lines(status: Status) -> list[str]:
     return _RESULTS[status.method](status.report)
 
 
+def history(alarms: Sequence[Json], events: Sequence[Event]) -> list[Event]:
+    """Both by step, with the changes that wait for the next step last. An alarm has no time."""
+    raised = (Event(alarm["step"], 0, "alarm", alarm["text"], {}) for alarm in alarms)
+    return sorted([*raised, *events], key=lambda each: (each.step is None, each.step))
+
+
 def share_seen(report: Json) -> str:
     """Words to go before the labels' number, if the run ended before it had read them all."""
     seen, made = report.get("examples_seen", 0), report.get("train_examples", 0)
     return f"{seen:,} of the {count(made, 'example')} made from " if seen < made else ""
 
 
-def _origins(report: Json) -> str:
-    origins = ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in report["origins"].items())
-    return f"{count(report['train_judgements'], 'judgement')}: {origins}"
+def origin_counts(origins: Mapping[str, int], noun: str = "judgement") -> str:
+    parts = ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in origins.items())
+    return f"{count(sum(origins.values()), noun)}: {parts}"
 
 
 def _left_out(report: Json) -> str:
@@ -65,7 +73,7 @@ def _left_out(report: Json) -> str:
 
 
 def _trained_on(report: Json, limit: str) -> str:
-    data = f"Trained on {share_seen(report)}{_origins(report)}."
+    data = f"Trained on {share_seen(report)}{origin_counts(report['origins'])}."
     if report["replies_cut"] or report["prompts_cut"]:
         data += (
             f" Of {count(report['replies'], 'reply', 'replies')}, {report['replies_cut']:,} lost "
@@ -179,7 +187,7 @@ def _control(report: Json) -> list[str]:
         steps + (f" of {count(report['episodes'], 'episode')}." if "episodes" in report else ".")
     ]
     if report["train_judgements"]:
-        notes.append(f"Its reward comes from {_origins(report)}.")
+        notes.append(f"Its reward comes from {origin_counts(report['origins'])}.")
     if report["accuracy"] is not None:
         notes.append(
             f"It foresaw {report['accuracy']:.0%} of {count(report['test_pairs'], 'new label')} "
@@ -202,7 +210,7 @@ def _control(report: Json) -> list[str]:
 
 
 def _diffusion_dpo(report: Json) -> list[str]:
-    data = f"Trained on {share_seen(report)}{_origins(report)}."
+    data = f"Trained on {share_seen(report)}{origin_counts(report['origins'])}."
     if (regions := report.get("region_judgements")) is not None:
         data += f" Of regions: {regions:,}."
     return _held_out(report, data + _left_out(report))

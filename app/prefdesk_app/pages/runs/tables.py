@@ -11,6 +11,7 @@ from prefdesk.model.content import printable
 from prefdesk.runs.audits import audit_line
 from prefdesk.runs.lineage import lineage_lines
 from prefdesk.runs.retention import RULES
+from prefdesk.runs.summary import history
 from prefdesk.runs.watching import RunView, differing_settings
 from prefdesk.wording import file_size
 from prefdesk_app.widgets.basics import Label, Line, button, column, fill, plain_table, row
@@ -90,12 +91,16 @@ class Record(Table):
         super().__init__("Alarms and changes", wrap=True)
 
     def show_run(self, view: RunView) -> None:
-        said = [(alarm["step"], "Alarm", alarm["text"]) for alarm in view.alarms]
-        said += [
-            (e.step, f"{datetime.fromtimestamp(e.at):%d %b %H:%M}", e.text) for e in view.events
+        rows = [
+            [
+                "next" if each.step is None else f"{each.step:,}",
+                "Alarm"
+                if each.kind == "alarm"
+                else f"{datetime.fromtimestamp(each.at):%d %b %H:%M}",
+                each.text,
+            ]
+            for each in history(view.alarms, view.events)
         ]
-        said.sort(key=lambda each: (each[0] is None, each[0]))
-        rows = [["next" if step is None else f"{step:,}", *rest] for step, *rest in said]
         self.show_rows(["Step", "", "What happened"], rows[::-1])
 
 
