@@ -80,6 +80,9 @@ def test_a_reward_that_only_learned_length_is_called_so_on_the_card_and_the_form
         "no better than picking the longer"
         in labelling.window().findChild(RunForm).warning.text.text()
     )
+    runs = labelling.window().workspace.runs
+    qtbot.waitUntil(lambda: bool(runs.detail.view))
+    assert runs.detail.result.title.text() == card.verdict.title.text()
 
 
 def test_step_rewards_are_painted_on_the_timeline_and_get_a_distance(

@@ -79,6 +79,8 @@ def test_what_sets_a_recipe_apart_is_in_sight_and_the_choices_stay(open_window, 
     form.choose("ppo")
     assert [form.fields[key].value() for key in ("steps", "learning_rate")] == ["7", "0.123"]
     assert form.fields["learning_rate"].isVisibleTo(form)
+    form.choose("sample-images")
+    assert not form.fields["model"].usual.text()
 
 
 def test_a_tick_box_is_checked_like_any_key_and_reaches_the_run(open_window, project, qtbot):

@@ -182,6 +182,27 @@ def test_a_queued_run_is_moved_up_and_a_paused_reward_is_waited_for(project, pag
     ]
 
 
+def test_no_button_moves_pause_and_stop_or_takes_their_place(project, page, until):
+    ended_run(project, "reward-1", "reward", "paused")
+    name = project.start_run("grpo", reward="reward-1")
+    _, detail = page()
+    pause, stop = detail.pause.geometry(), detail.stop.geometry()
+    assert detail.outputs.nothing.isVisible()
+    assert detail.plots["reward"].view.getAxis("left")._tickLevels == []
+    with opened(project, name) as run:
+        run.checkpoint(5).mkdir(parents=True)
+    for act, now in ((None, detail.pause), (project.pause, detail.resume)):
+        if act:
+            act(name)
+        until(lambda now=now: now.isVisible() and detail.export.isVisible())
+        QApplication.processEvents()
+        assert (now.geometry(), detail.stop.geometry()) == (pause, stop)
+    project.stop(name)
+    until(detail.stop.isHidden)
+    QApplication.processEvents()
+    assert detail.childAt(stop.center()) is None
+
+
 def test_a_live_run_is_changed_paused_resumed_and_forked(project, tiny, page, until):
     keys = {"model": tiny["llama"], "max_new_tokens": 6, "audit_every": 0, "reward": "mine"}
     project.start_run("grpo", steps=10**5, **keys)

@@ -107,6 +107,8 @@ class Plot(Chart):
         if spec.rival:
             extent.append(self._draw_rival(spec.rival[1], *self._seen(*rival, log), pixels))
         heights = numpy.concatenate(extent)
+        # Until there is a point, any numbers on its axis would be made up.
+        self.view.getAxis("left").setTicks(None if len(heights) or spec.share else [])
         self.frame(*((heights.min(), heights.max()) if len(heights) else (0, 1)), log=log)
 
     def _smoothed(self, steps: Floats, values: Floats, pixels: int) -> tuple[Floats, Floats]:

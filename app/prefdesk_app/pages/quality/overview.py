@@ -97,7 +97,8 @@ def _progress(figures: Figures, team: Sequence[MemberProgress]) -> Iterator[QWid
     if figures.days or figures.median_seconds:
         usual = f"An item usually takes {words.pace(figures.median_seconds)}. "
         about = usual * bool(figures.median_seconds)
-        about += "Answers a day, by each workstation’s own clock." * bool(figures.days)
+        week = "How the latest week’s answers fall by day, on each workstation’s own clock."
+        about += week * bool(figures.days)
         total = sum(figures.days.values())
         bars = [Bar(day, n / total, note=count(n, "answer")) for day, n in figures.days.items()]
         yield section("Pace", about, *([Bars("Answers a day", bars)] if bars else []))

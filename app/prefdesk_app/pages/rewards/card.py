@@ -6,17 +6,17 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from prefdesk.rewards.labels import WORDS
-from prefdesk.rewards.verdict import doubt
 from prefdesk.runs.checking import policy_for
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.record import Status
-from prefdesk.runs.summary import progress_line, result_lines
+from prefdesk.runs.summary import progress_line
 from prefdesk.store.store import Store
 from prefdesk_app.actions import Actions
 from prefdesk_app.pages.rewards.disagreements import Disagreements
 from prefdesk_app.pages.rewards.report import report_page
 from prefdesk_app.pages.rewards.trying import Comparison, TryBox
+from prefdesk_app.pages.runs.standing import show_result
 from prefdesk_app.widgets.basics import Line, button, column, fill, row, scrolling
 from prefdesk_app.widgets.notice import Notice
 
@@ -64,15 +64,11 @@ class Card(QWidget):
             why = (
                 "Its report card comes when it ends." if status.active else "It has no report card."
             )
-            self._waiting.show_result(progress_line(status).capitalize(), status.error or why)
+            line = progress_line(status)
+            show = self._waiting.show_failure if status.error else self._waiting.show_result
+            show(line[0].upper() + line[1:], status.error or why)
             return
-        warning, (headline, details) = doubt(report), result_lines(status)
-        if warning:
-            measured = headline if report["accuracy"] is not None else ""
-            rest = details.removeprefix(warning).strip()
-            self.verdict.show_warning(warning, f"{measured} {rest}".strip())
-        else:
-            self.verdict.show_result(headline, details)
+        show_result(self.verdict, status)
         self._waiting.hide()
         self.report.setWidget(report_page(report, figures))
         self.disagreements.show_run(status.name, figures["disagreements"])

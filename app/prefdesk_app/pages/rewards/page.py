@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import recipe_names
-from prefdesk.rewards.verdict import doubt
 from prefdesk.runs.checking import policy_for
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.record import Status
@@ -20,6 +19,7 @@ from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.rewards.card import Card
 from prefdesk_app.pages.rewards.recipe import RecipeEditor
 from prefdesk_app.pages.runs.feed import RunFeed
+from prefdesk_app.pages.runs.standing import dot_colour
 from prefdesk_app.widgets.basics import Empty, button, card, column, fill, row
 from prefdesk_app.widgets.dialogs import confirm
 from prefdesk_app.widgets.entries import Entry, EntryList
@@ -110,7 +110,8 @@ class RewardsPage(Page):
         trained = [status.name for status in runs if (status.report or {}).get("saved")]
         self.editor.runs = trained
         entries = [
-            Entry(status.name, status.name, state_line(status), _dot(status)) for status in runs
+            Entry(status.name, status.name, state_line(status), dot_colour(status))
+            for status in runs
         ]
         entries += [
             Entry(_RECIPE + name, name, "recipe", "faint")
@@ -126,9 +127,3 @@ class RewardsPage(Page):
             self.card.show_run(status, [name for name in trained if name != status.name])
         else:
             self._stack.setCurrentWidget(self.editor if entries else self.empty)
-
-
-def _dot(status: Status) -> str:
-    if status.state != "done":
-        return {"running": "accent", "failed": "bad"}.get(status.state, "faint")
-    return "second" if doubt(status.report or {}) else "good"

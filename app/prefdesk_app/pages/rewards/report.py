@@ -1,14 +1,15 @@
 """A reward run's report card, as a page of small charts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.model.content import Json
 from prefdesk.rewards.verdict import baseline_name, interval_words
 from prefdesk.wording import count
+from prefdesk_app.pages.quality.sections import section
 from prefdesk_app.widgets.bars import Bar, Bars
-from prefdesk_app.widgets.basics import Item, Label, card, column, fill, row
+from prefdesk_app.widgets.basics import Label, column, fill, row
 
 _PROBE_WORRIES_ABOVE = 0.6
 _WENT_IN = {
@@ -23,10 +24,10 @@ _WENT_IN = {
 def report_page(report: Json, figures: Json) -> QWidget:
     """Each section goes to whichever column is the shorter so far."""
     columns, heights = [column(gap=10), column(gap=10)], [0, 0]
-    for section in _sections(report, figures):
+    for each in _sections(report, figures):
         place = heights.index(min(heights))
-        columns[place].addWidget(section)
-        heights[place] += section.heightForWidth(420)
+        columns[place].addWidget(each)
+        heights[place] += each.heightForWidth(420)
     sides = [fill(QWidget(), layout) for layout in columns]
     for side, layout in zip(sides, columns, strict=True):
         layout.addStretch(1)
@@ -37,15 +38,9 @@ def report_page(report: Json, figures: Json) -> QWidget:
     return fill(QWidget(), both)
 
 
-def _section(title: str, about: str, *content: Item) -> QWidget:
-    return card(
-        column(Label(title, "heading"), Label(about, "hint", wrap=True), *content, gap=5), 14, 12
-    )
-
-
 def _charted(title: str, about: str, bars: Sequence[Bar]) -> Iterator[QWidget]:
     if bars:
-        yield _section(title, about, Bars(title, bars))
+        yield section(title, about, Bars(title, bars))
 
 
 def _sections(report: Json, figures: Json) -> Iterator[QWidget]:
@@ -106,6 +101,8 @@ def _sections(report: Json, figures: Json) -> Iterator[QWidget]:
         ("by_source", "By source", ""),
         ("by_tag", "By tag", "Pairs in which either side has a mark with the tag. "),
     ):
+        if key == "by_source" and len(figures[key]) == 1:  # which would repeat the headline
+            continue
         yield from _charted(
             title,
             f"{about}The tick is “{longer.lower()}”.",
@@ -122,21 +119,22 @@ def _sections(report: Json, figures: Json) -> Iterator[QWidget]:
         )
     yield from _other_measures(report, figures)
     lines = [
-        Label(
-            f"{title}: " + ", ".join(f"{name} ({number:,})" for name, number in counts.items()),
-            wrap=True,
-        )
+        Label(f"{title}: {_tallies(counts)}", wrap=True)
         for key, title in _WENT_IN.items()
-        if (counts := figures["labels"][key])
+        if (counts := figures["labels"][key]).keys() - {"(none)"}
     ]
     extras = " and ".join(
         {"reference": "each task's reference", "checks": "the rubrics' checks"}[e]
         for e in report["extras"]
     )
     lines += [Label(f"It also reads {extras}.", wrap=True)] if extras else []
-    yield _section(
+    yield section(
         "What went in", f"{count(report['train_judgements'], 'judgement')} trained it.", *lines
     )
+
+
+def _tallies(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name}\N{NO-BREAK SPACE}({number:,})" for name, number in counts.items())
 
 
 def _measured(name: str, figures: Json, key: str, colour: str) -> Bar:
@@ -184,6 +182,6 @@ def _other_measures(report: Json, figures: Json) -> Iterator[QWidget]:
         )
         lines.append(f"{head['name'] or 'Thumbs'}: {words}.")
     if lines:
-        yield _section(
+        yield section(
             "Other measures", "All on held-out labels.", *(Label(line, wrap=True) for line in lines)
         )

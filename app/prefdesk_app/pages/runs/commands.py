@@ -99,7 +99,9 @@ class RunCommands:
             step = min(view.checkpoints, key=lambda each: abs(each - wanted))
 
         def start(step: int, changes: Json, name: str) -> None:
-            self._order(steering.fork_run, step, changes, name)
+            self._feed.order(
+                partial(steering.fork_run, self._project, self._name, step, changes, name)
+            )
 
         ForkForm(self._page, self._project, self._feed.statuses, view, step, start).open()
 
@@ -124,11 +126,10 @@ class RunCommands:
         confirm(self._page, f"Delete {count(len(steps), 'checkpoint')}?", text, "Delete", apply)
 
     def _order(self, act: Callable[..., object], *more: object) -> None:
-        """If it gives a run's name, that run is shown next."""
+        """The same run stays on show."""
 
-        def order() -> str | None:
-            result = act(self._project, self._name, *more)
-            return result if act is steering.fork_run and isinstance(result, str) else None
+        def order() -> None:
+            act(self._project, self._name, *more)
 
         self._feed.order(order)
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QMenu, QSplitter, QTabWidget, QWidget
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QBoxLayout, QMenu, QSplitter, QTabWidget, QWidget
 
 from prefdesk.model.content import Json
 from prefdesk.runs.checking import policy_for, usable_rewards
@@ -12,12 +13,13 @@ from prefdesk.runs.helper import Helper
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import AUDIT_ALARMS
-from prefdesk.runs.summary import device_line, progress_line, result_lines
+from prefdesk.runs.summary import device_line, progress_line
 from prefdesk.runs.watching import RunView
 from prefdesk.wording import count
 from prefdesk_app.actions import MENUS, Actions
 from prefdesk_app.pages.runs.board import Board
 from prefdesk_app.pages.runs.outputs import Outputs
+from prefdesk_app.pages.runs.standing import show_result
 from prefdesk_app.pages.runs.tables import Checkpoints, Lineage, Record, Settings
 from prefdesk_app.widgets.basics import (
     Line,
@@ -86,22 +88,29 @@ class RunDetail(QWidget):
             (self.log, "Log"),
         ):
             self.tabs.addTab(tab, title)
-        halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=10)
-        self._wants_room = False
+        self._halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=10)
+        self._shares, self._wants_room = _FOR_WORDS, False
         self.outputs.room_asked.connect(self._make_room)
         self.tabs.currentChanged.connect(self._show_board)
         for half, share in ((self.board, 3), (card(column(self.tabs), 10, 6), 2)):
-            halves.addWidget(half)
-            halves.setStretchFactor(halves.count() - 1, share)
-        self._halves, self._shares = halves, _FOR_WORDS
-        halves.setSizes(_FOR_WORDS)
-        steering = self.sooner, self.later, self.pause, self.resume, self.stop, self.fork
-        using = self.card, self.trial, self.export, self.policy, self.label, self.more
-        for widget in (*steering, *using[:-1]):
+            self._halves.addWidget(half)
+            self._halves.setStretchFactor(self._halves.count() - 1, share)
+        self._halves.setSizes(self._shares)
+        head = column(self._top_row(), self.subtitle, self.note, self._bar, gap=4)
+        fill(self, column(head, self.result, self.alarm, self._halves, gap=8, grow=self._halves))
+
+    def _top_row(self) -> QBoxLayout:
+        """Pause and Stop stand by the name, where no button that comes or goes can move them."""
+        steering = self.pause, self.resume, self.stop, self.sooner, self.later
+        using = self.fork, self.card, self.trial, self.export, self.policy, self.label
+        for widget in (*steering, *using):
             widget.hide()  # all at once, they would widen the window
-        top = row(self._title, *steering, *using, gap=8, grow=self._title)
-        head = column(top, self.subtitle, self.note, self._bar, gap=4)
-        fill(self, column(head, self.result, self.alarm, halves, gap=8, grow=halves))
+        self._title.setContentsMargins(0, 0, 8, 0)
+        return row(self._title, *steering, None, *using, self.more, gap=8)
+
+    def showEvent(self, _: QShowEvent) -> None:
+        # By now the style sheet has sized it. Resume takes its place, and Stop must stay put.
+        self.pause.setMinimumWidth(self.resume.sizeHint().width())
 
     @property
     def plots(self) -> dict[str, Plot]:
@@ -200,10 +209,10 @@ class RunDetail(QWidget):
         if status.error:
             what = "failed" if status.state == "failed" else "was interrupted"
             self.result.show_failure(f"This run {what}.", status.error)
-        elif (lines := result_lines(status)) and not of_audits:
-            self.result.show_result(*lines[: 1 if alarm else None])  # the plots need the room
-        else:
+        elif of_audits:
             self.result.hide()
+        else:
+            show_result(self.result, status, brief=bool(alarm))  # the plots need the room
         if not alarm:
             self.alarm.hide()
             return

@@ -52,8 +52,9 @@ class RecipeFields(QWidget):
             if not isinstance(extra := info.json_schema_extra, dict):
                 continue
             field = self.fields[key] = Field(info, choices(key))
+            field.editor.setToolTip(key)  # as the docs, the alarms and `--set` name it
             _equip(key, field, source)
-            if key in usual and key != "reward":
+            if key in usual and key not in ("model", "reward"):  # which no method is known by
                 field.show_usual(usual[key])
             if extra["basic"] and not (key == "max_new_tokens" and draws(source)):
                 self.basic.append(key)

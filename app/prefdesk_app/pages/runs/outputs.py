@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
 from prefdesk.errors import describe
@@ -18,7 +18,7 @@ from prefdesk_app.pages.runs.gallery import Gallery
 from prefdesk_app.pages.runs.reader import RolloutReader, is_long
 from prefdesk_app.pages.runs.shading import ShadedLine
 from prefdesk_app.viewers.base import HEAT_WORDS, Heat, heat_of
-from prefdesk_app.widgets.basics import button, column, fill, plain_table, row
+from prefdesk_app.widgets.basics import Label, button, column, fill, plain_table, row
 
 _MOST_SHADED = 128
 
@@ -59,7 +59,9 @@ class Outputs(QWidget):
         self.gallery = Gallery(media)
         self.gallery.chosen.connect(self._chosen)
         self.gallery.hide()
-        self._sides = row(self.table, self.reader, self.gallery)
+        self.nothing = Label(look="muted")
+        self.nothing.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._sides = row(self.table, self.reader, self.gallery, self.nothing)
         fill(self, column(self._sides, tools, gap=0, grow=self._sides))
         self.close_reader()
 
@@ -86,6 +88,8 @@ class Outputs(QWidget):
             self._fill(view.rollouts)
         elif view.rollouts != self._rollouts:
             self._fill(view.rollouts)
+        self.nothing.setText("No rollouts yet" if view.status.active else "It made no rollouts")
+        self.nothing.setVisible(not view.rollouts)
         self._offer()
         # Shading takes a core, so a live table waits until it is held still.
         if view.focus.step is not None or view.focus.task or not view.status.active:

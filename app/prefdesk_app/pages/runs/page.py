@@ -6,8 +6,8 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from prefdesk.model.content import Json
-from prefdesk.runs import checking, control
-from prefdesk.runs.checking import policy_for
+from prefdesk.runs import control
+from prefdesk.runs.checking import policy_for, usable_rewards
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.housekeeping import queue_order
 from prefdesk.runs.recipes import RecipeSource, find_recipe
@@ -25,13 +25,13 @@ from prefdesk_app.pages.runs.form import RunForm
 from prefdesk_app.pages.runs.helped import HelpedDialog
 from prefdesk_app.pages.runs.saved import SavedChoice
 from prefdesk_app.pages.runs.setup import TrainingSetup
+from prefdesk_app.pages.runs.standing import dot_colour
 from prefdesk_app.pages.runs.trying import TryDialog
 from prefdesk_app.transfer.queue import Transfers
 from prefdesk_app.widgets.basics import Empty, action_button, button, card, column, fill, row
 from prefdesk_app.widgets.entries import Entry, EntryList
 from prefdesk_app.widgets.notice import Notice
 
-_DOTS = {"running": "accent", "done": "good", "failed": "bad", "interrupted": "second"}
 # Long enough for one person to label a hundred pairs.
 PENDULUM = {"goal": "Swing the pendulum up, and hold it upright and still.", "steps": "60"}
 _FIRST_STEPS = {
@@ -93,7 +93,7 @@ class RunsPage(Page):
         for widget in (QWidget(), self.empty, self.detail, self.setup):
             self._stack.addWidget(widget)
         content = column(self.unready, self._stack, grow=self._stack)
-        fill(self, row(side, content, gap=18, grow=content), 16, 16)
+        fill(self, row(side, content, gap=16, grow=content), 16, 12)
         feed.changed.connect(self._show)
 
     def showEvent(self, _: object) -> None:
@@ -156,7 +156,7 @@ class RunsPage(Page):
     def _next_recipe(self) -> str:
         """A policy against the newest reward, if there is one."""
         statuses = self._feed.statuses
-        newest = checking.usable_rewards(statuses)[:1]
+        newest = usable_rewards(statuses)[:1]
         found = next((policy_for(status) for status in statuses if status.name in newest), None)
         return found[0] if found else self._first_recipe()
 
@@ -236,4 +236,4 @@ def _entry(status: Status, queue: list[str]) -> Entry:
         f" · {ordinal(queue.index(status.name) + 1)}" if status.name in queue and queue[1:] else ""
     )
     words = state_line(status) + place + " · alarm" * bool(status.alarm and not status.error)
-    return Entry(status.name, status.name, words, _DOTS.get(status.state, "faint"))
+    return Entry(status.name, status.name, words, dot_colour(status))

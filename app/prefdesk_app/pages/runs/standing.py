@@ -1,0 +1,30 @@
+"""How a run stands, shown alike on the Runs page and the Rewards page."""
+
+from prefdesk.rewards.verdict import doubt
+from prefdesk.runs.record import Status
+from prefdesk.runs.summary import result_lines
+from prefdesk_app.widgets.notice import Notice
+
+_DOTS = {"running": "accent", "done": "good", "failed": "bad", "interrupted": "second"}
+
+
+def dot_colour(status: Status) -> str:
+    return "second" if _doubt(status) else _DOTS.get(status.state, "faint")
+
+
+def show_result(notice: Notice, status: Status, *, brief: bool = False) -> None:
+    """A reward model that is not to be trusted says that first."""
+    if not (lines := result_lines(status)):
+        notice.hide()
+        return
+    headline, details = lines[0], "" if brief else lines[1]
+    if warning := _doubt(status):
+        measured = headline * ((status.report or {}).get("accuracy") is not None)
+        notice.show_warning(warning, f"{measured} {details.removeprefix(warning).strip()}".strip())
+    else:
+        notice.show_result(headline, details)
+
+
+def _doubt(status: Status) -> str | None:
+    is_done = status.method == "reward" and status.state == "done"
+    return doubt(status.report or {}) if is_done else None
