@@ -206,6 +206,12 @@ def test_the_sample_is_labelled_by_a_script_and_says_so(tmp_path, project):
         make_demo(project.folder)
 
 
+def test_the_help_lists_each_command_once_in_a_whole_sentence(cli):
+    listed = cli("--help").stdout.partition("Projects and labels:")[2]
+    assert sorted(re.findall(r"^  (\S+)", listed, re.MULTILINE)) == main.list_commands(None)
+    assert "..." not in listed
+
+
 def test_every_command_option_recipe_key_and_public_name_is_documented():
     docs = "".join(path.read_text(encoding="utf-8") for path in DOCS.glob("*.md"))
     wanted = {f"prefdesk {name}" for name in main.list_commands(None)} | set(prefdesk.__all__)

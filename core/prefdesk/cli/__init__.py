@@ -1,6 +1,7 @@
 """The commands that need no window. Each loads when it is called, to keep the start short."""
 
 from importlib import import_module
+from itertools import chain
 
 import click
 
@@ -20,6 +21,13 @@ _MODULES = {
     "machine": ("check", "join", "doctor"),
     "training": ("setup-training", "fetch-wheels", "fetch-models"),
 }
+# For the help. Any other command is about a project and its labels.
+_HEADINGS = {
+    "Runs": ("runs",),
+    "Steering a run": ("steering",),
+    "Looking after runs": ("housekeeping",),
+    "Checks and set-up": ("machine", "training"),
+}
 
 
 class Commands(Reporting):
@@ -34,6 +42,17 @@ class Commands(Reporting):
             for module in [m for m, names in _MODULES.items() if cmd_name in names] or _MODULES:
                 self._load(module)
         return super().get_command(ctx, cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """By subject, and with whole sentences, where click would cut them at the margin."""
+        groups = {
+            heading: [name for module in modules for name in _MODULES[module]]
+            for heading, modules in _HEADINGS.items()
+        }
+        rest = [x for x in self.list_commands(ctx) if x not in chain(*groups.values())]
+        for heading, names in ({"Projects and labels": rest} | groups).items():
+            with formatter.section(heading):
+                formatter.write_dl([(x, self.commands[x].get_short_help_str(200)) for x in names])
 
     def _load(self, module: str) -> None:
         for found in vars(import_module(f"{__name__}.{module}")).values():
