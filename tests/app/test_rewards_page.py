@@ -137,6 +137,10 @@ def test_a_recipe_is_written_previewed_saved_and_offered(project, label, press, 
     cells = [[editor.table.item(row, column).text() for column in range(4)] for row in range(2)]
     assert cells == [["1.00", "1.00", "0.00", "4"], ["0.25", "0.00", "1.00", "It is 5"]]
     QTest.keyClicks(editor.name, "right")
+    (blocker := project.folder / "rewards").touch()
+    click(editor.save)
+    assert "rewards" in editor.problem.text() and editor.is_unsaved
+    blocker.unlink()
     click(editor.save)
     page.window().commands["new_run"].trigger()
     form = page.window().findChild(RunForm)

@@ -216,6 +216,7 @@ def test_a_live_run_is_changed_paused_resumed_and_forked(project, tiny, page, un
     dialog.accept()
     until(lambda: any(mark.sign == "Δ" for mark in detail.plots["kl"]._marks))
     assert "Changed kl_weight from 0.04 to 0.3" in column(detail.record, 2)
+    assert "kl_weight = 0.3" in detail.settings.currentWidget().toPlainText()
     detail.pause.click()
     until(detail.resume.isVisible)
     step = detail.view.status.step

@@ -62,6 +62,13 @@ def test_every_problem_is_named_by_its_key(tmp_path):
     assert problems["learning_rate"] == "should be a valid number, not 'fast'"
 
 
+def test_another_method_is_refused_and_not_passed_over(tmp_path):
+    source = find_recipe("grpo", tmp_path)
+    with pytest.raises(BadFields, match="method: comes with the recipe"):
+        check_run(source, {"method": "dpo"}, "n", [REWARD], tmp_path)
+    assert check_run(source, {"method": "online"}, "n", [REWARD], tmp_path)
+
+
 def test_a_wrong_origin_lists_the_right_ones(tmp_path):
     with pytest.raises(BadFields, match="origins: should be 'person', 'model', 'script' or"):
         check_run(find_recipe("reward", tmp_path), {"origins": "human"}, "n", [], tmp_path)

@@ -30,8 +30,8 @@ def check_changes(run: RunFolder, changes: Mapping[str, Any]) -> Json:
     known, checked, problems = changeable(run), {}, {}
     for key, given in changes.items():
         if key not in known:
-            kept = key in run.recipe
-            problems[key] = "cannot change within a run: fork it" if kept else suggest(key, known)
+            unknown = f"unknown key, {suggest(key, known)}"
+            problems[key] = "cannot change within a run: fork it" if key in run.recipe else unknown
             continue
         try:
             checked[key] = float(given)

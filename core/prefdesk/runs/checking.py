@@ -104,6 +104,8 @@ def check_run(
     """
     values = source.values(changes)
     problems = name_problem(name, statuses, project)
+    if changes.get("method", source.method) not in (source.method, source.name):
+        problems["method"] = "comes with the recipe: name another recipe instead"
     problems |= _settle_tools(values)
     if uses_reward(values):
         rewards = usable_rewards(statuses)

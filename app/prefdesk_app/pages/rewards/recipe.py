@@ -12,7 +12,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from prefdesk.errors import BadFields, BadInput, PrefdeskError
+from prefdesk.errors import BadFields, BadInput, PrefdeskError, describe
 from prefdesk.files import read_toml
 from prefdesk.model.content import Json, printable
 from prefdesk.rewards.recipe import RewardTerms, read_term, recipe_path, save_recipe
@@ -263,10 +263,11 @@ class RecipeEditor(QWidget):
             path, recipe = recipe_path(project, name), self._recipe()
             if name != self._opened and (path.exists() or (project / "runs" / name).exists()):
                 raise BadInput(f"A recipe or a run is already named {name}.")
-        except BadInput as error:
-            self._say(f"{str(error)[0].upper()}{str(error)[1:]}")
+            save_recipe(path, recipe)
+        except (PrefdeskError, OSError) as error:
+            why = describe(error)
+            self._say(why[0].upper() + why[1:])
             return
-        save_recipe(path, recipe)
         self._opened = name
         self.save.setEnabled(False)
         self.saved.emit(name)

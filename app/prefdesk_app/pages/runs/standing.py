@@ -9,7 +9,8 @@ _DOTS = {"running": "accent", "done": "good", "failed": "bad", "interrupted": "s
 
 
 def dot_colour(status: Status) -> str:
-    return "second" if _doubt(status) else _DOTS.get(status.state, "faint")
+    is_troubled = status.state == "done" and (status.alarm or _doubt(status))
+    return "second" if is_troubled else _DOTS.get(status.state, "faint")
 
 
 def show_result(notice: Notice, status: Status, *, brief: bool = False) -> None:

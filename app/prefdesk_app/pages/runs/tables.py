@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QHeaderView, QStackedWidget, QTableWidget, QTableW
 
 from prefdesk.model.content import printable
 from prefdesk.runs.audits import audit_line
+from prefdesk.runs.changes import plain_keys
 from prefdesk.runs.lineage import lineage_lines
 from prefdesk.runs.retention import RULES
 from prefdesk.runs.summary import history
@@ -126,7 +127,7 @@ class Settings(QStackedWidget):
 
     def show_run(self, view: RunView) -> None:
         self.setCurrentWidget(self.table if view.beside else self._recipe)
-        self._recipe.show_text(tomli_w.dumps(view.recipe))
+        self._recipe.show_text(tomli_w.dumps(view.recipe | plain_keys(view.settings)))
         runs = view, *view.beside
         rows = [[key, *map(value_words, row)] for key, row in differing_settings(runs).items()]
         same = [["None differs", *[""] * len(runs)]]
