@@ -1,11 +1,11 @@
-"""What all installers hold: `python/`, with Prefdesk and its wheels, and the licence notices."""
+"""What all installers hold: `python/`, with Prefdesk and its wheels, and the licences."""
 
 from pathlib import Path
 
 from bootstrap import say
 
 from bundling import notices, runtime, trimming, wheels
-from bundling.basics import SHIPPED, BuildError, Job, files_in, write
+from bundling.basics import SHIPPED, BuildError, Job, files_in
 from bundling.linking import Binaries
 from bundling.tools import run_python
 
@@ -17,7 +17,7 @@ def assemble(job: Job, home: Path) -> set[str]:
     packages = runtime.lay_out(job.target, prefix, job.work / "conda")
     say(f"Installing wheels for {job.target.uv}")
     wheels.install(job, site)
-    write(home / notices.NAME, notices.compose(job, packages, site))
+    notices.put_in(home, notices.compose(job, packages, site))
     say("Trimming")
     trimming.trim(job.target, prefix)
     wheels.correct_records(site)

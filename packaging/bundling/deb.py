@@ -25,7 +25,7 @@ def build(job: Job) -> Path:
     unix.write_menu_entry(root / "usr" / "share")
     (root / "usr" / "bin").mkdir()
     (root / "usr" / "bin" / "prefdesk").symlink_to("/opt/prefdesk/bin/prefdesk")
-    write(root / "usr/share/doc/prefdesk/copyright", (home / notices.NAME).read_bytes())
+    write(root / "usr/share/doc/prefdesk/copyright", notices.in_one_file(home))
     files = files_in(root)
     sums = [f"{hashlib.md5(p.read_bytes()).hexdigest()}  {p.relative_to(root)}\n" for p in files]
     write(root / "DEBIAN" / "md5sums", "".join(sums))

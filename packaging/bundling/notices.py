@@ -1,4 +1,4 @@
-"""The licence notices of everything that an installer holds."""
+"""Prefdesk's licence, and the notices of everything else that an installer holds."""
 
 import json
 import re
@@ -6,11 +6,13 @@ from importlib.metadata import Distribution
 from itertools import takewhile
 from pathlib import Path
 
+from bootstrap import ROOT
+
 from bundling import conda, wheels
-from bundling.basics import SHIPPED, BuildError, Job, files_in
+from bundling.basics import SHIPPED, BuildError, Job, files_in, write
 from bundling.targets import LINUX
 
-NAME = "THIRD-PARTY-NOTICES.txt"
+_OWN, _OTHERS = "LICENSE.txt", "THIRD-PARTY-NOTICES.txt"
 _LICENCE_FILE = re.compile("licen[cs]e|copying|notice", re.IGNORECASE)
 _QT = "Used under the GNU LGPL version 3, whose text is at the end of this file."
 _WITHOUT_A_FILE = {
@@ -20,6 +22,16 @@ _WITHOUT_A_FILE = {
 }
 # The wheels of Qt and PyAV lack these. The linker's package has them all, and is locked anyway.
 _GNU = {"GPL version 2": "COPYING", "GPL version 3": "COPYING3", "LGPL version 3": "COPYING3.LIB"}
+
+
+def put_in(home: Path, third_party: str) -> None:
+    write(home / _OWN, (ROOT / "LICENSE").read_bytes())
+    write(home / _OTHERS, third_party)
+
+
+def in_one_file(home: Path) -> bytes:
+    """As Debian keeps them, with Prefdesk's own first."""
+    return b"\n\n".join((home / name).read_bytes() for name in (_OWN, _OTHERS))
 
 
 def compose(job: Job, packages: list[Path], site: Path) -> str:

@@ -130,7 +130,7 @@ def purge(root: Root) -> None:
 
     site = root.folder / "etc" / "prefdesk" / "settings.toml"
     site.parent.mkdir()
-    site.write_text("text_size = 1.2\n")
+    site.write_text("annotator_mode = true\n")
     before = kept()
     root.add_foreign_bytecode("prefdesk")
     run(*root.as_root, *APT, "purge", "prefdesk")
@@ -147,6 +147,8 @@ def try_package(package: Path, work: Path) -> None:
     root.install(package)
     expect(not any(root.folder.glob("usr/*/python*")), "apt installs it, and brings no Python")
     expect(not run(*root.as_root, "dpkg", "--verify", "prefdesk"), "its files match their sums")
+    terms = (root.folder / "usr/share/doc/prefdesk/copyright").read_text(encoding="utf-8")
+    expect(terms.startswith("MIT License"), "its copyright file starts with its own licence")
     use(root)
     upgrade(root, package)
     purge(root)

@@ -57,7 +57,9 @@ def check_isolation() -> None:
 
 
 def check_contents() -> None:
-    notices = (Path(sys.prefix).parent / "THIRD-PARTY-NOTICES.txt").read_text(encoding="utf-8")
+    home = Path(sys.prefix).parent
+    assert (home / "LICENSE.txt").read_text(encoding="utf-8").startswith("MIT License")
+    notices = (home / "THIRD-PARTY-NOTICES.txt").read_text(encoding="utf-8")
     for wheel in metadata.distributions():
         assert wheel.name == "prefdesk" or f"\n{wheel.name} {wheel.version} (" in notices
     assert not util.find_spec("torch")

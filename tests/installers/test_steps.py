@@ -63,6 +63,13 @@ def test_a_wheel_gives_its_licence_text_or_stops_the_build(tmp_path):
         notices.of_wheel(second, PathDistribution(second))
 
 
+def test_prefdesks_own_licence_is_shipped_and_comes_first(tmp_path):
+    notices.put_in(tmp_path, "Those of others.")
+    own = (basics.ROOT / "LICENSE").read_bytes()
+    assert (tmp_path / "LICENSE.txt").read_bytes() == own
+    assert notices.in_one_file(tmp_path) == own + b"\n\nThose of others."
+
+
 def test_a_file_that_names_the_builds_folder_stops_the_build(tmp_path):
     write(tmp_path / "bin/tool", "#!/somewhere/work-x1y2/python")
     with pytest.raises(BuildError, match="tool names the folder"):
