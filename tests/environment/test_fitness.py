@@ -6,6 +6,7 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import grimp
+import psutil
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -15,6 +16,7 @@ from prefdesk.environment.needs import NOT_FOR_TRAINING, needs
 from prefdesk.errors import PrefdeskError
 from prefdesk.provisioning.adopting import find_python
 from prefdesk.provisioning.plan import PINS, plan_for
+from prefdesk.runs.hardware import device_kind
 from prefdesk.settings import load_settings, update_settings
 from support.data import kind_pairs
 from support.wheels import lab_python
@@ -103,6 +105,7 @@ def test_a_torch_that_does_not_load_is_not_adopted_and_the_doctor_says_so(tmp_pa
     ("text", "problem"),
     [
         ('[ "$1" = --version ] && echo Python 3.9.18 || exit 2', "is Python 3.9.18, where 3.11"),
+        ('echo Loading; [ "$1" = --version ] && echo Python 3.10.0rc1', "is Python 3.10.0, where"),
         ("echo hello", "is not a Python interpreter"),
         ("echo no such module >&2; exit 1", "does not start (no such module)"),
         (f'echo Loading; "{sys.executable}" "$@"; echo Bye', ""),
@@ -111,6 +114,25 @@ def test_a_torch_that_does_not_load_is_not_adopted_and_the_doctor_says_so(tmp_pa
 def test_what_else_a_path_may_be(tmp_path, text, problem):
     found = examine_python(script(tmp_path, text)).problem
     assert found.startswith(problem) and bool(found) == bool(problem)
+
+
+@posix
+def test_what_a_script_leaves_running_is_not_waited_for(tmp_path):
+    left = tmp_path / "pid"
+    python = script(tmp_path, f'sleep 300 & echo $! > "{left}"; "{sys.executable}" "$@"')
+    try:
+        assert examine_python(python).problem == ""
+    finally:
+        psutil.Process(int(left.read_text())).kill()
+
+
+@posix
+def test_the_doctor_reads_past_what_a_script_prints(tmp_path, cli):
+    probe = f"""echo '{{"device": "{device_kind("auto")}"}}'"""
+    text = f'case "$*" in *probe) {probe};; *) "{sys.executable}" "$@";; esac; echo Bye'
+    update_settings(training_python=script(tmp_path, text))
+    (found,) = (f for f in cli("doctor", "--json").json if f["topic"] == "Training")
+    assert found["found"].startswith("torch ") and not found["remedy"]
 
 
 def test_paths_that_are_no_program(tmp_path):

@@ -1,11 +1,11 @@
-"""One thing that the doctor found, and how it asks a child process."""
+"""One thing that the doctor found, and how it tries something out."""
 
-import subprocess
-import tempfile
 from dataclasses import dataclass
 
-from prefdesk.errors import describe
-from prefdesk.launching import NO_CONSOLE
+from prefdesk.environment.asking import Answer, ask
+from prefdesk.errors import PrefdeskError
+
+_SECONDS = 300  # torch loads slowly from a share
 
 
 @dataclass(frozen=True)
@@ -15,24 +15,9 @@ class Finding:
     remedy: str | None = None
 
 
-def ask(command: list[str]) -> tuple[bool, str]:
+def try_out(command: list[str]) -> Answer:
     """In a child, because a missing library aborts Qt, and torch is not ours to import."""
-    # Files, since a pipe stays open for as long as anything that the child started lives.
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        try:
-            status = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=errors,
-                timeout=300,
-                creationflags=NO_CONSOLE,
-            ).returncode
-        except (OSError, subprocess.TimeoutExpired) as error:
-            return False, describe(error)
-        (stream := errors if status else output).seek(0)
-        lines = stream.read().decode("utf-8", "replace").strip().splitlines()
-    if status:
-        lines = lines or [f"exit status {status}"]
-        return False, next((line for line in lines if line.startswith("qt.")), lines[-1])
-    return True, "".join(lines[-1:])
+    try:
+        return ask(command, _SECONDS)
+    except PrefdeskError as error:
+        return Answer(1, "", f"it {error}")

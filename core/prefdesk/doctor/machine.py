@@ -1,16 +1,15 @@
 """The checks of a machine, each with its remedy."""
 
-import json
 import platform
 import re
 import shutil
 import sys
 from collections.abc import Iterator
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 
 from prefdesk.doctor import has_display
-from prefdesk.doctor.finding import Finding, ask
+from prefdesk.doctor.finding import Finding, try_out
 from prefdesk.environment.fitness import Fitness, examine_python, sqlite_problem
 from prefdesk.environment.interpreter import made_folder, training_command
 from prefdesk.environment.model_cache import cache_for, cached_commit
@@ -18,6 +17,7 @@ from prefdesk.environment.needs import EXTRAS
 from prefdesk.environment.survey import survey
 from prefdesk.errors import PrefdeskError
 from prefdesk.launching import module_command
+from prefdesk.logs import system, version
 from prefdesk.provisioning.driver import nvidia_driver
 from prefdesk.provisioning.models import USUAL_RECIPES, models_named
 from prefdesk.runs import hardware
@@ -29,7 +29,7 @@ _LACKING = re.compile(r"(lib[\w+.-]+\.so[\d.]*): cannot open shared object")
 
 
 def examine() -> Iterator[Finding]:
-    about = f"{version('prefdesk')} on Python {platform.python_version()}, {platform.platform()}"
+    about = f"{version()} on Python {platform.python_version()}, {system()}"
     yield Finding("Prefdesk", about)
     yield (settings := _settings())
     yield _window()
@@ -65,9 +65,12 @@ def _window() -> Finding:
     if not has_display():
         remedy = "Use a desktop, or `ssh -X`. Import, export and training work without one."
         return Finding("Window", "there is no display", remedy)
-    works, said = ask(module_command(sys.executable, "prefdesk_app.display_check"))
-    if works:
-        return Finding("Window", f"Qt {version('PySide6-Essentials')} opens on {said}")
+    answer = try_out(module_command(sys.executable, "prefdesk_app.display_check"))
+    if not answer.status:
+        kind = answer.output.rpartition("\n")[2]
+        return Finding("Window", f"Qt {metadata.version('PySide6-Essentials')} opens on {kind}")
+    from_qt = (line for line in answer.errors.splitlines() if line.startswith("qt."))
+    said = next(from_qt, answer.complaint)
     remedy = "Check that DISPLAY names a running desktop of yours."
     if lacking := _LACKING.search(said):
         remedy = f"Install the system package that holds {lacking[1]}."
@@ -105,10 +108,11 @@ def _training(fitness: Fitness) -> Finding:
         if made_folder(fitness.python)
         else "install it again there, or run `prefdesk setup-training`"
     )
-    works, said = ask(training_command("probe"))
-    if not works:
-        return Finding("Training", f"{fitness.python}: {said}", f"A library is damaged: {anew}.")
-    found, device = f"{fitness.summary} in {fitness.python}", json.loads(said)["device"]
+    answer = try_out(training_command("probe"))
+    if answer.status or not (report := answer.report("device")):
+        found = f"{fitness.python}: {answer.complaint}"
+        return Finding("Training", found, f"A library is damaged: {anew}.")
+    found, device = f"{fitness.summary} in {fitness.python}", report["device"]
     if device != hardware.device_kind("auto"):
         remedy = f"This torch runs on {device} only. For a build that suits the GPU, {anew}."
         return Finding("Training", found, remedy)

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean
 
-from prefdesk.doctor.finding import Finding, ask
+from prefdesk.doctor.finding import Finding, try_out
 from prefdesk.environment.fitness import examine_python
 from prefdesk.environment.interpreter import training_command
 from prefdesk.formats.importing import import_lines
@@ -34,9 +34,8 @@ def try_training() -> Iterator[Finding]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         model, project = Path(scratch) / "toy", Path(scratch) / "study"
         words = ["yes", "no", *_WORDS]
-        works, said = ask(training_command("toy", model, *words))
-        if not works:
-            yield Finding("Loops", said, "Mend the training environment first.")
+        if (answer := try_out(training_command("toy", model, *words))).status:
+            yield Finding("Loops", answer.complaint, "Mend the training environment first.")
             return
         with Store(project, create=True) as store:
             import_lines(store, map(_toy_pair, product(_WORDS, repeat=2)), "doctor")

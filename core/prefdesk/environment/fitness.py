@@ -1,7 +1,7 @@
 """Whether a Python will do for training. It reads versions, and so takes no time for torch."""
 
 import json
-import subprocess
+import re
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,21 +10,17 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from prefdesk.environment.interpreter import (
-    RECEIPT,
-    command_in,
-    made_folder,
-    training_python,
-)
+from prefdesk.environment.asking import ask
+from prefdesk.environment.interpreter import RECEIPT, command_in, made_folder, training_python
 from prefdesk.environment.needs import EXTRAS, OLDEST_PYTHON, OLDEST_SQLITE, needs
 from prefdesk.environment.survey import survey
-from prefdesk.errors import PrefdeskError, describe
-from prefdesk.launching import NO_CONSOLE
+from prefdesk.errors import PrefdeskError
 
 SURVEY = survey.__module__
 _ANSWER_SECONDS = 60  # an environment may be on a slow share
 _MOST_NAMED = 4
 _HEADLINE = ("torch", "transformers", "peft")
+_PYTHON = re.compile(r"^Python (\d+(?:\.\d+)+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -123,7 +119,7 @@ def read_receipt(folder: Path) -> dict[str, Any]:
 def _meets(version: str | None, wanted: SpecifierSet) -> bool:
     try:
         # Vendors' builds of torch and nightly ones count as pre-releases.
-        return bool(version) and wanted.contains(Version(version or "").base_version)
+        return wanted.contains(Version(version or "").base_version)
     except InvalidVersion:
         return False
 
@@ -132,49 +128,17 @@ def _surveyed(python: str) -> dict[str, Any]:
     names = [need.name for extra in (None, *EXTRAS) for need in needs(extra)]
     if python == sys.executable:
         return survey(names)
-    done = _asked(command_in(python, SURVEY, *names))
-    for line in reversed(done.stdout.splitlines()):  # a wrapper script may print too
-        if line.startswith('{"python"'):
-            return dict(json.loads(line))
-    said = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-    raise PrefdeskError(_what_else(python) or f"does not start ({said:.200})")
+    answer = ask(command_in(python, SURVEY, *names), _ANSWER_SECONDS)
+    if found := answer.report("packages"):
+        return found
+    raise PrefdeskError(_what_else(python) or f"does not start ({answer.complaint:.200})")
 
 
 def _what_else(python: str) -> str:
-    named = _asked([python, "--version"])
-    title, _, number = (named.stdout + named.stderr).strip().partition(" ")
-    if title != "Python":
-        return "" if named.returncode else "is not a Python interpreter"
-    return (
-        ""
-        if _is_recent(number)
-        else f"is Python {number}, where {OLDEST_PYTHON} or newer is needed"
-    )
-
-
-def _is_recent(number: str) -> bool:
-    try:
-        return Version(Version(number).base_version) >= Version(OLDEST_PYTHON)
-    except InvalidVersion:
-        return True
-
-
-def _asked(command: list[str]) -> "subprocess.CompletedProcess[str]":
-    try:
-        return subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_ANSWER_SECONDS,
-            creationflags=NO_CONSOLE,
-        )
-    except FileNotFoundError:
-        raise PrefdeskError("is not there") from None
-    except subprocess.TimeoutExpired:
-        raise PrefdeskError(f"gave no answer in {_ANSWER_SECONDS} s") from None
-    except OSError as error:
-        raise PrefdeskError(f"cannot be run ({error.strerror or describe(error)})") from None
-    except ValueError:
-        raise PrefdeskError("is not a path") from None
+    """Empty if its version does not explain why it could not be surveyed."""
+    answer = ask([python, "--version"], _ANSWER_SECONDS)
+    if not (named := _PYTHON.search(f"{answer.output}\n{answer.errors}")):
+        return "" if answer.status else "is not a Python interpreter"
+    if Version(named[1]) < Version(OLDEST_PYTHON):
+        return f"is Python {named[1]}, where {OLDEST_PYTHON} or newer is needed"
+    return ""

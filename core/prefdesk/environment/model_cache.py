@@ -8,6 +8,7 @@ from prefdesk.files import is_read_only
 from prefdesk.settings import load_settings
 
 PIPELINE_INDEX = "model_index.json"
+_BRING_IT = "Connect once, or bring it with `prefdesk fetch-models` from a machine that is online."
 
 
 def cache_for(model: str) -> str | None:
@@ -47,8 +48,8 @@ def pipeline_index(model: str) -> Path | None:
     return Path(str(found))
 
 
-def explain_hub(error: BaseException, model: str) -> str | None:
-    """None if the trouble is not with the hub."""
+def explain_hub(error: BaseException, model: str, offline: str = _BRING_IT) -> str | None:
+    """None if the trouble is not with the hub. `offline` says what to do with no network."""
     chain = list(causes(error))
     kinds = {kind.__name__ for cause in chain for kind in type(cause).__mro__}
     codes = {getattr(getattr(cause, "response", None), "status_code", None) for cause in chain}
@@ -67,8 +68,5 @@ def explain_hub(error: BaseException, model: str) -> str | None:
             "Check the spelling, or give a folder."
         )
     if kinds & {"LocalEntryNotFoundError", "OfflineModeIsEnabled", "TransportError"}:
-        return (
-            f"No network: {model} is not on this machine, and Hugging Face cannot be reached. "
-            "Connect once, or bring it with `prefdesk fetch-models` from a machine that can."
-        )
+        return f"No network: Hugging Face cannot be reached to fetch {model}. {offline}"
     return None

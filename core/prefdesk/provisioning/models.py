@@ -50,10 +50,8 @@ def fetch_model(model: str, cache: Path | None) -> Path:
     except PrefdeskError:
         raise
     except Exception as error:
-        why = explain_hub(error, model) or f"{model} could not be fetched: {describe(error)}"
-        if why.startswith("No network"):
-            why = "Hugging Face cannot be reached. Run this on a machine that is online."
-        raise PrefdeskError(why) from error
+        why = explain_hub(error, model, offline="Run this on a machine that is online.")
+        raise PrefdeskError(why or f"{model} could not be fetched: {describe(error)}") from error
     finally:
         constants.HF_HUB_DISABLE_SYMLINKS = links
 
@@ -67,7 +65,7 @@ def files_needed(model: str, files: Sequence[str]) -> list[str]:
     ]
     if not weights or "config.json" not in top:
         raise PrefdeskError(f"{model} is not a transformers model: it has no config or no weights")
-    return weights + [name for name in top if name.endswith(_SMALL) or name.startswith("LICEN")]
+    return weights + _small_files(top)
 
 
 def _pipeline_files(files: Sequence[str]) -> list[str]:
@@ -81,4 +79,8 @@ def _pipeline_files(files: Sequence[str]) -> list[str]:
     weights = [
         n for n in plain if n.endswith(".safetensors") or PurePosixPath(n).parent not in safe
     ]
-    return weights + [name for name in files if name.endswith(_SMALL) or name.startswith("LICEN")]
+    return weights + _small_files(files)
+
+
+def _small_files(files: Sequence[str]) -> list[str]:
+    return [name for name in files if name.endswith(_SMALL) or name.startswith("LICEN")]

@@ -1,6 +1,5 @@
 """What an environment for this machine holds, and how large it is."""
 
-import re
 from dataclasses import dataclass
 
 import prefdesk_resources
@@ -44,4 +43,4 @@ def _pins() -> list[str]:
 
 
 def _name(pin: str) -> str:
-    return re.split("==", pin)[0]
+    return pin.partition("==")[0]
