@@ -1,10 +1,13 @@
 import sys
+from itertools import islice
 
 import pynvml
 import pytest
 
+from prefdesk.doctor.machine import examine
 from prefdesk.provisioning import driver
-from prefdesk.settings import settings_file
+from prefdesk.settings import settings_file, update_settings
+from support.wheels import lab_python
 
 
 def found(cli):
@@ -24,6 +27,16 @@ def test_broken_settings_are_a_finding(cli):
     settings_file().write_text("training_python = ")
     findings = found(cli)
     assert str(settings_file()) in findings["Settings"]["found"] and findings["Settings"]["remedy"]
+
+
+def test_each_mistake_in_settings_has_its_own_line(site):
+    site.write_text("annotater_mode = true\nsync_folder = 3")
+    assert [finding.topic for finding in islice(examine(), 1, 3)] == ["Settings", "Settings"]
+
+
+def test_nothing_follows_a_command_that_is_to_be_copied(tmp_path, cli):
+    update_settings(training_python=lab_python(tmp_path / "lab", transformers="4.40.0")[0])
+    assert found(cli)["Training"]["remedy"].endswith('pip install "transformers<6,>=5.27"')
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a display that can be absent")

@@ -143,6 +143,12 @@ def test_paths_that_are_no_program(tmp_path):
     assert find_python(f' "{sys.executable}" ') == sys.executable
 
 
+@posix
+def test_an_environment_that_cannot_be_looked_into_is_a_problem_and_no_error(tmp_path):
+    too_long = tmp_path / ("x" * 300)  # as with a closed folder, but for root too
+    assert examine_python(str(too_long / "bin" / "python")).problem.startswith("cannot be run")
+
+
 def test_an_old_or_partial_sqlite_is_named():
     assert "3.26.0, where 3.35" in sqlite_problem({"version": "3.26.0", "lacks": []})
     assert "without FTS5" in sqlite_problem({"version": "3.45.1", "lacks": ["FTS5"]})

@@ -89,6 +89,7 @@ def test_a_repair_replaces_an_environment_only_with_one_that_works(wheels, tmp_p
     next(folder.rglob("lent.pth")).unlink()
     shutil.rmtree(next(folder.rglob("peft-*.dist-info")))
     assert "lacks peft" in examine_python().problem and "--repair" in examine_python().remedy
+    assert str(wheels) in examine_python().remedy
     cli("setup-training", "--repair")
     assert not examine_python().problem and not (folder / "mark").exists()
     assert [path.name for path in folder.parent.iterdir() if path.is_dir()] == [folder.name]
@@ -121,6 +122,9 @@ def test_bad_places_are_refused_before_anything_is_made(wheels, tmp_path, monkey
         make_environment(tmp_path / "env", tmp_path / "absent", unwatched)
     monkeypatch.setattr(plan, "_SIZES", dict.fromkeys(["cpu", "cuda", "mps"], 1e18))
     with pytest.raises(PrefdeskError, match=r"needs about .* has .* free"):
+        make_environment(tmp_path / "env", None, unwatched)
+    monkeypatch.setattr(making, "may_write", lambda _: False)  # root may write anywhere
+    with pytest.raises(PrefdeskError, match=r"may not write to .*--folder"):
         make_environment(tmp_path / "env", None, unwatched)
     assert not (tmp_path / "env").exists() and any(wheels.glob("torch-*"))
 

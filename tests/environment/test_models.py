@@ -88,7 +88,7 @@ def test_a_model_that_a_read_only_cache_lacks_goes_to_the_user_s_own(
     update_settings(model_cache=str(tmp_path / "lab"))
     assert model_cache.cache_for("lab/tiny") == str(tmp_path / "lab")
     with monkeypatch.context() as patch:
-        patch.setattr(model_cache, "is_read_only", lambda _: True)  # root may write anywhere
+        patch.setattr(model_cache, "may_write", lambda _: False)  # root may write anywhere
         assert "own cache" in cli("fetch-models", "lab/tiny").stdout
     assert model_cache.cached_commit("lab/tiny") == COMMIT and not (tmp_path / "lab").exists()
 

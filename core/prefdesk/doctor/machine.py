@@ -31,34 +31,34 @@ _LACKING = re.compile(r"(lib[\w+.-]+\.so[\d.]*): cannot open shared object")
 def examine() -> Iterator[Finding]:
     about = f"{version()} on Python {platform.python_version()}, {system()}"
     yield Finding("Prefdesk", about)
-    yield (settings := _settings())
+    settings = _settings()
+    yield from settings
     yield _window()
     yield _disk(Path.cwd())
     yield _sqlite()
     yield _devices()
     if driver := nvidia_driver():
         yield Finding("Driver", driver.found, driver.remedy)
-    if settings.remedy:
+    if any(finding.remedy for finding in settings):
         yield Finding("Training", "not checked", "Mend the settings first: they name its Python.")
         return
     fitness = examine_python()
     yield (training := _training(fitness))
     if not training.remedy:
-        yield _extras(fitness)
+        yield from _extras(fitness)
         yield _models()
 
 
-def _settings() -> Finding:
+def _settings() -> list[Finding]:
     try:
         problems = settings_problems()
     except PrefdeskError as error:
         problems = [str(error)]
     if problems:
-        return Finding("Settings", "; ".join(problems), "Correct that in a text editor.")
+        return [Finding("Settings", each, "Correct that in a text editor.") for each in problems]
     files = [str(path) for path in (settings_file(), site_file()) if path.is_file()]
-    return Finding(
-        "Settings", ", ".join(files) or f"none yet in {settings_file()} or {site_file()}"
-    )
+    found = ", ".join(files) or f"none yet in {settings_file()} or {site_file()}"
+    return [Finding("Settings", found)]
 
 
 def _window() -> Finding:
@@ -102,7 +102,7 @@ def _devices() -> Finding:
 
 def _training(fitness: Fitness) -> Finding:
     if fitness.problem:
-        return Finding("Training", fitness.sentence, f"{fitness.remedy} Labelling works without.")
+        return Finding("Training", fitness.sentence, f"Labelling is not affected. {fitness.remedy}")
     anew = (
         "run `prefdesk setup-training --repair`"
         if made_folder(fitness.python)
@@ -119,10 +119,10 @@ def _training(fitness: Fitness) -> Finding:
     return Finding("Training", found)
 
 
-def _extras(fitness: Fitness) -> Finding:
+def _extras(fitness: Fitness) -> list[Finding]:
     """One that is missing is no trouble: a lab that trains only on text needs neither."""
-    lacking = " ".join(filter(None, map(fitness.lacking, EXTRAS)))
-    return Finding("Extras", lacking or " and ".join(EXTRAS))
+    lacking = list(filter(None, map(fitness.lacking, EXTRAS)))
+    return [Finding("Extras", found) for found in lacking or [" and ".join(EXTRAS)]]
 
 
 def _models() -> Finding:

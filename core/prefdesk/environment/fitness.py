@@ -47,8 +47,12 @@ class Fitness:
 
     @property
     def remedy(self) -> str:
-        if made_folder(self.python):
-            return "Repair it on the Runs page, or with `prefdesk setup-training --repair`."
+        """It may end in a command to copy, so nothing should follow it on its line."""
+        if folder := made_folder(self.python):
+            repair = "Repair it on the Runs page, or with `prefdesk setup-training --repair`."
+            if self.to_install and (wheels := read_receipt(folder).get("wheels")):
+                return f"{repair} That takes its packages from the wheels in {wheels}."
+            return repair
         if self.to_install and not self.is_absent:
             wanted = " ".join(f'"{requirement}"' for requirement in self.to_install)
             return f"In that environment, run: python -m pip install {wanted}"

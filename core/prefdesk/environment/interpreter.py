@@ -22,7 +22,10 @@ def python_in(folder: Path) -> Path:
 def made_folder(python: str) -> Path | None:
     """The environment around an interpreter, if we made it."""
     folder = Path(python).parent.parent
-    return folder if (folder / RECEIPT).is_file() else None
+    try:
+        return folder if (folder / RECEIPT).is_file() else None
+    except OSError:  # it is closed to this user, which running its Python will say
+        return None
 
 
 def training_python() -> str:

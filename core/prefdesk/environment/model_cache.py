@@ -3,8 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
+from prefdesk.environment.places import nearest_existing
 from prefdesk.errors import causes
-from prefdesk.files import is_read_only
+from prefdesk.files import may_write
 from prefdesk.settings import load_settings
 
 PIPELINE_INDEX = "model_index.json"
@@ -16,8 +17,8 @@ def cache_for(model: str) -> str | None:
     shared = load_settings(forgiving=True).model_cache
     if not shared or _commit_in(shared, model):
         return shared
-    has_room = not is_read_only(next(p for p in Path(shared, "x").parents if p.exists()) / "x")
-    return shared if has_room and not _commit_in(None, model) else None
+    is_writable = may_write(nearest_existing(Path(shared)))
+    return shared if is_writable and not _commit_in(None, model) else None
 
 
 def cached_commit(model: str) -> str | None:

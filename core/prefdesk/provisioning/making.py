@@ -15,8 +15,9 @@ from packaging.utils import canonicalize_name
 from prefdesk.environment.fitness import SURVEY, examine_contents, read_receipt
 from prefdesk.environment.interpreter import RECEIPT, python_in, training_command
 from prefdesk.environment.needs import EXTRAS, needs
+from prefdesk.environment.places import nearest_existing
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import READ_ONLY, clear_away, discard, is_read_only, move, replacing
+from prefdesk.files import clear_away, discard, may_write, move, replacing
 from prefdesk.provisioning.adopting import train_with
 from prefdesk.provisioning.plan import PINS, Plan, plan_for
 from prefdesk.provisioning.steps import Steps
@@ -25,6 +26,7 @@ from prefdesk.runs.helper import Watch
 from prefdesk.wording import file_size
 
 PIP_OPTIONS = ("--disable-pip-version-check", "--progress-bar", "off", "--only-binary", ":all:")
+_ELSEWHERE = "`prefdesk setup-training --folder` takes another place."
 _UNPACKED = 5  # how much larger than its wheels an environment is, roughly
 
 
@@ -96,15 +98,16 @@ def _size_from(wheels: Path, plan: Plan) -> float:
 
 
 def _check_place(folder: Path, peak: float) -> None:
+    nearest = nearest_existing(folder.parent)  # the lock, and the old environment, go beside it
+    for place in (nearest, nearest_existing(folder)):
+        if not may_write(place):
+            raise PrefdeskError(f"You may not write to {place}: an admin can do this. {_ELSEWHERE}")
     if folder.is_file() or (any(folder.glob("*")) and not (folder / RECEIPT).exists()):
         raise PrefdeskError(f"{folder} holds something else: choose a new or an empty folder")
-    nearest = next(place for place in folder.parents if place.exists())
-    if is_read_only(nearest / "x") or is_read_only(folder):
-        raise PrefdeskError(f"{folder}: {READ_ONLY}")
     if (free := shutil.disk_usage(nearest).free) < peak:
         raise PrefdeskError(
             f"The environment needs about {file_size(peak)} while it is made, and {nearest} has "
-            f"{file_size(free)} free. `prefdesk setup-training --folder` takes another place."
+            f"{file_size(free)} free. {_ELSEWHERE}"
         )
 
 
