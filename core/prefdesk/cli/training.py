@@ -14,7 +14,6 @@ from prefdesk.environment.interpreter import (
     python_in,
     training_python,
 )
-from prefdesk.errors import PrefdeskError
 from prefdesk.files import size_of
 from prefdesk.provisioning import models, wheels
 from prefdesk.provisioning.adopting import adopt_python, train_with
@@ -69,8 +68,6 @@ def _made(folder: Path | None, wheels: Path | None, repair: bool, watch: Watch) 
         folder = in_use if repair or not (wheels or examine_python().problem) else None
     folder = (folder or default_folder()).expanduser().absolute()
     python = str(python_in(folder))
-    if wheels and not wheels.expanduser().is_dir():
-        raise PrefdeskError(f"{wheels} is not a folder")
     if repair or wheels or not made_folder(python) or examine_python(python).problem:
         wheels, plan = wheels or (wheels_of(folder) if repair else None), plan_for()
         what = f"from {wheels}" if wheels else f"for {plan.hardware}, about {file_size(plan.size)},"
