@@ -3,12 +3,14 @@
 `run FOLDER DEVICES`, `follow FOLDER DEVICE RANK`, `help PROJECT`, `toy FOLDER WORD...` or `probe`.
 """
 
+import gc
 import importlib
 import json
 import os
 import sys
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -52,11 +54,12 @@ def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
         with watched(folder, recipe, others), Store(folder.project, as_of=clock) as store:
             if not rank:
                 require_same_past(store, clock or 0, folder.path / "past.txt")
-            from prefdesk.training.job import Job
+            with _loading_libraries():
+                from prefdesk.training.job import Job
 
-            job = Job(folder, store, recipe, device, rank)
-            # By name, once the run is claimed: torch takes seconds to load, and may be missing.
-            loop = importlib.import_module(f"prefdesk.training.{LOOPS[recipe.method].module}")
+                job = Job(folder, store, recipe, device, rank)
+                # By name, once the run is claimed: torch takes seconds, and may be missing.
+                loop = importlib.import_module(f"prefdesk.training.{LOOPS[recipe.method].module}")
             loop.run(job, recipe)
         if not rank:
             if not job.stopped and not LOOPS[recipe.method].policy:
@@ -91,7 +94,8 @@ def help_with(project: str) -> None:
     answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
     try:
-        from prefdesk.training.helping import serve
+        with _loading_libraries():
+            from prefdesk.training.helping import serve
 
         serve(Path(project), sys.stdin.buffer, answers)
     except Exception as error:
@@ -100,7 +104,8 @@ def help_with(project: str) -> None:
 
 def make_toy(folder: str, words: list[str]) -> None:
     try:
-        from prefdesk.training.toy import save_toy_model
+        with _loading_libraries():
+            from prefdesk.training.toy import save_toy_model
 
         save_toy_model(Path(folder), words)
     except Exception as error:
@@ -109,11 +114,23 @@ def make_toy(folder: str, words: list[str]) -> None:
 
 def probe() -> None:
     try:
-        from prefdesk.training.devices import describe_environment
+        with _loading_libraries():
+            from prefdesk.training.devices import describe_environment
 
         print(json.dumps(describe_environment()))
     except Exception as error:
         sys.exit(explain(error, ""))
+
+
+@contextmanager
+def _loading_libraries() -> Iterator[None]:
+    """Their objects live to the end, and searching them for garbage takes a fifth of a start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _yield_priority() -> None:

@@ -168,6 +168,8 @@ def serve(project: Path, requests: Iterable[bytes], answers: TextIO) -> None:
     def watch(doing: str, done: float) -> None:
         print(to_json({"progress": [doing, done]}), file=answers, flush=True)
 
+    jobs: Jobs
+
     def do(name: str, arguments: Json) -> object:
         nonlocal jobs
         try:

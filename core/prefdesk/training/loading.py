@@ -207,6 +207,12 @@ def load_adapter(model: Any, folder: str | Path, *, trainable: bool = False) -> 
     return _streamlined(adapted)
 
 
+def save_tuned(model: Any, folder: Path) -> None:
+    """Its adapter alone, if it has one. peft's own model card is a blank form."""
+    model.save_pretrained(str(folder), selected_adapters=["default"], save_embedding_layers=False)
+    (folder / "README.md").unlink(missing_ok=True)
+
+
 def _streamlined(adapted: Any) -> Any:
     streamline_adapters(adapted)
     streamline_norms(adapted)

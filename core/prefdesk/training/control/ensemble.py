@@ -38,6 +38,10 @@ class Term(NamedTuple):
 
 
 class Ensemble(torch.nn.Module):
+    weights: torch.nn.ParameterList
+    biases: torch.nn.ParameterList
+    _optimizer: torch.optim.Optimizer
+
     def __init__(
         self, width: int, choices: Sequence[int], members: int, seed: int, error_rate: float = 0
     ) -> None:

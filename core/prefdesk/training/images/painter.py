@@ -19,7 +19,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.runs.image_keys import DrawingRecipe
 from prefdesk.training.devices import precision
-from prefdesk.training.loading import adapter_base, load_config, load_pretrained
+from prefdesk.training.loading import adapter_base, load_config, load_pretrained, save_tuned
 
 diffusers.utils.logging.set_verbosity_error()
 diffusers.utils.logging.disable_progress_bar()
@@ -142,10 +142,7 @@ class Painter:
 
     def save(self, folder: Path) -> None:
         """For peft, and again as `load_lora_weights` wants it."""
-        self.adapted.save_pretrained(
-            str(folder), selected_adapters=["default"], save_embedding_layers=False
-        )
-        (folder / "README.md").unlink(missing_ok=True)
+        save_tuned(self.adapted, folder)
         tuned = get_peft_model_state_dict(self.adapted, save_embedding_layers=False)
         named = {
             name.replace("base_model.model", str(self._part), 1): weights.cpu().contiguous()

@@ -30,7 +30,7 @@ from prefdesk.runs.methods import JudgeTuneRecipe
 from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job
 from prefdesk.training.judging.local import LocalJudge
-from prefdesk.training.loading import adapter_base, add_lora, sees
+from prefdesk.training.loading import adapter_base, add_lora, save_tuned, sees
 from prefdesk.training.tokens import by_token_budget
 from prefdesk.training.updates import apply_gradients, decay, endless
 
@@ -99,7 +99,7 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
     report["train_questions"] = min(job.step * recipe.batch_size, len(train))
 
     def save(folder: Path) -> None:
-        judge.model.save_pretrained(folder, save_embedding_layers=False)
+        save_tuned(judge.model, folder)
         judge.tokenizer.save_pretrained(folder)
 
     job.finish(report, save)

@@ -21,6 +21,7 @@ from prefdesk.training.loading import (
     is_seeing,
     load_adapter,
     load_language_model,
+    save_tuned,
 )
 from prefdesk.training.packing import Branches, Ids, Packer
 from prefdesk.training.policy.head import OwnLogits, TiledHead
@@ -179,9 +180,7 @@ class Policy:
         return list(twins.values())
 
     def save(self, folder: Path) -> None:
-        self.model.save_pretrained(
-            folder, selected_adapters=["default"], save_embedding_layers=False
-        )
+        save_tuned(self.model, folder)
         if self.prompts.sight:
             self.prompts.sight.processor.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)

@@ -14,7 +14,7 @@ from prefdesk.model.content import Json
 from prefdesk.model.region import Region
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.clues import Floats
-from prefdesk.training.loading import add_lora, load_adapter
+from prefdesk.training.loading import add_lora, load_adapter, save_tuned
 from prefdesk.training.tokens import by_token_budget
 
 Units = NDArray[numpy.int64]
@@ -69,7 +69,7 @@ class Reader:
 
     def save(self, folder: Path) -> None:
         if isinstance(self.backbone, PeftModel):
-            self.backbone.save_pretrained(str(folder / "adapter"), save_embedding_layers=False)
+            save_tuned(self.backbone, folder / "adapter")
 
     def restore(self, folder: Path) -> None:
         if (folder / "adapter").is_dir():
