@@ -85,6 +85,14 @@ def test_without_labels_it_waits_for_nobody_and_asks_no_more_than_twice_a_steps_
     assert later["report"]["train_judgements"] == 8 and later["report"]["asked"] == 4
 
 
+def test_a_clip_that_is_in_two_unsent_pairs_counts_against_the_budget_twice(project):
+    few_clips = {"episode_steps": 10, "env_steps": 30, "pairs_per_step": 2, "steps": 8}
+    run = control(project, "heron", ranked_signals="info.place", labels=10, **few_clips)
+    pairs = {frozenset((said["a"], said["b"])) for said in project.judgements()}
+    assert len(frozenset.union(*pairs)) < 2 * len(pairs), "no clip was used twice"
+    assert run["report"]["asked"] == len(pairs) <= 10
+
+
 def test_a_refit_relabels_all_of_the_replay_buffer(project, monkeypatch):
     seen, learn = [], Agent.learn
 

@@ -22,7 +22,7 @@ from prefdesk.training.control.ensemble import Ensemble
 from prefdesk.training.control.episodes import Excerpt, Memory
 from prefdesk.training.control.filming import Studio
 from prefdesk.training.control.stand_ins import Heron, Verdict, Watcher
-from prefdesk.training.control.teaching import Stretch, compared, with_more
+from prefdesk.training.control.teaching import Stretch, compared
 from prefdesk.training.job import Job
 from prefdesk.training.made import Made
 
@@ -58,7 +58,7 @@ class Asker:
             stored = self._store.case(self._task.id)
         except PrefdeskError:  # its first clips are still on their way
             stored = Case(self._task)
-        self._seen, self.case = seen, reduce(with_more, on_the_way, stored)
+        self._seen, self.case = seen, reduce(_with_more, on_the_way, stored)
         return True
 
     @property
@@ -138,6 +138,17 @@ def _cases_in(path: Path, task: Task) -> Iterator[Case]:
             )
             stored = tuple(side.map_media(lambda _, name: Path(name).name) for side in sides)
             yield Case(task, stored, tuple(map(Preference.parse, line.get("judgements", ()))))
+
+
+def _with_more(case: Case, more: Case) -> Case:
+    """A clip that is in both keeps the details of both, since it may be in a new pair."""
+    sides = dict(case.by_id)
+    for side in more.trajectories:
+        before = sides.get(side.id)
+        sides[side.id] = replace(before, details=before.details + side.details) if before else side
+    known = {said.id for said in case.judgements}
+    said = tuple(each for each in more.judgements if each.id not in known)
+    return replace(case, trajectories=tuple(sides.values()), judgements=case.judgements + said)
 
 
 def disagreement(ensemble: Ensemble, pair: Sequence[Excerpt], usual: int) -> float:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -164,11 +164,3 @@ class Teacher:
                 steps, progress = numpy.r_[: steps[-1] + 1], numpy.r_[[0] * steps[0], progress]
             factors = numpy.full(len(steps), SURE, numpy.float32)
             yield Term(str(mark.id), states[steps], factors, progress.astype(numpy.float32))
-
-
-def with_more(case: Case, more: Case) -> Case:
-    """What is in both is kept once."""
-    known = {said.id for said in case.judgements}
-    sides = tuple(side for side in more.trajectories if side.id not in case.by_id)
-    said = tuple(each for each in more.judgements if each.id not in known)
-    return replace(case, trajectories=case.trajectories + sides, judgements=case.judgements + said)
