@@ -8,9 +8,11 @@ from PySide6.QtGui import QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
+from prefdesk.runs.methods import METHODS
 from prefdesk.runs.record import Rollout
 from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog
 from prefdesk_app.pages.runs.fork import ForkForm
+from prefdesk_app.pages.runs.plots import main_plots
 from prefdesk_app.widgets.dialogs import Dialog
 from support.data import kind_pairs
 from support.forms import retype, shown
@@ -78,6 +80,11 @@ def test_labels_reach_the_win_rate_and_raise_the_alarm(project, page, until):
     assert detail.alarm.title.text().startswith(
         "Reward keeps rising, but annotators prefer step 30"
     )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_has_plots_before_its_first_step(method):
+    assert main_plots(method, (), audited=False) and main_plots(method, (), audited=True)
 
 
 def test_plots_point_zoom_and_scale_together(project, page, until):

@@ -42,6 +42,10 @@ _FIXED: dict[str, Places] = {
         PlotSpec("missing", "Missing answers"): (0, 2, 1, 1),
     },
     "judge-tune": {_LOSS: (0, 0, 1, 1)},
+    "online": {
+        _REWARD: (0, 0, 3, 3),
+        **{spec: (3, place, 2, 1) for place, spec in enumerate((_KL, _LENGTH, _ENTROPY))},
+    },
 }
 _SEARCH: Places = {_FOUND: (0, 0, 3, 2), _LENGTH: (3, 0, 2, 1), _SPEED: (3, 1, 2, 1)}
 _AGENT: Places = {
