@@ -200,10 +200,10 @@ def _reward_problem(
     name: str, rewards: Sequence[str], project: Path, values: Json, terms: RewardTerms | None
 ) -> str | None:
     if not name:
-        other = (
-            "a term such as exact" if loop_of(values["method"]).policy == "words" else "a recipe"
-        )
-        return f"there is no reward run yet: train one first, or name {other}"
+        writes = loop_of(values["method"]).policy == "words"
+        other = "a term such as exact" if writes else "a recipe"
+        which = "that reads what this makes" if rewards else "yet"
+        return f"there is no reward run {which}: train one first, or name {other}"
     try:
         terms = terms or reward_terms(project, name)
         for term in terms.terms if terms else ():
