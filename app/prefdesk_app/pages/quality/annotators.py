@@ -8,10 +8,10 @@ from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QWidg
 from prefdesk.model.content import printable
 from prefdesk.quality import words
 from prefdesk.quality.annotators import Annotator
-from prefdesk_app.pages.quality.sections import Sections, section, side_by_side
 from prefdesk_app.theme import colours
 from prefdesk_app.widgets.bars import Bar, Bars
 from prefdesk_app.widgets.basics import Label, card, column, fill, plain_table
+from prefdesk_app.widgets.sections import Sections, section, side_by_side
 
 _MOST_LISTED = 500
 _LONGEST_NAME = 28

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.quality import words
 from prefdesk.quality.leaderboard import AVERAGE, Standing
 from prefdesk_app.pages.quality.estimates import Estimate, Estimates
-from prefdesk_app.pages.quality.sections import section
+from prefdesk_app.widgets.sections import section
 
 _ABOUT = (
     f"Bradley–Terry ratings, with a tie as half a win. The tick is the average, {AVERAGE}, and a "

@@ -10,10 +10,10 @@ from prefdesk.quality.report import Figures
 from prefdesk.quality.versus_people import VersusPeople
 from prefdesk.wording import count
 from prefdesk_app.pages.quality.estimates import Estimate, Estimates
-from prefdesk_app.pages.quality.sections import Sections, section, side_by_side
 from prefdesk_app.widgets.bars import Bar, Bars
 from prefdesk_app.widgets.basics import Line, column, fill
 from prefdesk_app.widgets.notice import Notice
+from prefdesk_app.widgets.sections import Sections, section, side_by_side
 
 _MOST_LISTED = 12
 _COVERAGE = {"1": "One judge", "2": "Two judges", "3+": "Three or more"}

@@ -22,10 +22,10 @@ from prefdesk_app.pages.quality.disputes import Disputes
 from prefdesk_app.pages.quality.leaderboard import leaderboard_sections
 from prefdesk_app.pages.quality.matrix import Matrix
 from prefdesk_app.pages.quality.overview import Overview
-from prefdesk_app.pages.quality.sections import Sections
 from prefdesk_app.widgets.basics import Empty, Label, Line, action_button, button, column, fill, row
 from prefdesk_app.widgets.fields import Choice
 from prefdesk_app.widgets.notice import Notice
+from prefdesk_app.widgets.sections import Sections
 
 _QUICK = 2  # seconds. Figures that take longer are worked out again only when asked for
 

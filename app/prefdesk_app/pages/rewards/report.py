@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.model.content import Json
 from prefdesk.rewards.verdict import baseline_name, interval_words
 from prefdesk.wording import count
-from prefdesk_app.pages.quality.sections import section
 from prefdesk_app.widgets.bars import Bar, Bars
 from prefdesk_app.widgets.basics import Label, column, fill, row
+from prefdesk_app.widgets.sections import section
 
 _PROBE_WORRIES_ABOVE = 0.6
 _WENT_IN = {
