@@ -1,9 +1,14 @@
 import json
 import os
+import socket
+import subprocess
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 # Before any library reads them. The processes that tests start inherit them too.
 os.environ |= {"QT_QPA_PLATFORM": "offscreen", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or hundreds of processes compile all anew
 os.environ["PREFDESK_SITE"] = os.devnull  # never the machine's own, in a session's fixtures either
 
 import pytest
@@ -15,6 +20,7 @@ from prefdesk.runs import hardware
 from prefdesk.runs.folder import read_statuses
 from prefdesk.store.store import Store
 from prefdesk_app.main import main
+from support.warm.sitecustomize import read_as_they_load
 
 settings.register_profile(
     "seeded",
@@ -41,6 +47,31 @@ def device(request):
 def own_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("PREFDESK_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PREFDESK_SITE", str(tmp_path / "site.toml"))
+
+
+@pytest.fixture(scope="session")
+def warm_server():
+    """Gives the variables that send training processes to it."""
+    folder, address = Path(__file__).parent / "support" / "warm", f"prefdesk-tests-{os.getpid()}"
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("\0" + address)
+        listener.listen()
+        command = [sys.executable, "-X", "utf8", "-u", folder / "server.py", str(listener.fileno())]
+        server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
+    server.wait()
+    with server, pytest.MonkeyPatch.context() as patched:
+        patched.setenv("PYTHONPATH", path)
+        variables = {"PYTHONPATH": path, "WARM_ADDRESS": address, "WARM_FOR": read_as_they_load()}
+        patched.undo()
+        yield variables
+
+
+@pytest.fixture(autouse=True)
+def warm_starts(request, monkeypatch):
+    if sys.platform == "linux" and _BEST == "cpu" and not request.node.get_closest_marker("cold"):
+        for name, value in request.getfixturevalue("warm_server").items():
+            monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

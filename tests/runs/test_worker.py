@@ -73,6 +73,7 @@ def test_a_stop_keeps_the_curves_and_the_model_so_far(project, tiny):
     assert project.run(waiting)["step"] == 0
 
 
+@pytest.mark.cold
 def test_a_run_survives_its_worker_and_a_killed_run_shows_as_interrupted(project, tiny):
     name, pid = long_run(project, tiny)
     worker = psutil.Process(pid).parent()

@@ -15,6 +15,7 @@ from prefdesk.runs import checking, control
 from prefdesk.runs.folder import RunFolder, read_statuses
 from prefdesk.runs.processes import is_held
 from prefdesk.runs.recipes import find_recipe
+from prefdesk.runs.worker import Worker
 
 PREFDESK = shutil.which("prefdesk", path=Path(sys.executable).parent)
 
@@ -29,9 +30,6 @@ def until(condition, seconds=120):
 
 
 def train_here(project, recipe, name=None, **keys):
-    """The training process's own entry, called in this one, where torch is already loaded."""
-    from prefdesk.training.__main__ import run
-
     statuses = read_statuses(project.folder)
     name = name or checking.free_name(recipe, statuses, project.folder)
     keys = {"device": "cpu"} | keys
@@ -39,20 +37,28 @@ def train_here(project, recipe, name=None, **keys):
         find_recipe(recipe, project.folder), keys, name, statuses, project.folder
     )
     RunFolder.create(project.folder / "runs" / name, checked)
-    run(str(project.folder / "runs" / name), checked.device)
-    return project.wait(name)
+    return _run_here(project, name, checked.device)
 
 
 def queued_here(project, queue):
     """`queue` resumes or forks a run, and gives its name. It then runs in this process."""
-    from prefdesk.training.__main__ import run
-
     # An earlier run's worker may still be about, and would start it too.
     until(lambda: not is_held(project.folder / "runs" / ".worker.lock") and not control._starting)
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr(control, "ensure_worker", lambda _: None)
         name = queue()
-    run(str(project.folder / "runs" / name), "cpu")
+    return _run_here(project, name, "cpu")
+
+
+def _run_here(project, name, device):
+    """The training process's own entry, called in this one, where torch is already loaded."""
+    from prefdesk.training.__main__ import run
+
+    run(str(path := project.folder / "runs" / name), device)
+    # What the worker would do first, but without the second that it takes to start.
+    if not is_held(path.parent / ".worker.lock"):
+        with RunFolder(path) as folder:
+            Worker(project.folder)._deliver(folder)
     return project.wait(name)
 
 

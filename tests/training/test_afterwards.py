@@ -150,7 +150,7 @@ def test_the_card_says_whose_labels_lie_behind_a_policy(project, tiny, tmp_path)
     assert "base_model" not in yaml.safe_load(card.split("---")[1])
 
     with RunFolder(run) as found:
-        card = model_card(found, "org/name: 1", "abc123", merged=False, step=None)
+        card = model_card(found, run / "model", "org/name: 1", "abc123", merged=False, step=None)
     front = yaml.safe_load(card.split("---")[1])
     assert (front["base_model"], front["library_name"]) == ("org/name: 1", "peft")
     assert "at revision `abc123`" in card
@@ -174,7 +174,9 @@ def test_the_card_names_no_judge_server_or_path(project, tmp_path):
         RunFolder.create(path := project.folder / "runs" / own["method"], check_recipe(keys | own))
         with RunFolder(path) as run:
             run.end("failed")
-            cards.append(model_card(run, "/home/ada/base", None, merged=True, step=1))
+            cards.append(
+                model_card(run, path / "model", "/home/ada/base", None, merged=True, step=1)
+            )
     assert not re.search(r"\bada\b", "".join(cards))
     assert "mine.py" in cards[0] and "from a language model, not from people" in cards[0]
     assert "counted only when a run finishes" in cards[1]
