@@ -3,8 +3,10 @@
 import json
 import re
 import shutil
+import sys
 from contextlib import closing
 
+import psutil
 import pytest
 import torch
 import yaml
@@ -21,11 +23,12 @@ from prefdesk.runs.model_card import model_card
 from prefdesk.runs.model_export import export_model
 from prefdesk.runs.policies import held_out_prompts
 from prefdesk.runs.recipes import check_recipe
+from prefdesk.settings import update_settings
 from prefdesk.training.helping import Jobs
 from prefdesk.training.policy import model as policy_model
 from support.data import kind_pairs, kindness
 from support.policies import sample
-from support.programs import train_here
+from support.programs import train_here, until
 
 IDS = torch.tensor([[2, 10, 12, 15, 11, 13]])
 QUICK = {"steps": 6, "checkpoints": 2, "learning_rate": 0.02, "max_new_tokens": 8}
@@ -93,6 +96,27 @@ def test_a_checkpoints_adapter_loads_with_plain_transformers(project, tiny, tmp_
     card = (out / "README.md").read_text(encoding="utf-8")
     assert f"checkpoint at step {step}" in card and "not of this checkpoint" in card
     assert not list(out.glob(".*"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the wrapper is a shell script")
+@pytest.mark.cold
+@pytest.mark.long
+def test_a_cancel_ends_a_helper_that_a_labs_script_started(project, tiny, tmp_path):
+    project.add(kind_pairs(30))
+    name, started = trained(project, tiny["llama"]).name, set()
+    (wrapper := tmp_path / "python").write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit\n')
+    wrapper.chmod(0o755)
+    update_settings(training_python=str(wrapper))
+
+    def cancel_inside(*_):
+        started.update(psutil.Process(helper._process.pid).children() if helper._process else ())
+        if started:
+            started.copy().pop().suspend()  # or it might end by itself, on the closed pipe
+            raise Cancelled
+
+    with closing(Helper(project.folder)) as helper, pytest.raises(Cancelled):
+        export_model(project.folder, name, tmp_path / "x", helper, merged=True, watch=cancel_inside)
+    until(lambda: all(not p.is_running() or p.status() == "zombie" for p in started), 10)
 
 
 def test_an_export_overwrites_nothing_and_leaves_nothing_half_written(project, tiny, tmp_path):

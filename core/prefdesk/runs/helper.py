@@ -11,6 +11,7 @@ from typing import Any
 from prefdesk.environment.fitness import examine_python
 from prefdesk.environment.interpreter import training_command
 from prefdesk.errors import Cancelled, PrefdeskError
+from prefdesk.killing import kill_tree
 from prefdesk.launching import NO_CONSOLE
 from prefdesk.model.content import Json, to_json
 
@@ -42,8 +43,7 @@ class Helper:
                     raise PrefdeskError(answer["error"])
                 return answer["result"]
             was_ended, self._process = self._process is None or self._closed, None
-            with suppress(OSError), process:
-                process.kill()
+            _end(process)
             if was_ended:
                 raise Cancelled
             said = self._log.read_text(encoding="utf-8", errors="replace").strip()
@@ -53,7 +53,7 @@ class Helper:
         """Ends the job in hand, whose call raises Cancelled. The next call starts afresh."""
         process, self._process = self._process, None
         if process:
-            process.kill()
+            _kill(process)
             process.wait()
 
     def close(self) -> None:
@@ -71,8 +71,7 @@ class Helper:
         except BaseException:
             # Or the job would go on writing, and the next call would read its answer.
             self._process = None
-            with suppress(OSError), process:
-                process.kill()
+            _end(process)
             raise
         return None
 
@@ -88,3 +87,16 @@ class Helper:
                 stderr=log,
                 creationflags=NO_CONSOLE,
             )
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """With its children: the Python that trains may be a lab's script, or a Windows launcher."""
+    if process.poll() is None:
+        kill_tree(process.pid)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """Returns once nothing holds the other end of its output, and so nothing writes files."""
+    _kill(process)
+    with suppress(OSError), process:
+        process.communicate()

@@ -12,6 +12,7 @@ from pathlib import Path
 from prefdesk.environment.fitness import examine_python
 from prefdesk.environment.interpreter import training_command, training_python
 from prefdesk.errors import PrefdeskError
+from prefdesk.killing import kill_tree
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, run_path
@@ -86,7 +87,7 @@ def join_run(project: Path, name: str, watch: Callable[[Status], None]) -> Statu
             if run.status().active:
                 run.end("failed", ["running"], error="A machine that had joined it left.")
             for follower in followers:
-                follower.kill()
+                kill_tree(follower.pid)
                 follower.wait()
         return run.status()
 
