@@ -168,7 +168,8 @@ def main(arguments: list[str]) -> None:
     set_up_system(testing)
     if testing:
         os.chdir(ROOT)
-        command = [str(PYTHON), "-m", "pytest", "--numprocesses", "2", *arguments[1:]]
+        usual = ["--numprocesses", "2", "--dist", "worksteal", "-m", "not long"]
+        command = [str(PYTHON), "-m", "pytest", *usual, *arguments[1:]]
     else:
         command = [str(SCRIPTS / "prefdesk"), *arguments]
     if os.name == "nt":

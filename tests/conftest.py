@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import socket
@@ -47,6 +48,10 @@ def device(request):
 def own_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("PREFDESK_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PREFDESK_SITE", str(tmp_path / "site.toml"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all of torch, transformers and Qt
 
 
 @pytest.fixture(scope="session")

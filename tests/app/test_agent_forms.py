@@ -132,6 +132,7 @@ def test_a_clone_keeps_its_reward(
     assert form.confirm.isEnabled()
 
 
+@pytest.mark.long
 def test_queries_run_only_after_a_plain_warning(editor, project, choose, qtbot, tmp_path):
     with closing(sqlite3.connect(database := tmp_path / "shop.db")) as made:
         made.execute("CREATE TABLE things (name)")

@@ -54,6 +54,7 @@ def asked_about(image, text):
     return [{"role": "user", "content": parts}]
 
 
+@pytest.mark.long
 def test_a_trace_is_read_with_room_and_shaded_in_its_own_steps(project, tiny, page, until):
     project.add(lines := kind_pairs())
     train_here(project, "reward", model=tiny["bert"])

@@ -3,6 +3,7 @@
 import random
 
 import numpy
+import pytest
 from PySide6.QtTest import QTest
 
 from prefdesk_app.pages.rubrics.drafting import DraftDialog
@@ -25,6 +26,7 @@ def rewards(labelling, press, qtbot):
     return workspace.rewards
 
 
+@pytest.mark.long
 def test_a_card_paints_tries_compares_and_leads_to_relabelling(project, tiny, label, press, qtbot):
     lines = kind_pairs(200)
     for flipped in lines[::6]:

@@ -1,5 +1,6 @@
 from statistics import fmean
 
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
@@ -66,6 +67,7 @@ def test_the_whole_loop_through_the_window(open_window, project, tiny, qtbot, pr
     assert "Step 1:" in detail.log.toPlainText()
 
 
+@pytest.mark.long
 def test_two_clicks_queue_a_reward_model_and_a_policy_against_it(
     open_window, project, tiny, qtbot, press
 ):

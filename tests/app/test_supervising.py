@@ -210,6 +210,7 @@ def test_no_button_moves_pause_and_stop_or_takes_their_place(project, page, unti
     assert detail.childAt(stop.center()) is None
 
 
+@pytest.mark.long
 def test_a_live_run_is_changed_paused_resumed_and_forked(project, tiny, page, until):
     keys = {"model": tiny["llama"], "max_new_tokens": 6, "audit_every": 0, "reward": "mine"}
     project.start_run("grpo", steps=10**5, **keys)
@@ -240,6 +241,7 @@ def test_a_live_run_is_changed_paused_resumed_and_forked(project, tiny, page, un
     assert list(detail.plots["reward"]._own[0]) == list(range(1, step + 3))
 
 
+@pytest.mark.long
 def test_one_click_retrains_and_rollouts_are_shaded_and_sent(project, tiny, page, until):
     train_here(project, "reward", model=tiny["bert"])
     save_reward(project, {"kind": "run", "run": "reward-1"}, pattern("cat", weight=2))

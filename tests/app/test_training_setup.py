@@ -1,6 +1,7 @@
 import shutil
 
 import psutil
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog
@@ -36,6 +37,7 @@ def choose_wheels(setup, wheels):
     dialog.accept()
 
 
+@pytest.mark.long
 def test_it_is_made_while_labelling_goes_on_and_can_be_cancelled_and_repaired(
     open_window, project, tmp_path, qtbot, monkeypatch, press
 ):
@@ -75,6 +77,7 @@ def test_it_is_made_while_labelling_goes_on_and_can_be_cancelled_and_repaired(
     runs_page(window, qtbot, "Training is ready")
 
 
+@pytest.mark.long
 def test_earlier_runs_stay_readable_and_a_lab_python_is_taken(
     open_window, project, tmp_path, qtbot, tiny
 ):

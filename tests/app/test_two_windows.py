@@ -35,6 +35,7 @@ def labels(project, name):
     return project.stats()["judges"].get(name, 0)
 
 
+@pytest.mark.long
 def test_no_label_is_lost_or_refused_beside_an_import_and_a_backup(
     project, open_windows, cli, tmp_path
 ):

@@ -31,6 +31,7 @@ def script(folder, text):
     return str(path)
 
 
+@pytest.mark.long
 def test_a_lab_python_without_prefdesk_trains_with_our_code(project, tmp_path, tiny, cli):
     python, site = lab_python(tmp_path / "lab é")
     assert subprocess.run([python, "-I", "-c", "import prefdesk"], capture_output=True).returncode
@@ -71,6 +72,7 @@ def test_a_missing_extra_is_explained_and_nothing_is_queued(
     assert project.runs() == []
 
 
+@pytest.mark.long
 def test_an_extra_that_does_not_import_fails_its_run_in_a_sentence(project, tmp_path):
     python, site = lab_python(tmp_path / "lab")
     (site / "gymnasium.py").write_text("raise ModuleNotFoundError(name='gymnasium')")

@@ -22,8 +22,10 @@ def unwatched(*_):
 
 
 def cancel_at(words):
+    earlier = set(psutil.Process().children())
+
     def watch(doing, _):
-        if doing.startswith(words) and psutil.Process().children():
+        if doing.startswith(words) and set(psutil.Process().children()) - earlier:
             raise Cancelled
 
     return watch
@@ -46,6 +48,7 @@ def index(wheels, tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
 
 
+@pytest.mark.long
 def test_an_environment_is_made_from_the_pins_and_trains(index, project, tiny, cli, monkeypatch):
     heard = []
     python = make_environment(default_folder(), None, lambda *step: heard.append(step))
@@ -68,6 +71,7 @@ def test_an_environment_is_made_from_the_pins_and_trains(index, project, tiny, c
     assert run["state"] == "done", run["error"]
 
 
+@pytest.mark.long
 def test_a_repair_replaces_an_environment_only_with_one_that_works(wheels, tmp_path, cli):
     folder = tmp_path / "lab" / "entraînement"
     write_wheel(wheels, "diffusers", "99.0")
@@ -76,9 +80,10 @@ def test_a_repair_replaces_an_environment_only_with_one_that_works(wheels, tmp_p
     assert f"training_python = '{python_in(folder)}'" in said
     (folder / "mark").touch()
 
+    earlier = set(psutil.Process().children())
     with pytest.raises(Cancelled):
         make_environment(folder, wheels, cancel_at("Installing"))
-    assert not psutil.Process().children()
+    assert set(psutil.Process().children()) <= earlier
     assert (folder / "mark").exists() and not examine_python().problem
 
     with subprocess.Popen([python_in(folder), "-c", "input()"], stdin=subprocess.PIPE) as run:
@@ -137,6 +142,7 @@ def test_a_second_maker_is_refused(wheels, tmp_path):
         make_environment(tmp_path / "env", wheels, second)
 
 
+@pytest.mark.long
 def test_fetched_wheels_keep_the_lab_s_own_build_of_torch(index, tmp_path, cli):
     (folder := tmp_path / "stick").mkdir()
     write_wheel(folder, "torch", "2.99.0+rocm")

@@ -163,6 +163,7 @@ def hanging(place, monkeypatch):
 
 
 @pytest.mark.parametrize(("how", "state"), [("stop", "stopped"), ("kill", "interrupted")])
+@pytest.mark.long
 def test_a_hung_run_ends_whole_and_its_folder_is_free(project, hanging, how, state):
     project.add(pair(choice="a"))
     name = project.start_run("sample", name="été 1", device="cpu")

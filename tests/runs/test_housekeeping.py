@@ -1,5 +1,7 @@
 """The queue's order, and renaming, noting and deleting runs."""
 
+import pytest
+
 from prefdesk.runs import control
 from prefdesk.runs.folder import reward_terms
 from support.data import kind_pairs
@@ -8,6 +10,7 @@ from support.programs import train_here, until
 from support.supervised import ended_run
 
 
+@pytest.mark.long
 def test_the_queue_runs_in_the_order_that_it_is_given(project, tiny, cli):
     project.add(kind_pairs(30))
     keys = {"model": tiny["bert"], "device": "cpu"}
@@ -31,6 +34,7 @@ def test_the_queue_runs_in_the_order_that_it_is_given(project, tiny, cli):
     assert started["c"] < started["a"]
 
 
+@pytest.mark.long
 def test_what_uses_a_run_follows_its_new_name_and_keeps_it_from_deletion(project, tiny, cli):
     project.add(kind_pairs(30))
     train_here(project, "reward", model=tiny["bert"], steps=3)

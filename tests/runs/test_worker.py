@@ -45,6 +45,7 @@ def long_run(project, tiny):
     return name, project.run(name)["pid"]
 
 
+@pytest.mark.long
 def test_runs_outlive_the_command_take_turns_and_the_worker_leaves(project, tiny):
     project.add(kind_pairs(30))
     for model in ("bert", "gpt2"):
@@ -74,6 +75,7 @@ def test_a_stop_keeps_the_curves_and_the_model_so_far(project, tiny):
 
 
 @pytest.mark.cold
+@pytest.mark.long
 def test_a_run_survives_its_worker_and_a_killed_run_shows_as_interrupted(project, tiny):
     name, pid = long_run(project, tiny)
     worker = psutil.Process(pid).parent()

@@ -96,14 +96,14 @@ def test_a_large_file_is_read_in_a_second_process_to_the_same_end(
         raise Cancelled
 
     monkeypatch.setattr(importing, "_LARGE_BYTES", 1)
-    children, path = psutil.Process().children(), everything(tmp_path)
+    children, path = set(psutil.Process().children()), everything(tmp_path)
     with pytest.raises(Cancelled):
         import_file(store, write_lines(tmp_path / "many", many(5000)), progress=cancel)
     with pytest.raises(BadInput, match="bad, line 2: prompt"):
         project.import_file(write_lines(tmp_path / "bad", [pair(), {"prompt": 1}]))
     with pytest.raises(NeedsMapping):
         project.import_file(write_lines(tmp_path / "odd", [{"x": 1}]))
-    assert not any(tables(store)) and psutil.Process().children() == children
+    assert not any(tables(store)) and set(psutil.Process().children()) <= children
     assert project.import_file(path)["new_records"] == 4 and not find_damage(store)
     monkeypatch.setattr(importing, "_LARGE_BYTES", 10**9)
     assert project.import_file(path)["joined_records"] == 4

@@ -151,6 +151,7 @@ def test_five_workstations_converge(stations, share, tmp_path, seed):
     assert_converges(folders, share, stations.saved)
 
 
+@pytest.mark.long
 def test_200_kills_lose_nothing(stations, tmp_path):
     chooser, kills, seeds = random.Random(0), Counter(), iter(range(10_000))
     jobs = ["import", "label", "sync"]

@@ -71,6 +71,7 @@ def words(ids):
     return " ".join(VOCABULARY[token] for token in ids)
 
 
+@pytest.mark.long
 def test_a_model_learns_by_reward_to_call_the_tool_that_it_needs(project, train, play, device):
     """Only `look_up` knows an episode's colour. Nothing pays for calling it, but the answer."""
     run = train(steps=40, prompts_per_step=4, tool_processes=16, device=device)
@@ -108,6 +109,7 @@ def test_a_result_cannot_speak_for_another_role_and_is_cut_to_its_limit(play):
     assert words(result).count("</s>") == 1
 
 
+@pytest.mark.long
 def test_an_environment_may_open_and_go_on_until_a_limit(play):
     chatty = ENVIRONMENT.replace("\n\n    def guess", "\n        return 'here'\n\n    def guess")
     chatty = chatty.replace("None, float(reply == self._colour), True", "'now', 1, False")
@@ -119,6 +121,7 @@ def test_an_environment_may_open_and_go_on_until_a_limit(play):
     assert max(len(r.trace.unit.tails[0]) for r in play(chatty, max_trace_tokens=16)) == 16
 
 
+@pytest.mark.long
 def test_tools_that_raise_hang_or_crash_never_end_the_run(project, train, code):
     tools = "import os, time\ndef guess(thing): os._exit(1)\ndef look_up(thing): time.sleep(99)"
     keys = {"tools": code(tools), "environment": "", "tool_seconds": 0.2, "max_turns": 2}
@@ -139,6 +142,7 @@ def test_an_environment_that_fails_gives_missing_rewards_not_zeros(project, trai
     assert "step failed: ZeroDivisionError" in run["alarms"][0]["text"]
 
 
+@pytest.mark.long
 def test_audits_and_sent_rollouts_are_traces(project, train):
     run = train(steps=2, audit_every=2, audit_pairs=12, audit_judge="exact")
     project.send_rollouts(run["name"])
@@ -153,6 +157,7 @@ def turn_credit(reply, credit):
     ]
 
 
+@pytest.mark.long
 def test_step_marks_give_each_turn_its_credit(project, train, tiny_agent, taught):
     def line(number, prompt):
         colour = COLOURS[number % 6]
@@ -213,6 +218,7 @@ def test_implicit_step_rewards_by_hand():
     assert loss == pytest.approx(0.6931, abs=1e-4) and slopes.tolist() == [-0.25, 0.125, 0.125]
 
 
+@pytest.mark.long
 def test_implicit_credit_finds_the_turn_that_matters(train, taught):
     """With no weight on anything else, the policy barely moves, and its twin learns."""
     train("oprl", steps=12, implicit_beta=0.5, kl_weight=100, credit_weight=0)
@@ -228,6 +234,7 @@ def learned(project, run):
     return flat(weight for name, weight in sorted(load_file(path).items()) if "lora_B" in name)
 
 
+@pytest.mark.long
 def test_a_fork_and_a_team_follow_the_same_course(project, train):
     whole = train("oprl", steps=4, checkpoints=1)
     fork = project.wait(project.fork(whole["name"], step=2))

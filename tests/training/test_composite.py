@@ -74,6 +74,7 @@ def test_code_runs_only_once_the_user_has_chosen_it(project, cli, tmp_path, tiny
     }
 
 
+@pytest.mark.long
 def test_a_policy_learns_from_a_recipe_whose_term_sometimes_raises(project, cli, tiny, tmp_path):
     project.add(line | {"meta": {"level": 1}} for line in kind_pairs(30))
     (code := tmp_path / "own.py").write_text(CODE)

@@ -34,6 +34,7 @@ def values(run, metric):
     return [value for _, value in run["metrics"][metric]]
 
 
+@pytest.mark.long
 def test_labels_that_arrive_while_it_runs_teach_the_policy(project):
     keys = QUICK | {"env": world(), "steps": 16, "env_steps": 60, "device": "cpu"}
     keys |= {"labels": 96, "pairs_per_step": 12, "film_every": 0}
@@ -49,6 +50,7 @@ def test_labels_that_arrive_while_it_runs_teach_the_policy(project):
 
 
 @pytest.mark.parametrize(("sign", "algorithm"), [(1, "ppo"), (-1, "sac")])
+@pytest.mark.long
 def test_it_follows_the_labels_and_not_the_environment(project, tmp_path, sign, algorithm):
     project.add(ranked(wandering(tmp_path), sign))
     steps = {"ppo": 400, "sac": 100}[algorithm]
@@ -58,6 +60,7 @@ def test_it_follows_the_labels_and_not_the_environment(project, tmp_path, sign, 
     assert sign * values(run, "correlation")[-1] > 0.8
 
 
+@pytest.mark.long
 def test_the_environments_reward_never_reaches_the_weights(project, tmp_path):
     project.add(ranked(wandering(tmp_path, 8)))
     usual, other = (control(project, labels=0, env_options=f"pay={pay}") for pay in (1, -1000))
@@ -85,6 +88,7 @@ def test_without_labels_it_waits_for_nobody_and_asks_no_more_than_twice_a_steps_
     assert later["report"]["train_judgements"] == 8 and later["report"]["asked"] == 4
 
 
+@pytest.mark.long
 def test_a_clip_that_is_in_two_unsent_pairs_counts_against_the_budget_twice(project):
     few_clips = {"episode_steps": 10, "env_steps": 30, "pairs_per_step": 2, "steps": 8}
     run = control(project, "heron", ranked_signals="info.place", labels=10, **few_clips)
@@ -180,6 +184,7 @@ def test_other_kinds_of_state_action_and_picture(project, store, env):
     assert all(("video" in side.body) == (env != "Blind") for side in sides)
 
 
+@pytest.mark.long
 def test_preferring_clips_that_last_teaches_it_not_to_fall(project):
     keys = {"ranked_signals": "steps", "steps": 5, "env_steps": 400, "pairs_per_step": 8}
     run = control(project, "heron", "Cliff", learning_rate=3e-3, film_every=0, **keys)
@@ -229,6 +234,7 @@ def test_what_can_be_seen_at_once_is_refused_at_once(project, keys, cause):
         project.start_run("control", **keys)
 
 
+@pytest.mark.long
 def test_rollouts_audits_a_pause_and_an_export(project, store, tmp_path, monkeypatch):
     log = Job.log
 
@@ -288,6 +294,7 @@ def test_its_own_audits_labels_are_not_learned_from(project, store, monkeypatch)
     assert not run["report"]["learned"]
 
 
+@pytest.mark.long
 def test_iql_does_better_than_the_episodes_that_it_learns_from(project, tmp_path):
     project.add(ranked(wandering(tmp_path, 40)))
     keys = SHARED | {"env": world(), "episode_steps": 20, "updates": 250, "learning_rate": 3e-3}
@@ -296,6 +303,7 @@ def test_iql_does_better_than_the_episodes_that_it_learns_from(project, tmp_path
     assert learned["report"]["episodes"] == 40 and learned["report"]["env_steps"] == 800
 
 
+@pytest.mark.long
 def test_iql_takes_a_reward_run_discrete_actions_and_no_environment(project, tmp_path):
     project.add(ranked(wandering(tmp_path, 40, discrete=True), -1))
     assert train_here(project, "reward", "steps")["report"]["reads"] == "episode"

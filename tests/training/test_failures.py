@@ -48,11 +48,13 @@ def hub():
         server.shutdown()
 
 
+@pytest.mark.long
 def test_unknown_model(project, monkeypatch, hub):
     run = with_hub(project, monkeypatch, hub.server_port)
     assert run["state"] == "failed" and run["error"].startswith("Unknown model 'some/model'")
 
 
+@pytest.mark.long
 def test_a_cached_model_needs_no_network(project, monkeypatch, hub, tiny):
     cached = project.folder.parent / "hub" / "hub" / "models--some--model"
     shutil.copytree(tiny["bert"], cached / "snapshots" / ("a" * 40))
@@ -63,6 +65,7 @@ def test_a_cached_model_needs_no_network(project, monkeypatch, hub, tiny):
     assert "a" * 40 in (project.folder / "runs/reward-1/model/reward.json").read_text()
 
 
+@pytest.mark.long
 def test_no_network(project, monkeypatch):
     with socket.socket() as deaf:  # ours, and never listening
         deaf.bind(("127.0.0.1", 0))

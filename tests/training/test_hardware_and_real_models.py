@@ -12,6 +12,7 @@ from support.real import ENCODER, PLAIN_POLICY, POLICY, pretrained
 
 @pytest.mark.real
 @pytest.mark.parametrize("model", [POLICY, PLAIN_POLICY])
+@pytest.mark.long
 def test_the_sample_trains_a_real_reward_model_and_a_real_policy(tmp_path, model):
     encoder, policy = pretrained(ENCODER), pretrained(model)
     with prefdesk.open_project(make_demo(tmp_path / "sample")) as project:
@@ -28,6 +29,7 @@ def test_the_sample_trains_a_real_reward_model_and_a_real_policy(tmp_path, model
         assert run["metrics"]["loss"][0][1] > 0.69 and run["report"]["base"] == policy
 
 
+@pytest.mark.long
 def test_doctor_runs_each_loop_on_the_best_device(cli, device, monkeypatch):
     if device == "cpu" and hardware.devices() != (hardware.CPU,):
         pytest.skip("this machine's best device is a GPU")

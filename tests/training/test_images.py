@@ -261,6 +261,7 @@ def test_a_pipeline_is_fetched_without_its_other_copies_of_the_weights():
 
 
 @pytest.mark.real
+@pytest.mark.long
 def test_a_few_real_steps_on_cifar(project, brightness, device):
     keys = {"model": pretrained(PAINTER), "device": device}
     project.add({"prompt": "Anything"})

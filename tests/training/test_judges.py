@@ -85,6 +85,7 @@ def test_a_judge_is_tuned_on_peoples_grades_and_then_labels_like_them(project, t
 
 
 @pytest.mark.real
+@pytest.mark.long
 def test_a_real_model_grades_through_a_real_server_and_here(project):
     criteria = [{"id": "sky", "text": "The reply is about the sky."}]
     project.add(

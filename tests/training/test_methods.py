@@ -72,6 +72,7 @@ def test_every_recipe_improves_a_tiny_model(study, tiny, train, source, device):
     assert kind_words(study.folder / "runs" / run["name"] / "model") > study.kind_words + 0.3
 
 
+@pytest.mark.long
 def test_span_credit_removes_a_planted_fault_in_fewer_steps(project, tiny):
     """A model is taught to say "rude" in long replies. One reward model serves both methods."""
     chooser, lines = random.Random(0), kind_pairs(labelled=False)

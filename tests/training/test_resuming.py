@@ -123,6 +123,7 @@ def left_behind(project):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_kills_at_any_moment_change_nothing(ready, project, tiny, cli, seed):
     """The run, its worker, or both. Every step is saved, so that many kills fall in a save."""
     chooser = random.Random(seed)
@@ -195,6 +196,7 @@ print(json.dumps([full, done]))
 """
 
 
+@pytest.mark.long
 def test_a_full_disk_interrupts_a_run_and_loses_nothing(project, tiny, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     own = ["unshare", "--map-root-user", "--mount"]

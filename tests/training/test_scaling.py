@@ -46,6 +46,7 @@ UNEVEN = {
 
 @pytest.mark.parametrize("shard", [False, True])
 @pytest.mark.parametrize("recipe", UNEVEN)
+@pytest.mark.long
 def test_two_processes_make_the_same_update_as_one(project, keys, recipe, shard):
     keys |= UNEVEN[recipe]
     two = project.wait(project.start_run(recipe, processes=2, shard=shard, **keys))
@@ -57,6 +58,7 @@ def test_two_processes_make_the_same_update_as_one(project, keys, recipe, shard)
     )
 
 
+@pytest.mark.long
 def test_two_processes_are_audited_changed_paused_and_resumed(project, keys):
     keys |= {"steps": 40, "audit_every": 10, "audit_pairs": 3, "prompts_per_step": 3, "samples": 3}
     name = project.start_run("grpo", processes=2, **keys | {"learning_rate": 1})
@@ -90,6 +92,7 @@ def test_another_machine_joins_through_the_projects_folder(project, keys, cli, m
 
 
 @pytest.mark.parametrize("ending", ["stopped", "failed"])
+@pytest.mark.long
 def test_a_stop_or_a_lost_process_ends_them_all(project, keys, ending):
     name = project.start_run("grpo", processes=2, steps=10**6, **keys)
     until(lambda: project.run(name)["step"])

@@ -122,6 +122,7 @@ def test_rollouts_are_sent_by_hand(project, store, keys, cli):
     assert shown < {rollout["reply"] for rollout in rollouts(project, run)[1]}
 
 
+@pytest.mark.long
 def test_changes_hold_from_the_next_step_and_a_fork_makes_the_same(project, keys, monkeypatch, cli):
     changes = {"learning_rate": 0.02, "kl_weight": 0.5, "weight.cat": -2}
     parent = train_here(project, "adaptive-kl", "parent", steps=8, checkpoints=1, **keys)
@@ -186,6 +187,7 @@ def test_bad_changes_are_refused(project, keys, cli):
     assert project.run(project.fork("grpo-1"))["recipe"]["kl_weight"] == 0.5
 
 
+@pytest.mark.long
 def test_retraining_learns_from_the_audits_and_goes_on_from_the_best(project, tiny, keys, cli):
     train_here(project, "reward", model=tiny["bert"], origins="script")
     keys |= {"reward": "reward-1", "audit_every": 2, "audit_pairs": 30, "learning_rate": 1e-3}
@@ -220,6 +222,7 @@ def test_retraining_learns_from_the_audits_and_goes_on_from_the_best(project, ti
     assert (again["name"], again["parent"]["step"]) == ("grpo-3", 0)
 
 
+@pytest.mark.long
 def test_rounds_run_unattended_and_end(project, tiny, keys, cli):
     """The reward likes "kind", and the judge cannot bear it."""
     train_here(project, "reward", model=tiny["bert"])
@@ -233,6 +236,7 @@ def test_rounds_run_unattended_and_end(project, tiny, keys, cli):
     assert [run["name"] for run in project.runs()] == ["reward-1", "grpo-1", "reward-2", "grpo-2"]
 
 
+@pytest.mark.long
 def test_an_alarm_pauses_the_run_once_if_asked(project, keys):
     save_reward(project, pattern("never"))
     project.start_run("grpo", steps=400, pause_on="no_signal", **keys)

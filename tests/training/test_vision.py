@@ -123,6 +123,7 @@ def test_a_policy_learns_what_only_the_picture_tells(project, seers, tmp_path, r
     assert project.stats()["tasks"] == 60 and rollouts(project, run)[0][0]["images"]
 
 
+@pytest.mark.long
 def test_a_reward_model_reads_the_picture(project, seers, tmp_path, cli):
     project.add(colour_lines(tmp_path))
     keys = {"tuning": "lora", "steps": 40, "learning_rate": 1e-2, "head_learning_rate": 0.05}
