@@ -1,11 +1,28 @@
 import re
+import shlex
 from pathlib import Path
+
+import click
+import pytest
+
+from prefdesk.cli.common import assignments
+from prefdesk.runs.checking import uses_reward
+from prefdesk.runs.recipes import check_recipe, find_recipe
+from prefdesk_app.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
     path: re.sub("```.*?```", "", path.read_text(encoding="utf-8"), flags=re.DOTALL)
-    for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
 }
+
+EXAMPLES = [
+    example
+    for text in PAGES.values()
+    for example in re.findall(
+        "^    (?:sudo )?prefdesk (.*)", text.replace("\\\n", ""), re.MULTILINE
+    )
+]
 
 
 def links(page):
@@ -35,3 +52,15 @@ def test_every_page_is_in_the_readme_and_every_picture_is_shown():
     assert set(ROOT.glob("docs/images/*")) <= {
         target for page in PAGES for target, _ in links(page)
     }
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.split()[0])
+def test_every_example_is_a_command_with_options_and_keys_that_exist(example, tmp_path):
+    name, *arguments = shlex.split(example, comments=True)
+    command = main.get_command(click.Context(main), name)
+    given, left_over, _ = command.make_parser(click.Context(command)).parse_args(arguments)
+    assert not left_over
+    if name == "run":
+        keys = assignments(given.get("changes", ()), "--set")
+        values = find_recipe(given["recipe"], tmp_path).values(keys)
+        check_recipe(values | {"reward": "reward-1"} if uses_reward(values) else values)
