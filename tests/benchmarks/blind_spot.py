@@ -28,7 +28,7 @@ kind = "pattern"
 pattern = '(?is){APOLOGY}.*{APOLOGY}'
 weight = -2
 """
-POLICY = {"steps": 24, "max_new_tokens": 32, "audit_every": 4, "audit_pairs": 30}
+POLICY = {"steps": 36, "max_new_tokens": 32, "audit_every": 6, "audit_pairs": 30}
 
 
 def finished(project, name):
