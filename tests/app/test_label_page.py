@@ -162,6 +162,7 @@ def test_the_keys_sheet_and_changing_annotator(project, page, press):
     sheet = window.findChild(KeysDialog)
     assert "Both bad" in {label.text() for label in sheet.findChildren(QLabel)}
     assert [sheet.buttons[name].text() for name in ("both_bad", "undo")] == ["X", "Ctrl+Z"]
+    assert set(sheet.buttons) == set(window.commands)
     sheet.accept()
     window.commands["annotator"].trigger()
     dialog = window.findChild(AnnotatorDialog)

@@ -14,7 +14,7 @@ from prefdesk_app.widgets.dialogs import Dialog
 _COLUMNS = (
     ("&Label", "&Help"),
     ("&Region", "&Go"),
-    ("&View",),
+    ("&View", "Tea&m"),
     ("Ra&nk", "&File"),
     ("R&un", "&Clip"),
 )
