@@ -13,6 +13,7 @@ from prefdesk.model.task import Trajectory
 from prefdesk_app.stage.side import VIEWERS
 from prefdesk_app.viewers.base import Camera, Opening, Shared, Viewer
 from prefdesk_app.viewers.image import ImageViewer
+from prefdesk_app.widgets.keys import KeyButton
 from support.media import line, number_of, write_gif, write_image, write_video
 from support.mouse import drag, on_picture, on_timeline, settle
 
@@ -255,3 +256,23 @@ def test_a_time_range_is_set_by_keys_moved_resized_and_given_a_box(
     for time, boxes in ((0.65, 0), (0.7, 1), (1.45, 1), (1.5, 0)):
         viewer.shared.clock.seek(time)
         assert len(viewer.canvas.regions) == boxes
+
+
+def hinted(page):
+    return [key.words.text() for key in page.marking.findChildren(KeyButton) if key.isVisible()]
+
+
+def test_the_key_that_ends_a_range_is_shown_once_it_is_begun(label, press, loaded, clips):
+    loaded(page := label(clips))
+    press(*"..I")
+    assert {"Out", "Bad"} <= set(hinted(page))
+
+
+def test_the_brush_shows_that_it_is_on_while_a_region_is_active(label, press, loaded, images):
+    canvas = loaded(page := label(images))[0].canvas
+    press("P")
+    drag(canvas, *on_picture(canvas, (0.1, 0.2), (0.9, 0.2)))
+    press("B")
+    assert "Brush" in hinted(page) and "erases" in page.marking.hint.text()
+    press("P")
+    assert "Brush" not in hinted(page) and page.marking.hint.text() == "Region 1"

@@ -223,3 +223,11 @@ def test_a_trace_keeps_its_place_when_the_text_grows(label, press):
     before = view.first_step_in_sight()
     press(*["Ctrl+="] * 4)
     assert view.first_step_in_sight() == before > 60
+
+
+def test_two_marks_are_linked_by_keys_alone(project, label, press):
+    trace = [{"role": "assistant", "content": f"step {n}"} for n in range(3)]
+    label(line("Q", "messages", [trace]))
+    press(*"JGJB", "Esc", "Ctrl+Right", "C", "Ctrl+Right", "C", "Return")
+    (link,) = (j for j in project.judgements() if j["kind"] == "preference")
+    assert (link["region_a"], link["region_b"]) == ({"step": 0}, {"step": 1})

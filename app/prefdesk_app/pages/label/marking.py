@@ -164,8 +164,8 @@ class Marking(QWidget):
         self._paint()
 
     def _cycle(self, by: int) -> None:
-        spots = self._sheet.spots
-        place = spots.index(self.active) + by if self.active else min(by, 0)
+        spots, here = self._sheet.spots, self.active or self._better
+        place = spots.index(here) + by if here in spots else min(by, 0)
         self._choose(spots[place % len(spots)])
 
     def _step(self, by: int) -> None:
@@ -203,24 +203,27 @@ class Marking(QWidget):
         if not self._stage.sides:
             return
         selection, side = self._stage.selection(), self._stage.side
+        brushing = side.viewer.has_picture and self._stage.shared.brushing
         if self._better:
             hint, shown = "Now select the worse region. Esc cancels.", ["link"]
         elif selection:
             hint, shown = "The selection is…", ["good", "bad", "link"]
             shown += ["move"] * bool(self.active and self.active[0] == selection[0])
+            shown += ["range_in", "range_out"] * bool(selection[1].time)  # one end may be unset
         elif self.active:
             hint = f"Region {self._sheet.spots.index(self.active) + 1}"
             mark = self._sheet.mark_at(self.active)
             hint += f": {' '.join(mark.note.split())}" if mark and mark.note else ""
-            shown = ["good", "bad", "link", "tag", "delete"]
+            shown = ["good", "bad", "link", "tag", "delete"] + ["brush"] * brushing
+            if brushing and self.active[1].mask:
+                hint += f" · Shift adds, {key_name('Ctrl')} erases"
         else:
             hint, shown = side.viewer.hint, ["flip"] * (len(self._stage.sides) > 1)
             shown += ["next_step"] * (side.shows_text and len(side.view.steps) > 1)
             shown += ["range_in", "range_out"] * side.viewer.has_time
-            if side.viewer.has_picture:
-                shown += ["brush"]
-                if self._stage.shared.brushing:
-                    hint = f"Brush a mask. Shift adds to the active one; {key_name('Ctrl')} erases."
+            shown += ["brush"] * side.viewer.has_picture
+            if brushing:
+                hint = f"Brush a mask. Shift adds to the active one; {key_name('Ctrl')} erases."
         self.hint.setText(hint)
         self._buttons["link"].words.setText("This is worse" if self._better else "Better than…")
         self._buttons["brush"].setChecked(self._stage.shared.brushing)
