@@ -141,3 +141,16 @@ def test_text_size_is_remembered(project, read, press, open_window):
     press("Ctrl+=", "Ctrl+=")
     assert size(pane) == pytest.approx(usual * 1.25)
     assert size(open_window(project.folder).workspace.label.stage) == size(pane)
+
+
+def test_a_long_prompt_is_read_to_its_end_by_keys(read, press):
+    pane = read(pair("q\n" * 100, "a\n" * 100, "b\n" * 100))
+    bars = [view.verticalScrollBar() for view in (pane.prompt, pane.sides[0].view)]
+    press("Down")
+    assert [bool(bar.value()) for bar in bars] == [False, True]
+    press("Up", "Z", "Down")
+    assert [bool(bar.value()) for bar in bars] == [True, False]
+    press(*["Down"] * 300)
+    assert all(bar.value() == bar.maximum() for bar in bars)
+    press(*["Up"] * 300)
+    assert [bar.value() for bar in bars] == [0, 0]

@@ -231,3 +231,22 @@ def test_two_marks_are_linked_by_keys_alone(project, label, press):
     press(*"JGJB", "Esc", "Ctrl+Right", "C", "Ctrl+Right", "C", "Return")
     (link,) = (j for j in project.judgements() if j["kind"] == "preference")
     assert (link["region_a"], link["region_b"]) == ({"step": 0}, {"step": 1})
+
+
+def test_a_step_that_is_selected_by_key_shows_as_far_as_it_fits(label, press):
+    sizes = [2, 7, 3, 8, 1, 60, 2, 6]
+    trace = [{"role": "assistant", "content": "line\n" * size} for size in sizes]
+    view = label(line("Q", "messages", [trace])).stage.side.view
+    for step, size in enumerate(sizes):
+        press("J")
+        settle()
+        area, room = view.step_area(step), view.viewport().height()
+        assert 0 <= area.top() < 10 if size == 60 else area.top() >= 0 and area.bottom() <= room
+
+
+def test_a_mark_on_a_short_step_does_not_lie_over_its_number(label, press):
+    trace = [{"role": "assistant", "content": text} for text in ("a\nb\nc", "d", "e")]
+    view = label(line("Q", "messages", [trace])).stage.side.view
+    press(*"JGJB")
+    settle()
+    assert [view.covers_number(n, view.step_area(n)) for n in range(3)] == [False, True, False]

@@ -91,5 +91,14 @@ class Reading:
     def _scroll(self, direction: int) -> None:
         views = [view for view in self._views if view.isVisible()] or [self._prompt]
         bars = sorted((view.verticalScrollBar() for view in views), key=QScrollBar.maximum)
+        if self._is_prompt_s_turn(bars[-1], direction):
+            bars = [self._prompt.verticalScrollBar()]
         for bar in bars[-1:] if self._is_on("linked") else bars:
             bar.setValue(bar.value() + direction * bar.pageStep() // 3)
+
+    def _is_prompt_s_turn(self, longest: QScrollBar, direction: int) -> bool:
+        """A prompt that was given room is read first, as if it and the replies were one page."""
+        if longest.maximum() and not self._is_on("prompt"):
+            return False
+        bar = self._prompt.verticalScrollBar()
+        return bar.value() < bar.maximum() if direction > 0 else not longest.value()

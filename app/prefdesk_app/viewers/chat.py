@@ -24,6 +24,7 @@ from prefdesk_app.viewers.typesetter import Place, Typesetter
 PIECE = 20_000
 MAX_MATCHES = 500
 GUTTER = 28  # for the steps' numbers
+_ABOVE, _BELOW = 8, 40  # around what is scrolled to; a row of chips may come below
 _SET_UP = {"tools": "tools", "system": "system prompt", "developer": "system prompt"}
 _CAPTIONS = {"thinking": "Thinking", "tool_call": "Tool call", "tool_result": "Result"}
 # A part starts folded if it has more characters than this.
@@ -137,8 +138,11 @@ class ChatView(QTextBrowser):
                 self.viewport().height(),
                 self.caret(found).top(),
             )
-            if not 0 <= top <= room - 60:
-                bar.setValue(bar.value() + int(top) - room // 3)
+            # A step is judged as a whole, so as much of it shows as fits.
+            end = self.page.steps[target][1] if isinstance(target, int) else found
+            needed = int(self.caret(end).bottom() - top) + _BELOW
+            if not 0 <= top <= room - needed:
+                bar.setValue(bar.value() + int(top) - max(min(room // 3, room - needed), _ABOVE))
 
     def first_step_in_sight(self) -> int:
         top = self.cursorForPosition(QPoint(self._gutter, 4)).position()
@@ -178,9 +182,12 @@ class ChatView(QTextBrowser):
         painter.setFont(font)
         painter.setPen(QColor(colours().muted))
         for step in self.page.steps if self._gutter else ():
-            if area := self.step_area(step):
+            if (area := self.step_area(step)) and not self.covers_number(step, area):
                 place = QRectF(0, area.top() + 6, GUTTER - 7, 20)
                 painter.drawText(place, Qt.AlignmentFlag.AlignRight, str(step + 1))
+
+    def covers_number(self, step: int, area: QRectF) -> bool:
+        return False
 
     def highlights(self) -> Iterator[tuple[Stretch, QTextCharFormat]]:
         theme = colours()

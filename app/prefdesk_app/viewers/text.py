@@ -23,6 +23,7 @@ from prefdesk_app.viewers.chat import GUTTER, ChatView
 from prefdesk_app.widgets.basics import column, fill
 
 _REACH = 7
+_TWO_LINES = 38  # of the gutter
 _KEEP = QTextCursor.MoveMode.KeepAnchor
 
 
@@ -109,11 +110,15 @@ class MarkedText(ChatView):
                 taken[step] = taken.get(step, 0) + 1
                 paint_label(painter, area.topRight() + QPointF(-24 * taken[step], 9), painted, 6.5)
             elif area := self.step_area(step):  # a whole step, or something folded or drawn in it
-                # In the gutter: under the step's number if there is room, else over it.
-                taken[step] = taken.get(step, area.height() >= 38) + 1
+                # In the gutter: under the step's number if there is room, else in its place.
+                taken[step] = taken.get(step, not self.covers_number(step, area)) + 1
                 paint_label(
                     painter, area.topLeft() + QPointF(1, 18 * taken[step] + 2), painted, 7.5
                 )
+
+    def covers_number(self, step: int, area: QRectF) -> bool:
+        labelled = (p.region.step or 0 for p in self.regions if not self._ends(p.region))
+        return area.height() < _TWO_LINES and step in labelled
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         at = event.position().toPoint()
