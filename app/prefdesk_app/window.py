@@ -203,7 +203,7 @@ class Window(QMainWindow):
             return
         name = shared.stem if shared.is_file() else f"{shared.name} (mine)"
         join = partial(self._join, shared=shared)
-        NewProjectDialog(self, name, join, "Your own copy").open()
+        NewProjectDialog(self, name, join, joins=True).open()
 
     def _join(self, folder: Path, shared: Path) -> None:
         if self.open_project(folder, create=True) and self.workspace:

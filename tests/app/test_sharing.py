@@ -29,6 +29,7 @@ def shown(window, kind):
 
 def create_in(window, folder):
     dialog = shown(window, NewProjectDialog)
+    assert dialog.confirm.text() == "Join"
     dialog.place.setText(str(folder))
     dialog.confirm.click()
 

@@ -197,3 +197,11 @@ def test_browse_keeps_its_row_and_its_place_as_labels_arrive(project, store, lab
     project.add(pair("new", choice="a"))
     listed(page, 0, ["new", "Q0", *newest_first])
     assert chosen() == before and before[0] == "Q19"
+
+
+def test_a_lead_who_lists_another_name_for_themselves_is_told_which_is_theirs(label):
+    window = label(pair()).window()
+    window.commands["team"].trigger()
+    dialog = window.findChild(TeamDialog)
+    dialog.rows[0].name.setText("Ann Smith")
+    assert dialog.problem.text().startswith("You label as “ann”, who will not be a lead")

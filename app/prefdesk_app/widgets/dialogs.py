@@ -11,6 +11,9 @@ from prefdesk.store.store import is_project
 from prefdesk_app.widgets.basics import Item, Label, button, column, fill, row
 from prefdesk_app.widgets.fields import Choice, line_field
 
+_PROJECT = "A project is a folder that holds its labels and its runs."
+_OWN_COPY = "You label in a copy of the team's project. Keep it on this computer."
+
 
 class Dialog(QDialog):
     def __init__(self, parent: QWidget | None, title: str) -> None:
@@ -76,9 +79,10 @@ class NewProjectDialog(Dialog):
         parent: QWidget,
         name: str,
         create: Callable[[Path], object],
-        title: str = "New project",
+        *,
+        joins: bool = False,
     ) -> None:
-        super().__init__(parent, title)
+        super().__init__(parent, "Your own copy" if joins else "New project")
         self.setMinimumWidth(520)
         self.name, self.place = (
             line_field("Name", name),
@@ -86,7 +90,7 @@ class NewProjectDialog(Dialog):
         )
         self.problem = Label(look="error", wrap=True)
         self.lay_out(
-            Label("A project is a folder that holds its labels and its runs.", "muted"),
+            Label(_OWN_COPY if joins else _PROJECT, "muted"),
             column(Label("Name", "heading"), self.name, gap=4),
             column(
                 Label("In the folder", "heading"),
@@ -94,7 +98,7 @@ class NewProjectDialog(Dialog):
                 self.problem,
                 gap=4,
             ),
-            verb="Create",
+            verb="Join" if joins else "Create",
         )
         self.name.selectAll()
         self.name.textChanged.connect(self._check)

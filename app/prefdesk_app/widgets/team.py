@@ -141,7 +141,10 @@ class TeamDialog(Dialog):
             each.portion.setText(f"{parts[member.key]:.0%}" if member else "")
         words = shortfall(roster, rates["overlap"])
         if roster.restricts(self._annotator):
-            words = "You will not be a lead, so this window will change to annotator mode."
+            words = (
+                f"You label as “{self._annotator}”, who will not be a lead, so this window will "
+                "change to annotator mode."
+            )
         elif not roster:
             words = "With nobody listed, everyone is offered every item."
         restyle(self.problem, "look", "muted").setText(words)
