@@ -143,6 +143,7 @@ class Window(QMainWindow):
         if workspace:
             workspace.windowTitleChanged.connect(self.setWindowTitle)
             workspace.changed.connect(self._offer_actions)
+            workspace.renamed.connect(self._take_name)
             workspace.said.connect(self.message.setText)
             workspace.said.connect(self._drop_spent_warning)
             workspace.feed.changed.connect(self._show_activity)
@@ -150,6 +151,9 @@ class Window(QMainWindow):
         else:
             self.welcome.refresh()
         self._screens.setCurrentWidget(workspace or self.welcome)
+
+    def _take_name(self, annotator: str) -> None:
+        self._annotator = annotator
 
     def _offer_actions(self) -> None:
         restricted = self.workspace.is_annotator_mode if self.workspace else self._is_for_annotators

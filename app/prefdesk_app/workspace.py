@@ -45,6 +45,7 @@ _OWN_PAGES = {
 class Workspace(QWidget):
     said = Signal(str)
     changed = Signal()  # other actions make sense now
+    renamed = Signal(str)  # the annotator
 
     def __init__(self, store: Store, annotator: str, actions: Actions) -> None:
         super().__init__()
@@ -230,6 +231,7 @@ class Workspace(QWidget):
     def _ask_annotator(self) -> None:
         def change(name: str) -> None:
             self.label.change_annotator(name)
+            self.renamed.emit(name)
             self._follow_role()
             if "history" in vars(self):  # it is made on first use
                 self.history.start_over()

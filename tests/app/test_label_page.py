@@ -169,3 +169,13 @@ def test_the_keys_sheet_and_changing_annotator(project, page, press):
     QTest.keyClicks(dialog.name, "bo\r")
     window.commands["tie"].trigger()
     assert project.stats()["judges"] == {"bo": 1}
+
+
+def test_a_changed_name_outlasts_the_one_that_the_window_was_started_with(project, page):
+    window = page.window()
+    window.commands["annotator"].trigger()
+    QTest.keyClicks(window.findChild(AnnotatorDialog).name, "bo\r")
+    window.commands["close"].trigger()
+    window.open_project(project.folder)
+    window.commands["tie"].trigger()
+    assert project.stats()["judges"] == {"bo": 1}
