@@ -228,3 +228,25 @@ def test_a_clock_from_a_state_that_was_left_is_known_for_what_it_is(folder, name
         require(2)
     restore(folder, later)
     require(2)
+
+
+@pytest.mark.parametrize("has_left", [False, True])
+def test_the_choice_of_shared_folder_outlasts_a_damaged_database(cli, folder, tmp_path, has_left):
+    shared = tmp_path / "shared"
+    if has_left:
+        cli("sync", folder, shared)
+    name = back_up_now(folder).name
+    cli("sync", folder, "--leave" if has_left else shared)
+    (folder / "project.db").write_bytes(b"spoilt" * 999)
+    assert ("The next sync" in cli("restore", folder, name).stdout) != has_left
+    with Store(folder) as store:
+        assert shared_folder(store) == (None if has_left else shared)
+
+
+@pytest.mark.parametrize("note", [b"", b"[1]", b"\xff"])
+def test_a_spoilt_note_of_the_shared_folder_is_passed_over(cli, folder, tmp_path, note):
+    cli("sync", folder, tmp_path / "shared")
+    name = back_up_now(folder).name
+    (folder / "shared-folder.json").write_bytes(note)
+    (folder / "project.db").unlink()
+    assert "The next sync" in cli("restore", folder, name).stdout

@@ -4,6 +4,7 @@ The last step is one rename. Before it, the present state is kept and its WAL is
 leaves the old state or the new one, and never one's WAL beside the other's file.
 """
 
+import json
 import shutil
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ from prefdesk.store.copying import appearing, copy_database, scribbling
 from prefdesk.store.database import WAIT_SECONDS
 from prefdesk.store.presence import being_alone
 from prefdesk.store.read_only import logs_of, size_or_zero
-from prefdesk.store.store import DATABASE, PSEUDONYM_SECRET, SHARED_FOLDER
+from prefdesk.store.store import DATABASE, PSEUDONYM_SECRET, SHARED_FOLDER, SHARED_NOTE
 
 PATIENCE_SECONDS = 5.0
 # Of the `local` table. They are no part of history, so going back must not change them.
@@ -61,7 +62,7 @@ def restore(project: Path, name: str) -> Restored:
             _copy_verified(backup, ready)
             with being_alone(project, PATIENCE_SECONDS):
                 kept = _keep_present_state(project)
-                syncs = _adapt(ready, project)
+                syncs = _adapt(ready, project, is_lost=kept is None or kept.is_dir())
                 _swap(ready, project / DATABASE)
             clear_away(problem_note(project))
         except OSError as error:
@@ -106,8 +107,8 @@ def _keep_present_state(project: Path) -> Path | None:
     return target
 
 
-def _adapt(ready: Path, project: Path) -> bool:
-    """Says whether the project has a shared folder."""
+def _adapt(ready: Path, project: Path, *, is_lost: bool) -> bool:
+    """Says whether the project has a shared folder. `is_lost` is said of its present state."""
     latest = [named.path for named in backup_files(project)]
     sql = "SELECT (SELECT value FROM local WHERE key = ?)"
     with explained(project / DATABASE), closing(scribbling(ready)) as copy:
@@ -115,10 +116,21 @@ def _adapt(ready: Path, project: Path) -> bool:
         copy.execute("DELETE FROM local WHERE key LIKE 'copy %' OR key = ?", (COUNTS,))
         for key in _CARRIED:
             (value,) = next(filter(None, (peek(path, sql, key) for path in latest)), (None,))
+            if key == SHARED_FOLDER and is_lost:  # every backup may be older than the choice
+                value = _noted_folder(project) or value
             if value:
                 copy.execute("INSERT OR REPLACE INTO local VALUES (?, ?)", (key, value))
         row = copy.execute(sql, (SHARED_FOLDER,)).fetchone()
     return row[0] not in (None, "null")
+
+
+def _noted_folder(project: Path) -> str | None:
+    """As the `local` table holds it."""
+    with suppress(OSError, ValueError):
+        text = (project / SHARED_NOTE).read_text(encoding="utf-8")
+        if isinstance(json.loads(text), str | None):
+            return text
+    return None
 
 
 def _swap(ready: Path, database: Path) -> None:

@@ -30,6 +30,7 @@ DATABASE = "project.db"
 COPY_FOLDER = "prefdesk-"  # in a shared folder, before the start of each copy's id
 # Keys of the `local` table that a restore carries over.
 SHARED_FOLDER, PSEUDONYM_SECRET = "shared folder", "pseudonym secret"
+SHARED_NOTE = "shared-folder.json"  # the first again, for a restore that cannot read the database
 # In a project's folder, its cache or a run's folder.
 _LOCKED_BY_SQLITE = re.compile(r".+\.db(-wal|-shm|-journal)?|open\.lock", re.IGNORECASE)
 _DELETED = "deleted run "  # a key for each, so that two copies' deletions both hold

@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import clear_away, taking_turns
+from prefdesk.files import clear_away, replacing, taking_turns
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.replication import Head, all_records, record_number
-from prefdesk.store.store import SHARED_FOLDER, Store, is_project, refuse_database
+from prefdesk.store.store import SHARED_FOLDER, SHARED_NOTE, Store, is_project, refuse_database
 from prefdesk.sync.bundle import ENDING, first_time, open_bundle, write_bundle
 from prefdesk.sync.intake import Intake, take_bundle
 from prefdesk.sync.report import SyncReport
@@ -36,6 +36,8 @@ def shared_folder(store: Store) -> Path | None:
 def set_shared_folder(store: Store, folder: Path | None) -> None:
     if (wanted := folder and folder.expanduser().resolve()) != shared_folder(store):
         store.set_local(SHARED_FOLDER, wanted and str(wanted))
+        with suppress(PrefdeskError, OSError), replacing(store.folder / SHARED_NOTE) as stream:
+            json.dump(wanted and str(wanted), stream)
 
 
 def is_stranger(store: Store, place: Path) -> bool:
