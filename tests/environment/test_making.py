@@ -157,3 +157,8 @@ def test_torch_is_first_asked_for_in_the_build_that_suits(monkeypatch):
     assert torch_attempts("python", "torch==2", pins, False)[0][-1] == "torch==2+cpu"
     with_card = torch_attempts("python", "torch==2", pins, True)
     assert "auto" in with_card[0] and not any("cpu" in " ".join(way) for way in with_card)
+
+
+def test_a_repair_of_nothing_makes_nothing(cli):
+    assert "no environment to repair" in cli("setup-training", "--repair", status=1).stderr
+    assert not default_folder().exists() and load_settings().training_python is None

@@ -14,6 +14,7 @@ from prefdesk.environment.interpreter import (
     python_in,
     training_python,
 )
+from prefdesk.errors import PrefdeskError
 from prefdesk.files import size_of
 from prefdesk.provisioning import models, wheels
 from prefdesk.provisioning.adopting import adopt_python, train_with
@@ -68,6 +69,11 @@ def _made(folder: Path | None, wheels: Path | None, repair: bool, watch: Watch) 
         folder = in_use if repair or not (wheels or examine_python().problem) else None
     folder = (folder or default_folder()).expanduser().absolute()
     python = str(python_in(folder))
+    if repair and not (wheels or made_folder(python)):
+        # Going on would download gigabytes, and take the place of a lab's own Python.
+        raise PrefdeskError(
+            f"There is no environment to repair in {folder}. Without --repair, one is made there"
+        )
     if repair or wheels or not made_folder(python) or examine_python(python).problem:
         wheels, plan = wheels or (wheels_of(folder) if repair else None), plan_for()
         what = f"from {wheels}" if wheels else f"for {plan.hardware}, about {file_size(plan.size)},"
