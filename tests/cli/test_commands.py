@@ -220,3 +220,8 @@ def test_every_command_option_recipe_key_and_public_name_is_documented():
     wanted |= {f"`{key}`" for recipe in METHODS.values() for key in recipe.model_fields}
     wanted |= {f"`{name}(" for name in vars(prefdesk.Project) if not re.match("_", name)}
     assert not {word for word in wanted if word not in docs}
+
+
+def test_settings_are_listed_in_columns_and_as_they_are_typed(cli, project):
+    lines = cli("settings", project.folder, "--set", "guidelines=One\nTwo").stdout.splitlines()
+    assert {"guidelines    One", "              Two", "regions       true"} <= set(lines)

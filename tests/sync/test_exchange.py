@@ -303,3 +303,15 @@ def test_two_unrelated_projects_are_strangers(team, station, share, tmp_path):
     save_bundle(a, tmp_path / "one")
     for place in (share, tmp_path / "one"):
         assert [syncing.is_stranger(s, place) for s in (b, station("new"), other)] == [0, 0, 1]
+
+
+def test_joining_the_folder_above_a_project_s_names_the_projects_in_it(cli, project, tmp_path):
+    project.add(pair())
+    (lab := tmp_path / "lab").mkdir()
+    assert "To join" not in cli("sync", project.folder, lab / "study").output
+    assert "name that project's folder: study" in cli("sync", tmp_path / "mine", lab).output
+    assert "received" in cli("sync", tmp_path / "mine", lab / "study").output
+
+
+def test_leaving_no_folder_does_not_ask_for_one(cli, project):
+    assert cli("sync", project.folder, "--leave", status=1).stderr.endswith("no shared folder\n")

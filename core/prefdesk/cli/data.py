@@ -43,4 +43,7 @@ def settings(project: Path, changes: Sequence[str], as_json: bool) -> None:
         print_json(brief)
         return
     for key, value in brief.items():
-        click.echo(f"{key:<13} {', '.join(value) if isinstance(value, list) else value}".rstrip())
+        text = ", ".join(value) if isinstance(value, list) else str(value)
+        first, *more = (text.lower() if isinstance(value, bool) else text).split("\n")
+        for name, line in [(key, first), *(("", line) for line in more)]:
+            click.echo(f"{name:<13} {line}".rstrip())

@@ -9,9 +9,11 @@ from prefdesk.cli.common import ProgressLine, json_option, print_json, project_a
 from prefdesk.errors import PrefdeskError
 from prefdesk.store.store import Store, made_if_needed
 from prefdesk.sync import exchange
+from prefdesk.sync.lab import look_at_lab
 from prefdesk.wording import count
 
 _PATH = click.Path(path_type=Path, readable=False)
+_NAMED = 10
 
 
 @click.command()
@@ -29,7 +31,8 @@ def sync(
         raise click.UsageError("--leave takes nothing else")
     with made_if_needed(project) if folder else Store(project) as store:
         if not (place := folder or exchange.shared_folder(store)):
-            raise PrefdeskError(f"{project} has no shared folder yet: name one")
+            remedy = "" if leave else " yet: name one"
+            raise PrefdeskError(f"{project} has no shared folder{remedy}")
         if leave:
             exchange.set_shared_folder(store, None)
             click.echo(f"{project} no longer syncs with {place}")
@@ -42,6 +45,9 @@ def sync(
                 once=once,
                 mend=mend,
             )
+    if folder and (lab := look_at_lab(folder.expanduser())).is_only_a_holder:
+        names = ", ".join(each.folder.name for each in lab.projects[:_NAMED])
+        report.notes.append(f"To join a project in it, name that project's folder: {names}")
     click.echo(f"{place}: {report.summary()}", err=as_json)
     for problem in report.problems()[len(report.refused) :] + report.notes:
         click.echo(f"  {problem}", err=True)
