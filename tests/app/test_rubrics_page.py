@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFileDialog, QMenu
 from prefdesk_app.pages.label.dialogs import CriterionDialog
 from support.data import pair
 from support.media import line
-from support.mouse import click
+from support.mouse import click, settle
 
 RUBRIC = {"rubric": "r", "criteria": [{"id": "q", "text": "Good?", "scale": [0, 10]}]}
 
@@ -172,3 +172,16 @@ def test_unsaved_grades_follow_a_revision_only_where_it_changed_nothing(
     page.refresh()
     press("3")
     assert grades(project) == [(store.rubrics()[1].version, "p", 1)] * 2
+
+
+def test_criteria_are_described_alike_and_a_scale_s_form_has_room(label, press):
+    criteria = [{"id": "a", "text": "Rude?", "hard": True}, *RUBRIC["criteria"]]
+    window = label(pair(), {"rubric": "r", "criteria": criteria}).window()
+    window.resize(1352, 816)
+    press("Ctrl+3")
+    editor = window.workspace.rubrics.editor
+    assert [entry.detail for entry in editor.list.entries] == ["hard rule · yes or no", "0 to 10"]
+    editor.list.setCurrentRow(1)
+    settle()
+    levels = editor.form.levels
+    assert levels.visibleRegion().boundingRect().height() == levels.height()

@@ -30,6 +30,12 @@ def criterion_facts(criterion: Criterion) -> str:
     )
 
 
+def criterion_summary(criterion: Criterion) -> str:
+    """Its facts where no cell beside them shows how it is answered."""
+    is_asked = not (criterion.scale or criterion.check)
+    return " · ".join(filter(None, [criterion_facts(criterion), "yes or no" * is_asked]))
+
+
 @dataclass
 class _Built:
     cells: dict[Cell, QPushButton]

@@ -14,7 +14,7 @@ from prefdesk_app.widgets.basics import Label, button, column, fill, row, scroll
 from prefdesk_app.widgets.criterion import CriterionForm
 from prefdesk_app.widgets.entries import Entry, EntryList
 from prefdesk_app.widgets.fields import Choice, line_field, titled
-from prefdesk_app.widgets.grades import criterion_facts
+from prefdesk_app.widgets.grades import criterion_summary
 
 _SUITS = {"": "Anything", "text": "Text and traces", "image": "Images", "clip": "Clips"}
 
@@ -116,11 +116,14 @@ class RubricEditor(QWidget):
         for fields in self._criteria:
             try:
                 criterion = read_criterion(fields)
-                facts, dot = criterion_facts(criterion) or "principle · yes or no", ""
+                facts, dot = criterion_summary(criterion), ""
             except BadInput as error:
                 facts, dot = str(error), "bad"
             entries.append(Entry(fields["id"], fields["text"] or "New criterion", facts, dot))
         self.list.show_entries(entries, entries[place].key)
+        # What a short list does not need goes to the form, which a scale's levels make tall.
+        rows = self.list.sizeHintForRow(0) * len(entries) + 2
+        self.list.setMaximumHeight(max(rows, self.list.minimumHeight()))
         self._show_problem()
 
     def _show_problem(self) -> None:

@@ -8,7 +8,7 @@ from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.store.store import Store
 from prefdesk_app.pages.page import Page
 from prefdesk_app.widgets.basics import Empty, Label, card, column, fill, scrolling
-from prefdesk_app.widgets.grades import criterion_facts
+from prefdesk_app.widgets.grades import criterion_summary
 
 
 class RubricsReader(Page):
@@ -47,7 +47,7 @@ def _rubric(rubric: Rubric) -> QWidget:
 
 
 def _criterion(criterion: Criterion) -> QWidget:
-    facts = Label(criterion_facts(criterion) or "yes or no", "hint", wrap=True)
+    facts = Label(criterion_summary(criterion), "hint", wrap=True)
     levels = enumerate(criterion.levels or (), criterion.bounds[0])
     more = (Label(f"{point}  {text}", wrap=True) for point, text in levels if text)
     return card(column(Label(criterion.text, "heading", wrap=True), facts, *more, gap=4), 16, 12)
