@@ -1,7 +1,8 @@
 """The welcome screen, and getting files in and out."""
 
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QModelIndex, QPoint
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QDialogButtonBox, QFileDialog, QTreeView
 
 from prefdesk_app.transfer.import_dialog import ImportDialog
 from prefdesk_app.widgets.dialogs import NewProjectDialog
@@ -80,3 +81,13 @@ def test_labelling_goes_on_during_an_import_which_can_be_cancelled(
     QTest.mouseClick(window.workspace.notice.cancel, LEFT)
     assert "Cancelled" in settle(qtbot, window).title.text()
     assert (project.stats()["tasks"], project.stats()["judgements"]) == (1, {"preference": 1})
+
+
+def test_the_file_dialog_shows_whole_dates_and_plain_buttons(open_window):
+    window = open_window()
+    window.commands["open"].trigger()
+    dialog = window.findChild(QFileDialog)
+    files = dialog.findChild(QTreeView, "treeView")
+    date = files.model().index(0, 3, QModelIndex()).data()
+    assert files.columnWidth(3) > files.fontMetrics().horizontalAdvance(date) + 8
+    assert all(each.icon().isNull() for each in dialog.findChild(QDialogButtonBox).buttons())

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QFileDialog, QWidget
+from PySide6.QtCore import QDateTime, QLocale, Qt
+from PySide6.QtWidgets import QDialog, QFileDialog, QTreeView, QWidget
 
 from prefdesk.store.file_names import contents, why_unportable
 from prefdesk.store.store import is_project
 from prefdesk_app.widgets.basics import Item, Label, button, column, fill, row
 from prefdesk_app.widgets.fields import Choice, line_field
 
+_DATES, _LONG_DATE = 3, QDateTime(2028, 12, 28, 22, 58, 0)
 _PROJECT = "A project is a folder that holds its labels and its runs."
 _OWN_COPY = "You label in a copy of the team's project. Keep it on this computer."
 
@@ -71,6 +72,9 @@ def choose_files(
     dialog.resize(820, 500)
     dialog.open()
     dialog.activateWindow()
+    if files := dialog.findChild(QTreeView, "treeView"):  # Qt's own dialog cuts its dates short
+        widest = QLocale.system().toString(_LONG_DATE, QLocale.FormatType.ShortFormat)
+        files.setColumnWidth(_DATES, files.fontMetrics().horizontalAdvance(widest) + 24)
 
 
 class NewProjectDialog(Dialog):
