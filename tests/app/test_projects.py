@@ -91,3 +91,10 @@ def test_the_file_dialog_shows_whole_dates_and_plain_buttons(open_window):
     date = files.model().index(0, 3, QModelIndex()).data()
     assert files.columnWidth(3) > files.fontMetrics().horizontalAdvance(date) + 8
     assert all(each.icon().isNull() for each in dialog.findChild(QDialogButtonBox).buttons())
+
+
+def test_enter_presses_the_welcome_screen_s_button_that_has_the_focus(open_window, press):
+    window = open_window()
+    window.welcome.sample.setFocus()
+    press("Return")
+    assert window.workspace.label.session.current

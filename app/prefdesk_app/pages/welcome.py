@@ -53,6 +53,8 @@ class WelcomePage(QWidget):
             buttons = [restyle(join, "look", "primary"), buttons[1], self.sample]
             purpose = "Join your team's project to start labelling, or practise on the sample."
             hint = "Or drop a bundle from your team here."
+        for each in buttons:
+            each.setAutoDefault(True)  # so that Enter works on them, as on the lists below
         middle = column(
             row(logo, Label("Prefdesk", "hero"), None, gap=14),
             Label(purpose),
