@@ -1,9 +1,11 @@
 """Workstations and a shared folder, and all that can go wrong between them."""
 
+import errno
 import json
 import os
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -315,3 +317,15 @@ def test_joining_the_folder_above_a_project_s_names_the_projects_in_it(cli, proj
 
 def test_leaving_no_folder_does_not_ask_for_one(cli, project):
     assert cli("sync", project.folder, "--leave", status=1).stderr.endswith("no shared folder\n")
+
+
+def test_a_folder_that_is_closed_to_a_member_says_whom_to_ask(cli, project, share, monkeypatch):
+    def mkdir(path, *arguments, real=Path.mkdir, **options):  # root may write anywhere
+        if path.parent == share:
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        real(path, *arguments, **options)
+
+    project.add(pair())
+    monkeypatch.setattr(Path, "mkdir", mkdir)
+    said = cli("sync", project.folder, share, status=1).stderr
+    assert f"{share}: you may not write to it. Ask its owner" in said

@@ -54,7 +54,11 @@ class Shelf:
         box = self.folder / self._own / f"{written // BOX_SIZE:04}"
         # Never the shared folder itself: where a share is not mounted, that would hide it.
         for folder in (box.parent, box):
-            folder.mkdir(exist_ok=True)
+            try:
+                folder.mkdir(exist_ok=True)
+            except PermissionError as error:  # how a team's new folder usually starts, on Linux
+                why = "you may not write to it. Ask its owner to let your team write there"
+                raise PermissionError(error.errno, why, str(folder.parent)) from error
         for left in box.glob(".*.partial"):
             clear_away(left)
         return f"{self._own}/{box.name}/{secrets.token_hex(12)}{ENDING}"
