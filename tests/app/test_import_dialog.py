@@ -82,7 +82,28 @@ def test_another_sheet_gets_its_own_guess_and_cancelling_adds_nothing(
     dialog = dropped(write_workbook(tmp_path / "f.xlsx", Votes=[*VOTES, VOTES[2]], Scores=scores))
     assert dialog.part.value == "Votes"
     pick(dialog.part, "Scores")
-    assert fields(ready(dialog)) == {"prompt": "prompt", "reply": "response", "score": "score"}
+    guessed = {"prompt": "prompt", "reply": "response", "score": "score", "origin": ""}
+    assert fields(ready(dialog)) == guessed
     assert dialog.pane.said[0].text().startswith("Ranked")
     dialog.reject()
     assert not project.stats()["tasks"]
+
+
+def test_it_asks_who_judged_while_that_can_still_be_said(
+    window, project, dropped, ready, qtbot, tmp_path
+):
+    dialog = dropped(write_csv(tmp_path / "f.csv", [VOTES[0], ["P", "x", "y", "left"]]))
+    assert fields(dialog)["origin"] == "" and "whether people judged" in dialog.about.text()
+    assert dialog.confirm.isEnabled()
+    pick(dialog.form.rows[-1].column, "=person")
+    assert "whether people judged" not in ready(dialog).about.text()
+    dialog.confirm.click()
+    settle(qtbot, window)
+    assert project.stats()["origins"] == {"person": 1}
+
+
+def test_votes_are_listed_apart_from_thumbs(dropped, tmp_path):
+    head = ["prompt", "answer_a", "answer_b", "winner", "a_is_acceptable", "b_is_acceptable"]
+    rows = [head, ["P", "x", "y", "tie", "yes", "no"], ["Q", "x", "y", "a", "yes", "no"]]
+    dialog = dropped(write_csv(tmp_path / "f.csv", rows))
+    assert list(dialog.form.meanings) == ["a", "tie", "no", "yes"]

@@ -9,6 +9,7 @@ from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QWidget
 
 from prefdesk.errors import describe
+from prefdesk.formats.mapping.column_map import FIELDS
 from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.preview import Preview, preview
 from prefdesk.formats.sources.hub import is_hub_name
@@ -43,6 +44,7 @@ _HOW = {
     "guessed": "The columns are a guess. Check them against the preview.",
     "remembered": "The columns are as you last gave them for such a file.",
 }
+_NO_ORIGIN = f"The file does not say whether people judged: choose that under “{FIELDS['origin']}”."
 
 
 class ImportDialog(Dialog):
@@ -59,6 +61,7 @@ class ImportDialog(Dialog):
         self._media = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._join: Path | None = None
         self._is_fresh = True  # the next preview's own mapping fills the form
+        self._asked_origin = False
         self.about, self.notes = Label(wrap=True), Label(look="hint", wrap=True)
         self.problem = Label(look="error", wrap=True)
         self.form, self.pane = MappingForm(), PreviewPane(Path(self._media.name))
@@ -139,6 +142,12 @@ class ImportDialog(Dialog):
         plan = found.plan
         if self._is_fresh:
             self.form.show_mapping(plan.mapping, found.columns)
+            self._asked_origin = False
+        said = (each for case in found.cases.values() for each in case.judgements)
+        lacks_origin = any(each.origin == "unknown" for each in said)
+        if lacks_origin and not self._asked_origin:
+            self._asked_origin = True
+            self.form.ask_origin()
         self.form.offer(found.columns)
         self.form.show_values(found.values)
         if len(found.parts) > 1 and not self.part.value:
@@ -148,7 +157,8 @@ class ImportDialog(Dialog):
             self._encoding.show()
         several = f", the first of {count(found.files, 'file')}" * (found.files > 1)
         known = f"Recognised: {plan.title}{several}." * bool(plan.title and not plan.is_mapped)
-        self.about.setText(known or _HOW.get(plan.how, "Read by the columns below."))
+        how = known or _HOW.get(plan.how, "Read by the columns below.")
+        self.about.setText(how + f" {_NO_ORIGIN}" * lacks_origin)
         self.notes.setText("\n\n".join(map(self._short, found.notes)))
         bad = len(found.problems)
         first = f"{count(bad, 'bad record')} among the first. " * (bad > 1)

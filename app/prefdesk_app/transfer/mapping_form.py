@@ -115,6 +115,11 @@ class MappingForm(QWidget):
             restyle(choice, "narrows", not values[word])
         self._votes.setVisible(bool(values))
 
+    def ask_origin(self) -> None:
+        """An open row, so that it is seen in time: only a second import could say it later."""
+        if all(each.field.value != "origin" for each in self.rows):
+            self._add("origin", "")
+
     def first_open(self) -> QWidget | None:
         return next((choice for choice in self.meanings.values() if not choice.value), None)
 

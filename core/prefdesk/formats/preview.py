@@ -121,5 +121,6 @@ def _values(source: Source, mapping: ColumnMap, pulse: Callable[[], object]) -> 
     replies = [name for kind in ("a", "b", "reply") for name in named.get(kind, ())]
     found = {word: votes.plain_thumb(word, words["verdict"]) for word in words["verdict"]}
     found |= {word: votes.plain_choice(word, replies, words["choice"]) for word in words["choice"]}
-    present = sorted(word for word in found if not votes.is_absent(word))
+    present = [word for word in found if not votes.is_absent(word)]
+    present.sort(key=lambda word: (word not in words["choice"], word))  # votes, and then thumbs
     return {word: mapping.values.get(word) or found[word] for word in present}
