@@ -156,3 +156,17 @@ def test_all_that_is_left_out_is_counted_and_what_was_seen_is_recorded(project, 
     with RunFolder(project.folder / "runs" / run["name"]) as folder:
         seen = {name for (name,) in folder.db.rows("SELECT id FROM judgements")}
     assert seen == {j["id"] for j in project.judgements() if j["origin"] == "script"}
+
+
+def test_the_longest_phase_says_how_far_it_has_come(project, tiny, monkeypatch):
+    phases, update = [], RunFolder.update
+
+    def noting(folder, *states, **changes):
+        phases.append(changes.get("phase", ""))
+        return update(folder, *states, **changes)
+
+    monkeypatch.setattr(RunFolder, "update", noting)
+    project.add(kind_pairs(20))
+    train_here(project, "reward", model=tiny["bert"], steps=1, batch_tokens=1)
+    shares = [int(p[-3:-1]) for p in phases if p.startswith("Reading the trajectories, ")]
+    assert len(shares) > 5 and shares == sorted(set(shares)) and shares[-1] > 80

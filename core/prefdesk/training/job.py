@@ -54,6 +54,7 @@ class Job:
         self._held, self._stop_waits, self._beat = False, False, 0
         self.step = self.resumed
         self._steps = 0
+        self._phase, self._percent = "", 0
         self._began = self._looked = self._measured = 0.0
         self._process, self._busy = psutil.Process(), 0.0  # the cores that others keep busy
         self._threads = max(torch.get_num_threads() // getattr(recipe, "processes", 1), 1)
@@ -90,8 +91,15 @@ class Job:
     def phase(self, text: str) -> None:
         if text:
             self.say(text)
+        self._phase, self._percent = text, 0
         self._update(phase=text)
         self.breathe()
+
+    def advance(self, share: float) -> None:
+        """How far a long phase has come. The log is spared it."""
+        if (percent := int(share * 100)) != self._percent:
+            self._percent = percent
+            self._update(phase=f"{self._phase}, {percent}%")
 
     def alarm(self, kind: str, text: str) -> None:
         """Raised once for each kind."""

@@ -46,6 +46,7 @@ def pooled_rows(
     budget: int = _SCORING_TOKENS,
     breathe: Callable[[], None] = lambda: None,
     cache: Cache | None = None,
+    watch: Callable[[float], None] = lambda _: None,
 ) -> torch.Tensor:
     """The head's input for each row. Only a frozen backbone may be given a cache."""
     about = {
@@ -63,8 +64,11 @@ def pooled_rows(
             wanted.setdefault(encoded[row[0]].key, {})[key] = row
     groups = list(wanted.values())
     items = [encoded[next(iter(group.values()))[0]] for group in groups]
+    done, total = 0, sum(len(item.places) + 1 for item in items)  # long ones take longer
     for batch in reader.batches(items, budget):
         breathe()
+        watch(done / total)
+        done += sum(len(items[place].places) + 1 for place in batch)
         made = {}
         for place, hidden in zip(batch, reader.hidden([items[n] for n in batch]), strict=True):
             for key, (_, units) in groups[place].items():

@@ -101,6 +101,7 @@ class Study:
         project: Path,
         breathe: Callable[[], None],
         encoded: dict[str, Encoded] | None = None,
+        watch: Callable[[float], None] = lambda _: None,
     ) -> None:
         """`encoded` may hold what an earlier study encoded with the same reader."""
         self.labels, self.recipe, self.breathe = labels, recipe, breathe
@@ -116,10 +117,10 @@ class Study:
             self.examples, self.units, heads, recipe.margin, recipe.centering, device
         )
         self.is_whole = torch.tensor([units is None for _, units in self.table.rows], device=device)
-        self.cache = Cache(project, "features")
+        self.cache, budget = Cache(project, "features"), recipe.batch_tokens
         with torch.no_grad():
             rows = pooled_rows(
-                reader, self.table.rows, self.encoded, recipe.batch_tokens, breathe, self.cache
+                reader, self.table.rows, self.encoded, budget, breathe, self.cache, watch
             )
         any_one = self.encoded[self.table.rows[0][0]]
         clues, whole = any_one.clues.shape[1], len(any_one.whole)
