@@ -1,7 +1,9 @@
 import threading
 
 import pytest
+from PySide6.QtCore import QRect, Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 
 from prefdesk.labeling.gold import gold_items
 from prefdesk.model.roles import is_ruling
@@ -157,3 +159,24 @@ def test_the_export_dialog_offers_the_weighted_consensus(open_window, store):
     for each in (dialog.consensus, dialog.weighted, dialog.confirm):
         each.click()
     assert [options.weighted for options in started] == [True]
+
+
+def test_a_wide_matrix_has_no_stray_corner_and_does_not_shade_luck(quality):
+    lines = [
+        pair(prompt) | {"judgements": [vote(f"j{n}", choice) for n in range(20)]}
+        for prompt, choice in (("Q1", "x"), ("Q2", "y"))
+    ]
+    page = quality(*lines, tab="matrix")
+    table = page.matrix.table
+    assert table.item(0, 1).text() == "1.00\n100% of 2"
+    assert table.item(0, 1).data(Qt.ItemDataRole.UserRole) is None
+    QApplication.processEvents()
+    assert table.horizontalScrollBar().isVisible() and table.verticalScrollBar().isVisible()
+    corner = table.grab(QRect(table.width() - 10, table.height() - 10, 10, 10)).toImage()
+    assert len({corner.pixel(x, y) for x in range(10) for y in range(10)}) == 1
+
+
+def test_an_unknown_origin_does_not_read_as_an_unknown_judge(quality):
+    said = [vote("bo", "x", origin="unknown"), vote("cy", "y", origin="unknown")]
+    page = quality(pair("Q") | {"judgements": said}, tab="disputes")
+    assert page.disputes.answers.entries[0].detail == "origin unknown · bo"

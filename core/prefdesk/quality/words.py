@@ -157,7 +157,7 @@ def weight_words(judge: Annotator) -> str:
 
 def answer_facts(said: Judgement) -> str:
     role = "ruling" if is_ruling(said) else "repeat" if is_repeat(said) else ""
-    origin = said.origin * (said.origin != "person")
+    origin = {"person": "", "unknown": "origin unknown"}.get(said.origin, said.origin)
     took = pace(said.seconds) if said.seconds else ""
     return " · ".join(filter(None, [role, origin, said.by or "(unnamed)", took, said.note]))
 

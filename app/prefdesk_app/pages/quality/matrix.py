@@ -21,6 +21,7 @@ from prefdesk_app.widgets.basics import Label, card, column, fill, plain_table, 
 from prefdesk_app.widgets.fields import Choice
 
 _KAPPA = Qt.ItemDataRole.UserRole
+_FEW = 5  # a kappa of fewer units is mostly luck, and must not be the darkest cell
 
 
 class Matrix(QWidget):
@@ -34,7 +35,8 @@ class Matrix(QWidget):
         self.table.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
         self.table.setItemDelegate(_Shaded(self))
         self.table.setStyleSheet(
-            "QTableCornerButton::section { border: none; background: transparent; }"
+            "QTableCornerButton::section, QTableWidget::corner"
+            " { border: none; background: transparent; }"
         )
         self.table.setCornerButtonEnabled(False)
         across, down = self.table.horizontalHeader(), self.table.verticalHeader()
@@ -69,7 +71,7 @@ class Matrix(QWidget):
             for place in ((one, other), (other, one)):
                 text = f"{words.figure(each.kappa)}\n{each.agree:.0%} of {each.units:,}"
                 self.table.setItem(*place, cell := QTableWidgetItem(text))
-                cell.setData(_KAPPA, each.kappa)
+                cell.setData(_KAPPA, each.kappa if each.units >= _FEW else None)
         if chosen:
             self._about.setText(
                 f"Cohen’s kappa, and under it the share of {chosen.unit}s answered alike. "
