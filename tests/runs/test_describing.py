@@ -3,9 +3,9 @@
 from prefdesk.model.task import Task
 from prefdesk.runs.model_card import model_card
 from prefdesk.runs.record import Status
-from prefdesk.runs.summary import progress_line
+from prefdesk.runs.summary import origin_counts, progress_line
 from support.data import kind_pairs
-from support.supervised import ended_run, opened
+from support.supervised import ended_run, opened, planted_audits, vote
 
 
 def test_a_run_that_is_ending_has_no_time_left():
@@ -13,6 +13,10 @@ def test_a_run_that_is_ending_has_no_time_left():
     assert progress_line(Status("a", **going)) == "running · 3 of 9 · 7 min left"
     assert progress_line(Status("a", **going, stop_by=1)) == "stopping"
     assert progress_line(Status("a", **going, stop_by=1, pausing=True)) == "pausing"
+
+
+def test_labels_of_one_origin_are_counted_once():
+    assert origin_counts({"unknown": 2212}) == "2,212 judgements of unknown origin"
 
 
 def test_alarms_and_changes_are_listed_by_step(project, cli):
@@ -43,3 +47,16 @@ def test_a_paused_runs_card_counts_its_labels_unless_some_cannot_be_found(projec
     assert "at most 3 labels: 2 by a model, 1 by a script. None is known to be a" in cards[0]
     assert "torch 2.0" in cards[0]
     assert "counted only when a run finishes" in cards[1]
+
+
+def test_a_card_gives_the_audit_of_its_own_step_and_names_no_judge(project, tmp_path):
+    ended_run(project, state="paused", reward="exact")
+    first, _ = planted_audits(project, "grpo-1", [10, 10])
+    vote(project, first, 2, origin="script", by="secret-name")
+    with opened(project, "grpo-1") as run:
+        judged, waiting = (
+            model_card(run, tmp_path, "org/base", None, merged=False, step=step)
+            for step in (10, 20)
+        )
+    assert "starting model is 20% (" in judged and "10 blind comparisons by a script" in judged
+    assert "secret-name" not in judged and "audited win rate" not in waiting

@@ -271,7 +271,7 @@ def test_rollouts_audits_a_pause_and_an_export(project, store, tmp_path, monkeyp
     assert project.stats()["trajectories"] == before + 1
 
     card = (tmp_path / "out" / "README.md").read_text(encoding="utf-8")
-    assert str(WORLDS.parent) not in card and "10 labels: 10 by a script" in card
+    assert str(WORLDS.parent) not in card and "10 labels by a script" in card
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["README.md", "policy.zip"]
     code = card.partition("```python\n")[2].partition("```")[0]
     script = f"state = [0.0]\n{code}assert action.shape == (1,)"

@@ -10,10 +10,12 @@ import tomli_w
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.rewards.verdict import doubt, interval_words
 from prefdesk.runs.folder import RunFolder, run_paths
 from prefdesk.runs.lineage import ancestry
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.policy_files import describe_files
+from prefdesk.runs.review import review_audits
 from prefdesk.runs.summary import ORIGINS, origin_counts, result_lines, share_seen
 from prefdesk.store.store import Store
 from prefdesk.wording import count
@@ -50,7 +52,7 @@ def model_card(
     sections = {
         "Loading": files.loading,
         "Trained on": list(_trained_on(run)),
-        "Results": _results(run, step),
+        "Results": [*_audited(run, step), *_results(run, step)],
         "Recipe": [f"```toml\n{tomli_w.dumps(_public(run.recipe))}```"],
         "Library versions": [
             ", ".join(f"{name} {number}" for name, number in versions.items())
@@ -121,7 +123,7 @@ def _data(run: RunFolder, subject: str) -> Iterator[str]:
         subject += f", a reward model on `{_place(report.get('backbone') or recipe['model'])}`,"
     yield f"{subject} learned from {_labels(run)}."
     if recipe["method"] == "reward" and report.get("accuracy") is not None:
-        yield result_lines(run.status())[0]
+        yield " ".join(filter(None, [result_lines(run.status())[0], doubt(report)]))
 
 
 def _labels(run: RunFolder) -> str:
@@ -157,10 +159,23 @@ def _terms(reward: RewardTerms) -> Iterator[str]:
         yield "A term with a judge takes its scores from a language model, not from people."
 
 
+def _audited(run: RunFolder, step: int | None) -> Iterator[str]:
+    """Of these very weights. Judges go by their origin alone."""
+    step = run.status().step if step is None else step
+    with Store(run.project) as store:
+        audits = [audit for audit in review_audits(run, store).audits if audit.step == step]
+    for origin, said in (verdict for audit in audits for verdict in audit.verdicts.items()):
+        yield (
+            f"Its audited win rate against the starting model is {said.rate.value:.0%} "
+            f"(95% interval {interval_words(said.rate.interval)}), "
+            f"in {origin_counts({origin: len(said.pairs)}, 'blind comparison')}."
+        )
+
+
 def _results(run: RunFolder, step: int | None) -> list[str]:
     if not (lines := result_lines(run.status())):
-        return ["The run had not finished when this was exported, so it has no results."]
-    note = "These are of the run's final model, not of this checkpoint."
+        return ["The run had not finished when this was exported, so its own results are unknown."]
+    note = "What follows is of the run's final model, not of this checkpoint."
     return lines if step is None else [note, *lines]
 
 

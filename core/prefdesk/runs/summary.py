@@ -63,8 +63,10 @@ def share_seen(report: Json) -> str:
 
 
 def origin_counts(origins: Mapping[str, int], noun: str = "judgement") -> str:
-    parts = ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in origins.items())
-    return f"{count(sum(origins.values()), noun)}: {parts}"
+    total = count(sum(origins.values()), noun)
+    if len(origins) == 1:
+        return f"{total} {ORIGINS[next(iter(origins))]}"
+    return f"{total}: " + ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in origins.items())
 
 
 def _left_out(report: Json) -> str:
