@@ -8,10 +8,12 @@ from PySide6.QtGui import QImage
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
+from prefdesk.runs import steering
 from prefdesk.runs.methods import METHODS
 from prefdesk.runs.record import Rollout
 from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog
 from prefdesk_app.pages.runs.fork import ForkForm
+from prefdesk_app.pages.runs.form import RunForm
 from prefdesk_app.pages.runs.plots import main_plots
 from prefdesk_app.widgets.dialogs import Dialog
 from support.data import kind_pairs
@@ -286,3 +288,39 @@ def test_an_alarm_reaches_the_desktop_from_the_background(
         run.add_alarm("kl", 2, "It <runs> away.")
     until(lambda: (tmp_path / "said").exists() and (tmp_path / "said").read_text())
     assert (tmp_path / "said").read_text() == "-- Prefdesk: grpo-1 It &lt;runs&gt; away.\n"
+
+
+def test_an_open_form_warns_of_a_reward_that_ends_badly(project, page, until):
+    ended_run(project, "reward-1", "reward", "paused")
+    window, detail = page()
+    assert detail.tabs.tabText(0) == "Held-out scores"
+    window.workspace.runs.open_form("grpo", {"reward": "reward-1"})
+    form = shown(window, RunForm)
+    assert form.warning.isHidden()
+    ended_run(project, "other", reward="mine")  # so that the page shows no such scant report
+    window.workspace.feed.choose("other")
+    until(lambda: detail.view.status.name == "other")
+    with opened(project, "reward-1") as run:
+        run.update(state="stopped", report={"accuracy": None, "reads": "text"})
+    until(form.warning.isVisible)
+
+
+def test_a_fork_of_the_last_step_opens_with_steps_to_make(project, page, until, monkeypatch):
+    drawn_run(project)
+    with opened(project, "grpo-1") as run:
+        run.update(steps=60)
+        for step in (20, 60):
+            run.checkpoint(step).mkdir(parents=True)
+    forks = []
+    monkeypatch.setattr(steering, "saved_adapter", lambda *_: None)
+    monkeypatch.setattr(steering, "fork_run", lambda *given: forks.append(given[2:4]))
+    window, detail = page()
+    detail.fork.click()
+    form = shown(window, ForkForm)
+    for source, steps in (("20", "60"), ("0", "60"), ("60", "120")):
+        form.choose(source)
+        assert form.fields["steps"].editor.text() == steps and form.confirm.isEnabled()
+    assert "Steps includes these 60." in form.about.text()
+    form.confirm.click()
+    until(lambda: forks)
+    assert forks == [(60, {"steps": 120})]

@@ -16,6 +16,7 @@ from prefdesk.runs.changes import WEIGHT, changeable, check_changes, plain_keys,
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.runs.recipes import RecipeSource, check_recipe
+from prefdesk.runs.record import Status
 from prefdesk.runs.review import Review, review_audits
 from prefdesk.store.store import Store
 
@@ -48,6 +49,11 @@ def settings_source(run: RunFolder, step: int) -> RecipeSource:
     """A recipe of the run's settings as they were at the step, named after it."""
     values = run.recipe | plain_keys(_settings_at(run, step))
     return RecipeSource(re.sub(r"-\d+$", "", run.name), run.recipe["method"], (values,))
+
+
+def more_steps(status: Status, step: int) -> Json:
+    """A fork of the last step has none left to make, so it gets as many again."""
+    return {"steps": step + status.steps} if status.steps and step >= status.steps else {}
 
 
 def check_fork(run: RunFolder, step: int, changes: Mapping[str, Any]) -> RewardTerms | None:
@@ -126,8 +132,7 @@ def retrain(project: Path, name: str, step: int | None = None) -> Json:
             )
         step = (review.best_of(run.checkpoints()) or 0) if step is None else step
         changes: Json = {"rounds": left - 1} if (left := run.recipe.get("rounds")) else {}
-        if status.steps and step >= status.steps:
-            changes["steps"] = step + status.steps
+        changes |= more_steps(status, step)
         check_fork(run, step, changes)
         rewards = {old: _retrained(project, old, review) for old in sorted(run.reward.runs)}
         successor = fork_run(project, name, step, changes, rewards=rewards)

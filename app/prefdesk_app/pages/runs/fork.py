@@ -32,7 +32,7 @@ class ForkForm(RunForm):
         step: int,
         fork: Fork,
     ) -> None:
-        self._path = run_path(project, view.status.name)
+        self._path, self._status = run_path(project, view.status.name), view.status
         steps = sorted(view.checkpoints, reverse=True) if view.settings else []
         with RunFolder(self._path) as run:
             self._name_stem = steering.settings_source(run, 0).name
@@ -41,7 +41,8 @@ class ForkForm(RunForm):
         title = f"{'Fork' if steps else 'Clone'} {view.status.name}"
 
         def start(source: RecipeSource, changes: Json, name: str) -> None:
-            fork(int(source.name), changes, name)
+            step = int(source.name)
+            fork(step, steering.more_steps(view.status, step) | changes, name)
 
         super().__init__(
             parent, project, statuses, str(step), start, {}, title=title, groups=groups
@@ -62,7 +63,8 @@ class ForkForm(RunForm):
             self.fields[key].setEnabled(not step)
         try:
             with RunFolder(self._path) as run:
-                reward = steering.check_fork(run, step, changes)
+                more = steering.more_steps(self._status, step)
+                reward = steering.check_fork(run, step, more | changes)
         except BadFields:
             raise
         except PrefdeskError as error:  # its checkpoint was pruned meanwhile
@@ -79,6 +81,8 @@ def _source(run: RunFolder, view: RunView, step: int) -> RecipeSource:
         )
         about = {
             "title": f"Step {step:,}" + ", liked best" * (step == view.review.best),
-            "description": f"It keeps the weights and the curves up to this step.{audits}",
+            "description": "It keeps the weights and the curves up to this step, and Steps "
+            f"includes these {step:,}.{audits}",
         }
-    return replace(source, name=str(step), layers=(*source.layers, about))
+    more = steering.more_steps(view.status, step)
+    return replace(source, name=str(step), layers=(*source.layers, about | more))

@@ -76,6 +76,12 @@ class RunForm(HelpedDialog):
     def choose(self, recipe: str) -> None:
         self.recipes.choose(recipe)
 
+    def follow(self, statuses: Sequence[Status]) -> None:
+        """Its reward may end, well or badly, while it is open."""
+        before, self._statuses = self._statuses, statuses
+        if [(s.name, s.state) for s in before] != [(s.name, s.state) for s in statuses]:
+            self._check()
+
     def stem(self) -> str:
         """Of the run's name."""
         return self._source.name

@@ -70,7 +70,14 @@ class Outputs(QWidget):
         if self._view and self._view.focus.task:
             acts = loop_of(self._view.status.method).policy == "actions"
             return "Every step's rollout" if acts else "One prompt"
-        return f"Rollouts at step {self._rollouts[0].step:,}" if self._rollouts else "Rollouts"
+        at = f" at step {self._rollouts[0].step:,}" if self._rollouts else ""
+        return self._noun.capitalize() + at
+
+    @property
+    def _noun(self) -> str:
+        """A reward model rolls nothing out."""
+        is_reward = self._view and self._view.status.method == "reward"
+        return "held-out scores" if is_reward else "rollouts"
 
     def close_reader(self) -> None:
         self.reader.hide()
@@ -88,7 +95,8 @@ class Outputs(QWidget):
             self._fill(view.rollouts)
         elif view.rollouts != self._rollouts:
             self._fill(view.rollouts)
-        self.nothing.setText("No rollouts yet" if view.status.active else "It made no rollouts")
+        noun = self._noun
+        self.nothing.setText(f"No {noun} yet" if view.status.active else f"It made no {noun}")
         self.nothing.setVisible(not view.rollouts)
         self._offer()
         # Shading takes a core, so a live table waits until it is held still.

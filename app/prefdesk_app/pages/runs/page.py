@@ -181,6 +181,9 @@ class RunsPage(Page):
         )
         for choice in self.findChildren(SavedChoice):
             choice.follow(view)
+        for form in self.findChildren(RunForm):
+            if form.isVisible():
+                form.follow(self._feed.statuses)
         if view:
             self.detail.show_run(view, self._feed.statuses)
             return

@@ -102,7 +102,7 @@ class Record(Table):
             ]
             for each in history(view.alarms, view.events)
         ]
-        self.show_rows(["Step", "", "What happened"], rows[::-1])
+        self.show_rows(["Step", "When", "What happened"], rows[::-1])
 
 
 class Lineage(Table):
