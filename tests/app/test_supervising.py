@@ -1,6 +1,7 @@
 """The Runs page: audits and alarms, looking at curves and rollouts, and acting on a run."""
 
 import os
+from dataclasses import replace
 
 import pytest
 from PySide6.QtCore import QPoint, Qt
@@ -324,3 +325,13 @@ def test_a_fork_of_the_last_step_opens_with_steps_to_make(project, page, until, 
     form.confirm.click()
     until(lambda: forks)
     assert forks == [(60, {"steps": 120})]
+
+
+def test_a_fork_has_its_win_rate_in_place_before_its_first_audit(project, page):
+    drawn_run(project)
+    _, detail = page()
+    assert detail.board.win_rate.isHidden()
+    parent = {"run": "earlier", "step": 60}
+    status = replace(detail.view.status, state="queued", steps=90, parent=parent)
+    detail.board.show_run(replace(detail.view, status=status), [status])
+    assert detail.board.win_rate.isVisible()

@@ -92,7 +92,8 @@ class Board(QWidget):
 
     def _draw(self, view: RunView, last: int) -> None:
         status, every = view.status, view.recipe.get("audit_every", 0)
-        awaited = status.active and 0 < every <= (status.steps or 0) and status.step <= every
+        first = status.forked or every  # a fork is audited where it starts
+        awaited = status.active and 0 < every <= (status.steps or 0) and status.step <= first
         # A control run has its labels to show, long before its first audit.
         audited = bool(view.review.audits) or (awaited and status.method != "control")
         self.win_rate.setVisible(audited)
