@@ -81,9 +81,9 @@ class Project:
         fetch: bool = False,
     ) -> Json:
         """As `prefdesk import`; `columns` is its `--map`."""
-        mapping, other = ColumnMap.of(columns or {}, values or {}), Path(join) if join else None
+        mapping, other = ColumnMap.of(columns or {}, values or {}), _path(join) if join else None
         options = ReadOptions(mapping, unlabeled, skip_bad, part, encoding, other, on, fetch)
-        return asdict(importing.import_file(self._store, Path(path), options))
+        return asdict(importing.import_file(self._store, _path(path), options))
 
     def export(
         self,
@@ -125,7 +125,7 @@ class Project:
 
     def start_run(self, recipe: PathLike, /, *, name: str | None = None, **keys: Any) -> str:
         """Queues a built-in recipe or a TOML file, with `keys` changed. Gives the run's name."""
-        source = find_recipe(os.fspath(recipe), self.folder)
+        source = find_recipe(os.path.expanduser(recipe), self.folder)  # noqa: PTH111
         return control.queue_run(self.folder, source, keys, name)
 
     def runs(self) -> list[Json]:
@@ -190,8 +190,13 @@ def open_project(folder: PathLike, *, create: bool = False) -> Project:
 
 def load_reward(folder: PathLike, *, device: str | None = None) -> Reward:
     """Loads a reward run's folder, or its `model` folder, into this process. Needs torch."""
-    path = Path(folder)
+    path = _path(folder)
     # By name: this is the one door into training, and only a caller's own script opens it.
     model = importlib.import_module("prefdesk.training.reward.model").RewardModel
     reward: Reward = model.load(path / "model" if (path / "model").is_dir() else path, device)
     return reward
+
+
+def _path(given: PathLike) -> Path:
+    """No shell works out a script's `~`. A file whose name only starts with one stays as it is."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111

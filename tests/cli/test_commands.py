@@ -61,6 +61,20 @@ def test_map_and_values(cli, project, tmp_path):
     assert [t["text"] for t in next(project.tasks())["trajectories"]] == ["one", "true"]
 
 
+def test_a_scripts_paths_may_start_from_home(project, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "f.csv").write_text("id,prompt\n1,P\n")
+    (tmp_path / "g.csv").write_text("id,response\n1,x\n")
+    (tmp_path / "r.toml").write_text('method = "sample"\nsteps = -1\n')
+    assert project.import_file("~/f.csv", join="~/g.csv", on="id")["added"]["trajectories"] == 1
+    with pytest.raises(prefdesk.PrefdeskError, match=r"^steps"):
+        project.start_run("~/r.toml")
+    with pytest.raises(prefdesk.PrefdeskError) as refused:
+        prefdesk.load_reward("~/none")
+    assert str(refused.value).startswith(str(tmp_path))
+
+
 def test_export_to_standard_output_is_utf8_and_imports_again(project, tmp_path):
     project.import_file(everything(tmp_path))
     ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
