@@ -32,6 +32,12 @@ def test_alarms_and_changes_are_listed_by_step(project, cli):
     ]
 
 
+def test_the_list_of_runs_hides_no_alarm(project, cli):
+    with opened(project, ended_run(project, reward="exact")) as run:
+        run.raise_alarm("length", 5, "Long.")
+    assert cli("runs", project.folder).stdout == "grpo-1  online  done · alarm\n"
+
+
 def test_a_paused_runs_card_counts_its_labels_unless_some_cannot_be_found(project, tmp_path):
     lines = kind_pairs(4, origin="model")
     lines[0]["judgements"][0]["origin"] = "script"

@@ -27,7 +27,7 @@ from prefdesk.runs.helper import Helper
 from prefdesk.runs.policy_files import POLICY_FILE
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.scoring import score_file
-from prefdesk.runs.summary import state_line
+from prefdesk.runs.summary import listed_state
 from prefdesk.trust import allow_replies, trust_file
 
 
@@ -107,7 +107,7 @@ def runs(project: Path, name: str | None, as_json: bool) -> None:
         width = max((len(status.name) for status in statuses), default=0)
         wide = max((len(status.based_on or status.method) for status in statuses), default=0)
         lines = [
-            f"{s.name:<{width}}  {s.based_on or s.method:<{wide}}  {state_line(s)}"
+            f"{s.name:<{width}}  {s.based_on or s.method:<{wide}}  {listed_state(s)}"
             for s in statuses
         ]
         click.echo("\n".join(lines) or "No runs yet.")

@@ -83,7 +83,8 @@ def delete_run(project: Path, name: str) -> None:
     """The replies and labels that it brought stay, but are no longer asked about first."""
     path = run_path(project, name)
     if users := [user.name for user in users_of(project, name)]:
-        raise PrefdeskError(f"{name} is needed by {', '.join(users)}: delete that first")
+        which = "those" if users[1:] else "that"
+        raise PrefdeskError(f"{name} is needed by {', '.join(users)}: delete {which} first")
     names = [name]
     with suppress(PrefdeskError), RunFolder(path) as run:
         run.end("stopped", ["queued"])

@@ -24,6 +24,11 @@ def state_line(status: Status) -> str:
     return status.state
 
 
+def listed_state(status: Status, place: str = "") -> str:
+    """An error speaks for itself, but a run that is done can hide an alarm."""
+    return state_line(status) + place + " · alarm" * bool(status.alarm and not status.error)
+
+
 def progress_line(status: Status) -> str:
     parts = [state_line(status), status.phase]
     if status.seconds_left is not None and not (status.phase or status.stop_by):

@@ -12,7 +12,7 @@ from prefdesk.runs.helper import Helper
 from prefdesk.runs.housekeeping import queue_order
 from prefdesk.runs.recipes import RecipeSource, find_recipe
 from prefdesk.runs.record import Status
-from prefdesk.runs.summary import state_line
+from prefdesk.runs.summary import listed_state
 from prefdesk.store.store import Store
 from prefdesk.wording import ordinal
 from prefdesk_app.actions import Actions, Handlers
@@ -238,5 +238,4 @@ def _entry(status: Status, queue: list[str]) -> Entry:
     place = (
         f" · {ordinal(queue.index(status.name) + 1)}" if status.name in queue and queue[1:] else ""
     )
-    words = state_line(status) + place + " · alarm" * bool(status.alarm and not status.error)
-    return Entry(status.name, status.name, words, dot_colour(status))
+    return Entry(status.name, status.name, listed_state(status, place), dot_colour(status))
