@@ -2,12 +2,14 @@
 
 import importlib
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from prefdesk.errors import PrefdeskError
 from prefdesk.formats import exporting, importing
 from prefdesk.formats.mapping.column_map import ColumnMap
 from prefdesk.formats.options import ReadOptions
@@ -192,7 +194,13 @@ def load_reward(folder: PathLike, *, device: str | None = None) -> Reward:
     """Loads a reward run's folder, or its `model` folder, into this process. Needs torch."""
     path = _path(folder)
     # By name: this is the one door into training, and only a caller's own script opens it.
-    model = importlib.import_module("prefdesk.training.reward.model").RewardModel
+    try:
+        model = importlib.import_module("prefdesk.training.reward.model").RewardModel
+    except ModuleNotFoundError as error:  # as in an installed copy, which trains in another Python
+        raise PrefdeskError(
+            f"{sys.executable} lacks {error.name}, which a reward model needs. Run this script "
+            "in a Python that has Prefdesk's `train` extra, or use `prefdesk score`."
+        ) from error
     reward: Reward = model.load(path / "model" if (path / "model").is_dir() else path, device)
     return reward
 

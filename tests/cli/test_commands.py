@@ -3,6 +3,7 @@ import os
 import re
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -73,6 +74,13 @@ def test_a_scripts_paths_may_start_from_home(project, tmp_path, monkeypatch):
     with pytest.raises(prefdesk.PrefdeskError) as refused:
         prefdesk.load_reward("~/none")
     assert str(refused.value).startswith(str(tmp_path))
+
+
+def test_loading_a_reward_without_torch_says_what_to_do(tmp_path):
+    script = "import sys, prefdesk; sys.modules['torch'] = None; prefdesk.load_reward('.')"
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    said = ended.stderr.splitlines()[-1]
+    assert "PrefdeskError" in said and "lacks torch" in said and "`prefdesk score`" in said
 
 
 def test_export_to_standard_output_is_utf8_and_imports_again(project, tmp_path):
