@@ -49,7 +49,8 @@ def test_it_asks_what_votes_mean_then_previews_imports_and_remembers(
     window, project, dropped, ready, qtbot, tmp_path
 ):
     dialog = dropped(write_csv(tmp_path / "f.csv", VOTES))
-    assert fields(dialog) == {"prompt": "question", "a": "left", "b": "right", "choice": "vote"}
+    guessed = {"prompt": "question", "a": "left", "b": "right", "choice": "vote", "origin": ""}
+    assert fields(dialog) == guessed
     assert not dialog.confirm.isEnabled() and "Say what" in dialog.problem.text()
     for value, meaning in (("1", "b"), ("2", "a_much")):
         pick(dialog.form.meanings[value], meaning)

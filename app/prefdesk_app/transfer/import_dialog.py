@@ -144,7 +144,9 @@ class ImportDialog(Dialog):
             self.form.show_mapping(plan.mapping, found.columns)
             self._asked_origin = False
         said = (each for case in found.cases.values() for each in case.judgements)
-        lacks_origin = any(each.origin == "unknown" for each in said)
+        lacks_origin = any(each.origin == "unknown" for each in said) or (
+            found.asks and "origin" not in plan.mapping.columns  # or the row would come in late
+        )
         if lacks_origin and not self._asked_origin:
             self._asked_origin = True
             self.form.ask_origin()
