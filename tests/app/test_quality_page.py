@@ -180,3 +180,9 @@ def test_an_unknown_origin_does_not_read_as_an_unknown_judge(quality):
     said = [vote("bo", "x", origin="unknown"), vote("cy", "y", origin="unknown")]
     page = quality(pair("Q") | {"judgements": said}, tab="disputes")
     assert page.disputes.answers.entries[0].detail == "origin unknown · bo"
+
+
+def test_one_answer_of_ones_own_does_not_hide_an_imported_study(quality):
+    said = [vote("bo", "x", origin="unknown"), vote("cy", "y", origin="unknown"), vote("ann", "x")]
+    page = quality(pair("Q") | {"judgements": said})
+    assert page.origin.value == "unknown" and page.annotators.table.rowCount() == 2

@@ -131,7 +131,12 @@ class QualityPage(Page):
         self.measured, self._follows = measured, measured.seconds < _QUICK
         report = measured.report
         self.notice.hide()
+        is_first = not self.origin.count()
         self.origin.offer({origin: words.ORIGINS[origin] for origin in report.origins})
+        # A few answers of one's own must not hide an imported study's figures.
+        agreeing = {origin for origin, figures in report.origins.items() if figures.agreement}
+        if is_first and not measured.team and "unknown" in agreeing and "person" not in agreeing:
+            self.origin.choose("unknown")
         self.disputes.show_disputes(report.disputes, measured.clock)
         self._stack.setCurrentWidget(self.tabs if report.origins or report.disputes else self.empty)
         for place in range(self.tabs.count()):
