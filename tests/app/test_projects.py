@@ -53,7 +53,10 @@ def test_open_and_import_from_the_menu(open_window, project, qtbot, tmp_path):
     choose_file(window, "import", write_lines(tmp_path / "in.jsonl", [pair(choice="a")]))
     dialog = window.findChild(ImportDialog)
     qtbot.waitUntil(dialog.confirm.isEnabled, timeout=30_000)
-    assert dialog.about.text() == "Recognised: exchange format."
+    assert dialog.about.text() == (
+        "Recognised: exchange format. "
+        "The file does not say whether people judged: choose that under “Origin”."
+    )
     dialog.confirm.click()
     assert "added 1 task" in settle(qtbot, window).title.text()
 

@@ -166,8 +166,10 @@ def test_the_card_says_whose_labels_lie_behind_a_policy(project, tiny, tmp_path)
     project.export_model(run.name, tmp_path / "out")
     card = (tmp_path / "out" / "README.md").read_text(encoding="utf-8")
     by_model, by_script = reward["origins"]["model"], project.run("dpo-1")["report"]["origins"]
-    assert re.search(rf"`reward-1`, a reward model on `bert`, .* {by_model} by a model\.", card)
-    assert re.search(rf"`dpo-1` learned .* {by_script['script']} by a script\.", card)
+    assert re.search(
+        rf"`reward-1`, a reward model on `bert`, .* {by_model} labels by a model\.", card
+    )
+    assert re.search(rf"`dpo-1` learned .* {by_script['script']} labels by a script\.", card)
     assert "by people" not in card and str(tmp_path.parent) not in card
     for words in ('kind = "length"', "learning_rate = 0.02", "Mean reward", "transformers 5."):
         assert words in card
