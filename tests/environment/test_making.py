@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -12,7 +13,7 @@ from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.provisioning import making, plan
 from prefdesk.provisioning.making import make_environment
 from prefdesk.provisioning.torch_builds import torch_attempts
-from prefdesk.settings import load_settings
+from prefdesk.settings import load_settings, update_settings
 from support.data import kind_pairs
 from support.wheels import versions, write_wheel, write_wheels
 
@@ -159,6 +160,7 @@ def test_torch_is_first_asked_for_in_the_build_that_suits(monkeypatch):
     assert "auto" in with_card[0] and not any("cpu" in " ".join(way) for way in with_card)
 
 
-def test_a_repair_of_nothing_makes_nothing(cli):
-    assert "no environment to repair" in cli("setup-training", "--repair", status=1).stderr
-    assert not default_folder().exists() and load_settings().training_python is None
+def test_a_repair_never_takes_the_place_of_a_labs_own_python(cli):
+    update_settings(training_python=sys.executable)
+    assert "cannot repair it" in cli("setup-training", "--repair", status=1).stderr
+    assert not default_folder().exists() and load_settings().training_python == sys.executable

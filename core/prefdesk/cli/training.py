@@ -1,5 +1,6 @@
 """setup-training, fetch-wheels and fetch-models."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,7 @@ from prefdesk.provisioning.adopting import adopt_python, train_with
 from prefdesk.provisioning.making import make_environment, wheels_of
 from prefdesk.provisioning.plan import plan_for
 from prefdesk.runs.helper import Watch
-from prefdesk.settings import site_file
+from prefdesk.settings import load_settings, site_file
 from prefdesk.wording import count, file_size
 
 _FOLDER = click.Path(path_type=Path, file_okay=False)
@@ -67,13 +68,10 @@ def _made(folder: Path | None, wheels: Path | None, repair: bool, watch: Watch) 
     if not folder and (in_use := made_folder(training_python())):
         # The one in use may be the whole site's, so only a repair replaces it.
         folder = in_use if repair or not (wheels or examine_python().problem) else None
+    elif repair and not (folder or wheels) and shutil.which(load_settings().training_python or ""):
+        raise PrefdeskError(f"Prefdesk did not make {training_python()}, so it cannot repair it.")
     folder = (folder or default_folder()).expanduser().absolute()
     python = str(python_in(folder))
-    if repair and not (wheels or made_folder(python)):
-        # Going on would download gigabytes, and take the place of a lab's own Python.
-        raise PrefdeskError(
-            f"There is no environment to repair in {folder}. Without --repair, one is made there"
-        )
     if repair or wheels or not made_folder(python) or examine_python(python).problem:
         wheels, plan = wheels or (wheels_of(folder) if repair else None), plan_for()
         what = f"from {wheels}" if wheels else f"for {plan.hardware}, about {file_size(plan.size)},"
