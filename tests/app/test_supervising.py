@@ -109,6 +109,19 @@ def test_plots_point_zoom_and_scale_together(project, page, until):
     assert not len(reward.trend.getData()[0])
 
 
+def test_small_shares_and_a_twin_run_are_drawn_truly(project, page, until):
+    for name in ("twin", "grpo-1"):
+        drawn_run(project, name, audit_every=0)
+    _, detail = page()
+    axis = detail.board.win_rate.view.getAxis("left")
+    assert axis.tickStrings([0.005, 0.01, 0.07], 1, 1) == ["0.5%", "1%", "7%"]
+    detail.board.compared.emit(("twin",))
+    until(lambda: detail.view.beside)
+    detail.board.lens.breaks, kl = [30], detail.plots["kl"]
+    kl.redraw()
+    assert list(kl.beside[0].getData()[1]) == list(kl.trend.getData()[1])
+
+
 def test_a_step_is_read_and_a_prompt_followed(project, page, until):
     drawn_run(project, audit_every=0)
     _, detail = page()

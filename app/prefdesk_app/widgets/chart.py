@@ -62,7 +62,7 @@ class _Axis(pyqtgraph.AxisItem):  # type: ignore[misc]
 
     def tickStrings(self, values: Sequence[float], *_: Any) -> list[str]:
         plain = [10**value if self.log else round(value, 12) + 0.0 for value in values]
-        return [f"{value:.0%}" if self._share else f"{value:,.6g}" for value in plain]
+        return [f"{value * 100:.6g}%" if self._share else f"{value:,.6g}" for value in plain]
 
 
 class Chart(QFrame):

@@ -97,7 +97,7 @@ class Plot(Chart):
             if place < len(others):
                 line = thin(*others[place], pixels // 3)
                 if smoothing and len(line[0]) >= _FEW_POINTS:
-                    line = trend(*others[place], pixels // 6, smoothing)
+                    line = self._smoothed(*others[place], pixels)
                 item.setData(*line, pen=beside_pen(place))
                 extent.append(line[1])
         for item, wanted in ((self._bars, spec.band), (self._baseline, spec.baseline)):

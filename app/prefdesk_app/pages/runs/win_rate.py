@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QSizePolicy
 from prefdesk.runs.audits import audit_line, judges_name, origins_of
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.watching import RunCurves, RunView
+from prefdesk.wording import count
 from prefdesk_app.theme import colours
 from prefdesk_app.widgets.basics import Label, Line
 from prefdesk_app.widgets.chart import BESIDE, Chart, beside_pen
@@ -118,7 +119,7 @@ class WinRate(Chart):
         elif audits:
             text = "The audits' pairs wait on the Label page"
         else:
-            text = f"It is audited every {run.recipe.get('audit_every', 0):,} steps"
+            text = f"It is audited every {count(run.recipe.get('audit_every', 0), 'step')}"
         self.by_judges.setText(text)
         self.by_judges.setStyleSheet(f"color: {theme.second if judges else theme.muted}")
         self.by_reward.setText("— by the reward")
