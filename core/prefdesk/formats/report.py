@@ -36,7 +36,7 @@ class ImportReport:
         parts = ", ".join(f"{number:,} {fate}" for fate, number in fates.items() if number)
         lines = [f"Read {count(self.records, 'record')} ({', '.join(self.formats)}): {parts}"]
         if any(self.added.values()) and (joined := counted_things(self.joined | {"rubrics": 0})):
-            lines.append(f"Joined to equal ones: {joined}")
+            lines.append(f"Seen before, and stored once: {joined}")
         if self.left_out:
             lines.append("Left out: " + "; ".join(f"{k}: {n:,}" for k, n in self.left_out.items()))
         return lines + self.notes

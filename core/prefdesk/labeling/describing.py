@@ -136,5 +136,5 @@ def _preference_words(said: Preference, name: Callable[[str], str] | None) -> st
         words = f"{first} {much}better than {second}" if first else f"One {much}better"
     else:
         both = "tie" if said.choice == "tie" else "both bad"
-        words = f"{first} and {second}: {both}" if first else both
+        words = f"{' and '.join(sorted(sides))}: {both}" if first else both
     return words[0].upper() + words[1:]

@@ -135,7 +135,7 @@ def extent(origin: str, figures: Figures) -> str:
 
 def progress_note(done: int, total: int, seconds: float | None) -> str:
     left = f" · {duration((total - done) * seconds)} left" if total > done and seconds else ""
-    return f"{done:,} of {total:,}{left}"
+    return f"{done:,} of {total:,}{left}" if total else "no items"
 
 
 def annotators_note(listed: int, judges: int) -> str:

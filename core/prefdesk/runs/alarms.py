@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 
 from prefdesk.runs.policy_keys import OnlineRecipe
+from prefdesk.wording import count
 
 WINDOW = 5  # steps
 _FIRST = 3  # steps that stand for the start
@@ -68,8 +69,8 @@ def _no_signal(curves: Curves, recipe: OnlineRecipe) -> str | None:
     if recipe.samples == 1 or min(recent) < 1:
         return None
     return (
-        f"The reward is teaching nothing. For {len(recent)} steps all replies to a prompt got the "
-        "same reward. Raise the temperature, or check the reward."
+        f"The reward is teaching nothing. For {count(len(recent), 'step')} all replies to a prompt "
+        "got the same reward. Raise the temperature, or check the reward."
     )
 
 

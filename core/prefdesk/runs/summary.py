@@ -18,7 +18,7 @@ def state_line(status: Status) -> str:
         return f"running · {status.step:,} of {status.steps:,}" if begun else "starting"
     is_tested = report.get("accuracy") is not None and "algorithm" not in report
     if status.state == "done" and is_tested:
-        return f"done · {report['accuracy']:.0%} held out"
+        return f"done · accuracy {report['accuracy']:.0%}"
     if status.state in ("paused", "stopped", "interrupted") and status.step:
         return f"{status.state} at {status.step:,}"
     return status.state
@@ -111,7 +111,7 @@ def _held_out(report: Json, data: str) -> list[str]:
 def _reward(report: Json) -> list[str]:
     data = _trained_on(report, "max_tokens")
     if (regions := report.get("span_auroc")) is not None:
-        data = f"It finds held-out faults with an AUROC of {regions:.2f}. {data}"
+        data = f"It finds held-out faults with an AUROC of {regions:.2f} (chance is 0.50). {data}"
     if first := report.get("first_error"):
         data = (
             f"It finds the first wrong step in {first['accuracy']:.0%} of "
@@ -209,7 +209,7 @@ def _control(report: Json) -> list[str]:
             f"The environment's own return is {report['true_return']:z,.1f}, "
             f"against {report['random_return']:z,.1f} for random actions."
         )
-        tested = f"That is over {report['test_episodes']} episodes without exploring"
+        tested = f"That is over {count(report['test_episodes'], 'episode')} without exploring"
         notes.insert(0, f"{tested}, and was not trained on.")
     else:
         result = "It was not tested, since it has no `env` to act in."

@@ -21,6 +21,7 @@ from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.loading import sees
 from prefdesk.training.updates import endless
+from prefdesk.wording import count
 
 _DECAY = 0.9
 _SPREAD = 0.35  # of the pass rates that are favoured, around a half
@@ -40,7 +41,7 @@ def answerable(job: Job, recipe: GeneratingRecipe) -> Iterator[Case]:
     if left_out and not given:
         raise PrefdeskError(f"Every prompt has an image, and {recipe.model} {NEEDS_EYES}")
     if left_out:
-        job.say(f"{recipe.model} reads no images, so {left_out:,} prompts are left out")
+        job.say(f"{recipe.model} reads no images, so it leaves out {count(left_out, 'prompt')}")
 
 
 def split_tasks(job: Job, recipe: GeneratingRecipe) -> tuple[list[Task], list[Task]]:
