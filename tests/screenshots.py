@@ -73,7 +73,7 @@ def show_import(window, scratch):
     ]
     path = write_csv(scratch / "votes.csv", rows)
     dialog = ImportDialog(window, window.workspace.store, path, print)
-    dialog.resize(1100, 600)
+    dialog.resize(1100, 760)
     dialog.open()
     shoot(dialog, "import")
     dialog.reject()
