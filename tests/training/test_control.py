@@ -97,6 +97,16 @@ def test_a_clip_that_is_in_two_unsent_pairs_counts_against_the_budget_twice(proj
     assert run["report"]["asked"] == len(pairs) <= 10
 
 
+@pytest.mark.parametrize(
+    ("recipe", "keys"), [("control", {}), ("heron", {"ranked_signals": "info.place"})]
+)
+def test_no_pair_is_asked_twice_in_either_order(project, store, recipe, keys):
+    three_clips = {"episode_steps": 10, "memory_steps": 30, "env_steps": 10, "pairs_per_step": 12}
+    run = control(project, recipe, film_every=0, **three_clips | keys)
+    case = store.case(Task(GOAL).id)
+    assert len(case.requests) + len(case.judgements) == run["report"]["asked"] > 1
+
+
 def test_a_refit_relabels_all_of_the_replay_buffer(project, monkeypatch):
     seen, learn = [], Agent.learn
 

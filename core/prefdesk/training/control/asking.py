@@ -29,6 +29,8 @@ from prefdesk.training.made import Made
 _CANDIDATES = 10  # for each pair that is asked
 _MOST_UNSURE, _JUDGED_BY = 0.8, 10  # pairs
 
+_Filmed = tuple[Sequence[Made], Verdict | None]
+
 
 class Asker:
     def __init__(
@@ -89,13 +91,23 @@ class Asker:
         open_ = [(p, v) for p, v in zip(pairs, verdicts, strict=True) if v or not self._heron]
         if ensemble.is_fitted:
             open_.sort(key=lambda each: -disagreement(ensemble, each[0], recipe.clip_steps))
-        chosen = [([*map(self._studio.film, pair)], verdict) for pair, verdict in open_[:wanted]]
+        filmed = [([*map(self._studio.film, pair)], verdict) for pair, verdict in open_[:wanted]]
+        chosen = list(self._new(filmed))
         if watcher := self._watcher:
             chosen = [(pair, watcher.verdict(self._task, pair)) for pair, _ in chosen]
             self._doubt(watcher, [verdict is not None for _, verdict in chosen])
-        self._send(step, [each for each in chosen if each[0][0].body != each[0][1].body])
+        self._send(step, chosen)
 
-    def _send(self, step: int, pairs: Sequence[tuple[Sequence[Made], Verdict | None]]) -> None:
+    def _new(self, pairs: Sequence[_Filmed]) -> Iterator[_Filmed]:
+        """Clips are drawn at random, so a pair may be one clip twice, or have come up before."""
+        asked = self.asked
+        for pair, verdict in pairs:
+            item = item_of(made.fields(self._task.id)["id"] for made in pair)
+            if len(item) == len(pair) and item not in asked:
+                asked.add(item)
+                yield pair, verdict
+
+    def _send(self, step: int, pairs: Sequence[_Filmed]) -> None:
         """A pair that no stand-in has decided goes to people."""
         task, run, by = self._task, self._job.folder.name, self._heron or self._watcher
         asked = {"run": run, "step": step, "priority": priority_at(self._store.clock() + 1)}
