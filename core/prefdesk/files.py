@@ -148,6 +148,14 @@ def keep_mode(path: Path, successor: Path) -> None:
         shutil.copymode(path, successor)
 
 
+def inherit_mode(folder: Path) -> None:
+    """Its files become as readable as it is. safetensors writes for the owner alone."""
+    mode = folder.stat().st_mode & 0o666
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with suppress(OSError):  # some shares have no modes
+            path.chmod(mode)
+
+
 def put_in_place(partial: Path, path: Path) -> None:
     """Renames a finished file so that even a power cut leaves the old one or all of the new."""
     flush_file(partial)

@@ -74,6 +74,16 @@ def test_a_merged_model_gives_its_adapters_logits(project, tiny, tmp_path, name,
         assert str(tmp_path.parent).encode() not in file.read_bytes(), file
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no file modes")
+def test_whoever_may_read_a_runs_other_files_may_read_its_weights(project, tiny, tmp_path):
+    project.add(kind_pairs(30))
+    run = trained(project, tiny["gpt2"])
+    project.export_model(run.name, out := tmp_path / "out", merged=True)
+    weights = [*run.rglob("*.safetensors"), out / "model.safetensors"]
+    assert len(weights) > 1
+    assert {file.stat().st_mode for file in weights} == {(out / "README.md").stat().st_mode}
+
+
 def test_a_4_bit_run_is_tried_and_merges_into_the_whole_base(project, store, tiny, tmp_path):
     pytest.importorskip("bitsandbytes")
     project.add(kind_pairs(30))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import clear_away, may_write, move
+from prefdesk.files import clear_away, inherit_mode, may_write, move
 from prefdesk.model.content import Json, random_id
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper, Watch
@@ -60,6 +60,7 @@ def export_model(
                 watch("Loading torch", 0)
                 source = {"adapter": str(adapter), "base": base, "revision": revision}
                 helper.call("merge", watch, **source, folder=str(partial))
+                inherit_mode(partial)
             else:
                 watch("Copying the weights", 0)
                 for file in filter(Path.is_file, contents(adapter)):

@@ -13,7 +13,7 @@ import psutil
 import torch
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.files import clear_away, replacing, replacing_folder
+from prefdesk.files import clear_away, inherit_mode, replacing, replacing_folder
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json, to_json
 from prefdesk.runs import hardware
@@ -207,6 +207,7 @@ class Job:
         if self._leads:
             with replacing_folder(target) as partial:
                 write(partial)
+                inherit_mode(partial)
             self.say(f"Saved {target}")
 
     def finish(self, report: Json, save: Callable[[Path], None] | None = None) -> None:
