@@ -150,6 +150,15 @@ def test_changes_hold_from_the_next_step_and_a_fork_makes_the_same(project, keys
         made = project.export_model(name, project.folder.parent / name, step=4)
         assert said in (project.folder.parent / name / "README.md").read_text(encoding="utf-8")
         assert not any("state" in file for file in made["files"])
+    later = project.folder.parent / "later"
+    project.export_model("parent-1", later)
+    early, late = (
+        (folder / "README.md").read_text(encoding="utf-8")
+        for folder in (project.folder.parent / "changed", later)
+    )
+    assert "came after these weights" in early and "These weights have 4 of its 8 steps" in early
+    # Of the parent, and not of the fork itself.
+    assert "came after" not in late and late.count("These weights have 4 of its 8 steps") == 1
     project.delete_run("parent")
     assert project.run("parent-1")["lineage"][0]["parent"]["deleted"]
 

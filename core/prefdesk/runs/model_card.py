@@ -51,7 +51,7 @@ def model_card(
     versions = report.get("versions") or status.versions or {}
     sections = {
         "Loading": files.loading,
-        "Trained on": list(_trained_on(run)),
+        "Trained on": list(_trained_on(run, step)),
         "Results": [*_audited(run, step), *_results(run, step)],
         "Recipe": [f"```toml\n{tomli_w.dumps(_public(run.recipe))}```"],
         "Library versions": [
@@ -80,20 +80,26 @@ def _method(recipe: Json) -> str:
     return f"{key} `{recipe[key]}`{meaning}"
 
 
-def _trained_on(run: RunFolder) -> Iterator[str]:
+def _trained_on(run: RunFolder, step: int | None) -> Iterator[str]:
     """This run's data, and then that of every run that it learned from, however far back."""
     known = {path.name for path in run_paths(run.project)}
+    taken_at = {} if step is None else {run.name: step}
     for each in ancestry(run.project, run.name, _learned_from):
         subject = "This run" if each.name == run.name else f"The run `{each.name}`"
         yield from _data(each, subject)
+        last = each.status().step
+        if (used := taken_at.get(each.name, last)) < last:
+            yield f"These weights have {used:,} of its {last:,} steps. Its counts are of them all."
         if (start := each.recipe["model"]) in known - {each.name}:
             yield f"{subject} started from the model of the run `{start}`."
         if (parent := each.recorded_status().parent) and parent["step"]:
+            taken_at[parent["run"]] = parent["step"]
             place = f"step {parent['step']:,} of the run `{parent['run']}`"
             yield f"{subject} went on from {place}{', which is gone' * ('deleted' in parent)}."
         for event in each.events():
             if event.kind == "change" and event.keys and event.step is not None:
-                yield f"After its step {event.step:,}: {event.text}."
+                late = " That came after these weights." * (event.step >= used)
+                yield f"After its step {event.step:,}: {event.text}.{late}"
         for lost in sorted((each.reward.runs if each.reward else set()) - known):
             yield f"The run `{lost}` is gone, so what it was trained on is unknown."
 
