@@ -1,6 +1,5 @@
 """A task and the trajectories that answer it, each named by its content."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,13 +20,12 @@ from prefdesk.model.steps import (
     steps_of,
     text_identity,
 )
+from prefdesk.model.thinking import split_thinking
 from prefdesk.model.value import Index, Name, Number, Value
 
 # Takes a media kind and an address, and gives the address to use instead.
 MediaMap = Callable[[str, str], str]
 Medium = Literal["text", "image", "clip"]
-
-_THINKS = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 
 
 class TaskDetails(Value):
@@ -143,7 +141,7 @@ class Trajectory:
         """The last thing that it says to the user, without its thinking."""
         for step in reversed(self.steps):
             if step.role == "assistant" and (text := step.said) is not None:
-                return text.partition("</think>")[2].lstrip() if _THINKS.match(text) else text
+                return split_thinking(text).answer
         return None
 
     @property

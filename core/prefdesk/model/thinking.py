@@ -1,0 +1,51 @@
+"""A reasoning model's thought, told apart from its answer in the text of a reply."""
+
+import re
+from typing import NamedTuple
+
+OPEN, CLOSE = "<think>", "</think>"  # as Prefdesk stores a thought, whatever the model wrote
+
+# What opens and what closes a thought, as patterns, in the texts that models and servers give.
+_MARKS = (
+    (OPEN, CLOSE),
+    ("<thinking>", "</thinking>"),
+    (r"\[THINK\]", r"\[/THINK\]"),
+    (r"<\|channel>thought", r"<channel\|>"),
+    (
+        r"(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>",
+        r"<\|channel\|>final<\|message\|>",
+    ),
+)
+_THOUGHTS = [
+    re.compile(rf"(?:\A\s*|^[ \t]*){start}(?P<thought>.*?)(?:(?P<end>{end})|\Z)", re.S | re.M)
+    for start, end in _MARKS
+]
+# The template wrote the opening tag, or decoding dropped gpt-oss's special tokens.
+_UNOPENED = (
+    re.compile(rf"\A(?P<thought>(?:(?!{OPEN}).)*?)(?<!`)(?P<end>{CLOSE})", re.S),
+    re.compile(r"\Aanalysis(?P<thought>.*?)(?P<end>assistantfinal)", re.S),
+)
+
+
+class Parsed(NamedTuple):
+    thought: str | None  # None if it did not think
+    answer: str
+    unfinished: bool  # it ends inside a thought
+
+
+def split_thinking(text: str) -> Parsed:
+    """A thought opens at the start of a line. A tag inside a sentence or a code block is text."""
+    thoughts, answer, unfinished = [], "", False
+    found = _first_thought(text) or next(filter(None, (p.match(text) for p in _UNOPENED)), None)
+    while found:
+        thoughts.append(found["thought"].removesuffix("<|end|><|start|>assistant").strip())
+        answer, text = answer + text[: found.start()], text[found.end() :].lstrip()
+        unfinished = not found["end"]
+        found = _first_thought(text)
+    return Parsed("\n\n".join(thoughts) if thoughts else None, answer + text, unfinished)
+
+
+def _first_thought(text: str) -> re.Match[str] | None:
+    found = (match for pattern in _THOUGHTS if (match := pattern.search(text)))
+    outside_code = (match for match in found if text.count("```", 0, match.start()) % 2 == 0)
+    return min(outside_code, key=re.Match.start, default=None)
