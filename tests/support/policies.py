@@ -8,7 +8,7 @@ import tomli_w
 from prefdesk.model.split import task_split
 from prefdesk.model.task import Task
 from prefdesk.runs.folder import RunFolder
-from prefdesk.runs.methods import SampleRecipe
+from prefdesk.runs.sample_keys import SampleRecipe
 from support.data import kind_pairs, kindness
 
 # In the order in which an offline run reads them.

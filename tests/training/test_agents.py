@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from prefdesk.errors import BadFields
 from prefdesk.model.task import Task
-from prefdesk.runs.methods import SampleRecipe
+from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.policy import implicit, online
 from prefdesk.training.policy.acting import Actor, Ask
 from prefdesk.training.policy.model import Policy

@@ -17,7 +17,7 @@ from prefdesk.rewards.grounding import box_questions, box_targets
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.checking import policy_for
 from prefdesk.runs.folder import read_statuses
-from prefdesk.runs.methods import SampleRecipe
+from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.judging.local import LocalJudge
 from prefdesk.training.packing import Branches
 from prefdesk.training.policy.model import Policy

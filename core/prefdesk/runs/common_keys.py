@@ -38,6 +38,11 @@ Consensus = Annotated[
 Temperature = Annotated[
     Number, key("Temperature", "Higher gives more varied replies.", ge=0.01, le=10)
 ]
+ThinkingMode = Literal["auto", "on", "off"]
+Thinking = Annotated[
+    ThinkingMode,
+    key("Thinking", "Whether a reasoning model thinks first. auto is its default."),
+]
 Rank = Annotated[Whole, key("LoRA rank", "The size of the trained adapter.", ge=1, le=1024)]
 LearningRate = Annotated[Number, key("Learning rate", "Of the adapter.", gt=0, le=1)]
 BatchTokens = Annotated[

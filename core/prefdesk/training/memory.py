@@ -12,8 +12,8 @@ from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import GeneratingRecipe, Recipe
 from prefdesk.runs.folder import RunFolder, reward_terms, run_paths
-from prefdesk.runs.methods import SampleRecipe
 from prefdesk.runs.policy_keys import OfflineRecipe, OnlineRecipe, PolicyRecipe
+from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.devices import is_usable, precision
 from prefdesk.training.layers import decoder_layers
 from prefdesk.training.loading import (

@@ -1,7 +1,7 @@
 """The `sample` recipe: its model decides whether it writes replies or draws images."""
 
 from prefdesk.environment.model_cache import pipeline_index
-from prefdesk.runs.methods import SampleRecipe
+from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.loading import adapter_base
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import content_id
-from prefdesk.runs.methods import SampleRecipe
+from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.checkpoints import Checkpoints, Counts
 from prefdesk.training.images.drawing import Easel, drawable
 from prefdesk.training.job import Job

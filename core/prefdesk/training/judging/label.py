@@ -26,7 +26,7 @@ from prefdesk.rewards.questions import (
     grade_question,
     pair_questions,
 )
-from prefdesk.runs.methods import JudgeRecipe
+from prefdesk.runs.judge_keys import JudgeRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.judging.local import open_judge
 from prefdesk.training.loading import sees

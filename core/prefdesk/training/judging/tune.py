@@ -26,7 +26,7 @@ from prefdesk.rewards.questions import (
     grade_question,
     pair_questions,
 )
-from prefdesk.runs.methods import JudgeTuneRecipe
+from prefdesk.runs.judge_keys import JudgeTuneRecipe
 from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job
 from prefdesk.training.judging.local import LocalJudge

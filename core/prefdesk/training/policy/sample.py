@@ -11,7 +11,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Mark
-from prefdesk.runs.methods import SampleRecipe
+from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.budget import Budget
 from prefdesk.training.checkpoints import Checkpoints, Counts
 from prefdesk.training.job import Job

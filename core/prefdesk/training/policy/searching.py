@@ -12,7 +12,7 @@ from torch.nn.functional import logsigmoid
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.recipe import RewardTerms
-from prefdesk.runs.methods import SampleRecipe
+from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.outputs import as_group
 from prefdesk.training.policy.acting import Actor, Ask
 from prefdesk.training.policy.model import Policy

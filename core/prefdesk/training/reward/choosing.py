@@ -21,8 +21,8 @@ from prefdesk.model.split import episode_split, task_split
 from prefdesk.rewards import active
 from prefdesk.rewards.active import Floats
 from prefdesk.rewards.labels import LabelFilter, read_labels, readable_as
-from prefdesk.runs.methods import RewardRecipe
 from prefdesk.runs.recipes import check_recipe, find_recipe
+from prefdesk.runs.reward_keys import RewardRecipe
 from prefdesk.store.cache import Cache
 from prefdesk.store.items import drawn_tasks, labelled_tasks
 from prefdesk.store.store import Store

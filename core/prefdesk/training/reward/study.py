@@ -23,7 +23,7 @@ from prefdesk.rewards.labels import (
     all_labels,
 )
 from prefdesk.rewards.lessons import OVERALL, Piece
-from prefdesk.runs.methods import RewardRecipe
+from prefdesk.runs.reward_keys import RewardRecipe
 from prefdesk.store.cache import Cache
 from prefdesk.store.store import Store
 from prefdesk.training.loading import adapter_base, is_vision_model, revision_of, sees

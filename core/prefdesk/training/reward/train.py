@@ -11,8 +11,8 @@ from prefdesk.reading.pictures import images_in
 from prefdesk.rewards import card
 from prefdesk.rewards.labels import LabelFilter, judgement_count
 from prefdesk.rewards.lessons import OVERALL
-from prefdesk.runs.methods import RewardRecipe
 from prefdesk.runs.record import Rollout
+from prefdesk.runs.reward_keys import RewardRecipe
 from prefdesk.store.store import Store
 from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job

@@ -1,0 +1,79 @@
+"""The keys of the runs that ask a judge, and that tune one."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from prefdesk.model.keys import key
+from prefdesk.model.value import Name, Number, Whole
+from prefdesk.rewards.server import check_address
+from prefdesk.runs.common_keys import (
+    LISTED,
+    BatchTokens,
+    ImageSize,
+    LearningRate,
+    Origins,
+    Rank,
+    Recipe,
+)
+
+
+class _JudgingRecipe(Recipe):
+    asks: Annotated[
+        tuple[Literal["pairs", "grades"], ...],
+        key(
+            "Questions",
+            "Which of two is better, and each criterion of a rubric.",
+            basic=True,
+            min_length=1,
+        ),
+        LISTED,
+    ] = ("pairs", "grades")
+    max_tokens: Annotated[Whole, key("Tokens read", "Longer texts lose their middles.", ge=32)]
+    goal: Annotated[
+        Name | None, key("Goal", "What a good image or clip shows. Empty is its prompt.")
+    ] = None
+    frames: Annotated[Whole, key("Frames", "Shown of each clip.", ge=1, le=64)] = 4
+    image_size: ImageSize = 512
+
+
+class JudgeRecipe(_JudgingRecipe):
+    model: Annotated[
+        str,
+        key(
+            "Model",
+            "A Hugging Face name, a folder, a tuned judge, or the server's name for it.",
+            basic=True,
+            min_length=1,
+        ),
+    ]
+    steps: Annotated[
+        Whole | None, key("Tasks", "Those with labels go first. Empty is all.", basic=True, ge=1)
+    ] = None
+    server: Annotated[
+        str | None,
+        key("Server", "An OpenAI-compatible address. Empty runs the model here.", basic=True),
+        AfterValidator(check_address),
+    ] = None
+    send_images: Annotated[
+        bool, key("Send images", "The server's model sees, and may be sent the project's pictures.")
+    ] = False
+    rubrics: Annotated[
+        tuple[Name, ...], key("Rubrics", "With commas. Empty is those in use."), LISTED
+    ] = ()
+    timeout: Annotated[
+        Number, key("Time-out", "Seconds to wait for the server.", gt=0, le=3600)
+    ] = 60
+
+
+class JudgeTuneRecipe(_JudgingRecipe):
+    steps: Annotated[
+        Whole | None,
+        key("Steps", "Updates. Left empty, it follows from the passes.", basic=True, ge=1),
+    ] = None
+    origins: Origins = ("person",)
+    epochs: Annotated[Number, key("Passes", "Times through the labels.", gt=0, le=1e6)] = 1
+    batch_size: Annotated[Whole, key("Questions a step", "Answered for one update.", ge=1)] = 8
+    learning_rate: LearningRate
+    lora_rank: Rank = 8
+    batch_tokens: BatchTokens
