@@ -37,6 +37,10 @@ class Term(Value):
         """Whether it has scores for the pieces of a reply."""
         return self.by == "turn"
 
+    def answer_instruction(self, task: Task) -> str:
+        """A sentence for the prompt that asks for a form this term reads. Empty if none is due."""
+        return ""
+
     @model_validator(mode="after")
     def _has_steps_to_shape(self) -> Self:
         if self.is_shaped_by_step and not self.is_local:

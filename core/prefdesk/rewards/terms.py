@@ -9,6 +9,12 @@ from prefdesk.model.keys import key
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.model.value import Index, Name, Number, Whole
 from prefdesk.rewards import checks
+from prefdesk.rewards.answer_instructions import (
+    EXACT_INSTRUCTION,
+    MATH_INSTRUCTION,
+    box_instruction,
+    final_answer_instruction,
+)
 from prefdesk.rewards.server import check_address
 from prefdesk.rewards.term import Measured, Term
 
@@ -59,12 +65,18 @@ class ExactTerm(Measured):
     def measure(self, task: Task, side: Trajectory) -> float | None:
         return checks.against_references(checks.exact, task, side)
 
+    def answer_instruction(self, task: Task) -> str:
+        return final_answer_instruction(task, EXACT_INSTRUCTION)
+
 
 class MathTerm(Measured):
     """1 if the final answer is mathematically equal to the reference."""
 
     def measure(self, task: Task, side: Trajectory) -> float | None:
         return checks.against_references(checks.mathematically_equal, task, side)
+
+    def answer_instruction(self, task: Task) -> str:
+        return final_answer_instruction(task, MATH_INSTRUCTION)
 
 
 class Checked(Measured):
@@ -105,14 +117,19 @@ class ToolCallTerm(Measured):
         return checks.tool_calls(task, side)
 
 
-class BoxIouTerm(Measured):
+class BoxTerm(Measured):
+    def answer_instruction(self, task: Task) -> str:
+        return box_instruction(task)
+
+
+class BoxIouTerm(BoxTerm):
     """The overlap of the box in the reply with the reference or a drawn box, over their union."""
 
     def measure(self, task: Task, side: Trajectory) -> float | None:
         return checks.best_overlap(checks.box_iou, task, side)
 
 
-class BoxGaussianTerm(Measured):
+class BoxGaussianTerm(BoxTerm):
     """The overlap of the two boxes as Gaussians, which still guides where they do not touch."""
 
     def measure(self, task: Task, side: Trajectory) -> float | None:
