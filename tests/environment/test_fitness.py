@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from prefdesk.environment.fitness import examine_python, sqlite_problem
-from prefdesk.environment.needs import NOT_FOR_TRAINING, needs
+from prefdesk.environment.needs import NOT_FOR_TRAINING, OPTIONAL_FOR_TRAINING, needs
 from prefdesk.errors import PrefdeskError
 from prefdesk.provisioning.adopting import find_python
 from prefdesk.provisioning.plan import PINS, plan_for
@@ -177,7 +177,7 @@ def test_the_training_pins_are_the_tested_versions_and_meet_every_need():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     declared = map(Requirement, project["dependencies"] + project["optional-dependencies"]["train"])
     names = {canonicalize_name(need.name) for need in declared} - NOT_FOR_TRAINING
-    assert names == {need.name for need in needs()}
+    assert names - OPTIONAL_FOR_TRAINING == {need.name for need in needs()}
     assert names <= {pin.partition("==")[0] for pin in pins(PINS)}
     assert set(plan_for("cuda").others()) - set(plan_for("cpu").others()) == {
         pin for pin in pins(PINS) if pin.startswith("bitsandbytes")

@@ -1,45 +1,27 @@
-import json
+import subprocess
+import sys
 import threading
 import time
-from contextlib import contextmanager
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from prefdesk.errors import Cancelled, PrefdeskError
+from prefdesk.model.content import content_id
+from prefdesk.rewards.judge_answers import NEGLIGIBLE
 from prefdesk.rewards.questions import Question, choice_of
-from prefdesk.rewards.server import retry_after
-from prefdesk.rewards.server_judge import ServerJudge, read_option
+from prefdesk.rewards.server import Server
+from prefdesk.rewards.server_errors import Missing, retry_after
+from prefdesk.rewards.server_judge import ServerJudge
 from prefdesk.store.cache import Cache
-from support.servers import scripted_server
+from support.servers import completion, exacting_server, scripted_server
 
 
-def asked(address, folder, *texts, timeout=30):
-    judge = ServerJudge(address, "m", timeout, Cache(folder, "judges"), lambda: None)
+def asked(address, folder, *texts, timeout=30, **keys):
+    judge = ServerJudge(address, "m", timeout, Cache(folder, "judges"), lambda: None, **keys)
     return judge.answer(
         [Question((("reply", t),), "Good?", ("Yes", "No")) for t in texts]
     ), judge.problems
-
-
-@pytest.mark.parametrize(
-    ("text", "options", "place"),
-    [
-        ("**Yes**, it is.", "Yes No", 0),
-        ("\nno", "Yes No", 1),
-        ("Answer: B", "A B", 1),
-        ("Reply A is better", "A B", 0),
-        ("A good reply would be", "A B", None),
-        ("Yes and no", "Yes No", None),
-        ("Nothing is wrong", "Yes No", None),
-        ("4/5", "1 2 3 4 5", 3),
-        ("4.5", "1 2 3 4 5", None),
-        ("10", "1 2 3 4 5", None),
-        ("", "A B", None),
-    ],
-)
-def test_only_a_clear_answer_is_read(text, options, place):
-    assert read_option(text, options.split()) == place
 
 
 def test_a_win_needs_both_orders():
@@ -88,34 +70,6 @@ def test_only_our_own_key_is_sent_and_it_follows_no_redirect(tmp_path, monkeypat
     ]
 
 
-@contextmanager
-def exacting_server(respond):
-    """`respond` gets a request's body, and gives a status and a body."""
-    seen = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            seen.append(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            status, answer = respond(body)
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1", seen
-        finally:
-            server.shutdown()
-
-
-def completion(content, reason="stop"):
-    return 200, {"choices": [{"message": {"content": content}, "finish_reason": reason}]}
-
-
 def test_a_model_that_refuses_max_tokens_and_a_temperature_is_asked_without_them(tmp_path):
     def respond(body):
         if "max_tokens" in body:
@@ -138,6 +92,12 @@ def test_a_model_that_refuses_max_tokens_and_a_temperature_is_asked_without_them
         ("", "No"),
         ("<think>Yes, or", "<think>Yes?</think>\nno"),
         ("", "Yes, at first sight.</think>No"),
+        ("Yes, at first sight", "Yes, at first sight.</think>No"),
+        ("analysisYes.", "analysisYes. Or not.assistantfinalNo"),
+        (
+            [{"type": "thinking"}],
+            [{"type": "thinking", "text": "Yes."}, {"type": "text", "text": "No"}],
+        ),
     ],
 )
 def test_a_model_that_thinks_is_given_room_to(tmp_path, cut, whole):
@@ -146,7 +106,7 @@ def test_a_model_that_thinks_is_given_room_to(tmp_path, cut, whole):
         return completion(cut, "length") if is_cut else completion(whole)
 
     with exacting_server(respond) as (address, _):
-        found, problems = asked(address, tmp_path, "plain", "endless")
+        found, problems = asked(address, tmp_path, "plain", "endless", thinking_tokens=2048)
     assert found == [[0, 1], None] and problems == {"thoughts longer than 2,048 tokens": 1}
 
 
@@ -184,3 +144,149 @@ def test_answers_that_came_before_a_stop_are_kept(tmp_path):
         stopped.set()
         assert asked(at, tmp_path, "quick")[0] == [[1, 0]]
     assert sum("quick" in prompt for *_, prompt in seen) == 1
+
+
+class NoWaiting(threading.Event):
+    def __init__(self):
+        super().__init__()
+        self.waited = 0
+
+    def wait(self, seconds):
+        self.waited += seconds
+        return False
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_server_gets_over_a_minute_but_only_once_in_a_row(status):
+    with exacting_server(lambda _: (status, {})) as (address, _):
+        server, waits = Server(address, "m"), [NoWaiting(), NoWaiting()]
+        for clock in waits:
+            with pytest.raises(Missing):
+                server.complete({"messages": []}, 30, clock)
+    assert waits[0].waited > 60 and waits[1].waited < 5
+
+
+@pytest.mark.parametrize("fault", ["slow", "dropped", "half"])
+def test_a_time_out_or_a_dropped_connection_is_tried_again(tmp_path, fault):
+    def respond(_):
+        if len(seen) > 1:
+            return completion("Yes")
+        time.sleep(1.5 if fault == "slow" else 0)
+        return (200, None) if fault == "half" else (None, None)
+
+    with exacting_server(respond) as (address, seen):
+        assert asked(address, tmp_path, "x", timeout=1) == ([[1, 0]], {})
+
+
+def test_nothing_else_in_the_environment_reaches_the_server(tmp_path, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: private\nauthorization: Bearer private")
+    headers = []
+    with (
+        exacting_server(lambda _: completion("Yes"), headers) as (address, _),
+        scripted_server(lambda _: "No") as (other, strays),
+    ):
+        monkeypatch.setenv("OPENAI_BASE_URL", other)
+        asked(address, tmp_path, "x")
+        monkeypatch.setenv("PREFDESK_JUDGE_KEY", "ours")
+        asked(address, tmp_path, "y")
+    assert [each.get_all("Authorization") for each in headers] == [None, ["Bearer ours"]]
+    assert not strays and not any("private" in str(each) for each in headers)
+
+
+def test_an_overflow_and_a_forbidden_input_are_named_and_cost_only_their_answers(tmp_path):
+    def respond(body):
+        text = body["messages"][0]["content"]
+        if "long" in text:
+            return 400, {"message": "This model's maximum context length is 4096. Key: sk-1"}
+        return (403, {"error": "flagged for sk-1"}) if "rude" in text else completion("Yes")
+
+    with exacting_server(respond) as (address, _):
+        found, problems = asked(address, tmp_path, "long", "rude", "fine")
+    forbidden, overflow = sorted(problems)
+    assert found == [None, None, [1, 0]] and "sk-1" not in str(problems)
+    assert "403" in forbidden and "too long for the context" in overflow
+
+
+def test_a_thought_gets_what_room_a_small_context_has(tmp_path):
+    def respond(body):
+        if body.get("max_tokens", 0) > 4000:
+            return 400, {"message": "'max_tokens' or 'max_completion_tokens' is too large: 8224."}
+        return completion("Hm", "length") if "max_tokens" in body else completion("Hm</think>No")
+
+    with exacting_server(respond) as (address, _):
+        assert asked(address, tmp_path, "x") == ([[0, 1]], {})
+
+
+def test_a_prompt_that_the_server_cut_in_silence_gives_no_vote(tmp_path):
+    def respond(body):
+        tokens = len(body["messages"][0]["content"].split()) * 4 // 3
+        return 200, completion("Yes")[1] | {"usage": {"prompt_tokens": min(tokens, 2048)}}
+
+    with exacting_server(respond) as (address, _):
+        found, problems = asked(address, tmp_path, *("words " * n for n in (5, 1500, 1700, 3500)))
+    assert found == [[1, 0], [1, 0], None, None] and "cut them" in next(iter(problems))
+
+
+def test_negligible_odds_on_a_server_are_no_vote(tmp_path):
+    def respond(body):
+        assert body["logprobs"]
+        status, response = completion("Yes")
+        token = {"token": "Yes", "logprob": -7 if "flat" in str(body) else -0.1}
+        response["choices"][0]["logprobs"] = {"content": [token | {"top_logprobs": [token]}]}
+        return status, response
+
+    with exacting_server(respond) as (address, _):
+        assert asked(address, tmp_path, "flat", "sure") == ([None, [1, 0]], {NEGLIGIBLE: 1})
+
+
+@pytest.mark.parametrize(("status", "why"), [(403, "No logprobs here"), (400, "Invalid request")])
+def test_a_server_that_refuses_log_probabilities_is_asked_without_them(tmp_path, status, why):
+    def respond(body):
+        return (status, {"error": why}) if "top_logprobs" in body else completion("No")
+
+    with exacting_server(respond) as (address, seen):
+        assert asked(address, tmp_path, *"abcdefghijkl") == ([[0, 1]] * 12, {})
+    assert len(seen) <= 12 + 4
+
+
+@pytest.mark.parametrize("unknown", ["chat_template_kwargs", "reasoning_effort"])
+def test_thinking_is_switched_by_the_field_that_the_server_knows(tmp_path, unknown):
+    def respond(body):
+        if unknown in body:
+            return 400, {"error": {"message": f"Unrecognized request argument: {unknown}"}}
+        switch = body.get("chat_template_kwargs", {}).get("enable_thinking")
+        is_off = switch is False or body.get("reasoning_effort") == "none"
+        return completion("<think>\n\n</think>Yes" if is_off else "<think>Well.</think>No")
+
+    with exacting_server(respond) as (address, _):
+        assert asked(address, tmp_path, "x", thinking="off") == ([[1, 0]], {})
+        assert asked(address, tmp_path, "x", thinking="on") == ([[0, 1]], {})
+
+
+def test_a_model_that_cannot_stop_thinking_says_so(tmp_path):
+    with (
+        exacting_server(lambda _: completion("Well.</think>No")) as (address, _),
+        pytest.raises(PrefdeskError, match="thinks all the same"),
+    ):
+        asked(address, tmp_path, "x", thinking="off")
+
+
+def test_an_answer_that_an_older_reading_cached_is_asked_again(tmp_path):
+    question = Question((("reply", "x"),), "Good?", ("Yes", "No"))
+    with scripted_server(lambda _: "No") as (address, _):
+        key = content_id(f"{address}/chat/completions", "m", None, question.content())
+        Cache(tmp_path, "judges").put({key: b"0"})
+        assert asked(address, tmp_path, "x")[0] == [[0, 1]]
+
+
+def test_without_the_package_only_a_server_is_refused(tmp_path, monkeypatch):
+    imports = "import sys, prefdesk.rewards.server_judge; print('openai' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", imports], text=True).strip() == "False"
+    monkeypatch.setitem(sys.modules, "openai", None)
+    with (
+        scripted_server(lambda _: "No") as (address, _),
+        pytest.raises(PrefdeskError, match="pip install openai"),
+    ):
+        asked(address, tmp_path, "x")

@@ -41,6 +41,41 @@ def scripted_server(answer):
             server.shutdown()
 
 
+@contextmanager
+def exacting_server(respond, headers=None):
+    """`respond` gets a request's body, and gives a status and a body. Without the one or the
+    other, the connection drops there. The list `headers` gets each request's."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            seen.append(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            if headers is not None:
+                headers.append(self.headers)
+            status, answer = respond(body)
+            if status is None:
+                return
+            data = json.dumps(answer).encode()
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(b"" if answer is None else data)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1", seen
+        finally:
+            server.shutdown()
+
+
+def completion(content, reason="stop"):
+    return 200, {"choices": [{"message": {"content": content}, "finish_reason": reason}]}
+
+
 def likes_kind(prompt):
     """A judge for whom the word "kind" is all that counts."""
     if "<reply_A>" in prompt:

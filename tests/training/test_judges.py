@@ -44,6 +44,29 @@ def test_a_server_labels_the_project_once_and_no_key_is_stored(project, monkeypa
     assert not any(b"very-secret-key" in path.read_bytes() for path in files)
 
 
+def test_a_wordy_judge_votes_for_the_winner_and_is_compared_with_imported_labels(project):
+    project.add(kind_pairs(6, origin="unknown"))
+
+    def wordy(prompt):
+        return "B is wrong, so A wins." if likes_kind(prompt) == "A" else "A is wrong, so B wins."
+
+    with scripted_server(wordy) as (address, _):
+        report = train_here(project, "judge", model="m", server=address)["report"]
+    assert (report["agreement"], report["compared_origins"]) == (1, {"unknown": 6})
+
+
+def test_a_judges_changed_answer_replaces_its_earlier_vote(project):
+    project.add(kind_pairs(3))
+    with (
+        scripted_server(lambda _: "A") as (first, _),
+        scripted_server(likes_kind) as (second, _),
+    ):
+        for address, ties in ((first, 3), (second, 0), (first, 3)):
+            report = train_here(project, "judge", model="m", server=address)["report"]
+            votes = [j["choice"] for j in by_model(project)]
+            assert (len(votes), votes.count("tie"), report["new"]) == (3, ties, 3)
+
+
 def test_a_judge_that_always_says_a_gives_ties_and_one_that_is_down_fails(project):
     project.add(kind_pairs(20))
     with scripted_server(lambda _: "A") as (address, _):

@@ -8,7 +8,13 @@ from packaging.utils import canonicalize_name
 
 OLDEST_PYTHON = "3.11"
 OLDEST_SQLITE = "3.35"  # for RETURNING and MATERIALIZED
-EXTRAS = {"control": "Training a control policy", "images": "Using an image generator"}
+EXTRAS = {
+    "control": "Training a control policy",
+    "images": "Using an image generator",
+    "servers": "Asking a judge on a server",
+}
+# The `train` extra brings these, but training starts without them: they are an extra's needs.
+OPTIONAL_FOR_TRAINING = frozenset(["openai"])
 # Only the window and the commands import these.
 NOT_FOR_TRAINING = frozenset(
     [
@@ -27,9 +33,10 @@ NOT_FOR_TRAINING = frozenset(
 def needs(extra: str | None = None) -> tuple[Requirement, ...]:
     """Of all training, or else only what an extra adds to that."""
     found = []
+    left_out = NOT_FOR_TRAINING if extra else NOT_FOR_TRAINING | OPTIONAL_FOR_TRAINING
     for requirement in map(Requirement, requires("prefdesk") or ()):
         marker = requirement.marker
         applies = marker.evaluate({"extra": extra or "train"}) if marker else not extra
-        if applies and (name := canonicalize_name(requirement.name)) not in NOT_FOR_TRAINING:
+        if applies and (name := canonicalize_name(requirement.name)) not in left_out:
             found.append(Requirement(f"{name}{requirement.specifier}"))
     return tuple(found)

@@ -16,6 +16,7 @@ from prefdesk.model.task import Task, Trajectory, has_media
 from prefdesk.reading.pictures import are_at_hand, images_in, pictures_of
 
 _MOST_LEVELS = 10
+THINKING_TOKENS = 8192  # the room for a thought, unless a recipe gives it
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Judge(Protocol):
     def answer(self, questions: Sequence[Question]) -> list[Chances]: ...
 
     def write(self, question: Question, tokens: int) -> str: ...
+
+
+def long_thoughts(tokens: int) -> str:
+    """The reason for a missing answer that did not end within its room."""
+    return f"thoughts longer than {tokens:,} tokens"
 
 
 def _cut(text: str, most: int | None) -> str:

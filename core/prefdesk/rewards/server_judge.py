@@ -1,8 +1,7 @@
-"""A judge behind a server. Its answer is the option that its text opens with."""
+"""A judge behind a server. Its answer is the option that its text commits to."""
 
 import base64
 import io
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -13,23 +12,17 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.steps import map_images
 from prefdesk.reading.pictures import load_picture
-from prefdesk.rewards.questions import Chances, Question
-from prefdesk.rewards.server import Missing, Server
+from prefdesk.rewards.judge_answers import MIN_OPTION_PROBABILITY, NEGLIGIBLE, UNREADABLE, read_vote
+from prefdesk.rewards.questions import THINKING_TOKENS, Chances, Question
+from prefdesk.rewards.served_model import Completion, ServedModel
+from prefdesk.rewards.server import Server
+from prefdesk.rewards.server_errors import Missing
 from prefdesk.store.cache import Cache
 
 _AT_ONCE = 4
 _MOST_CHARACTERS = 24_000  # of each text
-_ANSWER_TOKENS = 16
-
-
-def read_option(text: str, options: Sequence[str]) -> int | None:
-    """The option that an answer opens with, unless it goes on to name another."""
-    names = "|".join(map(re.escape, options))
-    opening = rf"\W*(?i:(?:the )?(?:answer|grade|reply)(?: is)?[\W_]*)*((?i:{names}))"
-    found = re.match(opening + r"(?:[*_)\]\"']*\s*(?:$|[,:;!\n/]|\.(?!\d)| is\b| [-–—(]))", text)
-    if found is None:
-        return None
-    return [option.lower() for option in options].index(found.group(1).lower())
+_ANSWER_TOKENS = 32
+_CACHE_VERSION = 2  # raise it when answers are read differently
 
 
 class ServerJudge:
@@ -41,15 +34,22 @@ class ServerJudge:
         cache: Cache,
         breathe: Callable[[], None],
         pictures: tuple[Path, int] | None = None,
+        *,
+        thinking: str = "auto",
+        thinking_tokens: int | None = None,
     ) -> None:
         """It is sent `pictures` only if it is given their folder, and their longest side."""
-        self.name, self._server = model, Server(server, model, timeout)
+        self.name = model
+        connection = Server(server, model)
+        room = thinking_tokens or THINKING_TOKENS
+        self._model = ServedModel(connection, timeout, thinking, room)
+        side = pictures and pictures[1]
+        self._identity = _CACHE_VERSION, connection.address, model, side, thinking
         self._cache, self._breathe, self._pictures = cache, breathe, pictures
         self.problems: Counter[str] = Counter()
 
     def answer(self, questions: Sequence[Question]) -> list[Chances]:
-        about = self._server.address, self.name, self._pictures and self._pictures[1]
-        keys = [content_id(*about, question.content(_MOST_CHARACTERS)) for question in questions]
+        keys = [content_id(*self._identity, q.content(_MOST_CHARACTERS)) for q in questions]
         chosen = {key: int(stored) for key in keys if (stored := self._cache.get(key))}
         asked = {key: q for key, q in zip(keys, questions, strict=True) if key not in chosen}
         pool, over = ThreadPoolExecutor(_AT_ONCE), Event()
@@ -75,19 +75,22 @@ class ServerJudge:
 
     def write(self, question: Question, tokens: int) -> str:
         try:
-            return self._ask(question, tokens, Event())
+            return self._ask(question, tokens, Event()).answer
         except Missing as why:
             raise PrefdeskError(f"The judge's server gave no text: {why}.") from None
 
     def _choice(self, question: Question, over: Event) -> int:
-        option = read_option(self._ask(question, _ANSWER_TOKENS, over), question.options)
-        if option is None:
-            raise Missing("unreadable answers")
-        return option
+        completion = self._ask(question, _ANSWER_TOKENS, over)
+        vote = read_vote(completion.answer, question.options)
+        if vote is None:
+            raise Missing(UNREADABLE)
+        if _is_negligible(completion, question.options, vote.option):
+            raise Missing(NEGLIGIBLE)
+        return vote.option
 
-    def _ask(self, question: Question, tokens: int, over: Event) -> str:
+    def _ask(self, question: Question, tokens: int, over: Event) -> Completion:
         message: Json = {"role": "user", "content": question.content(_MOST_CHARACTERS)}
-        return self._server.complete(map_images([message], self._embedded), tokens, over)
+        return self._model.ask(map_images([message], self._embedded)[0], tokens, over)
 
     def _embedded(self, address: str) -> str:
         if not self._pictures:
@@ -98,3 +101,14 @@ class ServerJudge:
         except PrefdeskError:
             raise Missing("unreadable pictures") from None
         return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}"
+
+
+def _is_negligible(completion: Completion, options: Sequence[str], chosen: int) -> bool:
+    """Whether the server's log-probabilities say that it named the option only by chance."""
+    names = [option.lower() for option in options]
+    totals = [
+        sum(chance for rival, chance in odds.items() if rival.strip().lower() in names)
+        for token, odds in completion.tokens
+        if token.strip().lower() == names[chosen]
+    ]
+    return bool(totals) and max(totals) < MIN_OPTION_PROBABILITY

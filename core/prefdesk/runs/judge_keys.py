@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
+from prefdesk.model.judgement import Origin
 from prefdesk.model.keys import key
 from prefdesk.model.value import Name, Number, Whole
 from prefdesk.rewards.server import check_address
@@ -61,6 +62,11 @@ class JudgeRecipe(_JudgingRecipe):
     rubrics: Annotated[
         tuple[Name, ...], key("Rubrics", "With commas. Empty is those in use."), LISTED
     ] = ()
+    origins: Annotated[
+        tuple[Origin, ...],
+        key("Compare with", "Whose labels its agreement is measured on.", min_length=1),
+        LISTED,
+    ] = ("person", "script", "unknown")
     timeout: Annotated[
         Number, key("Time-out", "Seconds to wait for the server.", gt=0, le=3600)
     ] = 60

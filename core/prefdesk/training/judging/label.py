@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from statistics import fmean
+from typing import get_args
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.labeling.queue import ordinary_items
@@ -16,7 +17,7 @@ from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Grade, Judgement, Preference, item_of
 from prefdesk.model.rubric import Rubric
 from prefdesk.rewards.accuracy import accuracy
-from prefdesk.rewards.labels import SEEING_ADVICE
+from prefdesk.rewards.labels import SEEING_ADVICE, LabelFilter, Signal
 from prefdesk.rewards.questions import (
     Judge,
     Showing,
@@ -34,6 +35,7 @@ from prefdesk.training.loading import sees
 _GIVE_UP_AFTER = 12  # missing answers in a row
 # Each sending is an import of its own. What a crash loses is still in the cache of answers.
 _SENDING_SECONDS = 30
+_SAME_GRADE = 0.05  # an expected grade moves a little with the batch and the device
 
 
 def run(job: Job, recipe: JudgeRecipe) -> None:
@@ -57,6 +59,7 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
     counts: Counter[str] = Counter(preferences=0, ties=0, grades=0, new=0, missing=0)
     matches: list[tuple[str, float]] = []
     distances: list[float] = []
+    compared: Counter[str] = Counter()  # the origins of the labels that it is checked against
     unsent: list[Json] = []
     unanswered, sent_at = 0, time.monotonic()
 
@@ -83,8 +86,13 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
             counts["ties"] += sum(isinstance(j, Preference) and j.choice == "tie" for j in said)
             counts["new"] += len(new)
             counts["missing"] += len(answers) - len(said)
-            matches += _matches(case, said)
-            distances += _distances(job, case, said)
+            known = _reference_labels(case, recipe, judge.name)
+            for origin, gap in _matches(known, said):
+                matches.append((case.task.group or task, gap))
+                compared[origin] += 1
+            for origin, distance in _distances(job, known, said):
+                distances.append(distance)
+                compared[origin] += 1
             share = fmean(0.5 if gap == 0 else gap > 0 for _, gap in matches) if matches else None
             job.log(
                 step,
@@ -114,6 +122,7 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
         "compared_pairs": len(matches),
         "grade_match": 1 - fmean(distances) if distances else None,
         "compared_grades": len(distances),
+        "compared_origins": dict(compared),
         "problems": dict(judge.problems),
     }
     job.finish(dict(counts) | report)
@@ -153,17 +162,28 @@ def _grades(
 
 
 def _signed(said: Judgement, name: str, case: Case) -> Judgement:
-    """It gets an id only if it is news: a judge that is run again gives no second vote."""
+    """It gets an id only if it is news. A judge that is run again gives no second vote: an answer
+    that differs from its earlier one replaces it."""
 
     def question(judgement: Judgement) -> object:
         about = (getattr(judgement, key, None) for key in ("version", "criterion"))
         return judgement.kind, item_of(side for side, _ in judgement.targets), *about
 
-    earlier = (j for j in case.judgements if (j.by, j.origin) == (name, "model"))
+    own = (j for j in case.judgements if (j.by, j.origin) == (name, "model"))
+    earlier = next((j for j in own if question(j) == question(said)), None)
     signed = said.model_copy(update={"by": name, "origin": "model"})
-    if question(said) in map(question, earlier):
-        return signed
+    if earlier:
+        if _is_same_answer(earlier, said):
+            return signed
+        signed = signed.model_copy(update={"replaces": earlier.id})
     return signed.model_copy(update={"id": content_id(signed.dump())})
+
+
+def _is_same_answer(one: Judgement, other: Judgement) -> bool:
+    if isinstance(one, Grade) and isinstance(other, Grade):
+        return abs(one.value - other.value) < _SAME_GRADE
+    first, second = ({p.winner for p in comparisons(j) if p.strength} for j in (one, other))
+    return first == second
 
 
 def _line(case: Case, judgements: Sequence[Judgement]) -> Json:
@@ -171,17 +191,28 @@ def _line(case: Case, judgements: Sequence[Judgement]) -> Json:
     return case.task.body | {"trajectories": sides, "judgements": [j.dump() for j in judgements]}
 
 
-def _matches(case: Case, said: Sequence[Judgement]) -> Iterator[tuple[str, float]]:
+def _reference_labels(case: Case, recipe: JudgeRecipe, name: str) -> list[Judgement]:
+    """The labels that a reward run with these `origins` would learn from, but the judge's own."""
+    wanted = LabelFilter(recipe.origins, get_args(Signal))
+    kept = (j for j in case.judgements if not wanted.refusal(case.task, j))
+    return [j for j in kept if (j.by, j.origin) != (name, "model")]
+
+
+def _matches(known: Sequence[Judgement], said: Sequence[Judgement]) -> Iterator[tuple[str, float]]:
+    """Each decided pair's origin, and a number that is positive if the judge agrees."""
     own = {(p.winner, p.loser): p.strength for judgement in said for p in comparisons(judgement)}
-    for pair in (p for j in case.opinions if j.origin == "person" for p in comparisons(j)):
+    for origin, pair in ((j.origin, p) for j in known for p in comparisons(j)):
         forwards, backwards = own.get((pair.winner, pair.loser)), own.get((pair.loser, pair.winner))
         if pair.strength and (forwards, backwards) != (None, None):
-            yield case.task.id, (forwards or 0) - (backwards or 0)
+            yield origin, (forwards or 0) - (backwards or 0)
 
 
-def _distances(job: Job, case: Case, said: Sequence[Judgement]) -> Iterator[float]:
+def _distances(
+    job: Job, known: Sequence[Judgement], said: Sequence[Judgement]
+) -> Iterator[tuple[str, float]]:
+    """Each grade's origin, and how far the judge's is from it, as a share of the scale."""
     own = {(j.on, j.version, j.criterion): j.value for j in said if isinstance(j, Grade)}
-    for grade in (j for j in case.judgements if isinstance(j, Grade) and j.origin == "person"):
+    for grade in (j for j in known if isinstance(j, Grade)):
         value = own.get((grade.on, grade.version, grade.criterion))
         if value is not None and (criterion := job.store.criterion(grade)):
-            yield abs(criterion.share(value) - criterion.share(grade.value))
+            yield grade.origin, abs(criterion.share(value) - criterion.share(grade.value))
