@@ -10,6 +10,7 @@ from prefdesk.settings import update_settings
 from support.data import kind_pairs
 from support.forms import helpers_of, open_form, retype
 from support.programs import train_here
+from support.supervised import ended_run
 from support.wheels import lab_python
 
 LONG = 180_000
@@ -61,6 +62,7 @@ def test_what_sets_a_recipe_apart_is_in_sight_and_the_choices_stay(open_window, 
     form = open_form(open_window(project.folder), "grpo", steps=7, name="mine")
     QTest.keyClick(form.fields["reward"].editor, Qt.Key.Key_Down)
     assert not form.fields["clip_high"].isVisible()
+    retype(form, "updates", 3)
     retype(form, "clip_high", 0.9)
     form.choose("dapo")
     clip = form.fields["clip_high"]
@@ -96,6 +98,32 @@ def test_a_tick_box_is_checked_like_any_key_and_reaches_the_run(open_window, pro
     form.confirm.click()
     qtbot.waitUntil(lambda: bool(project.runs()), timeout=LONG)
     assert project.run("region-dpo-1")["recipe"]["regions"] is False
+
+
+def test_a_key_without_effect_is_disabled_with_the_reason_and_not_sent(open_window, project, qtbot):
+    (project.folder / "recipes").mkdir()
+    (project.folder / "recipes" / "dpo.toml").write_text("bad_weight = 2")
+    form = open_form(open_window(project.folder), "dpo", epochs=4)
+    epochs = form.fields["epochs"]
+    assert epochs.editor.isEnabled() and not form.fields["bad_weight"].editor.isEnabled()
+    retype(form, "steps", 3)
+    assert not epochs.editor.isEnabled()
+    assert epochs.message.text() == "Has no effect beside Steps: leave that empty."
+    QTest.keyClick(form.fields["steps"].editor, Qt.Key.Key_Backspace)
+    assert epochs.editor.isEnabled() and epochs.value() == "4"
+    retype(form, "steps", 3)
+    form.confirm.click()
+    qtbot.waitUntil(lambda: bool(project.runs()), timeout=LONG)
+    assert not project.run("dpo-1")["recipe"].keys() & {"epochs", "bad_weight"}
+
+
+def test_the_form_shows_the_rank_of_the_adapter_that_a_run_starts_from(open_window, project):
+    ended_run(project, "small", "sft", lora_rank=2)
+    form = open_form(open_window(project.folder), "kto", lora_rank=32, model="small")
+    rank = form.fields["lora_rank"]
+    assert (rank.value(), rank.editor.isEnabled(), form.confirm.isEnabled()) == ("2", False, True)
+    retype(form, "model", "some/other")
+    assert (rank.value(), rank.editor.isEnabled()) == ("32", True)
 
 
 def test_the_memory_estimate_advises_and_ends_with_the_form(open_window, project, tiny, qtbot):

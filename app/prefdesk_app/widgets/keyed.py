@@ -34,6 +34,7 @@ class Field(QWidget):
         super().__init__()
         self._hint = info.description or ""
         self.message = Label(self._hint, "hint", wrap=True)
+        self._unavailable: str | None = None
         self._boxes: dict[str, QCheckBox] = {}
         if get_origin(info.annotation) is Literal:
             choices = {value: value for value in get_args(info.annotation)}
@@ -63,7 +64,8 @@ class Field(QWidget):
             self.editor.textEdited.connect(self.edited)
         self.editor.setAccessibleName(info.title or "")
         self.usual = Label(look="hint")
-        title = row(Label(info.title or "", "heading"), None, self.usual, gap=6)
+        self._title = Label(info.title or "", "heading")
+        title = row(self._title, None, self.usual, gap=6)
         self.chooser: QPushButton | None = None
         self.suggestions: QMenu | None = None
         self._line = row(self.editor, gap=2, grow=self.editor)
@@ -125,8 +127,16 @@ class Field(QWidget):
         words = value_words(value) or "empty"
         self.usual.setText(f"usually {words}" if len(words) <= _SHORT else "changed")
 
+    def set_unavailable(self, reason: str | None) -> None:
+        """Disables the editor, with the reason in place of the hint. None enables it again."""
+        self._unavailable = reason
+        for widget in (self._title, self.editor, self.chooser):
+            if widget:
+                widget.setEnabled(not reason)
+
     def show_problem(self, problem: str | None) -> None:
-        self.message.setText(problem[0].upper() + problem[1:] if problem else self._hint)
+        text = problem or self._unavailable
+        self.message.setText(text[0].upper() + text[1:] if text else self._hint)
         restyle(self.message, "look", "error" if problem else "hint")
         restyle(self.editor, "wrong", bool(problem))
 

@@ -22,6 +22,10 @@ wait_option = click.option(
 def follow(folder: Path, name: str, *, wait: bool, as_json: bool) -> None:
     """Waiting goes on through unattended rounds, to the last run."""
     click.echo(f"Queued {name}", err=as_json)
+    with RunFolder(run_path(folder, name)) as run:
+        for event in run.events():
+            if event.kind == "unused":
+                click.echo(event.text, err=True)
     status = None
     while wait:
         try:

@@ -39,10 +39,17 @@ def check_changes(run: RunFolder, changes: Mapping[str, Any]) -> Json:
             checked[key] = math.nan
         if not math.isfinite(checked[key]):
             problems[key] = f"should be a number, not {given!r:.60}"
+        elif key.startswith(WEIGHT) and _only_rescales(run, known[key], checked[key]):
+            problems[key] = "has no effect, as terms combined by priority count only by their sign"
     if problems:
         raise BadFields(problems)
     check_recipe(run.recipe | plain_keys(known | checked))
     return checked
+
+
+def _only_rescales(run: RunFolder, old: float, new: float) -> bool:
+    by_priority = run.reward is not None and run.reward.combine == "priority"
+    return by_priority and old != new and old * new > 0
 
 
 def plain_keys(values: Mapping[str, Any]) -> Json:

@@ -20,8 +20,10 @@ from prefdesk.rewards.terms import Executed, PythonTerm, SqlTerm
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import reward_terms
+from prefdesk.runs.given_keys import review_keys
 from prefdesk.runs.joining import team_problem
 from prefdesk.runs.loops import Makes, loop_of
+from prefdesk.runs.model_traits import recipe_traits
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import RecipeSource, check_recipe
 from prefdesk.runs.record import Status
@@ -102,8 +104,9 @@ def check_run(
 
     A fork brings its own `reward`, whatever has become of the recipe of that name.
     """
-    values = source.values(changes)
-    problems = name_problem(name, statuses, project)
+    keys = review_keys(source, changes, project)
+    values = keys.values
+    problems = name_problem(name, statuses, project) | keys.refused
     if changes.get("method", source.method) not in (source.method, source.name):
         problems["method"] = "comes with the recipe: name another recipe instead"
     problems |= _settle_tools(values)
@@ -112,12 +115,10 @@ def check_run(
         values["reward"] = reward_in_force(values, statuses, project)
         if problem := _reward_problem(str(values["reward"]), rewards, project, values, reward):
             problems["reward"] = problem
-    elif source.method == "sample" and values.get("reward"):
-        problems["reward"] = "is for a search: set `search`"
     if loop_of(source.method).policy == "actions":
         problems |= _settle_control(values, statuses)
     elif not values.get("server"):
-        problems |= _settle_model(values, statuses)
+        problems |= _settle_model(values, statuses, project)
     problems = _reads_problem(values, statuses) | problems
     if (judge := values.get("audit_judge")) and not values.get("audit_server"):
         values["audit_judge"] = judge = _judge_address(str(judge).strip(), statuses, project)
@@ -137,7 +138,7 @@ def check_run(
     return recipe
 
 
-def _settle_model(values: Json, statuses: Sequence[Status]) -> dict[str, str]:
+def _settle_model(values: Json, statuses: Sequence[Status], project: Path) -> dict[str, str]:
     if not (isinstance(model := values.get("model"), str | Path) and str(model).strip()):
         return {}
     values["model"] = name = _model_address(str(model).strip(), statuses)
@@ -150,6 +151,8 @@ def _settle_model(values: Json, statuses: Sequence[Status]) -> dict[str, str]:
             return {"model": f"the run {name} is not an image generator"}
         if method not in _SAVE_LANGUAGE_MODELS:
             return {"model": f"the run {name} is not a language policy or a tuned judge"}
+    if values["method"] == "judge-tune" and recipe_traits(values, project).adapter_rank:
+        return {"model": f"{name} is an adapter: tune the model that it was made from"}
     return {}
 
 

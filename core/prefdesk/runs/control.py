@@ -19,6 +19,7 @@ from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.audits import audit_json
 from prefdesk.runs.checking import check_run, free_name
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path, users_of
+from prefdesk.runs.given_keys import review_keys
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.processes import is_held, kill_marked, start_detached
@@ -46,12 +47,16 @@ def queue_run(
         chosen = free_name(source.name, statuses, project) if name is None else name
         recipe = check_run(source, changes, chosen, statuses, project, reward)
         examine_python().require(loop_of(recipe.method).extra)
+        if not getattr(recipe, "reward", None):  # as in a clone of a search, without the search
+            reward = None
         # Built aside and renamed, so that the worker never sees half a run.
         building, target = project / "runs" / f".{random_id()}", project / "runs" / chosen
         try:
             RunFolder.create(building, recipe, reward, source.name)
             with RunFolder(building) as run:
                 prepare(run)
+                for key, why in review_keys(source, changes, project).set_aside.items():
+                    run.add_event(0, "unused", f"The recipe's `{key}` is not used: it {why}")
             move(building, target)
         except OSError:
             if not target.exists():

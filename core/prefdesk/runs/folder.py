@@ -15,6 +15,8 @@ from prefdesk.files import is_disk_full, read_toml, replacing
 from prefdesk.model.content import Json, to_json
 from prefdesk.rewards.recipe import RewardTerms, load_recipe, recipe_names, recipe_path, save_recipe
 from prefdesk.runs.common_keys import Recipe
+from prefdesk.runs.effective import effective_recipe
+from prefdesk.runs.model_traits import model_traits
 from prefdesk.runs.processes import is_held
 from prefdesk.runs.record import RunRecord, Status
 from prefdesk.store.file_names import composed, listed
@@ -115,7 +117,7 @@ class RunFolder(RunRecord):
     ) -> None:
         path.mkdir(parents=True)
         with replacing(path / "recipe.toml") as stream:
-            stream.write(tomli_w.dumps(recipe.dump()))
+            stream.write(tomli_w.dumps(effective_recipe(recipe.dump(), path.parent.parent)))
         # Copies, so that the run keeps the reward and the judge that it was queued with.
         for key, given in (("reward", reward), ("audit_judge", None)):
             if terms := given or reward_terms(path.parent.parent, getattr(recipe, key, "") or ""):
@@ -128,6 +130,16 @@ class RunFolder(RunRecord):
     @cached_property
     def recipe(self) -> Json:
         return read_toml(self.path / "recipe.toml")
+
+    @cached_property
+    def effective_recipe(self) -> Json:
+        """Without keys that had no effect, which the recipe of an earlier release also lists."""
+        recipe = effective_recipe(self.recipe, self.project)
+        # Of its own adapter, since the one that it started from may be gone.
+        rank = model_traits(str(self.model), self.project).adapter_rank
+        if rank and "lora_rank" in recipe:
+            recipe["lora_rank"] = rank
+        return recipe
 
     @cached_property
     def reward(self) -> RewardTerms | None:

@@ -53,7 +53,7 @@ def model_card(
         "Loading": files.loading,
         "Trained on": list(_trained_on(run, step)),
         "Results": [*_audited(run, step), *_results(run, step)],
-        "Recipe": [f"```toml\n{tomli_w.dumps(_public(run.recipe))}```"],
+        "Recipe": [f"```toml\n{tomli_w.dumps(_public(run.effective_recipe))}```"],
         "Library versions": [
             ", ".join(f"{name} {number}" for name, number in versions.items())
             or "They were not recorded."

@@ -12,6 +12,7 @@ from prefdesk.errors import BadFields, PrefdeskError, field_problems, suggest
 from prefdesk.files import read_toml
 from prefdesk.model.content import Json
 from prefdesk.runs.common_keys import Recipe
+from prefdesk.runs.effective import conditional_keys
 from prefdesk.runs.hardware import device_kind
 from prefdesk.runs.methods import METHODS
 
@@ -35,20 +36,31 @@ class RecipeSource:
     name: str
     method: str
     layers: tuple[Json, ...]
+    file: Path | None = None  # of the last layer, if the user wrote it for this very recipe
 
     def about(self, key: str) -> str:
         return next((str(layer[key]) for layer in reversed(self.layers) if key in layer), "")
 
     def values(self, changes: Mapping[str, Any]) -> Json:
         """Every key that has a value, with the defaults that suit the chosen device."""
-        chosen = (layer.get("device") for layer in (changes, *reversed(self.layers)))
-        kind = device_kind(str(next(filter(None, chosen), "auto")))
+        table = self._device_table(changes)
         fields = METHODS[self.method].model_fields
         values = {key: field.default for key, field in fields.items() if not field.is_required()}
         for layer in self.layers:
-            values |= layer | layer.get(kind if kind in _DEVICE_TABLES else "cpu", {})
+            values |= layer | layer.get(table, {})
         kept = {key: v for key, v in values.items() if key not in (*_DEVICE_TABLES, *_ABOUT)}
         return kept | dict(changes) | {"method": self.method}
+
+    def file_keys(self, changes: Mapping[str, Any]) -> Json:
+        """What the user's own file sets, for the chosen device."""
+        layer = self.layers[-1] if self.file else {}
+        own: Json = layer | layer.get(self._device_table(changes), {})
+        return own
+
+    def _device_table(self, changes: Mapping[str, Any]) -> str:
+        chosen = (layer.get("device") for layer in (changes, *reversed(self.layers)))
+        kind = device_kind(str(next(filter(None, chosen), "auto")))
+        return kind if kind in _DEVICE_TABLES else "cpu"
 
 
 def find_recipe(recipe: str | Path, project: Path) -> RecipeSource:
@@ -84,7 +96,13 @@ def find_recipe(recipe: str | Path, project: Path) -> RecipeSource:
             if unknown := _unknown_keys(layer.get(table, {}), method):
                 raise PrefdeskError(f"{where}: in [{table}], {BadFields(unknown)}")
     name = method if path.stem == "recipe" else path.stem
-    return RecipeSource(name, method, tuple(layers.values()))
+    last = list(layers)[-1]
+    # A project's file for a loop holds defaults, of which each recipe takes those that it uses.
+    is_own = last in own or (
+        last == project / "recipes" / f"{recipe}.toml" and recipe not in _LOOPS
+    )
+    is_own = is_own and last.parent != _BUILT_IN
+    return RecipeSource(name, method, tuple(layers.values()), last if is_own else None)
 
 
 def _chain(name: str) -> list[str]:
@@ -101,9 +119,22 @@ def _is_namesake(name: str, project: Path) -> bool:
     return base in (*built_in_recipes(), *_LOOPS) and _chain(str(base))[0] != _chain(name)[0]
 
 
+def with_unused_defaults(recipe: Json, device: str) -> Json:
+    """A saved recipe, with built-in defaults for the keys that it leaves out as without effect."""
+    method = recipe["method"]
+    fields = METHODS[method].model_fields
+    absent = [k for k in conditional_keys(method) - recipe.keys() if fields[k].default is not None]
+    if not absent:
+        return recipe
+    built_in = RecipeSource(method, method, (read_toml(_BUILT_IN / f"{method}.toml"),))
+    defaults = built_in.values({"device": device})
+    return {key: defaults[key] for key in absent if key in defaults} | recipe
+
+
 def check_recipe(values: Json) -> Recipe:
     """An empty value means "not set", as in a form."""
     kind = METHODS[values["method"]]
+    values = with_unused_defaults(values, "cpu")
     try:
         return kind.model_validate({k: v for k, v in values.items() if v not in ("", None)})
     except ValidationError as error:

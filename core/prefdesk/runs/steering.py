@@ -15,7 +15,7 @@ from prefdesk.runs import control
 from prefdesk.runs.changes import WEIGHT, changeable, check_changes, plain_keys, reweighed
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path
 from prefdesk.runs.policies import saved_adapter
-from prefdesk.runs.recipes import RecipeSource, check_recipe
+from prefdesk.runs.recipes import RecipeSource, check_recipe, with_unused_defaults
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import Review, review_audits
 from prefdesk.store.store import Store
@@ -47,7 +47,8 @@ def _settings_at(run: RunFolder, step: int) -> Json:
 
 def settings_source(run: RunFolder, step: int) -> RecipeSource:
     """A recipe of the run's settings as they were at the step, named after it."""
-    values = run.recipe | plain_keys(_settings_at(run, step))
+    saved = with_unused_defaults(run.effective_recipe, run.recipe["device"])
+    values = saved | plain_keys(_settings_at(run, step))
     return RecipeSource(re.sub(r"-\d+$", "", run.name), run.recipe["method"], (values,))
 
 
@@ -62,7 +63,8 @@ def check_fork(run: RunFolder, step: int, changes: Mapping[str, Any]) -> RewardT
     if step:
         saved_adapter(run, step)
         recipe = check_recipe(settings_source(run, step).values(plain_keys(changes))).dump()
-        fixed = (key for key in FIXED_IN_A_FORK if recipe.get(key) != run.recipe.get(key))
+        before = run.effective_recipe
+        fixed = (key for key in FIXED_IN_A_FORK if recipe.get(key) != before.get(key))
         problems = dict.fromkeys(fixed, "cannot change in a fork, which keeps the weights")
         planned = math.inf if changes.keys() & {"epochs", "batch_size"} else run.status().steps or 0
         if (recipe.get("steps") or planned) <= step:

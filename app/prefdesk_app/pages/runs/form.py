@@ -13,7 +13,10 @@ from prefdesk.runs import checking
 from prefdesk.runs.catalogue import recipe_groups, usual_values
 from prefdesk.runs.checking import reward_in_force, uses_reward
 from prefdesk.runs.common_keys import Recipe
+from prefdesk.runs.effective import inherited_rank
 from prefdesk.runs.folder import reward_terms
+from prefdesk.runs.given_keys import unavailable_keys
+from prefdesk.runs.model_traits import recipe_traits
 from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
 from prefdesk_app.pages.runs import offers
@@ -49,6 +52,7 @@ class RunForm(HelpedDialog):
         self._typed: dict[str, Json] = {}  # by loop
         self._aside: Json = {}  # a chosen reward, while a recipe that has no use for it is shown
         self._typed_name: str | None = None
+        self._unavailable: dict[str, str] = {}  # keys without effect, each with the reason
         self.recipes = GroupedList(
             "Recipe",
             {name: {s.name: s.about("title") for s in group} for name, group in groups.items()},
@@ -64,7 +68,7 @@ class RunForm(HelpedDialog):
         chosen = column(about, self.warning, self._area, self.problem, gap=14, grow=self._area)
         body = row(side, chosen, gap=20, grow=chosen)
         self.lay_out(body, verb="Start", grow=body, note=self.estimate)
-        self.accepted.connect(lambda: start(self._source, self._changes, self._name()))
+        self.accepted.connect(lambda: start(self._source, self._submitted(), self._name()))
         self.fit(1160, 700)
         self.choose(recipe)
         self.recipes.setFocus()
@@ -127,6 +131,12 @@ class RunForm(HelpedDialog):
     def _name(self) -> str:
         return str(self.fields["name"].value())
 
+    def _submitted(self) -> Json:
+        """What was typed, but for disabled fields. Those are emptied if a recipe file sets them."""
+        written = self._source.file_keys(self._changes)
+        typed = {key: v for key, v in self._changes.items() if key not in self._unavailable}
+        return typed | {key: "" for key in self._unavailable if key in written}
+
     def _edit(self, key: str) -> None:
         if key == "name":
             self._typed_name = self._name()
@@ -137,8 +147,14 @@ class RunForm(HelpedDialog):
     def _show_defaults(self) -> None:
         """Fields that were not touched follow the device, and the reward the environment."""
         values = self._source.values(self._changes)
+        was_unavailable = self._unavailable
+        self._unavailable = unavailable_keys(values, self._project)
         for key in self.fields.keys() - self._changes.keys() - {"name"}:
             self.fields[key].set_value(values.get(key))
+        if rank := inherited_rank(values, recipe_traits(values, self._project)):
+            self.fields["lora_rank"].set_value(rank)
+        elif "lora_rank" in was_unavailable.keys() & self._changes.keys():
+            self.fields["lora_rank"].set_value(self._changes["lora_rank"])
         if reward := self.fields.get("reward"):
             reward.set_value(reward_in_force(values, self._statuses, self._project))
         self._check()
@@ -161,10 +177,10 @@ class RunForm(HelpedDialog):
     def _check(self) -> None:
         problems, recipe = {}, None
         try:
-            recipe = self.checked(self._source, self._changes, self._name())
+            recipe = self.checked(self._source, self._submitted(), self._name())
         except BadFields as error:
             problems = error.problems
-        self.keys.show_problems(problems)
+        self.keys.show_problems(problems, self._unavailable)
         self.estimate.follow(recipe)
         self._warn()
         elsewhere = {key: why for key, why in problems.items() if key not in self.fields}

@@ -1,5 +1,6 @@
 """A recipe's fields: the basic ones, then those that set it apart, and the rest folded away."""
 
+import re
 from collections.abc import Callable, Collection
 
 from pydantic.fields import FieldInfo
@@ -82,8 +83,11 @@ class RecipeFields(QWidget):
         """In reading order, which is the order of the tree."""
         return _tab_stops(self)
 
-    def show_problems(self, problems: dict[str, str]) -> None:
+    def show_problems(self, problems: dict[str, str], unavailable: dict[str, str]) -> None:
+        """`unavailable` has the reason for each key that the other settings leave no say."""
         for key, field in self.fields.items():
+            reason = unavailable.get(key)
+            field.set_unavailable(reason and self._with_titles(reason) + ".")
             field.show_problem(problems.get(key))
         self.reveal(problems)
 
@@ -91,6 +95,10 @@ class RecipeFields(QWidget):
         folded = (key for key, field in self.fields.items() if self._more.isAncestorOf(field))
         if self._more.isHidden() and any(key in keys for key in folded):
             self._toggle_more()
+
+    def _with_titles(self, text: str) -> str:
+        """Each `key` in it becomes the title of that key's field."""
+        return re.sub(r"`(\w+)`", lambda key: self.fields[key[1]].editor.accessibleName(), text)
 
     def _toggle_more(self) -> None:
         self._more.setVisible(self._more.isHidden())

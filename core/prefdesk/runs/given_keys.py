@@ -1,0 +1,101 @@
+"""The keys that a user gave for a run: each takes effect, or is refused."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from prefdesk.model.content import Json
+from prefdesk.runs.effective import inherited_rank, parsed, unused_keys, unused_values
+from prefdesk.runs.methods import METHODS
+from prefdesk.runs.model_traits import recipe_traits
+from prefdesk.runs.recipes import RecipeSource
+
+# Every saved recipe has these, and hardly any that a person writes.
+_ALWAYS_SAVED = {"model", "device", "seed", "checkpoint_minutes", "pause_on"}
+
+
+@dataclass(frozen=True)
+class KeyReview:
+    values: Json  # without defaults that have no effect, and with an adapter's own rank
+    refused: dict[str, str]  # each with its reason
+    set_aside: dict[str, str]  # keys of the recipe file that are no error, and yet go unused
+
+
+def review_keys(source: RecipeSource, changes: Mapping[str, Any], project: Path) -> KeyReview:
+    """Defaults that have no effect are left out in silence, and `changes` are refused.
+
+    So is a key of the recipe file, unless `changes` overrule it or the file is a run's record.
+    """
+    values = source.values(changes)
+    model = recipe_traits(values, project)
+    unused = unused_keys(values, model)
+    # A wrong value among the changes is still there to be checked, so that all faults show at once.
+    checked = {key for key in changes if changes[key] not in ("", None)}
+    effective = {key: v for key, v in values.items() if key not in unused or key in checked}
+    if rank := inherited_rank(values, model):
+        effective["lora_rank"] = rank
+
+    idle = _without_effect(values, project)
+    refused = {key: why for key, why in idle.items() if key in changes}
+    device = {"device": values.get("device")}
+    written = source.file_keys(device).keys() - changes.keys()
+    in_file = {key: why for key, why in idle.items() if key in written}
+    if not in_file:
+        return KeyReview(effective, refused, {})
+    as_written = source.values(device)
+    defaults = _at_default(source, as_written)
+    idle_as_written = _without_effect(as_written, project).keys()
+    if _is_record(source, defaults & idle_as_written):
+        set_aside = {key: why for key, why in in_file.items() if key not in defaults}
+        return KeyReview(effective, refused, set_aside)
+    # Another model does not overrule a rank: the user asked for both, and cannot have them.
+    for key in in_file.keys() & (idle_as_written | ({"lora_rank"} if rank else set())):
+        refused[key] = f"{in_file.pop(key)} (it is set in {source.file})"
+    return KeyReview(effective, refused, {k: v for k, v in in_file.items() if k not in defaults})
+
+
+def unavailable_keys(values: Json, project: Path) -> dict[str, str]:
+    """The keys that a form should not offer with these values, each with the reason."""
+    model = recipe_traits(values, project)
+    unused = unused_keys(values, model)
+    if inherited_rank(values, model):
+        unused["lora_rank"] = "is that of the adapter that the run goes on training"
+    return unused
+
+
+def _without_effect(values: Json, project: Path) -> dict[str, str]:
+    """The keys whose values would not hold. One that is empty or switched off holds anyway."""
+    model, known = recipe_traits(values, project), parsed(values)
+    fields = METHODS[values["method"]].model_fields
+    idle = {}
+    for key, why in (unused_values(values) | unused_keys(values, model)).items():
+        is_off = known.get(key, True) in (0, (), "none") and not _is_on(fields[key].default)
+        if values.get(key) not in ("", None) and not is_off:
+            idle[key] = why
+    rank = inherited_rank(values, model)
+    if rank and values.get("lora_rank") not in ("", None) and known.get("lora_rank") != rank:
+        idle["lora_rank"] = (
+            f"cannot differ from {rank}, the rank of the adapter that the run goes on training: "
+            "leave it out, or start from a merged export"
+        )
+    return idle
+
+
+def _is_on(default: Any) -> bool:
+    return default not in (0, (), "none", None)
+
+
+def _at_default(source: RecipeSource, values: Json) -> set[str]:
+    """The keys that would have the same value, on some device, without the recipe file."""
+    below, known = replace(source, layers=source.layers[:-1]), parsed(values)
+    usual = [parsed(below.values({"device": device})) for device in ("cpu", "mps", "cuda")]
+    return {key for key, value in known.items() if any(value == each.get(key) for each in usual)}
+
+
+def _is_record(source: RecipeSource, idle_defaults: set[str]) -> bool:
+    """Whether the file is a run's saved recipe, or a copy of one that lists every key."""
+    if source.file and (source.file.parent / "run.db").is_file():
+        return True
+    listed = source.layers[-1].keys()
+    return listed >= _ALWAYS_SAVED and bool(listed & (idle_defaults - {"lora_rank"}))
