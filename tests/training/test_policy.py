@@ -94,7 +94,11 @@ def test_policies_train_on_the_train_split_alone(project, tiny):
 
 def test_a_run_that_learns_nothing_raises_alarms(rewarded, tiny, monkeypatch):
     word = VOCABULARY.index("cat")
-    monkeypatch.setattr(sampling, "pick", lambda _, x: (torch.full((len(x),), word), 0 * x[:, 0]))
+
+    def always_the_word(logits, _):
+        return torch.full((len(logits),), word), logits.log_softmax(-1)[:, word]
+
+    monkeypatch.setattr(sampling, "pick", always_the_word)
     run = train_here(rewarded, "grpo", model=tiny["llama"], steps=5, **FAST)
     assert {alarm["kind"] for alarm in run["alarms"]} == {"no_signal", "cut_off"}
 

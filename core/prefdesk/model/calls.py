@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from prefdesk.model.thinking import leading_thought
+
 # A model may end its turn in place of the closing tag.
 _TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 _FUNCTION = re.compile(r"\s*<function=([^>\n]+)>(.*)", re.DOTALL)
@@ -19,13 +21,16 @@ class Call(NamedTuple):
 
 
 def written_calls(text: str) -> list[Call]:
-    if tagged := list(_TAGGED.finditer(text)):
+    """Those after any thought. A call that it only thought of making is not made."""
+    _, start = leading_thought(text) or (None, 0)
+    if start is None:
+        return []
+    if tagged := list(_TAGGED.finditer(text, start)):
         return [
             Call(name, arguments, match.span())
             for match in tagged
             for name, arguments in _read(match[1]) or [("", match[1])]
         ]
-    start = text.rfind("</think>") + len("</think>") if "</think>" in text else 0
     return [Call(*found, (start, len(text))) for found in _read(text[start:], bare=True)]
 
 

@@ -12,6 +12,7 @@ PartKind = Literal[
     "text", "thinking", "tool_call", "tool_result", "image", "video", "episode", "other"
 ]
 MEDIA_KINDS = ("image", "video", "episode")
+SYSTEM_ROLES = ("system", "developer")
 
 # Text, or OpenAI-style messages.
 Conversation = str | list[Json]

@@ -16,6 +16,7 @@ _MARKS = (
         r"<\|channel\|>final<\|message\|>",
     ),
 )
+_HARMONY_END = "<|end|><|start|>assistant"
 _THOUGHTS = [
     re.compile(rf"(?:\A\s*|^[ \t]*){start}(?P<thought>.*?)(?:(?P<end>{end})|\Z)", re.S | re.M)
     for start, end in _MARKS
@@ -36,13 +37,29 @@ class Parsed(NamedTuple):
 def split_thinking(text: str) -> Parsed:
     """A thought opens at the start of a line. A tag inside a sentence or a code block is text."""
     thoughts, answer, unfinished = [], "", False
-    found = _first_thought(text) or next(filter(None, (p.match(text) for p in _UNOPENED)), None)
+    found = _opening_thought(text)
     while found:
-        thoughts.append(found["thought"].removesuffix("<|end|><|start|>assistant").strip())
+        thoughts.append(found["thought"].removesuffix(_HARMONY_END).strip())
         answer, text = answer + text[: found.start()], text[found.end() :].lstrip()
         unfinished = not found["end"]
         found = _first_thought(text)
     return Parsed("\n\n".join(thoughts) if thoughts else None, answer + text, unfinished)
+
+
+def leading_thought(text: str) -> tuple[tuple[int, int], int | None] | None:
+    """Where a text's opening thought lies, and where its answer starts, if it has one."""
+    found = _opening_thought(text)
+    if not found or text[: found.start()].strip():
+        return None
+    thought = found["thought"].removesuffix(_HARMONY_END)
+    start = found.start("thought") + len(thought) - len(thought.lstrip())
+    answer = len(text) - len(text[found.end() :].lstrip())
+    return (start, start + len(thought.strip())), answer if found["end"] else None
+
+
+def _opening_thought(text: str) -> re.Match[str] | None:
+    unopened = (match for pattern in _UNOPENED if (match := pattern.match(text)))
+    return next(unopened, None) or _first_thought(text)
 
 
 def _first_thought(text: str) -> re.Match[str] | None:

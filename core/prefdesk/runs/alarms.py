@@ -7,7 +7,9 @@ from prefdesk.runs.policy_keys import OnlineRecipe
 from prefdesk.wording import count
 
 WINDOW = 5  # steps
-_FIRST = 3  # steps that stand for the start
+_FIRST = 3  # steps that stand for the start_LARGE_GAP = 0.1  # nats a token
+
+_LARGE_GAP = 0.1  # nats a token
 Curves = Mapping[str, Sequence[float]]
 
 
@@ -16,6 +18,18 @@ def curve_alarms(curves: Curves, recipe: OnlineRecipe) -> Iterator[tuple[str, st
     for kind, rule in CURVE_ALARMS.items():
         if text := rule(curves, recipe):
             yield kind, text
+
+
+def sampler_alarm(gap: float) -> str | None:
+    """For one step's mean gap between the sampler's and the learner's log-probabilities."""
+    if not gap > _LARGE_GAP:
+        return None
+    return (
+        "The sampler and the learner disagree, so the replies are not from the policy that is "
+        f"being trained. Their log-probabilities of the same tokens differ by {gap:.2f} nats a "
+        "token, which is more than rounding explains. Stop the run, and try another device or "
+        "another version of torch."
+    )
 
 
 def _then_and_now(curve: Sequence[float]) -> tuple[float, float]:

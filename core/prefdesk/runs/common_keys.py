@@ -5,7 +5,7 @@ A key without a default gets one, by device, from its built-in recipe.
 
 import re
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, ValidationInfo, field_validator
 
@@ -43,6 +43,10 @@ Thinking = Annotated[
     ThinkingMode,
     key("Thinking", "Whether a reasoning model thinks first. auto is its default."),
 ]
+AnswerFormat = Annotated[
+    Literal["auto", "off"],
+    key("Ask for an answer format", "auto adds a sentence where the reward's check needs one."),
+]
 Rank = Annotated[Whole, key("LoRA rank", "The size of the trained adapter.", ge=1, le=1024)]
 LearningRate = Annotated[Number, key("Learning rate", "Of the adapter.", gt=0, le=1)]
 BatchTokens = Annotated[
@@ -62,8 +66,14 @@ _tools = partial(key, section="Tools")
 
 Alarm = Literal[
     "audit_falls", "audit_loses", "kl", "entropy", "length", "repetition", "no_signal", "cut_off",
-    "nan", "missing", "stall", "disk", "tools",
+    "nan", "missing", "stall", "disk", "tools", "sampler_gap",
 ]  # fmt: skip
+
+
+class TokenLimits(NamedTuple):
+    prompt: int
+    reply: int  # or turn
+    trace: int
 
 
 class Recipe(Value):
@@ -106,11 +116,20 @@ class GeneratingRecipe(Recipe):
         key("Model", "A Hugging Face name, a folder, or a policy run.", basic=True, min_length=1),
     ]
     max_new_tokens: Annotated[
-        Whole, key("Reply tokens", "A reply, or each turn, is cut off here.", basic=True, ge=1)
-    ]
+        Whole | None,
+        key(
+            "Reply tokens",
+            "A reply, or each turn, is cut off here. Empty suits the task.",
+            basic=True,
+            ge=1,
+        ),
+    ] = None
     max_prompt_tokens: Annotated[
-        Whole, key("Prompt tokens", "A longer prompt loses its start.", ge=8)
-    ]
+        Whole | None,
+        key("Prompt tokens", "A longer prompt loses its start. Empty suits the task.", ge=8),
+    ] = None
+    thinking: Thinking = "auto"
+    system_prompt: Annotated[str | None, key("System prompt", "For prompts that have none.")] = None
     load_in_4bit: Annotated[
         bool, key("4-bit weights", "A quarter of the memory, and slower.", section="Hardware")
     ] = False
@@ -129,8 +148,9 @@ class GeneratingRecipe(Recipe):
         Whole, _tools("Turns", "The most times that the policy writes.", ge=1, le=1000)
     ] = 6
     max_trace_tokens: Annotated[
-        Whole, _tools("Trace tokens", "Of all turns and results. A trace is cut here.", ge=8)
-    ] = 2048
+        Whole | None,
+        _tools("Trace tokens", "Of all turns and results. Empty suits the task.", ge=8),
+    ] = None
     max_result_tokens: Annotated[
         Whole, _tools("Result tokens", "A longer result loses its end.", ge=1)
     ] = 256
@@ -147,10 +167,18 @@ class GeneratingRecipe(Recipe):
         return bool(self.tools or self.environment)
 
     @property
+    def limits(self) -> TokenLimits:
+        """Only once the run has chosen those that were left empty."""
+        assert self.max_prompt_tokens and self.max_new_tokens and self.max_trace_tokens
+        return TokenLimits(self.max_prompt_tokens, self.max_new_tokens, self.max_trace_tokens)
+
+    @property
     def reply_limit(self) -> int:
         """The most tokens that the policy can write in one."""
-        whole = min(self.max_new_tokens * self.max_turns, self.max_trace_tokens)
-        return whole if self.acts else self.max_new_tokens
+        assert self.max_new_tokens
+        if not self.acts:
+            return self.max_new_tokens
+        return min(self.max_new_tokens * self.max_turns, self.limits.trace)
 
     @field_validator("environment_data")
     @classmethod

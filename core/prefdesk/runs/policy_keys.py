@@ -8,10 +8,12 @@ from pydantic import ValidationInfo, field_validator
 from prefdesk.model.judgement import Origin
 from prefdesk.model.keys import key
 from prefdesk.model.value import Number, Whole
+from prefdesk.rewards.demonstrations import Demonstrations
 from prefdesk.rewards.labels import Signal
 from prefdesk.runs.audit_keys import AuditedRecipe, Rounds
 from prefdesk.runs.common_keys import (
     LISTED,
+    AnswerFormat,
     BatchTokens,
     Consensus,
     GeneratingRecipe,
@@ -73,7 +75,16 @@ class OfflineRecipe(PolicyRecipe):
     judges: Judges = ()
     sources: Sources = ()
     consensus: Consensus = "off"
-    epochs: Annotated[Number, key("Passes", "Times through the labels.", gt=0, le=1e6)] = 1
+    demonstrations: Annotated[
+        Demonstrations,
+        key("Demonstrations", "In sft, which unjudged imported replies are imitated too."),
+    ] = "auto"
+    epochs: Annotated[
+        Number | None,
+        key(
+            "Passes", "Times through the labels. Empty is one, in at least 10 steps.", gt=0, le=1e6
+        ),
+    ] = None
     batch_size: Annotated[Whole, key("Examples a step", "Pairs or replies in one update.", ge=1)]
     test_examples: Annotated[
         Whole, key("Held-out examples", "The most that each test reads.", ge=0)
@@ -114,6 +125,7 @@ class OnlineRecipe(PolicyRecipe):
     steps: Annotated[Whole, key("Steps", "Each samples, scores and updates.", basic=True, ge=1)]
     prompts_per_step: Annotated[Whole, key("Prompts a step", "Groups in one update.", ge=1)]
     temperature: Temperature = 1.0
+    answer_format: AnswerFormat = "auto"
     rounds: Rounds = 0
 
     advantage: Annotated[

@@ -8,6 +8,7 @@ from pydantic import ValidationInfo, field_validator
 from prefdesk.model.keys import key
 from prefdesk.model.value import Name, Number, Whole
 from prefdesk.runs.common_keys import (
+    AnswerFormat,
     GeneratingRecipe,
     Temperature,
 )
@@ -34,6 +35,7 @@ class SampleRecipe(GeneratingRecipe, DrawingRecipe):
     reward: Annotated[
         Name | None, _search("Reward", "A reward run. best_of_n also takes a reward recipe.")
     ] = None
+    answer_format: AnswerFormat = "auto"
     candidates: Annotated[
         Whole,
         _search("Candidates", "Replies, next lines of a beam, or next tokens.", ge=2, le=1024),

@@ -74,13 +74,24 @@ def origin_counts(origins: Mapping[str, int], noun: str = "judgement") -> str:
     return f"{total}: " + ", ".join(f"{n:,} {ORIGINS[origin]}" for origin, n in origins.items())
 
 
+def training_data(report: Json) -> str:
+    """The labels and the demonstrations that a run learned from."""
+    shown = report.get("demonstrations")
+    parts = [count(shown, "demonstration")] if shown else []
+    if report["origins"] or not shown:
+        parts.append(origin_counts(report["origins"]))
+    return share_seen(report) + " and ".join(parts)
+
+
 def _left_out(report: Json) -> str:
     parts = ", ".join(f"{n:,} {what}" for what, n in report["left_out"].items())
     return f" Left out: {parts}." if parts else ""
 
 
 def _trained_on(report: Json, limit: str) -> str:
-    data = f"Trained on {share_seen(report)}{origin_counts(report['origins'])}."
+    data = f"Trained on {training_data(report)}."
+    if thoughts := report.get("thoughts_left_out"):
+        data += f" Thinking is off, so it left out {count(thoughts, 'thought')}."
     if report["replies_cut"] or report["prompts_cut"]:
         data += (
             f" Of {count(report['replies'], 'reply', 'replies')}, {report['replies_cut']:,} lost "
@@ -240,12 +251,15 @@ def _sample(report: Json) -> list[str]:
     return [
         f"{count(report['replies'], 'new reply', 'new replies')} to "
         f"{count(report['prompts'], 'prompt')}.{gain}",
-        " ".join(f"{report[key]:,} {what}" for key, what in _SAMPLE_NOTES.items() if report[key]),
+        " ".join(
+            f"{report[key]:,} {what}" for key, what in _SAMPLE_NOTES.items() if report.get(key)
+        ),
     ]
 
 
 _SAMPLE_NOTES = {
     "repeats": "repeated another reply, and added nothing.",
+    "failed": "of the searches found no reply that passes, and gave no thumb up.",
     "cut_off": "reached the token limit.",
     "prompts_cut": "of the prompts lost their start.",
 }

@@ -15,8 +15,11 @@ from jinja2 import TemplateError
 from prefdesk.model.calls import loaded, write_call, written_calls
 from prefdesk.model.content import Json, printable
 from prefdesk.model.steps import Part, Step, shared_start, steps_of, transcript
+from prefdesk.model.thinking import split_thinking
+from prefdesk.runs.common_keys import ThinkingMode
+from prefdesk.training.reasoning import Reasoning, template_options
 
-_PROBE, _THINK = "Any reply", "<think>"
+_PROBE = "Any reply"
 _ASKED = steps_of("a", "user")
 _ANSWERED = (*_ASKED, *steps_of(_PROBE, "assistant"))
 _CALL = Part("tool_call", '{"some_key": "some value"}', "some_tool")
@@ -30,9 +33,12 @@ _REFUSALS = (TemplateError, TypeError)
 
 
 class Dialect:
-    def __init__(self, tokenizer: Any, placeholder: str = "") -> None:
+    def __init__(
+        self, tokenizer: Any, placeholder: str = "", thinking: ThinkingMode = "auto"
+    ) -> None:
         """`placeholder` stands for a picture, if the model sees."""
         self._tokenizer, self._placeholder = tokenizer, placeholder
+        self.reasoning = Reasoning(tokenizer, self._rendered, thinking)
 
     def prompt(self, steps: Sequence[Step], tools: list[Json] | None) -> str:
         """Up to where the assistant starts to write."""
@@ -74,24 +80,12 @@ class Dialect:
             places[number] = start, len(text) + bool(text) + len(so_far)
         return "\n".join(filter(None, (text, so_far))) if calls else text, places
 
-    def opening(self, text: str) -> tuple[str, int]:
-        """What must go before a turn's text, and how much of that text the prompt has already."""
-        if not self._opens_thought:
-            return ("" if text.startswith(self._gap) else self._gap), 0
-        if text.startswith(_THINK):
-            return "", len(_THINK)
-        return ("" if "</think>" in text else "\n</think>\n\n"), 0
-
     def defused(self, text: str) -> str:
         """A text that spells the end of a turn must not be able to speak for another role."""
         return self._markers.sub(lambda found: f"{found[0][0]} {found[0][1:]}", printable(text))
 
     @cached_property
-    def _opens_thought(self) -> bool:
-        return self.prompt(_ASKED, None).rstrip().endswith(_THINK)
-
-    @cached_property
-    def _gap(self) -> str:
+    def gap(self) -> str:
         """The space that some templates put before a reply, and leave out of the prompt."""
         with suppress(*_REFUSALS):
             if self._tokenizer.chat_template:
@@ -106,6 +100,12 @@ class Dialect:
             if self._tokenizer.chat_template:
                 return self._templated(_ANSWERED, None).partition(_PROBE)[2]
         return ""
+
+    @cached_property
+    def last_ending(self) -> str:
+        """What the template puts after a reply that ends the conversation."""
+        messages = [{"role": step.role, "content": step.text} for step in _ANSWERED]
+        return self._rendered(messages, "auto", False).partition(_PROBE)[2]
 
     @cached_property
     def has_tools(self) -> bool:
@@ -152,13 +152,25 @@ class Dialect:
                 messages.append(self._message(rest) | more)
             else:
                 messages.append(self._message(self._spelled(step)))
-        return printable(
-            self._tokenizer.apply_chat_template(
-                messages, tools=tools, add_generation_prompt=True, tokenize=False
-            )
+        options = template_options(self.reasoning.mode)
+        text = self._tokenizer.apply_chat_template(
+            messages, tools=tools, add_generation_prompt=True, tokenize=False, **options
         )
+        return printable(text) + self.reasoning.suffix
+
+    def _rendered(self, messages: list[Json], mode: ThinkingMode, prompted: bool) -> str:
+        """Messages of plain words. Empty if there is no template, or it refuses them."""
+        if self._placeholder:
+            messages = [x | {"content": [{"type": "text", "text": x["content"]}]} for x in messages]
+        with suppress(*_REFUSALS):
+            if self._tokenizer.chat_template:
+                options = template_options(mode) | {"add_generation_prompt": prompted}
+                return str(self._tokenizer.apply_chat_template(messages, tokenize=False, **options))
+        return ""
 
     def _message(self, step: Step) -> Json:
+        if step.role == "assistant" and not self.reasoning.reads_tags:
+            step = _without_thought(step)
         if not self._placeholder:
             return {"role": step.role, "content": step.text}
         mark = self._placeholder
@@ -198,6 +210,15 @@ class Dialect:
         tokens = {*self._tokenizer.all_special_tokens, *self._tokenizer.get_added_vocab()}
         marks = sorted((x for x in tokens if len(x) > 2 and x.strip()), key=len, reverse=True)
         return re.compile("|".join(map(re.escape, marks)) or r"(?!)")
+
+
+def _without_thought(step: Step) -> Step:
+    parts = (
+        Part("text", split_thinking(part.text).answer) if part.kind == "text" else part
+        for part in step.parts
+        if part.kind != "thinking"
+    )
+    return Step(step.role, tuple(parts))
 
 
 def _as_call(call: Part) -> Json:

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError
 from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model
 from transformers.models.auto import modeling_auto
 from transformers.utils.hub import cached_file
@@ -17,6 +19,7 @@ from transformers.utils.hub import cached_file
 from prefdesk.environment.model_cache import cache_for, cached_commit
 from prefdesk.errors import PrefdeskError
 from prefdesk.training.devices import precision
+from prefdesk.training.dialect import Dialect
 from prefdesk.training.failures import explain_loading
 from prefdesk.training.four_bit import four_bit_options, import_bitsandbytes_safely, keep_trainable
 from prefdesk.training.matrices import streamline_adapters
@@ -26,6 +29,8 @@ from prefdesk.training.norms import streamline_norms
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 import_bitsandbytes_safely()
+
+_WRITERS = transformers.AutoModelForCausalLM, transformers.AutoModelForImageTextToText
 
 
 def load_pretrained(
@@ -132,8 +137,38 @@ def load_model(
 ) -> Any:
     """In evaluation mode, for training too: dropout would make two passes over a reply differ."""
     options.setdefault("dtype", precision(device))
+    if kind in _WRITERS:
+        _fetch_generation_config(name, revision)
     model = load_pretrained(kind, name, revision=revision, **options)
     return model.to(device).eval().requires_grad_(False)
+
+
+def _fetch_generation_config(name: str, revision: str | None) -> None:
+    """It lists the end tokens, and a model that was fetched for a reward came without it."""
+    cache, file = cache_for(name), "generation_config.json"
+    revision = revision or revision_of(name)
+    if revision and try_to_load_from_cache(name, file, cache, revision) is None:
+        with suppress(OSError, EntryNotFoundError):  # the chat template's end token is left
+            hf_hub_download(name, file, cache_dir=cache, revision=revision)
+
+
+def tokenizer_of(name: str) -> Any:
+    """An adapter's folder may leave it to its base."""
+    has_its_own = (Path(name) / "tokenizer_config.json").is_file()
+    return load_tokenizer(name if has_its_own else adapter_base(name) or name)
+
+
+def end_tokens(model: Any, tokenizer: Any) -> set[int]:
+    """All that end a reply: its configurations', its tokenizer's and its chat template's."""
+    ends = set()
+    for settings in (model.generation_config, model.config.get_text_config(), tokenizer):
+        given = getattr(settings, "eos_token_id", None)
+        ends |= set(given if isinstance(given, list) else [given])
+    placeholder = "<image>" if is_seeing(model.config) else ""
+    ending = Dialect(tokenizer, placeholder).last_ending.lstrip()
+    added = tokenizer.added_tokens_decoder.items()
+    ends |= {token for token, about in added if about.special and ending.startswith(about.content)}
+    return ends - {None}
 
 
 def load_language_model(
@@ -151,10 +186,12 @@ def load_language_model(
     base = adapter_base(name)
     config = load_config(base or name)
     require_decoder(config, name)
-    own_tokenizer = (Path(name) / "tokenizer_config.json").is_file()
-    tokenizer = load_tokenizer(name if own_tokenizer else base or name)
+    tokenizer = tokenizer_of(name)
     options = four_bit_options(device) if four_bit else {}
     options["dtype"] = precision(device)
+    if (getattr(config, "quantization_config", None) or {}).get("quant_method") == "mxfp4":
+        # Its kernels come as code from the hub, and have no backward pass.
+        options["quantization_config"] = transformers.Mxfp4Config(dequantize=True)
     model = load_model(writer_class(config), base or name, home or device, **options)
     if four_bit:
         keep_trainable(model)

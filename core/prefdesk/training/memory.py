@@ -1,6 +1,8 @@
 """How much memory a run will need, from its model's configuration alone."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from prefdesk.runs.common_keys import GeneratingRecipe, Recipe
 from prefdesk.runs.folder import RunFolder, reward_terms, run_paths
 from prefdesk.runs.policy_keys import OfflineRecipe, OnlineRecipe, PolicyRecipe
 from prefdesk.runs.sample_keys import SampleRecipe
+from prefdesk.store.store import Store
 from prefdesk.training.devices import is_usable, precision
 from prefdesk.training.layers import decoder_layers
 from prefdesk.training.loading import (
@@ -23,10 +26,12 @@ from prefdesk.training.loading import (
     require_decoder,
     writer_class,
 )
+from prefdesk.training.policy.limits import with_limits
 
 _OVERHEAD = {"cpu": 0.7e9, "mps": 0.8e9, "cuda": 1.2e9}  # libraries, contexts and workspaces
 _SLACK = 1.5  # for what lives briefly, and the gaps that an allocator leaves
 _A_PICTURE = 600  # tokens, roughly
+_CASES = 500  # that stand for the project, in an estimate before the run
 _FOUR_BIT = 0.53  # bytes a weight, with its block's scale
 
 
@@ -78,8 +83,11 @@ def estimate_memory(
         fixed += sum(map(_parameters, _reward_models(project, recipe.reward))) * size
     if project and policy and policy.audit_judge and not policy.audit_server:
         fixed += sum(map(_parameters, _reward_models(project, policy.audit_judge))) * size
-    after = recipe.max_trace_tokens if recipe.acts else recipe.max_new_tokens
-    length = recipe.max_prompt_tokens + after + _A_PICTURE * is_seeing(config)
+    with Store(project) if project else nullcontext() as store:
+        cases = islice(store.cases(), _CASES) if store else ()
+        limits = with_limits(recipe, address, hardware.device_kind(device), cases).limits
+    after = limits.trace if recipe.acts else limits.reply
+    length = limits.prompt + after + _A_PICTURE * is_seeing(config)
     rows = -(-_replies_at_once(recipe) // team)
     sampling = rows * (length * _cached_width(config) * len(layers) * size)
     free = hardware.device_use(device).free // (

@@ -9,9 +9,10 @@ import torch
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
-from prefdesk.model.steps import Step, shared_start, steps_of
+from prefdesk.model.steps import SYSTEM_ROLES, Step, shared_start, steps_of
 from prefdesk.model.task import Task
 from prefdesk.reading.pictures import images_in
+from prefdesk.runs.common_keys import ThinkingMode
 from prefdesk.training.dialect import Dialect
 from prefdesk.training.sight import Sight
 
@@ -19,9 +20,18 @@ from prefdesk.training.sight import Sight
 class PromptEncoder:
     """For decoders: the model's chat template if it has one, and else plain text."""
 
-    def __init__(self, tokenizer: Any, sight: Sight | None = None) -> None:
+    def __init__(
+        self,
+        tokenizer: Any,
+        sight: Sight | None = None,
+        thinking: ThinkingMode = "auto",
+        system_prompt: str | None = None,
+    ) -> None:
+        """The `system_prompt` is for prompts that have none."""
         self._tokenizer, self.sight = tokenizer, sight
-        self.dialect = Dialect(tokenizer, sight.placeholder if sight else "")
+        self.dialect = Dialect(tokenizer, sight.placeholder if sight else "", thinking)
+        self.reasoning = self.dialect.reasoning
+        self._system = steps_of(system_prompt, "system") if system_prompt else ()
         self._usual = cache(lambda: self._opening((), None))
         self._last: tuple[object, list[int]] = None, []
 
@@ -74,6 +84,8 @@ class PromptEncoder:
 
     def _words(self, steps: Sequence[Step], tools: list[Json] | None) -> list[int]:
         """With a placeholder for each picture."""
+        if steps[0].role not in SYSTEM_ROLES:
+            steps = (*self._system, *steps)
         tokenizer, text = self._tokenizer, self.dialect.prompt(steps, tools)
         if tokenizer.chat_template:
             # The template has put in any start token already.

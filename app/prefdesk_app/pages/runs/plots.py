@@ -79,6 +79,7 @@ _FURTHER = (
     _ENTROPY,
     PlotSpec("repetition", "Repeated phrases", share=True),
     PlotSpec("cut_off", "Replies cut off", share=True),
+    PlotSpec("sampler_gap", "Sampler gap"),
     PlotSpec("tied_groups", "Groups that tie", share=True),
     PlotSpec("missing", "Replies without a reward"),
     PlotSpec("pass_rate", "Replies that pass", share=True),

@@ -28,7 +28,7 @@ from prefdesk_app.widgets.fields import Choice, TextField, line_field, titled
 _OWN = {"": "Your own prompt"}
 _ADVICE = "The list has prompts that no policy trains on."
 _EACH = (1, 2, 4, 8, 16)
-_TOKENS = (128, 256, 512, 1024)
+_TOKENS = (128, 256, 512, 1024, 2048, 4096)
 
 
 class TryDialog(HelpedDialog):
@@ -51,9 +51,12 @@ class TryDialog(HelpedDialog):
         self.reward.choose(own)
         self.reward.activated.connect(self._offer)
         self.each = Choice("Replies")
-        limit = view.recipe["max_new_tokens"]
-        longer = {str(n): f"{n:,}" for n in _TOKENS if n > limit}
-        self.tokens = Choice("Reply tokens", {str(limit): f"{limit:,}, as trained"} | longer)
+        limit = view.recipe.get("max_new_tokens") or (view.status.report or {}).get(
+            "max_new_tokens"
+        )
+        trained = {str(limit): f"{limit:,}, as trained"} if limit else {"0": "As trained"}
+        longer = {str(n): f"{n:,}" for n in _TOKENS if limit and n > limit}
+        self.tokens = Choice("Reply tokens", trained | longer)
         self.start, self.trained = Candidates("Starting model"), Candidates("Trained model")
         self.asking = Asking(self.helper)
         self.asking.answered.connect(self._show)

@@ -42,18 +42,17 @@ class Actor:
             return "This model's chat template has no tools, so a system message describes them"
         return ""
 
-    def answer(self, asks: Sequence[Ask], limit: int | None = None) -> list[Reply]:
-        """`limit` lowers the recipe's limit on the tokens of a turn."""
+    def answer(self, asks: Sequence[Ask]) -> list[Reply]:
         if not self._toolbox:
             distinct = {(ask.task.id, ask.hint): ask.task for ask in asks}
             prompts = {key: self._prompt(task, key[1]) for key, task in distinct.items()}
             draws = [Draw(prompts[ask.task.id, ask.hint], ask.seed) for ask in asks]
-            return self._policy.draw(draws, self.breathe, limit)
+            return self._policy.draw(draws, self.breathe)
         most = self._recipe.tool_processes
         waves = (asks[place : place + most] for place in range(0, len(asks), most))
-        return [reply for some in waves for reply in self._play(self._toolbox, some, limit)]
+        return [reply for some in waves for reply in self._play(self._toolbox, some)]
 
-    def _play(self, toolbox: Toolbox, asks: Sequence[Ask], limit: int | None) -> list[Reply]:
+    def _play(self, toolbox: Toolbox, asks: Sequence[Ask]) -> list[Reply]:
         places = zip(toolbox.stations, asks, strict=False)
         episodes = {Episode(self._policy, self._recipe, at, ask.seed): ask for at, ask in places}
         resets = [partial(episode.reset, ask.task, ask.scene) for episode, ask in episodes.items()]
@@ -63,7 +62,7 @@ class Actor:
             plain = self._prompt(task, "")
             episode.start(self._prompt(task, ask.hint) if ask.hint else plain, plain)
         while going := [episode for episode in episodes if not episode.is_over]:
-            turns = self._policy.draw([episode.draw() for episode in going], self.breathe, limit)
+            turns = self._policy.draw([episode.draw() for episode in going], self.breathe)
             for episode, turn in zip(going, turns, strict=True):
                 episode.wrote(turn)
             toolbox.side_by_side([episode.act for episode in going], self.breathe)
@@ -74,6 +73,4 @@ class Actor:
     def _prompt(self, task: Task, hint: str) -> Ids:
         if not hint:
             return self._policy.prompt(task)[0]
-        return self._policy.prompt(hinted(task, hint), _HINT_TOKENS + self._recipe.max_new_tokens)[
-            0
-        ]
+        return self._policy.prompt(hinted(task, hint), _HINT_TOKENS + self._policy.limits.reply)[0]

@@ -16,6 +16,8 @@ from prefdesk.training.packing import Ids
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.reward.composite import Local
 
+_TAG = re.compile(r"(?P<tag></?think>)\s*")
+
 
 class Credit(NamedTuple):
     """For one reply's tokens."""
@@ -34,12 +36,32 @@ def token_spans(tokenizer: Any, ids: Ids) -> torch.Tensor:
     return torch.tensor([[0, *ends[:-1]], ends]).T + torch.tensor([[0, x] for x in held_back])
 
 
+def spans_in(text: str, tokenizer: Any, ids: Ids) -> torch.Tensor:
+    """Where each token lies in its reply's stored text, whose tags of a thought may be ours."""
+    spans = token_spans(tokenizer, ids)
+    decoded = tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+    if text.endswith(decoded):
+        return spans + len(text) - len(decoded)
+    places, at = [], 0
+    for start, end in spans.tolist():
+        piece = decoded[start:end]
+        tag = _TAG.match(text, at)
+        if tag and not text.startswith(piece, at):
+            at = tag.end() if text.startswith(piece, tag.end()) else tag.end("tag")
+        size = len(piece) if text.startswith(piece, at) else 0  # a channel's name takes none
+        places.append((at, at + size))
+        at += size
+    return torch.tensor(places)
+
+
 def step_sizes(tokenizer: Any, reply: Reply) -> list[int]:
     """The number of tokens in each turn of a trace, or in each line of a reply."""
     if reply.trace:
         return [len(turn.ids) for turn in reply.trace.turns]
     starts = [line.start() for line in re.finditer(r"\S.*", reply.text)][1:]
-    lines = (bisect_left(starts, end) for _, end in token_spans(tokenizer, reply.ids).tolist())
+    lines = (
+        bisect_left(starts, end) for _, end in spans_in(reply.text, tokenizer, reply.ids).tolist()
+    )
     return [len(list(tokens)) for _, tokens in groupby(lines)]
 
 
@@ -59,9 +81,9 @@ class _LaidOut:
         self._reply, self._turns, spans, at = reply, {}, [], 0
         for turn in reply.trace.turns if reply.trace else ():
             self._turns[turn.step] = turn, at
-            spans.append(token_spans(tokenizer, turn.ids) + at)
+            spans.append(spans_in(turn.text, tokenizer, turn.ids) + at)
             spans[-1][-1, 1] = at = at + len(turn.text) + 1
-        self.spans = torch.cat(spans) if spans else token_spans(tokenizer, reply.ids)
+        self.spans = torch.cat(spans) if spans else spans_in(reply.text, tokenizer, reply.ids)
 
     def placed(self, scores: Sequence[tuple[Region, float]]) -> list[tuple[Region, float]]:
         """As spans of that text. What the policy did not write is left out."""

@@ -9,6 +9,7 @@ from prefdesk.model.calls import Call, written_calls
 from prefdesk.model.content import Json, printable
 from prefdesk.model.steps import steps_of
 from prefdesk.model.task import Task, merge_details
+from prefdesk.model.thinking import split_thinking
 from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.training.packing import Branches, Ids
 from prefdesk.training.policy.model import Policy
@@ -58,7 +59,7 @@ class Episode:
         """It is drawn after one prompt, which may have a hint, and is read after the other."""
         self._shown, self._plain = shown, plain
         longest = max(len(shown), len(plain))
-        self._room = min(self._recipe.max_trace_tokens, self._policy.context - longest)
+        self._room = min(self._policy.limits.trace, self._policy.context - longest)
 
     def draw(self) -> Draw:
         seed = self._chance.getrandbits(32)
@@ -87,7 +88,8 @@ class Episode:
         self._is_done = True
         if self._recipe.environment and not self._problem:
             try:
-                said, self._rewards[-1], self._is_done = self._station.step(self._turns[-1].text)
+                answer = split_thinking(self._turns[-1].text).answer
+                said, self._rewards[-1], self._is_done = self._station.step(answer)
                 self._hear(said or ("" if self._is_done else "Go on."))
             except Failed as error:
                 self._problem = f"the environment's step failed: {error}"

@@ -11,11 +11,11 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.judgement import Edit
 from prefdesk.model.region import Region
 from prefdesk.reading.pictures import images_in
+from prefdesk.rewards.demonstrations import Demonstrations, is_demonstration, with_demonstrations
 from prefdesk.rewards.labels import WITH_IMAGES, LabelFilter, Labels, all_labels, signal_of
 from prefdesk.rewards.labels import Example as LabelExample
 from prefdesk.rewards.lessons import Lesson, Piece
 from prefdesk.rewards.picks import pick_lessons
-from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.loading import sees
 from prefdesk.training.packing import Branches, Ids, joined
@@ -23,7 +23,7 @@ from prefdesk.training.policy.model import Policy
 from prefdesk.training.policy.stored import Stored, encode_stored, is_trace
 
 _NEEDS = {
-    "sft": "winner or corrected reply",
+    "sft": "demonstration, winner or corrected reply",
     "kto": "thumb or decided pair",
     "regions": "mark or decided pair",
 }
@@ -64,17 +64,24 @@ class Examples:
     replies: int = 0
     replies_cut: int = 0
     prompts_cut: int = 0
+    thoughts_left_out: int = 0
+    demonstrations: int = 0  # that are trained on
 
     @property
     def origins(self) -> Counter[str]:
         """Of the judgements that are trained on."""
-        return Counter(origin for (*_, split), origin in self.seen.items() if split != "test")
+        trained = (x for (_, said, split), x in self.seen.items() if said and split != "test")
+        return Counter(trained)
 
 
-def read_policy_labels(job: Job, wanted: LabelFilter, way: str) -> Labels:
+def read_policy_labels(
+    job: Job, wanted: LabelFilter, way: str, demonstrations: Demonstrations = "auto"
+) -> Labels:
     """Those that a policy may see. `way` is a loss's name, or `regions`."""
     job.phase("Reading the labels")
-    found = all_labels(job.store, job.cases(), wanted)
+    imitates = way == "sft" and "unknown" in wanted.origins and not wanted.judges
+    cases = with_demonstrations(job.store, job.cases, demonstrations if imitates else "none")
+    found = all_labels(job.store, cases, wanted)
     labels = found.read_as(["text"])
     if labels.left_out[WITH_IMAGES] and sees(job.model):
         labels = found.read_as(["multimodal"])
@@ -96,16 +103,14 @@ def read_policy_labels(job: Job, wanted: LabelFilter, way: str) -> Labels:
     return labels
 
 
-def encode_labels(
-    job: Job, policy: Policy, labels: Labels, way: str, recipe: GeneratingRecipe
-) -> Examples:
+def encode_labels(job: Job, policy: Policy, labels: Labels, way: str) -> Examples:
     if sight := policy.prompts.sight:
         shown = [x.steps for x in labels.tasks.values()]
         shown += [x.steps for x in labels.replies.values()]
         sight.meet((name for steps in shown for name in images_in(steps)), policy.media)
 
     def encode() -> Examples:
-        encoder = _Encoder(labels, policy, way, recipe)
+        encoder = _Encoder(labels, policy, way)
         for task, split, lessons in _by_task(labels.examples):
             job.breathe()
             encoder.add_task(task, split, lessons)
@@ -137,8 +142,8 @@ def _unusable(lesson: Lesson) -> str:
 
 
 class _Encoder:
-    def __init__(self, labels: Labels, policy: Policy, way: str, recipe: GeneratingRecipe) -> None:
-        self._labels, self._policy, self._way, self._recipe = labels, policy, way, recipe
+    def __init__(self, labels: Labels, policy: Policy, way: str) -> None:
+        self._labels, self._policy, self._way = labels, policy, way
         self.found = Examples(left_out=labels.left_out)
 
     def add_task(self, task: str, split: str, lessons: Sequence[Lesson]) -> None:
@@ -147,10 +152,14 @@ class _Encoder:
         examples = []
         for lesson in pick_lessons(lessons, self._way):
             said, pieces = lesson.judgement, [x for x in (lesson.first, lesson.second) if x]
-            unit = joined([stored(piece.side).unit for piece in pieces])
+            encoded = [each for piece in pieces if (each := stored(piece.side))]
+            if len(encoded) < len(pieces):
+                unused[said.id] = "judgements of an unfinished thought, with thinking off"
+                continue
+            unit = joined([each.unit for each in encoded])
             sides = tuple(
-                Side(tail, self._carrying(piece, stored(piece.side)), own)
-                for piece, tail, own in zip_longest(pieces, unit.tails, unit.own)
+                Side(tail, self._carrying(piece, each), own)
+                for piece, each, tail, own in zip_longest(pieces, encoded, unit.tails, unit.own)
             )
             if self._way == "regions" and isinstance(said, Edit):
                 sides = _changes(*sides)
@@ -160,6 +169,11 @@ class _Encoder:
             examples.append(
                 Example(task, unit.prompt, sides, lesson.target, lesson.strong, lesson.weight)
             )
+            if is_demonstration(said):  # the project has no such judgement
+                del unused[said.id]
+                found.seen[task, None, split] = said.origin
+                found.demonstrations += split != "test"
+                continue
             found.seen |= {(task, x.id, split): x.origin for x in (said, *lesson.partners)}
         found.left_out.update(
             why for key, why in unused.items() if (task, key, split) not in found.seen
@@ -168,10 +182,13 @@ class _Encoder:
         kept = dict.fromkeys(examples) if self._way == "sft" else examples
         (found.test if split == "test" else found.train).extend(kept)
 
-    def _stored(self, side: str) -> Stored:
-        reply, recipe = self._labels.replies[side], self._recipe
-        limit = recipe.max_trace_tokens if is_trace(reply) else recipe.max_new_tokens
+    def _stored(self, side: str) -> Stored | None:
+        reply, limits = self._labels.replies[side], self._policy.limits
+        limit = limits.trace if is_trace(reply) else limits.reply
         stored = encode_stored(self._policy, self._labels.tasks[reply.task], reply, limit)
+        if stored is None:
+            return None
+        self.found.thoughts_left_out += stored.lost_thought
         self.found.replies += 1
         self.found.replies_cut += stored.cut
         self.found.prompts_cut += stored.prompt_cut

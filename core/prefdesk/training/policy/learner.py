@@ -102,7 +102,6 @@ class Learner:
         each: int,
         *,
         start: bool = False,
-        limit: int | None = None,
         chance: random.Random | None = None,
         hints: Sequence[str] = (),
     ) -> list[list[Reply]]:
@@ -118,7 +117,7 @@ class Learner:
 
         def work(most: int) -> list[Reply]:
             batches = (own[place : place + most] for place in range(0, len(own), most))
-            return [reply for some in batches for reply in self.actor.answer(some, limit)]
+            return [reply for some in batches for reply in self.actor.answer(some)]
 
         replies = self._without_gradients(self._as(start), lambda: self._replies.spend(work))
         return [replies[place : place + each] for place in range(0, len(replies), each)]
@@ -182,7 +181,8 @@ class Learner:
 
     def finish(self, report: Json) -> None:
         base = adapter_base(self._job.model) or self._job.model
-        about = {"base": base, "base_revision": revision_of(base)}
+        about: Json = {"base": base, "base_revision": revision_of(base)}
+        about["max_new_tokens"] = self.policy.limits.reply
         self._job.finish(report | about, self.policy.save)
 
     def _scene(self, task: Task) -> int:

@@ -18,6 +18,7 @@ from prefdesk.training.layers import decoder_layers
 from prefdesk.training.loading import (
     adapter_base,
     add_lora,
+    end_tokens,
     is_seeing,
     load_adapter,
     load_language_model,
@@ -25,6 +26,7 @@ from prefdesk.training.loading import (
 )
 from prefdesk.training.packing import Branches, Ids, Packer
 from prefdesk.training.policy.head import OwnLogits, TiledHead
+from prefdesk.training.policy.limits import with_limits
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.policy.sampling import Draw, Steer, sample_ids
 from prefdesk.training.sight import Sight
@@ -53,16 +55,18 @@ class Policy:
         media: Path = Path(),
     ) -> None:
         """With a rank it can be trained. An adapter that it starts from keeps its own rank."""
-        self.device, self._limit, self._team = device, recipe.max_new_tokens, team
+        self.device, self._team, self.name = device, team, recipe.model
+        self.limits = limits = with_limits(recipe, name, device.type, ()).limits
         self._temperature = getattr(recipe, "temperature", 1.0)
         # A model that is to be sharded may not fit any one card.
         home = torch.device("cpu") if team.sharded else device
         model, self.tokenizer, context = load_language_model(
             name, device, four_bit=recipe.load_in_4bit, home=home
         )
-        self.ends = _end_tokens(model, self.tokenizer)
+        self.ends = end_tokens(model, self.tokenizer)
         self.media, self.context = media, context
         self.tools: list[Json] | None = None  # they take the place of a task's own
+        self.instructed: Callable[[Task], Task] = lambda task: task  # with the answer's format
         sight = None
         if is_seeing(model.config):
             if team.sharded:
@@ -76,11 +80,11 @@ class Policy:
             adapters = {p for key, p in model.named_parameters() if "lora_" in key}
             team.shard(model.base_model, decoder_layers(model), adapters, device.type)
             model.to(device)
-        self.prompts = PromptEncoder(self.tokenizer, sight)
-        self._prompt_limit, self._room = recipe.max_prompt_tokens, context - recipe.max_new_tokens
+        self.prompts = PromptEncoder(self.tokenizer, sight, recipe.thinking, recipe.system_prompt)
+        self._room = context - limits.reply
         if self._room < 8:
             raise PrefdeskError(
-                f"{name} reads {context:,} tokens, so replies of {recipe.max_new_tokens:,} "
+                f"{name} reads {context:,} tokens, so replies of {limits.reply:,} "
                 "leave no room for a prompt."
             )
         self.head, self.width = self._find_head()
@@ -89,8 +93,9 @@ class Policy:
 
     def prompt(self, task: Task, more: int = 0) -> tuple[Ids, bool]:
         """The ids, and whether they were cut. It may take `more` tokens than the recipe says."""
+        task = self.instructed(task)
         task = replace(task, tools=self.tools) if self.tools else task
-        ids, was_cut = self.prompts.fitted(task, self._prompt_limit + more, self._room, self.media)
+        ids, was_cut = self.prompts.fitted(task, self.limits.prompt + more, self._room, self.media)
         return tuple(ids), was_cut
 
     @torch.no_grad()
@@ -98,7 +103,6 @@ class Policy:
         self,
         draws: Sequence[Draw],
         breathe: Callable[[], object],
-        limit: int | None = None,
         *,
         stops: Collection[int] = (),
         steer: Steer | None = None,
@@ -113,7 +117,7 @@ class Policy:
             states, cache = self._pass(**inputs, use_cache=True)
             return self.head.logits(states[:, -1]) / self._temperature, cache
 
-        limit = min(limit or self._limit, self._limit)
+        limit = self.limits.reply
         drawn = sample_ids(step, draws, limit, {*self.ends, *stops}, self.device, steer)
         return [self.reply(*each) for each in drawn]
 
@@ -210,9 +214,7 @@ class Policy:
 
     def reply(self, ids: Sequence[int], log_probs: Sequence[float] = ()) -> Reply:
         ended = ids[-1] in self.ends
-        text = self.tokenizer.decode(
-            ids[:-1] if ended else ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
+        text = self.prompts.reasoning.stored_text(ids[:-1] if ended else ids)
         return Reply(tuple(ids), text, ended, log_probs)
 
 
@@ -237,9 +239,3 @@ def _adapted(model: Any, name: str, lora_rank: int | None) -> Any:
         # Switching the adapter off would give the base, not the model we started from.
         adapted.load_adapter(name, "start", torch_device="cpu")
     return adapted.eval()
-
-
-def _end_tokens(model: Any, tokenizer: Any) -> set[int]:
-    configured = model.generation_config.eos_token_id
-    ends = [*(configured if isinstance(configured, list) else [configured]), tokenizer.eos_token_id]
-    return {token for token in ends if token is not None}

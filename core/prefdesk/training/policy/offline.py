@@ -17,14 +17,14 @@ from prefdesk.training.job import Job
 from prefdesk.training.policy.examples import Example, Examples, encode_labels, read_policy_labels
 from prefdesk.training.policy.learner import Learner
 from prefdesk.training.policy.offline_loss import LOSSES, Batch, side_sums
-from prefdesk.training.policy.prompts import split_tasks
+from prefdesk.training.policy.prompts import settle_limits, split_tasks
 from prefdesk.training.policy.references import References
 from prefdesk.training.policy.sources import sources_of
 from prefdesk.training.updates import endless
 
 _MIN_STEPS = 10
 _TOGETHER = 3  # of a task's examples, so that they share one pass over its prompt
-_SHOWN, _SHOWN_TOKENS = 3, 48  # replies sampled at each test
+_SHOWN = 3  # replies sampled at each test
 _AT_ONCE = 8  # replies of an audit
 
 
@@ -33,14 +33,16 @@ def run(job: Job, recipe: OfflineRecipe) -> None:
         recipe.origins, recipe.signals, recipe.judges, recipe.sources, consensus=recipe.consensus
     )
     way = "regions" if recipe.regions else recipe.loss
-    labels = read_policy_labels(job, wanted, way)
+    labels = read_policy_labels(job, wanted, way, recipe.demonstrations)
+    recipe = settle_limits(job, recipe)
     learner = Learner(job, recipe, _AT_ONCE)
-    found = encode_labels(job, learner.policy, labels, way, recipe)
+    found = encode_labels(job, learner.policy, labels, way)
     batches, report = Batches(job, recipe, learner, found), _describe(found, recipe)
     size = min(recipe.batch_size, len(found.train))
-    steps = recipe.steps or max(_MIN_STEPS, math.ceil(recipe.epochs * len(found.train) / size))
+    passes = math.ceil((recipe.epochs or 1) * len(found.train) / size)
+    steps = recipe.steps or (passes if recipe.epochs else max(_MIN_STEPS, passes))
     steps = max(steps, job.resumed)  # a fork may ask for fewer passes than were made
-    order = islice(_in_order(found.train, recipe), job.resumed * size, None)
+    order = islice(_in_order(found.train, recipe, recipe.seed), job.resumed * size, None)
     held_out = job.team.from_lead(lambda: split_tasks(job, recipe)[1] if recipe.audit_every else [])
     auditor, sources = (
         Auditor(job, recipe, learner.contest, held_out),
@@ -83,7 +85,8 @@ class Batches:
         self._job, self._recipe, self._learner = job, recipe, learner
         self._references = References(job, recipe, learner)
         most = min(recipe.test_examples, len(found.test))
-        self._held_out = list(islice(_in_order(found.test, recipe), most))
+        # Not by its own seed, so that runs can be compared.
+        self._held_out = list(islice(_in_order(found.test, recipe, seed=0), most))
         good, bad = (sum(e.weight for e in found.train if (e.target < 0.5) == x) for x in (0, 1))
         balance = good / bad if good and bad else 1
         self._bad_weight = (recipe.bad_weight or balance) if recipe.loss == "kto" else 1
@@ -114,7 +117,7 @@ class Batches:
             result |= {"accuracy": share.value, "accuracy_interval": share.interval}
         cases = map(job.store.case, dict.fromkeys(example.task for example in examples))
         shown = list(islice((case.task for case in cases if case.asks_for_words), _SHOWN))
-        replies = self._learner.sample(shown, 1, limit=_SHOWN_TOKENS)
+        replies = self._learner.sample(shown, 1)
         rollouts = [reply.rollout(task) for task, (reply,) in zip(shown, replies, strict=True)]
         if step not in job.folder.curve("held_out_loss"):  # a resumed run may have it
             job.log(step, metrics, rollouts)
@@ -130,11 +133,11 @@ class Batches:
         return max(fmean(moved or [0]), 0)
 
 
-def _in_order(examples: Sequence[Example], recipe: OfflineRecipe) -> Iterator[Example]:
+def _in_order(examples: Sequence[Example], recipe: OfflineRecipe, seed: int) -> Iterator[Example]:
     size = 1 if recipe.loss == "kto" else _TOGETHER
     tasks = (list(some) for _, some in groupby(examples, lambda example: example.task))
     bundles = [some[start : start + size] for some in tasks for start in range(0, len(some), size)]
-    return (example for bundle in endless(bundles, recipe.seed) for example in bundle)
+    return (example for bundle in endless(bundles, seed) for example in bundle)
 
 
 def _describe(found: Examples, recipe: OfflineRecipe) -> Json:
@@ -143,6 +146,8 @@ def _describe(found: Examples, recipe: OfflineRecipe) -> Json:
         "train_examples": len(found.train),
         "train_judgements": found.origins.total(),
         "origins": found.origins,
+        "demonstrations": found.demonstrations,
+        "thoughts_left_out": found.thoughts_left_out,
         "left_out": dict(found.left_out),
         "replies": found.replies,
         "replies_cut": found.replies_cut,

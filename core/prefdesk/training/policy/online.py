@@ -18,7 +18,12 @@ from prefdesk.training.policy.learner import Learner
 from prefdesk.training.policy.offline_loss import imitation
 from prefdesk.training.policy.online_loss import KlWeight
 from prefdesk.training.policy.progress import Progress
-from prefdesk.training.policy.prompts import PromptPool, split_tasks
+from prefdesk.training.policy.prompts import (
+    PromptPool,
+    answer_instructions,
+    settle_limits,
+    split_tasks,
+)
 from prefdesk.training.policy.targets import objective
 from prefdesk.training.reward.composite import Composite
 from prefdesk.training.reward.scorers import Setting
@@ -35,7 +40,9 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
     reward = Composite(job.folder.reward, Setting(job.store, job.device, job.breathe))
     wanted = LabelFilter(recipe.sft_origins, get_args(Signal))
     labels = read_policy_labels(job, wanted, "sft") if recipe.sft_weight else None
+    recipe = settle_limits(job, recipe)
     learner = Learner(job, recipe, recipe.prompts_per_step * recipe.samples)
+    learner.policy.instructed = answer_instructions(recipe, reward.recipe, job.say)
     if recipe.advantage == "ppo":
         learner.add_value_head(recipe.value_learning_rate)
     pool = PromptPool(tasks, recipe.prompt_sampling, recipe.seed)
@@ -43,7 +50,7 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
         Collector(job, recipe, learner, reward, pool),
         Progress(job, recipe, tasks, bool(learner.policy.tools)),
     )
-    winners = labels and encode_labels(job, learner.policy, labels, "sft", recipe)
+    winners = labels and encode_labels(job, learner.policy, labels, "sft")
     imitated = endless(winners.train if winners else [], recipe.seed)
     to_imitate = islice(imitated, job.resumed * recipe.prompts_per_step, None)
     kl, auditor = KlWeight(recipe), Auditor(job, recipe, learner.contest, held_out, reward)
@@ -78,4 +85,5 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
     if winners:
         seen = min(job.step * recipe.prompts_per_step, made := len(winners.train))
         report |= {"origins": winners.origins, "train_examples": made, "examples_seen": seen}
+        report["demonstrations"] = winners.demonstrations
     learner.finish(report)

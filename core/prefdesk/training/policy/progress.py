@@ -8,7 +8,7 @@ from statistics import fmean
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.model.task import Task
-from prefdesk.runs.alarms import WINDOW, curve_alarms
+from prefdesk.runs.alarms import WINDOW, curve_alarms, sampler_alarm
 from prefdesk.runs.policy_keys import OnlineRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.packing import Ids
@@ -59,6 +59,7 @@ class Progress:
             "loss": fmean(sums["loss"] - sums["value_loss"] for sums in updates),
             **{name: first[name] / first["tokens"] for name in ("kl", "entropy")},
             **{name: first[name] for name in ("value_loss", "sft_loss")},
+            "sampler_gap": first["sampler_gap"] / (first["sampled_tokens"] or nan),
             "clipped": updates[-1]["clipped"] / first["tokens"],
             "length": tokens / len(replies),
             "tokens_per_second": tokens / seconds,
@@ -131,6 +132,8 @@ class Progress:
                 f"A reward term is failing. At step {step:,}, {missing:,.0f} of the replies got no "
                 f"reward: {why}. They teach nothing; mend the term, and fork the run.",
             )
+        if text := sampler_alarm(self._curves["sampler_gap"][-1]):
+            self._job.alarm("sampler_gap", text)
         if not (step == self._recipe.steps or step - self._job.forked >= WINDOW):
             return
         if all(map(isnan, self._curves["reward"])):

@@ -1,6 +1,6 @@
 """Which prompts an online run draws next, and the hints that it may add to one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
@@ -13,13 +13,18 @@ from prefdesk.model.case import Case
 from prefdesk.model.content import Json
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.split import train_and_audit
+from prefdesk.model.steps import SYSTEM_ROLES, as_messages
 from prefdesk.model.task import Task
 from prefdesk.reading.pictures import are_at_hand
 from prefdesk.rewards.grounding import box_questions
 from prefdesk.rewards.labels import NEEDS_EYES
+from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.common_keys import GeneratingRecipe
+from prefdesk.runs.policy_keys import OnlineRecipe
+from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.job import Job
 from prefdesk.training.loading import sees
+from prefdesk.training.policy.limits import R, with_limits
 from prefdesk.training.updates import endless
 from prefdesk.wording import count
 
@@ -55,6 +60,39 @@ def split_tasks(job: Job, recipe: GeneratingRecipe) -> tuple[list[Task], list[Ta
     elif not job.resumed:  # so that its rollouts can be sent to annotators
         job.send((task.body | task.details[0] for task in tasks), "boxes")
     return train_and_audit(tasks)
+
+
+def settle_limits(job: Job, recipe: R) -> R:
+    """The recipe with the token limits that it left empty, which the log states."""
+    kind = job.device.type
+    settled = job.team.from_lead(lambda: with_limits(recipe, job.model, kind, job.cases()))
+    prompt, reply, _ = settled.limits
+    job.say(f"A prompt may take {prompt:,} tokens, and a reply {reply:,}")
+    return settled
+
+
+def answer_instructions(
+    recipe: OnlineRecipe | SampleRecipe, reward: RewardTerms, say: Callable[[str], object] = str
+) -> Callable[[Task], Task]:
+    """A function that makes a prompt ask for an answer in a form that the reward's checks read."""
+    terms = reward.terms if recipe.answer_format == "auto" else ()
+
+    @cache
+    def announce(text: str) -> None:
+        say(f"Prompts that do not say how to mark the answer get this sentence: {text}")
+
+    def instructed(task: Task) -> Task:
+        shown = task
+        if recipe.system_prompt and task.steps[0].role not in SYSTEM_ROLES:
+            system = {"role": "system", "content": recipe.system_prompt}
+            shown = replace(task, prompt=[system, *as_messages(task.prompt, "user")])
+        asked = (term.answer_instruction(shown) for term in terms)
+        if not (text := next(filter(None, asked), "")):
+            return task
+        announce(text)
+        return hinted(task, text)
+
+    return instructed
 
 
 class PromptPool:
@@ -123,4 +161,7 @@ def hinted(task: Task, hint: str) -> Task:
     *earlier, last = task.prompt
     if last["role"] == "user" and isinstance(last.get("content"), str):
         return replace(task, prompt=[*earlier, last | {"content": f"{last['content']}\n\n{hint}"}])
+    if last["role"] == "user" and isinstance(last.get("content"), list):
+        content = [*last["content"], {"type": "text", "text": hint}]
+        return replace(task, prompt=[*earlier, last | {"content": content}])
     return task.followed_by([{"role": "user", "content": hint}])

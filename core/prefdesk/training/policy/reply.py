@@ -42,7 +42,7 @@ class Reply:
         return self.trace.unit if self.trace else Branches(prompt, (self.ids,))
 
     def trajectory(self, task: str) -> Trajectory:
-        return Trajectory(task, self._body, (self._details,))
+        return Trajectory(task, self._body, (self._details | {"cut_off": not self.ended},))
 
     def fields(self, task: str, **origin: object) -> Json:
         return reply_fields(task, self._body, not self.ended, **origin, **self._details)

@@ -17,7 +17,7 @@ from prefdesk.training.checkpoints import Checkpoints, Counts
 from prefdesk.training.job import Job
 from prefdesk.training.policy.acting import Actor, Ask
 from prefdesk.training.policy.model import Policy
-from prefdesk.training.policy.prompts import answerable
+from prefdesk.training.policy.prompts import answer_instructions, answerable, settle_limits
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.policy.searching import Searcher
 from prefdesk.training.reward.scorers import Setting
@@ -31,19 +31,26 @@ def run(job: Job, recipe: SampleRecipe) -> None:
     if not tasks:
         raise PrefdeskError("The project has no text prompts to answer. Import some first.")
     job.phase(f"Loading {recipe.model}")
+    recipe = settle_limits(job, recipe)
     policy = Policy(job.model, recipe, job.device, media=job.store.media)
     actor, searcher = Actor(policy, recipe, job.breathe), None
     if actor.remark:
         job.say(actor.remark)
     if recipe.search != "none" and job.folder.reward:
+        policy.instructed = answer_instructions(recipe, job.folder.reward, job.say)
         setting = Setting(job.store, job.device, job.breathe)
         searcher = Searcher(policy, actor, recipe, job.folder.reward, setting)
-    report = Counts(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0)
+    report = Counts(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0, failed=0)
+    is_good: dict[str, bool] = {}  # by task, of the reply that the search found
     checkpoints = Checkpoints(job, parts={"report": report})
     at_once = Budget(recipe.prompts_per_batch, "prompts", job.alarm)
 
     def answer(asks: Sequence[Sequence[Ask]], most: int) -> list[list[Reply]]:
-        groups = [[searcher.find(own[0])] if searcher else [] for own in asks]
+        groups: list[list[Reply]] = [[] for _ in asks]
+        for group, (first, *_) in zip(groups, asks, strict=True):
+            if searcher:
+                found, is_good[first.task.id] = searcher.find(first)
+                group.append(found)
         for start in range(0, len(asks), most):
             some = range(start, min(start + most, len(asks)))
             plain = [(n, ask) for n in some for ask in asks[n][len(groups[n]) :]]
@@ -64,7 +71,10 @@ def run(job: Job, recipe: SampleRecipe) -> None:
                 for task, scene in scenes
             ]
             answered = list(zip(cases, at_once.spend(partial(answer, asks)), strict=True))
-            lines = [_line(case, group, recipe, job.folder.name) for case, group in answered]
+            lines = [
+                _line(case, group, recipe, job.folder.name, is_good.get(case.task.id, False))
+                for case, group in answered
+            ]
             job.send(lines, f"{start:09d}")
 
             replies = [reply for _, group in answered for reply in group]
@@ -74,6 +84,7 @@ def run(job: Job, recipe: SampleRecipe) -> None:
                 prompts_cut=sum(policy.prompt(case.task)[1] for case in cases),
                 replies=new,
                 repeats=len(replies) - new,
+                failed=sum(not is_good.get(case.task.id, True) for case in cases),
                 cut_off=sum(not reply.ended for reply in replies),
             )
             lengths = [len(reply.ids) for reply in replies]
@@ -98,12 +109,15 @@ def _count_new(case: Case, replies: Sequence[Reply]) -> int:
     return len({reply.trajectory(case.task.id).id for reply in replies} - case.by_id.keys())
 
 
-def _line(case: Case, replies: Sequence[Reply], recipe: SampleRecipe, run: str) -> Json:
+def _line(
+    case: Case, replies: Sequence[Reply], recipe: SampleRecipe, run: str, is_good: bool
+) -> Json:
     made = [reply.fields(case.task.id, model=recipe.model, run=run) for reply in replies]
     line = case.task.body
     if recipe.search != "none":
         # Named apart, so that standings tell whether people like what the search finds.
         made[0]["model"] = f"{recipe.model} ({recipe.search})"
+    if is_good:
         pick = Mark(on=made[0]["id"], verdict="good", by=run, origin="model").dump()
         line |= {"judgements": [pick | {"id": content_id(pick)}]}
     sides = {side["id"]: side for side in reversed(made)}

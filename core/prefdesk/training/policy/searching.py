@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import inf
 from statistics import fmean
+from typing import NamedTuple
 
 import torch
 from torch.nn.functional import logsigmoid
 
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.combining import Score
+from prefdesk.rewards.passing import passing
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.outputs import as_group
@@ -23,6 +25,15 @@ from prefdesk.training.reward.model import RewardModel
 from prefdesk.training.reward.scorers import Setting
 
 
+class Found(NamedTuple):
+    reply: Reply
+    is_good: bool  # it deserves a thumb up
+
+
+def _has_answer(task: Task, reply: Reply) -> bool:
+    return bool(reply.trace or (reply.trajectory(task.id).reply or "").strip())
+
+
 class Searcher:
     def __init__(
         self, policy: Policy, actor: Actor, recipe: SampleRecipe, terms: RewardTerms, at: Setting
@@ -30,26 +41,36 @@ class Searcher:
         self._policy, self._actor, self._recipe, self._setting = policy, actor, recipe, at
         self._reward = Composite(terms, at)
 
-    def find(self, ask: Ask) -> Reply:
+    def find(self, ask: Ask) -> Found:
         ways: dict[str, Callable[[Ask, random.Random], Reply]] = {
-            "best_of_n": self._best_of_n,
             "beam": self._beam,
             "guided": self._guided,
         }
-        return ways[self._recipe.search](ask, random.Random(ask.seed))
+        rng = random.Random(ask.seed)
+        if self._recipe.search == "best_of_n":
+            return self._best_of_n(ask, rng)
+        reply = ways[self._recipe.search](ask, rng)
+        return Found(reply, _has_answer(ask.task, reply))
 
     def score(self, task: Task, replies: Sequence[Reply]) -> list[Score]:
         return self._reward.score(as_group(task, replies)).totals
 
-    def _best_of_n(self, ask: Ask, chance: random.Random) -> Reply:
+    def _best_of_n(self, ask: Ask, chance: random.Random) -> Found:
+        """The best of the candidates that pass, if any does."""
         seeds = (chance.getrandbits(32) for _ in range(self._recipe.candidates))
         replies = self._actor.answer([ask._replace(seed=seed) for seed in seeds])
-        scores = [-inf if score is None else score for score in self.score(ask.task, replies)]
-        return replies[scores.index(max(scores))]
+        scored = self._reward.score(as_group(ask.task, replies))
+        passed = passing(self._reward.recipe, scored.totals, list(scored.terms.values()))
+        ranks = [
+            (passes and _has_answer(ask.task, reply), -inf if total is None else total)
+            for reply, passes, total in zip(replies, passed, scored.totals, strict=True)
+        ]
+        best = ranks.index(max(ranks))
+        return Found(replies[best], ranks[best][0])
 
     def _beam(self, ask: Ask, chance: random.Random) -> Reply:
         """Each round gives every open beam some next lines. A finished one keeps competing."""
-        policy, recipe, limit = self._policy, self._recipe, self._recipe.max_new_tokens
+        policy, recipe, limit = self._policy, self._recipe, self._policy.limits.reply
         prompt, merits = policy.prompt(ask.task)[0], dict[str, float]()
         going, finished = [Reply((), "", False)], list[Reply]()
         while going:

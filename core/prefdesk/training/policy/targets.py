@@ -38,9 +38,12 @@ def objective(
         kl = (old - reference) * kl_weight * (recipe.kl_in == "reward")
     advantage, returns = token_advantages(groups, mask, kl, values, recipe, reward)
     places = [place for group in groups for place in range(len(group.replies))]
+    sampled = _table((torch.tensor(reply.log_probs) for reply in replies), torch.nan)
     for row in (row for row, place in enumerate(places) if place >= recipe.samples):
         # Drawn with a hint and read without: the ratio weighs it as the plain prompt's.
         old[row, : len(replies[row].ids)] = torch.tensor(replies[row].log_probs)
+        sampled[row] = torch.nan
+    sampled = sampled.to(learner.policy.device)
 
     kept = torch.tensor([each for group in groups for each in extremes(group, recipe.keep)])
     counted = mask * torch.tensor([r.ended or recipe.overlong != "mask" for r in replies])[:, None]
@@ -56,7 +59,9 @@ def objective(
         width = reading.mask.shape[1]
         known = targets.old[some, :width]
         targets.old[some, :width] = torch.where(known.isnan(), reading.log_probs.detach(), known)
-        return online_loss(reading, targets.part(some, width), recipe, kl_weight)
+        gaps = (reading.log_probs.detach() - sampled[some, :width]).abs()
+        checked = {"sampler_gap": gaps.nansum(), "sampled_tokens": gaps.isfinite().sum()}
+        return online_loss(reading, targets.part(some, width), recipe, kl_weight) | checked
 
     return Objective([units[number] for number in chosen], loss)
 

@@ -8,17 +8,21 @@ import torch
 from peft import get_peft_model_state_dict, load_peft_weights, set_peft_model_state_dict
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.model.case import Case
 from prefdesk.model.content import Json
 from prefdesk.model.task import Task
 from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.runs.folder import RunFolder, model_address, run_path
 from prefdesk.runs.helper import Watch
 from prefdesk.runs.policies import saved_adapter
+from prefdesk.runs.policy_keys import OnlineRecipe
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.training.loading import adapter_base
 from prefdesk.training.outputs import as_group
 from prefdesk.training.policy.acting import Actor, Ask
+from prefdesk.training.policy.limits import with_limits
 from prefdesk.training.policy.model import Policy
+from prefdesk.training.policy.prompts import answer_instructions
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.reward.composite import Composite
 
@@ -41,12 +45,15 @@ class Trial:
         reward: Composite | None,
         watch: Watch,
     ) -> Json:
-        """`start` and `trained`, each with its best reply first."""
+        """`start` and `trained`, each with its best reply first. 0 `tokens` is the run's limit."""
         with RunFolder(run_path(self._project, name)) as run:
             adapter = str(saved_adapter(run, step))
-            recipe = check_recipe(run.recipe | {"max_new_tokens": tokens})
-            key = name, run.status().queued_at, tokens
+            recipe = check_recipe(run.recipe | ({"max_new_tokens": tokens} if tokens else {}))
+            terms = run.reward
+            queued_at = run.status().queued_at
         assert isinstance(recipe, GeneratingRecipe)
+        recipe = with_limits(recipe, adapter, self._device.type, [Case(task)])
+        key, tokens = (name, queued_at, recipe.limits), recipe.limits.reply
         start = model_address(self._project, recipe.model)
         if not adapter_base(start) and start != adapter_base(adapter):
             raise PrefdeskError(f"{name} started from {recipe.model}, which is no longer there.")
@@ -54,6 +61,8 @@ class Trial:
             watch("Loading the model", 0)
             self._loaded = None  # so that two are never in memory
             policy = Policy(adapter, recipe, self._device, media=self._project / "media")
+            if terms and isinstance(recipe, OnlineRecipe):
+                policy.instructed = answer_instructions(recipe, terms)
             self._loaded = key, policy, Actor(policy, recipe, lambda: None)
         _, policy, actor = self._loaded
         # The same draws for both, so that what differs comes from the training.

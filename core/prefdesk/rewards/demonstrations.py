@@ -1,0 +1,76 @@
+"""Demonstrations: imported replies that are there to be imitated, and that nobody has judged."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Literal
+
+from prefdesk.model.case import Case
+from prefdesk.model.judgement import Grade, Judgement, Mark
+from prefdesk.model.task import Trajectory, merge_details
+from prefdesk.store.imports import import_numbers
+from prefdesk.store.store import Store
+
+Demonstrations = Literal["auto", "all", "none"]
+_Dataset = tuple[int, str | None]  # an import, and a source in it
+_NAME = "demonstration"
+
+
+def with_demonstrations(
+    store: Store, cases: Callable[[], Iterable[Case]], which: Demonstrations
+) -> Iterator[Case]:
+    """The cases, with a thumb up of unknown origin on each demonstration. It is never stored."""
+    if which == "none":
+        yield from cases()
+        return
+    imports = import_numbers(store)
+    datasets = _demonstration_sets(cases(), imports) if which == "auto" else None
+    for case in cases():
+        judged = {side for said in _by_people(case) for side, _ in said.targets}
+        marks = (
+            Mark(id=f"{_NAME} {side.id}", on=side.id, verdict="good", by=_NAME, origin="unknown")
+            for dataset, sides in _imported(case, imports).items()
+            if datasets is None or dataset in datasets
+            for side in sides
+            if side.id not in judged and not side.cut_off
+        )
+        yield replace(case, judgements=(*case.judgements, *marks))
+
+
+def is_demonstration(said: Judgement) -> bool:
+    return said.by == _NAME and str(said.id).startswith(f"{_NAME} ")
+
+
+def _demonstration_sets(cases: Iterable[Case], imports: Mapping[str, int]) -> set[_Dataset]:
+    """Those that mostly give a prompt one reply, and whose replies nobody is approving.
+
+    Where some have a thumb up or a grade, the rest are waiting to be judged.
+    """
+    lone: dict[_Dataset, Counter[bool]] = defaultdict(Counter)
+    being_judged = set()
+    for case in cases:
+        approved = {side for x in _by_people(case) if _approves(x) for side, _ in x.targets}
+        for dataset, sides in _imported(case, imports).items():
+            lone[dataset][len(sides) == 1] += 1
+            if any(side.id in approved for side in sides):
+                being_judged.add(dataset)
+    return {name for name, counts in lone.items() if counts[True] > counts[False]} - being_judged
+
+
+def _imported(case: Case, imports: Mapping[str, int]) -> dict[_Dataset, list[Trajectory]]:
+    """Its replies that no run made."""
+    source = merge_details(case.task.details).get("source")
+    found = defaultdict(list)
+    for side in case.trajectories:
+        if "run" not in merge_details(side.details):
+            found[imports[side.id], source].append(side)
+    return found
+
+
+def _by_people(case: Case) -> Iterator[Judgement]:
+    return (said for said in case.judgements if said.kind != "skip" and said.origin != "model")
+
+
+def _approves(said: Judgement) -> bool:
+    is_thumb_up = isinstance(said, Mark) and said.verdict == "good" and not said.region
+    return is_thumb_up or isinstance(said, Grade)
