@@ -163,9 +163,16 @@ class Project:
         """Queues a run that goes on from a checkpoint, with `keys` changed. Gives its name."""
         return steering.fork_run(self.folder, run, step, keys, name)
 
-    def retrain(self, name: str, *, step: int | None = None) -> str:
-        """Retrains its reward, and forks its best audited step against that. Gives the fork."""
-        return str(steering.retrain(self.folder, name, step)["run"])
+    def plan_retrain(self, name: str, *, step: int | None = None) -> Json:
+        """The `step` that `retrain` would go on from, and the `later_changes` made after it."""
+        return asdict(steering.plan_retrain(self.folder, name, step))
+
+    def retrain(self, name: str, *, step: int | None = None, keep_changes: bool = True) -> str:
+        """Retrains its reward, and forks its best audited step against that. Gives the fork.
+
+        `keep_changes` is whether settings that were changed after that step hold in the fork.
+        """
+        return str(steering.retrain(self.folder, name, step, keep_changes=keep_changes)["run"])
 
     def send_rollouts(self, name: str, *, step: int | None = None) -> int:
         return send_step(self.folder, name, step)

@@ -77,3 +77,18 @@ def label_audits(project, name, chance_by_step):
             said |= {"by": "simulated", "origin": "person"}
             lines.append(tasks[pair.task] | {"judgements": [said], "requests": []})
     project.add(lines)
+
+
+def changed_after_its_best(project):
+    """Plants grpo-1, whose best audit is at step 10, with changes before that and after it."""
+    ended_run(project, "reward-1", "reward")
+    with opened(project, "reward-1") as run:
+        run.update(report={"saved": True, "reads": "text"})
+    ended_run(project, state="paused", reward="reward-1", steps=40, audit_every=10)
+    with opened(project, "grpo-1") as run:
+        run.checkpoint(10).mkdir(parents=True)
+        run.add_event(5, "change", "", {"learning_rate": 0.002})
+        run.add_event(12, "change", "", {"kl_weight": 0.5, "weight.reward-1": 3})
+        run.update(step=20)
+    for lines, wins in zip(planted_audits(project, "grpo-1", [30, 30]), (28, 2), strict=True):
+        vote(project, lines, wins)

@@ -1,5 +1,6 @@
 """pause, resume, stop, change, fork, retrain and send."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -91,11 +92,21 @@ def fork(
 @project_argument
 @_name
 @click.option("--step", type=click.IntRange(0), help="Default: the one that audits liked best.")
+@click.option(
+    "--keep-changes/--drop-changes",
+    default=None,
+    help="Settings that were changed after that step. Default: ask, or with no terminal keep.",
+)
 @wait_option
 @json_option
-def retrain(project: Path, name: str, step: int | None, wait: bool, as_json: bool) -> None:
+def retrain(
+    project: Path, name: str, step: int | None, keep_changes: bool | None, wait: bool, as_json: bool
+) -> None:
     """Retrain a policy's reward with the new labels, and go on from its best checkpoint."""
-    made = steering.retrain(folder := project_folder(project), name, step)
+    folder = project_folder(project)
+    plan = steering.plan_retrain(folder, name, step)
+    keep = _keeps_changes(plan, keep_changes)
+    made = steering.retrain(folder, name, step, keep_changes=keep)
     rewards = ", ".join(made["rewards"])
     click.echo(f"Queued {rewards}, and then going on from step {made['step']:,}", err=as_json)
     follow(folder, made["run"], wait=wait, as_json=as_json)
@@ -108,6 +119,23 @@ def retrain(project: Path, name: str, step: int | None, wait: bool, as_json: boo
 def send(project: Path, name: str, step: int | None) -> None:
     """Put a step's rollouts at the front of the annotators' queue."""
     click.echo(f"Sent {count(send_step(project_folder(project), name, step), 'item')}")
+
+
+def _keeps_changes(plan: steering.RetrainPlan, chosen: bool | None) -> bool:
+    """Shows the changes that were made after the plan's step, and asks if nothing was chosen."""
+    if not plan.later_changes:
+        return True
+    click.echo(f"Changed after step {plan.step:,}: {', '.join(plan.change_lines)}", err=True)
+    if chosen is not None:
+        return chosen
+    if _can_ask():
+        return click.confirm("Keep these changes?", default=True, err=True)
+    click.echo("They are kept. --drop-changes goes on without them.", err=True)
+    return True
+
+
+def _can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
 
 
 def _end(folder: Path, name: str, *, pausing: bool) -> None:

@@ -25,9 +25,10 @@ def changeable(run: RunFolder, step: int | None = None) -> Json:
     return {key: changed.get(key, value) for key, value in values.items()}
 
 
-def check_changes(run: RunFolder, changes: Mapping[str, Any]) -> Json:
-    """As numbers, or else BadFields."""
-    known, checked, problems = changeable(run), {}, {}
+def check_changes(run: RunFolder, changes: Mapping[str, Any], before: Json | None = None) -> Json:
+    """As numbers, or else BadFields. `before` has the settings to change, if not the latest."""
+    known = changeable(run) if before is None else before
+    checked, problems = {}, {}
     for key, given in changes.items():
         if key not in known:
             unknown = f"unknown key, {suggest(key, known)}"

@@ -5,8 +5,9 @@ import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.model.content import Json
@@ -59,7 +60,8 @@ def more_steps(status: Status, step: int) -> Json:
 
 def check_fork(run: RunFolder, step: int, changes: Mapping[str, Any]) -> RewardTerms | None:
     """Gives the fork's reward, unless the changes name another. Step 0 makes a clone."""
-    weights = check_changes(run, {k: v for k, v in changes.items() if k.startswith(WEIGHT)})
+    given = {key: value for key, value in changes.items() if key.startswith(WEIGHT)}
+    weights = check_changes(run, given, _settings_at(run, step))
     if step:
         saved_adapter(run, step)
         recipe = check_recipe(settings_source(run, step).values(plain_keys(changes))).dump()
@@ -120,27 +122,72 @@ def fork_run(
         return control.queue_run(project, source, plain_keys(changes), new_name, reward, inherit)
 
 
-def retrain(project: Path, name: str, step: int | None = None) -> Json:
-    """Queues its rewards anew, on today's labels, and a fork of its best step against them."""
+@dataclass(frozen=True)
+class RetrainPlan:
+    """Where a retrain would go on from, and the settings that were changed after that."""
+
+    step: int
+    later_changes: dict[str, tuple[float, float]]  # each key's value then, and now
+
+    @classmethod
+    def of(cls, run: RunFolder, step: int) -> Self:
+        then, now = changeable(run, step), changeable(run)
+        return cls(step, {key: (then[key], now[key]) for key in now if then[key] != now[key]})
+
+    @property
+    def change_lines(self) -> list[str]:
+        return [f"{key} from {old:g} to {new:g}" for key, (old, new) in self.later_changes.items()]
+
+
+def plan_retrain(project: Path, name: str, step: int | None = None) -> RetrainPlan:
+    """What `retrain` would do, to show before it starts. Raises if it cannot be done."""
     with RunFolder(run_path(project, name)) as run, Store(project) as store:
-        if not (run.reward and run.reward.runs):
-            raise PrefdeskError(f"{name} is not trained against a reward model. Fork or clone it.")
+        return _plan(run, review_audits(run, store), step)
+
+
+def _plan(run: RunFolder, review: Review, step: int | None) -> RetrainPlan:
+    name, successor = run.name, run.status().successor
+    if not (run.reward and run.reward.runs):
+        raise PrefdeskError(f"{name} is not trained against a reward model. Fork or clone it.")
+    if review.best is None:
+        raise PrefdeskError(f"Too few of {name}'s audit pairs have labels. Label them first.")
+    if successor and step is None:
+        raise PrefdeskError(
+            f"{name} has gone on as {successor} already. To do it again, name a step."
+        )
+    if step is None:
+        step = review.best_of(run.checkpoints()) or 0
+    return RetrainPlan.of(run, step)
+
+
+def retrain(
+    project: Path, name: str, step: int | None = None, *, keep_changes: bool = True
+) -> Json:
+    """Queues its rewards anew, on today's labels, and a fork of its best step against them.
+
+    Changes made after that step are the user's latest word, so by default the fork has them.
+    """
+    with RunFolder(run_path(project, name)) as run, Store(project) as store:
         review, status = review_audits(run, store), run.status()
-        if review.best is None:
-            raise PrefdeskError(f"Too few of {name}'s audit pairs have labels. Label them first.")
-        if status.successor and step is None:
-            raise PrefdeskError(
-                f"{name} has gone on as {status.successor} already. To do it again, name a step."
-            )
-        step = (review.best_of(run.checkpoints()) or 0) if step is None else step
+        plan = _plan(run, review, step)
+        assert run.reward is not None
+        step = plan.step
         changes: Json = {"rounds": left - 1} if (left := run.recipe.get("rounds")) else {}
         changes |= more_steps(status, step)
+        for key, (then, now) in plan.later_changes.items():
+            changes[key] = now if keep_changes else then
         check_fork(run, step, changes)
         rewards = {old: _retrained(project, old, review) for old in sorted(run.reward.runs)}
         successor = fork_run(project, name, step, changes, rewards=rewards)
         run.ask_to_end(pausing=False)
         run.update(successor=successor, round_due=False)
         text = f"Went on as {successor} from step {step:,}, with {', '.join(rewards.values())}"
+        if plan.later_changes:
+            verb = "Kept" if keep_changes else "Dropped"
+            note = f"{verb} the changes made after step {step:,}: {', '.join(plan.change_lines)}"
+            text += f". {note}"
+            with RunFolder(run_path(project, successor)) as fork:
+                fork.add_event(step, "later_changes", note)
         run.add_event(run.recorded_status().step, "retrained", text)
     return {"run": successor, "step": step, "rewards": list(rewards.values())}
 

@@ -19,7 +19,7 @@ from prefdesk.runs.replies import send_rollouts
 from prefdesk.runs.watching import RunView
 from prefdesk.wording import count, file_size
 from prefdesk_app.actions import Handlers
-from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog
+from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog, RetrainDialog
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.fork import ForkForm
 from prefdesk_app.pages.runs.gallery import Gallery
@@ -137,7 +137,17 @@ class RunCommands:
         return partial(self._order, act)
 
     def _retrain(self) -> None:
-        self._feed.order(lambda: str(steering.retrain(self._project, self._name)["run"]))
+        def start(keep_changes: bool) -> None:
+            retrain = partial(steering.retrain, keep_changes=keep_changes)
+            self._feed.order(lambda: str(retrain(self._project, self._name)["run"]))
+
+        step = self._view.review.best_of(list(self._view.checkpoints)) or 0
+        with RunFolder(run_path(self._project, self._name)) as run:
+            plan = steering.RetrainPlan.of(run, step)
+        if plan.later_changes:
+            RetrainDialog(self._page, self._name, plan, start).open()
+        else:
+            start(keep_changes=True)
 
     def _let_go(self) -> None:
         """The helper may have the run's weights mapped, or a clip may be playing.

@@ -1,10 +1,10 @@
-"""Small dialogs on a run: its settings as it goes, its name and its note."""
+"""Small dialogs on a run: its settings as it goes, a retrain, its name and its note."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pydantic.fields import FieldInfo
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QCheckBox, QWidget
 
 from prefdesk.errors import BadFields
 from prefdesk.model.content import Json
@@ -13,6 +13,7 @@ from prefdesk.runs.checking import name_problem
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.methods import METHODS
 from prefdesk.runs.record import Status
+from prefdesk.runs.steering import RetrainPlan
 from prefdesk.runs.watching import RunView
 from prefdesk_app.widgets.basics import Label
 from prefdesk_app.widgets.dialogs import Dialog
@@ -55,6 +56,23 @@ class ChangeDialog(Dialog):
         for key, field in self.fields.items():
             field.show_problem(problems.get(key))
         self.confirm.setEnabled(not problems)
+
+
+class RetrainDialog(Dialog):
+    """Shows the changes made after the step that a retrain goes on from, to keep or to drop."""
+
+    def __init__(
+        self, parent: QWidget, name: str, plan: RetrainPlan, retrain: Callable[[bool], object]
+    ) -> None:
+        super().__init__(parent, f"Retrain {name}")
+        start = f"step {plan.step:,}" if plan.step else "the starting model"
+        about = Label(f"It goes on from {start}. After that, these were changed:", "muted")
+        self.changes = Label("\n".join(plan.change_lines))
+        self.keep = QCheckBox("Keep these changes")
+        self.keep.setChecked(True)
+        self.lay_out(about, self.changes, self.keep, verb="Retrain")
+        self.setMinimumWidth(480)
+        self.accepted.connect(lambda: retrain(self.keep.isChecked()))
 
 
 class RenameDialog(Dialog):

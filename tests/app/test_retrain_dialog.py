@@ -1,0 +1,24 @@
+from prefdesk.runs import control
+from prefdesk_app.pages.runs.dialogs import RetrainDialog
+from support.data import kind_pairs
+from support.forms import shown
+from support.supervised import changed_after_its_best
+
+
+def test_later_changes_are_shown_before_a_retrain_starts(
+    project, open_window, press, until, monkeypatch
+):
+    monkeypatch.setattr(control, "ensure_worker", lambda _: None)
+    project.add(kind_pairs())
+    changed_after_its_best(project)
+    window = open_window(project.folder)
+    press("Ctrl+6")
+    until(window.commands["retrain_run"].isEnabled)
+    window.commands["retrain_run"].trigger()
+    dialog = shown(window, RetrainDialog)
+    assert "kl_weight from 0.04 to 0.5" in dialog.changes.text() and dialog.keep.isChecked()
+    assert len(project.runs()) == 2
+    dialog.keep.click()
+    dialog.confirm.click()
+    until(lambda: project.run("grpo-1")["successor"])
+    assert project.run("grpo-2")["recipe"]["kl_weight"] == 0.04
