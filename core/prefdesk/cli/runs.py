@@ -145,6 +145,8 @@ def export_model(
     what = "a merged model" if merged else "an adapter"
     what = "a control policy" if POLICY_FILE in made["files"] else what
     print_json(made) if as_json else click.echo(f"Exported {what} to {made['folder']}")
+    if advice := model_export.bring_along_advice(made):
+        click.echo(advice, err=True)
 
 
 @click.command()

@@ -15,6 +15,7 @@ from prefdesk.runs.folder import RunFolder, run_paths
 from prefdesk.runs.lineage import ancestry
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.policy_files import describe_files
+from prefdesk.runs.public_names import shown_name
 from prefdesk.runs.review import review_audits
 from prefdesk.runs.summary import ORIGINS, origin_counts, result_lines, share_seen
 from prefdesk.store.store import Store
@@ -24,10 +25,17 @@ _COMBINED = {"weight": "a weighted sum", "gate": "gates, in order", "priority": 
 
 
 def model_card(
-    run: RunFolder, saved: Path, base: str, revision: str | None, *, merged: bool, step: int | None
+    run: RunFolder,
+    saved: Path,
+    base: str,
+    revision: str | None,
+    *,
+    merged: bool,
+    step: int | None,
+    dtype: str | None = None,
 ) -> str:
-    """`base` is empty for a control policy, which has none."""
-    status, shown = run.status(), _place(base)
+    """`base` is empty for a control policy, which has none. `dtype` is a merged model's."""
+    status, shown = run.status(), shown_name(base)
     is_public, report = bool(base) and shown == base, status.report or {}
     files = describe_files(run.recipe, report, saved, shown, merged=merged, is_public=is_public)
     front: Json = {
@@ -58,7 +66,7 @@ def model_card(
             ", ".join(f"{name} {number}" for name, number in versions.items())
             or "They were not recorded."
         ],
-        "Limits": ["\n".join(f"- {limit}" for limit in _limits(run, merged))],
+        "Limits": ["\n".join(f"- {limit}" for limit in _limits(run, merged, dtype))],
     }
     blocks = [
         # JSON is YAML, and needs no rules for quoting.
@@ -126,7 +134,7 @@ def _data(run: RunFolder, subject: str) -> Iterator[str]:
             return
         subject = "Its imitation term"
     elif recipe["method"] == "reward":
-        subject += f", a reward model on `{_place(report.get('backbone') or recipe['model'])}`,"
+        subject += f", a reward model on `{shown_name(report.get('backbone') or recipe['model'])}`,"
     yield f"{subject} learned from {_labels(run)}."
     if recipe["method"] == "reward" and report.get("accuracy") is not None:
         yield " ".join(filter(None, [result_lines(run.status())[0], doubt(report)]))
@@ -185,7 +193,7 @@ def _results(run: RunFolder, step: int | None) -> list[str]:
     return lines if step is None else [note, *lines]
 
 
-def _limits(run: RunFolder, merged: bool) -> Iterator[str]:
+def _limits(run: RunFolder, merged: bool, dtype: str | None) -> Iterator[str]:
     acts = loop_of(run.recipe["method"]).policy == "actions"
     faults = (
         "It was trained on one task, and keeps the faults of its labels."
@@ -203,8 +211,10 @@ def _limits(run: RunFolder, merged: bool) -> Iterator[str]:
             "It was trained over 4-bit weights, so its replies differ a little "
             f"{'now that it is merged into' if merged else 'over'} the full-precision base."
         )
-    if merged and tokens:
-        yield "It was merged in float32, and then rounded to the base model's own precision."
+    if dtype == "float32":
+        yield "It is saved in float32. Loading it in a narrower type can round the update away."
+    elif dtype:
+        yield f"It is saved in {dtype}, after a check that rounding to that keeps the update."
     for alarm in run.alarms():
         yield f"The run raised the alarm `{alarm['kind']}` at step {alarm['step']:,}."
     basis = "environment" if acts else "base model"
@@ -214,16 +224,10 @@ def _limits(run: RunFolder, merged: bool) -> Iterator[str]:
 def _public(values: Json) -> Json:
     shown = dict(values)
     for key in shown.keys() & {"model", "judge", "audit_judge", "env"}:
-        shown[key] = _place(shown[key])
+        shown[key] = shown_name(shown[key])
     for key in shown.keys() & {"file", "database", "tools", "environment", "environment_data"}:
         shown[key] = PureWindowsPath(shown[key]).name
     private = "server", "audit_server", "judge_server", "judges", "sources", "env_options"
     for key in filter(shown.get, private):
         shown[key] = "(withheld)"
     return shown
-
-
-def _place(model: str) -> str:
-    """A hub name as it is, and of a folder only its last part."""
-    is_path = model.startswith(("/", "\\", "~", ".")) or PureWindowsPath(model).drive
-    return PureWindowsPath(model).name if is_path else model

@@ -13,10 +13,10 @@ from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper, Watch
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.model_card import model_card
+from prefdesk.runs.model_traits import ADAPTER_CONFIG, model_traits
 from prefdesk.runs.policies import saved_adapter
+from prefdesk.runs.public_names import hub_model, remove_origins
 from prefdesk.store.file_names import contents
-
-_ADAPTER_CONFIG = "adapter_config.json"
 
 
 def export_target(folder: str | Path) -> Path:
@@ -46,34 +46,74 @@ def export_model(
     step: int | None = None,
     watch: Watch = lambda *_: None,
 ) -> Json:
-    """All of it or nothing. Only merging needs torch, and so the helper."""
+    """Saves all of it or nothing. `bring_along` is the local base model that an adapter needs."""
     with RunFolder(run_path(project, name)) as run:
         adapter, target = saved_adapter(run, step), export_target(folder)
         acts = loop_of(run.recipe["method"]).policy == "actions"
         if acts and merged:
             raise PrefdeskError(f"{name} is a whole network, so there is nothing to merge.")
-        config = {} if acts else json.loads((adapter / _ADAPTER_CONFIG).read_bytes())
+        config = {} if acts else json.loads((adapter / ADAPTER_CONFIG).read_bytes())
         base = config.get("base_model_name_or_path", "")
         revision = (run.status().report or {}).get("base_revision") or config.get("revision")
+        public = hub_model(base)
+        named = public.name if public else base
+        pinned = (public and public.revision) or revision
         with _building(target) as partial:
             if merged:
                 watch("Loading torch", 0)
                 source = {"adapter": str(adapter), "base": base, "revision": revision}
                 helper.call("merge", watch, **source, folder=str(partial))
-                inherit_mode(partial)
             else:
                 watch("Copying the weights", 0)
                 for file in filter(Path.is_file, contents(adapter)):
                     if file.stem != "state":  # a checkpoint's, for resuming
                         shutil.copyfile(file, partial / file.name)
             if config and not merged:
-                pinned = json.dumps(config | {"revision": revision}, indent=2)
-                (partial / _ADAPTER_CONFIG).write_text(pinned, encoding="utf-8", newline="\n")
+                text = json.dumps(
+                    config | {"base_model_name_or_path": named, "revision": pinned}, indent=2
+                )
+                (partial / ADAPTER_CONFIG).write_text(text, encoding="utf-8", newline="\n")
+                if model_traits(base, project).has_vision and _names_text_model(partial):
+                    helper.call("rename_adapter", watch, folder=str(partial), base=base)
+            remove_origins(partial)
+            inherit_mode(partial)
             watch("Writing the model card", 1)
-            card = model_card(run, adapter, base, revision, merged=merged, step=step)
+            dtype = _saved_dtype(partial) if merged else None
+            card = model_card(run, adapter, named, pinned, merged=merged, step=step, dtype=dtype)
             (partial / "README.md").write_text(card, encoding="utf-8", newline="\n")
-    files = sorted(path.name for path in contents(target))
-    return {"folder": str(target), "run": name, "step": step, "merged": merged, "files": files}
+    return {
+        "folder": str(target),
+        "run": name,
+        "step": step,
+        "merged": merged,
+        "files": sorted(path.name for path in contents(target)),
+        "dtype": dtype,
+        "bring_along": None if merged or public else base,
+    }
+
+
+def bring_along_advice(exported: Json) -> str:
+    """What another machine needs beside an export's folder. Empty if nothing."""
+    if not exported["bring_along"]:
+        return ""
+    return (
+        f"Its base model is a local folder: on another machine, bring {exported['bring_along']} "
+        f"along and put its new path in {ADAPTER_CONFIG}, or export a merged model."
+    )
+
+
+def _names_text_model(adapter: Path) -> bool:
+    """Whether its layers are named as in a model that is a language model alone."""
+    with (adapter / "adapter_model.safetensors").open("rb") as stream:
+        header = stream.read(int.from_bytes(stream.read(8), "little"))
+    return any(name.startswith("base_model.model.model.layers.") for name in json.loads(header))
+
+
+def _saved_dtype(folder: Path) -> str:
+    """Of a merged model. A diffusers pipeline has no such file, and is saved in float32."""
+    path = folder / "config.json"
+    config = json.loads(path.read_bytes()) if path.is_file() else {}
+    return str(config.get("dtype", "float32"))
 
 
 def _nearest(path: Path) -> Path:

@@ -23,11 +23,11 @@ def describe_files(
     if policy == "actions":
         return _control(recipe, report, saved)
     if policy == "images":
-        return _images(base, merged)
-    return _words(merged, is_public, (saved / "processor_config.json").is_file())
+        return _images(base, merged, is_public)
+    return _words(base, merged, is_public, (saved / "processor_config.json").is_file())
 
 
-def _words(merged: bool, is_public: bool, sees: bool) -> Files:
+def _words(base: str, merged: bool, is_public: bool, sees: bool) -> Files:
     kind, reader = ("ImageTextToText", "Processor") if sees else ("CausalLM", "Tokenizer")
     code = (
         f"```python\nfrom transformers import AutoModelFor{kind}, Auto{reader}\n\n"
@@ -37,12 +37,12 @@ def _words(merged: bool, is_public: bool, sees: bool) -> Files:
     )
     needs = "An adapter needs `peft` installed, and its base model."
     if not is_public:
-        needs += " On another machine, put the base model's folder in `adapter_config.json`."
+        needs += f" {_bring_along(base)} Put its path there in `adapter_config.json`."
     task = "image-text-to-text" if sees else "text-generation"
     return Files("transformers", task, [code]) if merged else Files("peft", task, [code, needs])
 
 
-def _images(base: str, merged: bool) -> Files:
+def _images(base: str, merged: bool, is_public: bool) -> Files:
     lines = [
         "from diffusers import DiffusionPipeline",
         *["from peft import PeftModel"] * (not merged),
@@ -55,8 +55,14 @@ def _images(base: str, merged: bool) -> Files:
             "PeftModel.from_pretrained(denoiser, folder)  # adapts it in place",
         ]
     other = "Where the pipeline has it, `pipe.load_lora_weights(folder)` does the same."
+    if not is_public:
+        other += f" {_bring_along(base)} Put its path there in the code above."
     code = "\n".join(["```python", *lines, "```"])
     return Files("diffusers", "text-to-image", [code] if merged else [code, other])
+
+
+def _bring_along(base: str) -> str:
+    return f"The base has no public name: on another machine, bring its folder `{base}` along."
 
 
 def _control(recipe: Json, report: Json, saved: Path) -> Files:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.model.content import Json
 from prefdesk.runs.loops import loop_of
-from prefdesk.runs.model_export import export_model, export_target
+from prefdesk.runs.model_export import bring_along_advice, export_model, export_target
 from prefdesk.runs.watching import RunView
 from prefdesk.store.file_names import contents
 from prefdesk_app.pages.runs.helped import HelpedDialog
@@ -22,12 +22,12 @@ _KINDS = {"adapter": "Adapter", "merged": "Merged model"}
 _ABOUT = {
     "adapter": "Small. It loads over its base model, wherever peft is installed.",
     "control": "It loads with stable-baselines3.",
-    "merged": "As large as its base model. It loads without peft.",
+    "merged": "It loads without peft. As large as its base model, or twice that in float32.",
 }
 
 
 class ExportDialog(HelpedDialog):
-    exported = Signal(str)
+    exported = Signal(str)  # where to, with what to bring along
 
     def __init__(self, parent: QWidget, project: Path, view: RunView) -> None:
         super().__init__(parent, f"Export {view.status.name}", project)
@@ -71,7 +71,8 @@ class ExportDialog(HelpedDialog):
         )
 
     def _finish(self, exported: Json) -> None:
-        self.exported.emit(exported["folder"])
+        advice = bring_along_advice(exported)
+        self.exported.emit(f"{exported['folder']}. {advice}" if advice else exported["folder"])
         super().accept()
 
     def _choose(self) -> None:
