@@ -31,13 +31,17 @@ def limit(job: Any) -> None:
 def run_code(job: Any) -> None:
     sys.stdin = io.TextIOWrapper(io.BytesIO(job["input"].encode()), encoding="utf-8")
     space = {"__name__": "reply" if job["test"] else "__main__"}
+    guard: dict[str, Any] = {}
+    if job["test"]:  # loaded first, so that it has Python's own functions and not the reply's
+        exec(compile(job["guard"], "guard", "exec"), guard)
     try:
         exec(compile(job["code"], "reply", "exec"), space)
     except SystemExit as ended:
         # A program may end so. Code that is to be tested must not get round its test.
         if ended.code or job["test"]:
             raise
-    exec(compile(job["test"], "test", "exec"), space)
+    if job["test"]:
+        guard["run_test"](job["test"], space)
 
 
 def run_query(job: Any) -> Any:
