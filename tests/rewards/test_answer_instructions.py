@@ -12,13 +12,10 @@ def instruction(kind, prompt, reference="18"):
     )
 
 
-@pytest.mark.parametrize(
-    ("kind", "mark", "reply"),
-    [("math", r"\boxed{}", r"It is 20 - 2. \boxed{18}"), ("exact", "Answer:", "Hm.\nAnswer: 18")],
-)
-def test_a_term_asks_for_a_form_that_it_reads_and_only_once(kind, mark, reply):
+@pytest.mark.parametrize("kind", ["math", "exact"])
+def test_a_term_asks_for_a_form_that_it_reads_and_only_once(kind):
     asked = instruction(kind, QUESTION)
-    assert mark in asked
+    reply = f"""It is 20 - 2. {asked.split('"')[1]} 18. That took 2 steps."""
     task = Task(QUESTION, None, ({"reference": "18"},))
     assert TERMS[kind](kind=kind).measure(task, Trajectory.given(task.id, reply)) == 1
     assert instruction(kind, f"{QUESTION}\n\n{asked}") == ""

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from prefdesk.model.matching import Attempt, matches_text
 from prefdesk.model.steps import steps_of
 from prefdesk.model.task import Task, Trajectory, merge_details
 from prefdesk.model.value import Index, Value
@@ -49,7 +50,13 @@ class Check(Value):
         if self.kind == "json":
             return _is_json(text)
         wanted = references(task)
-        return plain_answer(text) in map(plain_answer, wanted) if wanted else None
+        attempt = attempt_of(task, trajectory)
+        return any(matches_text(attempt, one) for one in wanted) if wanted else None
+
+
+def attempt_of(task: Task, trajectory: Trajectory) -> Attempt:
+    question = next((step.text for step in reversed(task.steps) if step.role == "user"), "")
+    return Attempt(trajectory.reply or "", question, trajectory.cut_off)
 
 
 def references(task: Task) -> list[str]:
@@ -85,7 +92,3 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
-
-
-def plain_answer(text: str) -> str:
-    return " ".join(text.casefold().split()).removesuffix(".")

@@ -5,8 +5,8 @@ import re
 from prefdesk.model.checks import references
 from prefdesk.model.task import Task
 
-MATH_INSTRUCTION = r"Put your final answer in \boxed{}."
-EXACT_INSTRUCTION = 'End your reply with "Answer:" and your final answer alone.'
+# Small models follow this far more often than a request for \boxed{}.
+ANSWER_INSTRUCTION = 'End your reply with "The answer is" and your final answer.'
 BOX_INSTRUCTION = "Give the box as [x0, y0, x1, y1]."
 
 _ANSWER = r"(?:answer|result|number|letter|option|choice|word|name|value|label|integer|digit)s?"
@@ -33,11 +33,11 @@ _NAMES_ANSWER_FORM = re.compile(
 _NAMES_BOX_FORM = re.compile(r"\b(?:x_?[01]|x_?min|bbox_2d|top[ -]left|left, top)\b", re.IGNORECASE)
 
 
-def final_answer_instruction(task: Task, instruction: str) -> str:
-    """`instruction`, unless the prompt says how to mark the answer or there is none to check."""
+def final_answer_instruction(task: Task) -> str:
+    """Empty if the prompt says how to mark the answer, or there is no reference to check it by."""
     if not references(task) or _prompt_has(_NAMES_ANSWER_FORM, task):
         return ""
-    return instruction
+    return ANSWER_INSTRUCTION
 
 
 def box_instruction(task: Task) -> str:

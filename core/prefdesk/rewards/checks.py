@@ -5,59 +5,80 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from prefdesk.model.answers import MOST_READ, explicit_answers
 from prefdesk.model.calls import loaded, written_calls
-from prefdesk.model.checks import plain_answer, references
+from prefdesk.model.checks import attempt_of, references
+from prefdesk.model.matching import Attempt, choice_letter, matches_text, reference_answer, value_in
+from prefdesk.model.quantities import SCALE, Quantity, read_quantity, read_result, without_markup
 from prefdesk.model.task import Task, Trajectory, merge_details
 
 _Call = tuple[str, Any]
 _Box = tuple[float, float, float, float]
 
-_TAGGED = re.compile(r"<answer>(.*?)</answer>", re.DOTALL)
-_HASHED = re.compile(r"####[ \t]*(\S[^\n]*?)\s*\Z")  # on the last line, or it is a heading
-_ANNOUNCED = re.compile(
-    r"(?i:\banswer)[* ]*(?:is\b|:)[\s:*]*+(.+?)\**(?:[.!](?=[\s*]|$)|$)", re.MULTILINE
-)
+_ASKS_FOR_CENTS = re.compile(r"\b(?:in|many(?: \w+)?) cents\b", re.IGNORECASE)
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 _BOX = re.compile(r"[\s,()\[\]]{1,8}".join([r"(?<![\d.])" + _NUMBER, *[_NUMBER] * 3]))
-_MOST_READ = 20_000  # characters, from the end, where the answer is
 
 
 def final_answer(text: str) -> str:
-    """The last that is tagged, boxed or hashed; else the last announced; else all of the text."""
-    text = text[-_MOST_READ:]
-    found = [(m.start(), m.group(1)) for mark in (_TAGGED, _HASHED) for m in mark.finditer(text)]
-    if (start := text.rfind("\\boxed{")) >= 0:
-        depth = 0
-        for place in range(start + 6, len(text)):
-            if (depth := depth + (text[place] == "{") - (text[place] == "}")) == 0:
-                found.append((start, text[start + 7 : place]))
-                break
-    found = found or [(m.start(), m.group(1)) for m in _ANNOUNCED.finditer(text)]
-    return max(found)[1] if found else text
+    """The last answer that is marked; else the last announced; else all of the text."""
+    found = explicit_answers(text[-MOST_READ:])
+    marked = [answer for answer in found if answer.form == "marked"]
+    return (marked or found)[-1].text if found else text
 
 
-def exact(reply: str, wanted: Sequence[str]) -> float:
-    given = {plain_answer(reply), plain_answer(final_answer(reply))}
-    return float(any(plain_answer(final_answer(one)) in given for one in wanted))
+def exact(attempt: Attempt, wanted: Sequence[str]) -> float:
+    return float(any(matches_text(attempt, one) for one in wanted))
 
 
-def mathematically_equal(reply: str, wanted: Sequence[str]) -> float | None:
-    from math_verify import parse, verify
+def mathematically_equal(attempt: Attempt, wanted: Sequence[str]) -> float | None:
+    """None if no reference has a value or a marked answer."""
+    given, verdicts = _readings(attempt), []
+    for reference in wanted:
+        answer = reference_answer(reference)
+        value = Attempt(reference, attempt.question).value() or value_in(answer)
+        if value and not choice_letter(value):
+            verdicts.append(any(_are_equal(one, value) for one in given))
+        elif value or answer.form != "concluded":
+            verdicts.append(matches_text(attempt, reference))
+    return float(any(verdicts)) if verdicts else None
 
-    def read(text: str) -> Any:
-        answer = final_answer(text)
-        bare = "$" not in answer and not re.search(r"(?<![\\a-z])[a-z]{4,}", answer, re.IGNORECASE)
-        return parse(f"${answer}$" if bare else answer)
 
-    golds = [gold for gold in map(read, wanted) if gold]
-    return float(any(verify(gold, read(reply)) for gold in golds)) if golds else None
+def _readings(attempt: Attempt) -> list[str]:
+    """Its value, and that value counted in the millions or cents that the question speaks of."""
+    value = attempt.value()
+    if value is None:
+        return []
+    readings, quantity = [value], read_result(value)
+    scale = re.search(SCALE, value)
+    if scale and scale[0] in attempt.question:
+        readings.append(value.replace(scale[0], ""))
+    if quantity and quantity.unit == "$" and _ASKS_FOR_CENTS.search(attempt.question):
+        readings.append(str(quantity.value * 100))
+    return readings
 
 
-def bleu(reply: str, wanted: Sequence[str]) -> float:
+def _are_equal(given: str, wanted: str) -> bool:
+    quantity = read_result(given)
+    right = read_quantity(wanted)
+    if quantity and right:
+        return quantity.equals(right)
+    if without_markup(given).casefold() == without_markup(wanted).casefold():
+        return True
+    from math_verify import LatexExtractionConfig, parse, verify
+
+    def parsed(text: str, number: Quantity | None) -> Any:
+        formula = str(number.value) if number else without_markup(text).replace("$", "")
+        return parse(f"${formula}$", [LatexExtractionConfig()], fallback_mode="no_fallback")
+
+    return bool(verify(parsed(wanted, right), parsed(given, read_quantity(given))))
+
+
+def bleu(attempt: Attempt, wanted: Sequence[str]) -> float:
     from sacrebleu.metrics.bleu import BLEU
 
     measure = BLEU(smooth_method="add-k", smooth_value=1, effective_order=True)
-    return min(measure.sentence_score(reply, list(wanted)).score / 100, 1.0)
+    return min(measure.sentence_score(attempt.reply, list(wanted)).score / 100, 1.0)
 
 
 def box_iou(one: _Box, other: _Box) -> float:
@@ -119,7 +140,7 @@ def _alike(wanted: Any, given: Any) -> float:
 
 
 def _box(text: str) -> _Box | None:
-    if not (found := _BOX.findall(final_answer(text)) or _BOX.findall(text[-_MOST_READ:])):
+    if not (found := _BOX.findall(final_answer(text)) or _BOX.findall(text[-MOST_READ:])):
         return None
     x0, y0, x1, y1 = map(float, found[-1])
     return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
@@ -133,10 +154,10 @@ def best_overlap(
 
 
 def against_references(
-    measure: Callable[[str, Sequence[str]], float | None], task: Task, trajectory: Trajectory
+    measure: Callable[[Attempt, Sequence[str]], float | None], task: Task, trajectory: Trajectory
 ) -> float | None:
     wanted = references(task)
-    return measure(trajectory.reply or "", wanted) if wanted else None
+    return measure(attempt_of(task, trajectory), wanted) if wanted else None
 
 
 def environment_reward(trajectory: Trajectory) -> float | None:

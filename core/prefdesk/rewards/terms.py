@@ -9,12 +9,7 @@ from prefdesk.model.keys import key
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.model.value import Index, Name, Number, Whole
 from prefdesk.rewards import checks
-from prefdesk.rewards.answer_instructions import (
-    EXACT_INSTRUCTION,
-    MATH_INSTRUCTION,
-    box_instruction,
-    final_answer_instruction,
-)
+from prefdesk.rewards.answer_instructions import box_instruction, final_answer_instruction
 from prefdesk.rewards.server import check_address
 from prefdesk.rewards.term import Measured, Term
 
@@ -60,23 +55,23 @@ class JudgeTerm(Judged):
 
 
 class ExactTerm(Measured):
-    """1 if the final answer equals the reference."""
+    """1 if the answer that the reply commits to equals the reference."""
 
     def measure(self, task: Task, side: Trajectory) -> float | None:
         return checks.against_references(checks.exact, task, side)
 
     def answer_instruction(self, task: Task) -> str:
-        return final_answer_instruction(task, EXACT_INSTRUCTION)
+        return final_answer_instruction(task)
 
 
 class MathTerm(Measured):
-    """1 if the final answer is mathematically equal to the reference."""
+    """1 if the answer that the reply commits to is mathematically equal to the reference."""
 
     def measure(self, task: Task, side: Trajectory) -> float | None:
         return checks.against_references(checks.mathematically_equal, task, side)
 
     def answer_instruction(self, task: Task) -> str:
-        return final_answer_instruction(task, MATH_INSTRUCTION)
+        return final_answer_instruction(task)
 
 
 class Checked(Measured):
