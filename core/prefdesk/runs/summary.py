@@ -170,16 +170,18 @@ def _judge(report: Json) -> list[str]:
     notes = [f"{count(report['ties'], 'pair')} tied, as the two orders disagreed."] * bool(
         report["ties"]
     )
+    origins = set(report.get("compared_origins", ["person"]))
+    whose = "people's" if origins == {"person"} else "the project's"
     if report["agreement"] is not None:
         notes.append(
-            f"It agrees with people on {report['agreement']:.0%} of their "
+            f"It agrees with {whose} labels on {report['agreement']:.0%} of "
             f"{count(report['compared_pairs'], 'decided pair')} (95% interval "
             f"{interval_words(report['agreement_interval'])}), with its ties as half."
         )
     if report["grade_match"] is not None:
         gap = f"{1 - report['grade_match']:.0%} of the scale"
         notes.append(
-            f"On average it is {gap} from people's {count(report['compared_grades'], 'grade')}."
+            f"On average it is {gap} from {whose} {count(report['compared_grades'], 'grade')}."
         )
     result = f"{gave} ({report['new']:,} new); {report['missing']:,} are missing."
     if report["ties"] > 0.8 * report["preferences"]:
@@ -191,6 +193,11 @@ def _judge_tune(report: Json) -> list[str]:
     trained = f"Trained on {count(report['train_questions'], 'question')}."
     if report["accuracy"] is None:
         return ["It was not tested on held-out labels.", trained]
+    if report.get("missing") or report.get("missing_before"):
+        trained += (
+            f" A missing verdict counts as wrong: {report['missing_before']:,} before, and "
+            f"{report['missing']:,} after."
+        )
     return [
         f"It gives the held-out answer {report['accuracy']:.0%} of the time (95% interval "
         f"{interval_words(report['accuracy_interval'])}). "

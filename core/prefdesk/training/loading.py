@@ -239,9 +239,19 @@ def add_lora(model: Any, rank: int, task_type: str | None = None) -> Any:
 
 
 def load_adapter(model: Any, folder: str | Path, *, trainable: bool = False) -> Any:
-    """Left to itself, peft reads the file into the first GPU, wherever the model is."""
-    adapted = PeftModel.from_pretrained(model, folder, is_trainable=trainable, torch_device="cpu")
-    return _streamlined(adapted)
+    options = adapter_options(model)
+    return _streamlined(PeftModel.from_pretrained(model, folder, is_trainable=trainable, **options))
+
+
+def adapter_options(model: Any) -> dict[str, Any]:
+    """How peft is to read an adapter's file. Left to itself, it reads into the first GPU.
+
+    A published adapter may name the layers of a vision-language class, of which the model is the
+    language model alone. peft would only warn, and load nothing.
+    """
+    inner = {r"^(model\.language_model|language_model\.model)\.": "model."}
+    has_tower = hasattr(model.config, "vision_config")
+    return {"torch_device": "cpu", "key_mapping": None if has_tower else inner}
 
 
 def save_tuned(model: Any, folder: Path) -> None:

@@ -50,7 +50,7 @@ def with_limits(recipe: R, model: str, device_kind: str, cases: Iterable[Case]) 
     usual = sorted(_lengths(tokenizer, texts.answers))
     reply = max(room.thinking if thinks else _LEAST, 2 * usual[len(usual) * 9 // 10])
     trace = _LEAST_TRACE
-    if isinstance(recipe, OfflineRecipe) or getattr(recipe, "sft_weight", 0):
+    if isinstance(recipe, OfflineRecipe) or getattr(recipe, "sft_weight", False):
         # Stored replies are trained on whole, with their end tokens and a trace's headers.
         reply = max(reply, max(_lengths(tokenizer, texts.replies)) + 16)
         trace = max(trace, 2 * max(_lengths(tokenizer, texts.traces)))

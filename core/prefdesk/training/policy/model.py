@@ -17,6 +17,7 @@ from prefdesk.runs.common_keys import GeneratingRecipe
 from prefdesk.training.layers import decoder_layers
 from prefdesk.training.loading import (
     adapter_base,
+    adapter_options,
     add_lora,
     end_tokens,
     is_seeing,
@@ -237,5 +238,5 @@ def _adapted(model: Any, name: str, lora_rank: int | None) -> Any:
         raise PrefdeskError(f"{name} is a learned prompt, and a policy needs a LoRA adapter.")
     if lora_rank:
         # Switching the adapter off would give the base, not the model we started from.
-        adapted.load_adapter(name, "start", torch_device="cpu")
+        adapted.load_adapter(name, "start", **adapter_options(model))
     return adapted.eval()
