@@ -7,6 +7,7 @@ import pytest
 
 from prefdesk.cli.common import assignments
 from prefdesk.runs.checking import uses_reward
+from prefdesk.runs.given_keys import review_keys
 from prefdesk.runs.recipes import check_recipe, find_recipe
 from prefdesk_app.main import main
 
@@ -62,5 +63,9 @@ def test_every_example_is_a_command_with_options_and_keys_that_exist(example, tm
     assert not left_over
     if name == "run":
         keys = assignments(given.get("changes", ()), "--set")
-        values = find_recipe(given["recipe"], tmp_path).values(keys)
-        check_recipe(values | {"reward": "reward-1"} if uses_reward(values) else values)
+        source = find_recipe(given["recipe"], tmp_path)
+        for device in ("cpu", "mps", "cuda"):
+            review = review_keys(source, {"device": device} | keys, tmp_path)
+            assert not review.refused
+            values = review.values
+            check_recipe(values | {"reward": "reward-1"} if uses_reward(values) else values)

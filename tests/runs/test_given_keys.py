@@ -45,6 +45,8 @@ def models(tmp_path):
     for name, (file, content) in files.items():
         (tmp_path / name).mkdir()
         (tmp_path / name / file).write_text(json.dumps(content))
+    (tmp_path / "ddpm" / "scheduler").mkdir()
+    (tmp_path / "ddpm" / "scheduler" / "scheduler_config.json").write_text('{"beta_end": 0.02}')
     return {name: str(tmp_path / name) for name in files}
 
 
@@ -80,6 +82,9 @@ def refusal(project, recipe, **keys):
         ("grpo", "ratio", "sequence", ONLINE, {"updates": 2}),
         ("grpo", "keep", 0.6, ONLINE | {"samples": 4}, {"samples": 8}),
         ("grpo", "kl_target", 0.2, ONLINE, {"kl_control": "target"}),
+        ("grpo", "pass_mark", 0.9, ONLINE, {"hints": "draft"}),
+        ("dpo", "demonstrations", "none", {}, {"loss": "sft"}),
+        ("sample", "system_prompt", "Be brief", {"model": "ddpm"}, {"model": "text"}),
         ("grpo", "max_turns", 2, ONLINE, {"environment": "calculator"}),
         ("noisy-checker", "false_positives", 0.1, ONLINE, {"correction": "backward"}),
         ("sample", "candidates", 3, {}, {"search": "best_of_n"} | ONLINE),
@@ -208,6 +213,12 @@ def test_a_run_from_an_adapters_folder_has_its_rank(project, models):
     assert saved(project, "dpo", model=models["adapter"])["lora_rank"] == 2
     assert list(refusal(project, "dpo", model=models["adapter"], lora_rank=32)) == ["lora_rank"]
     assert "is an adapter" in refusal(project, "judge-tune", model=models["adapter"])["model"]
+
+
+def test_a_copy_of_a_lora_rewards_full_list_runs(project, tmp_path):
+    path = tmp_path / "copy.toml"
+    path.write_text(tomli_w.dumps(saved(project, "reward", tuning="lora", steps=9) | {"epochs": 3}))
+    assert "epochs" not in saved(project, path)
 
 
 def test_a_live_change_that_would_do_nothing_is_refused(project):

@@ -6,11 +6,17 @@ import shutil
 import pytest
 import torch
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, AutoModelForImageTextToText
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+    GenerationConfig,
+)
 
 from prefdesk.training.loading import add_lora, load_language_model, save_tuned
 from prefdesk.training.policy.exporting import merge
 from support.supervised import ended_run
+from support.tiny_families import family_tokenizer, save_family
 
 IDS = torch.tensor([[2, 10, 12, 15, 11, 13]])
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
@@ -30,8 +36,8 @@ def random_adapter(base, folder, size):
     return before, logits(adapted)
 
 
-def finished_run(project, base, size=0.1):
-    ended_run(project, "tuned", "dpo", model=str(base), lora_rank=2)
+def finished_run(project, base, size=0.1, **keys):
+    ended_run(project, "tuned", "dpo", model=str(base), lora_rank=2, **keys)
     return random_adapter(base, project.folder / "runs" / "tuned" / "model", size)
 
 
@@ -82,6 +88,23 @@ def test_a_snapshot_in_a_hub_cache_is_exported_by_its_public_name(project, tiny,
     )
 
 
+def test_a_merged_model_stops_and_is_asked_as_in_training(project, tmp_path, monkeypatch):
+    base = save_family("qwen3", tmp_path)
+    tokenizer = family_tokenizer("qwen3")
+    GenerationConfig(eos_token_id=tokenizer.convert_tokens_to_ids("<|endoftext|>")).save_pretrained(
+        base
+    )
+    finished_run(project, base, system_prompt="Be 'brief'", thinking="off")
+    project.export_model("tuned", out := tmp_path / "out", merged=True)
+    monkeypatch.chdir(out)
+    card, names = (out / "README.md").read_text(encoding="utf-8"), {}
+    for block in card.split("```python\n")[1:]:
+        exec(block.partition("```")[0], names)
+    ends = names["model"].generation_config.eos_token_id
+    assert tokenizer.convert_ids_to_tokens(ends) == ["<|endoftext|>", "<|im_end|>"]
+    assert "system\nBe 'brief'" in names["text"] and names["text"].endswith("</think>\n\n")
+
+
 def test_an_adapter_of_a_private_folder_says_what_to_bring_along(project, tiny, tmp_path, cli):
     finished_run(project, tiny["llama"])
     said = cli("export-model", project.folder, "tuned", tmp_path / "out").stderr
@@ -104,3 +127,27 @@ def test_a_merged_pipeline_holds_no_local_path(project, painters, tmp_path):
     assert project.export_model("tuned", tmp_path / "out", merged=True)["dtype"] == "float32"
     for file in filter(lambda path: path.is_file(), (tmp_path / "out").rglob("*")):
         assert base.encode() not in file.read_bytes(), file
+
+
+@pytest.mark.parametrize("family", ["qwen3.5", "gemma3"])
+def test_exports_fit_the_published_class(project, tmp_path, family):
+    base = save_family(family, tmp_path)
+    (tmp_path / family / "preprocessor_config.json").write_text('{"do_resize": true}')
+    before, after = finished_run(project, base, size=1e-3)
+    project.export_model("tuned", adapter := tmp_path / "adapter")
+    project.export_model("tuned", merged := tmp_path / "merged", merged=True)
+    published = AutoModelForImageTextToText.from_pretrained(base, dtype=torch.float32)
+    for model in (
+        PeftModel.from_pretrained(published, adapter),
+        AutoModelForCausalLM.from_pretrained(adapter, dtype=torch.float32),
+        AutoModelForImageTextToText.from_pretrained(merged),
+        AutoModelForCausalLM.from_pretrained(merged),
+    ):
+        assert share_lost(model, before, after) < 0.01
+    ends = GenerationConfig.from_pretrained(base).eos_token_id
+    assert GenerationConfig.from_pretrained(merged).eos_token_id == ends
+    for folder in (adapter, merged):
+        assert AutoTokenizer.from_pretrained(folder).chat_template == (
+            family_tokenizer(family).chat_template
+        )
+    assert (merged / "preprocessor_config.json").is_file()

@@ -19,7 +19,7 @@ from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.audits import audit_json
 from prefdesk.runs.checking import check_run, free_name
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path, users_of
-from prefdesk.runs.given_keys import review_keys
+from prefdesk.runs.given_keys import KeyReview, review_keys
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.processes import is_held, kill_marked, start_detached
@@ -55,8 +55,7 @@ def queue_run(
             RunFolder.create(building, recipe, reward, source.name)
             with RunFolder(building) as run:
                 prepare(run)
-                for key, why in review_keys(source, changes, project).set_aside.items():
-                    run.add_event(0, "unused", f"The recipe's `{key}` is not used: it {why}")
+                _record_keys(run, review_keys(source, changes, project))
             move(building, target)
         except OSError:
             if not target.exists():
@@ -68,6 +67,13 @@ def queue_run(
             clear_away(building)
         ensure_worker(project)
         return chosen
+
+
+def _record_keys(run: RunFolder, keys: KeyReview) -> None:
+    for key, why in keys.set_aside.items():
+        run.add_event(0, "unused", f"The recipe's `{key}` is not used: it {why}")
+    if keys.pending:
+        run.pending_keys.write_text(" ".join(keys.pending), encoding="utf-8", newline="\n")
 
 
 def stop_run(project: Path, name: str, *, pausing: bool = False) -> None:

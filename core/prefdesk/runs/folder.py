@@ -107,6 +107,8 @@ class RunFolder(RunRecord):
         self.model = path / "model"
         self.media = path / "media"  # images and clips that it made, and the project lacks
         self.outbox = path / "outbox"
+        # Given keys that could not be checked at queueing, as the model was not downloaded.
+        self.pending_keys = path / "pending-keys.txt"
         self.log = path / "log.txt"
         # The run's process holds this while it lives, which a reused process id cannot fake.
         self.alive = path / "alive.lock"

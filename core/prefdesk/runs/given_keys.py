@@ -1,14 +1,15 @@
 """The keys that a user gave for a run: each takes effect, or is refused."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from prefdesk.model.content import Json
 from prefdesk.runs.effective import inherited_rank, parsed, unused_keys, unused_values
+from prefdesk.runs.loops import loop_of
 from prefdesk.runs.methods import METHODS
-from prefdesk.runs.model_traits import recipe_traits
+from prefdesk.runs.model_traits import ModelTraits, recipe_traits
 from prefdesk.runs.recipes import RecipeSource
 
 # Every saved recipe has these, and hardly any that a person writes.
@@ -20,6 +21,7 @@ class KeyReview:
     values: Json  # without defaults that have no effect, and with an adapter's own rank
     refused: dict[str, str]  # each with its reason
     set_aside: dict[str, str]  # keys of the recipe file that are no error, and yet go unused
+    pending: list[str]  # given keys that can only be checked once the model is downloaded
 
 
 def review_keys(source: RecipeSource, changes: Mapping[str, Any], project: Path) -> KeyReview:
@@ -36,23 +38,26 @@ def review_keys(source: RecipeSource, changes: Mapping[str, Any], project: Path)
     if rank := inherited_rank(values, model):
         effective["lora_rank"] = rank
 
-    idle = _without_effect(values, project)
+    idle = _without_effect(values, model)
     refused = {key: why for key, why in idle.items() if key in changes}
     device = {"device": values.get("device")}
     written = source.file_keys(device).keys() - changes.keys()
-    in_file = {key: why for key, why in idle.items() if key in written}
-    if not in_file:
-        return KeyReview(effective, refused, {})
-    as_written = source.values(device)
-    defaults = _at_default(source, as_written)
-    idle_as_written = _without_effect(as_written, project).keys()
-    if _is_record(source, defaults & idle_as_written):
-        set_aside = {key: why for key, why in in_file.items() if key not in defaults}
-        return KeyReview(effective, refused, set_aside)
-    # Another model does not overrule a rank: the user asked for both, and cannot have them.
-    for key in in_file.keys() & (idle_as_written | ({"lora_rank"} if rank else set())):
-        refused[key] = f"{in_file.pop(key)} (it is set in {source.file})"
-    return KeyReview(effective, refused, {k: v for k, v in in_file.items() if k not in defaults})
+    given, set_aside = set(changes), {}
+    if written:
+        as_written = source.values(device)
+        defaults = _at_default(source, as_written)
+        idle_as_written = set(_without_effect(as_written, recipe_traits(as_written, project)))
+        is_record = _is_record(source, defaults & idle_as_written)
+        if not is_record:
+            given |= written - defaults
+        if rank:  # which another model does not overrule: the user asked for both
+            idle_as_written.add("lora_rank")
+        for key in sorted(written & idle.keys()):
+            if key in idle_as_written and not is_record:
+                refused[key] = f"{idle[key]} (it is set in {source.file})"
+            elif key not in defaults:
+                set_aside[key] = idle[key]
+    return KeyReview(effective, refused, set_aside, sorted(given & _in_doubt(values, model)))
 
 
 def unavailable_keys(values: Json, project: Path) -> dict[str, str]:
@@ -64,9 +69,23 @@ def unavailable_keys(values: Json, project: Path) -> dict[str, str]:
     return unused
 
 
-def _without_effect(values: Json, project: Path) -> dict[str, str]:
+def _in_doubt(values: Json, model: ModelTraits) -> set[str]:
+    """The keys whose effect depends on what is not known of the model yet."""
+    if values.get("server") or loop_of(values["method"]).policy == "actions":
+        return set()
+    known = {name: trait for name, trait in asdict(model).items() if trait is not None}
+    plainest = (
+        ModelTraits(is_pipeline=False, has_vision=False),
+        ModelTraits(is_pipeline=True, is_flow=False, is_conditional=False),
+    )
+    possible = (each for each in plainest if model.is_pipeline in (None, each.is_pipeline))
+    idle = {key for each in possible for key in _without_effect(values, replace(each, **known))}
+    return idle - _without_effect(values, model).keys()
+
+
+def _without_effect(values: Json, model: ModelTraits) -> dict[str, str]:
     """The keys whose values would not hold. One that is empty or switched off holds anyway."""
-    model, known = recipe_traits(values, project), parsed(values)
+    known = parsed(values)
     fields = METHODS[values["method"]].model_fields
     idle = {}
     for key, why in (unused_values(values) | unused_keys(values, model)).items():
@@ -97,5 +116,8 @@ def _is_record(source: RecipeSource, idle_defaults: set[str]) -> bool:
     """Whether the file is a run's saved recipe, or a copy of one that lists every key."""
     if source.file and (source.file.parent / "run.db").is_file():
         return True
-    listed = source.layers[-1].keys()
-    return listed >= _ALWAYS_SAVED and bool(listed & (idle_defaults - {"lora_rank"}))
+    listed = source.layers[-1]
+    # A reward with LoRA uses all its keys but one: `epochs`, which such a list has at 3.
+    lists_epochs = source.method == "reward" and "steps" in listed and listed.get("epochs") == 3
+    lists_unused = lists_epochs or bool(listed.keys() & (idle_defaults - {"lora_rank"}))
+    return listed.keys() >= _ALWAYS_SAVED and lists_unused

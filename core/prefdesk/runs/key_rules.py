@@ -34,6 +34,16 @@ def _clips(values: Mapping[str, Any]) -> bool:
     return bool(values["updates"] > 1 or values["hints"] != "none")
 
 
+def _counts_passes(values: Mapping[str, Any]) -> bool:
+    return bool(
+        values["hints"] != "none"
+        or values["credit_gate"]
+        or values["clip_elastic"]
+        or values["prompt_sampling"] == "pass_rate"
+        or values["kl_control"] == "accuracy"
+    )
+
+
 _TOOL_LIMITS = "max_turns max_result_tokens tool_seconds tool_processes"
 _NO_TOOLS = "has no effect without `tools` or an `environment`"
 _ONE_UPDATE = "has no effect with one update a step, where the ratio is 1: raise `updates`"
@@ -78,7 +88,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "sample": (
         Rule(
             "max_new_tokens max_prompt_tokens temperature prompts_per_batch load_in_4bit "
-            "image_size search reward candidates beams "
+            "image_size thinking system_prompt answer_format search reward candidates beams "
             f"guidance tools environment environment_data max_trace_tokens {_TOOL_LIMITS}",
             lambda _, model: not model.is_pipeline,
             "has no effect unless `model` is a language model",
@@ -91,7 +101,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
         Rule(
             "reward", lambda values, _: values["search"] != "none", "is for a search: set `search`"
         ),
-        _needs("candidates", "search", "best_of_n", "beam", "guided"),
+        _needs("candidates answer_format", "search", "best_of_n", "beam", "guided"),
         _needs("beams", "search", "beam"),
         _needs("guidance", "search", "guided"),
         _TOOLS,
@@ -140,6 +150,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
         _EPOCHS,
         _needs("beta sft_weight", "loss", "dpo", "ipo", "orpo", "kto"),
         _needs("margin", "loss", "dpo", "ipo", "orpo"),
+        _needs("demonstrations", "loss", "sft"),
         _needs("bad_weight", "loss", "kto"),
         # `max_trace_tokens` also cuts the stored traces that it learns from.
         Rule(_TOOL_LIMITS, _TOOLS.holds, _NO_TOOLS),
@@ -154,6 +165,12 @@ RULES: dict[str, tuple[Rule, ...]] = {
         _needs("false_positives", "correction", "backward"),
         _needs("false_negatives", "correction", "backward", "forward"),
         _needs("kl_target", "kl_control", "target"),
+        Rule(
+            "pass_mark",
+            lambda values, _: _counts_passes(values),
+            "has no effect unless passing counts: in `hints`, `credit_gate`, `clip_elastic`, "
+            "`prompt_sampling` or `kl_control`",
+        ),
         _needs("sft_origins", "sft_weight"),
         Rule("clip_low clip_high clip_elastic", lambda values, _: _clips(values), _ONE_UPDATE),
         Rule(
@@ -207,7 +224,8 @@ VALUE_RULES = (
         "pause_on",
         lambda values, _: (
             values["method"] == "online"
-            or not {"kl", "entropy", "length", "repetition"} >= set(values["pause_on"])
+            or not {"kl", "entropy", "length", "repetition", "sampler_gap"}
+            >= set(values["pause_on"])
         ),
         "has no effect, as only an online recipe raises these alarms",
     ),

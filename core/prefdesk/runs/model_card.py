@@ -17,7 +17,7 @@ from prefdesk.runs.loops import loop_of
 from prefdesk.runs.policy_files import describe_files
 from prefdesk.runs.public_names import shown_name
 from prefdesk.runs.review import review_audits
-from prefdesk.runs.summary import ORIGINS, origin_counts, result_lines, share_seen
+from prefdesk.runs.summary import ORIGINS, origin_counts, result_lines, share_seen, training_data
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
@@ -142,6 +142,8 @@ def _data(run: RunFolder, subject: str) -> Iterator[str]:
 
 def _labels(run: RunFolder) -> str:
     report = run.status().report or {}
+    if report.get("demonstrations"):
+        return training_data(report)
     if origins := report.get("origins") or _origins_so_far(run):
         share = share_seen(report) if report else "at most "
         none = "" if origins.get("person") else ". None is known to be a person's"
@@ -204,7 +206,8 @@ def _limits(run: RunFolder, merged: bool, dtype: str | None) -> Iterator[str]:
     yield f"{faults} Prefdesk did not test it for safety, or on other tasks."
     if run.reward or acts:
         yield "A rising reward does not show that people prefer it: a policy can exploit a reward."
-    if tokens := run.recipe.get("max_new_tokens"):
+    report = run.status().report or {}
+    if tokens := report.get("max_new_tokens") or run.recipe.get("max_new_tokens"):
         yield f"It was trained on replies of up to {count(tokens, 'token')}."
     if run.recipe.get("load_in_4bit"):
         yield (

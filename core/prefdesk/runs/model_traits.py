@@ -14,6 +14,7 @@ from prefdesk.runs.loops import loop_of
 from prefdesk.store.file_names import is_plain_name
 
 ADAPTER_CONFIG = "adapter_config.json"
+SCHEDULER_CONFIG = "scheduler/scheduler_config.json"
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,12 @@ def model_traits(model: str, project: Path, seen: tuple[str, ...] = ()) -> Model
         base = model_traits(str(adapter.get("base_model_name_or_path") or ""), project, seen)
         return replace(base, adapter_rank=adapter.get("r"))
     if parts := _config(model, PIPELINE_INDEX):
-        scheduler = _config(model, "scheduler/scheduler_config.json")
+        scheduler = _config(model, SCHEDULER_CONFIG)
         is_flow = "FlowMatch" in str(parts.get("scheduler"))
+        is_flow = is_flow or scheduler.get("prediction_type") == "flow_prediction"
         return ModelTraits(
             is_pipeline=True,
-            is_flow=is_flow or scheduler.get("prediction_type") == "flow_prediction",
+            is_flow=is_flow if is_flow or scheduler else None,
             is_conditional=any(part.startswith(("text_encoder", "tokenizer")) for part in parts),
         )
     if config := _config(model, "config.json"):

@@ -24,7 +24,29 @@ def describe_files(
         return _control(recipe, report, saved)
     if policy == "images":
         return _images(base, merged, is_public)
-    return _words(base, merged, is_public, (saved / "processor_config.json").is_file())
+    sees = (saved / "processor_config.json").is_file()
+    files = _words(base, merged, is_public, sees)
+    prompting = _prompting(recipe, "processor" if sees else "tokenizer")
+    return files._replace(loading=[*files.loading, *prompting])
+
+
+def _prompting(recipe: Json, reader: str) -> list[str]:
+    """How to ask it as it was asked in training, where the chat template's defaults would not."""
+    system, thinking = recipe.get("system_prompt"), recipe.get("thinking", "auto")
+    if not system and thinking == "auto":
+        return []
+    lines = ['messages = [{"role": "user", "content": "Your prompt"}]']
+    options = "add_generation_prompt=True, tokenize=False"
+    said = []
+    if system:
+        lines.append(f'messages.insert(0, {{"role": "system", "content": {system!r}}})')
+        said.append("a system prompt")
+    if thinking != "auto":
+        options += f", enable_thinking={thinking == 'on'}"
+        said.append(f"thinking {thinking}")
+    lines.append(f"text = {reader}.apply_chat_template(messages, {options})")
+    code = "\n".join(["```python", *lines, "```"])
+    return [f"It was trained with {' and '.join(said)}, so ask it in the same way:", code]
 
 
 def _words(base: str, merged: bool, is_public: bool, sees: bool) -> Files:

@@ -27,7 +27,7 @@ from prefdesk.store.store import Store
 from prefdesk.training.devices import best_device
 from prefdesk.training.failures import explain, is_out_of_memory
 from prefdesk.training.memory import estimate_memory
-from prefdesk.training.policy.exporting import merge
+from prefdesk.training.policy.exporting import merge, rename_adapter
 from prefdesk.training.policy.trying import Trial
 from prefdesk.training.reward.choosing import Chooser
 from prefdesk.training.reward.comparing import compare
@@ -138,6 +138,9 @@ class Jobs:
 
     def merge(self, adapter: str, base: str, revision: str | None, folder: str) -> None:
         merge(adapter, base, revision, Path(folder), self._watch)
+
+    def rename_adapter(self, folder: str, base: str) -> None:
+        rename_adapter(Path(folder), base)
 
     def forget_old_models(self) -> None:
         loaded = self._setting.loaded

@@ -22,6 +22,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.runs.helper import Watch
 from prefdesk.runs.model_traits import ADAPTER_CONFIG
 from prefdesk.training.loading import (
+    end_tokens,
     is_seeing,
     load_config,
     load_model,
@@ -62,6 +63,7 @@ def merge(adapter: str, base: str, revision: str | None, folder: Path, watch: Wa
         dtype = torch.float32
     watch("Saving", 0.7)
     tokenizer = load_tokenizer(adapter)
+    _keep_end_tokens(merged, tokenizer)
     for name in merged.config.sub_configs:  # or a part would load in another type than the whole
         if part := getattr(merged.config, name, None):
             part.dtype = dtype
@@ -138,6 +140,15 @@ def _rounding_norm(model: Any, dtype: torch.dtype) -> float:
     """The Frobenius norm of what saving in that type would change."""
     errors = (weights - weights.to(dtype) for weights in model.parameters())
     return math.hypot(*(error.norm().item() for error in errors))
+
+
+def _keep_end_tokens(model: Any, tokenizer: Any) -> None:
+    """Lists all that ended its replies in training, which its base's settings may not."""
+    own = model.generation_config.eos_token_id
+    listed = [token for token in (own if isinstance(own, list) else [own]) if token is not None]
+    if missing := end_tokens(model, tokenizer) - set(listed):
+        model.generation_config.eos_token_id = [*listed, *sorted(missing)]
+        model.generation_config._from_model_config = False
 
 
 def _copy_processor(base: str, revision: str | None, folder: Path) -> None:
