@@ -5,6 +5,7 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from support.data import WORDS
+from support.tiny_judges import teach_to_answer
 
 SPECIAL = ["<pad>", "<unk>", "<s>", "</s>", "<cls>", "<sep>"]
 VOCABULARY = [*SPECIAL, "user", "assistant", "system", ":", *WORDS]
@@ -86,7 +87,9 @@ def _judge():
     words = [*VOCABULARY, "Yes", "No", "A", "B", *"12345", "reply_A", "reply_B"]
     sizes = _SIZE | _IDS | {"vocab_size": len(words)}
     config = transformers.LlamaConfig(**sizes, num_attention_heads=2, initializer_range=0.1)
-    return transformers.LlamaForCausalLM(config), _chat_tokenizer(words)
+    model, tokenizer = transformers.LlamaForCausalLM(config), _chat_tokenizer(words)
+    teach_to_answer(model, tokenizer)
+    return model, tokenizer
 
 
 def _vision():

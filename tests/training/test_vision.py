@@ -27,6 +27,7 @@ from support.data import write_lines
 from support.policies import rollouts, sample
 from support.programs import train_here
 from support.servers import scripted_server
+from support.tiny_judges import answering_seer
 from support.tiny_seers import about, colour_lines, painted
 
 FAST = {"image_size": 32, "max_new_tokens": 1, "learning_rate": 1e-2, "checkpoints": 0}
@@ -224,10 +225,11 @@ def test_a_server_judges_images_and_clips_against_a_goal(visual):
         assert said[said["choice"]] == line["trajectories"][0]["id"] and said["origin"] == "model"
 
 
-def test_a_local_judge_looks_at_both_sides(visual, seers, monkeypatch):
+def test_a_local_judge_looks_at_both_sides(visual, store, seers, monkeypatch, tmp_path):
+    model = answering_seer(seers["smol"], store, tmp_path / "judge")
     heard, answer = [], LocalJudge.answer
     monkeypatch.setattr(LocalJudge, "answer", lambda *a: heard.extend(x := answer(*a)) or x)
-    run = done(visual, "judge", model=seers["smol"], image_size=16, frames=2)
+    run = done(visual, "judge", model=model, image_size=16, frames=2)
     assert run["report"]["preferences"] == 2
     # The words are the same in both orders, so only the pictures can move the odds.
     assert len({chances[0] for chances in heard}) == 4

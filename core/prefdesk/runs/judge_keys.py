@@ -16,6 +16,8 @@ from prefdesk.runs.common_keys import (
     Origins,
     Rank,
     Recipe,
+    Thinking,
+    ThinkingMode,
 )
 
 
@@ -36,6 +38,14 @@ class _JudgingRecipe(Recipe):
     ] = None
     frames: Annotated[Whole, key("Frames", "Shown of each clip.", ge=1, le=64)] = 4
     image_size: ImageSize = 512
+    thinking: Thinking = "auto"
+    thinking_tokens: Annotated[
+        Whole | None,
+        key("Thinking tokens", "A longer thought gives no answer. Empty suits the device.", ge=1),
+    ] = None
+    load_in_4bit: Annotated[
+        bool, key("4-bit weights", "A quarter of the memory, and slower.", section="Hardware")
+    ] = False
 
 
 class JudgeRecipe(_JudgingRecipe):
@@ -68,7 +78,13 @@ class JudgeRecipe(_JudgingRecipe):
         LISTED,
     ] = ("person", "script", "unknown")
     timeout: Annotated[
-        Number, key("Time-out", "Seconds to wait for the server.", gt=0, le=3600)
+        Number,
+        key(
+            "Time-out",
+            "Seconds for an answer, or for each 1,024 tokens of a thought.",
+            gt=0,
+            le=3600,
+        ),
     ] = 60
 
 
@@ -78,6 +94,10 @@ class JudgeTuneRecipe(_JudgingRecipe):
         key("Steps", "Updates. Left empty, it follows from the passes.", basic=True, ge=1),
     ] = None
     origins: Origins = ("person",)
+    thinking: Annotated[
+        ThinkingMode,
+        key("Thinking", "on has it think before each answer. Otherwise it learns to do without."),
+    ] = "auto"
     epochs: Annotated[Number, key("Passes", "Times through the labels.", gt=0, le=1e6)] = 1
     batch_size: Annotated[Whole, key("Questions a step", "Answered for one update.", ge=1)] = 8
     learning_rate: LearningRate

@@ -35,6 +35,10 @@ from prefdesk.training.loading import sees
 _GIVE_UP_AFTER = 12  # missing answers in a row
 # Each sending is an import of its own. What a crash loses is still in the cache of answers.
 _SENDING_SECONDS = 30
+_JUDGE_KEYS = {
+    "max_tokens", "timeout", "image_size", "send_images", "thinking", "thinking_tokens",
+    "load_in_4bit", "seed",
+}  # fmt: skip
 _SAME_GRADE = 0.05  # an expected grade moves a little with the batch and the device
 
 
@@ -54,8 +58,10 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
     showing = Showing(recipe.goal, recipe.frames)
     rubrics = rubrics_for(store, recipe.rubrics) if "grades" in recipe.asks else None
     job.phase(f"Loading {recipe.model}")
-    limits = recipe.model_dump(include={"max_tokens", "timeout", "image_size", "send_images"})
-    judge = open_judge(store.folder, recipe.model, recipe.server, job.device, job.breathe, **limits)
+    keys = recipe.model_dump(include=_JUDGE_KEYS)
+    judge = open_judge(
+        store.folder, recipe.model, recipe.server, job.device, job.breathe, alarm=job.alarm, **keys
+    )
     counts: Counter[str] = Counter(preferences=0, ties=0, grades=0, new=0, missing=0)
     matches: list[tuple[str, float]] = []
     distances: list[float] = []

@@ -1,26 +1,38 @@
-"""A judge that runs here. Its answer is the odds of each option's first token."""
+"""A judge that runs here. Its answer is the odds of the options, where its text chooses one."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import torch
-import transformers
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import content_id
 from prefdesk.model.task import Task
-from prefdesk.rewards.questions import Chances, Judge, Question
+from prefdesk.model.thinking import split_thinking
+from prefdesk.rewards.judge_answers import MIN_OPTION_PROBABILITY, NEGLIGIBLE, UNREADABLE, read_vote
+from prefdesk.rewards.questions import THINKING_TOKENS, Chances, Judge, Question, long_thoughts
 from prefdesk.rewards.server_judge import ServerJudge
+from prefdesk.runs.common_keys import ThinkingMode
 from prefdesk.runs.folder import model_address
 from prefdesk.store.cache import Cache
-from prefdesk.training.loading import fingerprint, is_seeing, load_language_model
+from prefdesk.training.budget import Budget
+from prefdesk.training.judging.decoding import Answer, Decoder
+from prefdesk.training.loading import end_tokens, fingerprint, is_seeing, load_language_model
+from prefdesk.training.policy.sampling import Draw
 from prefdesk.training.sight import Sight
-from prefdesk.training.tokens import PromptEncoder, by_token_budget, pad
+from prefdesk.training.tokens import PromptEncoder, by_token_budget
 
+# In a tuned judge's folder, if it learned to answer without a thought.
+ANSWERS_AT_ONCE = "judge_without_thinking"
 _BATCH_TOKENS = 2048
+_ANSWER_TOKENS = 48
+_CPU_THINKING_TOKENS = 2048
+_CUE = "Answer:"  # starts the answer for a model that wrote something else in its place
+_CACHE_VERSION = 2  # raise it when answers are read differently
 
 
 def open_judge(
@@ -34,15 +46,39 @@ def open_judge(
     timeout: float = 60,
     image_size: int = 512,
     send_images: bool = True,
+    thinking: ThinkingMode = "auto",
+    thinking_tokens: int | None = None,
+    load_in_4bit: bool = False,
+    seed: int = 0,
+    alarm: Callable[[str, str], None] = lambda *_: None,
 ) -> Judge:
-    cache = Cache(project, "judges")
+    answers = Cache(project, "judges")
     pictures = project / "media", image_size
     if server:
         return ServerJudge(
-            server, model, timeout, cache, breathe, pictures if send_images else None
+            server,
+            model,
+            timeout,
+            answers,
+            breathe,
+            pictures if send_images else None,
+            thinking=thinking,
+            thinking_tokens=thinking_tokens,
         )
-    address = model_address(project, model)
-    return LocalJudge(model, address, device, max_tokens, cache, breathe, pictures)
+    return LocalJudge(
+        model,
+        model_address(project, model),
+        device,
+        max_tokens,
+        answers,
+        breathe,
+        pictures,
+        thinking=thinking,
+        thinking_tokens=thinking_tokens,
+        load_in_4bit=load_in_4bit,
+        seed=seed,
+        alarm=alarm,
+    )
 
 
 class LocalJudge:
@@ -55,89 +91,159 @@ class LocalJudge:
         cache: Cache | None,
         breathe: Callable[[], None],
         pictures: tuple[Path, int] = (Path(), 512),
+        *,
+        thinking: ThinkingMode = "auto",
+        thinking_tokens: int | None = None,
+        load_in_4bit: bool = False,
+        seed: int = 0,
+        alarm: Callable[[str, str], None] = lambda *_: None,
     ) -> None:
-        """`pictures` is their folder, and their longest side."""
+        """`pictures` is their folder, and their longest side. `seed` is for its thoughts."""
         self.name, self._device, self._cache, self._breathe = name, device, cache, breathe
         self.problems: Counter[str] = Counter()
-        self.model, self.tokenizer, context = load_language_model(address, device, adapted=True)
-        self._identity = fingerprint(address)
-        self._room, self._context = min(max_tokens, context), context
-        self.sees, (self._media, side) = is_seeing(self.model.config), pictures
+        self.model, self.tokenizer, self._context = load_language_model(
+            address, device, adapted=True, four_bit=load_in_4bit
+        )
+        self.sees = is_seeing(self.model.config)
+        self._media, side = pictures
         sight = Sight(self.model, self.tokenizer, address, side) if self.sees else None
-        self._prompts = PromptEncoder(self.tokenizer, sight)
+        if thinking == "auto" and (Path(address) / ANSWERS_AT_ONCE).is_file():
+            thinking = "off"
+        self.prompts = PromptEncoder(self.tokenizer, sight, thinking)
+        self.ends = end_tokens(self.model, self.tokenizer)
+        self.thinks = self.prompts.reasoning.thinks
+        self._thinking_tokens = thinking_tokens or default_thinking_tokens(device.type)
+        self._answer_tokens = min(_ANSWER_TOKENS, self._context // 8)
+        self._cue = self.tokenizer.encode(_CUE, add_special_tokens=False)
+        self._max_tokens = max_tokens
+        self._seed = seed if self.thinks else 0
+        self._identity = _CACHE_VERSION, fingerprint(address), load_in_4bit, self._seed
+        self._budget = Budget(_BATCH_TOKENS, "tokens", alarm)
 
-    def encode(self, question: Question, spare: int = 0) -> list[int]:
+    def encode(self, question: Question, answer_tokens: int | None = None) -> list[int]:
         """Its longest texts lose their middles until its words fit. Pictures come on top."""
         # A reply that spells the end of a turn must not be able to answer for its judge.
-        defused = self._prompts.dialect.defused
+        defused = self.prompts.dialect.defused
         texts = tuple((title, defused(text)) for title, text in question.texts)
         question = replace(question, texts=texts, ask=defused(question.ask))
-        most = min(max(len(text) for _, text in texts), self._room * 8)
-        words, room = max(self._room - spare, 8), max(self._context - spare, 8)
+        most = min(max(len(text) for _, text in texts), self._max_tokens * 8)
+        spare = self._room_for(answer_tokens)
+        if self.thinks:
+            spare += min(self._thinking_tokens, self._context // 2)
+        room = max(self._context - spare, 8)
         while True:
             task = Task([{"role": "user", "content": question.content(most)}])
-            ids, was_cut = self._prompts.fitted(task, words, room, self._media)
+            ids, was_cut = self.prompts.fitted(task, self._max_tokens, room, self._media)
             if not was_cut or most < 16:
                 return ids
             most = most * 3 // 4
 
-    def logits(
-        self, prompts: Sequence[list[int]], questions: Sequence[Question]
-    ) -> list[torch.Tensor]:
-        """Of each question's options, however each is spelled."""
-        ids, mask = pad(prompts, self._device, left=True)
-        places = (mask.cumsum(1) - 1).clamp(min=0)
-        output = self.model(
-            input_ids=ids,
-            attention_mask=mask,
-            position_ids=places,
-            logits_to_keep=1,
-            use_cache=False,
-        )
-        return [
-            torch.stack([row[tokens].logsumexp(0) for tokens in self._spellings(question.options)])
-            for row, question in zip(output.logits[:, -1].float(), questions, strict=True)
+    def think(
+        self, prompts: Sequence[list[int]], answer_tokens: int | None = None
+    ) -> list[list[int] | None]:
+        """The thought that follows each prompt. None if it is unfinished."""
+        if not self.thinks:
+            return [[] for _ in prompts]
+        room = self._context - self._room_for(answer_tokens)
+        draws = [
+            Draw(
+                tuple(prompt),
+                int(content_id(self._seed, prompt)[:12], 16),
+                max(min(self._thinking_tokens, room - len(prompt)), 1),
+            )
+            for prompt in prompts
         ]
+        return self._decoder().thoughts(draws, self.prompts.reasoning)
 
-    @torch.no_grad()
     def answer(self, questions: Sequence[Question]) -> list[Chances]:
         prompts = list(map(self._encoded, questions))
         keys = [
-            content_id(self._identity, p, q.options)
-            for p, q in zip(prompts, questions, strict=True)
+            content_id(*self._identity, prompt, question.options)
+            for prompt, question in zip(prompts, questions, strict=True)
         ]
         stored = {key: self._cache.get(key) if self._cache else None for key in keys}
         found: dict[str, Chances] = {key: json.loads(data) for key, data in stored.items() if data}
-        asked = [keys.index(key) for key in stored if key not in found and prompts[keys.index(key)]]
-        for batch in by_token_budget([len(prompts[n]) for n in asked], _BATCH_TOKENS):
-            self._breathe()
-            places = [asked[n] for n in batch]
-            odds = self.logits([prompts[n] for n in places], [questions[n] for n in places])
-            made = {
-                keys[n]: o.softmax(0).tolist()
-                for n, o in zip(places, odds, strict=True)
-                if o.isfinite().all()
-            }
-            if lost := len(places) - len(made):
-                self.problems["odds that are not numbers"] += lost
-            found |= made
-            if self._cache:
-                self._cache.put(
-                    {key: json.dumps(chances).encode() for key, chances in made.items()}
-                )
+
+        def ask_the_rest(batch_tokens: int) -> None:
+            asked = [n for n in map(keys.index, stored) if prompts[n] and keys[n] not in found]
+            for batch in by_token_budget([len(prompts[n]) for n in asked], batch_tokens):
+                places = [asked[n] for n in batch]
+                results = self._ask([prompts[n] for n in places], [questions[n] for n in places])
+                for place, result in zip(places, results, strict=True):
+                    found[keys[place]] = self._kept(keys[place], result)
+
+        self._budget.spend(ask_the_rest)
         return [found.get(key) for key in keys]
 
-    @torch.no_grad()
     def write(self, question: Question, tokens: int) -> str:
-        ids = torch.tensor([self.encode(question, tokens)], device=self._device)
-        ends = self.tokenizer.eos_token_id
-        greedy = transformers.GenerationConfig(
-            max_new_tokens=tokens, do_sample=False, eos_token_id=ends, pad_token_id=ends
-        )
-        output = self.model.generate(
-            input_ids=ids, attention_mask=torch.ones_like(ids), generation_config=greedy
-        )
-        return str(self.tokenizer.decode(output[0, ids.shape[1] :], skip_special_tokens=True))
+        prompt = self.encode(question, tokens)
+        (thought,) = self.think([prompt], tokens)
+        if thought is None:
+            raise PrefdeskError(f"{self.name} gave no text: {self.unfinished}.")
+        (answer,) = self._decoder().answers([prompt + thought], tokens)
+        return split_thinking(self._text(answer.ids)).answer.strip()
+
+    @property
+    def unfinished(self) -> str:
+        """The reason for an answer that its thought never reached."""
+        return f"{long_thoughts(self._thinking_tokens)}, or that never ended"
+
+    def _ask(self, prompts: list[list[int]], questions: list[Question]) -> list[list[float] | str]:
+        """Each question's chances, or why it has none."""
+        results: list[list[float] | str] = [self.unfinished] * len(prompts)
+        spellings = [self.spellings(question.options) for question in questions]
+        watched = sorted({token for options in spellings for ids in options for token in ids})
+        thoughts = enumerate(self.think(prompts))
+        waiting = {n: prompts[n] + thought for n, thought in thoughts if thought is not None}
+        for cue, cue_ids in (("", []), (f"{_CUE} ", self._cue)):
+            if not waiting:
+                break
+            starts = [start + cue_ids for start in waiting.values()]
+            answers = self._decoder().answers(starts, self._answer_tokens, watched)
+            for n, answer in zip(list(waiting), answers, strict=True):
+                columns = ([watched.index(token) for token in ids] for ids in spellings[n])
+                odds = torch.stack([answer.probabilities[:, x].sum(1) for x in columns], dim=1)
+                results[n] = self._read(cue, answer, odds, questions[n].options)
+                is_unread = results[n] in (UNREADABLE, NEGLIGIBLE)
+                if not is_unread or _opens_with(self._text(answer.ids), questions[n].options):
+                    del waiting[n]
+        return results
+
+    def _read(
+        self, cue: str, answer: Answer, odds: torch.Tensor, options: Sequence[str]
+    ) -> list[float] | str:
+        """`odds` has each option's probability at each token of the answer."""
+        if not odds.isfinite().all():
+            return "odds that are not numbers"
+        text = self._text(answer.ids)
+        parsed = split_thinking(text)
+        if parsed.unfinished:
+            return "unfinished thoughts where the answer should be"
+        vote = read_vote(cue + parsed.answer, options, cut=answer.is_cut)
+        if vote is None:
+            return NEGLIGIBLE if odds.sum(1).max() < MIN_OPTION_PROBABILITY else UNREADABLE
+        start = len(text) - len(parsed.answer) + vote.start - len(cue)
+        place = next(n for n in range(len(odds)) if len(self._text(answer.ids[: n + 1])) > start)
+        total = odds[place].sum()
+        return NEGLIGIBLE if total < MIN_OPTION_PROBABILITY else (odds[place] / total).tolist()
+
+    def _kept(self, key: str, result: list[float] | str) -> Chances:
+        """Caches an answer, or counts why it is missing."""
+        if isinstance(result, str):
+            self.problems[result] += 1
+            return None
+        if self._cache:
+            self._cache.put({key: json.dumps(result).encode()})
+        return result
+
+    def _decoder(self) -> Decoder:
+        return Decoder(self.model, self.tokenizer, self.ends, self._device, self._breathe)
+
+    def _room_for(self, answer_tokens: int | None) -> int:
+        return answer_tokens or self._answer_tokens + len(self._cue)
+
+    def _text(self, ids: list[int]) -> str:
+        return str(self.tokenizer.decode(ids, skip_special_tokens=True))
 
     def _encoded(self, question: Question) -> list[int]:
         """Empty if one of its pictures cannot be read."""
@@ -149,19 +255,36 @@ class LocalJudge:
             self.problems[f"questions that could not be put ({error})"] += 1
             return []
 
-    def _spellings(self, options: Sequence[str]) -> list[list[int]]:
-        def first(text: str) -> int:
-            ids = self.tokenizer(text, add_special_tokens=False)["input_ids"]
-            return int(next((n for n in ids if self.tokenizer.decode([n]).strip()), ids[-1]))
+    def spelling(self, text: str) -> list[int]:
+        """A text's tokens, from the first that is more than a space."""
+        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False)
+        first = next((n for n, x in enumerate(ids) if self.tokenizer.decode([x]).strip()), -1)
+        return ids[first:]
 
-        # "a" is also a word, so only longer options are taken in small letters too.
-        forms = [{option, option.lower() if len(option) > 1 else option} for option in options]
-        found = [
-            sorted({first(space + form) for form in each for space in ("", " ")}) for each in forms
-        ]
-        found = [[n for n in ids if n != self.tokenizer.unk_token_id] for ids in found]
+    def spellings(self, options: Sequence[str]) -> list[list[int]]:
+        """For each option, the tokens that can start it."""
+
+        def starts(option: str) -> list[int]:
+            # "a" is also a word, so only longer options are taken in small letters too.
+            forms = {option, option.upper(), option.lower() if len(option) > 1 else option}
+            found = {self.spelling(space + form)[0] for form in forms for space in ("", " ")}
+            marked = (self.spelling(mark + option) for mark in '_*(["')
+            found |= {ids[0] for ids in marked if len(ids) == 1}
+            return sorted(found - {self.tokenizer.unk_token_id})
+
+        found = list(map(starts, options))
         if not all(found) or len({n for ids in found for n in ids}) < sum(map(len, found)):
             raise PrefdeskError(
                 f"{self.name} has no tokens that tell {' and '.join(options)} apart."
             )
         return found
+
+
+def default_thinking_tokens(device_kind: str) -> int:
+    return _CPU_THINKING_TOKENS if device_kind == "cpu" else THINKING_TOKENS
+
+
+def _opens_with(text: str, options: Sequence[str]) -> bool:
+    """Such an answer was an attempt, and a cue would only turn its first word into a vote."""
+    first = re.match(r"\W*(\w*)", text)
+    return first is not None and first[1].lower() in map(str.lower, options)

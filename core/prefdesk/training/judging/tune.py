@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import torch
-from torch.nn.functional import cross_entropy
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
@@ -27,14 +27,16 @@ from prefdesk.rewards.questions import (
     pair_questions,
 )
 from prefdesk.runs.judge_keys import JudgeTuneRecipe
+from prefdesk.training.budget import Budget
 from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job
-from prefdesk.training.judging.local import LocalJudge
+from prefdesk.training.judging.local import ANSWERS_AT_ONCE, LocalJudge
 from prefdesk.training.loading import adapter_base, add_lora, save_tuned, sees
-from prefdesk.training.tokens import by_token_budget
+from prefdesk.training.tokens import by_token_budget, pad
 from prefdesk.training.updates import apply_gradients, decay, endless
 
 _MOST_TESTED = 200
+_MOST_IDLE = 3
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,19 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
     job.phase(f"Loading {recipe.model}")
     pictures = job.store.media, recipe.image_size
     judge = LocalJudge(
-        recipe.model, job.model, job.device, recipe.max_tokens, None, job.breathe, pictures
+        recipe.model,
+        job.model,
+        job.device,
+        recipe.max_tokens,
+        None,
+        job.breathe,
+        pictures,
+        # Labels hold no thoughts to learn from, so it thinks only if it is asked to.
+        thinking="on" if recipe.thinking == "on" else "off",
+        thinking_tokens=recipe.thinking_tokens,
+        load_in_4bit=recipe.load_in_4bit,
+        seed=recipe.seed,
+        alarm=job.alarm,
     )
     job.phase("Testing it untuned")
     report: Json = {"train_questions": len(train), "test_questions": len(test), "accuracy": None}
@@ -75,23 +89,27 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
     steps = recipe.steps or math.ceil(recipe.epochs * len(train) / recipe.batch_size)
     order = islice(endless(train, recipe.seed), job.resumed * recipe.batch_size, None)
     checkpoints = Checkpoints(job, [optimizer])
+    budget = Budget(recipe.batch_tokens, "tokens", job.alarm)
+    idle = 0  # steps in which no thought was finished
 
     with job.stepping(steps):
         for step in range(job.resumed + 1, steps + 1):
             decay(optimizer, (step - 1) / steps)
-            batch, total = list(islice(order, recipe.batch_size)), 0.0
-            prompts = [judge.encode(example.question) for example in batch]
-            for some in by_token_budget([len(prompt) for prompt in prompts], recipe.batch_tokens):
-                job.breathe()
-                odds = judge.logits([prompts[n] for n in some], [batch[n].question for n in some])
-                losses = [
-                    cross_entropy(o, o.new_tensor(batch[n].target))
-                    for n, o in zip(some, odds, strict=True)
-                ]
-                (loss := torch.stack(losses).sum() / len(batch)).backward()
-                total += loss.item()
-            apply_gradients(optimizer)
-            job.log(step, {"loss": total})
+            batch = list(islice(order, recipe.batch_size))
+            losses = budget.spend(partial(_add_gradients, judge, job, batch))
+            if len(losses) < len(batch):
+                job.alarm("missing", f"Some questions are not trained on: {judge.unfinished}.")
+            if losses:
+                apply_gradients(optimizer)
+                job.log(step, {"loss": fmean(losses)})
+            else:
+                job.log(step, {})
+                idle += 1
+            if idle == min(steps, _MOST_IDLE) == step:
+                raise PrefdeskError(
+                    f"There is nothing to train on, but {judge.unfinished}. "
+                    "Raise `thinking_tokens`, or set `thinking` to off."
+                )
             checkpoints.reached(step)
         job.phase("Testing it tuned")
         report |= _test(judge, test)
@@ -101,8 +119,64 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
     def save(folder: Path) -> None:
         save_tuned(judge.model, folder)
         judge.tokenizer.save_pretrained(folder)
+        if not judge.thinks:
+            (folder / ANSWERS_AT_ONCE).touch()
 
     job.finish(report, save)
+
+
+def _add_gradients(
+    judge: LocalJudge, job: Job, batch: Sequence[_Example], batch_tokens: int
+) -> list[float]:
+    """Gives the loss of each example that reached its answer."""
+    judge.model.zero_grad()
+    prompts = [judge.encode(example.question) for example in batch]
+    close = judge.prompts.reasoning.close
+    gap = judge.tokenizer.encode(close.removeprefix(close.rstrip()), add_special_tokens=False)
+    rows = []
+    for some in by_token_budget([len(prompt) for prompt in prompts], batch_tokens):
+        for n, thought in zip(some, judge.think([prompts[n] for n in some]), strict=True):
+            if thought is not None:
+                rows.append((prompts[n] + (thought + gap if thought else []), batch[n]))
+    values = []
+    for some in by_token_budget([len(start) for start, _ in rows], batch_tokens):
+        job.breathe()
+        losses = _losses(judge, [rows[n] for n in some], job.device)
+        (losses.sum() / len(rows)).backward()
+        values += losses.tolist()
+    return values
+
+
+def _losses(
+    judge: LocalJudge, rows: Sequence[tuple[list[int], _Example]], device: torch.device
+) -> torch.Tensor:
+    """The cross-entropy of each answer over the whole vocabulary, after the tokens before it.
+
+    Its first token has the target's chances. The rest, and the end, are the likeliest option's.
+    """
+    end, gap = judge.prompts.end_of_reply(judge.ends), judge.prompts.dialect.gap
+    spelled = [[judge.spelling(gap + x) for x in example.question.options] for _, example in rows]
+    answers = [
+        options[example.target.index(max(example.target))]
+        for options, (_, example) in zip(spelled, rows, strict=True)
+    ]
+    inputs = [start + answer for (start, _), answer in zip(rows, answers, strict=True)]
+    ids, mask = pad(inputs, device, left=True)
+    output = judge.model(
+        input_ids=ids,
+        attention_mask=mask,
+        position_ids=(mask.cumsum(1) - 1).clamp(min=0),
+        logits_to_keep=max(map(len, answers)) + 1,
+        use_cache=False,
+    )
+    losses = []
+    for n, log_probs in enumerate(output.logits.float().log_softmax(-1)):
+        first, *later = log_probs[-len(answers[n]) - 1 :]
+        target = first.new_tensor(rows[n][1].target)
+        choice = (target * first[[option[0] for option in spelled[n]]]).sum()
+        rest = zip(later, [*answers[n][1:], end], strict=True)
+        losses.append(-choice - sum(place[token] for place, token in rest))
+    return torch.stack(losses)
 
 
 def _examples(job: Job, recipe: JudgeTuneRecipe, case: Case) -> Iterator[_Example]:
@@ -131,12 +205,17 @@ def _examples(job: Job, recipe: JudgeTuneRecipe, case: Case) -> Iterator[_Exampl
 
 
 def _test(judge: LocalJudge, examples: Sequence[_Example]) -> Json:
-    """How often its likeliest option is the one that was given."""
+    """How often its likeliest option is the one that was given. A missing answer is wrong."""
     if not examples:
         return {}
-    answers = zip(examples, judge.answer([example.question for example in examples]), strict=True)
+    chances = judge.answer([example.question for example in examples])
+    answers = zip(examples, chances, strict=True)
     result = accuracy(
         (e.task, 1 if given and given.index(max(given)) == e.target.index(max(e.target)) else -1)
         for e, given in answers
     )
-    return {"accuracy": result.value, "accuracy_interval": result.interval}
+    return {
+        "accuracy": result.value,
+        "accuracy_interval": result.interval,
+        "missing": chances.count(None),
+    }
