@@ -1,8 +1,9 @@
 """How good the default reward model is on finegrained-qa, and what the active queue saves.
 
-    python tests/benchmarks/reward_quality.py [--json] [--lora] [--trl]
+    python tests/benchmarks/reward_quality.py [--json] [--no-queue] [--lora] [--trl]
 
-Each task is held out once, in three folds. `--lora` and `--trl` each add minutes.
+Each task is held out once, in three folds. `--no-queue` leaves out the active queue's figures.
+`--lora` and `--trl` each add minutes.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import re
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +29,6 @@ from prefdesk.rewards.lessons import OVERALL
 from prefdesk.runs.recipes import check_recipe, find_recipe
 from prefdesk.store.store import Store
 from prefdesk.training.reward.choosing import AT_RANDOM, BATCH, HELD_OUT
-from prefdesk.training.reward.fitting import fit
 from prefdesk.training.reward.model import pooled_rows
 from prefdesk.training.reward.study import Study, new_reader
 from prefdesk.training.reward.testing import HeldOut
@@ -65,23 +66,25 @@ def fold_labels(store, fold, signals=None):
 
 
 def ours(store, signals=None, **keys):
-    pairs, scores, lengths, aurocs, seconds = [], [], {}, [], []
+    pairs, aurocs, seconds, scorers = [], [], [], defaultdict(dict)
     for fold in range(FOLDS):
         recipe, labels = recipe_for(store, **keys), fold_labels(store, fold, signals)
         study = Study(
             labels, new_reader(recipe, labels, store, CPU), recipe, store.folder, lambda: None
         )
-        held_out, head, start = HeldOut(study), study.model.head, time.monotonic()
-        ridge = study.ridge()
-        head.weight.data = fit(study.inputs, study.table.terms, head.precision(ridge), head.weight)
+        held_out, start = HeldOut(study), time.monotonic()
+        for head in study.heads:
+            study.fit(head)
         if tuned := recipe.tuning == "lora":
-            list(Tuner(study, ridge).losses())
+            list(Tuner(study).losses())
         seconds.append(time.monotonic() - start)
         pairs += held_out.pairs
-        scores += held_out.scores(tuned=tuned)[OVERALL].items()
-        lengths |= held_out.lengths
+        given, withheld = held_out.both_scores(tuned=tuned)
+        ways = {"accuracy": given[OVERALL], "reference_withheld": withheld[OVERALL]}
+        for name, scores in (ways | held_out.baselines).items():
+            scorers[name] |= scores
         aurocs.append(held_out.unit_auroc())
-    figures = card.headline(pairs, dict(scores), lengths)
+    figures = card.accuracies(pairs, scorers) | {"pairs": len(pairs)}
     return figures | {"span_auroc": numpy.mean(aurocs), "fit_s": numpy.mean(seconds)}
 
 
@@ -128,9 +131,7 @@ def trl(store, scratch):
                     text(side) + "[SEP]", truncation=True, max_length=512, return_tensors="pt"
                 )
                 scores[side] = model.eval()(**inputs).logits.item()
-    return {
-        key: card.headline(pairs, scores, scores)[key] for key in ("accuracy", "accuracy_interval")
-    }
+    return card.accuracies(pairs, {"accuracy": scores})
 
 
 def standard(values):
@@ -234,7 +235,7 @@ def labels_saved(store, scripted):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for option in ("--json", "--lora", "--trl"):
+    for option in ("--json", "--no-queue", "--lora", "--trl"):
         parser.add_argument(option, action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
@@ -242,12 +243,15 @@ def main():
         figures = ours(store) | {
             "preferences_only": ours(store, ["preferences"]),
             "without_reference": ours(store, extras=[]),
-            "scripted": labels_saved(store, covers_briefly),
-            "scripted_style": labels_saved(store, likes_a_style),
-            "crowd": labels_saved(store, None),
-            "pandalm": labels_saved(open_data(scratch, "pandalm"), None),
         }
-        figures["labels_saved"] = figures["scripted"]["ratio"]
+        if not options.no_queue:
+            figures |= {
+                "scripted": labels_saved(store, covers_briefly),
+                "scripted_style": labels_saved(store, likes_a_style),
+                "crowd": labels_saved(store, None),
+                "pandalm": labels_saved(open_data(scratch, "pandalm"), None),
+            }
+            figures["labels_saved"] = figures["scripted"]["ratio"]
         figures |= {"lora": ours(store, tuning="lora", epochs=1)} if options.lora else {}
         figures |= {"trl": trl(store, scratch)} if options.trl else {}
     print(json.dumps(figures, indent=None if options.json else 2, default=float))

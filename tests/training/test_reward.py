@@ -46,14 +46,12 @@ def test_a_score_is_the_same_alone_in_a_batch_and_after_reloading(tiny, tmp_path
     assert prefdesk.load_reward(tmp_path, device="cpu").score("red bird", replies) == scores
 
 
-def test_the_prompts_start_is_cut_first_and_then_the_replys_end(tiny):
+def test_the_prompts_start_is_cut_to_fit_the_reply(tiny):
     model = randomised(tiny["bert"], max_tokens=19)
     prompt = "red " * 20 + "blue cat"
     head, reply, encoded = tokens(model, prompt, "kind " * 11 + "dog")
     assert (head, reply) == ("<cls> red red blue cat <sep>", "kind " * 11 + "dog <sep>")
-    assert (encoded.prompt_cut, encoded.reply_cut) == (True, False)
-    _, reply, encoded = tokens(model, prompt, "dog " + "kind " * 30)
-    assert reply == "dog " + "kind " * 11 + "<sep>" and encoded.reply_cut
+    assert encoded.prompt_cut
 
 
 def test_a_decoder_gets_one_start_token_and_keeps_its_template_when_cut(tiny):
@@ -81,7 +79,8 @@ def test_the_cpu_gets_float32_whatever_the_model_asks_for(tiny):
 )
 def test_it_learns_a_planted_rule_that_length_does_not_explain(project, tiny, kind, tuning):
     project.add(kind_pairs(200))
-    run = train_here(project, "reward", model=tiny[kind], tuning=tuning, learning_rate=3e-3)
+    keys = {"learning_rate": 3e-3} if tuning == "lora" else {}
+    run = train_here(project, "reward", model=tiny[kind], tuning=tuning, **keys)
     report = run["report"]
     assert run["state"] == "done" and report["accuracy"] > 0.85
     assert report["accuracy_interval"][0] > report["longer_wins"]
@@ -143,15 +142,25 @@ def test_the_token_budget_does_not_change_the_update(project, tiny):
     assert losses[0] == pytest.approx(losses[1], abs=1e-4)
 
 
+def test_a_given_number_of_epochs_is_kept_to(project, tiny):
+    project.add(kind_pairs(20))
+    keys = {"model": tiny["bert"], "tuning": "lora", "batch_size": 2}
+    run = train_here(project, "reward", epochs=1, **keys)
+    assert run["steps"] == run["report"]["train_pairs"]
+
+
 def test_all_that_is_left_out_is_counted_and_what_was_seen_is_recorded(project, tiny):
     prompt = next(p for p in map(str, range(99)) if task_split(Task(p)) == "train")
     project.add(kind_pairs(20) + kind_pairs(3, origin="model"))
-    project.add(pair(prompt, "cat " * 80 + "kind", "cat " * 80 + "rude", choice="a"))
+    project.add(
+        pair(prompt, "cat " * 80 + "kind", "cat " * 80 + "rude", choice="a", origin="script")
+    )
+    project.add(pair(prompt, "cat kind", "cat  kind", choice="a"))
     run = train_here(project, "reward", model=tiny["bert"], steps=1)
-    assert run["report"]["replies_cut"] == 2
+    assert run["report"]["replies_cut"] == 0
     assert run["report"]["left_out"] == {
         "judgements of origin model": 3,
-        "comparisons whose sides are equal once tokenised and cut": 1,
+        "comparisons whose sides are the same tokens": 1,
     }
     with RunFolder(project.folder / "runs" / run["name"]) as folder:
         seen = {name for (name,) in folder.db.rows("SELECT id FROM judgements")}

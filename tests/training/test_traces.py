@@ -149,7 +149,7 @@ def test_every_step_of_a_long_trace_is_read_once(tiny, model):
         (hidden,), ids = reader.hidden([item]), []
         for window in item.inputs:
             ids += (window.ids[window.start + n] for n in window.units)
-        assert len(hidden) == len(ids) and not item.reply_cut
+        assert len(hidden) == len(ids)
         assert reader.tokenizer.decode(ids[:-1]) == " ".join(m["content"] for m in messages)
 
 

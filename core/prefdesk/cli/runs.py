@@ -122,8 +122,12 @@ def runs(project: Path, name: str | None, as_json: bool) -> None:
 def score(project: Path, name: str, file: Path, options: ReadOptions, units: bool) -> None:
     """Score each trajectory of a file with a reward run or a reward recipe."""
     options = replace(options, unlabeled=True)
+    warned = []
     for line in score_file(project_folder(project), name, file, options, units=units):
         print_json(line)
+        warned += line.get("warnings", ())
+    for warning in dict.fromkeys(warned):
+        click.echo(f"Warning, for {warned.count(warning):,} of the tasks: {warning}", err=True)
 
 
 @click.command("export-model")

@@ -30,18 +30,20 @@ def gap(example: Example, scores: Scores) -> float:
     return round(float(scores[winner] - scores[loser]), 5)
 
 
-def headline(pairs: Sequence[Example], scores: Scores, baseline: Scores) -> Json:
-    ours, longer = (accuracy((e.group, gap(e, by)) for e in pairs) for by in (scores, baseline))
-    return {
-        "accuracy": ours.value,
-        "accuracy_interval": ours.interval,
-        "longer_wins": longer.value,
-        "longer_wins_interval": longer.interval,
-        "pairs": len(pairs),
-    }
+def accuracies(pairs: Sequence[Example], scorers: Mapping[str, Scores]) -> Json:
+    """Each scorer's accuracy under its own name, and its interval under NAME_interval."""
+    figures: Json = {}
+    for name, scores in scorers.items():
+        found = accuracy((pair.group, gap(pair, scores)) for pair in pairs)
+        figures |= {name: found.value, f"{name}_interval": found.interval}
+    return figures
 
 
-def pair_figures(labels: Labels, scores: Scores, baseline: Scores) -> Json:
+def headline(pairs: Sequence[Example], scores: Scores, baselines: Mapping[str, Scores]) -> Json:
+    return accuracies(pairs, {"accuracy": scores, **baselines}) | {"pairs": len(pairs)}
+
+
+def pair_figures(labels: Labels, scores: Scores, baselines: Mapping[str, Scores]) -> Json:
     """`scores` has every side of the held-out decided pairs."""
     pairs = decided(labels.test)
     tags: dict[str, set[str]] = defaultdict(set)
@@ -59,13 +61,13 @@ def pair_figures(labels: Labels, scores: Scores, baseline: Scores) -> Json:
 
     def table(groups: Mapping[str, Sequence[Example]]) -> list[Json]:
         largest = sorted(groups, key=lambda name: (-len(groups[name]), name))[:_MOST_ROWS]
-        return [{"name": name} | headline(groups[name], scores, baseline) for name in largest]
+        return [{"name": name} | headline(groups[name], scores, baselines) for name in largest]
 
     return {
         "by_source": table(by_source),
         "by_tag": table(by_tag),
         "calibration": calibration([gap(pair, scores) for pair in pairs]),
-        "best_of_4": best_of_4(pairs, scores, baseline),
+        "best_of_4": best_of_4(pairs, scores, baselines["longer_wins"]),
         "disagreements": _disagreements(labels, pairs, scores),
     }
 

@@ -6,13 +6,20 @@ Saved models depend on the meaning and the order of these columns, so neither ma
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
 import numpy
 from numpy.typing import NDArray
 
+from prefdesk.model.checks import references as references_of
+from prefdesk.model.task import Task
+
 Floats = NDArray[numpy.float32]
+# A word's 18 columns, and then the whole's 8; and those of them that need a reference.
+COLUMNS = 26
+REFERENCE_COLUMNS = (*range(7, 11), *range(14, 18), *range(19, 26))
 
 _DENSE = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W{_DENSE}]+|[{_DENSE}]")
@@ -61,6 +68,21 @@ def text_clues(text: str, prompt: str, references: Sequence[str]) -> Clues:
     overlap = max((_overlap(words, asked, reference) for reference in wanted), default=[0.0] * 7)
     whole = numpy.array([math.log1p(len(words)), *overlap], numpy.float32)
     return Clues(starts, rows if words else numpy.zeros((1, rows.shape[1]), numpy.float32), whole)
+
+
+def has_reference(task: Task) -> bool:
+    """Whether the task has a reference that is not blank."""
+    return any(reference.strip() for reference in references_of(task))
+
+
+def word_f1(text: str, references: Sequence[str]) -> float:
+    """The F1 of a text's words against those of the nearest reference. 0 without one."""
+    given = Counter(_words(text))
+    wanted = (Counter(_words(reference)) for reference in references)
+    return max(
+        (2 * (given & each).total() / max(given.total() + each.total(), 1) for each in wanted),
+        default=0.0,
+    )
 
 
 def _words(text: str) -> list[str]:

@@ -53,8 +53,9 @@ class RewardRecipe(Recipe):
         Number | None, key("Ridge", "Holds the head back. Empty cross-validates it.", gt=0)
     ] = None
     epochs: Annotated[
-        Number, key("Passes", "Times through the labels, with lora.", gt=0, le=1e6)
-    ] = 3
+        Number | None,
+        key("Passes", "Times through the labels. Empty is 3, in at least 30 steps.", gt=0, le=1e6),
+    ] = None
     batch_size: Annotated[Whole, key("Replies a step", "Scored for one update.", ge=2)] = 16
     learning_rate: LearningRate
     head_learning_rate: Annotated[
@@ -67,7 +68,10 @@ class RewardRecipe(Recipe):
         Number, key("Centring", "Pulls each pair's scores towards a sum of 0.", ge=0)
     ] = 0.01
     max_tokens: Annotated[
-        Whole, key("Tokens read", "Of prompt and reply. The prompt's start is cut first.", ge=16)
+        Whole,
+        key(
+            "Tokens read", "At once, of prompt and reply. A longer reply is read in windows.", ge=16
+        ),
     ]
     image_size: ImageSize = 512
     lora_rank: Rank = 8

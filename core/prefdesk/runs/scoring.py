@@ -12,7 +12,9 @@ from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.reading import Reading
 from prefdesk.model.content import Json
 from prefdesk.model.task import MediaMap, merge_details
+from prefdesk.rewards.clues import has_reference
 from prefdesk.rewards.labels import readable_as
+from prefdesk.rewards.verdict import NEEDS_REFERENCE
 from prefdesk.runs.folder import RunFolder, reward_folder, reward_terms
 from prefdesk.runs.helper import Helper
 from prefdesk.store.media import IncomingMedia, is_remote
@@ -31,6 +33,9 @@ def score_file(
     for _ in _lines(path, options, reads):
         pass
     with closing(Helper(project)) as helper:
+        if is_run and helper.call("needs_reference", run=name):
+            for _ in _lines(path, options, reads, needs_reference=True):
+                pass
         for line in _lines(path, options, reads):
             if is_run:
                 yield helper.call("score", run=name, line=line, units=units)
@@ -38,7 +43,9 @@ def score_file(
                 yield helper.call("score_terms", recipe=terms and terms.dump(), line=line)
 
 
-def _lines(path: Path, options: ReadOptions, reads: set[str]) -> Iterator[Json]:
+def _lines(
+    path: Path, options: ReadOptions, reads: set[str], *, needs_reference: bool = False
+) -> Iterator[Json]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         incoming = IncomingMedia(Path(scratch))
 
@@ -57,7 +64,10 @@ def _lines(path: Path, options: ReadOptions, reads: set[str]) -> Iterator[Json]:
                 try:
                     if isinstance(record.items, BadInput):
                         raise record.items
-                    yield from (_to_score(i, reads) for i in record.items if isinstance(i, Line))
+                    for line in (item for item in record.items if isinstance(item, Line)):
+                        if needs_reference and not has_reference(line.case.task):
+                            raise BadInput(f"has no reference: {NEEDS_REFERENCE}")
+                        yield _to_score(line, reads)
                 except BadInput as error:
                     raise PrefdeskError(record.problem(error)) from None
 

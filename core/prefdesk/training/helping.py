@@ -3,7 +3,7 @@
 import json
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict
 from functools import cached_property
 from itertools import islice
@@ -47,13 +47,17 @@ class Jobs:
 
     def score(self, run: str, line: Json, units: bool = False) -> Json:
         model, group, names = self._setting.reward(run), _group(line), list(line["replies"])
+        self._setting.warnings.clear()
         scores = model.heads(group.task, group.sides, Path())[OVERALL]
         found: Json = {"scores": dict(zip(names, scores, strict=True))}
         if units:
             painted = [model.paint(group.task, side, Path()) for side in group.sides]
             for key in ("criteria", "units"):
                 found[key] = {name: each[key] for name, each in zip(names, painted, strict=True)}
-        return found
+        return found | _if_any(warnings=self._setting.warnings)
+
+    def needs_reference(self, run: str) -> bool:
+        return self._setting.reward(run).needs_reference
 
     def score_terms(self, recipe: Json, line: Json) -> Json:
         composite, names = self._recipe(recipe), list(line["replies"])
@@ -62,9 +66,8 @@ class Jobs:
         terms = {
             term: dict(zip(names, column, strict=True)) for term, column in scored.terms.items()
         }
-        return {"scores": dict(zip(names, scored.totals, strict=True)), "terms": terms} | (
-            {"problems": list(composite.problems)} if composite.problems else {}
-        )
+        found = {"scores": dict(zip(names, scored.totals, strict=True)), "terms": terms}
+        return found | _if_any(problems=composite.problems, warnings=scored.warnings)
 
     def paint(self, run: str, task: str, sides: list[str]) -> list[Json]:
         model, case = self._setting.reward(run), self._store.case(task)
@@ -93,7 +96,7 @@ class Jobs:
             "replies": [(side.reply or f"({side.medium})")[:400] for side in sides],
             "totals": scored.totals,
             "terms": scored.terms,
-            "problems": list(composite.problems),
+            "problems": [*composite.problems, *scored.warnings],
         }
 
     def draft(self, model: str, server: str | None, place: int, most: int) -> Json:
@@ -156,6 +159,10 @@ class Jobs:
         if self._composite is None or self._composite.recipe != recipe:
             self._composite = Composite(recipe, self._setting)
         return self._composite
+
+
+def _if_any(**sentences: Collection[str]) -> Json:
+    return {key: list(some) for key, some in sentences.items() if some}
 
 
 def _task(line: Json) -> Task:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.model.content import Json
-from prefdesk.rewards.verdict import baseline_name, interval_words
+from prefdesk.rewards.verdict import baselines, interval_words, strongest_baseline
 from prefdesk.wording import count
 from prefdesk_app.widgets.bars import Bar, Bars
 from prefdesk_app.widgets.basics import Label, column, fill, row
@@ -44,11 +44,12 @@ def _charted(title: str, about: str, bars: Sequence[Bar]) -> Iterator[QWidget]:
 
 
 def _sections(report: Json, figures: Json) -> Iterator[QWidget]:
-    longer = baseline_name(report)
+    names = list(baselines(report).values())
+    tick = f"“{names[0].lower()}”" if len(names) == 1 else "the strongest baseline"
     yield from _charted(
         "Held-out accuracy",
         "How often it picks the winner of a decided pair. Whiskers are 95% intervals, by task.",
-        list(_headline(report, longer)),
+        list(_headline(report)),
     )
     if found := report.get("first_error"):
         yield from _charted(
@@ -105,13 +106,13 @@ def _sections(report: Json, figures: Json) -> Iterator[QWidget]:
             continue
         yield from _charted(
             title,
-            f"{about}The tick is “{longer.lower()}”.",
+            f"{about}The tick is {tick}.",
             [
                 Bar(
                     r["name"],
                     r["accuracy"],
                     r["accuracy_interval"],
-                    r["longer_wins"],
+                    r[strongest_baseline(r)],
                     count(r["pairs"], "pair"),
                 )
                 for r in figures[key]
@@ -128,6 +129,9 @@ def _sections(report: Json, figures: Json) -> Iterator[QWidget]:
         for e in report["extras"]
     )
     lines += [Label(f"It also reads {extras}.", wrap=True)] if extras else []
+    if pretrained := report.get("pretrained"):
+        score = f"log-odds of “{pretrained['name']}”" if pretrained["name"] else "score"
+        lines.append(Label(f"It started from the pretrained head's {score}.", wrap=True))
     yield section(
         "What went in", f"{count(report['train_judgements'], 'judgement')} trained it.", *lines
     )
@@ -142,10 +146,13 @@ def _measured(name: str, figures: Json, key: str, colour: str) -> Bar:
     return Bar(name, figures[key], interval, note=interval_words(interval), colour=colour)
 
 
-def _headline(report: Json, longer: str) -> Iterator[Bar]:
+def _headline(report: Json) -> Iterator[Bar]:
     if report["accuracy"] is not None:
         yield _measured("This model", report, "accuracy", "accent")
-        yield _measured(longer, report, "longer_wins", "second")
+        if report.get("without_reference") is not None:
+            yield _measured("This model, given no reference", report, "without_reference", "faint")
+        for key, name in baselines(report).items():
+            yield _measured(name, report, key, "second")
     if people := report["agreement"]:
         interval = people["interval"]
         yield Bar(

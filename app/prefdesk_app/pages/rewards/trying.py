@@ -74,7 +74,7 @@ class TryBox(QWidget):
         )
         self.viewer.show_trajectory(Trajectory("", {"text": text}), Opening())
         self.viewer.show_heat(heat_of([answer["units"]["r"]])[0])
-        self.asking.say(HEAT_WORDS)
+        self.asking.say(" ".join([*answer.get("warnings", ()), HEAT_WORDS]))
 
 
 class Comparison(QWidget):

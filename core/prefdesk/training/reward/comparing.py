@@ -13,6 +13,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.card import correlation
+from prefdesk.rewards.clues import has_reference
 from prefdesk.rewards.distance import Reward, epic
 from prefdesk.rewards.labels import readable_as
 from prefdesk.rewards.lessons import OVERALL
@@ -31,6 +32,8 @@ def compare(one: RewardModel, other: RewardModel, store: Store) -> Json:
     orders: list[bool] = []
     seen: list[tuple[Task, Trajectory]] = []
     for case in islice(store.cases(), _TASKS_READ):
+        if (one.needs_reference or other.needs_reference) and not has_reference(case.task):
+            continue
         sides = [
             s for s in case.trajectories if {one.reads, other.reads} <= {*readable_as(case.task, s)}
         ]

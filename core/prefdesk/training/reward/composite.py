@@ -17,6 +17,7 @@ from prefdesk.rewards.executed import CannotCheck
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.rewards.term import Term
 from prefdesk.rewards.terms import RunTerm
+from prefdesk.training.reward.model import MissingReference
 from prefdesk.training.reward.scorers import Group, Scorer, Setting
 from prefdesk.training.reward.scorers.graded import JudgeScorer, RubricScorer, RunScorer
 from prefdesk.training.reward.scorers.known import make_scorer
@@ -33,6 +34,7 @@ class Scored:
     steps: dict[str, list[Steps]]  # for the terms that go by step
     criteria: dict[str, Sequence[Score]] = field(default_factory=dict)  # each from 0 to 1
     parts: Sequence[dict[str, Score]] = ()  # of each reply: its terms, weighted, if several
+    warnings: Sequence[str] = ()  # what the terms cut
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Composite:
 
     def score(self, group: Group, baseline: Group | None = None) -> Scored:
         """Without the starting model's replies as a `baseline`, PAR uses the group itself."""
+        self._setting.warnings.clear()
         columns: dict[str, list[Score]] = {}
         steps = {}
         criteria: dict[str, Sequence[Score]] = {}
@@ -83,7 +86,7 @@ class Composite:
             else {}
             for row in zip(*columns.values(), strict=True)
         ]
-        return Scored(totals, columns, steps, criteria, parts)
+        return Scored(totals, columns, steps, criteria, parts, list(self._setting.warnings))
 
     def local_scores(self, group: Group, scored: Scored, grain: str) -> list[Local]:
         """By `span` or by `step`. A term that is shaped by step keeps its steps."""
@@ -94,7 +97,10 @@ class Composite:
             elif isinstance(term, RunTerm) and not term.head:
                 model = self._setting.reward(term.run)
                 pieces = model.units if grain == "span" else model.steps
-                replies = [pieces(group.task, side, media) for side in group.sides]
+                try:
+                    replies = [pieces(group.task, side, media) for side in group.sides]
+                except MissingReference:  # their scores are missing, and were counted as such
+                    replies = [[] for _ in group.sides]
                 found.append(Local(term.weight, False, replies))
         return found
 
@@ -111,7 +117,11 @@ class Composite:
     def _by_step(self, name: str, term: Term, scorer: Scorer, group: Group) -> list[Steps | None]:
         if isinstance(term, RunTerm) and not term.head:
             model, media = self._setting.reward(term.run), self._setting.store.media
-            found = [model.steps(group.task, side, media) for side in group.sides]
+            try:
+                found = [model.steps(group.task, side, media) for side in group.sides]
+            except MissingReference as error:
+                self.problems[f"{name} gave no score: {error}"] += len(group.sides)
+                return [None] * len(group.sides)
             squash = (lambda x: (1 + math.tanh(x / 2)) / 2) if term.shaping == "renorm" else float
             return [[(region, squash(score)) for region, score in reply] for reply in found]
         replies: list[Steps | None] = []
@@ -150,11 +160,11 @@ class Composite:
             if len(given) != len(group.sides):
                 raise ValueError(f"it gave {len(given)} scores for {len(group.sides)} replies")
             scores = [None if s is None or not math.isfinite(s) else float(s) for s in given]
-        except (Cancelled, PrefdeskError, MemoryError):
-            raise
-        except CannotCheck as error:
+        except (CannotCheck, MissingReference) as error:
             self.problems[f"{name} gave no score: {error}"] += len(group.sides)
             return [None] * len(group.sides)
+        except (Cancelled, PrefdeskError, MemoryError):
+            raise
         except (Exception, SystemExit) as error:
             if term.kind not in ("python", "math"):
                 raise

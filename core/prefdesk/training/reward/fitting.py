@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 
 from prefdesk.model.content import content_id
+from prefdesk.training.reward.head import Prior
 from prefdesk.training.reward.table import Terms
 
 RIDGES = (1000.0, 100.0, 10.0, 1.0, 0.1, 0.01)
@@ -13,12 +14,12 @@ _STEPS = 60
 
 
 def fit_steps(
-    inputs: torch.Tensor, terms: Terms, precision: torch.Tensor, weight: torch.Tensor
+    inputs: torch.Tensor, terms: Terms, prior: Prior, weight: torch.Tensor
 ) -> Iterator[float]:
     """Improves `weight` in place by L-BFGS, and gives the mean loss before each step."""
     # In these units each direction is about as steep as any other, which halves the steps needed.
     total = max(terms.weight.sum().item(), 1e-6)
-    steep = (precision + inputs.square().mean(0) * total / 4).sqrt()
+    steep = (prior.precision + inputs.square().mean(0) * total / 4).sqrt()
     scaled = (weight.detach() * steep).requires_grad_()
     optimizer = torch.optim.LBFGS(
         [scaled], max_iter=1, max_eval=20, history_size=20, line_search_fn="strong_wolfe"
@@ -27,7 +28,7 @@ def fit_steps(
     def loss() -> torch.Tensor:
         optimizer.zero_grad()
         value = terms.losses(inputs @ (scaled / steep).T).sum()
-        value = value + (precision * (scaled / steep).square()).sum() / 2
+        value = value + prior.penalty(scaled / steep)
         value.backward()
         return value
 
@@ -38,11 +39,9 @@ def fit_steps(
         yield before / total
 
 
-def fit(
-    inputs: torch.Tensor, terms: Terms, precision: torch.Tensor, start: torch.Tensor
-) -> torch.Tensor:
+def fit(inputs: torch.Tensor, terms: Terms, prior: Prior, start: torch.Tensor) -> torch.Tensor:
     weight, last = start.detach().clone(), torch.inf
-    for _, loss in zip(range(_STEPS), fit_steps(inputs, terms, precision, weight), strict=False):
+    for _, loss in zip(range(_STEPS), fit_steps(inputs, terms, prior, weight), strict=False):
         if last - loss < 1e-5:
             break
         last = loss
@@ -53,8 +52,7 @@ def choose_ridge(
     inputs: torch.Tensor,
     terms: Terms,
     groups: Sequence[str],
-    precision: Callable[[float], torch.Tensor],
-    start: torch.Tensor,
+    prior: Callable[[float], Prior],
     breathe: Callable[[], None],
 ) -> float:
     """By cross-validation among the training tasks. `groups` has each example's."""
@@ -63,12 +61,11 @@ def choose_ridge(
         return 1.0
     fold_of = {group: place % _FOLDS for place, group in enumerate(order)}
     folds = torch.tensor([fold_of[group] for group in groups], device=inputs.device)[terms.example]
-    weights, best = [start] * _FOLDS, (torch.inf, RIDGES[0])
+    weights = [prior(RIDGES[0]).mean] * _FOLDS
+    best = torch.inf, RIDGES[0]
     for ridge in RIDGES:
         breathe()
-        weights = [
-            fit(inputs, terms[folds != n], precision(ridge), w) for n, w in enumerate(weights)
-        ]
+        weights = [fit(inputs, terms[folds != n], prior(ridge), w) for n, w in enumerate(weights)]
         loss = sum(
             terms[folds == n].losses(inputs @ w.T).sum().item() for n, w in enumerate(weights)
         )

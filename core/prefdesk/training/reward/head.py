@@ -1,27 +1,43 @@
 """The linear head: a score for each unit, for the reward and for each graded criterion."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import torch
 
-# The prior precision of a standardised clue's weight, and of a bias.
+# The prior precision of a standardised clue's weight, of a pretrained score's, and of a bias.
 _CLUE_RIDGE = 10.0
+_PRETRAINED_RIDGE = 1.0
 _BIAS_RIDGE = 0.1
+
+
+class Prior(NamedTuple):
+    """A Gaussian prior on a head's weights."""
+
+    mean: torch.Tensor
+    precision: torch.Tensor
+
+    def penalty(self, weight: torch.Tensor) -> torch.Tensor:
+        return (self.precision * (weight - self.mean).square()).sum() / 2
 
 
 class Head(torch.nn.Module):
     """A row is a piece's mean hidden features, its mean clues, and the clues about its whole.
 
     Being linear, the head gives a piece the mean of its units' scores. Only a whole trajectory
-    gets the last columns, and the bias.
+    gets the last columns, and the bias. If `pretrained`, the last hidden feature is a pretrained
+    head's score, which also counts only for a whole, and which the untrained head repeats.
     """
 
     centre: torch.Tensor
     scale: torch.Tensor
     bounds: torch.Tensor
 
-    def __init__(self, names: Sequence[str], hidden: int, clues: int, whole: int) -> None:
+    def __init__(
+        self, names: Sequence[str], hidden: int, clues: int, whole: int, *, pretrained: bool = False
+    ) -> None:
         super().__init__()
+        self.pretrained = pretrained
         self.names, self.sizes = list(names), (hidden, clues, whole)
         self.weight = torch.nn.Parameter(torch.zeros(len(names), hidden + clues + whole + 1))
         self.register_buffer("centre", torch.zeros(hidden + clues + whole))
@@ -42,21 +58,46 @@ class Head(torch.nn.Module):
         spread[hidden : hidden + clues] = (units - units.mean(0)).square().mean(0)
         self.bounds.copy_(torch.stack(wholes[:, hidden + clues :].aminmax(dim=0)))
         # One scale for all hidden features, which keeps their geometry.
-        spread[:hidden] = spread[:hidden].sum()
+        states = hidden - 1 if self.pretrained else hidden
+        spread[:states] = spread[:states].sum()
+        spread[states:hidden] = spread[states:hidden].clamp(min=1e-6)
         self.scale.copy_(torch.where(spread > 1e-10, spread.sqrt(), torch.inf))
+        self.weight.data = self._start()
+
+    def copy_measures(self, other: Self, columns: torch.Tensor) -> None:
+        """Takes the centre, the scale and the bounds of the marked columns from another head."""
+        for name in ("centre", "scale", "bounds"):
+            own = self.get_buffer(name)
+            marked = columns[len(columns) - own.shape[-1] :]
+            own.copy_(torch.where(marked, other.get_buffer(name), own))
+        self.weight.data = self._start()
 
     def inputs(self, rows: torch.Tensor, is_whole: torch.Tensor) -> torch.Tensor:
         units = sum(self.sizes[:2])
         # A reply far shorter or longer than any that was judged counts as the nearest that was.
         rows = torch.cat([rows[:, :units], rows[:, units:].clamp(*self.bounds)], 1)
         scaled, whole = (rows - self.centre) / self.scale, is_whole[:, None].to(rows.dtype)
-        return torch.cat([scaled[:, :units], scaled[:, units:] * whole, whole], 1)
+        of_whole = torch.arange(rows.shape[1], device=rows.device) >= units
+        if self.pretrained:
+            of_whole[self.sizes[0] - 1] = True
+        return torch.cat([torch.where(of_whole, scaled * whole, scaled), whole], 1)
 
     def forward(self, rows: torch.Tensor, is_whole: torch.Tensor) -> torch.Tensor:
         return self.inputs(rows, is_whole) @ self.weight.T
 
-    def precision(self, ridge: float) -> torch.Tensor:
-        """Of each weight's prior. `ridge` is the hidden features'."""
+    def prior(self, ridge: float) -> Prior:
+        """`ridge` is the precision of the hidden features' weights."""
         hidden, clues, whole = self.sizes
         values = [ridge] * hidden + [_CLUE_RIDGE] * (clues + whole) + [_BIAS_RIDGE]
-        return torch.tensor(values, device=self.weight.device)
+        if self.pretrained:
+            values[hidden - 1] = _PRETRAINED_RIDGE
+        return Prior(self._start(), torch.tensor(values, device=self.weight.device))
+
+    def _start(self) -> torch.Tensor:
+        """The weights before training: they give the pretrained head's score, or else 0."""
+        weight = torch.zeros_like(self.weight)
+        if self.pretrained:
+            column = self.sizes[0] - 1
+            weight[0, column] = self.scale[column]
+            weight[0, -1] = self.centre[column]
+        return weight

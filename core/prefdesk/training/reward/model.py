@@ -1,8 +1,10 @@
 """A reward model. It scores units, and a region's score is the mean over its units."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,25 +19,39 @@ from prefdesk.model.steps import Conversation
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.labels import Reads, readable_as
 from prefdesk.rewards.lessons import OVERALL
+from prefdesk.rewards.verdict import NEEDS_REFERENCE
 from prefdesk.store.cache import Cache
 from prefdesk.training.devices import best_device
 from prefdesk.training.loading import fingerprint
 from prefdesk.training.reward.head import Head
-from prefdesk.training.reward.readers.base import Encoded, Reader
+from prefdesk.training.reward.readers.base import SCORING_TOKENS, Encoded, Reader
+from prefdesk.training.reward.readers.classifier import ClassifierReader
 from prefdesk.training.reward.readers.episodes import EpisodeReader
 from prefdesk.training.reward.readers.pictures import ClipReader, ImageReader
 from prefdesk.training.reward.readers.text import TextReader
 from prefdesk.training.reward.table import Row
 
-FORMAT = 1
+FORMAT = 2
+_WITHOUT_REFERENCE = "head_without_reference.safetensors"
+log_once = cache(logging.getLogger("prefdesk").warning)
+
+
+class MissingReference(BadInput):
+    """A task has no reference, and the model cannot score without one."""
+
+
+def _text_reader(about: Json, device: torch.device, saved: Path | None) -> Reader:
+    kind = ClassifierReader if about.get("classifier") else TextReader
+    return kind(about, device, saved)
+
+
 READERS: dict[Reads, Callable[[Json, torch.device, Path | None], Reader]] = {
-    "text": TextReader,
-    "multimodal": TextReader,
+    "text": _text_reader,
+    "multimodal": _text_reader,
     "image": ImageReader,
     "clip": ClipReader,
     "episode": EpisodeReader,
 }
-_SCORING_TOKENS = 2048
 Reply = Conversation | Json  # text, messages, or a trajectory as the exchange format has it
 
 
@@ -43,7 +59,7 @@ def pooled_rows(
     reader: Reader,
     rows: Sequence[Row],
     encoded: Mapping[str, Encoded],
-    budget: int = _SCORING_TOKENS,
+    budget: int = SCORING_TOKENS,
     breathe: Callable[[], None] = lambda: None,
     cache: Cache | None = None,
     watch: Callable[[float], None] = lambda _: None,
@@ -70,7 +86,8 @@ def pooled_rows(
         watch(done / total)
         done += sum(len(items[place].places) + 1 for place in batch)
         made = {}
-        for place, hidden in zip(batch, reader.hidden([items[n] for n in batch]), strict=True):
+        states = reader.hidden([items[n] for n in batch], budget)
+        for place, hidden in zip(batch, states, strict=True):
             for key, (_, units) in groups[place].items():
                 made[key] = (hidden if units is None else hidden[list(units)]).mean(0)
         means |= made
@@ -87,8 +104,16 @@ def pooled_rows(
 
 
 class RewardModel:
-    def __init__(self, reads: Reads, reader: Reader, head: Head) -> None:
+    """A reader and its head. One that reads references has a second head for tasks without."""
+
+    def __init__(
+        self, reads: Reads, reader: Reader, head: Head, head_without_reference: Head | None = None
+    ) -> None:
         self.reads, self.reader, self.head = reads, reader, head.to(reader.device)
+        self.head_without_reference = head_without_reference
+        if head_without_reference:
+            head_without_reference.to(reader.device)
+        self.warn: Callable[[str], None] = log_once  # told of what a score leaves out
 
     @classmethod
     def load(cls, folder: Path, device: torch.device | str | None = None) -> Self:
@@ -101,18 +126,42 @@ class RewardModel:
             saved["reader"], torch.device(device or best_device()), folder
         )
         reader.restore(folder)
-        head = Head(saved["heads"], *saved["sizes"])
-        head.load_state_dict(load_file(folder / "head.safetensors"))
-        return cls(saved["reads"], reader, head)
+
+        def load_head(path: Path) -> Head:
+            head = Head(saved["heads"], *saved["sizes"], pretrained="classifier" in reader.about)
+            head.load_state_dict(load_file(path))
+            return head
+
+        second = folder / _WITHOUT_REFERENCE
+        without_reference = load_head(second) if second.is_file() else None
+        return cls(
+            saved["reads"], reader, load_head(folder / "head.safetensors"), without_reference
+        )
 
     def save(self, folder: Path) -> None:
         self.reader.save(folder)
         save_file(self.head.state_dict(), folder / "head.safetensors")
+        if self.head_without_reference:
+            save_file(self.head_without_reference.state_dict(), folder / _WITHOUT_REFERENCE)
         about: Json = {"format": FORMAT, "reads": self.reads, "reader": self.reader.about}
         about |= {"heads": self.head.names, "sizes": self.head.sizes}
         (folder / "reward.json").write_text(
             json.dumps(about, indent=2), encoding="utf-8", newline="\n"
         )
+
+    @property
+    def needs_reference(self) -> bool:
+        """Whether it reads references and, as in format 1, has no head for tasks without one."""
+        columns = [self.head.sizes[0] + column for column in self.reader.reference_columns]
+        return not self.head_without_reference and bool(self.head.scale[columns].isfinite().any())
+
+    def head_for(self, item: Encoded) -> Head:
+        """The head that scores a trajectory, which depends on whether its task has a reference."""
+        if item.has_reference:
+            return self.head
+        if self.needs_reference:
+            raise MissingReference(NEEDS_REFERENCE)
+        return self.head_without_reference or self.head
 
     def score(
         self,
@@ -141,8 +190,9 @@ class RewardModel:
         if not sides:
             return {name: [] for name in self.head.names}
         encoded = {side.id: self.encode(task, side, media) for side in sides}
+        head = self.head_for(encoded[sides[0].id])
         rows = pooled_rows(self.reader, [(side, None) for side in encoded], encoded)
-        scores = self.head(rows, torch.ones(len(rows), dtype=torch.bool, device=rows.device))
+        scores = head(rows, torch.ones(len(rows), dtype=torch.bool, device=rows.device))
         places = [list(encoded).index(side.id) for side in sides]
         return dict(zip(self.head.names, scores[places].T.tolist(), strict=True))
 
@@ -182,21 +232,28 @@ class RewardModel:
     @torch.no_grad()
     def unit_scores(self, items: Sequence[Encoded]) -> list[torch.Tensor]:
         found = {}
-        for batch in self.reader.batches(items, _SCORING_TOKENS):
+        for batch in self.reader.batches(items, SCORING_TOKENS):
             for n, hidden in zip(batch, self.reader.hidden([items[n] for n in batch]), strict=True):
                 clues = torch.from_numpy(items[n].clues).to(hidden.device)
-                found[n] = self.of_units(torch.cat([hidden, clues], 1))
+                found[n] = self.of_units(torch.cat([hidden, clues], 1), self.head_for(items[n]))
         return [found[n] for n in range(len(items))]
 
-    def of_units(self, features: torch.Tensor) -> torch.Tensor:
-        rows = torch.nn.functional.pad(features, (0, self.head.sizes[2]))
-        scores: torch.Tensor = self.head(rows, rows.new_zeros(len(rows), dtype=torch.bool))
+    def of_units(self, features: torch.Tensor, head: Head | None = None) -> torch.Tensor:
+        head = head or self.head
+        rows = torch.nn.functional.pad(features, (0, head.sizes[2]))
+        scores: torch.Tensor = head(rows, rows.new_zeros(len(rows), dtype=torch.bool))
         return scores[:, 0]
 
     def encode(self, task: Task, side: Trajectory, media: Path) -> Encoded:
         if self.reads not in readable_as(task, side):
             raise BadInput(f"this reward model reads {_NOUNS[self.reads]} alone")
-        return self.reader.encode(task, side, media)
+        encoded = self.reader.encode(task, side, media)
+        if encoded.prompt_cut:
+            self.warn(
+                "The prompt's start was cut, since this reward model reads "
+                f"{self.reader.about['max_tokens']:,} tokens at once. All of the reply was read."
+            )
+        return encoded
 
 
 _NOUNS = {

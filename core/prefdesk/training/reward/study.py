@@ -1,6 +1,6 @@
 """A set of labels made ready for one reader: encoded, laid out as a table, and pooled."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -10,8 +10,8 @@ import torch
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
-from prefdesk.model.checks import references
 from prefdesk.model.content import Json
+from prefdesk.rewards.clues import has_reference
 from prefdesk.rewards.labels import (
     NEEDS_EYES,
     WITH_IMAGES,
@@ -27,10 +27,11 @@ from prefdesk.runs.reward_keys import RewardRecipe
 from prefdesk.store.cache import Cache
 from prefdesk.store.store import Store
 from prefdesk.training.loading import adapter_base, is_vision_model, revision_of, sees
-from prefdesk.training.reward.fitting import choose_ridge
+from prefdesk.training.reward.fitting import choose_ridge, fit, fit_steps
 from prefdesk.training.reward.head import Head
 from prefdesk.training.reward.model import READERS, RewardModel, pooled_rows
 from prefdesk.training.reward.readers.base import Encoded, Reader, Units
+from prefdesk.training.reward.readers.classifier import describe_classifier
 from prefdesk.training.reward.readers.episodes import episode_settings
 from prefdesk.training.reward.table import build_table
 
@@ -72,7 +73,10 @@ def new_reader(recipe: RewardRecipe, labels: Labels, store: Store, device: torch
         raise PrefdeskError(f"{name} {NEEDS_EYES}")
     if labels.reads not in WORDS and not is_vision_model(name):
         name = recipe.image_model
-    reader = READERS[labels.reads]({"model": name} | _extras(recipe, labels, store), device, None)
+    about = {"model": name} | _extras(recipe, labels, store)
+    if labels.reads in WORDS and (classifier := describe_classifier(name)):
+        about["classifier"] = classifier
+    reader = READERS[labels.reads](about, device, None)
     reader.about["revision"] = revision_of(name)
     return reader
 
@@ -83,7 +87,7 @@ def _extras(recipe: RewardRecipe, labels: Labels, store: Store) -> Json:
     versions = store.rubric_versions()
     in_use = (versions[name][-1] for name in store.brief().rubrics if name in versions)
     checks = [c.check.dump() for rubric in in_use for c in rubric.criteria if c.check]
-    has_references = any(references(labels.tasks[example.task]) for example in labels.train)
+    has_references = any(has_reference(labels.tasks[example.task]) for example in labels.train)
     return {
         "max_tokens": recipe.max_tokens,
         "image_size": recipe.image_size,
@@ -107,7 +111,7 @@ class Study:
         self.labels, self.recipe, self.breathe = labels, recipe, breathe
         self.reader, self.media = reader, project / "media"
         self.encoded = {} if encoded is None else encoded
-        self.units = cache(self._units)
+        self.units, self.ridge = cache(self._units), cache(self._ridge)
         self._encode()
         labels.require_enough()
         self.examples = labels.train
@@ -122,33 +126,83 @@ class Study:
             rows = pooled_rows(
                 reader, self.table.rows, self.encoded, budget, breathe, self.cache, watch
             )
+        self._has_reference = torch.tensor(
+            [self.encoded[side].has_reference for side, _ in self.table.rows], device=device
+        )
         any_one = self.encoded[self.table.rows[0][0]]
         clues, whole = any_one.clues.shape[1], len(any_one.whole)
-        self.model = RewardModel(
-            labels.reads, reader, Head(heads, rows.shape[1] - clues - whole, clues, whole)
-        )
-        sides = [side for side, units in self.table.rows if units is None][:_MEASURED]
-        unit_clues = numpy.concatenate([self.encoded[side].clues for side in sides])
-        self.model.head.measure(rows, self.is_whole, torch.from_numpy(unit_clues).to(device))
-        self.inputs = self.model.head.inputs(rows, self.is_whole)
+        self._sizes = rows.shape[1] - clues - whole, clues, whole
+        self._of_reference = torch.zeros(rows.shape[1], dtype=torch.bool, device=device)
+        self._of_reference[[self._sizes[0] + n for n in reader.reference_columns]] = True
+        self.heads = self._new_heads(heads, rows)
+        self.model = RewardModel(labels.reads, reader, *self.heads)
+        self.model.warn = lambda _: None  # the report counts what was cut
+        self._rows = self.imputed(rows, self._has_reference)
 
-    def ridge(self) -> float:
-        if self.recipe.ridge:
-            return self.recipe.ridge
-        head, groups = self.model.head, [example.group for example in self.examples]
-        return choose_ridge(
-            self.inputs, self.table.terms, groups, head.precision, head.weight, self.breathe
-        )
+    def inputs(self, head: Head) -> torch.Tensor:
+        """A head's input for each row of the table, from the backbone as it was loaded."""
+        return head.inputs(self._rows, self.is_whole)
+
+    def fit(self, head: Head) -> None:
+        """Fits one of the `heads` to the backbone as it was loaded."""
+        prior = head.prior(self.ridge(head))
+        head.weight.data = fit(self.inputs(head), self.table.terms, prior, prior.mean)
+
+    def fit_steps(self, head: Head) -> Iterator[float]:
+        """The same a step at a time, with the loss before each."""
+        prior = head.prior(self.ridge(head))
+        return fit_steps(self.inputs(head), self.table.terms, prior, head.weight)
+
+    def imputed(self, rows: torch.Tensor, has_reference: torch.Tensor) -> torch.Tensor:
+        """The rows, with the mean in the place of each clue that lacks its reference."""
+        lacking = self._of_reference & ~has_reference[:, None]
+        return torch.where(lacking, self.model.head.centre, rows)
+
+    def pooled(self, numbers: torch.Tensor, budget: int) -> torch.Tensor:
+        """Some rows of the table, from the backbone as it is now."""
+        rows = [self.table.rows[number] for number in numbers.tolist()]
+        pooled = pooled_rows(self.reader, rows, self.encoded, budget, self.breathe)
+        return self.imputed(pooled, self._has_reference[numbers])
 
     @torch.no_grad()
-    def whole_inputs(self, sides: Sequence[str], *, frozen: bool) -> torch.Tensor:
+    def whole_rows(self, sides: Sequence[str], *, frozen: bool) -> torch.Tensor:
         """`frozen` says that the backbone is as it was loaded, so that the cache holds."""
         rows = [(side, None) for side in sides]
         budget, known = self.recipe.batch_tokens, self.cache if frozen else None
-        pooled = pooled_rows(self.reader, rows, self.encoded, budget, self.breathe, known)
-        return self.model.head.inputs(
-            pooled, torch.ones(len(rows), dtype=torch.bool, device=pooled.device)
+        return pooled_rows(self.reader, rows, self.encoded, budget, self.breathe, known)
+
+    def _ridge(self, head: Head) -> float:
+        if self.recipe.ridge:
+            return self.recipe.ridge
+        groups = [example.group for example in self.examples]
+        return choose_ridge(self.inputs(head), self.table.terms, groups, head.prior, self.breathe)
+
+    def _new_heads(self, names: Sequence[str], rows: torch.Tensor) -> list[Head]:
+        """The model's head. If that reads references, then also one that is blind to them."""
+        everything = torch.ones_like(self._has_reference)
+        blind = self._measured(names, rows, everything, ignored=self._of_reference)
+        if not (self._of_reference.any() and self._has_reference.any()):
+            return [blind]
+        nothing = torch.zeros_like(self._of_reference)
+        head = self._measured(names, rows, self._has_reference, ignored=nothing)
+        head.copy_measures(blind, ~self._of_reference)
+        return [head, blind]
+
+    def _measured(
+        self, names: Sequence[str], rows: torch.Tensor, chosen: torch.Tensor, ignored: torch.Tensor
+    ) -> Head:
+        """A head scaled to the `chosen` rows. It ignores a column that it never saw vary."""
+        head = Head(names, *self._sizes, pretrained="classifier" in self.reader.about)
+        wholes = (chosen & self.is_whole).nonzero()[:_MEASURED, 0].tolist()
+        clues = numpy.concatenate([self.encoded[self.table.rows[n][0]].clues for n in wholes])
+        hidden, of_units, _ = self._sizes
+        units = torch.from_numpy(clues).to(rows.device)
+        head.to(rows.device).measure(
+            rows[chosen].masked_fill(ignored, 0),
+            self.is_whole[chosen],
+            units.masked_fill(ignored[hidden : hidden + of_units], 0),
         )
+        return head
 
     def _encode(self) -> None:
         labels, unread = self.labels, {}
@@ -173,7 +227,7 @@ class Study:
         if second and first.is_whole and example.split != "test":
             one, other = self.encoded[first.side], self.encoded[second.side]
             if one.key == other.key and numpy.array_equal(one.whole, other.whole):
-                return "comparisons whose sides are equal once tokenised and cut"
+                return "comparisons whose sides are the same tokens"
         return None
 
     def _units(self, piece: Piece) -> Units:

@@ -6,12 +6,14 @@ from statistics import fmean
 
 import torch
 
+from prefdesk.model.checks import references
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Grade
 from prefdesk.model.region import Region
 from prefdesk.model.task import Trajectory
 from prefdesk.rewards import card
 from prefdesk.rewards.accuracy import accuracy
+from prefdesk.rewards.clues import word_f1
 from prefdesk.rewards.first_error import first_error_figures, likeliest_first, mistakes
 from prefdesk.rewards.labels import judgement_count
 from prefdesk.rewards.lessons import OVERALL, Piece
@@ -37,32 +39,69 @@ class HeldOut:
             side: study.encoded[side].places[-1, 1] if timed else self._labels.replies[side].length
             for side in self.sides
         }
-        self._frozen = study.whole_inputs(self.sides, frozen=True) if self.sides else None
+        self._frozen = study.whole_rows(self.sides, frozen=True) if self.sides else None
+        self._has_reference = torch.tensor(
+            [study.encoded[side].has_reference for side in self.sides],
+            dtype=torch.bool,
+            device=study.reader.device,
+        )
+        self._is_whole = torch.ones_like(self._has_reference)
+        self.baselines = self._baselines()
 
-    @torch.no_grad()
+    def _baselines(self) -> dict[str, card.Scores]:
+        """The scores of each untrained rule that applies, by its key in the report."""
+        labels, head = self._labels, self._study.model.head
+        found: dict[str, card.Scores] = {"longer_wins": self.lengths}
+        if self._has_reference.any():
+            replies = (labels.replies[side] for side in self.sides)
+            found["reference_overlap"] = {
+                reply.id: word_f1(reply.reply or "", references(labels.tasks[reply.task]))
+                for reply in replies
+            }
+        if head.pretrained and self._frozen is not None:
+            own = self._frozen[:, head.sizes[0] - 1].tolist()
+            found["pretrained_head"] = dict(zip(self.sides, own, strict=True))
+        return found
+
     def scores(self, *, tuned: bool) -> dict[str, dict[str, float]]:
         """By head, and then by side."""
-        head = self._study.model.head
-        if self._frozen is None:
-            return {name: {} for name in head.names}
-        inputs = self._study.whole_inputs(self.sides, frozen=False) if tuned else self._frozen
-        columns = zip(head.names, (inputs @ head.weight.T).T.tolist(), strict=True)
-        return {name: dict(zip(self.sides, column, strict=True)) for name, column in columns}
+        return self.both_scores(tuned=tuned)[0]
 
-    def learning_curve(self, ridge: float) -> list[Json]:
+    @torch.no_grad()
+    def both_scores(
+        self, *, tuned: bool
+    ) -> tuple[dict[str, dict[str, float]], dict[str, dict[str, float]]]:
+        """The `scores`, and the same with every reference withheld."""
+        model = self._study.model
+        if self._frozen is None:
+            empty: dict[str, dict[str, float]] = {name: {} for name in model.head.names}
+            return empty, empty
+
+        def named(scores: torch.Tensor) -> dict[str, dict[str, float]]:
+            columns = zip(model.head.names, scores.T.tolist(), strict=True)
+            return {name: dict(zip(self.sides, column, strict=True)) for name, column in columns}
+
+        rows = self._study.whole_rows(self.sides, frozen=False) if tuned else self._frozen
+        withheld = (model.head_without_reference or model.head)(rows, self._is_whole)
+        given = model.head(rows, self._is_whole)
+        return named(torch.where(self._has_reference[:, None], given, withheld)), named(withheld)
+
+    def learning_curve(self) -> list[Json]:
         """The accuracy of a head on the frozen backbone, given more and more of the tasks."""
         if self._frozen is None or not self.pairs:
             return []
         study, points = self._study, []
         groups = sorted({example.group for example in study.examples}, key=content_id)
         terms, head = study.table.terms, study.model.head
+        inputs, prior = study.inputs(head), head.prior(study.ridge(head))
+        tested = head.inputs(study.imputed(self._frozen, self._has_reference), self._is_whole)
         for size in sorted({round(share * len(groups)) for share in _SHARES} - {0}):
             study.breathe()
             chosen = set(groups[:size])
             used = [example.group in chosen for example in study.examples]
             some = terms[torch.tensor(used, device=terms.example.device)[terms.example]]
-            weight = fit(study.inputs, some, head.precision(ridge), torch.zeros_like(head.weight))
-            scores = dict(zip(self.sides, (self._frozen @ weight[0]).tolist(), strict=True))
+            weight = fit(inputs, some, prior, prior.mean)
+            scores = dict(zip(self.sides, (tested @ weight[0]).tolist(), strict=True))
             number = judgement_count(e for e in study.examples if e.group in chosen)
             found = accuracy((pair.group, card.gap(pair, scores)) for pair in self.pairs)
             points.append(

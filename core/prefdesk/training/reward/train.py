@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from itertools import islice
+from statistics import fmean
 
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.model.content import Json
@@ -11,12 +12,12 @@ from prefdesk.reading.pictures import images_in
 from prefdesk.rewards import card
 from prefdesk.rewards.labels import LabelFilter, judgement_count
 from prefdesk.rewards.lessons import OVERALL
+from prefdesk.rewards.verdict import BASELINES
 from prefdesk.runs.record import Rollout
 from prefdesk.runs.reward_keys import RewardRecipe
 from prefdesk.store.store import Store
 from prefdesk.training.checkpoints import Checkpoints
 from prefdesk.training.job import Job
-from prefdesk.training.reward.fitting import fit, fit_steps
 from prefdesk.training.reward.study import Study, new_reader, read_reward_labels
 from prefdesk.training.reward.testing import HeldOut
 from prefdesk.training.reward.tuning import Tuner
@@ -24,7 +25,7 @@ from prefdesk.training.reward.tuning import Tuner
 _TESTS = 6  # in the course of a run
 _HEAD_STEPS = 48
 _SHOWN = 24
-_HEADLINE = ("accuracy", "accuracy_interval", "longer_wins", "longer_wins_interval")
+_SHARES = ("accuracy", *BASELINES, "without_reference")  # each has an interval in the report
 
 
 def run(job: Job, recipe: RewardRecipe) -> None:
@@ -40,22 +41,23 @@ def run(job: Job, recipe: RewardRecipe) -> None:
     job.phase("Preparing the fit")
     seen = ((e.task, e.lesson.judgement.id, e.split) for e in labels.examples)
     job.folder.set_judgements(dict.fromkeys(seen))
-    held_out, head, ridge = HeldOut(study), study.model.head, study.ridge()
-    figures = {"curve": held_out.learning_curve(ridge)}
+    held_out = HeldOut(study)
+    figures = {"curve": held_out.learning_curve()}
 
     losses: Iterable[float]
     if tuned := recipe.tuning == "lora":
-        head.weight.data = fit(study.inputs, study.table.terms, head.precision(ridge), head.weight)
-        tuner = Tuner(study, ridge, job.alarm)
+        for head in study.heads:
+            study.fit(head)
+        tuner = Tuner(study, job.alarm)
         losses, steps = tuner.losses(job.resumed), tuner.steps
         checkpoints = Checkpoints(job, [tuner.optimizer])
     else:
         # It takes seconds, so a resumed fit starts again.
-        losses = fit_steps(study.inputs, study.table.terms, head.precision(ridge), head.weight)
+        losses = map(fmean, zip(*map(study.fit_steps, study.heads), strict=True))
         steps = recipe.steps or _HEAD_STEPS
 
     went_in = card.provenance(labels, names)
-    report = _describe(study, ridge) | {"origins": went_in["origins"]}
+    report = _describe(study) | {"origins": went_in["origins"]}
     with job.stepping(steps):
         for step, loss in enumerate(islice(losses, steps), job.resumed + 1):
             job.log(step, {"loss": loss})
@@ -65,11 +67,12 @@ def run(job: Job, recipe: RewardRecipe) -> None:
                 _test(job, step, study, held_out, held_out.scores(tuned=tuned)[OVERALL])
             job.breathe()
         # Only this test is of the model that gets saved.
-        scores = held_out.scores(tuned=tuned)
-        result = _test(job, steps, study, held_out, scores[OVERALL])
-        report |= {key: result[key] for key in _HEADLINE if result}
+        scores, withheld = held_out.both_scores(tuned=tuned)
+        report |= _test(job, steps, study, held_out, scores[OVERALL])
+        if held_out.pairs and study.model.head_without_reference:
+            report |= card.accuracies(held_out.pairs, {"without_reference": withheld[OVERALL]})
         job.phase("Writing the report card")
-        figures |= card.pair_figures(labels, scores[OVERALL], held_out.lengths)
+        figures |= card.pair_figures(labels, scores[OVERALL], held_out.baselines)
         report |= {"span_auroc": held_out.unit_auroc(), "first_error": held_out.first_error()}
         figures |= {"criteria": held_out.criteria(scores), "probes": held_out.probes()}
         job.folder.write_card(figures | {"labels": went_in})
@@ -115,23 +118,25 @@ def _test(job: Job, step: int, study: Study, held_out: HeldOut, scores: card.Sco
     if not held_out.pairs:
         job.log(step, {}, shown)
         return {}
-    result = card.headline(held_out.pairs, scores, held_out.lengths)
+    result = card.accuracies(held_out.pairs, {"accuracy": scores} | held_out.baselines)
     low, high = result["accuracy_interval"]
-    metrics = {key: result[key] for key in ("accuracy", "longer_wins")}
+    metrics = {key: result[key] for key in ("accuracy", *held_out.baselines)}
     job.log(step, metrics | {"accuracy_low": low, "accuracy_high": high}, shown)
     return result
 
 
-def _describe(study: Study, ridge: float) -> Json:
+def _describe(study: Study) -> Json:
     labels, about = study.labels, study.reader.about
     encoded, test = list(study.encoded.values()), card.decided(labels.test)
-    return dict.fromkeys(_HEADLINE) | {
+    untested = dict.fromkeys(key for name in _SHARES for key in (name, f"{name}_interval"))
+    return untested | {
         "reads": labels.reads,
         "backbone": about.get("model"),
+        "pretrained": about.get("classifier"),
         "extras": ["reference"] * bool(about.get("reference"))
         + ["checks"] * bool(about.get("checks")),
         "heads": study.model.head.names[1:],
-        "ridge": ridge,
+        "ridge": study.ridge(study.model.head),
         "agreement": card.people_agreement(labels.examples),
         "train_judgements": judgement_count(labels.train),
         "train_pairs": sum(
@@ -141,6 +146,6 @@ def _describe(study: Study, ridge: float) -> Json:
         "test_tasks": len({example.task for example in test}),
         "replies": len(encoded),
         "prompts_cut": sum(item.prompt_cut for item in encoded),
-        "replies_cut": sum(item.reply_cut for item in encoded),
+        "replies_cut": 0,  # a long reply is read in windows
         "left_out": dict(labels.left_out),
     }

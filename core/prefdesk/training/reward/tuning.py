@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import torch
 
 from prefdesk.training.budget import Budget
 from prefdesk.training.layers import checkpoint_activations
-from prefdesk.training.reward.model import pooled_rows
 from prefdesk.training.reward.study import Study
 from prefdesk.training.tokens import by_token_budget
 from prefdesk.training.updates import apply_gradients, decay, endless
@@ -19,6 +17,8 @@ from prefdesk.training.updates import apply_gradients, decay, endless
 # A task's examples share their replies, so each is read once for all of them. This caps a bundle,
 # which keeps several tasks in every step.
 _REPLIES_A_BUNDLE = 5
+# Unless `epochs` or `steps` is given.
+_EPOCHS = 3
 _MIN_STEPS = 30
 
 
@@ -30,34 +30,34 @@ class _Bundle:
 
 
 class Tuner:
-    def __init__(
-        self, study: Study, ridge: float, tell: Callable[[str, str], None] = lambda *_: None
-    ) -> None:
+    def __init__(self, study: Study, tell: Callable[[str, str], None] = lambda *_: None) -> None:
         self._study, recipe = study, study.recipe
         recompute = partial(checkpoint_activations, study.reader.backbone)
         self._budget = Budget(recipe.batch_tokens, "tokens", tell, recompute)
         self._bundles = list(self._bundled())
         per_pass = sum(len(bundle.sides) for bundle in self._bundles) / recipe.batch_size
-        self.steps = recipe.steps or max(_MIN_STEPS, math.ceil(recipe.epochs * per_pass))
-        # The prior counts once for all the labels, and a step's loss is a mean over some of them.
-        self._precision = study.model.head.precision(ridge) / study.table.terms.weight.sum()
+        wanted = recipe.epochs * per_pass if recipe.epochs else max(_EPOCHS * per_pass, _MIN_STEPS)
+        self.steps = recipe.steps or math.ceil(wanted)
+        self._priors = [(head, head.prior(study.ridge(head))) for head in study.heads]
         study.reader.tune(recipe.lora_rank)
         adapter = [p for p in study.reader.backbone.parameters() if p.requires_grad]
-        head: dict[str, Any] = {
-            "params": [study.model.head.weight],
-            "lr": recipe.head_learning_rate,
-        }
-        self.optimizer = torch.optim.AdamW(
-            [head, {"params": adapter}], lr=recipe.learning_rate, fused=True
+        first, *others = (
+            {"params": [head.weight], "lr": recipe.head_learning_rate} for head in study.heads
         )
+        # Checkpoints keep weights by their place in this list.
+        groups = [first, {"params": adapter}, *others]
+        self.optimizer = torch.optim.AdamW(groups, lr=recipe.learning_rate, fused=True)
 
     def losses(self, done: int = 0) -> Iterator[float]:
         """Takes each step after those that are `done`, and gives its loss."""
-        head, optimizer = self._study.model.head, self.optimizer
+        optimizer = self.optimizer
+        # A prior counts once for all the labels, and a step's loss is a mean over some of them.
+        size = self._study.table.terms.weight.sum() * len(self._priors)
         for step, batch in islice(enumerate(self._batches()), done, self.steps):
             decay(optimizer, step / self.steps)
             loss = self._budget.spend(partial(self._add_gradients, batch, optimizer))
-            ((self._precision * head.weight.square()).sum() / 2).backward()
+            for head, prior in self._priors:
+                (prior.penalty(head.weight) / size).backward()
             apply_gradients(optimizer)
             yield loss
 
@@ -89,11 +89,11 @@ class Tuner:
             parts = [among([batch[n]]).nonzero()[:, 0] for n in chosen]
             some = terms[torch.cat(parts)]
             used = torch.cat([some.first, some.second[some.second >= 0]]).unique()
-            rows = [study.table.rows[number] for number in used.tolist()]
-            pooled = pooled_rows(study.reader, rows, study.encoded, budget, study.breathe)
+            pooled = study.pooled(used, budget)
             second = torch.where(some.second >= 0, torch.searchsorted(used, some.second), -1)
             some = replace(some, first=torch.searchsorted(used, some.first), second=second)
-            loss = some.losses(study.model.head(pooled, study.is_whole[used])).sum() / size
+            losses = [some.losses(head(pooled, study.is_whole[used])).sum() for head in study.heads]
+            loss = torch.stack(losses).mean() / size
             loss.backward()
             total += loss.item()
         return total

@@ -18,6 +18,7 @@ from prefdesk.training.loading import add_lora, load_adapter, save_tuned
 from prefdesk.training.tokens import by_token_budget
 
 Units = NDArray[numpy.int64]
+SCORING_TOKENS = 2048  # in a pass, outside training
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Encoded:
     clues: Floats  # a row for each unit
     whole: Floats  # clues about all of it
     prompt_cut: bool = False
-    reply_cut: bool = False
+    has_reference: bool = False
 
 
 class Reader:
@@ -40,6 +41,11 @@ class Reader:
     def device(self) -> torch.device:
         device: torch.device = next(self.backbone.parameters()).device
         return device
+
+    @property
+    def reference_columns(self) -> list[int]:
+        """The clues that need the task's reference, counted over a unit's and then the whole's."""
+        return []
 
     def encode(self, task: Task, trajectory: Trajectory, media: Path) -> Encoded:
         raise NotImplementedError
@@ -52,8 +58,8 @@ class Reader:
         """Indices for each pass."""
         return by_token_budget([item.cost for item in items], budget)
 
-    def hidden(self, batch: Sequence[Encoded]) -> list[torch.Tensor]:
-        """For each, a row of features for each unit."""
+    def hidden(self, batch: Sequence[Encoded], budget: int = SCORING_TOKENS) -> list[torch.Tensor]:
+        """For each, a row of features for each unit. One over the `budget` may take many passes."""
         raise NotImplementedError
 
     def cover(self, encoded: Encoded, trajectory: Trajectory, region: Region) -> Units:

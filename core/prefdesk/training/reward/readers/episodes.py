@@ -15,7 +15,14 @@ from prefdesk.model.content import Json
 from prefdesk.model.region import Region
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.reading.clips import open_clip
-from prefdesk.training.reward.readers.base import Encoded, Reader, Units, in_time, time_places
+from prefdesk.training.reward.readers.base import (
+    SCORING_TOKENS,
+    Encoded,
+    Reader,
+    Units,
+    in_time,
+    time_places,
+)
 
 _STEPS = 2000  # at most, of an episode
 _WAVES = 256
@@ -80,7 +87,7 @@ class EpisodeReader(Reader):
         length = numpy.array([math.log(len(rows))], numpy.float32)
         return Encoded(trajectory.body["episode"], rows, len(rows) // 8, places, none, length)
 
-    def hidden(self, batch: Sequence[Encoded]) -> list[torch.Tensor]:
+    def hidden(self, batch: Sequence[Encoded], budget: int = SCORING_TOKENS) -> list[torch.Tensor]:
         return [self.features(item.inputs) for item in batch]
 
     def features(self, rows: NDArray[Any]) -> torch.Tensor:

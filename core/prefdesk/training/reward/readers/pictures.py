@@ -18,7 +18,14 @@ from prefdesk.model.task import Task, Trajectory
 from prefdesk.reading.clips import media_path, open_clip, unreadable
 from prefdesk.store.media import load_image
 from prefdesk.training.loading import image_settings, load_model
-from prefdesk.training.reward.readers.base import Encoded, Reader, Units, in_time, time_places
+from prefdesk.training.reward.readers.base import (
+    SCORING_TOKENS,
+    Encoded,
+    Reader,
+    Units,
+    in_time,
+    time_places,
+)
 
 _FRAMES = 32  # at most, of a clip
 _FINE = 8  # samples along a patch's side, when a mask is laid over it
@@ -60,7 +67,7 @@ class ImageReader(_PictureReader):
         none = numpy.zeros((self._patches, 0), numpy.float32)
         return Encoded(trajectory.body["image"], path, self._patches, places, none, none[0])
 
-    def hidden(self, batch: Sequence[Encoded]) -> list[torch.Tensor]:
+    def hidden(self, batch: Sequence[Encoded], budget: int = SCORING_TOKENS) -> list[torch.Tensor]:
         with unreadable("image"):
             pictures = [load_image(item.inputs) for item in batch]
         return list(self._features(pictures))
@@ -94,7 +101,7 @@ class ClipReader(_PictureReader):
         cost = self._patches * len(frames)
         return Encoded(name, (media, trajectory, frames), cost, places, none, length)
 
-    def hidden(self, batch: Sequence[Encoded]) -> list[torch.Tensor]:
+    def hidden(self, batch: Sequence[Encoded], budget: int = SCORING_TOKENS) -> list[torch.Tensor]:
         found = []
         for media, trajectory, frames in (item.inputs for item in batch):
             clip = open_clip(media, trajectory)

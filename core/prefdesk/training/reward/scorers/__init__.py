@@ -13,7 +13,7 @@ from prefdesk.rewards.questions import Judge
 from prefdesk.runs.folder import reward_folder
 from prefdesk.store.store import Store
 from prefdesk.training.judging.local import open_judge
-from prefdesk.training.reward.model import RewardModel
+from prefdesk.training.reward.model import RewardModel, log_once
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,14 @@ class Setting:
     device: torch.device
     breathe: Callable[[], None] = lambda: None
     loaded: dict[object, Any] = field(default_factory=dict)
+    tell: Callable[[str, str], None] = lambda _, text: log_once(text)  # an alarm's kind and text
+    warnings: list[str] = field(default_factory=list)  # what scores left out, since it was cleared
+
+    def warn(self, text: str) -> None:
+        """Notes that a term cut some of what it was given."""
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.tell("reward_cut", text)
 
     def once(self, key: object, make: Callable[[], Any]) -> Any:
         if key not in self.loaded:
@@ -44,6 +52,7 @@ class Setting:
         folder = reward_folder(self.store.folder, run)
         key = folder, folder.stat().st_mtime_ns
         model: RewardModel = self.once(key, lambda: RewardModel.load(folder, self.device))
+        model.warn = self.warn
         return model
 
     def judge(self, model: str, server: str | None) -> Judge:

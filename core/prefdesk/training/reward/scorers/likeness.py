@@ -21,11 +21,17 @@ from prefdesk.training.loading import (
     load_model,
     load_tokenizer,
 )
+from prefdesk.training.reward.readers.windows import SpecialTokens, share_room
 from prefdesk.training.reward.scorers import Group, Scorer, Setting
 from prefdesk.training.sight import Sight
 from prefdesk.training.tokens import PromptEncoder
 
 _IMAGE_SIZE = 512
+
+
+def _token_ids(tokenizer: Any, text: str) -> list[int]:
+    words = tokenizer(printable(text), add_special_tokens=False, split_special_tokens=True)
+    return list(words["input_ids"])
 
 
 def embedding_scorer(term: terms.EmbeddingTerm, setting: Setting) -> Scorer:
@@ -34,16 +40,19 @@ def embedding_scorer(term: terms.EmbeddingTerm, setting: Setting) -> Scorer:
         return tokenizer, load_model(transformers.AutoModel, term.model, setting.device)
 
     tokenizer, model = setting.once(("embedding", term.model), load)
-    room = context_size(model.config, tokenizer)
+    special = SpecialTokens.of(tokenizer, pair=False)
+    size = context_size(model.config, tokenizer) - special.count
 
     @torch.no_grad()
     def embed(text: str) -> torch.Tensor:
-        ids = tokenizer(
-            printable(text), truncation=True, max_length=room, split_special_tokens=True
-        )
-        inputs = torch.tensor([ids["input_ids"] or [0]], device=setting.device)
-        mean: torch.Tensor = model(input_ids=inputs).last_hidden_state[0].float().mean(0)
-        return torch.nn.functional.normalize(mean, dim=0)
+        """The mean state of all its tokens, read a window at a time."""
+        ids, sums = _token_ids(tokenizer, text), []
+        frame = special.around(())
+        for first in range(0, max(len(ids), 1), size):
+            row = [*frame.before, *ids[first : first + size], *frame.after] or [0]
+            states = model(input_ids=torch.tensor([row], device=setting.device)).last_hidden_state
+            sums.append(states[0].float().sum(0))
+        return torch.nn.functional.normalize(torch.stack(sums).sum(0), dim=0)
 
     def score(group: Group) -> Sequence[Score]:
         wanted = [embed(text) for text in references(group.task)]
@@ -64,26 +73,40 @@ def log_prob_scorer(term: terms.LogProbTerm, setting: Setting) -> Scorer:
 
     model, tokenizer, room, prompts = setting.once(("language", address), load)
 
-    def tokens(text: str) -> list[int]:
-        words = tokenizer(printable(text), add_special_tokens=False, split_special_tokens=True)
-        return list(words["input_ids"])
-
     @torch.no_grad()
+    def log_prob(task: Task, lead: list[int], wanted: list[int]) -> float:
+        """Of `wanted`, after as much of the prompt and the `lead` as the context holds."""
+        media = setting.store.media
+        whole = prompts.encode(task, media)
+        pictures = sum(token < 0 for token in whole)
+        free = max(room - len(wanted) - pictures, 0)
+        words, _ = share_room(len(whole) - pictures, len(lead), free)
+        prompt, was_cut = prompts.fitted(task, words, room - len(wanted), media)
+        lost = max(len(prompt) + len(lead) + len(wanted) - room, 0)
+        if was_cut or lost:
+            setting.warn(
+                "The start of the prompt or of the reasoning was cut, since "
+                f"{term.model} reads {room:,} tokens at once."
+            )
+        before = prompt + lead[lost:]
+        ids = torch.tensor([before + wanted], device=setting.device)
+        output = model(input_ids=ids, logits_to_keep=len(wanted) + 1, use_cache=False)
+        logits = output.logits[0, -len(wanted) - 1 : -1]
+        return float(logits.float().log_softmax(-1).gather(1, ids[0, len(before) :, None]).sum())
+
     def of_reference(task: Task, side: Trajectory, reference: str) -> float:
         # All that leads up to the reply's own answer is its reasoning.
         text = side.steps[-1].text
         reasoning = (
             text[: text.rfind(answer)] if (answer := final_answer(text)) != text else text + "\n"
         )
-        spaced = " " * reasoning.endswith(" ") + reference
-        wanted = tokens(spaced)[: room // 2]
-        thought = tokens(reasoning.rstrip(" "))[-room // 4 * 3 + len(wanted) :]
-        left = room - len(wanted) - len(thought)
-        before = prompts.fitted(task, left, left, setting.store.media)[0] + thought
-        ids = torch.tensor([before + wanted], device=setting.device)
-        output = model(input_ids=ids, logits_to_keep=len(wanted) + 1, use_cache=False)
-        logits = output.logits[0, -len(wanted) - 1 : -1]
-        return float(logits.float().log_softmax(-1).gather(1, ids[0, len(before) :, None]).sum())
+        spaced = " " + reference if reasoning.endswith(" ") else reference
+        thought, wanted = (_token_ids(tokenizer, x) for x in (reasoning.rstrip(" "), spaced))
+        size = room // 2
+        return sum(
+            log_prob(task, thought + wanted[:first], wanted[first : first + size])
+            for first in range(0, len(wanted), size)
+        )
 
     def score(group: Group) -> Sequence[Score]:
         wanted = [text for text in references(group.task) if text.strip()]

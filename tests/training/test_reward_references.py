@@ -1,0 +1,115 @@
+"""A model that reads references, on tasks with and without one; and the overlap baseline."""
+
+import json
+import random
+
+import pytest
+import torch
+
+import prefdesk
+from prefdesk.errors import PrefdeskError
+from prefdesk.model.task import Task, Trajectory
+from prefdesk.rewards.clues import REFERENCE_COLUMNS, text_clues, word_f1
+from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.rewards.verdict import doubt
+from prefdesk.store.store import Store
+from prefdesk.training.reward.composite import Composite
+from prefdesk.training.reward.scorers import Group, Setting
+from support.data import FILLER, kind_pairs, pair, write_lines
+from support.programs import train_here
+
+REPLIES = ["kind cat", "rude cat", "dog runs here now"]
+
+
+def referenced(tasks, share=1.0):
+    """The winner is kind, and is also the reference of this share of the tasks."""
+    chooser = random.Random(1)
+    return [
+        line | ({"reference": line["trajectories"][0]["text"]} if chooser.random() < share else {})
+        for line in kind_pairs(tasks)
+    ]
+
+
+@pytest.mark.parametrize("share", [1, 0.5])
+def test_without_a_reference_it_scores_as_a_model_trained_without(project, tiny, share):
+    project.add(referenced(60, share))
+    runs = [
+        train_here(project, "reward", model=tiny["bert"], **keys) for keys in ({}, {"extras": []})
+    ]
+    reading, blind = (project.load_reward(run["name"]) for run in runs)
+    expected = blind.score("red cat", REPLIES)
+    for blank in (None, " "):
+        assert reading.score("red cat", REPLIES, reference=blank) == pytest.approx(
+            expected, abs=0.01
+        )
+    units = [[u["score"] for u in r.explain("red", "kind cat")["units"]] for r in (reading, blind)]
+    assert units[0] == pytest.approx(units[1], abs=0.01)
+    assert runs[0]["report"]["without_reference"] == runs[1]["report"]["accuracy"]
+    given = reading.score("red cat", REPLIES, reference=REPLIES[2])
+    assert given[2] - given[1] > expected[2] - expected[1] + 0.3
+
+
+def test_a_tuned_backbone_serves_both_heads_and_seeds_share_the_held_out_pairs(project, tiny):
+    project.add(referenced(100))
+    keys = {"model": tiny["bert"], "tuning": "lora", "learning_rate": 3e-3}
+    run = train_here(project, "reward", steps=20, **keys)
+    other = train_here(project, "reward", steps=1, seed=7, **keys)
+    assert run["report"]["without_reference"] > 0.8
+    for key in ("test_pairs", "longer_wins", "longer_wins_interval", "reference_overlap"):
+        assert run["report"][key] == other["report"][key]
+    assert run["card"]["curve"] == other["card"]["curve"]
+
+
+def test_a_model_with_no_head_for_it_refuses_a_task_without_a_reference(
+    project, tiny, cli, tmp_path
+):
+    project.add(referenced(30))
+    name = train_here(project, "reward", model=tiny["bert"], steps=4)["name"]
+    folder = project.folder / "runs" / name / "model"
+    before = prefdesk.load_reward(folder).score("cat", REPLIES, reference="kind")
+    (folder / "head_without_reference.safetensors").unlink()  # as format 1 was saved
+    reward = prefdesk.load_reward(folder)
+    assert reward.score("cat", REPLIES, reference="kind") == before
+    with pytest.raises(PrefdeskError, match="trained with references"):
+        reward.score("cat", REPLIES)
+
+    file = write_lines(tmp_path / "f", [pair() | {"reference": "one"}, pair("R")])
+    done = cli("score", project.folder, name, file, status=1)
+    assert not done.stdout and "line 2" in done.stderr and "no reference" in done.stderr
+
+    group = Group(Task("cat"), [Trajectory("", {"text": text}) for text in REPLIES])
+    with Store(project.folder) as store:
+        for shaping in ({}, {"shaping": "delta"}):
+            terms = RewardTerms.parse({"terms": [{"kind": "run", "run": name} | shaping]})
+            composite = Composite(terms, Setting(store, torch.device("cpu")))
+            assert composite.score(group).totals == [None] * 3
+            assert "trained with references" in next(iter(composite.problems))
+
+
+def test_the_reference_columns_are_those_that_a_reference_fills():
+    def row(references):
+        clues = text_clues("Ada wrote 12 notes here. Bob", "Who?", references)
+        return [*clues.words.sum(0), *clues.whole]
+
+    cases = (["Ada wrote 12 notes here. Bob"], ["Ada"])
+    changed = {n for case in cases for n, x in enumerate(row(case)) if x != row([])[n]}
+    assert sorted(changed) == list(REFERENCE_COLUMNS)
+
+
+def test_word_f1():
+    assert word_f1("The cat, the dog", ["bird", "the CAT sat"]) == pytest.approx(4 / 7)
+    assert word_f1("", [""]) == word_f1("cat", []) == 0
+
+
+def test_a_model_that_only_matches_word_overlap_is_doubted(project, tiny, cli):
+    chooser, lines = random.Random(0), []
+    for line in kind_pairs(120):
+        wanted, other = (" ".join(chooser.sample(FILLER, 4)) for _ in range(2))
+        if set(wanted.split()) != set(other.split()):
+            lines.append(pair(line["prompt"], wanted, other, choice="a") | {"reference": wanted})
+    project.add(lines)
+    name = train_here(project, "reward", model=tiny["bert"])["name"]
+    report = json.loads(cli("runs", project.folder, name, "--json").stdout)["report"]
+    assert report["accuracy"] == report["reference_overlap"] == 1 > report["longer_wins"]
+    assert "no better than word overlap with the reference (100%)" in doubt(report)
+    assert doubt(report) in cli("runs", project.folder, name).stdout
