@@ -227,10 +227,12 @@ def test_a_newer_format_is_refused_by_name(cli, team, share, monkeypatch):
     a, b = team
     label(a, "ann")
     with monkeypatch.context() as newer:
-        newer.setattr(bundle, "FORMAT", 2)
+        newer.setattr(bundle, "FORMAT", bundle.FORMAT + 1)
         sync(a, share)
     said = cli("sync", b.folder, share, status=1).output
-    assert ".prefdesk was written by a newer Prefdesk, in bundle format 2" in said
+    assert (
+        f".prefdesk was written by a newer Prefdesk, in bundle format {bundle.FORMAT + 1}" in said
+    )
     assert not judgement_ids(b)
 
 

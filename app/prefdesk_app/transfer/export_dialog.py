@@ -26,7 +26,7 @@ _KINDS = {
     ".csv.gz": "CSV, gzipped",
     ".xlsx": "Excel",
 }
-_FILTERS_ACROSS = 3
+_FILTERS_ACROSS = 4
 _SHARES = sorted({0.05, 0.1, 0.2, 0.25, 0.3, 0.5, TEST_SHARE})
 
 
@@ -45,7 +45,7 @@ class ExportDialog(Dialog):
         self.query = line_field("Search", hint="Words that a task must hold, as on the Browse page")
         self.filters = {
             name: Choice(name.capitalize(), {"": f"Any {name}"} | {v: v for v in values})
-            for name, values in choices(store).items()
+            for name, values in (choices(store) | {"split": ["train", "audit", "test"]}).items()
         }
         self.consensus = QCheckBox("Write the judges’ consensus, not a row for each judge")
         self.weighted = QCheckBox("Weigh them by reliability")

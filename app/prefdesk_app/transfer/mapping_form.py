@@ -27,6 +27,7 @@ _MEANINGS = {
     "none": "No judgement",
 }
 _FIXED = {
+    "split": {"auto": "Divide it anew", "train": "Train", "audit": "Audit", "test": "Test"},
     "origin": {"person": "People", "model": "A model", "script": "A script"},
     "medium": {"text": "Text", "image": "Images", "video": "Clips", "episode": "Episodes"},
 }

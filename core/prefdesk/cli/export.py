@@ -15,7 +15,7 @@ from prefdesk.store.browse import JUDGEMENT_FILTERS, TASK_FILTERS, Filters
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
-_FILTERS = ", ".join((*JUDGEMENT_FILTERS, *TASK_FILTERS, "query", "state"))
+_FILTERS = ", ".join((*JUDGEMENT_FILTERS, *TASK_FILTERS, "query", "state", "split"))
 
 
 @click.command()
@@ -72,9 +72,15 @@ def export(
             lambda done: line.show(f"{done:.0%}") if output else None,
         )
     if as_json:
-        print_json(asdict(report))
+        printed = asdict(report)
+        if not options.filters.split:
+            del printed["leaked"]
+        print_json(printed)
     elif report.files:
         tested = f" ({report.test_lines:,} to test on)" * bool(options.test_share)
         click.echo(f"Wrote {count(report.lines, 'row')}{tested} to {', '.join(report.files)}")
+    if report.leaked:
+        tasks = count(report.leaked, "task")
+        click.echo(f"{tasks} here leaked into training; --test-share leaves them out", err=True)
     if report.left_out:
         click.echo("\n  ".join(["Left out:", *report.losses()]), err=True)

@@ -38,6 +38,7 @@ class ExportReport:
     left_out: dict[str, int]
     files: tuple[str, ...] = ()
     test_lines: int = 0  # how many of the lines went to the test file
+    leaked: int = 0  # tasks of the chosen split that are related to training tasks
 
     def losses(self) -> list[str]:
         return [f"{what}: {number:,}" for what, number in self.left_out.items()]
@@ -131,4 +132,6 @@ def _write(
 
 def _report(selection: Selection, lines: Counter[str], files: list[Path]) -> ExportReport:
     left_out = dict(+selection.left_out)
-    return ExportReport(lines.total(), left_out, tuple(map(str, files)), lines[TEST])
+    return ExportReport(
+        lines.total(), left_out, tuple(map(str, files)), lines[TEST], selection.leaked
+    )

@@ -16,6 +16,7 @@ from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.progress import Progress, no_progress
 from prefdesk.formats.report import ImportReport
 from prefdesk.formats.sources.source import Source
+from prefdesk.formats.split_notes import conflict_notes
 from prefdesk.model.content import to_json
 from prefdesk.store.draft import Draft, drafting
 from prefdesk.store.schema import THINGS
@@ -159,5 +160,8 @@ class _Import:
             notes.append(
                 f"{count(unmatched, 'retraction')} named no judgement that the project has"
             )
+        assignment = draft.assign_splits(lambda: self._progress(_READING_SHARE))
+        report.split_conflicts = assignment.conflicts.total()
+        notes += conflict_notes(assignment.conflicts)
         if report.rejects:
             notes.append(f"The skipped records are in {report.rejects}")

@@ -17,8 +17,11 @@ from prefdesk.formats.scores import Scores
 from prefdesk.formats.sources.finding import Finder, in_file
 from prefdesk.formats.sources.joining import Join
 from prefdesk.formats.sources.source import Source
+from prefdesk.formats.split_fields import mark_split, split_reader
+from prefdesk.formats.split_notes import HELD_OUT
 from prefdesk.model.content import Json
 from prefdesk.model.rubric import Rubric, task_rubric_name
+from prefdesk.model.source_split import named_split
 from prefdesk.model.task import MediaMap
 from prefdesk.store.scratch import Scratch
 
@@ -68,8 +71,10 @@ class Reading(ExitStack):
             return list(map(self._join.onto, sources))
 
     def plan(self, source: Source) -> Plan:
+        # A split applies to any layout, so it has no say in choosing one.
+        given = self._options.columns.without("split")
         with in_file(source.name):
-            return plan_source(source, self._options.columns, self._project)
+            return plan_source(source, given, self._project)
 
     def records(self, sources: Sequence[Source], plan: Plan | None = None) -> Iterator[Record]:
         """Without a `plan`, each source gets its own."""
@@ -108,22 +113,26 @@ class Reading(ExitStack):
             survey = Survey(look_ahead, files)
             context = Context(source, plan.mapping, self.findings, survey, book.has)
             context.unlabeled = self._options.unlabeled
+            stated = split_reader(source, self._options.columns)
+            if named_split(source.split) == "test" and "split" not in self._options.columns.columns:
+                self.findings.note(HELD_OUT, Path(source.name).name)
             for row in source.rows():
                 items: Items | BadInput
                 try:
-                    items = self._items(list(plan.lines(row.value, context)), reader, source)
+                    lines = list(plan.lines(row.value, context))
+                    for line in lines:
+                        mark_split(line, row.value, source, stated(row.value))
+                    items = self._items(lines, reader)
                 except Unclear as error:
                     raise Unanswered(f"{source.name}, {row.place}: {error}") from None
                 except BadInput as error:
                     items = error
                 yield row, items
 
-    def _items(self, lines: Sequence[Json], reader: ExchangeReader, source: Source) -> Items:
+    def _items(self, lines: Sequence[Json], reader: ExchangeReader) -> Items:
         items: list[Line | Rubric] = []
         for line in lines:
             scores, criteria = line.pop(SCORES, None), line.pop(OWN_CRITERIA, None)
-            if source.split and "prompt" in line and isinstance(line.get("meta", {}), dict):
-                line["meta"] = {"split": source.split} | line.get("meta", {})
             items.append(item := reader.read(line))
             if isinstance(item, Line) and criteria:
                 task = item.case.task.id

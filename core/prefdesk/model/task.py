@@ -1,7 +1,7 @@
 """A task and the trajectories that answer it, each named by its content."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -9,6 +9,7 @@ from pydantic import Field
 
 from prefdesk.errors import BadInput
 from prefdesk.model.content import Json, content_id
+from prefdesk.model.placement import Placement, Split
 from prefdesk.model.steps import (
     MEDIA_KINDS,
     Conversation,
@@ -26,6 +27,8 @@ from prefdesk.model.value import Index, Name, Number, Value
 # Takes a media kind and an address, and gives the address to use instead.
 MediaMap = Callable[[str, str], str]
 Medium = Literal["text", "image", "clip"]
+# `auto` leaves it to the project, whatever split the source names.
+StatedSplit = Literal[Split, "auto"]
 
 
 class TaskDetails(Value):
@@ -34,6 +37,7 @@ class TaskDetails(Value):
     source: Name | None = None
     reference: Conversation | list[str] | int | float | bool | None = None
     group: Name | None = None
+    split: StatedSplit | None = None
     meta: Json | None = None
 
 
@@ -49,7 +53,7 @@ class TrajectoryDetails(Value):
 
 
 def merge_details(details: Sequence[Json]) -> Json:
-    """Each field as it was first given, so that later lines never move a task to another split."""
+    """Each field as it was first given."""
     merged: Json = {}
     for fields in details:
         for key, value in fields.items():
@@ -62,6 +66,10 @@ class Task:
     prompt: Conversation
     tools: list[Json] | None = None
     details: tuple[Json, ...] = ()
+    # A stored task's, or a way to look it up. `split.placement_of` reads it.
+    placement: Placement | Callable[[], Placement] | None = field(
+        default=None, compare=False, repr=False
+    )
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:

@@ -25,7 +25,7 @@ def draft_questions(store: Store, most: int) -> list[Question]:
     for case in islice((c for c in store.cases() if c.judgements and c.is_text), _TASKS_READ):
         people = [j for j in case.opinions if j.origin != "model"]
         pairs = [(j, pair) for j in people for pair in comparisons(j) if pair.strength]
-        if not pairs or task_split(case.task) == "test":
+        if not pairs or task_split(case.task) in ("test", "excluded"):
             continue
         said, pair = max(pairs, key=lambda each: (bool(each[0].note), each[1].strength))
         faults = (j for j in people if j.kind == "mark" and j.targets[0][0] == pair.loser)

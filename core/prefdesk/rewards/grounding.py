@@ -3,11 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from prefdesk.model.case import Case
 from prefdesk.model.judgement import Mark
-from prefdesk.model.split import task_split
 from prefdesk.model.steps import transcript
 from prefdesk.model.task import Task
 from prefdesk.reading.pictures import images_in
@@ -51,10 +49,7 @@ def _question(source: Task, image: str, said: Mark) -> Task:
         {"type": "image_url", "image_url": {"url": image}},
         {"type": "text", "text": f"Find this in the image: {wanted}\n{_FORM}"},
     ]
-    task = Task([{"role": "user", "content": content}])
-    if source.group:
-        return replace(task, details=({"source": SOURCE, "group": source.group},))
-    # A group's name decides its split, so take the first name that falls in the source's.
-    details = ({"source": SOURCE, "group": f"{source.id}-{n}"} for n in range(10_000))
-    options = (replace(task, details=(each,)) for each in details)
-    return next(each for each in options if task_split(each) == task_split(source))
+    # Once imported, the image that it shares with its source keeps it in the same split.
+    details = {"source": SOURCE} | ({"group": source.group} if source.group else {})
+    prompt = [{"role": "user", "content": content}]
+    return Task(prompt, details=(details,), placement=source.placement)

@@ -10,7 +10,13 @@ from prefdesk.model.case import Case
 from prefdesk.model.consensus import Weight, consensus, equal_weight
 from prefdesk.model.judgement import Judgement, Mark, Preference
 from prefdesk.model.roles import is_repeat
-from prefdesk.model.split import episode_split, task_split
+from prefdesk.model.split import (
+    RESERVED_ADVICE,
+    is_reserved_episode,
+    item_split,
+    placement_of,
+    task_cluster,
+)
 from prefdesk.model.task import Task, Trajectory, has_media
 from prefdesk.quality.weights import judge_weights
 from prefdesk.reading.pictures import are_at_hand
@@ -74,7 +80,7 @@ class Example:
     task: str
     split: str
     lesson: Lesson
-    group: str  # examples of one group go together, in folds and in intervals
+    group: str  # the cluster of related tasks, which goes together in folds and in intervals
 
 
 @dataclass
@@ -92,6 +98,12 @@ class Labels:
     @property
     def test(self) -> list[Example]:
         return [example for example in self.examples if example.split == "test"]
+
+    def is_reserved(self, example: Example) -> bool:
+        """Whether its source holds it out, so that even a run with no test set passes it over."""
+        sides = (self.replies[side] for side in example.lesson.sides)
+        is_task = placement_of(self.tasks[example.task]).is_reserved
+        return is_task or any(map(is_reserved_episode, sides))
 
     def drop(self, why: Callable[[Example], str | None]) -> None:
         reasons = [(example, why(example)) for example in self.examples]
@@ -137,6 +149,8 @@ class Labels:
         unused = ", ".join(f"{number:,} {what}" for what, number in reasons.items())
         main = next(iter(self.left_out.most_common(1)), ("", 0))[0]
         advice = next((text for words, text in _ADVICE.items() if words in main), "Label more")
+        if not self.train and any(map(self.is_reserved, self.test)):
+            advice = RESERVED_ADVICE
         return f"{f' (not counted: {unused})' if unused else ''}. {advice}."
 
 
@@ -193,15 +207,20 @@ def _chosen(labels: Labels, case: Case, wanted: LabelFilter, weight: Weight) -> 
 def _add_case(
     labels: Labels, case: Case, kept: list[Judgement], store: Store, single: bool
 ) -> None:
+    excluded = set()
     for lesson, correction in lessons_of(case, kept, store.rubric):
         if lesson.first == lesson.second:
             labels.left_out["comparisons of equal replies"] += 1
             continue
         stored = [side for side in lesson.sides if side in case.by_id]
-        split = episode_split(*stored) if single else task_split(case.task)
+        split = item_split(case, stored, is_single=single)
+        if split == "excluded":
+            excluded.add(lesson.judgement.id)
+            continue
         # A project with one task has no tasks to vary over, so there each item stands alone.
-        group = " ".join(sorted(stored)) if single else case.task.group or case.task.id
+        group = " ".join(sorted(stored)) if single else task_cluster(case.task)
         labels.examples.append(Example(case.task.id, split, lesson, group))
         labels.tasks[case.task.id] = case.task
         labels.replies |= {correction.id: correction} if correction else {}
         labels.replies |= {side: case.by_id[side] for side in stored}
+    labels.left_out.update(["judgements of tasks with a split conflict"] * len(excluded))

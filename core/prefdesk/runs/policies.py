@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.model.split import task_split
+from prefdesk.model.split import may_train_alone, task_split
 from prefdesk.model.task import Task
 from prefdesk.rewards.labels import WORDS
 from prefdesk.rewards.recipe import recipe_names
@@ -44,11 +44,13 @@ def saved_adapter(run: RunFolder, step: int | None) -> Path:
 
 
 def held_out_prompts(project: Path) -> list[Task]:
-    """The first of those that no policy trains on. A lone task is never held out."""
+    """The first of those that no policy trains on. A lone task is among them only if reserved."""
     with Store(project) as store:
         tasks = (case.task for case in store.cases() if case.asks_for_words)
-        held_out = (task for task in tasks if task_split(task) != "train")
-        return list(islice(held_out, _MOST_PROMPTS)) if store.task_count() > 1 else []
+        held_out = (task for task in tasks if task_split(task) in ("audit", "test"))
+        if store.task_count() == 1:
+            return [task for task in held_out if not may_train_alone(task)]
+        return list(islice(held_out, _MOST_PROMPTS))
 
 
 def text_rewards(project: Path, statuses: Sequence[Status]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, get_args
 from prefdesk.errors import BadInput, suggest
 from prefdesk.model.content import to_json
 from prefdesk.model.judgement import Judgement, Origin
+from prefdesk.model.placement import Split
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.task import Task
 from prefdesk.store.file_names import composed
@@ -33,6 +34,7 @@ class Filters:
     source: str = ""
     run: str = ""
     state: Literal["", "unlabelled", "withdrawn"] = ""
+    split: Literal["", Split] = ""  # which no query here applies: an export does
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -44,6 +46,8 @@ class Filters:
             raise BadInput(f"unknown state {state!r}: {suggest(state, _STATES)}")
         if (origin := values.get("origin")) and origin not in get_args(Origin):
             raise BadInput(f"unknown origin {origin!r}: {suggest(origin, get_args(Origin))}")
+        if (split := values.get("split")) and split not in get_args(Split):
+            raise BadInput(f"unknown split {split!r}: {suggest(split, get_args(Split))}")
         return cls(**values)
 
     @property

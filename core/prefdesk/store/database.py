@@ -2,7 +2,7 @@
 
 import sqlite3
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -172,6 +172,11 @@ class Database:
             return self._connection.execute(sql, parameters)
         except FAILURES as error:
             raise explain(self.path, error) from error
+
+    def execute_many(self, sql: str, rows: Iterable[_Values]) -> None:
+        """Call it inside a write transaction."""
+        with explained(self.path):
+            self._connection.executemany(sql, rows)
 
     def rows(self, sql: str, parameters: _Values = ()) -> list[Any]:
         """All rows at once, so that no reader is left open to hold up a writer."""

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.files import taking_turns
 from prefdesk.model.content import Json
+from prefdesk.store.assigning import Assignment, assign_splits
 from prefdesk.store.database import PAUSE_SECONDS, Database
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.records import Record
@@ -27,7 +28,8 @@ _CACHE_KB = 32_000  # ids are hashes, so their indexes are written all over
 
 class Draft:
     def __init__(self, store: Store, about: Json) -> None:
-        self._db = store.db
+        self._db, self._placements = store.db, store.placements
+        self._assignment: Assignment | None = None
         self.media = IncomingMedia(store.media)
         with self._db.writing():
             self._record = Record(self._db, "import", about)
@@ -99,12 +101,21 @@ class Draft:
         number: int = self._db.value(sql, (self._record.n,))
         return number
 
+    def assign_splits(self, pulse: Callable[[], object] = lambda: None) -> Assignment:
+        """Call it once all is added. The seal records the result."""
+        if self._assignment is None:
+            self._assignment = Assignment()
+            if self._record.brings_news:
+                self._assignment = assign_splits(self._db, self._placements, self._record.n, pulse)
+        return self._assignment
+
     def _finish(self) -> None:
         # Even when nothing is new: importing again is how lost media comes back.
         self.media.keep()
         if self._record.brings_news:
+            splits = self.assign_splits().recorded
             with self._db.writing():
-                self._record.seal(added=self.added)
+                self._record.seal(added=self.added, splits=splits.dump())
                 late = f"{Record.TASKS} AND thing NOT IN indexed_early"
                 self._record.revisit(late, self._record.n)
 

@@ -17,6 +17,7 @@ from prefdesk.model.steps import MEDIA_KINDS
 from prefdesk.model.task import Task, TaskDetails, Trajectory, TrajectoryDetails
 from prefdesk.store import things
 from prefdesk.store.database import Database
+from prefdesk.store.histories import RecordedSplits
 from prefdesk.store.media import is_remote, is_stored_name
 from prefdesk.store.records import Record, Stamp
 from prefdesk.store.schema import THINGS
@@ -150,6 +151,8 @@ class Arrival:
 def _own(table: str, body: Json, details: Json | None) -> things.Thing:
     if table == "rubrics":
         return things.rubric_thing(Rubric.parse(body))
+    if not body.keys() <= {"prompt", "tools"}:
+        raise ValueError(table)
     task = Task(**body, details=(TaskDetails.parse(details).dump(),) if details else ())
     _media_of(task)
     return things.task_thing(task)
@@ -160,6 +163,8 @@ def _check_body(head: Head) -> None:
     is_named = isinstance(about.get("file"), str) and isinstance(about.get("added"), dict)
     if head.kind == "import" and not is_named:
         raise BadInput("has an import that does not say what it added")
+    if head.kind == "import" and "splits" in about:
+        RecordedSplits.parse(about["splits"])
 
 
 def _media_of(thing: Task | Trajectory) -> set[str]:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +17,7 @@ from prefdesk.model.brief import Brief
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json, to_json
 from prefdesk.model.judgement import KINDS, Grade, Judgement, Preference
+from prefdesk.model.placement import Placement
 from prefdesk.model.request import Request
 from prefdesk.model.roles import is_repeat
 from prefdesk.model.roster import Roster
@@ -22,6 +25,7 @@ from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.connecting import Damaged
 from prefdesk.store.database import Database
+from prefdesk.store.placements import Placements
 from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
 from prefdesk.store.things import is_worded, judgement_thing, request_thing, rubric_thing
@@ -98,8 +102,11 @@ class Store:
             present=not backup,
             frozen=bool(backup),
         )
+        self.placements = Placements(self.db, None if backup else self.folder)
+        self._is_snapshot = as_of is not None
 
     def close(self) -> None:
+        self.placements.close()
         self.db.close()
 
     def __enter__(self) -> Self:
@@ -225,7 +232,10 @@ class Store:
         return dict(self.db.rows(sql, (rubric,)))
 
     def case(self, task: str, *, history: bool = False) -> Case:
-        return self._case(self._task_number(task), history)
+        """Outside a snapshot its split is looked up only when asked for. Labelling never asks."""
+        n = self._task_number(task)
+        look_up = partial(self.placements.of_task, n)
+        return self._case(n, history, look_up() if self._is_snapshot else look_up)
 
     def cases(self, *, history: bool = False) -> Iterator[Case]:
         """Oldest first, as in every copy. `history` adds retracted and replaced judgements."""
@@ -234,7 +244,7 @@ class Store:
             "SELECT n, place FROM live_tasks WHERE place > ? ORDER BY place LIMIT 500", (last,)
         ):
             last = page[-1][1]
-            yield from (self._case(n, history) for n, _ in page)
+            yield from self.cases_numbered((n for n, _ in page), history=history)
 
     def cases_pulsing(self, pulse: Callable[[], object]) -> Iterator[Case]:
         """`pulse` is called before each, and may raise to end a long scan."""
@@ -244,7 +254,10 @@ class Store:
 
     def cases_numbered(self, numbers: Iterable[int], *, history: bool = False) -> Iterator[Case]:
         """By the numbers that `browse.task_numbers` gives."""
-        return (self._case(n, history) for n in numbers)
+        remaining = iter(numbers)
+        while page := list(islice(remaining, 500)):
+            placed = self.placements.of_tasks(page)
+            yield from (self._case(n, history, placed[n]) for n in page)
 
     def judges(self) -> list[str]:
         """Everyone who ever judged here, whether or not any of it stands."""
@@ -303,14 +316,14 @@ class Store:
             raise PrefdeskError(f"{self.folder} has no task {task}")
         return n
 
-    def _case(self, n: int, history: bool) -> Case:
+    def _case(self, n: int, history: bool, placement: Placement | Callable[[], Placement]) -> Case:
         def rows(view: str) -> list[Any]:
             return self.db.rows(f"SELECT n, body FROM {view} WHERE task = ? ORDER BY place", (n,))
 
         with self.db.reading():
             ((task_id, text),) = self.db.rows("SELECT id, body FROM tasks WHERE n = ?", (n,))
             return Case(
-                Task(**json.loads(text), details=self._details("tasks", n)),
+                Task(**json.loads(text), details=self._details("tasks", n), placement=placement),
                 tuple(
                     Trajectory(task_id, json.loads(body), self._details("trajectories", thing))
                     for thing, body in rows("live_trajectories")

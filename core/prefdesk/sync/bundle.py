@@ -20,7 +20,7 @@ from prefdesk.store.media import IncomingMedia
 from prefdesk.store.replication import earliest, record_lines
 from prefdesk.store.store import Store, refuse_database
 
-FORMAT = 1
+FORMAT = 2
 ENDING = ".prefdesk"
 _ABOUT, _RECORDS, _MEDIA = "bundle.json", "records.jsonl", "media/"
 _SUM = 64  # characters, as the zip file's comment

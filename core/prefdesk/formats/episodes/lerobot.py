@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from prefdesk.formats.episodes.packing import rate
 from prefdesk.formats.episodes.tables import Tables, as_array, episode_tables
 from prefdesk.formats.fields import inside, is_number, needed
 from prefdesk.model.content import Json
+from prefdesk.model.source_split import named_split
 from prefdesk.store.file_names import listed
 
 # Not str.format, which would let a file reach attributes, or ask for a width of gigabytes.
@@ -83,7 +85,16 @@ class _DataSet:
                 raise BadInput(f"'from_timestamp' should be a number, not {start!r:.60}")
             address = self._address("video_path", about, f"videos/{camera}", camera)
             videos[camera] = address, times + start
-        return episode_of(self._root, table, self._task(about, table), self._fps, videos)
+        episode = episode_of(self._root, table, self._task(about, table), self._fps, videos)
+        return replace(episode, meta=episode.meta | self._split(index))
+
+    def _split(self, index: int) -> Json:
+        """meta/info.json gives each split as a range of episodes, such as `"test": "45:50"`."""
+        for name, span in json_object(self._info.get("splits")).items():
+            ends = re.fullmatch(r"(\d{1,18}):(\d{1,18})", str(span))
+            if ends and int(ends[1]) <= index < int(ends[2]) and named_split(name) == "test":
+                return {"split": name}
+        return {}
 
     def _task(self, about: Json, table: Any) -> str:
         """An episode may go through several, which are given in their order."""

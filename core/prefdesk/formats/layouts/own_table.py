@@ -12,7 +12,7 @@ COLUMNS = (
     "task", "source", "group", "prompt", "tools", "reference", "kind", "a", "b", "medium_a",
     "medium_b", "model_a", "model_b", "choice", "strength", "verdict", "tag", "rubric", "version",
     "criterion", "value", "region_a", "region_b", "marked", "correction", "by", "origin", "at",
-    "seconds", "note",
+    "seconds", "note", "split",
 )  # fmt: skip
 # A spreadsheet would run what starts so. In CSV an apostrophe goes before it.
 RUNS = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
@@ -29,7 +29,7 @@ def _read(given: Json, context: Context) -> Iterator[Json]:
     kind = row.get("kind")
     names = "ab" if kind == "preference" else "a"
     sides = [_side(row, name) for name in names]
-    line = {key: row.get(key) for key in ("source", "group", "tools", "reference")}
+    line = {key: row.get(key) for key in ("source", "group", "split", "tools", "reference")}
     line |= {"prompt": row.get("prompt", ""), "trajectories": sides}
     if "rubric" in row and not context.has_rubric(str(row["rubric"]), str(row.get("version"))):
         context.findings.leave_out("judgements by a rubric that the project lacks")

@@ -10,6 +10,7 @@ from prefdesk.formats.mapping.votes import MEANINGS, spelt
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Origin
 from prefdesk.model.steps import MEDIA_KINDS
+from prefdesk.model.task import StatedSplit
 from prefdesk.wording import as_typed
 
 OF_TASK = {
@@ -45,10 +46,14 @@ JUDGEMENTS = {
 OF_JUDGEMENT = {"by": "Judge", "origin": "Origin", "note": "Note", "at": "Time"}
 OF_JUDGEMENT |= {"seconds": "Seconds spent"}
 # Each with its title in the window.
-FIELDS = OF_TASK | REPLIES | OF_REPLY | JUDGEMENTS | OF_JUDGEMENT
+FIELDS = OF_TASK | {"split": "Split"} | REPLIES | OF_REPLY | JUDGEMENTS | OF_JUDGEMENT
 SEVERAL = ("prompt", "prompt_image", "reply", "model", *list(JUDGEMENTS)[:5], *OF_JUDGEMENT)
 # These need no second `=` to be taken for a value.
-_WORDS = {"origin": get_args(Origin), "medium": ("text", *MEDIA_KINDS)}
+_WORDS = {
+    "origin": get_args(Origin),
+    "medium": ("text", *MEDIA_KINDS),
+    "split": get_args(StatedSplit),
+}
 
 Found = dict[str, list[Column]]
 
@@ -74,6 +79,9 @@ class ColumnMap:
     @property
     def names_replies(self) -> bool:
         return bool(self.columns.keys() & REPLIES)
+
+    def without(self, name: str) -> "ColumnMap":
+        return ColumnMap({k: v for k, v in self.columns.items() if k != name}, self.values)
 
     def over(self, other: "ColumnMap") -> "ColumnMap":
         """The other one, but for the fields and the columns that this one names."""

@@ -17,7 +17,8 @@ from prefdesk.formats.sources import hub
 from prefdesk.formats.sources.files import file_source
 from prefdesk.formats.sources.media_folder import PROMPT_LISTS, media_source
 from prefdesk.formats.sources.source import Source
-from prefdesk.formats.sources.splits import DATA_ENDINGS
+from prefdesk.formats.sources.splits import DATA_ENDINGS, split_by_name
+from prefdesk.model.source_split import SPLIT_WORDS, named_split
 from prefdesk.store.media import in_counting_order
 from prefdesk.store.store import is_project, refuse_database
 
@@ -35,6 +36,21 @@ def in_file(name: object) -> Iterator[None]:
     except BadInput as error:
         place = f", {error.place}" if isinstance(error, BadPlace) else ""
         raise PrefdeskError(f"{name}{place}: {error}") from None
+
+
+def _with_splits(sources: list[Source], given: Path) -> list[Source]:
+    """Each with the split that names it, if the import has several or that one is held out."""
+
+    def split_of(source: Source) -> str:
+        path = Path(source.name)
+        named = split_by_name(path if path.is_relative_to(given) else given, given)
+        sheet = next(iter(source.parts), "")
+        return source.split or SPLIT_WORDS.get(sheet.strip().lower()) or named
+
+    splits = list(map(split_of, sources))
+    if len(set(splits)) == 1 and named_split(splits[0]) != "test":
+        splits = [""] * len(sources)
+    return [replace(source, split=split) for source, split in zip(sources, splits, strict=True)]
 
 
 class Finder:
@@ -56,12 +72,13 @@ class Finder:
             if is_project(path):
                 raise BadInput("is a Prefdesk project. Export it, and import that file")
             if not path.is_dir():
-                return [self._file(path, self._options)]
+                return _with_splits([self._file(path, self._options)], path)
             media: list[Path] = []
             found = self._folder(path, media, _DEEPEST)
             if not found and not media:
                 raise BadInput("holds no data files, images or clips")
-            return self._not_named(found) or [media_source(path, media, self._findings)]
+            found = self._not_named(found) or [media_source(path, media, self._findings)]
+            return _with_splits(found, path)
 
     def _not_named(self, found: list[Source]) -> list[Source]:
         """Below a file of rows, an .npz is media that its rows name, as in our own exports."""
@@ -116,7 +133,7 @@ class Finder:
         if len(parts) > 1:
             self._findings.note("Read all of these. --part takes one", *parts)
         return [
-            replace(self._file(path, options), split=name * (len(parts) > 1))
+            replace(self._file(path, options), split=name)
             for name, paths in parts.items()
             for path in paths
         ]

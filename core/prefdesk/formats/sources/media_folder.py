@@ -13,6 +13,7 @@ from prefdesk.formats.limits import MAX_ROW_CHARACTERS
 from prefdesk.formats.mapping.column_map import ColumnMap
 from prefdesk.formats.mapping.media import kind_by_ending
 from prefdesk.formats.sources.source import Source
+from prefdesk.model.source_split import SPLIT_WORDS
 from prefdesk.store.file_names import composed
 from prefdesk.store.media import is_animated
 
@@ -59,6 +60,8 @@ def _rows(root: Path, items: Sequence[Path], findings: Findings) -> Iterator[Row
         where = path.relative_to(root).as_posix()
         stem = composed(path.stem)
         value = {"prompt": prompt or name, "folder": name, "name": stem, "medium": kind}
+        if (top := where.partition("/")[0].lower()) in SPLIT_WORDS:
+            value["split"] = top
         yield Row(where, value | {"file": where}, "", number / len(items))
 
 

@@ -18,6 +18,6 @@ class Source:
     mapping: ColumnMap = field(default_factory=ColumnMap)
     is_table: bool = False  # every cell is text, and an empty one is no value
     escapes_formulas: bool = False  # if we wrote it
-    split: str = ""  # of a data set that has several
+    split: str = ""  # the source's own, as its file, its folder or its data set names it
     parts: Sequence[str] = ()  # a workbook's sheets, this one first
     size: int = 1  # its weight in the progress of an import

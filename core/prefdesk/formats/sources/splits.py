@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from prefdesk.errors import BadInput, suggest
 from prefdesk.formats.episodes.folders import json_file, within
 from prefdesk.formats.mapping.media import kind_by_ending
+from prefdesk.model.source_split import SPLIT_WORDS, named_split, split_words
 
 T = TypeVar("T")
 
@@ -22,11 +23,6 @@ DATA_ENDINGS = (*_ROWS, ".traj", ".xlsx", ".xlsm", ".hdf5", ".h5", ".npz")
 SAVED = ("dataset_dict.json", "state.json")
 _NO_ROWS = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json")
 _OF_OTHERS = ("info.json", "metadata.json", "prompts.json", *SAVED)  # episodes, media, saved sets
-_SPLITS = {
-    "train": "train", "training": "train", "validation": "validation", "valid": "validation",
-    "val": "validation", "dev": "validation", "test": "test", "testing": "test", "eval": "test",
-    "evaluation": "test",
-}  # fmt: skip
 _SHARD = re.compile(r"([\w.]+)-\d{5}-of-\d{5}")
 _LONGEST_CARD = 10_000_000
 
@@ -139,7 +135,7 @@ def _named_parts(names: Iterable[str]) -> dict[str, list[str]]:
     for name in sorted(splits, key=lambda name: (splits[name] != "train", splits[name], name)):
         parts.setdefault(splits[name], []).append(name)
         top, _, rest = name.partition("/")
-        if rest and top != "data" and top.lower() not in _SPLITS:
+        if rest and top != "data" and top.lower() not in SPLIT_WORDS:
             parts.setdefault(f"{top}/{splits[name]}", []).append(name)
     return parts
 
@@ -148,9 +144,25 @@ def _split_of(path: PurePosixPath) -> str:
     if (shard := _SHARD.match(path.name)) and shard[1] != "data":
         return shard[1]
     for step in reversed(path.parts):
-        words = (_SPLITS.get(word) for word in re.split(r"[-._ \d]+", step.lower()))
-        if split := next(filter(None, words), ""):
-            return split
+        if words := split_words(step):
+            return words[0]
+    return ""
+
+
+def split_by_name(path: Path, given: Path) -> str:
+    """The split that names a file or a folder of episodes, at or below the path that was `given`.
+
+    Folders from `given` upwards often have such names by chance, as `~/dev` has. So only the
+    nearest counts, by its whole name, and as a file's parent only beside a `train` folder.
+    """
+    own = path.relative_to(given if given.is_dir() else given.parent)
+    if path.suffix != ".traj":  # which is named for the repository that the agent worked on
+        for step in reversed(own.parts):
+            if named_split(step):
+                return split_words(step)[0]
+    folder = (given if given.is_dir() else given.parent).resolve()
+    if given.is_dir() or (folder.parent / "train").is_dir():
+        return SPLIT_WORDS.get(folder.name.lower(), "")
     return ""
 
 

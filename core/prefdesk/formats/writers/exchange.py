@@ -10,7 +10,8 @@ from prefdesk.model.case import Case
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Judgement
 from prefdesk.model.rubric import Rubric
-from prefdesk.model.task import MediaMap, merge_details
+from prefdesk.model.split import placement_of, task_split
+from prefdesk.model.task import MediaMap, Task, merge_details
 
 
 class ExchangeWriter(Writer):
@@ -53,15 +54,24 @@ def case_line(case: Case, media: MediaMap) -> Json:
     requests = [{"id": request.id} | request.dump() for request in case.requests]
     return (
         case.task.map_media(media).body
-        | _details(case.task.details)
+        | _details(_with_split(case.task))
         | {"trajectories": trajectories, "judgements": judgements}
         | ({"requests": requests} if requests else {})
     )
 
 
+def _with_split(task: Task) -> Sequence[Json]:
+    """Its details, which state its split wherever an import would not arrive at it again."""
+    if placement_of(task).is_default:
+        return task.details
+    return [fields | {"split": task_split(task)} for fields in task.details or [{}]]
+
+
 def _details(details: Sequence[Json]) -> Json:
     merged = merge_details(details)
     others = [fields for fields in details if not fields.items() <= merged.items()]
+    if "split" in merged:
+        merged["split"] = merged.pop("split")  # last, whichever line first had it
     return merged | ({"also": others} if others else {})
 
 

@@ -20,6 +20,7 @@ from prefdesk.store.store import Store
 __all__ = ["TEST", "TRAIN", "Selection", "selecting"]
 
 _SURVEY_SHARE = 0.4  # of the time
+_PAGE = 500
 
 
 class Selection:
@@ -32,9 +33,12 @@ class Selection:
     ) -> None:
         self.store, self.options = store, options
         self._progress, self._pseudonyms = progress, pseudonyms
-        self._numbers = task_numbers(store, options.filters)
         self._is_single = store.task_count() == 1
         self._done = 0.0
+        self.leaked = 0  # tasks that pass the `split` filter, but that no figure may count
+        self._numbers = task_numbers(store, options.filters)
+        if options.filters.split:
+            self._numbers = list(self._in_split(self._numbers, options.filters.split))
         self._weight: Weight = equal_weight
         if options.weighted:
             from prefdesk.quality.weights import judge_weights  # which loads numpy
@@ -65,6 +69,14 @@ class Selection:
         """Lets a cancel through, during long work on one case."""
         self._progress(self._done)
 
+    def _in_split(self, numbers: list[int], split: str) -> Iterator[int]:
+        for start in range(0, len(numbers), _PAGE):
+            self.pulse()
+            for n, placed in self.store.placements.of_tasks(numbers[start : start + _PAGE]).items():
+                if placed.split == split:
+                    self.leaked += placed.is_leaked
+                    yield n
+
     def _pass(
         self, until: float, left_out: Counter[str], judged_only: bool, repeats: bool
     ) -> Iterator[tuple[str, Case]]:
@@ -78,7 +90,10 @@ class Selection:
                 left_out["tasks without judgements"] += 1
                 continue
             sifted = self._sifted(case, left_out, repeats)
-            yield from split_case(sifted, options.test_share, self._is_single)
+            parts = list(split_case(sifted, options.test_share, self._is_single))
+            if not parts:
+                left_out["tasks with a split conflict, which neither file may hold"] += 1
+            yield from parts
         self._done = until
 
     def _sifted(self, case: Case, left_out: Counter[str], repeats: bool) -> Case:

@@ -1,40 +1,80 @@
-"""Train and test parts of any size, by the hash that the project's own runs split by."""
+"""Train and test parts of any size, by the splits that the project's own runs use."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from prefdesk.model.case import Case
 from prefdesk.model.judgement import Judgement
-from prefdesk.model.split import split_key, split_place
+from prefdesk.model.split import (
+    AUDIT_SHARE,
+    TEST_SHARE,
+    hashed_split,
+    is_reserved_episode,
+    item_split,
+    may_train_alone,
+    placement_of,
+    split_place,
+    task_split,
+)
+from prefdesk.model.task import Task
 
 TRAIN, TEST = "train", "test"
+# Where each split lies between 0 and 1.
+_BANDS = {
+    "test": (0, TEST_SHARE),
+    "audit": (TEST_SHARE, TEST_SHARE + AUDIT_SHARE),
+    "train": (TEST_SHARE + AUDIT_SHARE, 1),
+}
 
 
 def split_case(case: Case, share: float, is_single: bool) -> Iterator[tuple[str, Case]]:
+    """With a `share`, an excluded task is in neither part."""
     if not share:
         yield TRAIN, case
-    elif is_single:
-        yield from _by_trajectory(case, share)
+    elif is_single and may_train_alone(case.task):
+        yield from _by_trajectory(case, share, is_single)
+    elif task_split(case.task) == "excluded":
+        return
+    elif _place(case.task) < share:
+        placement = placement_of(case.task)._replace(split="test")
+        yield TEST, replace(case, task=replace(case.task, placement=placement))
+    elif any(map(is_reserved_episode, case.trajectories)):
+        yield from _by_trajectory(case, share, is_single)
     else:
-        yield _part([split_key(case.task)], share), case
+        yield TRAIN, case
 
 
-def _part(keys: Iterable[str], share: float) -> str:
-    return TEST if any(split_place(key) < share for key in keys) else TRAIN
+def _place(task: Task) -> float:
+    """From 0 to 1, within the band of its split. A source's own test split comes first."""
+    placement = placement_of(task)
+    if placement.split == "test" and placement.has_reserved:
+        return 0
+    place = split_place(placement.key)
+    if hashed_split(placement.key) == placement.split:
+        return place
+    low, high = _BANDS[placement.split]
+    return low + place * (high - low)
 
 
-def _by_trajectory(case: Case, share: float) -> Iterator[tuple[str, Case]]:
-    """For a project with a single task. A pair is held out if either of its sides is."""
-    parts = [_part(_judged(said) or said.shown or (), share) for said in case.judgements]
+def _by_trajectory(case: Case, share: float, is_single: bool) -> Iterator[tuple[str, Case]]:
+    """For a task that both parts have. A pair is held out if either of its sides is."""
+
+    def part_of(sides: Sequence[str]) -> str | None:
+        if any(is_reserved_episode(case.by_id[side]) for side in sides):
+            return TEST if item_split(case, sides, is_single=is_single) == "test" else None
+        return TEST if is_single and any(split_place(side) < share for side in sides) else TRAIN
+
+    parts = [part_of(_judged(said) or said.shown or ()) for said in case.judgements]
     # What replaces a judgement goes where that went, or else the old one would stand again.
-    of_id: dict[str | None, str] = {}
+    of_id: dict[str | None, str | None] = {}
     for number, said in enumerate(case.judgements):
         parts[number] = of_id[said.id] = of_id.get(said.replaces or "", parts[number])
     for part in (TRAIN, TEST):
         judgements = [said for said, at in zip(case.judgements, parts, strict=True) if at == part]
-        requests = [asked for asked in case.requests if _part(asked.trajectories, share) == part]
+        requests = [asked for asked in case.requests if part_of(asked.trajectories) == part]
         used = {name for said in judgements for name in (*_judged(said), *(said.shown or ()))}
         used.update(name for asked in requests for name in asked.trajectories)
-        kept = (t for t in case.trajectories if t.id in used or _part([t.id], share) == part)
+        kept = (t for t in case.trajectories if t.id in used or part_of([t.id]) == part)
         yield part, Case(case.task, tuple(kept), tuple(judgements), tuple(requests))
 
 

@@ -16,6 +16,7 @@ from prefdesk.model.consensus import as_preferences
 from prefdesk.model.content import Json, to_json
 from prefdesk.model.judgement import Judgement, Ranking, Skip
 from prefdesk.model.region import Region
+from prefdesk.model.split import placement_of, task_split
 from prefdesk.model.steps import Conversation, as_messages
 from prefdesk.model.task import Trajectory, merge_details
 
@@ -46,6 +47,7 @@ class TableWriter(Writer):
         reference = details.get("reference")
         shared = {key: details.get(key) for key in ("source", "group")} | {
             "task": task.id,
+            "split": None if placement_of(task).is_default else task_split(task),
             "prompt": _cell(task.map_media(self.media.address).prompt, "user"),
             "tools": task.tools and to_json(task.tools),
             "reference": reference if isinstance(reference, str | None) else to_json(reference),
@@ -72,7 +74,7 @@ class TableWriter(Writer):
     def _count_losses(self, case: Case, judgements: list[Judgement]) -> None:
         judged = {name for said in judgements for name, _ in said.targets}
         details = [*case.task.details, *(d for name in judged for d in case.by_id[name].details)]
-        held = {"source", "group", "reference", "model"}
+        held = {"source", "group", "split", "reference", "model"}
         has_more = any(fields.keys() - held for fields in details)
         self.left_out["replies without judgements"] += len(case.by_id) - len(judged)
         self.left_out["tasks' and replies' metadata"] += has_more

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.model.case import Case
+from prefdesk.model.split import RESERVED_ADVICE, is_reserved_episode, may_train_alone
 from prefdesk.model.task import Task, Trajectory, merge_details
 from prefdesk.reading.clips import open_clip
 from prefdesk.runs.control_keys import IqlRecipe
@@ -17,6 +18,7 @@ from prefdesk.training.control.episodes import Moves, joined
 from prefdesk.training.job import Job
 
 _MOST_CHOICES = 1024
+_RESERVED = "episodes that their source holds out"
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,14 @@ class Recorded:
 
 def read_recorded(job: Job, recipe: IqlRecipe) -> Recorded:
     case, left_out = _case(job, recipe.goal), Counter[str]()
+    if not may_train_alone(case.task):
+        raise PrefdeskError(f"These episodes are held out by their source. {RESERVED_ADVICE}.")
     found: dict[tuple[int, int], list[tuple[Trajectory, NDArray[Any], NDArray[Any]]]] = {}
     for side in (side for side in case.trajectories if "episode" in side.body):
         job.breathe()
+        if is_reserved_episode(side) and not job.store.placements.by_hash_alone:
+            left_out[_RESERVED] += 1
+            continue
         try:
             arrays = Trajectory(side.task, {"episode": side.body["episode"]})
             signals = open_clip(job.store.media, arrays).signals
@@ -49,7 +56,8 @@ def read_recorded(job: Job, recipe: IqlRecipe) -> Recorded:
         found.setdefault((states.shape[1], actions.shape[1]), []).append((side, states, actions))
     if not found:
         why = ", ".join(f"{number:,} {what}" for what, number in left_out.items())
-        raise PrefdeskError(f"No episode can be learned from. There are {why}.")
+        advice = f" {RESERVED_ADVICE}." if _RESERVED in left_out else ""
+        raise PrefdeskError(f"No episode can be learned from. There are {why}.{advice}")
     kept = max(found.values(), key=len)
     left_out["episodes with other states or actions"] += sum(map(len, found.values())) - len(kept)
     longest = max(len(actions) for *_, actions in kept)

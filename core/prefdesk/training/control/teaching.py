@@ -96,6 +96,8 @@ class Teacher:
         lesson = example.lesson
         if item_of(lesson.sides) in held_out:
             return "verdicts of its own audits"
+        if labels.is_reserved(example):
+            return "judgements of episodes that their source holds out"
         for side in lesson.sides:
             if isinstance(clip := self._clip(labels.replies[side]), str):
                 return clip

@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy
 import torch
@@ -17,7 +17,7 @@ from prefdesk.model.comparison import comparisons
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Item, item_of
 from prefdesk.model.roster import name_key
-from prefdesk.model.split import episode_split, task_split
+from prefdesk.model.split import item_split, placement_of
 from prefdesk.rewards import active
 from prefdesk.rewards.active import Floats
 from prefdesk.rewards.labels import LabelFilter, read_labels, readable_as
@@ -93,8 +93,13 @@ class Chooser:
             self._cases, self._change, self._last_label = {}, change, 0
             tasks = drawn_tasks(store, _POOL_TASKS, self._random)
         labelled, self._last_label = labelled_tasks(store, self._last_label, _LABELLED_TASKS)
-        self._cases |= {task: store.case(task) for task in (*labelled, *tasks)}
+        self._cases |= {task: self._placed(task) for task in (*labelled, *tasks)}
         self._single = len(self._cases) == 1 and store.task_count() == 1
+
+    def _placed(self, task: str) -> Case:
+        """With its split looked up once, since every one of its pairs asks for it."""
+        case = self._store.case(task)
+        return replace(case, task=replace(case.task, placement=placement_of(case.task)))
 
     def _load(self) -> Reader:
         recipe, wanted = self._recipe, LabelFilter(_ORIGINS, ("preferences",))
@@ -132,14 +137,14 @@ class Chooser:
                     self._hidden = len(row) - item.clues.shape[1] - len(item.whole)
         return True
 
-    def _is_held_out(self, case: Case, item: Item) -> bool:
-        return (episode_split(*item) if self._single else task_split(case.task)) == "test"
+    def _split(self, case: Case, item: Item) -> str:
+        return item_split(case, item, is_single=self._single)
 
     def _votes(self, known: dict[str, Floats]) -> Iterator[tuple[str, str, float]]:
         for case in self._cases.values():
             for pair in (p for j in case.opinions if j.origin in _ORIGINS for p in comparisons(j)):
                 item = pair.winner, pair.loser
-                if known.keys() >= set(item) and not self._is_held_out(case, item):
+                if known.keys() >= set(item) and self._split(case, item) in ("train", "audit"):
                     yield *item, 1.0 if pair.strength else 0.5
 
     def _open_pairs(self, annotator: str, known: dict[str, Floats]) -> Iterator[_Pair]:
@@ -153,8 +158,10 @@ class Chooser:
             for item in ordinary_items(list(case.by_id), Brief(singles="none")):
                 if item in done or not known.keys() >= set(item):
                     continue
+                if (split := self._split(case, item)) == "excluded":
+                    continue
                 if not roster.members or key in shares.owed_by(lot_of(task, item, places), Heard()):
-                    yield _Pair(task, item, self._is_held_out(case, item))
+                    yield _Pair(task, item, split == "test")
 
     def _picks(
         self, known: dict[str, Floats], votes: list[tuple[str, str, float]], candidates: list[_Pair]
