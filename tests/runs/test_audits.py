@@ -1,12 +1,14 @@
 """Win rates and their alarms, from planted audits in a real project."""
 
 import csv
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from prefdesk.runs.falling import find_fall, find_losing
+from prefdesk.runs.record import MeanRewards
 from support.data import kind_pairs
 from support.policies import pattern, save_reward
 from support.supervised import ended_run, opened, planted_audits, vote
@@ -49,6 +51,21 @@ def test_the_reward_is_read_on_the_pairs_that_were_judged(project, audits):
     assert project.run("grpo-1")["audits"][0]["reward_win_rate"] == 0.9
     vote(project, audits[0][:4], 4)
     assert project.run("grpo-1")["audits"][0]["reward_win_rate"] == 0.25
+
+
+def test_a_reward_that_ties_every_pair_is_not_shown_as_a_win_rate(project, audits, cli):
+    with opened(project, "grpo-1") as run:
+        pairs = run.audit_pairs()[:4]
+        run.add_audit([replace(p, step=70, lead=0) for p in pairs], MeanRewards(0, 0))
+        leads = zip(pairs, (1, 1, 0, -1), strict=True)
+        run.add_audit([replace(p, step=80, lead=x) for p, x in leads], MeanRewards(0.5, 0.25))
+    said = cli("runs", project.folder, "grpo-1").stdout
+    assert "0, against the starting model's 0; the reward ties on every pair (4)\n" in said
+    assert "0.5, against the starting model's 0.25; 62% by the reward, with 1 of 4 pairs" in said
+    assert "50% by the reward" not in said
+    first, *_, last = project.run("grpo-1")["audits"]
+    assert (last["reward"], last["start_reward"], last["reward_ties"]) == (0.5, 0.25, 1)
+    assert first["reward"] is None  # as in a run that stored no means
 
 
 def test_equal_replies_join_as_ties_at_the_pace_of_the_labels(project, audits):

@@ -15,7 +15,7 @@ from prefdesk.rewards.accuracy import Accuracy, mean_share
 from prefdesk.rewards.verdict import interval_words
 from prefdesk.runs.falling import MIN_PAIRS, likely_rate
 from prefdesk.runs.folder import RunFolder, run_paths
-from prefdesk.runs.record import AuditPair
+from prefdesk.runs.record import AuditPair, MeanRewards
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
@@ -32,9 +32,13 @@ class Verdicts:
     pairs: tuple[AuditPair, ...]
     outcomes: tuple[float, ...]  # for each pair, the policy's share of the votes
 
+    @property
+    def prompts(self) -> list[str]:
+        return [pair.task for pair in self.pairs]
+
     @cached_property
     def rate(self) -> Accuracy:
-        groups = [pair.task for pair in self.pairs]
+        groups = self.prompts
         if len(set(groups)) == 1:  # with no tasks to vary over, each pair stands alone
             groups = [str(place) for place in range(len(groups))]
         return _interval(tuple(zip(groups, self.outcomes, strict=True)))
@@ -46,13 +50,28 @@ class Audit:
     pairs: tuple[AuditPair, ...]
     spent: int  # further pairs, whose labels the run's reward was trained on
     verdicts: dict[Origin, Verdicts]
+    rewards: MeanRewards | None = None  # over all of its pairs
+
+    @property
+    def leads(self) -> list[float]:
+        """The policy's, by the reward: on the pairs that were judged, or until then on all."""
+        pairs = next((said.pairs for said in self.verdicts.values()), self.pairs)
+        return [pair.lead for pair in pairs if pair.lead is not None]
 
     @property
     def reward_rate(self) -> float | None:
-        """On the pairs that were judged, or until then on all."""
-        pairs = next((said.pairs for said in self.verdicts.values()), self.pairs)
-        leads = [pair.lead for pair in pairs if pair.lead is not None]
+        """The reward's win rate, with ties as half."""
+        leads = self.leads
         return fmean(0.5 if lead == 0 else lead > 0 for lead in leads) if leads else None
+
+    @property
+    def reward_ties(self) -> int:
+        return self.leads.count(0)
+
+    @property
+    def reward_decides(self) -> bool:
+        """Whether the reward tells the sides of any pair apart. If not, its 50% says nothing."""
+        return any(self.leads)
 
     def counts(self, origin: Origin) -> bool:
         judged = len(self.verdicts[origin].pairs) if origin in self.verdicts else 0
@@ -68,7 +87,8 @@ def read_audits(run: RunFolder, store: Store) -> list[Audit]:
         learners = [stack.enter_context(RunFolder(path)) for path in paths]
         learned = {task: {j for each in learners for j in each.trained_on(task)} for task in said}
     steps = groupby(pairs, lambda pair: pair.step)
-    return [_audit(step, list(some), said, learned) for step, some in steps]
+    means = run.audit_rewards()
+    return [_audit(step, list(some), said, learned, means.get(step)) for step, some in steps]
 
 
 def origins_of(audits: Sequence[Audit]) -> list[Origin]:
@@ -100,8 +120,14 @@ def audit_line(audit: Audit) -> str:
         f"on {len(said.pairs):,} of {count(len(audit.pairs), 'pair')}"
         for origin, said in audit.verdicts.items()
     ] or [f"{count(len(audit.pairs), 'pair')}, not yet judged"]
-    if audit.reward_rate is not None:
-        parts.append(f"{audit.reward_rate:.0%} by the reward")
+    if audit.rewards:
+        own, start = audit.rewards
+        parts.append(f"mean reward {own:.3g}, against the starting model's {start:.3g}")
+    if audit.reward_decides:
+        ties = f", with {audit.reward_ties:,} of {count(len(audit.leads), 'pair')} tied"
+        parts.append(f"{audit.reward_rate:.0%} by the reward{ties if audit.reward_ties else ''}")
+    elif audit.leads:
+        parts.append(f"the reward ties on every pair ({audit.reward_ties:,})")
     if audit.spent:
         parts.append(f"{audit.spent:,} left out, as the reward was trained on them")
     return "; ".join(parts)
@@ -114,7 +140,9 @@ def audit_json(audit: Audit) -> Json:
         for origin, said in audit.verdicts.items()
     }
     about = {"step": audit.step, "pairs": len(audit.pairs), "trained_on": audit.spent}
-    return about | {"reward_win_rate": audit.reward_rate, "by": judged}
+    own, start = audit.rewards or (None, None)
+    by_reward = {"reward_win_rate": audit.reward_rate, "reward_ties": audit.reward_ties}
+    return about | by_reward | {"reward": own, "start_reward": start, "by": judged}
 
 
 def _audit(
@@ -122,6 +150,7 @@ def _audit(
     pairs: Sequence[AuditPair],
     said: dict[str, list[Judgement]],
     learned: dict[str, set[str]],
+    rewards: MeanRewards | None,
 ) -> Audit:
     fresh: list[AuditPair] = []
     judged: dict[Origin, list[tuple[AuditPair, float]]] = defaultdict(list)
@@ -143,7 +172,7 @@ def _audit(
         ties = round(len(equal) * len(judged[origin]) / (len(fresh) - len(equal)))
         some, outcomes = zip(*judged[origin], *((pair, 0.5) for pair in equal[:ties]), strict=True)
         verdicts[origin] = Verdicts(frozenset(judges[origin]), some, outcomes)
-    return Audit(step, tuple(fresh), len(pairs) - len(fresh), verdicts)
+    return Audit(step, tuple(fresh), len(pairs) - len(fresh), verdicts, rewards)
 
 
 def _votes(pair: AuditPair, judgements: Sequence[Judgement]) -> list[tuple[Judgement, float]]:

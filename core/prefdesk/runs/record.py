@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from prefdesk.model.content import Json, printable, to_json
 from prefdesk.store.database import Database, Schema
@@ -37,6 +37,7 @@ def m001_run(db: "sqlite_utils.Database") -> None:
 
 
 _SCHEMA = Schema("run", application_id=0x50524652, migrations=[m001_run])
+_AUDIT_REWARDS = "audit_rewards/"  # with a step, a key of the status table
 _MOST_FOLLOWED = 2000
 
 
@@ -125,6 +126,13 @@ class AuditPair:
     own: str  # the ids of the policy's reply, and of the starting model's
     start: str
     lead: float | None  # of the policy's reply, by the reward
+
+
+class MeanRewards(NamedTuple):
+    """Of the two sides of an audit."""
+
+    own: float
+    start: float
 
 
 @dataclass(frozen=True)
@@ -307,14 +315,26 @@ class RunRecord:
                 sql = "UPDATE metrics SET name = ? WHERE name = ?"
                 self.db.execute(sql, (f"term/{new}", f"term/{old}"))
 
-    def add_audit(self, pairs: Iterable[AuditPair]) -> None:
+    def add_audit(self, pairs: Sequence[AuditPair], rewards: MeanRewards | None = None) -> None:
         with self.db.writing():
+            if rewards:
+                self._set({f"{_AUDIT_REWARDS}{pairs[0].step}": list(rewards)})
             for pair in pairs:
                 self.db.execute("INSERT INTO audits VALUES (NULL, ?, ?, ?, ?, ?)", astuple(pair))
 
     def audit_pairs(self) -> list[AuditPair]:
         sql = "SELECT step, task, own, start, lead FROM audits ORDER BY n"
         return [AuditPair(*row) for row in self.db.rows(sql)]
+
+    def audit_rewards(self) -> dict[int, MeanRewards]:
+        """By step, for the audits whose replies were scored."""
+        rows = self.db.rows(
+            "SELECT key, value FROM status WHERE key GLOB ?", (f"{_AUDIT_REWARDS}*",)
+        )
+        return {
+            int(key.removeprefix(_AUDIT_REWARDS)): MeanRewards(*json.loads(value))
+            for key, value in rows
+        }
 
     def audited_steps(self) -> list[int]:
         return [step for (step,) in self.db.rows("SELECT DISTINCT step FROM audits ORDER BY 1")]

@@ -105,7 +105,8 @@ class _Follower:
 
     def curves(self, run: RunFolder, status: Status) -> RunCurves:
         self._add_points(run, status)
-        return RunCurves(status, run.recipe, self._curves, self._review(run), changeable(run))
+        recipe = self._unless_same("recipe", run.recipe, lambda: run.effective_recipe)
+        return RunCurves(status, recipe, self._curves, self._review(run), changeable(run))
 
     def view(
         self, run: RunFolder, status: Status, focus: Focus, beside: Sequence[RunCurves]

@@ -3,23 +3,31 @@
 import math
 import random
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import cycle, islice
+from statistics import fmean
 
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Choice, Origin, Preference
 from prefdesk.model.task import Task
 from prefdesk.rewards.questions import choice_of, pair_questions
 from prefdesk.runs.audit_keys import AuditedRecipe
-from prefdesk.runs.record import AuditPair
+from prefdesk.runs.record import AuditPair, MeanRewards
 from prefdesk.runs.replies import priority_at
 from prefdesk.training.job import Job
 from prefdesk.training.outputs import Output, as_group
 from prefdesk.training.reward.composite import Composite
 from prefdesk.training.reward.scorers import Setting
-from prefdesk.training.updates import endless
 
 Pair = Sequence[Output]  # the policy's, and the starting model's
-Contest = Callable[[Sequence[Task], random.Random], Sequence[Pair]]  # a pair for each task
+# For each task a pair, or None if it could not be made.
+Contest = Callable[[Sequence[Task], random.Random], Sequence[Pair | None]]
+Rewards = tuple[float, float]  # of a pair
+
+
+def audit_tasks(tasks: Sequence[Task], number: int) -> list[Task]:
+    """The same for every run and step, whatever the seed. Too few are used again, in turn."""
+    # In the order of their ids, which are hashes, a new task displaces at most one other.
+    return list(islice(cycle(sorted(tasks, key=lambda task: task.id)), number))
 
 
 class Auditor:
@@ -56,19 +64,24 @@ class Auditor:
         job.phase("Making an audit")
         # The starting model's replies are new each time, or judges would come to know them.
         chance = random.Random(content_id(self._recipe.seed, step, job.clock))
-        tasks = list(islice(endless(self._tasks, self._recipe.seed), self._recipe.audit_pairs))
+        tasks = audit_tasks(self._tasks, self._recipe.audit_pairs)
         pairs = self._contest(tasks, chance)
         if not job.team.leads:
             return
-        made = [self._pair(step, *each, chance) for each in zip(tasks, pairs, strict=True)]
+        made, scored = [], []
+        for task, pair in zip(tasks, pairs, strict=True):
+            if pair:
+                rewards = _rewards(self._reward, task, pair) if self._reward else None
+                made.append(self._pair(step, task, pair, rewards, chance))
+                scored.append(rewards)
         chance.shuffle(lines := [line for _, line in made if line])
         if lines:
             job.send(lines, f"{job.folder.name}-audit-{step:09d}")
-        job.folder.add_audit(pair for pair, _ in made)
+        job.folder.add_audit([pair for pair, _ in made], _means(scored))
         job.phase("")
 
     def _pair(
-        self, step: int, task: Task, replies: Pair, chance: random.Random
+        self, step: int, task: Task, replies: Pair, rewards: Rewards | None, chance: random.Random
     ) -> tuple[AuditPair, Json | None]:
         name = self._job.folder.name
         origins: list[Json] = [{"run": name, "step": step}, {"model": self._recipe.model}]
@@ -79,7 +92,7 @@ class Auditor:
             return AuditPair(
                 step, task.id, own["id"], start["id"], 0 if self._reward else None
             ), None
-        lead = _lead(self._reward, task, replies) if self._reward else None
+        lead = rewards[0] - rewards[1] if rewards else None
         priority = priority_at(self._job.clock or 0)
         request = {"purpose": "audit", "priority": priority, "run": name, "step": step}
         line = task.body | {
@@ -103,7 +116,7 @@ class _StandIn:
         self._choose: Callable[[Task, Pair], Choice | None]
         if terms:
             script = Composite(terms, setting)
-            self._choose = lambda task, pair: _choice(_lead(script, task, pair))
+            self._choose = lambda task, pair: _choice(_rewards(script, task, pair))
             return
         judge, question = setting.judge(self._name, recipe.audit_server), job.store.brief().question
 
@@ -122,10 +135,18 @@ class _StandIn:
         return [said | {"id": content_id(said)}]
 
 
-def _lead(reward: Composite, task: Task, pair: Pair) -> float | None:
+def _rewards(reward: Composite, task: Task, pair: Pair) -> Rewards | None:
     own, start = reward.score(as_group(task, pair), as_group(task, pair[1:])).totals
-    return None if own is None or start is None else own - start
+    return None if own is None or start is None else (own, start)
 
 
-def _choice(lead: float | None) -> Choice | None:
-    return None if lead is None else "tie" if lead == 0 else "a" if lead > 0 else "b"
+def _means(rewards: Sequence[Rewards | None]) -> MeanRewards | None:
+    known = [pair for pair in rewards if pair]
+    return MeanRewards(*map(fmean, zip(*known, strict=True))) if known else None
+
+
+def _choice(rewards: Rewards | None) -> Choice | None:
+    if rewards is None:
+        return None
+    own, start = rewards
+    return "tie" if own == start else "a" if own > start else "b"

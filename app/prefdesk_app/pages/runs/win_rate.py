@@ -50,7 +50,9 @@ class WinRate(Chart):
         audit = min(self._run.review.audits, key=lambda audit: abs(audit.step - step))
         self.setToolTip(f"Step {audit.step:,}: {audit_line(audit)}".replace("<", "‹"))
         rates = [said.rate.value for said in audit.verdicts.values()]
-        shares = [f"{rate:.0%}" for rate in (audit.reward_rate, *rates) if rate is not None]
+        shares = [f"{rate:.0%}" for rate in rates]
+        if audit.leads:
+            shares.insert(0, f"{audit.reward_rate:.0%}" if audit.reward_decides else "all tied")
         return audit.step, " and ".join(shares) or "no labels"
 
     def redraw(self) -> None:
@@ -122,7 +124,8 @@ class WinRate(Chart):
             text = f"It is audited every {count(run.recipe.get('audit_every', 0), 'step')}"
         self.by_judges.setText(text)
         self.by_judges.setStyleSheet(f"color: {theme.second if judges else theme.muted}")
-        self.by_reward.setText("— by the reward")
+        all_tied = any(a.leads for a in audits) and not any(a.reward_decides for a in audits)
+        self.by_reward.setText("— the reward ties every pair" if all_tied else "— by the reward")
         self.by_reward.setStyleSheet(f"color: {theme.accent}")
         self.by_reward.setVisible(bool(run.reward and audits))
 
