@@ -3,7 +3,6 @@
 import pytest
 import torch
 import transformers
-from support.tiny_families import THINKING, save_family
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.rubric import Criterion
@@ -17,6 +16,7 @@ from support.data import kind_pairs
 from support.policies import curve
 from support.programs import train_here
 from support.real import POLICY, pretrained
+from support.tiny_families import THINKING, save_family
 from support.tiny_judges import teach
 
 CPU = torch.device("cpu")

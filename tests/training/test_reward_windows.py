@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.recipe import RewardTerms
@@ -82,6 +83,19 @@ def test_score_reads_to_the_end_and_reports_a_cut_prompt(project, tiny, cli, tmp
     assert "start was cut" in cut["warnings"][0] and cut["warnings"][0] in done.stderr
 
 
+def test_a_vision_language_model_reads_a_long_reply_beside_a_picture(seers, tmp_path):
+    Image.new("RGB", (32, 32), "red").save(tmp_path / "a.png")
+    picture = {"type": "image_url", "image_url": str(tmp_path / "a.png")}
+    task = Task([{"role": "user", "content": [picture, {"type": "text", "text": "cat"}]}])
+    about = {"model": next(iter(seers.values())), "max_tokens": 10**6, "image_size": 32}
+    reader = TextReader(about, CPU)
+    size = 2 * reader.about["max_tokens"]
+    item = reader.encode(task, Trajectory("", {"text": filler(size)}), Path())
+    assert len(reader.hidden([item])[0]) == size + 1 and not item.prompt_cut
+    for window in item.inputs:
+        assert min(window.ids) < 0 and len(window.ids) <= reader.about["max_tokens"]
+
+
 @pytest.fixture
 def scored(project):
     def score(term, prompt, replies, reference):
@@ -107,3 +121,10 @@ def test_the_log_prob_term_counts_all_of_a_long_reference_and_reports_cuts(score
     short, long = (scored(term, "cat", ["dog"], filler(size)) for size in (40, 120))
     assert long.totals[0] < 2.5 * short.totals[0] < 0
     assert not short.warnings and "was cut" in long.warnings[0]
+
+
+def test_score_tells_a_check_that_a_reply_was_cut_off(project, cli, tmp_path):
+    line = pair("How many?", "She has 9 + 9 = 18", "She has 9 + 9 = 18") | {"reference": "18"}
+    line["trajectories"][1] |= {"text": "He has 9 + 9 = 18", "cut_off": True}
+    done = cli("score", project.folder, "math", write_lines(tmp_path / "f", [line]))
+    assert json.loads(done.stdout)["scores"] == {"x": 1, "y": 0}

@@ -76,6 +76,9 @@ def _to_score(line: Line, reads: set[str]) -> Json:
     task, sides = line.case.task, line.case.trajectories
     if any(reads - set(readable_as(task, side)) for side in sides):
         raise BadInput(f"has a trajectory that this {min(reads)} reward model cannot read")
-    replies = (side.body | {"fps": merge_details(side.details).get("fps")} for side in sides)
+    replies = (
+        side.body | {"fps": merge_details(side.details).get("fps"), "cut_off": side.cut_off}
+        for side in sides
+    )
     named = dict(zip(line.names, replies, strict=True))
     return task.body | {"details": merge_details(task.details), "replies": named}

@@ -4,7 +4,7 @@ import json
 import sys
 import traceback
 from collections.abc import Collection, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -171,7 +171,14 @@ def _task(line: Json) -> Task:
 
 def _group(line: Json) -> Group:
     task = _task(line)
-    return Group(task, [Trajectory.given(task.id, reply) for reply in line["replies"].values()])
+    return Group(task, [_trajectory(task, reply) for reply in line["replies"].values()])
+
+
+def _trajectory(task: Task, reply: Conversation | Json) -> Trajectory:
+    side = Trajectory.given(task.id, reply)
+    if isinstance(reply, dict) and reply.get("cut_off"):
+        return replace(side, details=(*side.details, {"cut_off": True}))
+    return side
 
 
 def serve(project: Path, requests: Iterable[bytes], answers: TextIO) -> None:

@@ -91,6 +91,7 @@ def _extras(recipe: RewardRecipe, labels: Labels, store: Store) -> Json:
     return {
         "max_tokens": recipe.max_tokens,
         "image_size": recipe.image_size,
+        "marks_thoughts": True,
         "reference": "reference" in recipe.extras and has_references,
         "checks": checks if "checks" in recipe.extras else [],
     }

@@ -26,6 +26,7 @@ from prefdesk.training.loading import (
 )
 from prefdesk.training.packing import Branches, Packer
 from prefdesk.training.reward.readers.base import SCORING_TOKENS, Encoded, Reader, Units
+from prefdesk.training.reward.readers.thoughts import tokenize_reply
 from prefdesk.training.reward.readers.windows import (
     Frame,
     SpecialTokens,
@@ -173,14 +174,18 @@ class TextReader(Reader):
 
     def _after_prompt(self, task: Task, text: str, media: Path) -> Tokens:
         """Pictures, and the tools' description, come on top of the room for words."""
-        whole, reply = self._prompts.encode(task, media), self._words(text)
+        # A model of format 1 was trained on the stored text as it stands.
+        reasoning = self._prompts.reasoning if self.about.get("marks_thoughts") else None
+        lead, reply, offsets = tokenize_reply(self.tokenizer, text, reasoning)
+        whole = self._prompts.encode(task, media)
         pictures = sum(token < 0 for token in whole)
-        words, size = share_room(len(whole) - pictures, len(reply), self._room - 1)
-        if pictures and (size < len(reply) or pictures + size + 1 >= self._context):
-            size = min(size, max(self._context - 1 - pictures - words, _SHORTEST_STRETCH))
-        prompt, was_cut = self._prompts.fitted(task, words, self._context - size - 1, media)
-        frame = Frame(tuple(prompt), (self.tokenizer.eos_token_id or 0,))
-        return Tokens(frame.windows(reply.ids, size), reply.offsets, was_cut)
+        context = self._context - len(lead) - 1
+        words, size = share_room(len(whole) - pictures, len(reply), self._room - len(lead) - 1)
+        if pictures and (size < len(reply) or pictures + size >= context):
+            size = min(size, max(context - pictures - words, _SHORTEST_STRETCH))
+        prompt, was_cut = self._prompts.fitted(task, words, context - size, media)
+        frame = Frame((*prompt, *lead), (self.tokenizer.eos_token_id or 0,))
+        return Tokens(frame.windows(reply, size), offsets, was_cut)
 
     def _among_special_tokens(self, prompt_text: str, text: str, special: SpecialTokens) -> Tokens:
         prompt, reply = self._words(prompt_text).ids, self._words(text)
