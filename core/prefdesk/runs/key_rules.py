@@ -134,6 +134,16 @@ RULES: dict[str, tuple[Rule, ...]] = {
             "has no effect with a `server`, unless `send_images` is on",
         ),
         Rule(
+            "load_in_4bit",
+            lambda values, _: not values["server"],
+            "has no effect with a `server`, which loads the model itself",
+        ),
+        Rule(
+            "thinking_tokens",
+            lambda values, _: values["server"] or values["thinking"] != "off",
+            "has no effect while `thinking` is off",
+        ),
+        Rule(
             "rubrics",
             lambda values, _: "grades" in values["asks"],
             "has no effect unless `asks` has grades",
@@ -145,7 +155,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
         ),
         _PICTURES,
     ),
-    "judge-tune": (_EPOCHS, _PICTURES),
+    "judge-tune": (_EPOCHS, _needs("thinking_tokens", "thinking", "on"), _PICTURES),
     "offline": (
         _EPOCHS,
         _needs("beta sft_weight", "loss", "dpo", "ipo", "orpo", "kto"),

@@ -131,7 +131,7 @@ def _with_adapter(published: Any, adapter: Path) -> Any:
 @torch.no_grad()
 def _update_norm(adapted: Any) -> float:
     """The Frobenius norm of all that the adapter adds to the weights."""
-    layers = (module for module in adapted.modules() if isinstance(module, LoraLayer))
+    layers: list[Any] = [module for module in adapted.modules() if isinstance(module, LoraLayer)]
     return math.hypot(*(layer.get_delta_weight("default").norm().item() for layer in layers))
 
 
