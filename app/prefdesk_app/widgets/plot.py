@@ -26,13 +26,13 @@ class PlotSpec:
     share: bool = False  # shown as a percentage
     exact: bool = False  # never smoothed
     band: tuple[str, str] | None = None  # the metrics of its interval
-    baseline: tuple[str, str] | None = None  # a metric to compare with, and what to call it
-    rival: tuple[str, str] | None = None  # the same, but as a curve and not a level
+    rival: tuple[str, str] | None = None  # a curve to compare with, and what to call it
+    baselines: tuple[tuple[str, str], ...] = ()  # the same, of which the highest is a level
 
     @property
     def metrics(self) -> list[str]:
         """All that it draws."""
-        named = (other[0] for other in (self.baseline, self.rival) if other)
+        named = (other[0] for other in (*self.baselines, self.rival) if other)
         return [self.metric, *(self.band or ()), *named]
 
 
@@ -50,7 +50,7 @@ class Plot(Chart):
         for item in (*self.beside, self.raw, self.trend, self._baseline, self._bars, self.dots):
             self.view.addItem(item)
         self._legend = Label()
-        if spec.baseline or spec.rival:
+        if spec.baselines or spec.rival:
             self.heading.addWidget(self._legend)
 
     def show_curves(self, curves: Curves, last_step: int, beside: Sequence[Curves] = ()) -> None:
@@ -100,7 +100,7 @@ class Plot(Chart):
                     line = self._smoothed(*others[place], pixels)
                 item.setData(*line, pen=beside_pen(place))
                 extent.append(line[1])
-        for item, wanted in ((self._bars, spec.band), (self._baseline, spec.baseline)):
+        for item, wanted in ((self._bars, spec.band), (self._baseline, spec.baselines)):
             item.setVisible(bool(wanted and len(values)))
         if len(values):
             extent += self._draw_comparisons()
@@ -131,11 +131,17 @@ class Plot(Chart):
             low, high = heights = [self._curves[name][1] for name in spec.band]
             pen = pyqtgraph.mkPen(faded, width=3)
             self._bars.setData(x=steps, y=values, bottom=values - low, top=high - values, pen=pen)
-        if spec.baseline:
-            level = numpy.full(2, self._curves[spec.baseline[0]][1][-1])
+        levels = [
+            (x, name)
+            for metric, name in spec.baselines
+            for x in self._curves.get(metric, NOTHING)[1][-1:]
+        ]
+        if levels:
+            height, name = max(levels, key=lambda each: each[0])
+            level = numpy.full(2, height)
             dashes = pyqtgraph.mkPen(theme.second, width=2, style=Qt.PenStyle.DashLine)
             self._baseline.setData(numpy.array([0.0, self.last_step]), level, pen=dashes)
-            self._legend.setText(f"  - - {spec.baseline[1]} {self._words(level[0])}")
+            self._legend.setText(f"  - - {name} {self._words(level[0])}")
             self._legend.setStyleSheet(f"color: {theme.second}")
             heights.append(level)
         return heights

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from prefdesk.model.content import Json
-from prefdesk.rewards.verdict import baseline_name, doubt, interval_words
+from prefdesk.rewards.verdict import baseline_words, doubt, interval_words
 from prefdesk.runs.record import Event, Status
 from prefdesk.wording import count, duration
 
@@ -137,8 +137,7 @@ def _reward(report: Json) -> list[str]:
         return [f"{why}, so its accuracy is unknown.", data]
     return [
         f"Held-out accuracy {report['accuracy']:.0%} "
-        f"(95% interval {interval_words(report['accuracy_interval'])}). "
-        f"{baseline_name(report)} {report['longer_wins']:.0%}.",
+        f"(95% interval {interval_words(report['accuracy_interval'])}). " + baseline_words(report),
         (f"{doubt(report)} " if doubt(report) else "")
         + f"Tested on {count(report['test_pairs'], 'decided comparison')} "
         f"from {count(report['test_tasks'], 'task')}. {data}",

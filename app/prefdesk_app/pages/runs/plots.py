@@ -25,7 +25,11 @@ _ACCURACY = PlotSpec(
     "Held-out accuracy, with its 95% interval",
     share=True,
     band=("accuracy_low", "accuracy_high"),
-    baseline=("longer_wins", "the longer reply wins"),
+    baselines=(
+        ("longer_wins", "the longer reply wins"),
+        ("reference_overlap", "word overlap with the reference"),
+        ("pretrained_head", "the pretrained head"),
+    ),
 )
 _TRUE = PlotSpec("true_return", "Environment's return")
 _LEARNED = PlotSpec("reward", "Learned reward")
@@ -38,7 +42,7 @@ _FIXED: dict[str, Places] = {
     "sample": {_LENGTH: (0, 0, 1, 1), _SPEED: (0, 1, 1, 1)},
     "reward": {_ACCURACY: (0, 0, 1, 2), _LOSS: (0, 2, 1, 1)},
     "judge": {
-        PlotSpec("agreement", "Agreement with people so far", share=True): (0, 0, 1, 2),
+        PlotSpec("agreement", "Agreement with the labels so far", share=True): (0, 0, 1, 2),
         PlotSpec("missing", "Missing answers"): (0, 2, 1, 1),
     },
     "judge-tune": {_LOSS: (0, 0, 1, 1)},

@@ -10,6 +10,7 @@ from itertools import groupby, zip_longest
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.judgement import Edit
 from prefdesk.model.region import Region
+from prefdesk.model.split import task_cluster
 from prefdesk.reading.pictures import images_in
 from prefdesk.rewards.demonstrations import Demonstrations, is_demonstration, with_demonstrations
 from prefdesk.rewards.labels import WITH_IMAGES, LabelFilter, Labels, all_labels, signal_of
@@ -48,6 +49,7 @@ class Example:
     target: float = 1  # how likely the first is to be the better, or to be good
     strong: bool = False
     weight: float = 1
+    cluster: str = ""  # of related tasks, for intervals
 
     @property
     def unit(self) -> Branches:
@@ -149,6 +151,7 @@ class _Encoder:
     def add_task(self, task: str, split: str, lessons: Sequence[Lesson]) -> None:
         found, stored = self.found, cache(self._stored)
         unused = {lesson.judgement.id: _unusable(lesson) for lesson in lessons}
+        cluster = task_cluster(self._labels.tasks[task])
         examples = []
         for lesson in pick_lessons(lessons, self._way):
             said, pieces = lesson.judgement, [x for x in (lesson.first, lesson.second) if x]
@@ -167,7 +170,9 @@ class _Encoder:
                 unused[said.id] = "judgements of what is equal or gone once tokenised and cut"
                 continue
             examples.append(
-                Example(task, unit.prompt, sides, lesson.target, lesson.strong, lesson.weight)
+                Example(
+                    task, unit.prompt, sides, lesson.target, lesson.strong, lesson.weight, cluster
+                )
             )
             if is_demonstration(said):  # the project has no such judgement
                 del unused[said.id]

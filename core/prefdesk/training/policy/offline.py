@@ -110,7 +110,7 @@ class Batches:
         metrics = {"held_out_loss": losses.sum().item()}
         result: Json = metrics | {"test_examples": len(examples)}
         leads = zip(examples, gaps.tolist(), strict=True)
-        decided = [(e.task, gap * (e.target - 0.5)) for e, gap in leads if e.target != 0.5]
+        decided = [(e.cluster, gap * (e.target - 0.5)) for e, gap in leads if e.target != 0.5]
         if step and decided and self._recipe.loss != "sft":
             share = accuracy(decided)
             metrics["held_out_accuracy"] = share.value

@@ -37,7 +37,9 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
         raise PrefdeskError("Too few prompts: no prompt is in the train split. Import more.")
     job.phase(f"Loading {recipe.reward}")
     assert job.folder.reward is not None
-    reward = Composite(job.folder.reward, Setting(job.store, job.device, job.breathe))
+    reward = Composite(
+        job.folder.reward, Setting(job.store, job.device, job.breathe, tell=job.alarm)
+    )
     wanted = LabelFilter(recipe.sft_origins, get_args(Signal))
     labels = read_policy_labels(job, wanted, "sft") if recipe.sft_weight else None
     recipe = settle_limits(job, recipe)

@@ -38,7 +38,7 @@ def run(job: Job, recipe: SampleRecipe) -> None:
         job.say(actor.remark)
     if recipe.search != "none" and job.folder.reward:
         policy.instructed = answer_instructions(recipe, job.folder.reward, job.say)
-        setting = Setting(job.store, job.device, job.breathe)
+        setting = Setting(job.store, job.device, job.breathe, tell=job.alarm)
         searcher = Searcher(policy, actor, recipe, job.folder.reward, setting)
     report = Counts(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0, failed=0)
     is_good: dict[str, bool] = {}  # by task, of the reply that the search found
