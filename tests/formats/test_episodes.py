@@ -22,6 +22,7 @@ from prefdesk.formats.episodes.finding import episode_source
 from prefdesk.formats.findings import Findings
 from prefdesk.formats.importing import import_file
 from prefdesk.formats.options import ReadOptions
+from prefdesk.model.split import is_reserved_episode
 from prefdesk.model.task import merge_details
 from prefdesk.reading.clips import open_clip
 from support.programs import PREFDESK
@@ -514,3 +515,12 @@ def test_damaged_files_import_or_are_refused(store, copy, tmp_path, scratch, nam
             assert name in str(error)
         path.write_bytes(whole)
     assert refused and not list(scratch.glob("prefdesk-episode-*"))
+
+
+def test_lerobot_names_its_held_out_episodes(store, copy):
+    folder = copy("lerobot-v3")
+    change_json(folder / "meta" / "info.json", splits={"train": "0:1", "test": "1:2"})
+    import_file(store, folder)
+    sides = [side for case in store.cases() for side in case.trajectories]
+    held_out = [side.details[0]["meta"]["episode"] for side in sides if is_reserved_episode(side)]
+    assert held_out == ["episode 1"]

@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy
+import openpyxl
 import pytest
 from PIL import Image
 
@@ -119,6 +120,7 @@ def test_other_names_hold_nothing_out(project, store, tmp_path, name):
     [
         (lambda q, s: {"prompt": q, "chosen": "a", "rejected": "b", "split": s}, ()),
         (lambda q, s: {"prompt": q, "completion": "a", "label": True, "Partition": s}, ()),
+        (lambda q, s: {"prompt": q, "Split": s}, ()),
         (lambda q, s: {"prompt": q, "extra_info": {"split": s}}, ()),
         (lambda q, s: {"q": q, "split": s}, ("--map", "prompt=q")),
         (lambda q, s: {"q": q, "r": "a", "subset": s}, ("--map", "prompt=q", "--map", "reply=r")),
@@ -130,6 +132,38 @@ def test_a_column_names_the_sources_split(cli, store, tmp_path, row, options, wo
     cli("import", store.folder, write_lines(tmp_path / "rows.jsonl", rows), *options)
     assert {split_of(store, text) for text in QUESTIONS[:40]} == {"test"}
     assert {split_of(store, text) for text in QUESTIONS[40:]} == {"train", "audit"}
+
+
+@pytest.mark.parametrize("name", ["set/test", "set/test/rows.jsonl"])
+def test_one_folder_of_a_data_set_keeps_its_split(project, store, tmp_path, name):
+    for split in ("train", "test"):
+        (tmp_path / "set" / split).mkdir(parents=True)
+        write_lines(tmp_path / "set" / split / "rows.jsonl", prompts(QUESTIONS[:20]))
+    project.import_file(tmp_path / name)
+    assert set(splits(store).values()) == {"test"}
+
+
+def test_one_part_of_a_data_set_or_a_workbook_keeps_its_split(cli, store, tmp_path):
+    (tmp_path / "set").mkdir()
+    book = openpyxl.Workbook()
+    for split in ("train", "validation"):
+        write_lines(tmp_path / "set" / f"{split}.jsonl", prompts(QUESTIONS[:20]))
+        sheet = book.create_sheet(split.title())
+        for text in ["prompt", *QUESTIONS[20:40]]:
+            sheet.append([text])
+    book.save(tmp_path / "book.xlsx")
+    cli("import", store.folder, tmp_path / "set", "--part", "validation")
+    cli("import", store.folder, tmp_path / "book.xlsx", "--part", "Validation")
+    assert Counter(splits(store).values()) == {"test": 40}
+
+
+def test_a_folder_of_images_keeps_its_splits(project, store, tmp_path):
+    for n in range(40):
+        folder = tmp_path / "set" / ("val" if n < 15 else "train") / f"cat {n}"
+        folder.mkdir(parents=True)
+        Image.new("RGB", (2, 2), (n, 0, 0)).save(folder / "a.png")
+    project.import_file(tmp_path / "set")
+    assert [split_of(store, f"cat {n}") == "test" for n in range(40)] == [n < 15 for n in range(40)]
 
 
 def test_a_source_with_only_a_train_split_gives_all_three(project, store):
@@ -389,7 +423,7 @@ def test_a_table_keeps_the_splits(project, store, other, tmp_path):
 
 
 def test_a_large_projects_index_is_only_a_cache(project, monkeypatch):
-    monkeypatch.setattr(link_index, "LARGE_TASKS", 10)
+    monkeypatch.setattr(link_index, "LARGE_ENTRIES", 10)
     with Store(project.folder) as store:
         import_lines(store, prompts(QUESTIONS), "lines")
     index = project.folder / "cache" / "links.db"

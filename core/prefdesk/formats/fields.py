@@ -99,5 +99,5 @@ def fold_unknown(value: Any, known: Collection[str], findings: Findings) -> Json
 @lru_cache(maxsize=256)
 def _slip_for(key: str, known: tuple[str, ...]) -> str | None:
     close = get_close_matches(key.strip().lower()[:40], known, n=1, cutoff=0.8)
-    # 'prompt_id' and 'sources' are other columns, not slips.
-    return close[0] if close and not key.startswith(close[0]) else None
+    # 'prompt_id' and 'sources' are other columns, not slips. `Split` is read from the metadata.
+    return close[0] if close and close[0] != "split" and not key.startswith(close[0]) else None

@@ -1,9 +1,10 @@
 """A source's own split, as its files, folders and columns name it."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal
 
 from prefdesk.model.content import Json
 
@@ -25,6 +26,7 @@ COLUMN_ENDINGS = ("split", "partition", 'set"', "set_name", _MASKS)
 
 def split_words(name: str) -> list[str]:
     """The splits that a name mentions, by their usual names: `gsm8k_dev-2` gives `validation`."""
+    name = unicodedata.normalize("NFKC", name)
     words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     return [SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS]
 
@@ -55,5 +57,5 @@ def _names(fields: Json, *, nested: bool) -> Iterator[str]:
 
 
 @lru_cache(maxsize=1024)
-def _is_split_column(key: Any) -> bool:
-    return bool(_COLUMN.fullmatch(re.sub(r"[\s_-]+", "_", str(key).strip().lower())))
+def _is_split_column(key: str) -> bool:
+    return bool(_COLUMN.fullmatch(re.sub(r"[\s_-]+", "_", key.lower()).strip("_")))

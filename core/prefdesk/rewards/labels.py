@@ -40,7 +40,6 @@ _ADVICE = {
     "other sources": "Check `sources`",
     "other rubric versions": "Check `versions`",
     "not asked for": "Add them to `signals`",
-    "equal once": "Raise `max_tokens`",
     "tokenised and cut": "Raise `max_new_tokens`, or for traces `max_trace_tokens`",
     "regions that this loss": "`region-dpo` learns from those",
     "thumbs that this loss": "`kto` learns from those",

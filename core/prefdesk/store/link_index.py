@@ -20,8 +20,8 @@ from prefdesk.store.database import Database, Schema
 if TYPE_CHECKING:
     import sqlite_utils
 
-# A smaller project is indexed anew by each connection that needs it, in a tenth of a second.
-LARGE_TASKS = 5000
+# A smaller project is indexed anew by each connection that needs it, which takes a moment.
+LARGE_ENTRIES = 20_000
 IS_MEDIA = "substr(t.body, 3, 4) IN ('imag', 'vide', 'epis')"  # of a trajectory named `t`
 _PAGE = 5000
 _TABLES = (
@@ -46,7 +46,7 @@ class LinkIndex:
         self._temporary = sqlite3.connect("")
         for statement in _TABLES:
             self._temporary.execute(statement)
-        if folder and (project.value("SELECT max(n) FROM tasks") or 0) > LARGE_TASKS:
+        if folder and (project.value("SELECT max(n) FROM entries") or 0) > LARGE_ENTRIES:
             with suppress(PrefdeskError, OSError):
                 (folder / "cache").mkdir(exist_ok=True)
                 path = folder / "cache" / "links.db"
