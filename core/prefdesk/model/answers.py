@@ -34,10 +34,14 @@ _ANNOUNCED = re.compile(
     r"|\b(?:correct|best|right) (?:option|choice)"
     r"|\bfinal result)[* ]*"
     r"(?:(?P<verb>(?:is|would be|will be|must be|should be)\b(?:[\"”](?=[\s:]))?)"
-    r"|[:=]|(?<=final answer)\**\n)[\s:]*+"
+    r"|[:=]|(?<=final answer)\**\n|(?<=final answer )[-–—] )[\s:]*+"
     r"|(?:答案[是为]?[:：]?|(?-i:^A:)(?![^\n]*\n+B:))\s*",
     re.IGNORECASE | re.MULTILINE,
 )
+_NAMED_AFTERWARDS = re.compile(
+    r"(?<!\S)(\S{0,40}\d\S{0,40}) is the (?:final |correct |right )?answer\b", re.IGNORECASE
+)
+_FLOURISH = re.compile(r"[\s!✅✔\ufe0f\U0001f300-\U0001faff]+$")
 _NOT_ANNOUNCING = re.compile(
     r"\b(?:hope|if(?! [^,]*,)|check|verify|ensure|make sure|confirm)\b[^,.]*$"
     r"|\b(?:this|that|your|wrong|incorrect|previous|possible"
@@ -127,7 +131,7 @@ def committed_answer(reply: str, *, cut_off: bool = False, numeric: bool = False
 def explicit_answers(text: str) -> list[Answer]:
     """All that are marked or announced, in order. Of two that overlap, the more exact one."""
     found: list[Answer] = []
-    for find in (_boxed, _tagged, _hashed, _in_json, _announced):
+    for find in (_boxed, _tagged, _hashed, _in_json, _announced, _named_afterwards):
         for answer in deque(find(text), _MOST_ANSWERS):
             if not any(answer.start < other.end and other.start < answer.end for other in found):
                 found.append(answer)
@@ -181,12 +185,19 @@ def _announced(text: str) -> Iterator[Answer]:
         start = lead.start(1) if lead[1] else lead.end()
         stop = SENTENCE_END.search(text, lead.end(), lead.end() + LONGEST_SENTENCE)
         end = stop.start() if stop else min(len(text), lead.end() + LONGEST_SENTENCE)
-        said = text[start:end].strip()
+        said = re.sub(r"^<([^<>]+)>\.?$", r"\1", _FLOURISH.sub("", text[start:end].strip()))
         is_remark = _NOT_ANNOUNCING.search(_sentence_before(text, found.start())) or (
             found["verb"] and _APPRAISAL.match(said)
         )
         if said.strip("*. ") and not is_remark:
             yield Answer(said, "announced", found.start(), end)
+
+
+def _named_afterwards(text: str) -> Iterator[Answer]:
+    for found in _NAMED_AFTERWARDS.finditer(text):
+        before = _sentence_before(text, found.start())
+        if not (has_value(before) or _NOT_ANNOUNCING.search(before) or is_denied(before, "")):
+            yield Answer(found[1], "announced", *found.span())
 
 
 def _first_question(text: str) -> str:
@@ -213,13 +224,14 @@ def _may_be_value(text: str) -> bool:
 
 
 def _last_word(text: str, answers: list[Answer]) -> Answer:
-    """The last answer. One that is only announced overrules a mark if it is final, or corrects."""
+    """The last answer. Loose words after a mark do not overrule it, nor does a rounded value."""
     marks = [answer for answer in answers if answer.form == "marked"]
     if not marks or marks[-1] is answers[-1]:
         return answers[-1]
     since = text[marks[-1].end : answers[-1].end]
     overrules = _RETRACTION.search(since) or _REVISION.search(since) or _FINAL.search(since)
-    return answers[-1] if overrules else marks[-1]
+    is_exact = read_quantity(answers[-1].text) and not re.match(r"[a-z≈]", answers[-1].text)
+    return answers[-1] if overrules or is_exact else marks[-1]
 
 
 def _opens_working(answer: Answer, rest: str) -> bool:
@@ -268,7 +280,7 @@ def _with_alternatives(text: str, last: Answer, earlier: list[Answer]) -> Answer
 def _stand_side_by_side(text: str, one: Answer, later: Answer) -> bool:
     """False where the later one corrects the other, or is worked out from it."""
     between = text[one.end : later.start]
-    if _RETRACTION.search(between) or _REVISION.search(between):
+    if _RETRACTION.search(between) or _REVISION.search(between) or one.text.startswith("not "):
         return False
     if _ALTERNATIVE.search(_sentence_before(between, len(between))):
         return True
@@ -294,7 +306,7 @@ def _conclusion(text: str, numeric: bool) -> Answer | None:
     sentences = _sentences(body)
     if not sentences or _BROKEN_OFF.search(sentences[-1]):
         return None
-    rambled = False
+    passed_over: list[str] = []
     while sentences:
         sentence = sentences.pop()
         if _COURTESY.search(sentence) and not (CONCLUDES.search(sentence) and has_value(sentence)):
@@ -303,12 +315,14 @@ def _conclusion(text: str, numeric: bool) -> Answer | None:
         if is_plan or HEDGE.search(sentence) or _RETRACTION.search(sentence):
             return None
         if numeric and not has_value(sentence):
-            rambled = True
+            passed_over.append(sentence)
             continue
-        is_weak = rambled or (sentences and _are_items(sentences[-1], sentence))
+        previous = sentences[-1] if sentences else ""
+        rambles_on = len(passed_over) > 1 or any(map(_SUMS_UP.search, passed_over))
+        is_weak = rambles_on or HEDGE.search(previous) or _are_items(previous, sentence)
         if is_weak and not (CONCLUDES.search(sentence) or _HAS_RESULT.search(sentence)):
             return None
-        return Answer(sentence.strip(), "concluded")
+        return Answer(_FLOURISH.sub("", sentence.strip()), "concluded")
     return None
 
 

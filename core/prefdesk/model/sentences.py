@@ -20,13 +20,14 @@ HEDGE = _pattern(
     r"\b(?:might|maybe|perhaps|possibly|(?:could|may) (?:also |well )?(?:be(?! \w+ed)|equal)"
     r"|either|whether"
     r"|guess|unsure|unclear|uncertain|not (?:\w+ )?(?:sure|certain)|no idea|somewhere|suppose"
+    r"|unlikely|also possible|possible too|plausible|(?:some|others) (?:would )?say"
     r"|(?:do not|don['’]t) know|(?:cannot|can['’]t|impossible to|unable to) (?:be )?"
     r"(?:tell|say|determined?|solved?|answer(?:ed)?|calculated?)|not enough information)\b"
     r"|^\W*(?:or|alternatively)\b|\?\W*$"
 )
 DISBELIEF = _pattern(
     r"(?:\bnot|n['’]t) (?:think|believe|say|true|the case|mean)\b"
-    r"|\b(?:doubt|no way|false that|wrong to|incorrect to|mistake to)\b"
+    r"|\b(?:doubt|anything but|no way|false that|wrong to|incorrect to|mistake to)\b"
 )
 CONCLUDES = _pattern(
     r"\b(?:so|therefore|thus|hence|in conclusion|finally|altogether|in all|total|overall"
@@ -34,7 +35,8 @@ CONCLUDES = _pattern(
 )
 COPULA = r"(?:\b(?:is|are|was|were|equals?|(?:will|would|must|should) be)\b|(?<=\bit|at)['’]s\b)"
 _NEGATION = _pattern(
-    r"\b(?:not|never|cannot|neither|nor|instead of|rather than)\b|n['’]t\b|≠|\\neq?\b"
+    r"\b(?:not|never|cannot|neither|nor|instead of|(?:rather|other) than"
+    r"|different from|rules? out)\b|n['’]t\b|≠|\\neq?\b"
 )
 _NEW_CLAIM = _pattern(rf"{COPULA}|[,;:]|(?<!!)=|\b(?:but|so|and)\b")
 _REJECTED = _pattern(

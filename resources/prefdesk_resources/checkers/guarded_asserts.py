@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 # Copies, which the reply cannot change. This module's functions look their names up in the first.
-__builtins__ = BUILTINS = dict(vars(builtins))
+globals()["__builtins__"] = BUILTINS = dict(vars(builtins))
 MATH = dict(vars(math))
 
 # The built-ins with which tests prepare a result for comparison.
