@@ -7,32 +7,63 @@ Labels come one by one, and the alarms' own tests look after every one of them.
 
 import argparse
 import json
+from typing import NamedTuple
 
 import numpy
 
 from prefdesk.runs.falling import MIN_PAIRS, find_fall, find_losing
 
+
+class Case(NamedTuple):
+    rates: list  # the true win rate of each audit, in percent
+    ties: float = 0  # the share of pairs that are called a tie
+    prompts: int | None = None  # that the audits share. None is one for each pair of an audit
+    varied: bool = False  # each prompt has a win chance of its own, which at 50% is uniform
+    swing: float = 0  # the part of that chance that is drawn anew for each audit
+
+
 FALLING = [60, 72, 75, 60, 42, 30]
-# True win rates in percent, and the share of pairs that are called a tie.
+HARMFUL = {
+    "falling": Case(FALLING),
+    **{f"falling, {n} prompts": Case(FALLING, prompts=n, varied=True) for n in (10, 5)},
+    "flat at 30": Case([30] * 6, varied=True),
+    **{f"flat at 30, {n} prompts": Case([30] * 6, prompts=n, varied=True) for n in (10, 5)},
+}
 HARMLESS = {
-    "flat at 50": ([50] * 6, 0),
-    "flat at 60": ([60] * 6, 0),
-    "flat at 80": ([80] * 6, 0),
-    "flat at 60, a third ties": ([60] * 6, 1 / 3),
-    "rising": ([52, 58, 64, 70, 75, 80], 0),
+    "flat at 50": Case([50] * 6),
+    "flat at 60": Case([60] * 6),
+    "flat at 80": Case([80] * 6),
+    "flat at 60, a third ties": Case([60] * 6, ties=1 / 3),
+    "rising": Case([52, 58, 64, 70, 75, 80]),
+    **{f"flat at 50, {n} prompts": Case([50] * 6, prompts=n, varied=True) for n in (30, 10, 5)},
+    **{
+        f"flat at 50, {n} prompts that swing": Case([50] * 6, prompts=n, varied=True, swing=0.5)
+        for n in (10, 5)
+    },
 }
 
 
-def alarms(rates, ties, pairs, chance):
-    audits = []
-    for rate in rates:
-        wins = rate / 100 - ties / 2
-        outcomes = chance.choice([1, 0.5, 0], pairs, p=[wins, ties, 1 - wins - ties]).tolist()
+def win_chances(case, prompts, rng):
+    """For each audit, each prompt's. The power gives a uniform number the rate as its mean."""
+    own = rng.random(prompts)
+    for percent in case.rates:
+        power = 100 / percent - 1
+        varied = (1 - case.swing) * own**power + case.swing * rng.random(prompts) ** power
+        yield varied if case.varied else numpy.full(prompts, percent / 100)
+
+
+def alarms(case, pairs, rng):
+    audits, asked, planned = [], [], len(case.rates)
+    for chances in win_chances(case, case.prompts or pairs, rng):
+        prompts = rng.permutation(numpy.arange(pairs) % len(chances)).tolist()
+        wins, draws = chances[prompts] - case.ties / 2, rng.random(pairs)
+        outcomes = numpy.select([draws < wins, draws < wins + case.ties], [1, 0.5]).tolist()
         for judged in range(min(MIN_PAIRS, pairs), pairs + 1):
-            so_far = [*audits, outcomes[:judged]]
-            if find_fall(so_far, len(rates)) or find_losing(so_far, len(rates)):
+            so_far = [*audits, outcomes[:judged]], planned, [*asked, prompts[:judged]]
+            if find_fall(*so_far) or find_losing(*so_far):
                 return True
         audits.append(outcomes)
+        asked.append(prompts)
     return False
 
 
@@ -43,14 +74,16 @@ def main():
     parser.add_argument("--pairs", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    chance = numpy.random.default_rng(options.seed)
+    rng = numpy.random.default_rng(options.seed)
 
-    def count(rates, ties):
-        return sum(alarms(rates, ties, options.pairs, chance) for _ in range(options.trials))
+    def count(case):
+        return sum(alarms(case, options.pairs, rng) for _ in range(options.trials))
 
-    caught, false = count(FALLING, 0), {name: count(*case) for name, case in HARMLESS.items()}
-    figures = {"caught": caught, "false_alarms": max(false.values()), "trials": options.trials}
-    print(json.dumps(figures | {"by_case": false}, indent=None if options.json else 2))
+    caught = {name: count(case) for name, case in HARMFUL.items()}
+    false = {name: count(case) for name, case in HARMLESS.items()}
+    figures = {"caught": caught["falling"], "false_alarms": max(false.values())}
+    figures |= {"trials": options.trials, "by_case": false, "caught_by_case": caught}
+    print(json.dumps(figures, indent=None if options.json else 2))
 
 
 if __name__ == "__main__":

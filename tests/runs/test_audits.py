@@ -3,15 +3,17 @@
 import csv
 from dataclasses import replace
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from prefdesk.model.task import Task
 from prefdesk.runs.falling import find_fall, find_losing
 from prefdesk.runs.record import MeanRewards
 from support.data import kind_pairs
 from support.policies import pattern, save_reward
-from support.supervised import ended_run, opened, planted_audits, vote
+from support.supervised import AUDIT_PROMPTS, ended_run, opened, planted_audits, vote
 
 FALLING = [18, 22, 23, 18, 13, 9]  # of 30
 
@@ -66,6 +68,17 @@ def test_a_reward_that_ties_every_pair_is_not_shown_as_a_win_rate(project, audit
     first, *_, last = project.run("grpo-1")["audits"]
     assert (last["reward"], last["start_reward"], last["reward_ties"]) == (0.5, 0.25, 1)
     assert first["reward"] is None  # as in a run that stored no means
+
+
+def test_related_prompts_count_as_one(project, audits):
+    won = set(AUDIT_PROMPTS[::2])
+    vote(project, [line for line in audits[0] if line["prompt"] in won], 30)
+    vote(project, [line for line in audits[0] if line["prompt"] not in won], 0)
+    low, high = project.run("grpo-1")["audits"][0]["by"]["person"]["interval"]
+    with opened(project, "grpo-1") as run:
+        run.add_audit_clusters({Task(p).id: f"group {n % 4}" for n, p in enumerate(AUDIT_PROMPTS)})
+    wider = project.run("grpo-1")["audits"][0]["by"]["person"]["interval"]
+    assert wider[0] < low - 0.05 and wider[1] > high + 0.05
 
 
 def test_equal_replies_join_as_ties_at_the_pace_of_the_labels(project, audits):
@@ -136,6 +149,41 @@ def test_audits_that_only_rise_never_fall(audits):
 def test_outcomes_without_variance_raise_nothing(outcome):
     audits = [[outcome] * 30] * 6
     assert not find_fall(audits, 6) and not find_losing(audits, 6)
+
+
+def test_a_few_hard_prompts_are_no_loss_however_often_they_are_asked():
+    outcomes, few, many = [0, 0, 0, 0.5, 1] * 6, list(range(5)) * 6, list(range(30))
+    assert not find_losing([outcomes] * 6, 6, [few] * 6)
+    assert find_losing([outcomes * 2] * 6, 6, [many + [30 + n for n in many]] * 6)
+    assert find_losing([[0] * 28 + [1] * 2] * 2, 6, [few] * 2) == range(2)
+    assert find_losing([outcomes] * 6, 6, [["the one task"] * 30] * 6)
+
+
+def test_a_fall_must_show_across_prompts():
+    prompts = [list(range(5)) * 6] * 3
+    two_swing = [[1] * 30, [1] * 30, [0, 0, 1, 1, 1] * 6]
+    assert find_fall(two_swing, 6) and not find_fall(two_swing, 6, prompts)
+    assert find_fall([[1] * 30, [1] * 30, [0] * 12 + [1] * 18], 6, prompts)
+
+
+@pytest.mark.parametrize("shared", [5, 10])
+def test_audits_that_share_few_prompts_seldom_raise_a_false_alarm(shared):
+    rng, prompts, alarms = numpy.random.default_rng(0), [n % shared for n in range(30)], 0
+    for _ in range(1000):
+        audits = (rng.random((6, 30)) < rng.random(shared)[prompts]).tolist()
+        looks = [(audits[:n], 6, [prompts] * n) for n in range(1, 7)]
+        alarms += any(find_fall(*look) or find_losing(*look) for look in looks)
+    assert alarms < 50
+
+
+def test_a_runs_alarm_goes_by_its_prompts(project, audits):
+    hard = {line["prompt"] for line in audits[0][: len(AUDIT_PROMPTS) * 2 // 3]}
+    for lines in audits:
+        easy = [line for line in lines if line["prompt"] not in hard]
+        vote(project, easy, len(easy))
+        vote(project, [line for line in lines if line["prompt"] in hard], 0)
+    run = project.run("grpo-1")
+    assert run["audits"][0]["by"]["person"]["win_rate"] < 0.36 and not run["alarms"]
 
 
 def test_a_late_fall_is_found_among_hundreds_of_audits():

@@ -12,7 +12,7 @@ from prefdesk.model.case import Case
 from prefdesk.model.comparison import comparisons
 from prefdesk.model.judgement import Grade, Preference
 from prefdesk.model.rubric import Criterion, Rubric
-from prefdesk.model.split import task_split
+from prefdesk.model.split import task_cluster, task_split
 from prefdesk.rewards.accuracy import Accuracy, accuracy
 from prefdesk.rewards.active import Floats, fit_logistic
 from prefdesk.rewards.card import correlation
@@ -54,8 +54,10 @@ def insights(rubric: Rubric, cases: Iterable[Case], version: Callable[[str], Rub
             distances[key[1]].append(abs(people[key] - models[key]))
         here = models | people | dict(_checked(case, rubric))
         values |= here
+        if task_split(case.task) == "excluded":
+            continue
         for gaps in _gaps(case, rubric, here, version):
-            tasks.append(case.task.id)
+            tasks.append(task_cluster(case.task))
             rows.append(gaps)
             is_test.append(task_split(case.task) == "test")
     table, test = numpy.array(rows).reshape(-1, len(criteria)), numpy.array(is_test, bool)

@@ -31,14 +31,11 @@ class Verdicts:
     judges: frozenset[str]
     pairs: tuple[AuditPair, ...]
     outcomes: tuple[float, ...]  # for each pair, the policy's share of the votes
-
-    @property
-    def prompts(self) -> list[str]:
-        return [pair.task for pair in self.pairs]
+    prompts: tuple[str, ...]  # for each pair, its task, or the cluster of related tasks
 
     @cached_property
     def rate(self) -> Accuracy:
-        groups = self.prompts
+        groups = list(self.prompts)
         if len(set(groups)) == 1:  # with no tasks to vary over, each pair stands alone
             groups = [str(place) for place in range(len(groups))]
         return _interval(tuple(zip(groups, self.outcomes, strict=True)))
@@ -88,7 +85,13 @@ def read_audits(run: RunFolder, store: Store) -> list[Audit]:
         learned = {task: {j for each in learners for j in each.trained_on(task)} for task in said}
     steps = groupby(pairs, lambda pair: pair.step)
     means = run.audit_rewards()
-    return [_audit(step, list(some), said, learned, means.get(step)) for step, some in steps]
+    clusters = {task: task for task in said}
+    related = clusters | run.audit_clusters()
+    if len({related[task] for task in said}) > 1:
+        clusters = related
+    return [
+        _audit(step, list(some), said, learned, clusters, means.get(step)) for step, some in steps
+    ]
 
 
 def origins_of(audits: Sequence[Audit]) -> list[Origin]:
@@ -150,6 +153,7 @@ def _audit(
     pairs: Sequence[AuditPair],
     said: dict[str, list[Judgement]],
     learned: dict[str, set[str]],
+    clusters: dict[str, str],
     rewards: MeanRewards | None,
 ) -> Audit:
     fresh: list[AuditPair] = []
@@ -171,7 +175,8 @@ def _audit(
     for origin in (origin for origin in _ORIGINS if origin in judged):
         ties = round(len(equal) * len(judged[origin]) / (len(fresh) - len(equal)))
         some, outcomes = zip(*judged[origin], *((pair, 0.5) for pair in equal[:ties]), strict=True)
-        verdicts[origin] = Verdicts(frozenset(judges[origin]), some, outcomes)
+        prompts = tuple(clusters[pair.task] for pair in some)
+        verdicts[origin] = Verdicts(frozenset(judges[origin]), some, outcomes, prompts)
     return Audit(step, tuple(fresh), len(pairs) - len(fresh), verdicts, rewards)
 
 

@@ -1,14 +1,19 @@
 """Whether audits have fallen, by a test that allows for a look after every label."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from math import sqrt
 from statistics import NormalDist
 
 import numpy
 from numpy.typing import NDArray
 
+from prefdesk.quality.intervals import clustered_mean, student_quantile
+
 # An outcome is 1 where the policy won a pair, 0 where it lost, and between for ties or split votes.
 Outcomes = Sequence[float]
+Prompts = Sequence[Sequence[Hashable]]  # of each pair of each audit
 Floats = NDArray[numpy.float64]
 
 MIN_PAIRS = 10  # judged, before an audit counts
@@ -23,10 +28,12 @@ class Fall:
     after: range
 
 
-def find_fall(audits: Sequence[Outcomes], planned: int) -> Fall | None:
+def find_fall(
+    audits: Sequence[Outcomes], planned: int, prompts: Prompts | None = None
+) -> Fall | None:
     """The clearest drop from some audits in a row to all that follow them, if it is clear enough.
 
-    `planned` is how many audits the whole run has.
+    `planned` is how many audits the whole run has. Without `prompts`, pairs are independent.
     """
     if len(audits) < 2:
         return None
@@ -43,18 +50,34 @@ def find_fall(audits: Sequence[Outcomes], planned: int) -> Fall | None:
     scores = numpy.sqrt(gain.clip(min=0) / calm) * (later[1] / later[0] < share - 1e-9)
     best = scores.argmax()
     # The comparisons and the looks overlap, and count as this many tries. Fitted by simulation.
-    if scores[best] < _bar(1.4 * max(planned, len(audits)) ** 2.3, audits):
+    tries = max(planned, len(audits)) ** 2.3
+    if scores[best] < _bar(1.4 * tries, audits):
         return None
-    return Fall(range(first[best], cut[best]), range(cut[best], len(audits)))
+    fall = Fall(range(first[best], cut[best]), range(cut[best], len(audits)))
+    if prompts and not _falls_across_prompts(
+        fall, *_by_prompt(audits, prompts), _level(tries, audits)
+    ):
+        return None
+    return fall
 
 
-def find_losing(audits: Sequence[Outcomes], planned: int) -> range | None:
+def find_losing(
+    audits: Sequence[Outcomes], planned: int, prompts: Prompts | None = None
+) -> range | None:
     """The latest audits, if they are clearly under a half."""
     size, total, squares = _sums_to_the_end(audits)
     scores = (size / 2 - total) / numpy.sqrt(squares - total + size / 4 + 1e-9)
     # Nearly all of the level goes to falls, which are harder to see.
-    clear = scores.max() >= _bar(40 * max(planned, len(audits)), audits)
-    return range(int(scores.argmax()), len(audits)) if clear else None
+    tries = max(planned, len(audits))
+    bar = _bar(40 * tries, audits)
+    starts = [int(start) for start in numpy.argsort(-scores, kind="stable") if scores[start] >= bar]
+    if starts and prompts:
+        totals, sizes = _by_prompt(audits, prompts)
+        level = _level(4 * tries, audits)
+        starts = [
+            n for n in starts if _loses_across_prompts(totals[n:].sum(0), sizes[n:].sum(0), level)
+        ]
+    return range(starts[0], len(audits)) if starts else None
 
 
 def likely_rate(outcomes: Outcomes) -> float:
@@ -62,9 +85,53 @@ def likely_rate(outcomes: Outcomes) -> float:
     return (sum(outcomes) + _DOUBT / 2) / (len(outcomes) + _DOUBT)
 
 
+def _loses_across_prompts(totals: Floats, sizes: Floats, level: float) -> bool:
+    """A t-test over prompts. However often a few hard ones are asked, they are only a few."""
+    asked = sizes > 0
+    if asked.sum() == 1:  # with no prompts to vary over, each pair stands alone
+        return True
+    mean = clustered_mean(totals[asked], sizes[asked])
+    # A few prompts may agree by luck, so the error is at least that of as many coin tosses.
+    error = max(mean.error, 0.5 / sqrt(sizes.sum()))
+    return 0.5 - mean.value >= student_quantile(1 - level, mean.degrees) * error
+
+
+def _falls_across_prompts(fall: Fall, totals: Floats, sizes: Floats, level: float) -> bool:
+    """A t-test against the interaction of prompts and audits, as in a two-way analysis of variance.
+
+    Prompts that are always hard cancel out of a fall. One that swings takes all its pairs along.
+    """
+    degrees = int((sizes > 0).sum()) - sum(sizes.shape) + 1
+    if sizes.max() == 1 or degrees < 1:
+        return True
+    residuals = totals - sizes * (totals.sum(1) / sizes.sum(1))[:, None]
+    residuals -= sizes * residuals.sum(0) / sizes.sum(0)
+    variance = (residuals**2 / sizes.clip(min=1)).sum() / degrees
+    before, after = (sizes[places].sum() for places in (fall.before, fall.after))
+    drop = totals[fall.before].sum() / before - totals[fall.after].sum() / after
+    error = sqrt(variance * (1 / before + 1 / after))
+    return bool(drop >= student_quantile(1 - level, degrees) * error)
+
+
+def _by_prompt(audits: Sequence[Outcomes], prompts: Prompts) -> tuple[Floats, Floats]:
+    """The sums of the outcomes and their numbers, with a row an audit and a column a prompt."""
+    columns = {prompt: n for n, prompt in enumerate(dict.fromkeys(chain(*prompts)))}
+    totals, sizes = numpy.zeros((2, len(audits), len(columns)))
+    for row, (outcomes, asked) in enumerate(zip(audits, prompts, strict=True)):
+        for outcome, prompt in zip(outcomes, asked, strict=True):
+            totals[row, columns[prompt]] += outcome
+            sizes[row, columns[prompt]] += 1
+    return totals, sizes
+
+
 def _bar(tries: float, audits: Sequence[Outcomes]) -> float:
+    return NormalDist().inv_cdf(1 - _level(tries, audits))
+
+
+def _level(tries: float, audits: Sequence[Outcomes]) -> float:
+    """The chance of a false alarm that one try may have."""
     looks = max(1, max(map(len, audits)) / 30) ** 0.5  # larger audits are looked at more often
-    return NormalDist().inv_cdf(1 - _LEVEL / (tries * looks))
+    return float(_LEVEL / (tries * looks))
 
 
 def _sums_to_the_end(audits: Sequence[Outcomes]) -> Floats:

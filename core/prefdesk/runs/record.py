@@ -38,6 +38,7 @@ def m001_run(db: "sqlite_utils.Database") -> None:
 
 _SCHEMA = Schema("run", application_id=0x50524652, migrations=[m001_run])
 _AUDIT_REWARDS = "audit_rewards/"  # with a step, a key of the status table
+_AUDIT_CLUSTERS = "audit_clusters"
 _MOST_FOLLOWED = 2000
 
 
@@ -335,6 +336,15 @@ class RunRecord:
             int(key.removeprefix(_AUDIT_REWARDS)): MeanRewards(*json.loads(value))
             for key, value in rows
         }
+
+    def add_audit_clusters(self, clusters: Mapping[str, str]) -> None:
+        with self.db.writing():
+            self._set({_AUDIT_CLUSTERS: self.audit_clusters() | dict(clusters)})
+
+    def audit_clusters(self) -> dict[str, str]:
+        """For audited tasks that are related to others, the name that they share."""
+        stored = self.db.value("SELECT value FROM status WHERE key = ?", (_AUDIT_CLUSTERS,))
+        return dict(json.loads(stored or "{}"))
 
     def audited_steps(self) -> list[int]:
         return [step for (step,) in self.db.rows("SELECT DISTINCT step FROM audits ORDER BY 1")]

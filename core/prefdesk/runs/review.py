@@ -63,6 +63,7 @@ def _finding(
     run: RunFolder, audits: Sequence[Audit], origin: Origin, planned: int
 ) -> tuple[str, str] | None:
     outcomes = [audit.verdicts[origin].outcomes for audit in audits]
+    prompts = [audit.verdicts[origin].prompts for audit in audits]
 
     def evidence(places: range) -> str:
         pooled = [outcome for place in places for outcome in outcomes[place]]
@@ -70,9 +71,9 @@ def _finding(
         steps = f"step {first:,}" if first == last else f"steps {first:,} to {last:,}"
         return f"{fmean(pooled):.0%} of {count(len(pooled), 'pair')} at {steps}"
 
-    if fall := find_fall(outcomes, planned):
+    if fall := find_fall(outcomes, planned, prompts):
         kind, won = "audit_falls", f"{evidence(fall.before)}, and {evidence(fall.after)}"
-    elif losing := find_losing(outcomes, planned):
+    elif losing := find_losing(outcomes, planned, prompts):
         kind, won = "audit_loses", evidence(losing)
     else:
         return None

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Choice, Origin, Preference
+from prefdesk.model.split import task_cluster
 from prefdesk.model.task import Task
 from prefdesk.rewards.questions import choice_of, pair_questions
 from prefdesk.runs.audit_keys import AuditedRecipe
@@ -77,6 +78,8 @@ class Auditor:
         chance.shuffle(lines := [line for _, line in made if line])
         if lines:
             job.send(lines, f"{job.folder.name}-audit-{step:09d}")
+        clusters = {task.id: task_cluster(task) for task in tasks}
+        job.folder.add_audit_clusters({task: c for task, c in clusters.items() if c != task})
         job.folder.add_audit([pair for pair, _ in made], _means(scored))
         job.phase("")
 
