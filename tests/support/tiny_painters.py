@@ -9,6 +9,14 @@ from support.data import WORDS
 from support.tiny import word_tokenizer
 
 SIDE = 16
+# The source of a reward function.
+BRIGHTNESS = """
+import numpy
+from PIL import Image
+
+def bright(files, **_):
+    return [numpy.asarray(Image.open(file)).mean() / 255 for file in files]
+"""
 _BLOCKS = {"block_out_channels": (8, 16), "norm_num_groups": 4, "layers_per_block": 1}
 
 

@@ -20,15 +20,9 @@ from support.data import FILLER, pair
 from support.policies import save_reward
 from support.programs import queued_here, train_here
 from support.real import PAINTER, pretrained
+from support.tiny_painters import BRIGHTNESS
 
 QUICK = {"denoising_steps": 3}
-BRIGHTNESS = """
-import numpy
-from PIL import Image
-
-def bright(files, **_):
-    return [numpy.asarray(Image.open(file)).mean() / 255 for file in files]
-"""
 
 
 def done(project, recipe, **keys):
@@ -58,13 +52,14 @@ def halves(folder, left, right):
 
 
 def light_wins(folder, prompts=FILLER):
-    sides = [
-        {"id": "x", "image": halves(folder, 230, 230)},
-        {"id": "y", "image": halves(folder, 20, 20)},
-    ]
-    return [
-        pair(prompt, choice="a", origin="script") | {"trajectories": sides} for prompt in prompts
-    ]
+    """Each prompt has images of its own, since those that share one fall in one split."""
+
+    def line(number, prompt):
+        greys = {"x": 230 - number, "y": 20 + number}
+        sides = [{"id": name, "image": halves(folder, grey, grey)} for name, grey in greys.items()]
+        return pair(prompt, choice="a", origin="script") | {"trajectories": sides}
+
+    return [line(*each) for each in enumerate(prompts)]
 
 
 @pytest.fixture

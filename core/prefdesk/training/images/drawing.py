@@ -47,11 +47,20 @@ class Easel:
         if not self.painter.reads_prompts:
             job.say(f"{recipe.model} reads no prompt, so it draws alike for all")
 
-    def draw(self, tasks: Sequence[Task], seeds: Sequence[int]) -> list[Made]:
+    def draw(self, tasks: Sequence[Task], seeds: Sequence[int]) -> list[Made | None]:
+        """An image for each task, or None where the safety checker blacked it out."""
         prompts = list(map(prompt_of, tasks))
 
-        def work(most: int) -> list[Image.Image]:
+        def work(most: int) -> list[Image.Image | None]:
             parts = (slice(start, start + most) for start in range(0, len(tasks), most))
             return [x for part in parts for x in self.painter.draw(prompts[part], seeds[part])]
 
-        return [kept(self._job, image) for image in self._at_once.spend(work)]
+        images = self._at_once.spend(work)
+        if flagged := sum(image is None for image in images):
+            self._job.say(f"The safety checker blacked out {flagged} of {len(images)} images")
+            self._job.alarm(
+                "flagged",
+                "The model's safety checker blacked out some images. They are counted, and are "
+                "not stored, shown or audited.",
+            )
+        return [None if image is None else kept(self._job, image) for image in images]

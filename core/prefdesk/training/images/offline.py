@@ -57,10 +57,8 @@ def run(job: Job, recipe: DiffusionDpoRecipe) -> None:
         found = loss.test(test)
         held_out = {"held_out_loss": found["held_out_loss"], "held_out_accuracy": found["accuracy"]}
         metrics |= {name: value for name, value in held_out.items() if value is not None}
-        made = tuner.easel.draw(shown, range(recipe.seed, recipe.seed + _SHOWN))
-        job.log(
-            step, metrics, [image.rollout(task) for image, task in zip(made, shown, strict=True)]
-        )
+        made = zip(tuner.draw(shown, range(_SHOWN)), shown, strict=True)  # alike for every seed
+        job.log(step, metrics, [image.rollout(task) for image, task in made if image])
 
     with job.stepping(recipe.steps):
         if not job.resumed:

@@ -4,7 +4,7 @@ import inspect
 import json
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from PIL import Image
 from safetensors.torch import save_file
+from torch.overrides import TorchFunctionMode
 
 from prefdesk.environment.model_cache import pipeline_index
 from prefdesk.errors import PrefdeskError
@@ -26,6 +27,19 @@ diffusers.utils.logging.disable_progress_bar()
 
 _START = "start"  # the adapter that a run began with, if it began with one
 _BLOCKS = ("down_blocks", "mid_block", "up_blocks", "transformer_blocks")
+# The fields in which pipelines say, for each image, whether their safety checker blacked it out.
+_SAFETY_FLAGS = ("nsfw_content_detected", "nsfw_detected", "watermark_detected")
+
+
+class _NumpyFromBfloat16(TorchFunctionMode):
+    """Widens bf16, which numpy lacks, for pipelines such as DDPM's that convert it as it is."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Json | None = None
+    ) -> Any:
+        if func is torch.Tensor.numpy and args[0].dtype == torch.bfloat16:
+            args = (args[0].float(), *args[1:])
+        return func(*args, **(kwargs or {}))
 
 
 def load_pipeline(name: str, dtype: torch.dtype, revision: str | None = None) -> Any:
@@ -116,8 +130,11 @@ class Painter:
 
     def draw(
         self, prompts: Sequence[str], seeds: Sequence[int], **changes: Any
-    ) -> list[Image.Image]:
-        """By the pipeline's own sampler. An image's noise depends only on its seed."""
+    ) -> list[Image.Image | None]:
+        """Draws by the pipeline's own sampler. An image's noise depends only on its seed.
+
+        None stands for an image that the pipeline's safety checker blacked out.
+        """
         recipe = self._recipe
         wanted: Json = {
             "prompt" if self.reads_prompts else "batch_size": (
@@ -130,15 +147,20 @@ class Painter:
             "width": recipe.resolution,
         }
         given = {k: v for k, v in (wanted | changes).items() if k in self._takes and v is not None}
+        # An image processor widens bf16 itself, and the mode slows every call of torch.
+        widening = nullcontext() if hasattr(self.pipe, "image_processor") else _NumpyFromBfloat16()
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), widening:
                 warnings.simplefilter("ignore")
-                images = getattr(self.pipe(**given), "images", None)
+                output = self.pipe(**given)
         except (TypeError, ValueError) as error:
             raise PrefdeskError(f"{self.base} cannot draw these: {error!s:.300}") from error
+        images = getattr(output, "images", None)
         if images is None or len(images) != len(prompts):
             raise PrefdeskError(f"{self.base} does not give an image for each prompt.")
-        return list(images)
+        verdicts = [getattr(output, field, None) for field in _SAFETY_FLAGS]
+        flagged = {n for flags in verdicts if flags is not None for n, x in enumerate(flags) if x}
+        return [None if n in flagged else image for n, image in enumerate(images)]
 
     def save(self, folder: Path) -> None:
         """For peft, and again as `load_lora_weights` wants it."""

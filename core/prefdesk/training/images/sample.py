@@ -19,7 +19,7 @@ def run(job: Job, recipe: SampleRecipe) -> None:
     sizes = {case.task.id: len(case.trajectories) for case in drawable(job)}
     tasks, stored = sorted(sizes, key=sizes.__getitem__)[: recipe.steps], sum(sizes.values())
     easel, name = Easel(job, recipe), job.folder.name
-    report = Counts(prompts=0, images=0)
+    report = Counts(prompts=0, images=0, flagged=0)
     checkpoints = Checkpoints(job, parts={"report": report})
     with job.stepping(len(tasks)):
         for step in range(job.resumed + 1, len(tasks) + 1):
@@ -27,14 +27,17 @@ def run(job: Job, recipe: SampleRecipe) -> None:
             # With the seed alone, a second run would draw the very images that the project has.
             chance = random.Random(content_id(recipe.seed, stored, step))
             seeds = [chance.getrandbits(32) for _ in range(recipe.samples)]
-            made = easel.draw([case.task] * recipe.samples, seeds)
+            drawn = easel.draw([case.task] * recipe.samples, seeds)
+            made = [image for image in drawn if image]
             given = (image.fields(case.task.id, model=recipe.model, run=name) for image in made)
             sides = {side["id"]: side for side in given}
             requests = [{"trajectories": pair, "run": name} for pair in pairwise(sides)]
             line = case.task.body | {"trajectories": list(sides.values()), "requests": requests}
-            job.send([line], f"{step:09d}")
+            if sides:
+                job.send([line], f"{step:09d}")
             report.update(prompts=1, images=len(sides.keys() - case.by_id.keys()))
-            speed = {"images_per_second": len(made) / (time.monotonic() - began)}
+            report.update(flagged=len(drawn) - len(made))
+            speed = {"images_per_second": len(drawn) / (time.monotonic() - began)}
             job.log(step, speed, [image.rollout(case.task) for image in made])
             checkpoints.reached(step)
     job.finish(dict(report) | {"unprompted": not easel.painter.reads_prompts})

@@ -8,6 +8,7 @@ from typing import TypeVar
 import torch
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.files import replacing
 from prefdesk.model.content import Json
 from prefdesk.model.split import train_and_audit
 from prefdesk.model.task import Task
@@ -46,8 +47,10 @@ class Tuner:
     ) -> None:
         """With a `reward` it draws its own images, and so needs its guidance too."""
         self._job, self._recipe = job, recipe
-        self.easel = Easel(job, recipe, recipe.lora_rank)
-        self.painter = painter = self.easel.painter
+        self._easel = Easel(job, recipe, recipe.lora_rank)
+        self.painter = painter = self._easel.painter
+        # Not in the checkpoint, which is written before its step's audit is drawn.
+        self._flagged_file = job.folder.path / "flagged.txt"
         self.denoiser = Denoiser(painter, prompt_of(prompts[0][0]), guided=bool(reward))
         self._optimizer = torch.optim.AdamW(
             painter.weights, recipe.learning_rate, weight_decay=0, fused=True
@@ -105,18 +108,35 @@ class Tuner:
         apply_gradients(self._optimizer)
         return {name: value / len(items) for name, value in total.items()}
 
+    def draw(self, tasks: Sequence[Task], seeds: Sequence[int]) -> list[Made | None]:
+        """Images to show or to audit. Those that the safety checker blacked out are counted."""
+        images = self._easel.draw(tasks, seeds)
+        if flagged := images.count(None):
+            total = self._flagged() + flagged
+            with replacing(self._flagged_file) as stream:
+                stream.write(str(total))
+        return images
+
     def finish(self, report: Json) -> None:
         base = self.painter.base
-        self._job.finish(
-            report | {"base": base, "base_revision": revision_of(base)}, self.painter.save
-        )
+        own = {"base": base, "base_revision": revision_of(base), "flagged": self._flagged()}
+        self._job.finish(report | own, self.painter.save)
 
-    def _contest(self, tasks: Sequence[Task], chance: random.Random) -> list[tuple[Made, Made]]:
-        """Both start from the same noise, so that what differs is what was learned."""
+    def _flagged(self) -> int:
+        return int(self._flagged_file.read_bytes()) if self._flagged_file.is_file() else 0
+
+    def _contest(
+        self, tasks: Sequence[Task], chance: random.Random
+    ) -> list[tuple[Made, Made] | None]:
+        """Pairs from the same noise, so that what differs is what was learned.
+
+        A task has none if the safety checker blacked out either image.
+        """
         seeds = [chance.getrandbits(32) for _ in tasks]
-        own = self.easel.draw(tasks, seeds)
+        tuned = self.draw(tasks, seeds)
         with self.painter.as_it_started():
-            return list(zip(own, self.easel.draw(tasks, seeds), strict=True))
+            start = self.draw(tasks, seeds)
+        return [(a, b) if a and b else None for a, b in zip(tuned, start, strict=True)]
 
     def _recompute(self) -> bool:
         model = self.painter.denoiser
