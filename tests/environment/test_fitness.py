@@ -13,11 +13,13 @@ from packaging.utils import canonicalize_name
 
 from prefdesk.environment.fitness import examine_python, sqlite_problem
 from prefdesk.environment.needs import NOT_FOR_TRAINING, OPTIONAL_FOR_TRAINING, needs
+from prefdesk.environment.survey import survey
 from prefdesk.errors import PrefdeskError
 from prefdesk.provisioning.adopting import find_python
 from prefdesk.provisioning.plan import PINS, plan_for
 from prefdesk.runs.hardware import device_kind
 from prefdesk.settings import load_settings, update_settings
+from prefdesk.training.failures import explain
 from support.data import kind_pairs
 from support.wheels import lab_python
 
@@ -89,7 +91,7 @@ def test_a_vendor_s_build_of_torch_will_do(tmp_path):
 def test_an_empty_environment_lacks_torch_first(tmp_path):
     fitness = examine_python(lab_python(tmp_path / "lab", libraries=False)[0])
     assert fitness.problem.startswith("lacks peft, torch, transformers")
-    assert len(fitness.to_install) == len(needs())
+    assert len(fitness.to_install) == len([n for n in needs() if n.name not in ("av", "h5py")])
 
 
 def test_a_torch_that_does_not_load_is_not_adopted_and_the_doctor_says_so(tmp_path, cli):
@@ -182,3 +184,12 @@ def test_the_training_pins_are_the_tested_versions_and_meet_every_need():
     assert set(plan_for("cuda").others()) - set(plan_for("cpu").others()) == {
         pin for pin in pins(PINS) if pin.startswith("bitsandbytes")
     }
+
+
+def test_a_python_without_video_libraries_may_train(monkeypatch):
+    def without_av(names):
+        return survey(name for name in names if name not in ("av", "h5py"))
+
+    monkeypatch.setattr("prefdesk.environment.fitness.survey", without_av)
+    assert examine_python(sys.executable).problem == ""
+    assert "pip install av" in explain(ModuleNotFoundError(name="av"), "")

@@ -111,7 +111,7 @@ def _training(fitness: Fitness) -> Finding:
     answer = try_out(training_command("probe"))
     if answer.status or not (report := answer.report("device")):
         found = f"{fitness.python}: {answer.complaint}"
-        return Finding("Training", found, f"A library is damaged: {anew}.")
+        return Finding("Training", found, f"A library is damaged, or is the wrong build: {anew}.")
     found, device = f"{fitness.summary} in {fitness.python}", report["device"]
     if device != hardware.device_kind("auto"):
         remedy = f"This torch runs on {device} only. For a build that suits the GPU, {anew}."
@@ -120,9 +120,9 @@ def _training(fitness: Fitness) -> Finding:
 
 
 def _extras(fitness: Fitness) -> list[Finding]:
-    """One that is missing is no trouble: a lab that trains only on text needs neither."""
+    """One that is missing is no trouble: a lab that trains only on text needs none."""
     lacking = list(filter(None, map(fitness.lacking, EXTRAS)))
-    return [Finding("Extras", found) for found in lacking or [" and ".join(EXTRAS)]]
+    return [Finding("Extras", found) for found in lacking or [", ".join(EXTRAS)]]
 
 
 def _models() -> Finding:

@@ -17,6 +17,8 @@ from prefdesk.environment.survey import survey
 from prefdesk.errors import PrefdeskError
 
 SURVEY = survey.__module__
+# Training imports these only to read or write video and HDF5, so it starts without them.
+FOR_SOME_FILES = ("av", "h5py")
 _ANSWER_SECONDS = 60  # an environment may be on a slow share
 _MOST_NAMED = 4
 _HEADLINE = ("torch", "transformers", "peft")
@@ -91,6 +93,7 @@ def examine_contents(python: str) -> Fitness:
         return Fitness(python, {}, str(error))
     versions: dict[str, str] = found["packages"]
     unmet = [need for need in needs() if not _meets(versions.get(need.name), need.specifier)]
+    unmet = [need for need in unmet if need.name in versions or need.name not in FOR_SOME_FILES]
     unmet.sort(key=lambda need: need.name not in _HEADLINE)
     problems = [
         f"has {need.name} {versions[need.name]}, where {need.specifier} is needed"

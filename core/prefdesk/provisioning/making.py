@@ -69,7 +69,7 @@ def _download_and_install(plan: Plan, python: str, scratch: Path, steps: Steps) 
         raise steps.failure("The libraries could not be installed")
     attempts = torch_attempts(python, plan.torch, PINS, plan.kind == "cuda")
     if not any(steps.succeeds(f"Installing torch for {plan.hardware}", a) for a in attempts):
-        raise steps.failure("torch could not be installed")
+        raise steps.failure(f"torch for {plan.hardware} could not be installed")
 
 
 def _install_from(wheels: Path, python: str, steps: Steps) -> None:

@@ -3,11 +3,11 @@
 import os
 import platform
 import sys
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -43,24 +43,45 @@ def devices() -> tuple[Device, ...]:
     return *_nvidia_cards(), CPU
 
 
-def _nvidia_cards() -> list[Device]:
+def card_uuid(name: str) -> str:
+    """Empty for a device that is no NVIDIA card."""
+    return next((device.uuid for device in devices() if device.name == name), "")
+
+
+@contextmanager
+def _nvml() -> Iterator[Any]:
+    """NVIDIA's management library. An error of its own ends the block, and is not raised."""
     import pynvml
 
     try:
         pynvml.nvmlInit()
-        try:
-            cards = [
-                (pynvml.nvmlDeviceGetUUID(card), pynvml.nvmlDeviceGetName(card))
-                for card in map(
-                    pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())
-                )
-            ]
-        finally:
-            pynvml.nvmlShutdown()
     except pynvml.NVMLError:
-        return []
+        yield None
+        return
+    try:
+        with suppress(pynvml.NVMLError):
+            yield pynvml
+    finally:
+        with suppress(pynvml.NVMLError):
+            pynvml.nvmlShutdown()
+
+
+def _nvidia_cards() -> list[Device]:
+    cards: list[tuple[str, str]] = []
+    with _nvml() as nvml:
+        for index in range(nvml.nvmlDeviceGetCount() if nvml else 0):
+            uuid, name = "", "NVIDIA GPU"
+            try:
+                card = nvml.nvmlDeviceGetHandleByIndex(index)
+                uuid = nvml.nvmlDeviceGetUUID(card)
+                name = nvml.nvmlDeviceGetName(card)
+            except nvml.NVMLError as error:
+                if not uuid and error.value == nvml.NVML_ERROR_NO_PERMISSION:
+                    continue  # CUDA does not number a card that is closed to this process
+            cards.append((uuid, name))
     seen = enumerate(visible_cards(cards, os.environ.get("CUDA_VISIBLE_DEVICES")))
-    return [Device(f"cuda:{index}", f"GPU {index}, {name}", uuid) for index, (uuid, name) in seen]
+    # A card that does not answer keeps its number, and is not offered.
+    return [Device(f"cuda:{n}", f"GPU {n}, {name}", uuid) for n, (uuid, name) in seen if uuid]
 
 
 class Use(NamedTuple):
@@ -70,30 +91,45 @@ class Use(NamedTuple):
 
 
 def device_use(name: str) -> Use:
-    """A card is asked through its driver: a CUDA context would itself take memory."""
-    import psutil
-    import pynvml
+    """A card is asked through its driver: a CUDA context would itself take memory.
 
-    uuid = next((device.uuid for device in devices() if device.name == name), "")
-    if not uuid:
-        memory = psutil.virtual_memory()
-        return Use(memory.available, memory.total)
-    pynvml.nvmlInit()
-    try:
-        card, busy = pynvml.nvmlDeviceGetHandleByUUID(uuid), None
-        with suppress(pynvml.NVMLError):  # a MIG slice does not say
-            busy = pynvml.nvmlDeviceGetUtilizationRates(card).gpu / 100
-        memory = pynvml.nvmlDeviceGetMemoryInfo(card)
+    One that reports no memory of its own, as on DGX Spark, shares the system's.
+    """
+    import psutil
+
+    busy, memory = _card_use(name)
+    if memory:
         return Use(int(memory.free), int(memory.total), busy)
-    finally:
-        pynvml.nvmlShutdown()
+    system = psutil.virtual_memory()
+    return Use(system.available, system.total, busy)
+
+
+def _card_use(name: str) -> tuple[float | None, Any]:
+    """A card's load and its memory, each None unless the driver gives it."""
+    busy = memory = None
+    if uuid := card_uuid(name):
+        with _nvml() as nvml:
+            if nvml:
+                card = nvml.nvmlDeviceGetHandleByUUID(uuid)
+                with suppress(nvml.NVMLError):  # a MIG slice does not say
+                    busy = nvml.nvmlDeviceGetUtilizationRates(card).gpu / 100
+                memory = nvml.nvmlDeviceGetMemoryInfo(card)
+    return busy, memory
 
 
 def places(name: str, processes: int, busy: Collection[str] = ()) -> list[str]:
-    """A free device for each of a run's processes, or none. Only the CPU holds several."""
+    """The best free device for each of a run's processes, or none. Only the CPU holds several."""
     free = [device for device in candidates(name) if device not in busy]
+    if len(free) > processes:
+        free.sort(key=_room, reverse=True)
     chosen = (free * processes if free == ["cpu"] else free)[:processes]
     return chosen if len(chosen) == processes else []
+
+
+def _room(name: str) -> float:
+    """A card's free memory, of which half counts while others keep it computing."""
+    busy, memory = _card_use(name)
+    return int(memory.free) * (1 - (busy or 0) / 2) if memory else 0
 
 
 def visible_cards(cards: list[tuple[str, str]], visible: str | None) -> list[tuple[str, str]]:

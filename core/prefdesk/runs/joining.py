@@ -14,6 +14,7 @@ from prefdesk.environment.interpreter import training_command, training_python
 from prefdesk.errors import PrefdeskError
 from prefdesk.killing import kill_tree
 from prefdesk.runs import hardware
+from prefdesk.runs.claims import CardClaims
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.policy_keys import PolicyRecipe
@@ -27,6 +28,9 @@ Followers = list[subprocess.Popen[bytes]]
 def team_problem(recipe: PolicyRecipe) -> str | None:
     if recipe.team_size > 1 and hardware.device_kind(recipe.device) == "mps":
         return "should be 1, on one machine: an Apple GPU cannot share a run"
+    on_cards = hardware.device_kind(recipe.device) == "cuda"
+    if recipe.team_size > 1 and recipe.shard and on_cards and sys.platform == "win32":
+        return "should be 1 with `shard`: sharding over GPUs needs NCCL, which Windows lacks"
     if not hardware.places(recipe.device, recipe.processes):
         found = len(hardware.candidates(recipe.device))
         return f"each needs a GPU of its own, and {recipe.device} gives {found} on this machine"
@@ -75,8 +79,11 @@ def join_run(project: Path, name: str, watch: Callable[[Status], None]) -> Statu
         if not status.active:
             raise PrefdeskError(f"{name} cannot be joined: its state is {status.state}")
         kind = hardware.device_kind(status.device or "cpu")
-        if not (devices := hardware.places(kind, recipe.processes)):
-            raise PrefdeskError(f"{name} needs {recipe.processes} of {kind} on each machine")
+        claims = CardClaims()
+        if not (devices := claims.take(kind, recipe.processes)):
+            raise PrefdeskError(
+                f"{name} needs {recipe.processes} of {kind} on each machine, free of other runs"
+            )
         first = _claim(run, recipe.machines) * recipe.processes
         followers = _start(run, training_python(), devices, first)
         try:
@@ -89,6 +96,7 @@ def join_run(project: Path, name: str, watch: Callable[[Status], None]) -> Statu
             for follower in followers:
                 kill_tree(follower.pid)
                 follower.wait()
+            claims.keep(())
         return run.status()
 
 

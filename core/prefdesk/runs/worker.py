@@ -17,6 +17,7 @@ from prefdesk.files import is_disk_full, move, remove
 from prefdesk.formats.importing import import_file
 from prefdesk.killing import kill_leftovers, kill_tree
 from prefdesk.runs import hardware
+from prefdesk.runs.claims import CardClaims
 from prefdesk.runs.folder import DISK_FULL, RunFolder, read_statuses
 from prefdesk.runs.processes import kill_marked, start_detached
 from prefdesk.runs.record import Status
@@ -42,6 +43,7 @@ class Worker:
         self._children: dict[str, _Child] = {}
         self._adopted: set[str] = set()  # running runs that an earlier worker started
         self._sentry = Sentry(project)
+        self._claims = CardClaims()
 
     def tick(self) -> bool:
         """One look at every run. Says whether any work is left."""
@@ -54,6 +56,7 @@ class Worker:
         held = [child.devices for child in self._children.values()]
         held += [status.device for status in statuses if status.pid and status.device]
         busy = {device for devices in held for device in devices.split(",")}
+        self._claims.keep(busy)
         for status in statuses:
             path = self._project / "runs" / status.name
             if not status.needs_worker:
@@ -79,10 +82,14 @@ class Worker:
             device, processes = run.recipe["device"], run.recipe.get("processes", 1)
             if not hardware.places(device, processes):
                 raise PrefdeskError(f"this machine has no {device} for each of its processes")
-            free, awaited = hardware.places(device, processes, busy), run.needs & unfinished
-            if (phase := f"waiting for {min(awaited)}" if awaited else "") != status.phase:
+            awaited = run.needs & unfinished
+            free = [] if awaited else self._claims.take(device, processes, busy)
+            phase = f"waiting for {min(awaited)}" if awaited else ""
+            if not (awaited or free) and hardware.places(device, processes, busy):
+                phase = "waiting for a GPU that another project is using"
+            if phase != status.phase:
                 run.update(["queued"], phase=phase)
-            if free and not awaited:
+            if free:
                 self._start(run, ",".join(free), status.attempt)
                 busy.update(free)
         self._deliver(run)

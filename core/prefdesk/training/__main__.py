@@ -22,7 +22,7 @@ from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.joining import watched
 from prefdesk.runs.loops import LOOPS
 from prefdesk.runs.recipes import check_recipe
-from prefdesk.store.past import require_same_past
+from prefdesk.store.past import keep_past_splits, require_same_past
 from prefdesk.store.store import Store
 from prefdesk.training.failures import Diverged, explain, is_out_of_disk
 
@@ -54,12 +54,16 @@ def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
         with watched(folder, recipe, others), Store(folder.project, as_of=clock) as store:
             if not rank:
                 require_same_past(store, clock or 0, folder.path / "past.txt")
+            keep_past_splits(store, folder.path / "past.txt")
             with _loading_libraries():
                 from prefdesk.training.job import Job
+                from prefdesk.training.key_check import check_pending_keys
 
                 job = Job(folder, store, recipe, device, rank)
                 # By name, once the run is claimed: torch takes seconds, and may be missing.
                 loop = importlib.import_module(f"prefdesk.training.{LOOPS[recipe.method].module}")
+            if not rank:
+                check_pending_keys(folder, job.model)
             loop.run(job, recipe)
         if not rank:
             if not job.stopped and not LOOPS[recipe.method].policy:
@@ -95,8 +99,10 @@ def help_with(project: str) -> None:
     os.dup2(2, 1)
     try:
         with _loading_libraries():
+            from prefdesk.training.devices import use_best_card
             from prefdesk.training.helping import serve
 
+        use_best_card()
         serve(Path(project), sys.stdin.buffer, answers)
     except Exception as error:
         sys.exit(explain(error, ""))
@@ -115,9 +121,9 @@ def make_toy(folder: str, words: list[str]) -> None:
 def probe() -> None:
     try:
         with _loading_libraries():
-            from prefdesk.training.devices import describe_environment
+            from prefdesk.training.devices import probe_environment
 
-        print(json.dumps(describe_environment()))
+        print(json.dumps(probe_environment()))
     except Exception as error:
         sys.exit(explain(error, ""))
 
@@ -144,6 +150,7 @@ if __name__ == "__main__":
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
+    os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # as the driver numbers its cards
     match sys.argv[1:]:
         case ["run", path, device]:
             _yield_priority()

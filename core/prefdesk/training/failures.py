@@ -3,7 +3,7 @@
 import errno
 import sys
 
-from prefdesk.environment.fitness import examine_contents
+from prefdesk.environment.fitness import FOR_SOME_FILES, examine_contents
 from prefdesk.environment.model_cache import explain_hub
 from prefdesk.errors import PrefdeskError, causes, describe
 
@@ -29,6 +29,8 @@ def explain(error: BaseException, model: str) -> str:
     if isinstance(error, ModuleNotFoundError) and error.name in _OPTIONAL:
         lacking = examine_contents(sys.executable).lacking(_OPTIONAL[error.name])
         return lacking or f"{error.name} is installed, and cannot be imported: install it again."
+    if isinstance(error, ModuleNotFoundError) and error.name in FOR_SOME_FILES:
+        return f"These files need {error.name}. Run: {sys.executable} -m pip install {error.name}"
     if is_out_of_memory(error):
         return (
             f"Out of memory with {model}. Try fewer tokens or images a pass, fewer or shorter "

@@ -20,12 +20,13 @@ from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, made_file, model_address
 from prefdesk.runs.policy_keys import PolicyRecipe
+from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.record import Rollout
 from prefdesk.runs.replies import with_media_in
 from prefdesk.store.file_names import listed
 from prefdesk.store.media import file_hash
 from prefdesk.store.store import Store
-from prefdesk.training.devices import describe_environment, is_usable, keep_freed_memory, precision
+from prefdesk.training.devices import describe_environment, device_problem, precision, use_device
 from prefdesk.training.failures import Diverged
 from prefdesk.training.team import ALONE, Team
 
@@ -59,10 +60,7 @@ class Job:
         self._process, self._busy = psutil.Process(), 0.0  # the cores that others keep busy
         self._threads = max(torch.get_num_threads() // getattr(recipe, "processes", 1), 1)
         self.device = torch.device(self._usable(device, recipe))
-        if self.device.type == "cpu":
-            keep_freed_memory()
-        elif self.device.type == "cuda":  # or a library's plain "cuda" is another run's card
-            torch.cuda.set_device(self.device.index or 0)
+        use_device(self.device)
         self.model = (
             recipe.model
             if recipe.model == folder.name or getattr(recipe, "server", None)
@@ -230,11 +228,30 @@ class Job:
         return {"used": used, "total": use.total, "busy": use.busy}
 
     def _usable(self, device: str, recipe: Recipe) -> str:
-        if is_usable(device):
+        """The device, or for `auto` the CPU, if the run's settings were not chosen for a GPU."""
+        if not (problem := device_problem(device)):
             return device
-        problem = f"torch {torch.__version__} cannot use {device}"
+        remedy = "`prefdesk doctor` says how to mend that."
         if recipe.device != "auto" or getattr(recipe, "team_size", 1) > 1:
-            raise PrefdeskError(f"{problem}. `prefdesk doctor` says how to mend that.")
+            raise PrefdeskError(f"{problem}. {remedy}")
+        if keys := self._gpu_defaults(device, recipe):
+            raise PrefdeskError(
+                f"{problem}, and this run has a GPU's defaults for {', '.join(keys)}. {remedy} "
+                "A new run with device=cpu gets the CPU's defaults."
+            )
         self.alarm("device", f"{problem}, so this runs on the CPU. See `prefdesk doctor`.")
         self.folder.update(device="cpu")
         return "cpu"
+
+    def _gpu_defaults(self, device: str, recipe: Recipe) -> list[str]:
+        """The keys that have the device's default, where the CPU's is another."""
+        folder = self.folder
+        try:
+            source = find_recipe(folder.recorded_status().based_on or recipe.method, folder.project)
+        except PrefdeskError:  # it came from a file elsewhere
+            source = find_recipe(recipe.method, folder.project)
+        on_gpu = source.values({"device": device})
+        on_cpu = source.values({"device": "cpu"})
+        return [
+            k for k, value in recipe.model_dump().items() if value == on_gpu.get(k) != on_cpu.get(k)
+        ]

@@ -27,6 +27,11 @@ R = TypeVar("R")
 _PATIENCE = timedelta(hours=2)
 
 
+def backend_for(device: torch.device) -> str:
+    """The torch.distributed backend. Windows has no NCCL, and Gloo also takes CUDA tensors."""
+    return "nccl" if device.type == "cuda" and torch.distributed.is_nccl_available() else "gloo"
+
+
 @dataclass(frozen=True)
 class Team:
     rank: int = 0
@@ -47,7 +52,7 @@ class Team:
         if not on_cpu and not check_cuda_p2p_ib_support():
             os.environ.update(NCCL_P2P_DISABLE="1", NCCL_IB_DISABLE="1")
         torch.distributed.init_process_group(
-            "gloo" if on_cpu else "nccl",
+            backend_for(device),
             store=torch.distributed.FileStore(str(place), size),  # type: ignore[attr-defined]
             rank=rank,
             world_size=size,
