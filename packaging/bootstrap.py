@@ -16,7 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PINS = ROOT / "packaging" / "pins.txt"
 TORCH_BUILDS = ROOT / "core" / "prefdesk" / "provisioning" / "torch_builds.py"
-VENV = ROOT / ".venv"
+PYTHONS = ((3, 11), (3, 14))  # the oldest and the newest for which every pin has a wheel
+VENV = ROOT / os.environ.get("PREFDESK_VENV", ".venv")
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = SCRIPTS / ("python.exe" if os.name == "nt" else "python")
 STAMP = VENV / "installed"
@@ -161,8 +162,9 @@ def set_up_python() -> None:
 
 
 def main(arguments: list[str]) -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit(f"Prefdesk needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
+    if not PYTHONS[0] <= sys.version_info[:2] <= PYTHONS[1]:
+        allowed = " to ".join(f"{major}.{minor}" for major, minor in PYTHONS)
+        sys.exit(f"Prefdesk needs Python {allowed}, and this is {sys.version.split()[0]}.")
     testing = arguments[:1] == ["test"]
     set_up_python()
     set_up_system(testing)

@@ -55,3 +55,11 @@ def test_a_wheel_holds_every_source_and_resource_file(tmp_path):
     }
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert len(wanted) > 50 and wanted <= set(wheel.namelist())
+
+
+@pytest.mark.parametrize("version", [(3, 10, 9), (3, 15, 0)])
+def test_a_python_that_the_pins_do_not_support_is_refused(bootstrap, monkeypatch, version):
+    monkeypatch.setattr(bootstrap.sys, "version_info", version)
+    monkeypatch.setattr(bootstrap, "set_up_python", lambda: pytest.fail("it began to install"))
+    with pytest.raises(SystemExit, match=r"needs Python 3\.11 to 3\.14"):
+        bootstrap.main(["--version"])

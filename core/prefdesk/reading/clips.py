@@ -136,10 +136,16 @@ def _video(path: Path, files: ExitStack) -> Clip:
 
     # With the container named, FFmpeg cannot take the file for a playlist of other addresses.
     source, demuxer = files.enter_context(path.open("rb")), _DEMUXERS[path.suffix.lower()]
-    # Older tools write a title in the local encoding, which PyAV would otherwise refuse.
-    container = files.enter_context(av.open(source, "r", format=demuxer, metadata_errors="ignore"))
+    # Older tools write a title in the local encoding. PyAV refuses that by default until
+    # version 19, which has no such argument.
+    is_strict = int(av.__version__.partition(".")[0]) < 19
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if is_strict else {}
+    container = files.enter_context(av.open(source, "r", format=demuxer, **lenient))
     stream = container.streams.video[0]
-    if stream.width * stream.height > MAX_PIXELS:
+    codec = stream.codec_context
+    if codec is None:
+        raise PrefdeskError("This clip's pictures are in a format that cannot be decoded.")
+    if codec.width * codec.height > MAX_PIXELS:
         raise PrefdeskError(f"This clip's frames have more than {MAX_PIXELS:,} pixels.")
     packets = [(p.pts, p.is_keyframe, p.is_discard) for p in container.demux(stream) if p.size]
     if len(packets) < stream.frames and demuxer != "avi":  # whose count takes in repeats
