@@ -1,9 +1,12 @@
 import gc
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
+from functools import cache
+from importlib.metadata import PackageNotFoundError
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,6 +20,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 import prefdesk
+from prefdesk.environment import fitness
 from prefdesk.runs import hardware
 from prefdesk.runs.folder import read_statuses
 from prefdesk.store.store import Store
@@ -39,9 +43,44 @@ _BEST = hardware.devices()[0].name
 _NEEDS_GPU = pytest.mark.gpu, pytest.mark.skipif(_BEST == "cpu", reason="this machine has no GPU")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """With `-m gpu`, a module is skipped if it imports a library that the machine lacks."""
+    report = yield
+    if report.failed and collector.config.option.markexpr == "gpu":
+        lacking = re.search(r"^E +ModuleNotFoundError: (.*)", report.longreprtext, re.MULTILINE)
+        if lacking and not re.search(r"'(prefdesk|support)", lacking[1]):
+            report.outcome = "skipped"
+            report.longrepr = (str(collector.path), 0, f"Skipped: {lacking[1]}")
+    return report
+
+
+@cache
+def _why_unfit():
+    """Why the queue would refuse this Python, which on a borrowed machine is not ours to choose."""
+    try:
+        return fitness.examine_contents(sys.executable).problem
+    except PackageNotFoundError:
+        return "has no installed Prefdesk"
+
+
+@pytest.fixture
+def fit_python():
+    """For a test whose runs go through the worker, which checks the versions itself."""
+    if _why_unfit():
+        pytest.skip(f"this Python {_why_unfit()}")
+
+
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=_NEEDS_GPU)])
-def device(request):
-    return _BEST if request.param == "gpu" else "cpu"
+def device(request, monkeypatch):
+    if request.param == "cpu":
+        return "cpu"
+    if _why_unfit():  # the card is tried with the versions that are there
+        from support.older_transformers import accept_the_name_cache
+
+        accept_the_name_cache()
+        monkeypatch.setattr(fitness, "needs", lambda extra=None: ())
+    return _BEST
 
 
 @pytest.fixture(autouse=True)

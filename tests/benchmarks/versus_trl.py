@@ -28,6 +28,7 @@ from prefdesk.training.devices import best_device, precision
 from prefdesk.training.tokens import PromptEncoder
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from support.older_transformers import accept_the_name_cache
 from support.programs import train_here
 from support.real import POLICY
 
@@ -39,6 +40,8 @@ WORK = {
     "grpo_short_prompts": (30, 128, 1),
 }
 PAIRS, PROMPTS, SAMPLES, RANK, KL_WEIGHT, RATE = 4, 2, 8, 8, 0.04, 1e-5
+PAID = "The"  # GRPO's reward is 1 for a reply that holds it
+SYSTEM, REQUEST = "Help.", "Write a long story about:"
 WORDS = [
     "river",
     "stone",
@@ -53,20 +56,22 @@ WORDS = [
 ]
 
 
-def rows_for(work, tokenizer):
+def rows_for(work, tokenizer, steps):
     """Prompts of exactly the wanted length, all in the train split. Each word is one token."""
-    size, new, steps = WORK[work]
+    size, new, _ = WORK[work]
     chooser, prompts, rows = random.Random(0), PromptEncoder(tokenizer), []
 
     def words(number):
         return "".join(f" {word}" for word in chooser.choices(WORDS, k=number))
 
     def asking(number):
-        ask = {"role": "user", "content": f"Write a long story about:{words(number)}"}
-        return Task([{"role": "system", "content": "Help."}, ask])
+        ask = {"role": "user", "content": REQUEST + words(number)}
+        return Task([{"role": "system", "content": SYSTEM}, ask])
 
+    room = size - len(prompts.encode(asking(0)))
+    assert room > 2, "the template leaves no room for prompts to differ"
     while len(rows) < steps * (PROMPTS if new else PAIRS):
-        task = asking(size - len(prompts.encode(asking(0))))
+        task = asking(room)
         if task_split(task) == "train":
             ids = prompts.encode(task)
             assert len(ids) == size
@@ -75,22 +80,23 @@ def rows_for(work, tokenizer):
     return rows
 
 
-def ours(work, model, rows, device, scratch):
+def ours(work, model, rows, device, scratch, steps):
+    """The clock's reading before the first step and after each, and the run's curves."""
     from prefdesk.training.job import Job
 
-    size, new, steps = WORK[work]
+    accept_the_name_cache()
+    size, new, _ = WORK[work]
     times, stepping, log = {}, Job.stepping, Job.log
 
     def begin(job, steps):
-        times["start"] = time.perf_counter()
+        times[0] = now(device)
         return stepping(job, steps)
 
     def note(job, step, *arguments):
         log(job, step, *arguments)
-        if step == steps:
-            times["end"] = time.perf_counter()
-            if work == "reward":
-                raise Cancelled  # its report card would take longer than its steps
+        times[step] = now(device)
+        if step == steps and work == "reward":
+            raise Cancelled  # its report card would take longer than its steps
 
     Job.stepping, Job.log = begin, note
     keys = {"model": model, "device": device, "steps": steps, "lora_rank": RANK}
@@ -113,33 +119,30 @@ def ours(work, model, rows, device, scratch):
             keys |= {"batch_size": PAIRS}
         if new:
             (project.folder / "rewards").mkdir()
-            term = '[[terms]]\nkind = "pattern"\npattern = "The"'
+            term = f'[[terms]]\nkind = "pattern"\npattern = "{PAID}"'
             (project.folder / "rewards" / "the.toml").write_text(term)
             keys |= {"reward": "the", "prompts_per_step": PROMPTS, "samples": SAMPLES}
             keys |= {"kl_weight": KL_WEIGHT, "audit_every": 0}
         run = train_here(project, "grpo" if new else work, **keys)
     assert run["state"] == "done", run["error"]
-    lengths = [length for _, length in run["metrics"].get("length", ())]
-    return (times["end"] - times["start"]) / steps, lengths
+    return times, {name: [value for _, value in curve] for name, curve in run["metrics"].items()}
 
 
-def trl(work, model, rows, device, scratch):
+def trl(work, model, rows, device, scratch, steps):
     """At its fastest on our CPU: 1 pair or 4 completions a pass. On a GPU, the whole step."""
     import trl
     from datasets import Dataset
     from peft import LoraConfig
 
-    _, new, steps = WORK[work]
+    _, new, _ = WORK[work]
     times, dtype = {}, precision(torch.device(device))
 
     class Clock(transformers.TrainerCallback):
         def on_step_begin(self, *_, **__):
-            times.setdefault("start", time.perf_counter())
+            times.setdefault(0, now(device))
 
-        def on_step_end(self, *_, **__):
-            if device != "cpu":
-                torch.accelerator.synchronize()
-            times["end"] = time.perf_counter()
+        def on_step_end(self, _, state, *__, **___):
+            times[state.global_step] = now(device)
 
     total = PROMPTS * SAMPLES if new else PAIRS
     each = total if device != "cpu" else 4 if new else 1
@@ -173,26 +176,40 @@ def trl(work, model, rows, device, scratch):
     else:
 
         def has_the(completions, **_):
-            return [float("The" in text) for text in completions]
+            return [float(PAID in text) for text in completions]
 
         online = {"num_generations": SAMPLES, "max_completion_length": new, "beta": KL_WEIGHT}
         config = trl.GRPOConfig(**settings, **online, loss_type="grpo")
         trainer = trl.GRPOTrainer(model, has_the, args=config, **shared)
     trainer.train()
     lengths = [line.get("completions/mean_length") for line in trainer.state.log_history]
-    return (times["end"] - times["start"]) / steps, list(filter(None, lengths))
+    return times, {"length": list(filter(None, lengths))}
 
 
-def one_run(side, work, model, device):
+def now(device):
+    if device != "cpu":
+        torch.accelerator.synchronize()
+    return time.perf_counter()
+
+
+def one_run(side, work, options):
+    model, device, warm_up = options.model, options.device, options.warm_up
+    timed = options.steps or WORK[work][2]
+    steps = warm_up + timed
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
-        rows = rows_for(work, transformers.AutoTokenizer.from_pretrained(model))
-        seconds, lengths = {"ours": ours, "trl": trl}[side](
-            work, model, rows, device, Path(scratch)
+        rows = rows_for(work, transformers.AutoTokenizer.from_pretrained(model), steps)
+        times, curves = {"ours": ours, "trl": trl}[side](
+            work, model, rows, device, Path(scratch), steps
         )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     if device.startswith("cuda"):
         peak = torch.cuda.max_memory_reserved()
-    return {"step_s": seconds, "peak_mb": peak / 1e6, "reply_tokens": fmean(lengths or [0])}
+    return {
+        "step_s": (times[steps] - times[warm_up]) / timed,
+        "peak_mb": peak / 1e6,
+        "reply_tokens": fmean(curves.get("length") or [0]),
+        "sampler_gap": curves.get("sampler_gap"),
+    }
 
 
 def compare(work, options):
@@ -201,6 +218,7 @@ def compare(work, options):
         for side, found in runs.items():
             command = [sys.executable, __file__, "--side", side, "--only", work]
             command += ["--model", options.model, "--device", options.device]
+            command += ["--steps", str(options.steps), "--warm-up", str(options.warm_up)]
             done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode:
                 sys.exit(done.stderr)
@@ -208,7 +226,8 @@ def compare(work, options):
             print(work, side, found[-1], file=sys.stderr)
     pairs = list(zip(runs["trl"], runs["ours"], strict=True))
     ratios = {key: [a[key] / b[key] for a, b in pairs] for key in ("step_s", "peak_mb")}
-    sides = {side: {key: median(r[key] for r in x) for key in x[0]} for side, x in runs.items()}
+    keys = ("step_s", "peak_mb", "reply_tokens")
+    sides = {side: {key: median(r[key] for r in x) for key in keys} for side, x in runs.items()}
     return sides | {"speeds": ratios["step_s"], "memory": median(ratios["peak_mb"])}
 
 
@@ -219,10 +238,12 @@ def main():
     parser.add_argument("--only", action="append", choices=WORK)
     parser.add_argument("--model", default=POLICY)
     parser.add_argument("--device", default=best_device())
+    parser.add_argument("--steps", type=int, default=0, help="to time; by default 1 or 2")
+    parser.add_argument("--warm-up", type=int, default=0, help="steps before those that are timed")
     parser.add_argument("--side", choices=("ours", "trl"), help="make one run of one side")
     options = parser.parse_args()
     if options.side:
-        print(json.dumps(one_run(options.side, options.only[0], options.model, options.device)))
+        print(json.dumps(one_run(options.side, options.only[0], options)))
         return
     found = {work: compare(work, options) for work in options.only or WORK}
     figures = {}

@@ -30,7 +30,7 @@ def test_the_sample_trains_a_real_reward_model_and_a_real_policy(tmp_path, model
 
 
 @pytest.mark.long
-def test_doctor_runs_each_loop_on_the_best_device(cli, device, monkeypatch):
+def test_doctor_runs_each_loop_on_the_best_device(cli, fit_python, device, monkeypatch):
     if device == "cpu" and hardware.devices() != (hardware.CPU,):
         pytest.skip("this machine's best device is a GPU")
     # As on a machine without Qt.
