@@ -114,3 +114,17 @@ def test_a_run_keeps_what_the_pretrained_head_knows(project, classifier, kind, t
     replies = [" ".join(chooser.sample(FILLER, 5)) for _ in range(40)]
     both = [reward.score("red", replies) for reward in (start, project.load_reward(run["name"]))]
     assert torch.tensor(both).corrcoef()[0, 1] > 0.9
+
+
+def test_labels_that_the_pretrained_head_gets_right_leave_its_scores_alone(project, classifier):
+    path, model, _ = classifier("bert")
+    model.classifier.weight.data *= 20  # published heads spread over tens
+    model.save_pretrained(path)
+    start = untrained(path)
+    for line in kind_pairs(15):
+        scores = dict(zip(FILLER, start.score(line["prompt"], FILLER), strict=True))
+        best, *_, worst = sorted(FILLER, key=scores.get, reverse=True)
+        project.add(pair(line["prompt"], best, worst, choice="a"))
+    trained = project.load_reward(train_here(project, "reward", model=path)["name"])
+    own, ours = (torch.tensor(reward.score("red", FILLER)) for reward in (start, trained))
+    assert (ours - own).std() < 0.2 * own.std()

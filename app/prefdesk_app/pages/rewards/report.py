@@ -12,6 +12,7 @@ from prefdesk_app.widgets.basics import Label, column, fill, row
 from prefdesk_app.widgets.sections import section
 
 _PROBE_WORRIES_ABOVE = 0.6
+_SHORT_NAMES = {"reference_overlap": "Reference word overlap"}
 _WENT_IN = {
     "signals": "Kinds",
     "origins": "Origins",
@@ -150,9 +151,9 @@ def _headline(report: Json) -> Iterator[Bar]:
     if report["accuracy"] is not None:
         yield _measured("This model", report, "accuracy", "accent")
         if report.get("without_reference") is not None:
-            yield _measured("This model, given no reference", report, "without_reference", "faint")
+            yield _measured("Given no reference", report, "without_reference", "faint")
         for key, name in baselines(report).items():
-            yield _measured(name, report, key, "second")
+            yield _measured(_SHORT_NAMES.get(key, name), report, key, "second")
     if people := report["agreement"]:
         interval = people["interval"]
         yield Bar(

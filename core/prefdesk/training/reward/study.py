@@ -139,6 +139,11 @@ class Study:
         self.model = RewardModel(labels.reads, reader, *self.heads)
         self.model.warn = lambda _: None  # the report counts what was cut
         self._rows = self.imputed(rows, self._has_reference)
+        if self.model.head.pretrained:
+            # In the units of a score that spreads widely, or centring would outweigh the labels
+            # and undo what the pretrained head knows.
+            spread = self.model.head.scale[self._sizes[0] - 1].clamp(min=1)
+            self.table.terms.centring.div_(spread.square())
 
     def inputs(self, head: Head) -> torch.Tensor:
         """A head's input for each row of the table, from the backbone as it was loaded."""

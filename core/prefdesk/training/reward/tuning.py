@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import torch
 
@@ -45,7 +46,7 @@ class Tuner:
             {"params": [head.weight], "lr": recipe.head_learning_rate} for head in study.heads
         )
         # Checkpoints keep weights by their place in this list.
-        groups = [first, {"params": adapter}, *others]
+        groups: list[dict[str, Any]] = [first, {"params": adapter}, *others]
         self.optimizer = torch.optim.AdamW(groups, lr=recipe.learning_rate, fused=True)
 
     def losses(self, done: int = 0) -> Iterator[float]:
