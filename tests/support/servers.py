@@ -13,14 +13,32 @@ from pathlib import Path
 from support.programs import until
 
 
+class _Handler(BaseHTTPRequestHandler):
+    def body(self):
+        return json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def _serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
+
+
 @contextmanager
 def scripted_server(answer):
     """`answer` gets a prompt, and gives text or a status. Gives the address and the requests."""
     seen = []
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(_Handler):
         def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            body = self.body()
             seen.append((self.path, self.headers["Authorization"], body["messages"][0]["content"]))
             said = answer(seen[-1][2])
             with suppress(OSError):
@@ -30,15 +48,8 @@ def scripted_server(answer):
                 self.end_headers()
                 self.wfile.write(json.dumps({"choices": [{"message": {"content": said}}]}).encode())
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1", seen
-        finally:
-            server.shutdown()
+    with _serving(Handler) as address:
+        yield address, seen
 
 
 @contextmanager
@@ -47,9 +58,9 @@ def exacting_server(respond, headers=None):
     other, the connection drops there. The list `headers` gets each request's."""
     seen = []
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(_Handler):
         def do_POST(self):
-            seen.append(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            seen.append(body := self.body())
             if headers is not None:
                 headers.append(self.headers)
             status, answer = respond(body)
@@ -61,15 +72,8 @@ def exacting_server(respond, headers=None):
             self.end_headers()
             self.wfile.write(b"" if answer is None else data)
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1", seen
-        finally:
-            server.shutdown()
+    with _serving(Handler) as address:
+        yield address, seen
 
 
 def completion(content, reason="stop"):

@@ -90,7 +90,9 @@ class ServerJudge:
 
     def _ask(self, question: Question, tokens: int, over: Event) -> Completion:
         message: Json = {"role": "user", "content": question.content(_MOST_CHARACTERS)}
-        return self._model.ask(map_images([message], self._embedded)[0], tokens, over)
+        (embedded,) = map_images([message], self._embedded)
+        assert isinstance(embedded, dict)
+        return self._model.ask(embedded, tokens, over)
 
     def _embedded(self, address: str) -> str:
         if not self._pictures:

@@ -1,6 +1,6 @@
 """How much memory a run will need, from its model's configuration alone."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,23 +10,28 @@ import torch
 import transformers
 
 from prefdesk.environment.model_cache import pipeline_index
+from prefdesk.errors import PrefdeskError
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs import hardware
 from prefdesk.runs.common_keys import GeneratingRecipe, Recipe
 from prefdesk.runs.folder import RunFolder, reward_terms, run_paths
+from prefdesk.runs.judge_keys import JudgeRecipe, JudgeTuneRecipe
 from prefdesk.runs.policy_keys import OfflineRecipe, OnlineRecipe, PolicyRecipe
 from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.store.store import Store
 from prefdesk.training.devices import is_usable, precision
+from prefdesk.training.judging.local import BATCH_TOKENS, default_thinking_tokens
 from prefdesk.training.layers import decoder_layers
 from prefdesk.training.loading import (
     adapter_base,
     is_seeing,
     load_config,
     require_decoder,
+    tokenizer_of,
     writer_class,
 )
 from prefdesk.training.policy.limits import with_limits
+from prefdesk.training.tokens import PromptEncoder
 
 _OVERHEAD = {"cpu": 0.7e9, "mps": 0.8e9, "cuda": 1.2e9}  # libraries, contexts and workspaces
 _SLACK = 1.5  # for what lives briefly, and the gaps that an allocator leaves
@@ -60,8 +65,11 @@ class Estimate:
 def estimate_memory(
     address: str, recipe: Recipe, project: Path | None = None, on: torch.device | None = None
 ) -> Estimate | None:
-    """For recipes that use a language policy. With the `project`, its reward counts too."""
-    if not isinstance(recipe, GeneratingRecipe) or pipeline_index(adapter_base(address) or address):
+    """For recipes that load a language policy or a judge. With the `project`, a policy's reward
+    counts too."""
+    if not isinstance(recipe, GeneratingRecipe | JudgeRecipe | JudgeTuneRecipe):
+        return None
+    if getattr(recipe, "server", None) or pipeline_index(adapter_base(address) or address):
         return None
     # The driver may list a card that this torch cannot use.
     device = str(on or next(filter(is_usable, hardware.candidates(recipe.device)), "cpu"))
@@ -79,6 +87,9 @@ def estimate_memory(
     held = _FOUR_BIT if recipe.load_in_4bit else size / (team if policy and policy.shard else 1)
     fixed = (model.num_parameters() - inside) * size + inside * held
     fixed += _OVERHEAD[hardware.device_kind(device)]
+    if not isinstance(recipe, GeneratingRecipe):
+        needed = fixed + _judging_bytes(recipe, address, config, layers, device)
+        return Estimate(int(needed), hardware.device_use(device).free, device.upper(), False)
     if project and isinstance(recipe, OnlineRecipe):
         fixed += sum(map(_parameters, _reward_models(project, recipe.reward))) * size
     if project and policy and policy.audit_judge and not policy.audit_server:
@@ -112,6 +123,29 @@ def estimate_memory(
         return usual
     between = tokens * config.get_text_config().hidden_size * len(layers) * size
     return estimate(True, between + 2 * kept / len(layers))
+
+
+def _judging_bytes(
+    recipe: JudgeRecipe | JudgeTuneRecipe, address: str, config: Any, layers: Any, device: str
+) -> float:
+    """What a judge needs beside its weights."""
+    size = precision(torch.device(device)).itemsize
+    length = recipe.max_tokens + _A_PICTURE * is_seeing(config)
+    may_think = recipe.thinking == "auto" and isinstance(recipe, JudgeRecipe)
+    if recipe.thinking == "on" or (may_think and _thinks(address)):
+        length += recipe.thinking_tokens or default_thinking_tokens(hardware.device_kind(device))
+    answering = max(length, BATCH_TOKENS) * _cached_width(config) * len(layers) * size
+    if isinstance(recipe, JudgeRecipe):
+        return _SLACK * answering
+    widths = sum(sum(p.shape) for layer in layers for p in layer.parameters() if p.dim() == 2)
+    training = max(length, recipe.batch_tokens) * widths * size
+    return float(widths * recipe.lora_rank * 16 + _SLACK * max(answering, training))
+
+
+def _thinks(address: str) -> bool:
+    with suppress(PrefdeskError):  # a configuration is enough for an estimate
+        return PromptEncoder(tokenizer_of(address)).reasoning.thinks
+    return False
 
 
 def _skeleton(kind: Any, config: Any) -> Any:

@@ -5,6 +5,7 @@ from PySide6.QtCore import QTimer
 from prefdesk.model.content import Json
 from prefdesk.runs.common_keys import GeneratingRecipe, Recipe
 from prefdesk.runs.helper import Helper
+from prefdesk.runs.judge_keys import JudgeRecipe, JudgeTuneRecipe
 from prefdesk_app.background import Latest
 from prefdesk_app.widgets.basics import Label, restyle
 
@@ -25,7 +26,9 @@ class MemoryEstimate(Label):
 
     def follow(self, recipe: Recipe | None) -> None:
         """None while the form has a mistake."""
-        recipe = recipe if isinstance(recipe, GeneratingRecipe) else None
+        has_estimate = isinstance(recipe, GeneratingRecipe | JudgeRecipe | JudgeTuneRecipe)
+        if not has_estimate or getattr(recipe, "server", None):
+            recipe = None
         if recipe == self._recipe:
             return
         self._recipe = recipe

@@ -16,6 +16,7 @@ from prefdesk.model.comparison import comparisons
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Grade, Judgement, Preference, item_of
 from prefdesk.model.rubric import Rubric
+from prefdesk.model.split import task_cluster
 from prefdesk.rewards.accuracy import accuracy
 from prefdesk.rewards.labels import SEEING_ADVICE, LabelFilter, Signal
 from prefdesk.rewards.questions import (
@@ -94,7 +95,7 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
             counts["missing"] += len(answers) - len(said)
             known = _reference_labels(case, recipe, judge.name)
             for origin, gap in _matches(known, said):
-                matches.append((case.task.group or task, gap))
+                matches.append((task_cluster(case.task), gap))
                 compared[origin] += 1
             for origin, distance in _distances(job, known, said):
                 distances.append(distance)

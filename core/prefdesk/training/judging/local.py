@@ -28,7 +28,7 @@ from prefdesk.training.tokens import PromptEncoder, by_token_budget
 
 # In a tuned judge's folder, if it learned to answer without a thought.
 ANSWERS_AT_ONCE = "judge_without_thinking"
-_BATCH_TOKENS = 2048
+BATCH_TOKENS = 2048
 _ANSWER_TOKENS = 48
 _CPU_THINKING_TOKENS = 2048
 _CUE = "Answer:"  # starts the answer for a model that wrote something else in its place
@@ -118,7 +118,7 @@ class LocalJudge:
         self._max_tokens = max_tokens
         self._seed = seed if self.thinks else 0
         self._identity = _CACHE_VERSION, fingerprint(address), load_in_4bit, self._seed
-        self._budget = Budget(_BATCH_TOKENS, "tokens", alarm)
+        self._budget = Budget(BATCH_TOKENS, "tokens", alarm)
 
     def encode(self, question: Question, answer_tokens: int | None = None) -> list[int]:
         """Its longest texts lose their middles until its words fit. Pictures come on top."""

@@ -15,7 +15,7 @@ from prefdesk.model.case import Case
 from prefdesk.model.comparison import comparisons
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Grade
-from prefdesk.model.split import task_split
+from prefdesk.model.split import item_split, require_trainable, task_cluster
 from prefdesk.rewards.accuracy import accuracy
 from prefdesk.rewards.labels import MIN_LESSONS
 from prefdesk.rewards.questions import (
@@ -42,6 +42,7 @@ _MOST_IDLE = 3
 @dataclass(frozen=True)
 class _Example:
     task: str
+    cluster: str
     judgement: str | None
     split: str
     question: Question
@@ -53,10 +54,11 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
     looks = cache(partial(sees, job.model))
     cases = (case for case in job.cases() if can_show(case, looks))
     examples = [example for case in cases for example in _examples(job, recipe, case)]
-    train = [example for example in examples if example.split != "test"]
+    train = [example for example in examples if example.split in ("train", "audit")]
     test = [e for e in examples if e.split == "test" and max(e.target) > 0.5]
     test = list(islice(endless(test, 0), min(len(test), _MOST_TESTED)))
     if len(train) < MIN_LESSONS:
+        require_trainable([case.task for case in job.cases() if case.judgements])
         raise PrefdeskError(
             f"Too few labels: {len(train)} grades or pairs to train on. Label more."
         )
@@ -180,7 +182,7 @@ def _losses(
 
 
 def _examples(job: Job, recipe: JudgeTuneRecipe, case: Case) -> Iterator[_Example]:
-    split, ask = task_split(case.task), job.store.brief().question if case.judgements else ""
+    ask = job.store.brief().question if case.judgements else ""
     showing = Showing(recipe.goal, recipe.frames)
     for said in (judgement for judgement in case.opinions if judgement.origin in recipe.origins):
         found = []
@@ -201,7 +203,9 @@ def _examples(job: Job, recipe: JudgeTuneRecipe, case: Case) -> Iterator[_Exampl
             )
             targets = [wins, 1.0 - wins], [1.0 - wins, wins]
             found += zip(pair_questions(case.task, *sides, ask, showing), targets, strict=True)
-        yield from (_Example(case.task.id, said.id, split, *each) for each in found)
+        split = item_split(case, [side for side, _ in said.targets], is_single=False)
+        about = case.task.id, task_cluster(case.task), said.id, split
+        yield from (_Example(*about, *each) for each in found)
 
 
 def _test(judge: LocalJudge, examples: Sequence[_Example]) -> Json:
@@ -211,7 +215,7 @@ def _test(judge: LocalJudge, examples: Sequence[_Example]) -> Json:
     chances = judge.answer([example.question for example in examples])
     answers = zip(examples, chances, strict=True)
     result = accuracy(
-        (e.task, 1 if given and given.index(max(given)) == e.target.index(max(e.target)) else -1)
+        (e.cluster, 1 if given and given.index(max(given)) == e.target.index(max(e.target)) else -1)
         for e, given in answers
     )
     return {
