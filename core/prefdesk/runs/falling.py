@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from math import sqrt
+from operator import mul
 from statistics import NormalDist
 
 import numpy
 from numpy.typing import NDArray
 
-from prefdesk.quality.intervals import clustered_mean, student_quantile
+from prefdesk.quality.intervals import Ints, clustered_mean, student_quantile
 
 # An outcome is 1 where the policy won a pair, 0 where it lost, and between for ties or split votes.
 Outcomes = Sequence[float]
@@ -37,13 +39,13 @@ def find_fall(
     """
     if len(audits) < 2:
         return None
-    places = numpy.linspace(0, len(audits) - 1, min(len(audits), _MOST_CUTS)).round().astype(int)
-    first, cut = (places[each] for each in numpy.triu_indices(len(places), 1))
+    first, cut = _windows(len(audits))
     onwards = _sums_to_the_end(audits)
     both, later = onwards[:, first], onwards[:, cut]
     earlier = both - later
     # A likelihood ratio, since a plain z-test cries wolf where win rates are high.
-    gain = 2 * (_likelihood(earlier) + _likelihood(later) - _likelihood(both))
+    of_earlier, of_later, of_both = _likelihood(numpy.stack([earlier, later, both], axis=1))
+    gain = 2 * (of_earlier + of_later - of_both)
     share = both[1] / both[0]
     # Ties make outcomes vary less than coins do.
     calm = (both[2] / both[0] - share**2 + 1e-9) / (share * (1 - share) + 1e-9)
@@ -83,6 +85,14 @@ def find_losing(
 def likely_rate(outcomes: Outcomes) -> float:
     """Drawn towards a half, so that a few lucky labels do not beat a whole audit."""
     return (sum(outcomes) + _DOUBT / 2) / (len(outcomes) + _DOUBT)
+
+
+@lru_cache(16)
+def _windows(audits: int) -> tuple[Ints, Ints]:
+    """For each comparison, the first of its earlier audits and the first of its later ones."""
+    places = numpy.linspace(0, audits - 1, min(audits, _MOST_CUTS)).round().astype(int)
+    first, cut = numpy.triu_indices(len(places), 1)
+    return places[first], places[cut]
 
 
 def _loses_across_prompts(totals: Floats, sizes: Floats, level: float) -> bool:
@@ -136,7 +146,7 @@ def _level(tries: float, audits: Sequence[Outcomes]) -> float:
 
 def _sums_to_the_end(audits: Sequence[Outcomes]) -> Floats:
     """From each audit on: rows of the pairs, the outcomes, and their squares."""
-    rows = [(len(each), sum(each), sum(x * x for x in each)) for each in reversed(audits)]
+    rows = [(len(each), sum(each), sum(map(mul, each, each))) for each in reversed(audits)]
     return numpy.array(rows, dtype=float).cumsum(0)[::-1].T
 
 
