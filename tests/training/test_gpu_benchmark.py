@@ -83,3 +83,26 @@ def test_a_part_that_fails_or_hangs_is_reported_and_the_next_one_runs(tmp_path):
         "it did not end in 2 s.",
         "exit status 1. ValueError: no kernel",
     ]
+
+
+def test_ratios_are_medians_of_rounds_and_a_failing_work_is_dropped(tmp_path, monkeypatch):
+    theirs, asked = iter([2, 9, 3]), []
+
+    def time_step(parts, side, work, *_):
+        asked.append((side, work))
+        if (side, work) == ("trl", "dpo"):
+            return None
+        seconds = next(theirs) if (side, work) == ("trl", "grpo") else 1
+        return {"step_s": seconds, "peak_mb": 400 if side == "trl" else 100}
+
+    monkeypatch.setattr(gpu, "time_step", time_step)
+    first = {"reward": None} | {work: {"step_s": 1, "peak_mb": 100} for work in ("dpo", "grpo")}
+    assert gpu.ratios_to_trl(gpu.Parts(tmp_path, 1000), first, "model", "cpu", 3) == {
+        "reward_speed": None,
+        "dpo_speed": None,
+        "grpo_speed": 3,
+        "grpo_speed_short_prompts": 1,
+        "grpo_memory": 4,
+        "rounds": 3,
+    }
+    assert (asked.count(("trl", "dpo")), asked.count(("ours", "grpo"))) == (1, 2)
