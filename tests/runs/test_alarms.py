@@ -18,7 +18,8 @@ CALM = {
 
 def raised(tmp_path, **ends):
     """Each kind's text, as noisy curves hold still, and then move straight to these ends."""
-    recipe = check_recipe(find_recipe("grpo", tmp_path).values({"reward": "r", "steps": STEPS}))
+    keys = {"reward": "r", "steps": STEPS, "max_new_tokens": 128}
+    recipe = check_recipe(find_recipe("grpo", tmp_path).values(keys))
     chooser, curves, found = random.Random(0), {name: [] for name in CALM}, {}
     for step in range(STEPS):
         for name, start in CALM.items():
@@ -41,7 +42,7 @@ def test_ordinary_training_raises_none(tmp_path):
         ("length", {"length": 90}, "from 30 to 90 tokens"),
         ("repetition", {"repetition": 0.6}, "60% of their three-token phrases"),
         ("no_signal", {"tied_groups": 1}, "For 5 steps"),
-        ("cut_off", {"cut_off": 1}, "100% reach the limit"),
+        ("cut_off", {"cut_off": 1}, "100% reach the limit of 128 tokens"),
     ],
 )
 def test_each_fault_raises_its_own_alarm(tmp_path, kind, ends, evidence):

@@ -237,19 +237,25 @@ def _diffusion_dpo(report: Json) -> list[str]:
     data = f"Trained on {share_seen(report)}{origin_counts(report['origins'])}."
     if (regions := report.get("region_judgements")) is not None:
         data += f" Of regions: {regions:,}."
-    return _held_out(report, data + _left_out(report))
+    return _held_out(report, data + _left_out(report) + _flagged(report))
+
+
+def _flagged(report: Json) -> str:
+    if not report.get("flagged"):
+        return ""
+    return f" Left out: {count(report['flagged'], 'image')} that the safety checker blacked out."
 
 
 def _ddpo(report: Json) -> list[str]:
     result, how = _reward_moved(report)
     missing = f" {report['missing']:,} had no reward." * bool(report["missing"])
-    return [result, f"{how}It drew {count(report['images'], 'image')}.{missing}"]
+    return [result, f"{how}It drew {count(report['images'], 'image')}.{missing}{_flagged(report)}"]
 
 
 def _sample(report: Json) -> list[str]:
     if "images" in report:
         made = f"{count(report['images'], 'new image')} for {count(report['prompts'], 'prompt')}."
-        return [made, "This model reads no prompt." * report["unprompted"]]
+        return [made + _flagged(report), "This model reads no prompt." * report["unprompted"]]
     gain = ""
     if report.get("reward") is not None and report.get("plain_reward") is not None:
         found, plain = report["reward"], report["plain_reward"]

@@ -114,7 +114,10 @@ class _StandIn:
         assert recipe.audit_judge
         job.phase(f"Loading {recipe.audit_judge}")
         self._job, self._name = job, recipe.audit_judge
-        setting, terms = Setting(job.store, job.device, job.breathe), job.folder.scripted_judge
+        setting, terms = (
+            Setting(job.store, job.device, job.breathe, tell=job.alarm),
+            job.folder.scripted_judge,
+        )
         self._origin: Origin = "script" if terms and not terms.needs else "model"
         self._choose: Callable[[Task, Pair], Choice | None]
         if terms:

@@ -72,7 +72,7 @@ def estimate_memory(
     if getattr(recipe, "server", None) or pipeline_index(adapter_base(address) or address):
         return None
     # The driver may list a card that this torch cannot use.
-    device = str(on or next(filter(is_usable, hardware.candidates(recipe.device)), "cpu"))
+    device = str(on or next(filter(is_usable, hardware.places(recipe.device, 1)), "cpu"))
     size = precision(torch.device(device)).itemsize
     config = load_config(adapter_base(address) or address)
     require_decoder(config, address)
