@@ -2,72 +2,100 @@
 
 import ast
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.calls import loaded
 from prefdesk.model.checks import references
-from prefdesk.model.content import Json, printable
+from prefdesk.model.content import Json
 from prefdesk.model.task import Task, merge_details
+from prefdesk.rewards.code_tests import (
+    CannotCheck,
+    Test,
+    imported_packages,
+    listed_tests,
+    needed_names,
+    script_tests,
+)
+from prefdesk.rewards.programs import NO_STUB, Stub, fenced, program_in, stub_of
 from prefdesk.rewards.sandbox import Sandbox
 
-_FENCE = re.compile(
-    r"^[ \t]*```[ \t]*(\w*)[^\n]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE
-)
+__all__ = ["CannotCheck", "Test", "code_scores", "database_of", "query_scores", "tests_of"]
+
 _TEST_FIELDS = ("tests", "test_list", "test", "input_output")
+_SET_UP_FIELDS = ("test_imports", "test_setup_code")
 _MOST_ROWS = 10_000
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|--[^\n]*")
-
-
-class CannotCheck(Exception):
-    """The task is at fault, so the reply's score is missing."""
-
-
-class Test(NamedTuple):
-    code: str = ""  # runs after the reply's, and must not raise
-    input: str = ""
-    output: str | None = None
-
-
-def fenced(reply: str, *languages: str) -> str:
-    """The last block in one of the languages; else the last unnamed one; else all of the reply."""
-    blocks = [(language.lower(), text) for language, text in _FENCE.findall(reply)]
-    named, unnamed = ([x for kind, x in blocks if kind in kinds] for kinds in (languages, ("",)))
-    return printable((named or unnamed or [reply])[-1])
 
 
 def tests_of(task: Task, field: str | None) -> list[Test]:
     meta = _meta(task)
     names = [field] if field else _TEST_FIELDS
-    given = loaded(next((meta[name] for name in names if meta.get(name)), None))
-    if isinstance(given, str):
-        # As in HumanEval, where the tests are a function that is handed the one to test.
-        call = f"check({meta['entry_point']})" if meta.get("entry_point") else ""
-        given = [f"{given}\n{call}"] if call else _by_assertion(given)
+    given = _listed(loaded(next((meta[name] for name in names if meta.get(name)), None)))
     if isinstance(given, dict) and "inputs" in given and not given.get("fn_name"):
         pairs = zip(given["inputs"], given.get("outputs", ()), strict=False)
         given = [{"input": one, "output": other} for one, other in pairs]
-    if not isinstance(given, list) or not given:
+    if not isinstance(given, list | str) or not given:
         raise CannotCheck(f"the task has no tests in its meta, under {' or '.join(names)}")
-    return [_test(each, str(meta.get("test_setup_code") or "")) for each in given]
+    parts = [_listed(meta.get(name) or "") for name in _SET_UP_FIELDS]
+    set_up = "\n".join("\n".join(map(str, x)) if isinstance(x, list) else str(x) for x in parts)
+    entry_point = str(meta.get("entry_point") or stub_of(task).name)
+    if isinstance(given, str):
+        tests = script_tests(given, set_up, entry_point)
+    else:
+        tests = listed_tests(given, set_up, entry_point)
+    if not tests:
+        raise CannotCheck("the task's tests assert nothing")
+    return tests
 
 
-def code_scores(sandbox: Sandbox, replies: Sequence[str], tests: Sequence[Test]) -> list[float]:
+def code_scores(
+    sandbox: Sandbox, replies: Sequence[str], tests: Sequence[Test], stub: Stub = NO_STUB
+) -> list[float]:
     """The share of the tests that each passes. Expected outputs never reach its process."""
-    programs = [fenced(reply, "python", "py", "python3") for reply in replies]
-    cases = [(code, test) for code in dict.fromkeys(programs) for test in tests]
-    outcomes = sandbox.run([{"code": c, "test": t.code, "input": t.input} for c, t in cases])
-    passed = {
-        (code, test): outcome.finished
+    wanted = {name for test in tests for name in needed_names(test)}
+    programs = [program_in(reply, wanted, stub) for reply in replies]
+    passed = _passed(sandbox, list(product(dict.fromkeys(programs), tests)), stub)
+    if not passed:
+        _require_packages(sandbox, tests)
+    # Code that also passes with no reply at all has tested nothing.
+    controls = [("", test) for test in {test for _, test in passed} if test.code]
+    empty = {test for _, test in _passed(sandbox, controls, stub)}
+    tests = [test for test in tests if test not in empty]
+    if not tests:
+        raise CannotCheck("the task's tests pass without any reply")
+    return [fmean((code, test) in passed for test in tests) for code in programs]
+
+
+def _passed(sandbox: Sandbox, cases: list[tuple[str, Test]], stub: Stub) -> set[tuple[str, Test]]:
+    jobs = [
+        {"before": stub.before, "code": code, "test": x.code, "name": x.name, "input": x.input}
+        for code, x in cases
+    ]
+    return {
+        (code, test)
+        for (code, test), outcome in zip(cases, sandbox.run(jobs), strict=True)
+        if outcome.finished
         and (test.output is None or _lines(outcome.printed) == _lines(test.output))
-        for (code, test), outcome in zip(cases, outcomes, strict=True)
     }
-    return [fmean(passed[code, test] for test in tests) for code in programs]
+
+
+def _require_packages(sandbox: Sandbox, tests: Sequence[Test]) -> None:
+    """No reply is to blame if the tests import a package that is not installed."""
+    packages = {name for test in tests for name in imported_packages(test)}
+    packages -= {*sys.stdlib_module_names, "solution"}
+    if packages:
+        job = {"code": f"import {', '.join(sorted(packages))}", "test": "", "input": ""}
+        (outcome,) = sandbox.run([job])
+        if not outcome.finished:
+            raise CannotCheck(f"the task's tests cannot import what they need: {outcome.error}")
 
 
 def database_of(pattern: Path, task: Task) -> Path:
@@ -88,7 +116,7 @@ def database_of(pattern: Path, task: Task) -> Path:
 def query_scores(sandbox: Sandbox, replies: Sequence[str], task: Task, file: Path) -> list[float]:
     if not (known := references(task)):
         raise CannotCheck("the task has no query as its reference")
-    wanted, *queries = (fenced(text, "sql", "sqlite").strip() for text in (known[0], *replies))
+    wanted, *queries = (fenced(x, "sql", "sqlite")[-1].strip() for x in (known[0], *replies))
     distinct = list(dict.fromkeys([wanted, *queries]))
     about = {"database": file.as_uri(), "most_rows": _MOST_ROWS}
     ran = dict(zip(distinct, sandbox.run([about | {"query": q} for q in distinct]), strict=True))
@@ -128,32 +156,12 @@ def _meta(task: Task) -> Json:
     return dict(merge_details(task.details).get("meta", {}))
 
 
-def _by_assertion(script: str) -> list[str]:
-    """Each top-level assertion is a test, after all else that came before it."""
-    tests, before = [], ""
-    with suppress(SyntaxError, ValueError):
-        for statement in ast.parse(script).body:
-            if isinstance(statement, ast.Assert):
-                tests.append(before + ast.unparse(statement))
-            else:
-                before += ast.unparse(statement) + "\n"
-        if tests and isinstance(statement, ast.Assert):
-            return tests
-    return [script]
-
-
-def _test(given: Any, set_up: str) -> Test:
-    if isinstance(given, dict) and "output" in given:
-        texts = (given.get("input") or "", given["output"])
-        asked, wanted = ("\n".join(map(str, x)) if isinstance(x, list) else str(x) for x in texts)
-        return Test(input=printable(asked), output=wanted)
-    if not isinstance(given, str) or not given.strip():
-        raise CannotCheck(f"a test should be code, or an input and an output, not {given!r:.60}")
-    try:
-        ast.parse(code := f"{set_up}\n{given.strip()}")
-    except (SyntaxError, ValueError) as error:
-        raise CannotCheck(f"a test is not Python: {error}") from None
-    return Test(code)
+def _listed(value: Any) -> Any:
+    """The list that a text spells, as pandas writes one to CSV, or else the value as it is."""
+    if isinstance(value, str) and value.startswith("["):
+        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(value)
+    return value
 
 
 def _lines(text: str) -> list[str]:

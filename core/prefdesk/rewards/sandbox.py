@@ -24,7 +24,7 @@ from prefdesk.settings import load_settings
 from prefdesk.trust import require_replies_allowed
 
 _PROGRAM = prefdesk_resources.FOLDER / "checkers" / "run_reply.py"
-_GUARD = _PROGRAM.with_name("guarded_asserts.py")
+_MODULES = {"guard": "guarded_asserts.py", "caller": "named_tests.py"}  # sent with each job
 _MOST_OUTPUT = 16 * 2**20
 _STARTING_SECONDS = 120  # a container may have to be fetched
 _GRACE_SECONDS = 0.5
@@ -47,7 +47,10 @@ class Sandbox:
         given = load_settings().replies_python
         program = _PROGRAM.read_text(encoding="utf-8")
         self._command = [*(given or [sys.executable]), "-I", "-X", "utf8", "-c", program]
-        self._guard = _GUARD.read_text(encoding="utf-8")
+        self._modules = {
+            key: _PROGRAM.with_name(name).read_text(encoding="utf-8")
+            for key, name in _MODULES.items()
+        }
         passed = (*_PASSED, *_FOR_CONTAINERS * bool(given))
         self._variables = {name: os.environ[name] for name in passed if name in os.environ}
         self._variables |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -72,7 +75,7 @@ class Sandbox:
             tempfile.TemporaryFile() as output,
             tempfile.TemporaryFile() as errors,
         ):
-            asked.write(json.dumps(job | limits | {"token": token, "guard": self._guard}).encode())
+            asked.write(json.dumps(job | limits | self._modules | {"token": token}).encode())
             asked.seek(0)
             with self._start(Path(folder), asked, output, errors) as process:
                 try:

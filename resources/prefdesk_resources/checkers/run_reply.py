@@ -5,11 +5,11 @@ end, has the token once more, followed by any rows.
 """
 
 import contextlib
-import io
 import json
 import os
 import signal
 import sys
+import types
 from typing import Any
 
 
@@ -28,20 +28,44 @@ def limit(job: Any) -> None:
         resource.setrlimit(resource.RLIMIT_CPU, (int(job["seconds"]) + 2,) * 2)
 
 
+def give_input(text: str) -> None:
+    """As a real file, since programs also read it by `open(0)` and `os.read`."""
+    if hasattr(os, "memfd_create"):  # a container may have no folder to write in
+        file = os.memfd_create("input")
+    else:
+        file = os.open(".input", os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0))
+    with os.fdopen(file, "w+b") as stream:
+        stream.write(text.encode())
+        stream.seek(0)
+        os.dup2(file, 0)
+    sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
+
+
+def load(job: Any, key: str) -> Any:
+    module: dict[str, Any] = {}
+    exec(compile(job[key], key, "exec"), module)
+    return module
+
+
 def run_code(job: Any) -> None:
-    sys.stdin = io.TextIOWrapper(io.BytesIO(job["input"].encode()), encoding="utf-8")
+    give_input(job["input"])
     space = {"__name__": "reply" if job["test"] else "__main__"}
-    guard: dict[str, Any] = {}
-    if job["test"]:  # loaded first, so that it has Python's own functions and not the reply's
-        exec(compile(job["guard"], "guard", "exec"), guard)
+    # Loaded first, so that they have Python's own functions and not the reply's.
+    guard = load(job, "guard") if job["test"] else None
+    caller = load(job, "caller") if job.get("name") else None
+    exec(compile(job.get("before", ""), "prompt", "exec"), space)
     try:
         exec(compile(job["code"], "reply", "exec"), space)
     except SystemExit as ended:
         # A program may end so. Code that is to be tested must not get round its test.
         if ended.code or job["test"]:
             raise
-    if job["test"]:
+    if guard:
+        sys.modules["solution"] = types.ModuleType("solution")  # tests may import the reply
+        vars(sys.modules["solution"]).update(space)
         guard["run_test"](job["test"], space)
+    if caller:
+        caller["run_named"](job["name"], space)
 
 
 def run_query(job: Any) -> Any:

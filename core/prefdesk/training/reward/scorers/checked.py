@@ -6,6 +6,7 @@ from dataclasses import replace
 from prefdesk.rewards import executed, terms
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.grounding import box_targets
+from prefdesk.rewards.programs import stub_of
 from prefdesk.rewards.recipe import term_path
 from prefdesk.rewards.sandbox import Sandbox
 from prefdesk.rewards.term import Measured
@@ -35,7 +36,8 @@ def executed_scorer(term: terms.CodeTerm | terms.SqlTerm, setting: Setting) -> S
     def score(group: Group) -> Sequence[Score]:
         task, replies = group.task, [side.reply or "" for side in group.sides]
         if isinstance(term, terms.CodeTerm):
-            return executed.code_scores(sandbox, replies, executed.tests_of(task, term.tests))
+            tests = executed.tests_of(task, term.tests)
+            return executed.code_scores(sandbox, replies, tests, stub_of(task))
         file = executed.database_of(term_path(term.database, setting.store.folder), task)
         return executed.query_scores(sandbox, replies, task, file)
 
