@@ -35,6 +35,8 @@ _ANNOUNCED = re.compile(
     r"|\bfinal result)[* ]*"
     r"(?:(?P<verb>(?:is|would be|will be|must be|should be)\b(?:[\"”](?=[\s:]))?)"
     r"|[:=]|(?<=final answer)\**\n|(?<=final answer )[-–—] )[\s:]*+"
+    r"|\bI(?:['’]ll| will|['’]d| would)? (?:choose|pick|select|go with) "
+    r"(?=(?:option )?\W*(?-i:[A-J])\b)"
     r"|(?:答案[是为]?[:：]?|(?-i:^A:)(?![^\n]*\n+B:))\s*",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -50,11 +52,15 @@ _NOT_ANNOUNCING = re.compile(
 )
 _APPRAISAL = re.compile(
     r"(?:\w+ly |indeed )?(?:correct|right|helpful|clear|reasonable|consistent"
-    r"|based|worth|as follows|and your)\b"
+    r"|based|worth|as follows|and your|(?:found|\w+ed) (?:by|from|using))\b"
 )
 _NEW_QUESTION = re.compile(r"^\W*(?:Q|Question|Problem)(?: \d+)?\**:", re.MULTILINE)
+_BARE_ANSWER = re.compile(r"\(?[A-J][.)]|[^\n.!?]{1,40}")
+_HEADLINE = re.compile(r"\s*\*\*([^*\n]+)\*\*\.?[ \t]*\n")
+_HYPOTHETICAL = re.compile(r"\b(?:if|had)\b.*\bwould\b|\bwould\b.*\bif\b", re.IGNORECASE)
 _COMMENTARY = re.compile(
-    r"^\W*(?:explanation|reasoning|check|verification|note|here['’]s (?:why|how))\b[^\n.]{0,30}:"
+    r"(?:^\W*(?:explanation|reasoning|check|verification|note)|here['’]s (?:why|how))"
+    r"\b[^\n.]{0,30}:"
     r"|(?<=[.\n])\s*(?:to (?:check|verify)|let['’]s (?:check|verify|double.check))\b",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -73,6 +79,7 @@ _ALTERNATIVE = re.compile(
 )
 _SECOND_THOUGHT = re.compile(
     r"[\s$*.,(]*(?:\\[)\]])?[\s.,(]*(?:or|alternatively|maybe|perhaps"
+    r"|(?:if [^.\n]*)?(?:otherwise|unless)"
     r"|(?:but )?it (?:could|might|may) (?:also )?be)\b[^.\n]*",
     re.IGNORECASE,
 )
@@ -114,7 +121,8 @@ def committed_answer(reply: str, *, cut_off: bool = False, numeric: bool = False
         and (answer.form == "marked" or not numeric or _may_be_value(answer.text))
     ]
     if not answers:
-        return None if cut_off else _conclusion(text, numeric)
+        return None if cut_off else _headline(text, _conclusion(text, numeric))
+    answers[1:] = [answer for answer in answers[1:] if not _is_hypothetical(text, answer)]
     last = _last_word(text, answers)
     rest = text[last.end :]
     if retractions := list(_RETRACTION.finditer(rest)):
@@ -203,9 +211,38 @@ def _named_afterwards(text: str) -> Iterator[Answer]:
 def _first_question(text: str) -> str:
     """A base model goes on to questions of its own, whose answers do not count."""
     for found in islice(_NEW_QUESTION.finditer(text), 3):  # it may first repeat the question
-        if explicit_answers(text[: found.start()]):
-            return text[: found.start()]
+        before = text[: found.start()]
+        if explicit_answers(before) or _is_unmarked_answer(before.strip(), found[0].strip()):
+            return before
     return text
+
+
+def _is_unmarked_answer(before: str, label: str) -> bool:
+    """A chat model that restates the question has a greeting, headings or labels before it."""
+    if not before or re.search(r"(?m)^[#*]|^[\w ]{1,20}:|:\Z", before) or not label[0].isalpha():
+        return False
+    return label == "Q:" or has_value(before) or bool(_BARE_ANSWER.fullmatch(before))
+
+
+def _headline(text: str, conclusion: Answer | None) -> Answer | None:
+    """A number in bold on the first line is the answer, if all that follows only explains it."""
+    found = _HEADLINE.match(text)
+    if not found or not read_quantity(found[1]) or not conclusion:
+        return conclusion
+    rest = text[found.end() :]
+    goes_further = "**" in rest or _ALTERNATIVE.search(rest) or _REVISION.search(rest)
+    if goes_further or _RETRACTION.search(rest) or CONCLUDES.search(conclusion.text):
+        return conclusion
+    return Answer(found[1], "concluded")
+
+
+def _is_hypothetical(text: str, answer: Answer) -> bool:
+    """As in "If the price were $3, the answer would be 27", which answers another question."""
+    before = _sentence_before(text, answer.start)
+    is_alternative = _ALTERNATIVE.search(before) or _REVISION.search(before)
+    return not is_alternative and bool(
+        _HYPOTHETICAL.search(before + text[answer.start : answer.end])
+    )
 
 
 def _sentence_before(text: str, place: int) -> str:
@@ -285,6 +322,10 @@ def _stand_side_by_side(text: str, one: Answer, later: Answer) -> bool:
     if _ALTERNATIVE.search(_sentence_before(between, len(between))):
         return True
     if one.form != later.form or (has_value(between) and "=" in between):
+        return False
+    is_next_step = re.search(r"(?im)^\W*step \d", between)
+    is_first_final = _FINAL.search(between) and not _FINAL.search(text, 0, one.end)
+    if is_next_step or is_first_final:
         return False
     sums_up = [bool(_SUMS_UP.search(_sentence_before(text, a.start))) for a in (one, later)]
     return sums_up != [False, True] and len(between.split()) <= 12

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from prefdesk.model.matching import Attempt, matches_text
+from prefdesk.model.matching import Attempt, matches_any
 from prefdesk.model.steps import steps_of
 from prefdesk.model.task import Task, Trajectory, merge_details
 from prefdesk.model.value import Index, Value
@@ -50,8 +50,7 @@ class Check(Value):
         if self.kind == "json":
             return _is_json(text)
         wanted = references(task)
-        attempt = attempt_of(task, trajectory)
-        return any(matches_text(attempt, one) for one in wanted) if wanted else None
+        return matches_any(attempt_of(task, trajectory), wanted) if wanted else None
 
 
 def attempt_of(task: Task, trajectory: Trajectory) -> Attempt:

@@ -2,11 +2,19 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from prefdesk.model.answers import Answer, committed_answer, explicit_answers
 from prefdesk.model.quantities import read_quantity, read_result, without_markup
-from prefdesk.model.sentences import COPULA, SENTENCE_END, is_denied, stated_value
+from prefdesk.model.sentences import (
+    COPULA,
+    HEDGE,
+    LONGEST_SENTENCE,
+    SENTENCE_END,
+    is_denied,
+    stated_value,
+)
 from prefdesk.model.thinking import split_thinking
 
 _LETTER = re.compile(
@@ -18,7 +26,10 @@ _OPTION = re.compile(r"(?:^|\s)\(?([A-J])[.):] +(.+?)(?=\s+\(?[A-J][.):] |$)", r
 _REASON = re.compile(r",? (?:because|since|which|as it)\b|, (?:not|as)\b| \((?!or )| [-—] ")
 _YES_OR_NO = re.compile(r"\W*(yes|no|true|false)\**[.,!:;\n](?! ?(?:or|yes|no|true|false)\b)", re.I)
 _IDENTIFIES = re.compile(r" (?:the (?!wrong)|correct|right)[^,]*$")
-_LEAD_IN = re.compile(r"^(?:so|therefore|thus|hence),? ", re.IGNORECASE)
+_LEAD_IN = re.compile(r"^(?:.*[,;] )?(?:so|therefore|thus|hence),? ", re.IGNORECASE)
+_PASSIVE = re.compile(r"^ [a-z]{4,} (?:by|in|at|on|from)(?= )")
+_DESCRIBED_NAME = re.compile(r"(?!The )([A-Z][^,]*), (?:the|an?)(?: (?!or |and )[\w-]+)* [a-z]+\.?")
+_NAME_AFTER_NUMBER = re.compile(r"\w [A-Z][a-z]")
 
 
 class Attempt(NamedTuple):
@@ -75,22 +86,56 @@ def choice_letter(text: str) -> str | None:
     return (found[1] or found[2] or found[3]).upper()
 
 
+def matches_any(attempt: Attempt, references: Sequence[str]) -> bool | None:
+    """None where the references do not say which option is right."""
+    if any(matches_text(attempt, one) for one in references):
+        return True
+    return None if all(is_option_number(attempt, one) for one in references) else False
+
+
 def matches_text(attempt: Attempt, reference: str) -> bool:
     """Whether it answers with the reference, apart from case, spacing, markup, units and so on."""
     wanted = reference_answer(reference).text
     if not attempt.cut_off and _plain(attempt.reply) in (_plain(wanted), _plain(reference)):
         return True
-    if quantity := read_quantity(wanted):
+    quantity = read_quantity(wanted)
+    # Words after the reference's number may be part of a name, as in "12 Angry Men".
+    if quantity and not _NAME_AFTER_NUMBER.search(wanted):
         given = read_result(attempt.value() or "")
-        # Words after the reference's number may matter, as in "12 Angry Men".
         if quantity.unit or not re.search(r"[^\W\d]{2}", without_markup(wanted)):
             return bool(given and given.is_written_as(quantity))
         if given and _plain(attempt.value() or "") == quantity.digits:
             return True
+    options = _options(attempt.question)
     phrases = _phrases(attempt)
-    if _plain(wanted) in map(_plain, phrases):
+    if _plain(wanted) in map(_plain, phrases) and not _is_mislabelled(phrases, options):
         return True
-    return _is_same_choice(phrases, wanted, _options(attempt.question))
+    if HEDGE.search(wanted) and " " in wanted:  # its own words hedge nothing: "Call Me Maybe"
+        joined = re.sub(r"\W+", "_", _plain(wanted))
+        reply = re.sub(re.escape(_plain(wanted)), joined, attempt.reply, flags=re.IGNORECASE)
+        if joined in map(_plain, _phrases(attempt._replace(reply=reply))):
+            return True
+    reply = _without_option_texts(attempt.reply, options)
+    return _is_same_choice(_phrases(attempt._replace(reply=reply)), wanted, options)
+
+
+def _without_option_texts(reply: str, options: dict[str, str]) -> str:
+    """After its own letter, an option's words are only quoted, as in "C) Both A and B"."""
+    for letter, text in options.items():
+        quoted = rf"\b({letter}[.):]\**) +{re.escape(text.strip().rstrip('.'))}(?!\w)"
+        reply = re.sub(quoted, r"\1 …", reply)
+    return reply
+
+
+def _is_mislabelled(phrases: list[str], options: dict[str, str]) -> bool:
+    """Whether one option's letter stands before another's text."""
+    texts = {_plain(text) for text in options.values()}
+    for phrase in phrases:
+        if found := re.match(r"(?i:option )?\(?([A-J])[.):]? (.+)", without_markup(phrase)):
+            said = _plain(_REASON.split(found[2])[0].strip("-(). "))
+            if said in texts and said != _plain(options.get(found[1], said)):
+                return _plain(phrase) not in texts
+    return False
 
 
 def _phrases(attempt: Attempt) -> list[str]:
@@ -99,7 +144,7 @@ def _phrases(attempt: Attempt) -> list[str]:
     if not answer:
         return []
     claim = _LEAD_IN.sub("", _REASON.split(answer.text)[0])
-    phrases = [answer.text, claim]
+    phrases = [answer.text, claim, *_subjects(claim, attempt.question)]
     if opening := _YES_OR_NO.match(attempt.reply if answer.form == "concluded" else answer.text):
         phrases.append(opening[1])
     if answer.form == "announced":  # a full stop need not end it, as in "J. K. Rowling"
@@ -112,9 +157,20 @@ def _phrases(attempt: Attempt) -> list[str]:
     subject, *predicates = re.split(rf"{COPULA}:?", claim)
     if predicates and not is_denied(claim[: -len(predicates[-1])], ""):
         phrases.append(predicates[-1])
+        if not is_denied(predicates[-1], ""):
+            phrases.append(_PASSIVE.sub("", predicates[-1]))  # "was written by Shakespeare"
         if len(predicates) == 1 and _IDENTIFIES.match(predicates[0]):
             phrases.append(subject)
-    return phrases
+    described = (_DESCRIBED_NAME.fullmatch(phrase.strip()) for phrase in phrases)
+    return phrases + [found[1] for found in described if found]
+
+
+def _subjects(claim: str, question: str) -> list[str]:
+    """What stands in place of "Who" or "What", where the claim repeats the rest of the question."""
+    asked = re.search(r"\b(?:who|what) ([^?\n]+)\?", question[-LONGEST_SENTENCE:], re.IGNORECASE)
+    said = _plain(claim)
+    subject = said.removesuffix(f" {_plain(asked[1])}") if asked else said
+    return [] if subject == said else [subject]
 
 
 def _is_same_choice(phrases: list[str], wanted: str, options: dict[str, str]) -> bool:
@@ -123,7 +179,17 @@ def _is_same_choice(phrases: list[str], wanted: str, options: dict[str, str]) ->
     is_letter = options or re.match(r"\(?[A-J](?:\)|\.?$)", without_markup(wanted))
     right = by_text.get(_plain(wanted)) or (is_letter and choice_letter(wanted))
     chosen = {by_text.get(_plain(phrase)) or choice_letter(phrase) for phrase in phrases}
-    return bool(right) and chosen - {None} == {right}
+    return bool(right) and chosen - {None} == {right} and not _is_mislabelled(phrases, options)
+
+
+def is_option_number(attempt: Attempt, reference: str) -> bool:
+    """Whether a letter answers a reference that numbers the options, from 0 or from 1."""
+    options = _options(attempt.question)
+    if reference not in map(str, range(len(options) + 1)):
+        return False
+    if any(re.search(rf"\b{reference}\b", text) for text in options.values()):
+        return False
+    return bool(options) and any(choice_letter(phrase) in options for phrase in _phrases(attempt))
 
 
 def _options(question: str) -> dict[str, str]:

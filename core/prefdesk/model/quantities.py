@@ -20,7 +20,7 @@ _SMALL = (
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
 _WORDS = {word: n for n, word in enumerate(_SMALL)} | {w: 10 * n for n, w in enumerate(_TENS, 2)}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-_SCALES |= {"trillion": 10**12}
+_SCALES |= {"trillion": 10**12, "dozen": 12}
 _WORD, SCALE = (f"(?:{'|'.join(words)})\\b" for words in (_WORDS, _SCALES))
 NUMBER_WORDS = rf"\b{_WORD}(?:[ -]{_WORD}| {SCALE}(?: and {_WORD})?)*"
 
@@ -38,7 +38,7 @@ _SHORT_WORDS = ("a", "an", "in", "of", "at", "on", "to", "sq")
 # After a number, these change or doubt its value.
 _NO_UNIT = re.compile(
     r"\b(?:or|not|maybe|perhaps|pi|sqrt|sin|cos|tan|log|exp|factorial|plus|minus|half|halves"
-    r"|thirds?|fourths?|fifths?|tenths?)\b|^ ?(?:squared|cubed)\b"
+    r"|thirds?|fourths?|fifths?|tenths?)\b|^ ?(?:squared|cubed|bce?)\b"
 )
 _QUANTITY = re.compile(
     r"(?:(?:about|approximately|around|roughly|exactly|only|just) |≈ ?)?"
@@ -63,6 +63,8 @@ _MARKUP = (
     (r"\s+", " "),
 )
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac ?(?:\{ ?(\d+) ?\}|(\d)) ?(?:\{ ?(\d+) ?\}|(\d))")
+AND_A_PART = r" and (?:a|one)[ -](?:half|third|quarter)\b"
+_PARTS = {"half": "1/2", "third": "1/3", "quarter": "1/4"}
 _VULGAR_FRACTION = re.compile("[¼-¾⅐-⅞]")
 _MOST_CHARACTERS = 400
 _ROUNDED_PLACES = 6  # a decimal with this many places may stand for a longer one
@@ -137,6 +139,8 @@ def read_result(text: str) -> Quantity | None:
 
 def _with_plain_fractions(text: str) -> str:
     text = _LATEX_FRACTION.sub(lambda m: f" {m[1] or m[2]}/{m[3] or m[4]}", text)
+    text = re.sub(AND_A_PART, lambda m: " " + _PARTS[re.split("[ -]", m[0])[-1]], text)
+    text = re.sub(rf"{NUMBER_WORDS}(?= 1/)", lambda m: str(_spelled(m[0])), text, flags=re.I)
     text = _VULGAR_FRACTION.sub(lambda m: " " + unicodedata.normalize("NFKC", m[0]), text)
     return " ".join(text.replace("\u2044", "/").split())
 

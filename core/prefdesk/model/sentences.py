@@ -4,7 +4,14 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from prefdesk.model.quantities import CURRENCY, NUMBER, NUMBER_WORDS, SCALE, read_quantity
+from prefdesk.model.quantities import (
+    AND_A_PART,
+    CURRENCY,
+    NUMBER,
+    NUMBER_WORDS,
+    SCALE,
+    read_quantity,
+)
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -23,6 +30,7 @@ HEDGE = _pattern(
     r"|unlikely|also possible|possible too|plausible|(?:some|others) (?:would )?say"
     r"|(?:do not|don['’]t) know|(?:cannot|can['’]t|impossible to|unable to) (?:be )?"
     r"(?:tell|say|determined?|solved?|answer(?:ed)?|calculated?)|not enough information)\b"
+    r"|\b(?:otherwise|unless|in which case)\b[^.\n]*\d"
     r"|^\W*(?:or|alternatively)\b|\?\W*$"
 )
 DISBELIEF = _pattern(
@@ -62,8 +70,9 @@ _TERM = (
 )
 _OPERATOR = r"(?: ?(?:[-+*/^×÷·]|\\times|\\cdot|\\div) ?| x |:(?=\d))"
 _VALUE = re.compile(
-    rf"{_LATEX}|(?<![\w.])(?:(?i:negative) )?{_TERM}(?:{_OPERATOR}{_TERM})*(?: (?i:{SCALE}))?"
-    rf"|(?P<words>(?i:{NUMBER_WORDS}))"
+    rf"{_LATEX}|(?<![\w.])(?:(?i:negative) )?{_TERM}(?:{_OPERATOR}{_TERM})*"
+    rf"(?:{AND_A_PART})?(?: (?i:{SCALE}))?"
+    rf"|(?P<words>(?i:{NUMBER_WORDS})(?:{AND_A_PART})?)"
 )
 _UNIT = re.compile(r" ?(?:[°¢€£]|[ap]\.m|[A-Za-z]+)")
 _ENUMERATOR = re.compile(r"\A\s*(?:[-*•] +|\(?\d+[.)] +(?=\S))")
@@ -80,10 +89,15 @@ _SUBORDINATE = _pattern(
 # What may stand just before a value.
 _LABEL = _pattern(r"(?:\b(?:step|part|case|problem|question|equation|option|example)|#) ?$")
 _BOUND = _pattern(r"\b(?:(?:more|less|fewer|greater|higher|lower) than|between|above|below) $")
+_LIMIT = _pattern(rf"(?:\b(?:at least|at most|up to)|{COPULA} (?:over|under)) \**$")
+_ASKS_FOR_LIMIT = _pattern(r"\b(?:least|most|m(?:ax|in)im\w+|\w{3,}est|can|could|need\w*|must)\b")
+_STATES_LIMIT = _pattern(r"\b(?:can|may|needs?|must|has to|have to)\b(?! be\b)")
+_ASKS_FOR_YEAR = _pattern(r"^\W*when (?:did|was|were)\b|\b(?:what|which) year\b")
 _OPERAND = _pattern(
     r"(?:[+*/×÷]|\s[-x]|\\times|\b(?:plus|minus|times|divided by|multiplied by"
-    r"|adding|subtracting|multiplying by|dividing by)"
-    r"|(?:%|/\d+) of) $|[/^_]$"
+    r"|adding|subtracting|multiplying by|dividing by|twice|thrice|double|triple|half)"
+    r"|(?:%|/\d+|\b(?:half|third|quarter|fourth|fifth|tenth|root|square|cube|power|multiple"
+    r"|divisor|reciprocal|inverse|opposite|factorial|log|logarithm)s?) of) $|[/^_]$"
 )
 _RESULT = _pattern(r"(?:(?<![!<>])=|≈|\bequals|\bequal to|\b(?:get|gets|gives|gives us))[\s*]*$")
 _PREDICATE = _pattern(rf"(?:{COPULA}|:)(?: \w+ly| about| only| just)?[\s*]*$")
@@ -96,7 +110,9 @@ _CIRCUMSTANCE = _pattern(
 _COMPARISON = _pattern(r"[^,.]* (?:more|less|fewer) than\b")
 _UNFINISHED = _pattern(
     r"(?: [a-z]+){0,3} ?(?:[+×÷]|(?:[*/x-]|plus|minus) |=\s*$)| or (?:more|less|so)\b"
+    r"| (?:squared|cubed|factorial|to the \w*\s?power|BCE?)\b"
 )
+_MONTH = re.compile(r"\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* $")
 _LIST_GAP = _pattern(
     r"(?: [a-z]+)?(?:,|,? (?:and|or)(?: else| even| about)?|(?<![a-z])) (?:[a-z] ?= ?)?"
 )
@@ -132,9 +148,15 @@ def stated_value(sentence: str, question: str = "") -> str | None:
     """
     if HEDGE.search(sentence):
         return None
+    asked = SENTENCE_END.split(question.strip())[-1]
+    # To "How many did he not eat?", "He did not eat 5" denies nothing.
+    for verb in re.findall(r"(?: not|n['’]t) (\w+)", asked):
+        sentence = re.sub(rf"(?: not|n['’]t)(?= {verb}\b)", "", sentence)
     clauses = _LAST_CLAUSE.split(sentence)
     everything = next(filter(None, map(_mentions, reversed(clauses))), [])
     mentions = [mention for mention in everything if _is_asserted(mention)]
+    if not _ASKS_FOR_LIMIT.search(asked) and not _STATES_LIMIT.search(sentence):
+        mentions = [mention for mention in mentions if not _LIMIT.search(mention.before)]
     if not mentions:
         return None
     given = {q.value for m in _VALUE.finditer(question) if (q := read_quantity(m[0]))}
@@ -145,6 +167,7 @@ def stated_value(sentence: str, question: str = "") -> str | None:
         lambda m: not re.match(r"-[a-z]|st\b|nd\b|rd\b|th\b", m.after),
         lambda m: m.before.count("**") % 2,
         _is_result,
+        lambda m: _ASKS_FOR_YEAR.search(asked) and re.fullmatch(r"\d{4}", m.text),
         lambda m: not _CIRCUMSTANCE.search(m.before),
         lambda m: not (quantity := read_quantity(m.text)) or quantity.value not in given,
         lambda m: _PREDICATE.search(m.before),
@@ -233,6 +256,8 @@ def _gap(one: _Mention, other: _Mention) -> str:
 
 def _are_listed(one: _Mention, other: _Mention) -> bool:
     gap = _gap(one, other)
+    if gap == ", " and _MONTH.search(one.before):  # as in July 20, 1969
+        return False
     if gap == " to ":
         return not one.before.endswith("from ")
     if other.is_aside:

@@ -3,19 +3,30 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from prefdesk.model.answers import MOST_READ, explicit_answers
 from prefdesk.model.calls import loaded, written_calls
 from prefdesk.model.checks import attempt_of, references
-from prefdesk.model.matching import Attempt, choice_letter, matches_text, reference_answer, value_in
-from prefdesk.model.quantities import SCALE, Quantity, read_quantity, read_result, without_markup
+from prefdesk.model.matching import (
+    Attempt,
+    choice_letter,
+    is_option_number,
+    matches_any,
+    matches_text,
+    reference_answer,
+    value_in,
+)
+from prefdesk.model.quantities import SCALE, read_quantity, read_result, without_markup
 from prefdesk.model.task import Task, Trajectory, merge_details
 
 _Call = tuple[str, Any]
 _Box = tuple[float, float, float, float]
 
 _ASKS_FOR_CENTS = re.compile(r"\b(?:in|many(?: \w+)?) cents\b", re.IGNORECASE)
+_BASE = re.compile(r"\d_\{?(\d+)")
+_PLAIN_ROOT = re.compile(r"√ ?(\([^()]*\)|[\d.]+|[a-z])")
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 _BOX = re.compile(r"[\s,()\[\]]{1,8}".join([r"(?<![\d.])" + _NUMBER, *[_NUMBER] * 3]))
 
@@ -27,35 +38,49 @@ def final_answer(text: str) -> str:
     return (marked or found)[-1].text if found else text
 
 
-def exact(attempt: Attempt, wanted: Sequence[str]) -> float:
-    return float(any(matches_text(attempt, one) for one in wanted))
+def exact(attempt: Attempt, wanted: Sequence[str]) -> float | None:
+    matches = matches_any(attempt, wanted)
+    return None if matches is None else float(matches)
 
 
 def mathematically_equal(attempt: Attempt, wanted: Sequence[str]) -> float | None:
     """None if no reference has a value or a marked answer."""
-    given, verdicts = _readings(attempt), []
+    verdicts = []
     for reference in wanted:
+        if is_option_number(attempt, reference):
+            continue
         answer = reference_answer(reference)
         value = Attempt(reference, attempt.question).value() or value_in(answer)
         if value and not choice_letter(value):
-            verdicts.append(any(_are_equal(one, value) for one in given))
+            verdicts.append(any(_are_equal(one, value) for one in _readings(attempt, value)))
+            if re.fullmatch(r"[A-Za-z ]{2,}", without_markup(value)):  # as in \text{Evelyn}
+                verdicts.append(matches_text(attempt, value))
         elif value or answer.form != "concluded":
             verdicts.append(matches_text(attempt, reference))
     return float(any(verdicts)) if verdicts else None
 
 
-def _readings(attempt: Attempt) -> list[str]:
+def _readings(attempt: Attempt, wanted: str) -> list[str]:
     """Its value, and that value counted in the millions or cents that the question speaks of."""
     value = attempt.value()
     if value is None:
         return []
     readings, quantity = [value], read_result(value)
+    right = read_quantity(wanted)
+    in_dollars = right.unit == "$" if right and right.unit else _counts_in_dollars(attempt.question)
+    if quantity and quantity.unit == "¢" and in_dollars:
+        return [f"${quantity.value / 100}"]
     scale = re.search(SCALE, value)
     if scale and scale[0] in attempt.question:
         readings.append(value.replace(scale[0], ""))
     if quantity and quantity.unit == "$" and _ASKS_FOR_CENTS.search(attempt.question):
         readings.append(str(quantity.value * 100))
     return readings
+
+
+def _counts_in_dollars(question: str) -> bool:
+    has_cents = re.search(r"\bcents?\b|¢|\bpenn(?:y|ies)\b", question, re.IGNORECASE)
+    return not has_cents and bool(re.search(r"\$\d|\bdollars?\b", question))
 
 
 def _are_equal(given: str, wanted: str) -> bool:
@@ -65,13 +90,28 @@ def _are_equal(given: str, wanted: str) -> bool:
         return quantity.equals(right)
     if without_markup(given).casefold() == without_markup(wanted).casefold():
         return True
-    from math_verify import LatexExtractionConfig, parse, verify
+    bases = [_BASE.findall(without_markup(text)) for text in (given, wanted)]
+    if all(bases) and bases[0] != bases[1]:  # Math-Verify drops them
+        return False
+    from math_verify import verify
 
-    def parsed(text: str, number: Quantity | None) -> Any:
-        formula = str(number.value) if number else without_markup(text).replace("$", "")
-        return parse(f"${formula}$", [LatexExtractionConfig()], fallback_mode="no_fallback")
+    return bool(verify(_parsed(wanted), _parsed(given)))
 
-    return bool(verify(parsed(wanted, right), parsed(given, read_quantity(given))))
+
+def _parsed(text: str) -> Any:
+    from math_verify import LatexExtractionConfig, parse
+
+    number = read_quantity(text)
+    formula = str(number.value) if number else without_markup(text).replace("$", "")
+    formula = _PLAIN_ROOT.sub(lambda found: rf"\sqrt{{{found[1]}}}", formula)
+    # Left to itself, Math-Verify takes the t of 5t for a unit, and drops it.
+    ending = re.search(r" ?(?<![\\A-Za-z])[A-Za-z][A-Za-z /]*(?:\^\S+)?$", formula)
+    has_unit = not ending or bool(read_quantity(f"1{ending[0]}"))
+    config = LatexExtractionConfig()
+    config = replace(
+        config, normalization_config=replace(config.normalization_config, units=has_unit)
+    )
+    return parse(f"${formula}$", [config], fallback_mode="no_fallback")
 
 
 def bleu(attempt: Attempt, wanted: Sequence[str]) -> float:

@@ -57,8 +57,8 @@ def _argument_sets(*marked: Any) -> list[dict[str, Any]]:
     for mark in (mark for each in marked for mark in getattr(each, "pytestmark", ())):
         if mark.name != "parametrize":
             continue
-        given = {**dict(enumerate(mark.args)), **mark.kwargs}
-        names, rows = given.get(0, given.get("argnames")), given.get(1, given.get("argvalues"))
+        given = {**dict(zip(("argnames", "argvalues"), mark.args)), **mark.kwargs}  # noqa: B905
+        names, rows = given["argnames"], given["argvalues"]
         is_single = isinstance(names, str) and "," not in names
         names = names.replace(",", " ").split() if isinstance(names, str) else names
         named = [dict(zip(names, _values(row, is_single))) for row in rows]  # noqa: B905
