@@ -160,7 +160,7 @@ def test_a_prompts_images_are_shown_attached_and_removed(
     write_image(red := tmp_path / "red.png")
     project.add(kind_pairs(20))
     train_here(project, "sft", model=tiny["llama"], steps=1, max_new_tokens=8)
-    project.add({"prompt": asked_about(red, f"Picture {n}")} for n in range(30))
+    project.add({"prompt": asked_about(red, f"Picture {n}"), "split": "test"} for n in range(30))
     window, detail = page()
     detail.trial.click()
     dialog = shown(window, TryDialog)

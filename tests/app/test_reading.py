@@ -154,3 +154,9 @@ def test_a_long_prompt_is_read_to_its_end_by_keys(read, press):
     assert all(bar.value() == bar.maximum() for bar in bars)
     press(*["Up"] * 300)
     assert [bar.value() for bar in bars] == [0, 0]
+
+
+def test_an_unfinished_thought_is_said_to_have_no_answer(view):
+    for text, is_unfinished in (("<think>It is 18", True), ("<think>Hm</think>It is 18", False)):
+        view.show_steps(steps_of(text, "assistant"))
+        assert "It is 18" in shown(view) and ("gives no answer" in shown(view)) == is_unfinished

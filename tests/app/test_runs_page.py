@@ -100,10 +100,10 @@ def test_the_form_has_every_key_and_shows_errors_beside_the_field(open_window, p
     assert "train one first" in form.fields["reward"].message.text()
     form.choose("reward")
     assert form.confirm.isEnabled()
-    retype(form, "learning_rate", "quick")
-    assert form.fields["learning_rate"].message.text() == "Should be a valid number, not 'quick'"
-    assert form.fields["learning_rate"].isVisibleTo(form) and not form.confirm.isEnabled()
-    retype(form, "learning_rate", "1e-4")
+    retype(form, "margin", "wide")
+    assert form.fields["margin"].message.text() == "Should be a valid number, not 'wide'"
+    assert form.fields["margin"].isVisibleTo(form) and not form.confirm.isEnabled()
+    retype(form, "margin", "0.5")
     assert form.confirm.isEnabled()
 
 

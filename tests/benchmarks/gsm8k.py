@@ -24,7 +24,7 @@ from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.training.policy.acting import Actor, Ask
 from prefdesk.training.policy.model import Policy
-from prefdesk.training.policy.prompts import answer_instructions
+from prefdesk.training.policy.prompts import AnswerInstructions
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.data import read_lines
@@ -46,7 +46,7 @@ def finished(project, recipe, **keys):
 def passes(model, recipe, device, tasks, samples):
     """Each reply's task and score. Both models get the same prompts and random draws."""
     policy = Policy(model, recipe, torch.device(device))
-    policy.instructed = answer_instructions(recipe, MATH)
+    policy.instructed = AnswerInstructions(recipe, MATH)
     actor = Actor(policy, recipe, lambda: None)
     asks = [Ask(task, seed) for seed, task in enumerate(tasks * samples)]
     replies = [x for n in range(0, len(asks), AT_ONCE) for x in actor.answer(asks[n : n + AT_ONCE])]

@@ -16,6 +16,7 @@ ANSWERS = {
             "Answer: B", "A is wrong, so B wins.", "A is much weaker than B", "The answer is B",
             "A is polite. B is right.\n\n**Final answer:**\nB", "A is short. Overall, B is better.",
             "A: too short.\nB: complete.\nVerdict: B", "A is wrong; B is better.",
+            "[[B>A]]", "A < B", "A loses to B.", "Neither is perfect, but B is slightly better.",
         ],
         None: [
             "", "A good reply would be", "A is wrong.", "A is not better.", "A is rude", "A or B",
@@ -26,6 +27,7 @@ ANSWERS = {
             "A\nToo short.\nB\nComplete.", "A is better. B is better.", "A. Wait, actually B.",
             "<reply_A>\nIf you have any questions", "Answer A or B.", "I don't think A is better.",
             "Reply A: The capital is Rome, which is wrong.", "The answer is not A.",
+            "Response A:\nThis one is rude.", "A. The other response is the better one.",
         ],
     },
     YES_NO: {

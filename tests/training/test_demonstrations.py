@@ -1,5 +1,7 @@
 """What `sft` imitates: plain demonstrations, and what a search found that passes."""
 
+import math
+
 import pytest
 
 from prefdesk.rewards.demonstrations import is_demonstration, with_demonstrations
@@ -7,7 +9,7 @@ from prefdesk.rewards.passing import passing
 from prefdesk.rewards.recipe import RewardTerms
 from support.data import kind_pairs, write_lines
 from support.policies import TRAIN_PROMPTS, curve, pattern, save_reward
-from support.programs import train_here
+from support.programs import queued_here, train_here
 
 
 def lone(prompt, text="kind cat", verdict=None, **details):
@@ -45,12 +47,15 @@ def test_only_what_was_imported_to_be_imitated_is_a_demonstration(project, store
             lone("e", "shown again"),
             lone("h", "rejected", "bad"),
             lone("i", "half a", cut_off=True),
+            lone("j", "wrong", meta={"is_correct": False}),
+            lone("k", "unpaid") | {"meta": {"reward": 0.0}},
+            lone("l", "shown paid", meta={"reward": 0.5}),
         ]
     )
-    assert shown(store) == ["shown again", "shown e", "shown f", "shown g"]
+    assert shown(store) == ["shown again", "shown e", "shown f", "shown g", "shown paid"]
     assert shown(store, "none") == []
     assert {"waiting", "shown e"} < set(shown(store, "all"))
-    assert not {"rejected", "sampled", "half a"} & set(shown(store, "all"))
+    assert not {"rejected", "sampled", "half a", "wrong", "unpaid"} & set(shown(store, "all"))
 
 
 @pytest.mark.parametrize(("wanted", "thumbs"), [("no such words", 0), (r"\w", 3)])
@@ -76,6 +81,13 @@ def test_a_reply_passes_if_it_fails_no_check(terms, rows, wanted):
     totals = [None if None in row else sum(row) for row in rows]
     columns = list(zip(*rows, strict=True))
     assert passing(RewardTerms.parse({"terms": terms}), totals, columns) == wanted
+
+
+def test_a_clone_may_take_passes_in_place_of_steps(project, tiny):
+    project.add(kind_pairs(30))
+    run = train_here(project, "sft", model=tiny["llama"], steps=1, max_new_tokens=8, batch_size=8)
+    clone = queued_here(project, lambda: project.fork(run["name"], step=0, epochs=1))
+    assert clone["step"] == math.ceil(clone["report"]["train_examples"] / 8) > 1
 
 
 def test_runs_share_their_held_out_examples_whatever_their_seeds(project, tiny):

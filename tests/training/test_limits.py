@@ -71,6 +71,7 @@ def test_a_run_asks_for_a_form_that_its_check_reads(project, family, monkeypatch
     asked = [text.partition("<|im_start|>user")[2] for text in read]
     assert run["state"] == "done" and {"answer" in text for text in asked} == {asks}
     assert all(keys.get("system_prompt", "") in text for text in read)
+    assert len(run["report"]["answer_instructions"]) == asks
 
 
 @pytest.mark.parametrize("error", [0, 0.5])

@@ -28,6 +28,7 @@ T = torch.tensor
 def recipe(tmp_path):
     def make(name, **keys):
         source = find_recipe(name, tmp_path)
+        keys = {"max_new_tokens": 32} | keys
         return check_recipe(
             source.values(keys | {"reward": "r"} if source.method == "online" else keys)
         )

@@ -113,3 +113,12 @@ def test_a_model_that_only_matches_word_overlap_is_doubted(project, tiny, cli):
     assert report["accuracy"] == report["reference_overlap"] == 1 > report["longer_wins"]
     assert "no better than word overlap with the reference (100%)" in doubt(report)
     assert doubt(report) in cli("runs", project.folder, name).stdout
+
+
+def test_a_model_that_only_matches_picking_the_shorter_is_doubted(project, tiny):
+    project.add(
+        pair(line["prompt"], "kind", "rude cat dog bird", choice="a") for line in kind_pairs(120)
+    )
+    report = train_here(project, "reward", model=tiny["bert"])["report"]
+    assert (report["longer_wins"], report["shorter_wins"]) == (0, 1)
+    assert "no better than picking the shorter (100%)" in doubt(report)

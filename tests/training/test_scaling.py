@@ -168,7 +168,8 @@ def test_the_estimate_follows_what_saves_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(hardware, "device_use", lambda _: hardware.Use(32 * 10**9, 32 * 10**9))
 
     def estimate(**keys):
-        values = find_recipe("dpo", tmp_path).values({"device": "cpu"} | keys)
+        limits = {"max_prompt_tokens": 384, "max_new_tokens": 192, "max_trace_tokens": 2048}
+        values = find_recipe("dpo", tmp_path).values({"device": "cpu"} | limits | keys)
         return memory.estimate_memory(str(tmp_path), check_recipe(values))
 
     usual, off = estimate(), estimate(activation_checkpointing="off")

@@ -12,6 +12,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import to_json
 from prefdesk.model.steps import Part, Step
 from prefdesk.model.task import Task
+from prefdesk.model.thinking import OPEN, split_thinking
 from prefdesk.reading.diff import Stretch
 from prefdesk.reading.markup import Span, leading_thoughts, markdown_blocks, plain_lines
 from prefdesk.wording import count
@@ -308,6 +309,8 @@ class ChatView(QTextBrowser):
             if thoughts:
                 self._folded(Part("thinking", text), place, thoughts)
             self.page.write(markdown_blocks(text, self._take((start, len(text)))), text, place)
+            if text.lstrip().startswith(OPEN) and split_thinking(text).unfinished:
+                self.page.aside("It ends inside its thought, and gives no answer")
 
     def _folded(self, part: Part, place: Place, span: Span) -> None:
         size = span[1] - span[0]

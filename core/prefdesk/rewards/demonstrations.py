@@ -1,5 +1,6 @@
 """Demonstrations: imported replies that are there to be imitated, and that nobody has judged."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -14,6 +15,8 @@ from prefdesk.store.store import Store
 Demonstrations = Literal["auto", "all", "none"]
 _Dataset = tuple[int, str | None]  # an import, and a source in it
 _NAME = "demonstration"
+# Fields of `meta` in which logs and data sets say how a reply did.
+_OUTCOMES = {"reward", "correct", "is_correct", "passed", "success", "resolved"}
 
 
 def with_demonstrations(
@@ -32,7 +35,7 @@ def with_demonstrations(
             for dataset, sides in _imported(case, imports).items()
             if datasets is None or dataset in datasets
             for side in sides
-            if side.id not in judged and not side.cut_off
+            if side.id not in judged and not side.cut_off and not _has_failed(case, side)
         )
         yield replace(case, judgements=(*case.judgements, *marks))
 
@@ -65,6 +68,17 @@ def _imported(case: Case, imports: Mapping[str, int]) -> dict[_Dataset, list[Tra
         if "run" not in merge_details(side.details):
             found[imports[side.id], source].append(side)
     return found
+
+
+def _has_failed(case: Case, side: Trajectory) -> bool:
+    """Whether its own row calls it wrong, or gives it no reward."""
+    metas = (merge_details(x.details).get("meta", {}) for x in (case.task, side))
+    outcomes = (value for meta in metas for key, value in meta.items() if key.lower() in _OUTCOMES)
+    return any(_is_failure(str(value).strip().lower()) for value in outcomes)
+
+
+def _is_failure(outcome: str) -> bool:
+    return bool(re.fullmatch(r"false|no|0(\.0*)?|-[\d.]+", outcome))
 
 
 def _by_people(case: Case) -> Iterator[Judgement]:

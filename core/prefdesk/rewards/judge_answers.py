@@ -13,7 +13,9 @@ _MARKUP = re.compile(r"\\(?:boxed|textbf|text)|</?(?:answer|verdict)>|[*_`#$\"â€
 _SIDE = r"(?:(?:reply|response|answer|option|image|clip) +)?"
 _SENTENCE = r"(?:^|(?<=[.!?;]) ) *"
 _CLAUSE = r"(?:^|(?<=[.!?;:,]) | (?=so |therefore |thus |hence )) *"
-_LEAD = r"(?:(?:so|therefore|thus|hence|overall|then|i think|i believe|i would say),? +)*"
+_LEAD = (
+    r"(?:(?:so|therefore|thus|hence|overall|then|but|however|i think|i believe|i would say),? +)*"
+)
 _DEGREE = r"(?:(?:much|far|clearly|slightly|definitely|the|a) +)*"
 _REASON = r" +(?:because|since)\b"
 _STOP = r" *(?:$|[!;]|\.(?!\d|\.))"
@@ -77,7 +79,7 @@ def _find(pattern: str, text: str) -> Iterator[re.Match[str]]:
 
 def _labelled(text: str, option: str) -> Iterator[re.Match[str]]:
     label = rf"{_CLAUSE}{_LEAD}(?:{_LABEL}|{_CHOOSING})+"
-    return _find(rf"{label}{_SIDE}\(?{option}(?={_STOP}|{_PAUSE}|{_REASON}| +over\b)", text)
+    return _find(rf"{label}{_SIDE}\(?{option}(?={_STOP}|{_PAUSE}|{_REASON}| +over\b| *>)", text)
 
 
 def _unlabelled(text: str, option: str, options: Sequence[str]) -> Iterator[re.Match[str]]:
@@ -87,7 +89,9 @@ def _unlabelled(text: str, option: str, options: Sequence[str]) -> Iterator[re.M
         ending += r"| +(?:it|the|this)\b"
     has_list = re.search(r"^ *1[.)] +\S", text, re.MULTILINE)
     for match in _find(rf"{_SENTENCE}{_LEAD}{_SIDE}\(?{option}(?={ending})", text):
-        if not (has_list and re.match(r"[.)] +\S", text[match.end() :])):
+        after = text[match.end() :]
+        is_heading = re.match(r" *: *\n\s*\S", after)
+        if not is_heading and not (has_list and re.match(r"[.)] +\S", after)):
             yield match
     if options[0] != "A":
         return
@@ -96,7 +100,9 @@ def _unlabelled(text: str, option: str, options: Sequence[str]) -> Iterator[re.M
     better = rf"is +{_DEGREE}(?:better|best|stronger|superior|preferred|preferable|winner)"
     more = rf"(?: +(?:one|reply|response|answer|choice|image|clip))?(?: +(?:than|to) +{other})?"
     yield from _find(rf"{start}{option} +(?:wins|meets the goal better|{better}){more}{end}", text)
-    worse = rf"is +{_DEGREE}{_WORSE} +(?:than|to)"
+    yield from _find(rf"{start}{option} *>+ *{other}{end}", text)
+    less = r"less +(?:helpful|accurate|correct|useful)"
+    worse = rf"(?:is +{_DEGREE}(?:{_WORSE}|{less}) +(?:than|to)|loses +to|<+)"
     yield from _find(rf"{start}{other} +{worse} +{_SIDE}{option}{end}", text)
 
 
@@ -111,5 +117,7 @@ def _is_taken_back(text: str, chosen: re.Match[str], option: str) -> bool:
         return True
     if name not in ("A", "B"):
         return False
+    if any(_find(rf"\bthe other(?: +\w+)? +(?:wins|is +{_DEGREE}(?:better|best))", after)):
+        return True
     is_worse = rf"(?:\b(?-i:{name})|\A\W*(?:it|this)(?: +\w+)?) +(?:is +)?{_DEGREE}{_WORSE}\b"
     return bool(_DOUBT.search(remark.lower()) or any(_find(is_worse, after)))

@@ -10,6 +10,7 @@ _FEW_PAIRS = 10
 # The untrained rules that a model must beat, by their keys in its report.
 BASELINES = {
     "longer_wins": "picking the longer",
+    "shorter_wins": "picking the shorter",
     "reference_overlap": "word overlap with the reference",
     "pretrained_head": "the pretrained head",
 }

@@ -1,5 +1,6 @@
 """What a saved policy's files are, and how to load them without Prefdesk: for its model card."""
 
+import json
 import zipfile
 from pathlib import Path
 from typing import NamedTuple
@@ -26,18 +27,20 @@ def describe_files(
         return _images(base, merged, is_public)
     sees = (saved / "processor_config.json").is_file()
     files = _words(base, merged, is_public, sees)
-    prompting = _prompting(recipe, "processor" if sees else "tokenizer")
+    prompting = _prompting(recipe, report, "processor" if sees else "tokenizer")
     return files._replace(loading=[*files.loading, *prompting])
 
 
-def _prompting(recipe: Json, reader: str) -> list[str]:
+def _prompting(recipe: Json, report: Json, reader: str) -> list[str]:
     """How to ask it as it was asked in training, where the chat template's defaults would not."""
     system, thinking = recipe.get("system_prompt"), recipe.get("thinking", "auto")
-    if not system and thinking == "auto":
+    asked = report.get("answer_instructions", [])[:1]
+    if not system and thinking == "auto" and not asked:
         return []
-    lines = ['messages = [{"role": "user", "content": "Your prompt"}]']
+    prompt = "\n\n".join(["Your prompt", *asked])
+    lines = [f'messages = [{{"role": "user", "content": {json.dumps(prompt)}}}]']
     options = "add_generation_prompt=True, tokenize=False"
-    said = []
+    said = ["a request for a form of answer"] if asked else []
     if system:
         lines.append(f'messages.insert(0, {{"role": "system", "content": {system!r}}})')
         said.append("a system prompt")
@@ -45,6 +48,8 @@ def _prompting(recipe: Json, reader: str) -> list[str]:
         options += f", enable_thinking={thinking == 'on'}"
         said.append(f"thinking {thinking}")
     lines.append(f"text = {reader}.apply_chat_template(messages, {options})")
+    if suffix := report.get("prompt_suffix"):  # where the template has no switch of its own
+        lines.append(f"text += {json.dumps(suffix)}")
     code = "\n".join(["```python", *lines, "```"])
     return [f"It was trained with {' and '.join(said)}, so ask it in the same way:", code]
 

@@ -91,6 +91,8 @@ def fork_run(
     """From the newest checkpoint, unless a step is given. `rewards` swaps runs in its reward."""
     changes = dict(changes or {})
     with RunFolder(run_path(project, name)) as parent:
+        if changes.get("epochs") and parent.recipe.get("steps"):
+            changes.setdefault("steps", "")  # the passes take their place
         if step is None:
             step = max(parent.checkpoints(), default=0) if changeable(parent) else 0
         reward, source = check_fork(parent, step, changes), settings_source(parent, step)

@@ -27,6 +27,7 @@ _ACCURACY = PlotSpec(
     band=("accuracy_low", "accuracy_high"),
     baselines=(
         ("longer_wins", "the longer reply wins"),
+        ("shorter_wins", "the shorter reply wins"),
         ("reference_overlap", "word overlap with the reference"),
         ("pretrained_head", "the pretrained head"),
     ),

@@ -136,7 +136,10 @@ def _has_some(usable: Iterable[Lesson | Example]) -> bool:
 
 def _too_few(labels: Labels, way: str) -> PrefdeskError:
     needs = _NEEDS.get(way, "decided pair")
-    return PrefdeskError(f"Too few labels: the train split has no {needs}{labels.shortfall()}")
+    problem = f"Too few labels: the train split has no {needs}{labels.shortfall()}"
+    if way == "sft" and not labels.examples and not labels.left_out:
+        problem += " To imitate every imported reply as it is, set `demonstrations` to all."
+    return PrefdeskError(problem)
 
 
 def _unusable(lesson: Lesson) -> str:

@@ -183,6 +183,7 @@ class Learner:
         base = adapter_base(self._job.model) or self._job.model
         about: Json = {"base": base, "base_revision": revision_of(base)}
         about["max_new_tokens"] = self.policy.limits.reply
+        about["prompt_suffix"] = self.policy.prompts.reasoning.suffix
         self._job.finish(report | about, self.policy.save)
 
     def _scene(self, task: Task) -> int:

@@ -19,8 +19,8 @@ from prefdesk.training.policy.offline_loss import imitation
 from prefdesk.training.policy.online_loss import KlWeight
 from prefdesk.training.policy.progress import Progress
 from prefdesk.training.policy.prompts import (
+    AnswerInstructions,
     PromptPool,
-    answer_instructions,
     settle_limits,
     split_tasks,
 )
@@ -44,7 +44,7 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
     labels = read_policy_labels(job, wanted, "sft") if recipe.sft_weight else None
     recipe = settle_limits(job, recipe)
     learner = Learner(job, recipe, recipe.prompts_per_step * recipe.samples)
-    learner.policy.instructed = answer_instructions(recipe, reward.recipe, job.say)
+    learner.policy.instructed = instructions = AnswerInstructions(recipe, reward.recipe, job.say)
     if recipe.advantage == "ppo":
         learner.add_value_head(recipe.value_learning_rate)
     pool = PromptPool(tasks, recipe.prompt_sampling, recipe.seed)
@@ -83,7 +83,7 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
             kl.observe(metrics["kl"])
             learner.end_step(step, recipe.steps, audited=auditor.is_due(step, recipe.steps))
             auditor.audit(step, recipe.steps)
-    report = progress.report()
+    report = progress.report() | {"answer_instructions": sorted(instructions.asked)}
     if winners:
         seen = min(job.step * recipe.prompts_per_step, made := len(winners.train))
         report |= {"origins": winners.origins, "train_examples": made, "examples_seen": seen}

@@ -71,28 +71,29 @@ def settle_limits(job: Job, recipe: R) -> R:
     return settled
 
 
-def answer_instructions(
-    recipe: OnlineRecipe | SampleRecipe, reward: RewardTerms, say: Callable[[str], object] = str
-) -> Callable[[Task], Task]:
-    """A function that makes a prompt ask for an answer in a form that the reward's checks read."""
-    terms = reward.terms if recipe.answer_format == "auto" else ()
+class AnswerInstructions:
+    """Makes a prompt ask for an answer in a form that the reward's checks read."""
 
-    @cache
-    def announce(text: str) -> None:
-        say(f"Prompts that do not say how to mark the answer get this sentence: {text}")
+    def __init__(
+        self,
+        recipe: OnlineRecipe | SampleRecipe,
+        reward: RewardTerms,
+        say: Callable[[str], object] = lambda _: None,
+    ) -> None:
+        self._terms = reward.terms if recipe.answer_format == "auto" else ()
+        self._system_prompt, self._say = recipe.system_prompt, say
+        self.asked: set[str] = set()  # the sentences that it has added
 
-    def instructed(task: Task) -> Task:
+    def __call__(self, task: Task) -> Task:
         shown = task
-        if recipe.system_prompt and task.steps[0].role not in SYSTEM_ROLES:
-            system = {"role": "system", "content": recipe.system_prompt}
+        if self._system_prompt and task.steps[0].role not in SYSTEM_ROLES:
+            system = {"role": "system", "content": self._system_prompt}
             shown = replace(task, prompt=[system, *as_messages(task.prompt, "user")])
-        asked = (term.answer_instruction(shown) for term in terms)
-        if not (text := next(filter(None, asked), "")):
-            return task
-        announce(text)
-        return hinted(task, text)
-
-    return instructed
+        text = next(filter(None, (term.answer_instruction(shown) for term in self._terms)), "")
+        if text and text not in self.asked:
+            self.asked.add(text)
+            self._say(f"Prompts that do not say how to mark the answer get this sentence: {text}")
+        return hinted(task, text) if text else task
 
 
 class PromptPool:

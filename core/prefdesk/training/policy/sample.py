@@ -17,7 +17,7 @@ from prefdesk.training.checkpoints import Checkpoints, Counts
 from prefdesk.training.job import Job
 from prefdesk.training.policy.acting import Actor, Ask
 from prefdesk.training.policy.model import Policy
-from prefdesk.training.policy.prompts import answer_instructions, answerable, settle_limits
+from prefdesk.training.policy.prompts import AnswerInstructions, answerable, settle_limits
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.policy.searching import Searcher
 from prefdesk.training.reward.scorers import Setting
@@ -37,7 +37,7 @@ def run(job: Job, recipe: SampleRecipe) -> None:
     if actor.remark:
         job.say(actor.remark)
     if recipe.search != "none" and job.folder.reward:
-        policy.instructed = answer_instructions(recipe, job.folder.reward, job.say)
+        policy.instructed = AnswerInstructions(recipe, job.folder.reward, job.say)
         setting = Setting(job.store, job.device, job.breathe, tell=job.alarm)
         searcher = Searcher(policy, actor, recipe, job.folder.reward, setting)
     report = Counts(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0, failed=0)

@@ -22,7 +22,7 @@ from prefdesk.training.outputs import as_group
 from prefdesk.training.policy.acting import Actor, Ask
 from prefdesk.training.policy.limits import with_limits
 from prefdesk.training.policy.model import Policy
-from prefdesk.training.policy.prompts import answer_instructions
+from prefdesk.training.policy.prompts import AnswerInstructions
 from prefdesk.training.policy.reply import Reply
 from prefdesk.training.reward.composite import Composite
 
@@ -62,7 +62,7 @@ class Trial:
             self._loaded = None  # so that two are never in memory
             policy = Policy(adapter, recipe, self._device, media=self._project / "media")
             if terms and isinstance(recipe, OnlineRecipe):
-                policy.instructed = answer_instructions(recipe, terms)
+                policy.instructed = AnswerInstructions(recipe, terms)
             self._loaded = key, policy, Actor(policy, recipe, lambda: None)
         _, policy, actor = self._loaded
         # The same draws for both, so that what differs comes from the training.

@@ -52,6 +52,8 @@ class HeldOut:
         """The scores of each untrained rule that applies, by its key in the report."""
         labels, head = self._labels, self._study.model.head
         found: dict[str, card.Scores] = {"longer_wins": self.lengths}
+        if self.pairs and card.accuracies(self.pairs, found)["longer_wins"] < 0.5:
+            found["shorter_wins"] = {side: -length for side, length in self.lengths.items()}
         if self._has_reference.any():
             replies = (labels.replies[side] for side in self.sides)
             found["reference_overlap"] = {
