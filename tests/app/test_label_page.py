@@ -124,7 +124,8 @@ def test_text_stays_text_and_model_names_are_hidden(project, open_window):
     project.add(line)
     window = open_window(project.folder)
     page = window.workspace.label
-    assert {shown(side.view) for side in page.stage.sides} == set(texts)
+    unfinished = "\u2029(It ends inside its thought, and gives no answer)"
+    assert {shown(side.view) for side in page.stage.sides} == {texts[0], texts[1] + unfinished}
     assert "<b>bold?</b>" in shown(page.stage.prompt)
     labels = window.findChildren(QLabel)
     assert {label.textFormat() for label in labels} == {Qt.TextFormat.PlainText}

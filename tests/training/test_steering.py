@@ -44,9 +44,9 @@ def at_step(monkeypatch, step, act):
 
 def test_audits_go_blind_to_the_front_of_the_queue(project, store, keys):
     plain = train_here(project, "grpo", steps=25, **keys)
-    run = train_here(project, "grpo", steps=25, **keys | {"audit_every": 10, "audit_pairs": 20})
+    run = train_here(project, "grpo", steps=25, **keys | {"audit_every": 10, "audit_pairs": 60})
     assert weights(project, run["name"]) == weights(project, plain["name"])
-    assert [(a["step"], a["pairs"]) for a in run["audits"]] == [(10, 20), (20, 20), (25, 20)]
+    assert [(a["step"], a["pairs"]) for a in run["audits"]] == [(10, 60), (20, 60), (25, 60)]
     assert set(run["checkpoints"]) >= {10, 20, 25} and run["audits"][-1]["reward_win_rate"] > 0.7
 
     session, own_on_the_left, starts = LabelSession(store, "ann", random.Random(0)), [], set()
@@ -57,9 +57,9 @@ def test_audits_go_blind_to_the_front_of_the_queue(project, store, keys):
         starts.add(shown.sides[own_on_the_left[-1]].id)
         left, right = (kindness(side.reply) for side in shown.sides)
         session.answer("tie" if left == right else "a_better" if left > right else "b_better")
-    assert 0.3 < fmean(own_on_the_left) < 0.7 and len(starts) > 50
+    assert 0.3 < fmean(own_on_the_left) < 0.7 and len(starts) > 150
     said = project.run(run["name"])["audits"][-1]["by"]["person"]
-    assert said["pairs"] == 20 and said["interval"][0] > 0.5
+    assert said["pairs"] == 60 and said["interval"][0] > 0.5
 
 
 def test_a_live_run_is_audited_from_another_workstation(project, keys, tmp_path):
