@@ -192,6 +192,14 @@ def test_a_cut_off_reply_is_paid_only_for_a_whole_marked_answer(kind, reply, pai
 
 
 @pytest.mark.parametrize(
+    ("reply", "reference", "wanted"),
+    [(" red", "red", 1), ("B", "B", 1), ("Not red", "red", 0), ("18", "18", 0)],
+)
+def test_a_label_may_take_up_the_whole_token_limit(reply, reference, wanted):
+    assert score("exact", reply, reference, cut_off=True) == wanted
+
+
+@pytest.mark.parametrize(
     ("reply", "right", "wrong"),
     [
         ("The answer is -$5.", "-5", "5"),

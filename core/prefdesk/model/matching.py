@@ -96,7 +96,10 @@ def matches_any(attempt: Attempt, references: Sequence[str]) -> bool | None:
 def matches_text(attempt: Attempt, reference: str) -> bool:
     """Whether it answers with the reference, apart from case, spacing, markup, units and so on."""
     wanted = reference_answer(reference).text
-    if not attempt.cut_off and _plain(attempt.reply) in (_plain(wanted), _plain(reference)):
+    whole = _plain(attempt.reply)
+    # A limit of a token or two is how labels and letters are asked for. A number may go on.
+    may_go_on = attempt.cut_off and whole[-1:].isdigit()
+    if whole in (_plain(wanted), _plain(reference)) and not may_go_on:
         return True
     quantity = read_quantity(wanted)
     # Words after the reference's number may be part of a name, as in "12 Angry Men".
