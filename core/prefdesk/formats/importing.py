@@ -16,8 +16,8 @@ from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.progress import Progress, no_progress
 from prefdesk.formats.report import ImportReport
 from prefdesk.formats.sources.source import Source
-from prefdesk.formats.split_notes import conflict_notes
 from prefdesk.model.content import to_json
+from prefdesk.store.conflict_notes import conflict_notes
 from prefdesk.store.draft import Draft, drafting
 from prefdesk.store.schema import THINGS
 from prefdesk.store.search import catch_up

@@ -17,11 +17,9 @@ from prefdesk.formats.scores import Scores
 from prefdesk.formats.sources.finding import Finder, in_file
 from prefdesk.formats.sources.joining import Join
 from prefdesk.formats.sources.source import Source
-from prefdesk.formats.split_fields import mark_split, split_reader
-from prefdesk.formats.split_notes import HELD_OUT
+from prefdesk.formats.split_fields import SplitMarker
 from prefdesk.model.content import Json
 from prefdesk.model.rubric import Rubric, task_rubric_name
-from prefdesk.model.source_split import named_split
 from prefdesk.model.task import MediaMap
 from prefdesk.store.scratch import Scratch
 
@@ -113,15 +111,13 @@ class Reading(ExitStack):
             survey = Survey(look_ahead, files)
             context = Context(source, plan.mapping, self.findings, survey, book.has)
             context.unlabeled = self._options.unlabeled
-            stated = split_reader(source, self._options.columns)
-            if named_split(source.split) == "test" and "split" not in self._options.columns.columns:
-                self.findings.note(HELD_OUT, Path(source.name).name)
+            splits = SplitMarker(source, self._options.columns, self.findings)
             for row in source.rows():
                 items: Items | BadInput
                 try:
                     lines = list(plan.lines(row.value, context))
                     for line in lines:
-                        mark_split(line, row.value, source, stated(row.value))
+                        splits.mark(line, row.value)
                     items = self._items(lines, reader)
                 except Unclear as error:
                     raise Unanswered(f"{source.name}, {row.place}: {error}") from None

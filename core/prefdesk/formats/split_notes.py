@@ -1,32 +1,19 @@
-"""What an import tells the user about splits."""
-
-from collections import Counter
-from collections.abc import Iterator
-
-from prefdesk.store.assigning import Conflict
-from prefdesk.wording import count
+"""What an import tells the user about the split that names a file."""
 
 HELD_OUT = (
     "Held out for testing, as the name says, and never trained on. If that is not meant, withdraw "
     "this import and repeat it with --map split==auto"
 )
-_CONFLICTS = {
-    Conflict.LEAKED: (
-        "{tasks} of the test or audit split turned out to be related to training tasks. Each "
-        "keeps its split, but is no longer counted in a figure or trained on"
-    ),
-    Conflict.EXCLUDED: (
-        "{tasks} can be neither trained on nor tested on: the source holds each out, but it or a "
-        "related task was already in training"
-    ),
-    Conflict.OVERRULED: (
-        "{tasks} did not get the split that the file gives, since each stays in the split that "
-        "it had, or goes with a related task"
-    ),
-}
-
-
-def conflict_notes(conflicts: Counter[Conflict]) -> Iterator[str]:
-    for conflict, sentence in _CONFLICTS.items():
-        if conflicts[conflict]:
-            yield f"Split conflict: {sentence.format(tasks=count(conflicts[conflict], 'task'))}"
+COLUMN_HOLDS_OUT = (
+    "Rows that a column gives to a test or validation split are never trained on. If that is not "
+    "meant, withdraw this import and repeat it with --map split==auto"
+)
+NAME_STANDS = (
+    "Held out as the name says, though lines say `train` or `audit`. To follow the lines, withdraw "
+    "this import and repeat it with --map split=split"
+)
+LINES_STAND = (
+    "Not held out as the name says, since its lines have splits of their own. To hold it all out, "
+    "import it into a new project with --map split==test"
+)
+UNNAMED = "Not held out, since the name gives no split, though others of the import do"

@@ -4,8 +4,10 @@ import hashlib
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
+from prefdesk.model.generic_turns import is_generic
 from prefdesk.model.steps import Conversation, Step, steps_of
 
 # An opening that goes on in more ways than this is a greeting or a template, and relates nothing.
@@ -14,6 +16,14 @@ _MOST_FOLLOW_UPS = 8
 _MOST_FOLLOW_UPS_OF_A_QUESTION = 100
 _SHORTEST_QUESTION = 25  # characters, without spaces
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff\ufe0f"))
+_PLAIN_PUNCTUATION = (
+    dict.fromkeys(map(ord, "\u2018\u2019\u201a\u201b\u2032\u2039\u203a\u02bc\u00b4"), "'")
+    | dict.fromkeys(map(ord, "\u201c\u201d\u201e\u201f\u2033\u00ab\u00bb"), '"')
+    | dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2015\u2212"), "-")
+)
+# A turn that is put under more system prompts than this is an instruction, and they are the tasks.
+_MOST_SYSTEM_PROMPTS = 8
+_MOST_SYSTEM_PROMPTS_OF_A_QUESTION = 100  # one that is also asked under a shorter prompt, or none
 
 
 class Links(NamedTuple):
@@ -22,14 +32,21 @@ class Links(NamedTuple):
     turns: tuple[int, ...]  # of its prompt up to each of the user's turns
     shared: tuple[int, ...]  # of its pictures, clips, episodes and groups
     is_question: bool  # its last turn is too long for a greeting
+    # Its last `turns` as they would be with no system prompt, from the first that is not generic.
+    bare_turns: tuple[int, ...] = ()
+    has_long_system: bool = False  # longer than the user's turns, so it may be the real task
+
+    def all_keys(self) -> tuple[int, ...]:
+        return self.turns + self.bare_turns + self.shared
 
 
 def normalised(text: str) -> str:
-    """Text without its spacing, letter case and Unicode form."""
+    """Text without its spacing, letter case, Unicode form and style of quotes and dashes."""
     if not text.isascii():
+        text = text.translate(_PLAIN_PUNCTUATION)
         text = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
         text = text.translate(_INVISIBLE)
-    return "".join(text.lower().split())
+    return "".join(text.lower().split()).replace("--", "-")
 
 
 def group_key(group: str) -> int:
@@ -46,23 +63,35 @@ def prompt_links(prompt: Conversation) -> Links:
         said = normalised(prompt)
         return Links((_key(f"0 {said}"),), (), len(said) >= _SHORTEST_QUESTION)
     steps = steps_of(prompt, "user")
-    turns: list[int] = []
-    context = said = ""
-    for step in steps:
-        if step.role == "user":
-            said = _content(step)
-            turns.append(_key(f"{turns[-1] if turns else 0}{context} {said}"))
-            context = ""
-        elif not turns:
-            context += f" {_content(step)}"
+    asked = [step for step in steps if step.role == "user"]
+    opening = takewhile(lambda step: step.role != "user", steps)
+    system = "".join(f" {_content(step)}" for step in opening)
+    texts = list(map(_content, asked))
+    bare_turns: tuple[int, ...] = ()
+    if system:
+        generic = list(takewhile(lambda step: is_generic(step.text), asked))
+        bare_turns = _turn_keys("", texts)[len(generic) :]
     pictures = (part.media for step in steps for part in step.parts if part.media)
-    shared = tuple(map(media_key, pictures))
-    return Links(tuple(turns or [_key(context)]), shared, len(said) >= _SHORTEST_QUESTION)
+    return Links(
+        turns=_turn_keys(system, texts) or (_key(system),),
+        shared=tuple(map(media_key, pictures)),
+        is_question=bool(texts) and len(texts[-1]) >= _SHORTEST_QUESTION,
+        bare_turns=bare_turns,
+        has_long_system=len(system) > sum(map(len, texts)),
+    )
+
+
+def _turn_keys(system: str, texts: Sequence[str]) -> tuple[int, ...]:
+    keys: list[int] = []
+    for text in texts:
+        keys.append(_key(f"{keys[-1]} {text}" if keys else f"0{system} {text}"))
+    return tuple(keys)
 
 
 def clusters(tasks: Sequence[Links]) -> list[list[int]]:
     """The connected components, each as its members' positions in ascending order."""
     common = _common_openings(tasks)
+    instructions = _common_instructions(tasks)
     parents = list(range(len(tasks)))
 
     def root(member: int) -> int:
@@ -73,7 +102,7 @@ def clusters(tasks: Sequence[Links]) -> list[list[int]]:
 
     first: dict[Hashable, int] = {}
     for member, links in enumerate(tasks):
-        for key in _ties(links, common):
+        for key in _ties(links, common, instructions):
             parents[root(member)] = root(first.setdefault(key, member))
     found = defaultdict(list)
     for member in range(len(tasks)):
@@ -81,10 +110,31 @@ def clusters(tasks: Sequence[Links]) -> list[list[int]]:
     return list(found.values())
 
 
-def _ties(links: Links, common: set[int]) -> Iterator[Hashable]:
+def _ties(links: Links, common: set[int], instructions: set[int]) -> Iterator[Hashable]:
     yield "whole prompt", links.turns[-1]
     yield from (turn for turn in links.turns if turn not in common)
     yield from links.shared
+    for turn, bare in _with_and_without_system(links):
+        if turn not in common and bare not in common and bare not in instructions:
+            yield bare
+
+
+def _with_and_without_system(links: Links) -> Iterator[tuple[int, int]]:
+    return zip(reversed(links.turns), reversed(links.bare_turns), strict=False)
+
+
+def _common_instructions(tasks: Sequence[Links]) -> set[int]:
+    """The bare turns that are put under too many system prompts to be what their tasks ask."""
+    settings: dict[int, set[int]] = defaultdict(set)
+    for links in tasks:
+        for turn, bare in _with_and_without_system(links):
+            settings[bare].add(turn)
+    common = {bare for bare, turns in settings.items() if len(turns) > _MOST_SYSTEM_PROMPTS}
+    if not common:
+        return common
+    questions = {key for links in tasks if not links.has_long_system for key in links.all_keys()}
+    most = _MOST_SYSTEM_PROMPTS_OF_A_QUESTION
+    return {bare for bare in common if bare not in questions or len(settings[bare]) > most}
 
 
 def _common_openings(tasks: Iterable[Links]) -> set[int]:

@@ -11,24 +11,53 @@ from prefdesk.model.content import Json
 # A source's validation split is held out as its test split is.
 SourceSplit = Literal["train", "test"]
 
-SPLIT_WORDS = {
-    "train": "train", "training": "train", "trainset": "train",
+_STEMS = {
+    "train": "train", "training": "train",
     "validation": "validation", "valid": "validation", "val": "validation", "dev": "validation",
-    "devset": "validation", "valset": "validation",
-    "test": "test", "testing": "test", "testset": "test", "testmini": "test", "devtest": "test",
-    "eval": "test", "evaluation": "test", "holdout": "test", "heldout": "test",
+    "test": "test", "testing": "test", "eval": "test", "evaluation": "test",
+    "holdout": "test", "heldout": "test",
 }  # fmt: skip
-_COLUMN = re.compile(r"(data_?|dataset_?|original_?|source_?)?(split|subset|partition|set)(_name)?")
+_ENDINGS = ("", "set", "sets", "data", "dataset", "split", "mini")
+SPLIT_WORDS = {stem + ending: split for stem, split in _STEMS.items() for ending in _ENDINGS}
+SPLIT_WORDS |= {"devtest": "test", "minitest": "test", "minival": "validation"}
+# These often mean something else, so they name a split only beside a train split.
+_LOOSE_WORDS = {"tests", "evals", "evaluations", "holdouts", "unseen", "hidden", "benchmark", "ood"}
+# A subject such as unit tests, or the outcome of an evaluation. Each counts as a loose word.
+_OTHER_SENSE = re.compile(
+    r"(?:(?<=\bunit )|(?<=\bab )|(?<=\ba b )|(?<=\bturing ))test(?:ing)?\b"
+    r"|\btest(?= generation\b)"
+    r"|\beval(?:uation)?(?= (?:annotations?|votes|ratings|results|judge?ments)\b)"
+)
+_COLUMN = re.compile(
+    r"(data_?|dataset_?|original_?|source_?)?(split|subset|partition|set|fold)(_name)?"
+    r"|\w+_split|split_(type|label)"
+)
 _MASKS = "masks"  # the lists that a robomimic demonstration is in
 # A field's JSON text holds one of these if the field can name a split.
-COLUMN_ENDINGS = ("split", "partition", 'set"', "set_name", _MASKS)
+COLUMN_ENDINGS = ("split", "partition", 'set"', 'fold"', "fold_name", "set_name", _MASKS)
 
 
 def split_words(name: str) -> list[str]:
     """The splits that a name mentions, by their usual names: `gsm8k_dev-2` gives `validation`."""
-    name = unicodedata.normalize("NFKC", name)
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return [SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS]
+    return [SPLIT_WORDS[word] for word in _words(name) if word in SPLIT_WORDS]
+
+
+def loosely_names_test(name: str) -> bool:
+    """Whether it names a held-out split, given that a train split is beside it."""
+    return not _LOOSE_WORDS.isdisjoint(_words(name))
+
+
+def other_words(name: str) -> list[str]:
+    """What the names of one data set's splits share, as `math_train` and `math_test` do."""
+    return [word for word in _words(name) if word not in SPLIT_WORDS and word not in _LOOSE_WORDS]
+
+
+def _words(name: str) -> list[str]:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).lower()
+    name = re.sub(r"(h[eo]ld)[\W_]out", r"\1out", name)
+    name = re.sub(r"(?<=\dk)(?=[a-z])", " ", name)  # gsm8ktest
+    words = " ".join(re.findall(r"[^\W\d_]+", name))
+    return _OTHER_SENSE.sub("tests", words).split()
 
 
 @lru_cache(maxsize=256)

@@ -21,6 +21,7 @@ class Conflict(Enum):
     LEAKED = auto()  # a held-out task is now related to one that is trained on
     EXCLUDED = auto()  # its source holds it out, but it or a related task was in training
     OVERRULED = auto()  # it is not in the split that its line asked for
+    MOVED = auto()  # another workstation imported it into a less held-out split
 
 
 @dataclass

@@ -55,7 +55,7 @@ class TaskRows:
 
     def link_keys(self) -> Iterator[int]:
         """All that may relate it to another task."""
-        yield from self.prompt.turns + self.prompt.shared
+        yield from self.prompt.all_keys()
         yield from (key for keys in self.media.values() for key in keys)
         yield from (group_key(group) for each in self.claims.values() for group in each.groups)
 

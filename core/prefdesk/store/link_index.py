@@ -104,7 +104,7 @@ class LinkIndex:
             last, page = rows[-1][0], set()
             for _, task, body, details in rows:
                 links = prompt_links(json.loads(body)["prompt"])
-                page.update([(key, task) for key in links.turns + links.shared])
+                page.update([(key, task) for key in links.all_keys()])
                 if details and '"group"' in details and "group" in (fields := json.loads(details)):
                     page.add((group_key(fields["group"]), task))
             yield page

@@ -6,10 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
+from prefdesk.store.conflict_notes import conflict_notes
 from prefdesk.store.draft import turn_to_draft
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
+from prefdesk.store.synced_conflicts import conflicts_since
 from prefdesk.sync.bundle import NewerBundle, first_time, open_bundle
 from prefdesk.sync.report import SyncReport
 from prefdesk.sync.shelf import Shelf
@@ -23,12 +25,13 @@ _UNFINISHED = ""  # the stamp of a bundle that must be read again
 def take_bundle(store: Store, path: Path, watch: Watch = unwatched) -> SyncReport:
     report, taken = SyncReport(str(path)), Taken()
     with turn_to_draft(store, lambda: watch("Waiting for an import", 0)):
+        clock = store.clock()
         try:
             _take_one(store, path, taken, report, lambda done: watch("Receiving", done))
         except (BadInput, NewerBundle) as error:
             raise PrefdeskError(f"{path} {error}") from None
     report.waiting = taken.waiting
-    _finish(store, report, taken.has_imports, watch)
+    _finish(store, report, taken.has_imports, clock, watch)
     return report
 
 
@@ -47,12 +50,13 @@ class Intake:
         firsts = {name: self._first(name) for name in stamps}
         names = sorted(stamps, key=lambda name: (firsts[name], name))
         with turn_to_draft(self._store, lambda: self._watch("Waiting for an import", 0)):
+            clock = self._store.clock()
             while names:
                 before = self._report.received
                 waiting = {name: self._take(name, n, len(names)) for n, name in enumerate(names)}
                 self._report.waiting = sum(waiting.values())
                 names = [name for name in names if waiting[name] and self._report.received > before]
-        _finish(self._store, self._report, self._has_imports, self._watch)
+        _finish(self._store, self._report, self._has_imports, clock, self._watch)
         return self._damaged
 
     def _first(self, name: str) -> int:
@@ -100,9 +104,13 @@ def _take_one(
             report.added[table] += number
 
 
-def _finish(store: Store, report: SyncReport, has_imports: bool, watch: Watch) -> None:
+def _finish(store: Store, report: SyncReport, has_imports: bool, clock: int, watch: Watch) -> None:
+    """`clock` is the project's before anything arrived."""
     if report.received:
         store.set_local(_SYNCED, time.time())  # a durable write, which makes all before it so
     if has_imports:
         with suppress(Cancelled):  # the next search does what is left
             catch_up(store.db, lambda done: watch("Indexing", done))
+            conflicts = conflicts_since(store, clock, lambda: watch("Indexing", 1))
+            report.split_conflicts = conflicts.total()
+            report.notes += conflict_notes(conflicts)

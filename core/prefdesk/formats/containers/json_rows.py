@@ -12,6 +12,8 @@ from prefdesk.errors import BadInput
 from prefdesk.formats import limits
 from prefdesk.formats.containers.row import BadPlace, Row
 from prefdesk.formats.containers.text import TextFile, undecoded
+from prefdesk.model.content import Json
+from prefdesk.model.source_split import loosely_names_test, named_split
 
 BLANK = " \t\r\n\ufeff\x1a"
 _CHUNK = 1 << 16
@@ -86,6 +88,8 @@ def _held_by(whole: Any) -> list[Any]:
     if whole.keys() - {"index"} == {"columns", "data"}:  # pandas' "split" form
         with suppress(TypeError, ValueError):
             return [dict(zip(map(str, whole["columns"]), r, strict=True)) for r in whole["data"]]
+    if by_split := _by_split(whole):
+        return by_split
     if lists := [whole[key] for key in _WRAPPERS if isinstance(whole.get(key), list)]:
         records: list[Any] = lists[0]
         return records if len(lists) == 1 and all(isinstance(r, dict) for r in records) else []
@@ -95,6 +99,29 @@ def _held_by(whole: Any) -> list[Any]:
     if all(key.isdecimal() for key in first):  # as pandas saves a table unless told otherwise
         return [{name: column[key] for name, column in whole.items()} for key in first]
     return [{"id": key} | record for key, record in whole.items()] if len(whole) > 2 else []
+
+
+def _by_split(whole: Json) -> list[Json]:
+    """The records of `{"train": [...], "test": [...]}`, each with the name of its list."""
+    lists = {
+        key: value
+        for key, value in whole.items()
+        if isinstance(value, list) and value and all(isinstance(each, dict) for each in value)
+    }
+    known = [key for key in lists if key in _WRAPPERS or named_split(key)]
+    # Among other fields, a lone `test` list is more likely one record's test cases.
+    has_rest = any(key in _WRAPPERS or named_split(key) == "train" for key in known)
+    if not any(map(named_split, known)) or not (has_rest or len(known) == len(whole)):
+        return []
+    columns = lists[known[0]][0].keys()
+    names = {
+        key: "test" if key not in known and loosely_names_test(key) else key
+        for key, records in lists.items()
+        if key in known or records[0].keys() == columns
+    }
+    if list(names) == ["train"]:
+        return lists["train"]
+    return [record | {"source_split": name} for key, name in names.items() for record in lists[key]]
 
 
 def _is_text(prompt: Any) -> bool:

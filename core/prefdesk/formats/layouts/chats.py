@@ -1,6 +1,8 @@
 """ShareGPT, Alpaca and OpenAI's files, and logs of OpenAI's or Anthropic's messages."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
 
 from prefdesk.errors import BadInput
 from prefdesk.formats.containers.table import is_message
@@ -20,6 +22,9 @@ _CHATS = ("messages", "conversations", "conversation")
 _THUMBS = ("label", "kto_tag")
 _OF_TASK = ("prompt", "system", "tools", "images", "image", "videos", "audios", "source", "group")
 _ALPACA = ("instruction", "input", "history", "output", "kto_tag", *_SIDES)
+_UNWEIGHTED = "Turns whose weight is 0 are kept only within prompts, so nothing learns from them"
+
+_Cut = tuple[Conversation, Sequence[Conversation]]  # a prompt, and the replies to it
 
 
 def _chat_key(row: Json) -> str | None:
@@ -88,13 +93,47 @@ def _log(row: Json, context: Context) -> Iterator[Json]:
         said = messages.as_chat(row.get(key))
     endings = _endings(row)
     thumb = next((name for name in _THUMBS if name in row), "")
+    cuts: Sequence[_Cut]
     if row.get("prompt") is not None and "prompt" in context.given.columns:
-        prompt, sides = parted(conversation(row, "prompt"), [said + end for end in endings])
+        cuts = [parted(conversation(row, "prompt"), [said + end for end in endings])]
     elif len(endings) > 1:
-        prompt, sides = said, list(endings)
+        cuts = [(said, endings)]
+    elif not thumb and not endings[0] and any(map(_is_unweighted, as_list(row, key))):
+        context.findings.note(_UNWEIGHTED)
+        cuts = _weighted_runs(row[key], context) or [(messages.split_opening(said)[0], [])]
     else:
         prompt, rest = messages.split_opening(said + endings[0], last_turn=bool(thumb))
-        sides = [rest] * bool(rest)
+        cuts = [(prompt, [rest] * bool(rest))]
+    for cut in cuts:
+        yield _log_line(row, cut, key, thumb, context)
+
+
+def _is_unweighted(message: Any) -> bool:
+    """OpenAI's fine-tuning files give `"weight": 0` to a turn that is not to be learned from."""
+    return isinstance(message, dict) and message.get("weight") == 0 and _is_assistant(message)
+
+
+def _is_assistant(message: Json) -> bool:
+    return bool(messages.as_chat(message)[-1]["role"] == "assistant")
+
+
+def _weighted_runs(said: list[Json], context: Context) -> list[_Cut]:
+    """Each run of turns to learn from, as a reply to all that comes before it."""
+    turns = [n for n, message in enumerate(said) if n and _is_assistant(message)]
+    cuts: list[_Cut] = []
+    for is_unweighted, run in groupby(turns, lambda n: _is_unweighted(said[n])):
+        places = list(run)
+        if not is_unweighted:
+            chat = messages.as_chat(said[: places[-1] + 1])
+            size = len(messages.as_chat(said[: places[0]]))
+            cuts.append((chat[:size], [chat[size:]]))
+        elif places[-1] == turns[-1]:
+            context.findings.leave_out("endings whose weight is 0")
+    return cuts
+
+
+def _log_line(row: Json, cut: _Cut, key: str, thumb: str, context: Context) -> Json:
+    prompt, sides = cut
     used = (key, thumb, "response", "choices", "completion")
     own = {name: row[name] for name in row if sides and name not in (*_OF_TASK, *used)}
     replies = {f"#{number}": side for number, side in enumerate(sides, 1)}
@@ -103,7 +142,7 @@ def _log(row: Json, context: Context) -> Iterator[Json]:
     for made in line["trajectories"]:
         made |= model | with_meta(own, context)
     verdict = context.verdict(thumb, row.get(thumb))
-    yield line | {"judgements": [mark(name, verdict) for name in replies if verdict]}
+    return line | {"judgements": [mark(name, verdict) for name in replies if verdict]}
 
 
 def _endings(row: Json) -> list[list[Json]]:

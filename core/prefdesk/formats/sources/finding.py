@@ -50,7 +50,11 @@ def _with_splits(sources: list[Source], given: Path) -> list[Source]:
     splits = list(map(split_of, sources))
     if len(set(splits)) == 1 and named_split(splits[0]) != "test":
         splits = [""] * len(sources)
-    return [replace(source, split=split) for source, split in zip(sources, splits, strict=True)]
+    has_train = "train" in map(named_split, splits)
+    return [
+        replace(source, split=split, comes_with_train=has_train)
+        for source, split in zip(sources, splits, strict=True)
+    ]
 
 
 class Finder:

@@ -19,5 +19,6 @@ class Source:
     is_table: bool = False  # every cell is text, and an empty one is no value
     escapes_formulas: bool = False  # if we wrote it
     split: str = ""  # the source's own, as its file, its folder or its data set names it
+    comes_with_train: bool = False  # the same import has the source's train split
     parts: Sequence[str] = ()  # a workbook's sheets, this one first
     size: int = 1  # its weight in the progress of an import

@@ -13,7 +13,13 @@ from typing import Any, TypeVar
 from prefdesk.errors import BadInput, suggest
 from prefdesk.formats.episodes.folders import json_file, within
 from prefdesk.formats.mapping.media import kind_by_ending
-from prefdesk.model.source_split import SPLIT_WORDS, named_split, split_words
+from prefdesk.model.source_split import (
+    SPLIT_WORDS,
+    loosely_names_test,
+    named_split,
+    other_words,
+    split_words,
+)
 
 T = TypeVar("T")
 
@@ -152,18 +158,34 @@ def _split_of(path: PurePosixPath) -> str:
 def split_by_name(path: Path, given: Path) -> str:
     """The split that names a file or a folder of episodes, at or below the path that was `given`.
 
-    Folders from `given` upwards often have such names by chance, as `~/dev` has. So only the
-    nearest counts, by its whole name, and as a file's parent only beside a `train` folder.
+    Folders from `given` upwards often have such names by chance, as `~/dev` has. So `given` counts
+    by its whole name, and the others only beside their train split.
     """
-    own = path.relative_to(given if given.is_dir() else given.parent)
-    if path.suffix != ".traj":  # which is named for the repository that the agent worked on
-        for step in reversed(own.parts):
-            if named_split(step):
-                return split_words(step)[0]
-    folder = (given if given.is_dir() else given.parent).resolve()
-    if given.is_dir() or (folder.parent / "train").is_dir():
-        return SPLIT_WORDS.get(folder.name.lower(), "")
+    top = given if given.is_dir() else given.parent
+    own = [step for step in (path, *path.parents) if top in step.parents]
+    for step in own if path.suffix != ".traj" else ():  # which is named for a repository
+        if named_split(step.name):
+            return split_words(step.name)[0]
+        if loosely_names_test(step.name) and has_train_beside(step):
+            return "test"
+    top = top.resolve()
+    if given.is_dir() and top.name.lower() in SPLIT_WORDS:
+        return SPLIT_WORDS[top.name.lower()]
+    for folder in (top, *top.parents):
+        is_named = named_split(folder.name) or loosely_names_test(folder.name)
+        if is_named and has_train_beside(folder):
+            return next(iter(split_words(folder.name)), "test")
     return ""
+
+
+def has_train_beside(path: Path) -> bool:
+    """Whether its folder has a train split that is named like it: `a_train` for `a_test`."""
+    try:
+        names = [each.stem for each in path.parent.iterdir() if each.is_dir() == path.is_dir()]
+    except OSError:
+        return False
+    rest = other_words(path.stem)
+    return any(named_split(name) == "train" and other_words(name) == rest for name in names)
 
 
 def _saved(folder: Path) -> dict[str, list[Path]] | None:

@@ -36,7 +36,9 @@ def split_case(case: Case, share: float, is_single: bool) -> Iterator[tuple[str,
     elif task_split(case.task) == "excluded":
         return
     elif _place(case.task) < share:
-        placement = placement_of(case.task)._replace(split="test")
+        placement = placement_of(case.task)
+        if placement.split != "test":
+            placement = placement._replace(split="test", is_default=False)
         yield TEST, replace(case, task=replace(case.task, placement=placement))
     elif any(map(is_reserved_episode, case.trajectories)):
         yield from _by_trajectory(case, share, is_single)

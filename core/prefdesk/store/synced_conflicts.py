@@ -1,0 +1,57 @@
+"""Counting the split conflicts that imports from other workstations bring."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from prefdesk.model.assignment import place
+from prefdesk.model.placement import Placement
+from prefdesk.store.assigning import Conflict
+from prefdesk.store.histories import Histories
+from prefdesk.store.records import Record
+from prefdesk.store.store import Store
+
+_PAGE = 2000
+
+
+def conflicts_since(store: Store, clock: int, pulse: Callable[[], object]) -> Counter[Conflict]:
+    """Of the imports that arrived after `clock`. A project that had none has no conflicts."""
+    db = store.db
+    conflicts: Counter[Conflict] = Counter()
+    if not db.value("SELECT 1 FROM records WHERE kind = 'import' AND clock <= ?", (clock,)):
+        return conflicts
+    store.placements.index().catch_up(None, pulse)
+    linked = store.placements.index().linked_tasks()
+    pending: set[int] = set()
+    for (record,) in db.rows("SELECT n FROM records WHERE kind = 'import' AND clock > ?", (clock,)):
+        named = {n for (n,) in db.rows(Record.TASKS, (record,))}
+        brought = {n for (n,) in db.rows("SELECT n FROM tasks WHERE record = ?", (record,))}
+        pending |= named - (brought - linked)
+    if not pending:
+        return conflicts
+    with Store(store.folder, as_of=clock) as earlier:
+        earlier.placements.index().catch_up(None, pulse)
+        while pending:
+            page = [pending.pop() for _ in range(min(_PAGE, len(pending)))]
+            now = _placements(store, page, pulse)
+            before = _placements(earlier, now, pulse)
+            pending.difference_update(now)
+            found = (_conflict(before.get(task), placed) for task, placed in now.items())
+            conflicts.update(filter(None, found))
+    return conflicts
+
+
+def _placements(
+    store: Store, numbers: Collection[int], pulse: Callable[[], object]
+) -> dict[int, Placement]:
+    """Of these tasks and those related to them, as far as the store has them."""
+    histories = Histories(store.db)
+    tasks = store.placements.with_related(histories, numbers, pulse)
+    return dict(zip(tasks, place(list(map(histories.history, tasks.values()))), strict=True))
+
+
+def _conflict(before: Placement | None, now: Placement) -> Conflict | None:
+    if now.is_leaked and not (before and before.is_leaked):
+        return Conflict.LEAKED
+    if before is None or before.split == now.split:
+        return None
+    return Conflict.EXCLUDED if now.split == "excluded" else Conflict.MOVED
