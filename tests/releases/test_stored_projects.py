@@ -2,11 +2,16 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from prefdesk import open_project
+from prefdesk.model import assignment
+from prefdesk.model.split import hashed_split
+from prefdesk.runs.folder import RunFolder
 from prefdesk.settings import update_settings
 from releases.stored import contents, narrowed, scores
 from support.programs import queued_here
@@ -62,3 +67,28 @@ def test_its_checkpoints_can_be_gone_on_from(release, name):
     with open_project(release / "study") as project:
         fork = queued_here(project, lambda: project.fork(name, step=1, steps=2, audit_every=0))
     assert (fork["state"], fork["step"]) == ("done", 2), fork["error"]
+
+
+def tasks_of_step_two(run):
+    """Those that it trained on, and those that it was audited on."""
+    with closing(sqlite3.connect(run / "run.db")) as db:
+        sql = "SELECT task FROM {} WHERE step = 2"
+        return [set(db.execute(sql.format(table))) for table in ("rollouts", "audits")]
+
+
+@pytest.mark.parametrize("release", RELEASES[:1], ids=lambda path: path.name, indirect=True)
+def test_a_run_from_before_recorded_splits_resumes_on_its_own(release, monkeypatch):
+    # Its prompts are unrelated. As one cluster, today's rules would leave it no audit tasks.
+    monkeypatch.setattr(assignment, "clusters", lambda tasks: [range(len(tasks))] if tasks else [])
+    trained, audited = tasks_of_step_two(run := release / "study" / "runs" / "grpo-1")
+    shutil.rmtree(run / "checkpoints" / "step-2")
+    with closing(sqlite3.connect(run / "run.db")) as db, db:
+        db.executescript("DELETE FROM rollouts WHERE step = 2; DELETE FROM audits")
+    with RunFolder(run) as folder:
+        folder.update(state="interrupted")
+    with open_project(release / "study") as project:
+        resumed = queued_here(project, lambda: project.resume("grpo-1") or "grpo-1")
+    assert (resumed["state"], resumed["step"]) == ("done", 2), resumed["error"]
+    trained_now, audited_now = tasks_of_step_two(run)
+    assert trained_now == trained and len(audited_now) == len(audited)
+    assert {hashed_split(task) for (task,) in audited | audited_now} == {"audit"}
