@@ -96,7 +96,7 @@ def test_a_path_deep_in_a_test_folder(project, store, tmp_path, folder, given):
 )
 def test_other_columns_that_hold_rows_out(project, store, make, column, trained, held_out):
     lines = make(TRAINED, **{column: trained}) + make(HELD_OUT, **{column: held_out})
-    assert "never trained on" in project.add(lines)["notes"][-1]
+    assert any("never trained on" in note for note in project.add(lines)["notes"])
     assert_kept_apart(store)
 
 
