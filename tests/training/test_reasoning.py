@@ -1,7 +1,11 @@
 """Reasoning models, under their real chat templates."""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.task import Task, Trajectory
@@ -11,6 +15,7 @@ from prefdesk.training.policy.credit import spans_in
 from prefdesk.training.policy.model import Policy
 from prefdesk.training.policy.stored import encode_stored
 from prefdesk.training.tokens import PromptEncoder
+from support.data import kind_pairs
 from support.policies import curve, rollouts
 from support.programs import train_here
 from support.tiny_families import THINKING, byte_tokenizer, family_tokenizer, save_family
@@ -174,6 +179,22 @@ def test_the_end_of_a_turn_stops_a_reply_without_a_generation_config(tmp_path, n
     model = Policy(path, recipe, torch.device("cpu"))
     assert model.reply(ids_of(model, f"Hi{end}")).ended
     assert trained(model, "Hi") == ids_of(model, f"Hi{end}")
+
+
+def test_gpt_oss_trains_from_its_published_mxfp4_weights(project, tmp_path):
+    folder = Path(save_family("gpt-oss", tmp_path))
+    weights, config = load_file(folder / "model.safetensors"), folder / "config.json"
+    for name in [name for name in weights if name.endswith(("gate_up_proj", "down_proj"))]:
+        experts, inputs, outputs = weights.pop(name).shape
+        blocks = experts, outputs, inputs // 32  # of 32 four-bit values, with one exponent
+        weights[f"{name}_blocks"] = torch.randint(256, (*blocks, 16), dtype=torch.uint8)
+        weights[f"{name}_scales"] = torch.full(blocks, 121, dtype=torch.uint8)
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    quantised = {"quantization_config": {"quant_method": "mxfp4"}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | quantised))
+    project.add(kind_pairs(12))
+    run = train_here(project, "sft", model=str(folder), steps=2, max_new_tokens=32)
+    assert run["state"] == "done", run["error"]
 
 
 @pytest.mark.parametrize("name", ["qwen3.5", "gpt-oss"])

@@ -90,7 +90,7 @@ class ServerJudge:
 
     def _ask(self, question: Question, tokens: int, over: Event) -> Completion:
         message: Json = {"role": "user", "content": question.content(_MOST_CHARACTERS)}
-        (embedded,) = map_images([message], self._embedded)
+        embedded = map_images([message], self._embedded)[0]
         assert isinstance(embedded, dict)
         return self._model.ask(embedded, tokens, over)
 

@@ -15,6 +15,7 @@ from huggingface_hub.errors import EntryNotFoundError
 from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model
 from transformers.models.auto import modeling_auto
 from transformers.utils.hub import cached_file
+from transformers.utils.quantization_config import Mxfp4Config
 
 from prefdesk.environment.model_cache import cache_for, cached_commit
 from prefdesk.errors import PrefdeskError
@@ -168,7 +169,7 @@ def end_tokens(model: Any, tokenizer: Any) -> set[int]:
     ending = Dialect(tokenizer, placeholder).last_ending.lstrip()
     added = tokenizer.added_tokens_decoder.items()
     ends |= {token for token, about in added if about.special and ending.startswith(about.content)}
-    return ends - {None}
+    return {token for token in ends if token is not None}
 
 
 def load_language_model(
@@ -191,7 +192,7 @@ def load_language_model(
     options["dtype"] = precision(device)
     if (getattr(config, "quantization_config", None) or {}).get("quant_method") == "mxfp4":
         # Its kernels come as code from the hub, and have no backward pass.
-        options["quantization_config"] = transformers.Mxfp4Config(dequantize=True)
+        options["quantization_config"] = Mxfp4Config(dequantize=True)
     model = load_model(writer_class(config), base or name, home or device, **options)
     if four_bit:
         keep_trainable(model)
