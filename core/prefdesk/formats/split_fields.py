@@ -80,7 +80,8 @@ class SplitMarker:
         if self._is_held_out:
             self._hold_out(line, row)
         elif not line.get("split"):
-            by_column = source_split(line)
+            # A task line's other fields have yet to be moved into its `meta`.
+            by_column = source_split(line) or source_split({"meta": line})
             if by_column == "test":
                 self._note(COLUMN_HOLDS_OUT)
             if self._source.split:
