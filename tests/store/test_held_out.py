@@ -101,7 +101,7 @@ def test_other_columns_that_hold_rows_out(project, store, make, column, trained,
 
 
 def test_a_column_that_says_a_row_is_sound_holds_nothing_out(project, store):
-    project.add(rows(hashed("train"), subset="unit test", is_valid=True, test=True, fold=1))
+    project.add(rows(hashed("train"), subset="software testing", is_valid=True, test=True, fold=1))
     assert set(splits(store).values()) == {"train"}
 
 

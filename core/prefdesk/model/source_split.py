@@ -78,11 +78,18 @@ def source_split(details: Json) -> SourceSplit | None:
 def _names(fields: Json, *, nested: bool) -> Iterator[str]:
     for key, value in fields.items():
         if isinstance(value, str) and _is_split_column(key):
-            yield value
+            if "set" not in key.lower() or "split" in key.lower() or _is_only_a_split(value):
+                yield value
         elif key == _MASKS and isinstance(value, list):
             yield from (mask for mask in value if isinstance(mask, str))
         elif nested and isinstance(value, dict):  # such as verl's `extra_info`
             yield from _names(value, nested=False)
+
+
+@lru_cache(maxsize=256)
+def _is_only_a_split(value: str) -> bool:
+    """A `set` or `subset` is as often a topic, such as "software testing"."""
+    return set(other_words(value)) <= set(_ENDINGS)
 
 
 @lru_cache(maxsize=1024)
