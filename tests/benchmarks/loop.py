@@ -16,25 +16,32 @@ from prefdesk.demo import make_demo
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.real import DATA
 
+REPORTED = {
+    "reward": [
+        *("accuracy", "accuracy_interval", "longer_wins", "shorter_wins"),
+        *("test_pairs", "test_tasks"),
+    ],
+    "grpo": ["reward_first", "reward_last", "window", "cut_off"],
+}
 
-def measure(project, seed):
+
+def measure(project, seed, recipes):
     figures, start = {}, time.monotonic()
-    for recipe, keys in (
-        ("reward", ["accuracy", "accuracy_interval", "longer_wins", "test_pairs", "test_tasks"]),
-        ("grpo", ["reward_first", "reward_last", "window", "cut_off"]),
-    ):
+    for recipe in recipes:
         run = project.wait(project.start_run(recipe, seed=seed))
         if run["state"] != "done":
             sys.exit(run["error"])
-        figures |= {key: run["report"][key] for key in keys}
+        figures |= {key: run["report"][key] for key in REPORTED[recipe]}
         figures[f"{recipe}_done_s"] = round(time.monotonic() - start)
-    return figures | {"kl_last": run["metrics"]["kl"][-1][1], "device": run["device"]}
+        if "kl" in run["metrics"]:
+            figures["kl_last"] = run["metrics"]["kl"][-1][1]
+    return figures | {"device": run["device"]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--pandalm", action="store_true", help="in place of the sample project")
+    parser.add_argument("--pandalm", action="store_true", help="only a reward model, on PandaLM")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a new folder to leave the project in")
     options = parser.parse_args()
@@ -45,7 +52,7 @@ def main():
         with prefdesk.open_project(folder, create=True) as project:
             if options.pandalm:
                 project.import_file(DATA / "exchange" / "pandalm.jsonl")
-            figures = measure(project, options.seed)
+            figures = measure(project, options.seed, ["reward"] if options.pandalm else REPORTED)
     print(json.dumps(figures, indent=None if options.json else 2))
 
 
