@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -21,8 +21,12 @@ from prefdesk.runs.folder import reward_folder
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.replies import send_step
+from prefdesk.settings import default_annotator
+from prefdesk.store.erasure.purge import finish_erasures
+from prefdesk.store.matching import TaskFilter
 from prefdesk.store.store import Store
-from prefdesk.sync import exchange
+from prefdesk.store.withdrawals import withdraw_matching
+from prefdesk.sync import erasing, exchange
 
 PathLike = str | os.PathLike[str]
 
@@ -53,6 +57,7 @@ class Project:
     def __init__(self, folder: PathLike, *, create: bool = False) -> None:
         self._store = Store(Path(folder), create=create)
         self.folder = self._store.folder
+        finish_erasures(self._store)
 
     def close(self) -> None:
         self._store.close()
@@ -63,10 +68,12 @@ class Project:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def add(self, lines: Json | Iterable[Json]) -> Json:
+    def add(self, lines: Json | Iterable[Json], *, include_erased: bool = False) -> Json:
         """Adds one line or several, all or none, just as importing them from a file would."""
         lines = [lines] if isinstance(lines, dict | str) else lines
-        return asdict(importing.import_lines(self._store, lines, "add()"))
+        return asdict(
+            importing.import_lines(self._store, lines, "add()", include_erased=include_erased)
+        )
 
     def import_file(
         self,
@@ -81,10 +88,12 @@ class Project:
         join: PathLike | None = None,
         on: str | None = None,
         fetch: bool = False,
+        include_erased: bool = False,
     ) -> Json:
         """As `prefdesk import`; `columns` is its `--map`."""
         mapping, other = ColumnMap.of(columns or {}, values or {}), _path(join) if join else None
         options = ReadOptions(mapping, unlabeled, skip_bad, part, encoding, other, on, fetch)
+        options = replace(options, include_erased=include_erased)
         return asdict(importing.import_file(self._store, _path(path), options))
 
     def export(
@@ -120,6 +129,16 @@ class Project:
     def sync(self, folder: PathLike, *, once: bool = False) -> Json:
         """As `prefdesk sync`: with a shared folder, or from a bundle."""
         return asdict(exchange.sync(self._store, Path(folder), once=once))
+
+    def withdraw(self, filters: Mapping[str, str], *, undo: bool = False) -> Json:
+        """As `prefdesk withdraw`."""
+        wanted, by = TaskFilter.parse(filters), default_annotator()
+        return asdict(withdraw_matching(self._store, wanted, not undo, by, lambda _: None))
+
+    def erase(self, filters: Mapping[str, str]) -> Json:
+        """As `prefdesk erase --yes`: it does not ask, and cannot be undone."""
+        plan = erasing.plan_erasure(self._store, TaskFilter.parse(filters))
+        return asdict(erasing.erase(self._store, plan, default_annotator()))
 
     def settings(self, **changes: Any) -> Json:
         """What annotators are asked for, after any `changes`."""

@@ -1,5 +1,7 @@
 """Searching, filtering and withdrawing."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -141,3 +143,25 @@ def test_an_import_is_found_by_its_name_in_any_letter_case(project, store, tmp_p
         project.import_file(write_lines(tmp_path / name, [pair(name)]))
     assert [row.file for row in import_rows(store, Filters("опрос"))] == ["Опрос.jsonl"]
     assert [row.file for row in import_rows(store, Filters(), 1)] == ["Опрос.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("query", "same", "other"),
+    [
+        ("काम", "यह काम है", "कीमा और कोमा"),
+        ("दिन", "एक दिन", "दान"),
+        ("কাল", "আজ কাল", "কুল"),
+        ("படி", "நன்றாக படி", "பாடு"),
+        ("กิน", "ฉันกินข้าว", "ฉันกันข้าว"),
+        ("มา", "เขามาแล้ว", "ม้าวิ่ง"),
+        ("ទឹក", "ខ្ញុំផឹកទឹកដោះ", "ខ្ញុំទុកវា"),
+        ("\u095b\u0930\u093e", "\u091c\u093c\u0930\u093e", "\u091c\u0930\u093e"),
+        ("كتب", "كَتَبَ", "كاتب"),
+        ("cafe", "cafe\u0301", "cave"),
+        ("love", "❤\ufe0flove", "glove"),
+    ],
+)
+def test_vowel_signs_stay_inside_words(project, cli, query, same, other):
+    project.add([pair(same), pair(other)])
+    lines = cli("export", project.folder, "--filter", f"query={query}").stdout.splitlines()
+    assert [json.loads(line)["prompt"] for line in lines] == [same]

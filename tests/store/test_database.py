@@ -44,8 +44,11 @@ def test_a_migration_follows_a_backup_that_holds_the_wal(project):
     project.add(pair())
     later = later_schema(lambda db: db.execute("CREATE TABLE more (x)"))
     with closing(Database(project.folder / "project.db", later)) as db:
-        assert (db.value("PRAGMA user_version"), db.value("SELECT count(*) FROM tasks")) == (2, 1)
-    (backup,) = (project.folder / "backups").glob("project-format-1-*.db")
+        assert (db.value("PRAGMA user_version"), db.value("SELECT count(*) FROM tasks")) == (
+            later.version,
+            1,
+        )
+    (backup,) = (project.folder / "backups").glob(f"project-format-{schema.SCHEMA.version}-*.db")
     with closing(Database(backup, schema.SCHEMA)) as db:
         assert db.value("SELECT count(*) FROM trajectories") == 2
 
@@ -54,7 +57,7 @@ def test_a_failed_migration_changes_nothing(project, store):
     later = later_schema(lambda db: [db.execute("CREATE TABLE more (x)") for _ in range(2)])
     with pytest.raises(PrefdeskError, match="already exists"):
         Database(project.folder / "project.db", later)
-    assert store.db.value("PRAGMA user_version") == 1
+    assert store.db.value("PRAGMA user_version") == schema.SCHEMA.version
     assert not store.db.rows("SELECT 1 FROM sqlite_master WHERE name = 'more'")
 
 

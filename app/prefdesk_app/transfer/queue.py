@@ -36,6 +36,7 @@ class Transfers(QObject):
         self._results: list[str] = []
         self._failures: list[str] = []
         self._partly_bad: list[tuple[Path, ReadOptions]] = []
+        self._with_erased: list[tuple[Path, ReadOptions]] = []
         self._options = ReadOptions()  # of the import in hand
         self.work = Background(self)
         self.work.progressed.connect(self._progress)
@@ -61,6 +62,8 @@ class Transfers(QObject):
 
         self._options = options
         report = import_file(store, path, options, self.work.report)
+        if report.erased:
+            self._with_erased.append((path, options))
         details = report.details()
         # With nothing to add to the headline, the notice goes by itself.
         return [f"{path.name}: {report.summary()}.", *details[len(details) == 1 :]]
@@ -77,6 +80,10 @@ class Transfers(QObject):
         for path, options in imports:
             self.import_files([path], replace(options, skip_bad=True))
 
+    def _include_erased(self, imports: Sequence[tuple[Path, ReadOptions]]) -> None:
+        for path, options in imports:
+            self.import_files([path], replace(options, include_erased=True))
+
     def _next(self) -> None:
         if self.work.busy:
             return
@@ -86,6 +93,10 @@ class Transfers(QObject):
                 show(lines[0], "\n".join(lines[1:8] + ["…"] * (len(lines) > 8)))
             else:
                 self._notice.hide()
+            if self._with_erased:
+                again = partial(self._include_erased, self._with_erased)
+                self._notice.offer("It is cleaned: import them too", again)
+                self._with_erased = []
             if self._partly_bad:
                 again = partial(self._skip_bad, self._partly_bad)
                 self._notice.offer("Import the good records", again)

@@ -11,6 +11,7 @@ _MODULES = {
     "importing": ("import",),
     "export": ("export",),
     "data": ("stats", "settings"),
+    "erasing": ("withdraw", "erase"),
     "sync": ("sync", "bundle"),
     "team": ("team",),
     "quality": ("quality",),

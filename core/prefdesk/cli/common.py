@@ -17,6 +17,7 @@ from prefdesk.files import FULL, is_out_of_room
 from prefdesk.store.automatic_backups import back_up_if_due
 from prefdesk.store.backups import backup_files
 from prefdesk.store.connecting import Damaged
+from prefdesk.store.erasure.purge import finish_erasures_in
 from prefdesk.store.read_only import fingerprint
 from prefdesk.store.store import DATABASE, Store
 
@@ -26,6 +27,8 @@ _PROJECT = "prefdesk.project"  # in click's context: its folder, and how its fil
 def _note_project(ctx: click.Context, _: click.Parameter, project: Path) -> Path:
     with suppress(RuntimeError):  # no such home folder, which the command itself will say
         ctx.meta[_PROJECT] = project, _looks(project)
+    if ctx.command.name != "erase":  # which does so itself, and reports on it
+        finish_erasures_in(project)
     return project
 
 

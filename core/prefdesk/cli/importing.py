@@ -64,6 +64,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--fetch", is_flag=True, help="Download media that the file gives by http address.")
 @click.option("--unlabeled", is_flag=True, help="Leave the file's judgements out.")
 @click.option("--skip-bad", is_flag=True, help="Take the good records of a file that has bad ones.")
+@click.option("--include-erased", is_flag=True, help="Take a cleaned version of erased tasks.")
 @json_option
 def import_files(
     project: Path,

@@ -23,6 +23,7 @@ from prefdesk.runs.summary import progress_line, state_line
 from prefdesk.store.backups import Backup, newest_good
 from prefdesk.store.check import find_damage
 from prefdesk.store.connecting import Damaged
+from prefdesk.store.erasure.purge import purge
 from prefdesk.store.store import Store
 from prefdesk.wording import as_typed
 
@@ -38,6 +39,7 @@ def check(project: Path, as_json: bool) -> None:
             # A backup holds neither media nor runs, so it is no remedy for those.
             is_broken = any(problem.startswith(str(store.db.path)) for problem in problems)
             problems += find_run_damage(store.folder)
+            problems += purge(store, lambda *_: None).problems
     except PrefdeskError as error:
         problems, is_broken = [str(error)], isinstance(error, Damaged)
     good = newest_good(project) if is_broken else None

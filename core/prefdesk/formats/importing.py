@@ -19,6 +19,7 @@ from prefdesk.formats.sources.source import Source
 from prefdesk.model.content import to_json
 from prefdesk.store.conflict_notes import conflict_notes
 from prefdesk.store.draft import Draft, drafting
+from prefdesk.store.erasure.import_guard import Readmit
 from prefdesk.store.schema import THINGS
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
@@ -34,6 +35,10 @@ _UNNAMED = (
     "Judgements that name no judge count once where they equal an earlier file's. If each file is "
     "another judge's, import each with --map by==NAME"
 )
+_ERASED = (
+    "Erased tasks are not imported again. If this is a cleaned version of them, import it with "
+    "--include-erased"
+)
 _STARTED = 0.001  # 0 says that another import has the project
 _READING_SHARE = 0.95  # of the time; the rest indexes the tasks that were there already
 
@@ -46,7 +51,9 @@ def import_file(
     return job.run(path)
 
 
-def import_lines(store: Store, lines: Iterable[Any], name: str) -> ImportReport:
+def import_lines(
+    store: Store, lines: Iterable[Any], name: str, *, include_erased: bool = False
+) -> ImportReport:
     """Lines that a program made. Their paths are relative to the current folder."""
     texts: list[str | BadInput] = []
     for line in lines:
@@ -64,7 +71,7 @@ def import_lines(store: Store, lines: Iterable[Any], name: str) -> ImportReport:
             else:
                 yield Row(f"line {number}", json.loads(text, parse_constant=lambda _: None), text)
 
-    job = _Import(store, name, ReadOptions(), no_progress)
+    job = _Import(store, name, ReadOptions(include_erased=include_erased), no_progress)
     return job.run(Source(name, Path.cwd(), rows))
 
 
@@ -86,7 +93,8 @@ class _Import:
     def run(self, what: Path | Source) -> ImportReport:
         store, report, given = self._store, self._report, self._options.columns
         about = {"file": Path(report.file).name or Path(report.file).resolve().name}
-        with drafting(store, about, lambda: self._progress(0.0)) as draft, self._files:
+        readmit = self._readmit(what)
+        with drafting(store, about, lambda: self._progress(0.0), readmit) as draft, self._files:
             order = Order(what, self._options, store.rubrics(), store.folder, store.media)
             for batch in self._files.enter_context(closing(self._batches(order))):
                 if isinstance(batch, Ending):
@@ -107,6 +115,12 @@ class _Import:
             catch_up(store.db, lambda done: self._progress(_READING_SHARE + rest * done))
             self._progress(1.0)
         return report
+
+    def _readmit(self, what: Path | Source) -> Readmit:
+        if self._options.include_erased:
+            return Readmit.ALL
+        is_outbox = isinstance(what, Path) and self._store.folder / "runs" in what.resolve().parents
+        return Readmit.PRESENT if is_outbox else Readmit.NONE
 
     def _batches(self, order: Order) -> Generator[list[Parcel] | Ending, None, None]:
         from prefdesk.formats.reader_process import batches_elsewhere
@@ -156,6 +170,9 @@ class _Import:
         if withdrawn := draft.withdrawn_tasks():
             tasks = count(withdrawn, "task")
             notes.append(f"{tasks} of the file stayed withdrawn; Browse restores them")
+        report.erased = len(draft.erased.refused)
+        if report.erased:
+            notes.append(_ERASED)
         if unmatched := draft.unmatched_retractions():
             notes.append(
                 f"{count(unmatched, 'retraction')} named no judgement that the project has"

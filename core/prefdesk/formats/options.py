@@ -19,6 +19,7 @@ class ReadOptions:
     on: str | None = None  # the column that they share, or `COLUMN=ITS_COLUMN`
     fetch: bool = False  # media at http addresses
     guessing: bool = True  # a plain guess at a mapping is taken without asking
+    include_erased: bool = False
 
     def __post_init__(self) -> None:
         if (self.join is None) != (self.on is None):

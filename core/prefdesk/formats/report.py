@@ -23,12 +23,15 @@ class ImportReport:
     joined: dict[str, int] = field(default_factory=_none)  # to an equal one
     left_out: dict[str, int] = field(default_factory=dict)
     split_conflicts: int = 0  # in tasks; `notes` explains them
+    erased: int = 0  # tasks that were left out, since they were erased from the project
     problems: list[str] = field(default_factory=list)  # the first few
     notes: list[str] = field(default_factory=list)
     rejects: str | None = None  # the file that has the skipped records
 
     def summary(self) -> str:
         text = f"added {counted_things(self.added)}" if any(self.added.values()) else "nothing new"
+        if self.erased:
+            text += f"; left out {count(self.erased, 'erased task')}"
         if self.split_conflicts:
             text += f"; {count(self.split_conflicts, 'task')} with a split conflict"
         return f"{text}; skipped {count(self.skipped, 'bad record')}" if self.skipped else text

@@ -67,7 +67,7 @@ def send_rollouts(project: Path, name: str, rollouts: Sequence[Rollout]) -> int:
             line = {"trajectories": list(sides.values()), "requests": requests}
             line |= store.case(task).task.body
             lines.append(with_media_in(partial(made_file, run.path), line))
-        import_lines(store, lines, f"rollouts of {name}")
+        import_lines(store, lines, f"rollouts of {name}", include_erased=True)  # all are present
         items = sum(len(line["requests"]) for line in lines)
         run.add_event(status.step, "sent", f"Sent {count(items, 'item')} to annotators")
     return items

@@ -18,9 +18,8 @@ from prefdesk.store.backup_names import (
     named_in,
 )
 from prefdesk.store.check import find_damage
-from prefdesk.store.connecting import FAILURES, FROZEN, connect, explained, faults
+from prefdesk.store.connecting import FAILURES, FROZEN, connect
 from prefdesk.store.read_only import size_or_zero
-from prefdesk.store.schema import SCHEMA
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
@@ -102,12 +101,8 @@ def peek(path: Path, sql: str, *values: object) -> tuple[Any, ...] | None:
 
 
 def damage_in(path: Path) -> list[str]:
-    """All that `prefdesk check` would find in a backup. In an older format, SQLite's part."""
-    (version,) = peek(path, "PRAGMA user_version") or (0,)
+    """All that `prefdesk check` would find in a backup."""
     try:
-        if 0 < version < SCHEMA.version:
-            with explained(path), closing(connect(path, FROZEN)) as connection:
-                return [f"{path}: {line}" for line in faults(connection)]
         with Store(path.parent, backup=path) as store:
             return find_damage(store, media=False)
     except PrefdeskError as error:

@@ -49,6 +49,7 @@ class Schema:
     what: str
     application_id: int
     migrations: Sequence[Callable[["sqlite_utils.Database"], None]]
+    oldest_readable: int | None = None  # the first format that can be read with no migration
 
     @property
     def version(self) -> int:
@@ -131,7 +132,7 @@ class Database:
                 self._choose_journal()
                 if version < self._schema.version:
                     self._migrate(self._schema, version)
-            elif version < self._schema.version:
+            elif version < (self._schema.oldest_readable or self._schema.version):
                 raise PrefdeskError(
                     f"{self.path} must be brought up from format {version}, and cannot be "
                     "written. Copy its folder to a disk with room"
@@ -209,7 +210,7 @@ class Database:
         if hasty:
             self.execute("PRAGMA synchronous = NORMAL")
         try:
-            with self._turn(), self._transaction("BEGIN IMMEDIATE"):
+            with self.turn(), self._transaction("BEGIN IMMEDIATE"):
                 yield
         finally:
             if hasty:
@@ -253,7 +254,8 @@ class Database:
                 self._connection.rollback()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def turn(self) -> Iterator[None]:
+        """The right to write, for a statement that cannot be part of a transaction."""
         try:
             self._lock.acquire(timeout=WAIT_SECONDS, poll_interval=0.002)
         except filelock.Timeout:
@@ -284,7 +286,7 @@ class Database:
         # WAL needs shared memory, which network file systems do not give.
         wanted = "delete" if on_network_share(self.path) else "wal"
         if self.value("PRAGMA journal_mode") != wanted:
-            with self._turn():
+            with self.turn():
                 self.rows(f"PRAGMA journal_mode = {wanted}")
         if self._durable and self.value("PRAGMA journal_mode") != "wal":
             # Removing the journal is the commit, and FULL does not wait for that.

@@ -15,6 +15,7 @@ from prefdesk.files import taking_turns
 from prefdesk.model.content import Json
 from prefdesk.store.assigning import Assignment, assign_splits
 from prefdesk.store.database import PAUSE_SECONDS, Database
+from prefdesk.store.erasure.import_guard import ImportGuard, Readmit
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.records import Record
 from prefdesk.store.schema import THINGS
@@ -27,7 +28,8 @@ _CACHE_KB = 32_000  # ids are hashes, so their indexes are written all over
 
 
 class Draft:
-    def __init__(self, store: Store, about: Json) -> None:
+    def __init__(self, store: Store, about: Json, readmit: Readmit) -> None:
+        self.erased = ImportGuard(store.db, readmit)
         self._db, self._placements = store.db, store.placements
         self._assignment: Assignment | None = None
         self.media = IncomingMedia(store.media)
@@ -54,7 +56,7 @@ class Draft:
             for items in records:
                 before = self.added.total()
                 try:
-                    for things in items:
+                    for things in filter(self.erased.admits, items):
                         n = self._record.add(things)
                         if things[0][0] == "tasks":
                             touched[n] = touched.get(n, n > newest) and not replaces_any(things)
@@ -111,6 +113,7 @@ class Draft:
 
     def _finish(self) -> None:
         # Even when nothing is new: importing again is how lost media comes back.
+        self.media.leave_out(self.erased.unwanted_media())
         self.media.keep()
         if self._record.brings_news:
             splits = self.assign_splits().recorded
@@ -121,9 +124,11 @@ class Draft:
 
 
 @contextmanager
-def drafting(store: Store, about: Json, waiting: Callable[[], None]) -> Iterator[Draft]:
+def drafting(
+    store: Store, about: Json, waiting: Callable[[], None], readmit: Readmit = Readmit.NONE
+) -> Iterator[Draft]:
     with turn_to_draft(store, waiting):
-        draft = Draft(store, about)
+        draft = Draft(store, about, readmit)
         try:
             yield draft
             draft._finish()

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import warnings
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -115,6 +116,10 @@ class IncomingMedia:
 
     def path(self, name: str) -> Path:
         return self._incoming / name
+
+    def leave_out(self, names: Iterable[str]) -> None:
+        for name in names:
+            remove(self._incoming / name)
 
     def keep(self) -> None:
         for path in (paths := listed(self._incoming, "*.*")):

@@ -74,7 +74,8 @@ class Placements:
 
     def _current_histories(self) -> Histories:
         sql = "SELECT max(clock) FROM records WHERE kind = ?"
-        clock = max(self._db.value(sql, (k,)) or 0 for k in ("import", "withdraw", "restore"))
+        kinds = ("import", "withdraw", "restore", "erase")
+        clock = max(self._db.value(sql, (kind,)) or 0 for kind in kinds)
         if self._histories is None or clock != self._clock:
             histories = Histories(self._db)
             self.index().catch_up(None, lambda: None)

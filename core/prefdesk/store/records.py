@@ -12,6 +12,7 @@ from prefdesk.errors import BadInput
 from prefdesk.model.content import Json, content_id, random_id, to_json
 from prefdesk.model.value import Name, Value, Whole
 from prefdesk.store.database import Database
+from prefdesk.store.erasure.tombstones import erasures_known_to
 from prefdesk.store.things import COLUMNS, Thing
 
 
@@ -103,6 +104,7 @@ class Record:
         else:
             copy, at = copy_id(self._db), now()
             seq = (self._db.value("SELECT max(seq) FROM records WHERE copy = ?", (copy,)) or 0) + 1
+            more |= erasures_known_to(self._db, self.n)
         clock: int = self._db.value(
             """UPDATE records SET copy = ?, seq = ?, at = ?, body = json_patch(body, ?),
                clock = (SELECT coalesce(max(clock), 0) + 1 FROM records)

@@ -17,6 +17,7 @@ from prefdesk.model.steps import MEDIA_KINDS
 from prefdesk.model.task import Task, TaskDetails, Trajectory, TrajectoryDetails
 from prefdesk.store import things
 from prefdesk.store.database import Database
+from prefdesk.store.erasure.tombstones import Erased, Tombstone, apply_tombstone, erasures_listed
 from prefdesk.store.histories import RecordedSplits
 from prefdesk.store.media import is_remote, is_stored_name
 from prefdesk.store.records import Record, Stamp
@@ -29,7 +30,7 @@ _TASK = " ".join(f"WHEN '{t}' THEN (SELECT task FROM {t} WHERE n = e.thing)" for
 
 
 class Head(Stamp):
-    kind: Literal["import", "label", "rubric", "settings", "withdraw", "restore"]
+    kind: Literal["import", "label", "rubric", "settings", "withdraw", "restore", "erase"]
     body: Json
 
 
@@ -82,12 +83,20 @@ class Arrival:
         self._tasks: set[int] = set()  # of a label
         self._task: tuple[object, int] = None, 0
         self._is_worded = False
-        if head.kind in ("withdraw", "restore") and withdrawable(db, head.body) is None:
+        self._erased = Erased(db, head.body)
+        if any(record_number(db, name) is None for name in erasures_listed(head.body)):
+            raise TooEarly
+        is_withdrawal = head.kind in ("withdraw", "restore")
+        self._withdraws = is_withdrawal and not self._erased.has(head.body.get("task"))
+        if self._withdraws and withdrawable(db, head.body) is None:
             raise TooEarly
         _check_body(head)
         self.record = Record(db, head.kind, head.body, head)
 
     def add(self, line: Sequence[Any]) -> None:
+        """What it brings of an erased task is dropped."""
+        if self._erased.covers(line):
+            return
         try:
             table, task, body, details = line
             if table not in THINGS or not body:
@@ -106,7 +115,9 @@ class Arrival:
         record.seal()
         if kind == "import":
             record.revisit(Record.TASKS, record.n)
-        elif kind in ("withdraw", "restore"):
+        elif kind == "erase":
+            apply_tombstone(self._db, record.n, Tombstone.parse(self._head.body))
+        elif self._withdraws:
             settle_withdrawal(self._db, record, self._head.body)
         for task in self._tasks:
             record.hide_orphans("SELECT ?", task)
@@ -165,6 +176,8 @@ def _check_body(head: Head) -> None:
         raise BadInput("has an import that does not say what it added")
     if head.kind == "import" and "splits" in about:
         RecordedSplits.parse(about["splits"])
+    if head.kind == "erase":
+        Tombstone.parse(about)
 
 
 def _media_of(thing: Task | Trajectory) -> set[str]:

@@ -25,6 +25,7 @@ from prefdesk.store.backups import COUNTS, Backup, backup_files, damage_in, find
 from prefdesk.store.connecting import FROZEN, Damaged, connect, explain, explained
 from prefdesk.store.copying import appearing, copy_database, scribbling
 from prefdesk.store.database import WAIT_SECONDS
+from prefdesk.store.erasure.purge import finish_erasures_in
 from prefdesk.store.presence import being_alone
 from prefdesk.store.read_only import logs_of, size_or_zero
 from prefdesk.store.store import DATABASE, PSEUDONYM_SECRET, SHARED_FOLDER, SHARED_NOTE
@@ -69,6 +70,7 @@ def restore(project: Path, name: str) -> Restored:
             raise explain(project / DATABASE, error) from error
         finally:
             clear_away(scratch)
+    finish_erasures_in(project)  # the backup may be from before a tombstone
     return Restored(backup, kept, syncs)
 
 

@@ -111,7 +111,43 @@ def m001_records_and_things(db: "sqlite_utils.Database") -> None:
                 BEGIN SELECT raise(ABORT, 'history is never rewritten'); END""")
 
 
-SCHEMA = Schema("project", application_id=0x50524644, migrations=[m001_records_and_things])
+# Marks (Mn, Mc) are parts of words: in Indic scripts and Thai they are the vowels.
+SEARCH_TABLE = """
+    CREATE VIRTUAL TABLE search USING fts5 (
+        words, content = '', columnsize = 0,
+        tokenize = "unicode61 remove_diacritics 2 categories 'L* N* Co Mn Mc'"
+    )"""
+
+
+def m002_erasure_and_vowel_signs(db: "sqlite_utils.Database") -> None:
+    # Each erased task with each of its tombstones. It follows from the records.
+    db.execute("""
+        CREATE TABLE erased (
+            task TEXT, record INTEGER REFERENCES records, PRIMARY KEY (task, record)
+        ) WITHOUT ROWID""")
+    # What an unfinished purge still needs: the erased rows' content, their media, and so on.
+    db.execute("CREATE TABLE purge (kind TEXT NOT NULL, value TEXT NOT NULL)")
+    # The bundles that were searched for erased tasks, and why one could not be rewritten.
+    db.execute("""
+        CREATE TABLE scrubbed_bundles (
+            folder TEXT, name TEXT, stamp TEXT NOT NULL, tombstones INTEGER NOT NULL,
+            problem TEXT NOT NULL, PRIMARY KEY (folder, name)
+        ) WITHOUT ROWID""")
+    db.execute("""
+        CREATE INDEX idx_withdrawals
+        ON records (coalesce(json_extract(body, '$.task'), json_extract(body, '$.import')))
+        WHERE kind IN ('withdraw', 'restore')""")
+    db.execute("DROP TABLE search")
+    db.execute(SEARCH_TABLE)
+    db.execute("UPDATE indexed SET stale = 1 WHERE NOT stale")
+
+
+SCHEMA = Schema(
+    "project",
+    application_id=0x50524644,
+    migrations=[m001_records_and_things, m002_erasure_and_vowel_signs],
+    oldest_readable=1,
+)
 
 
 def _live(table: str, hidden: str, **withdrawable: str) -> str:

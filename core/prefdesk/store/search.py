@@ -8,6 +8,7 @@ and entries of earlier generations are passed over.
 import json
 import re
 import time
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -16,8 +17,21 @@ from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.database import PAUSE_SECONDS, Database
 
 GENERATION_BITS = 16
-# Scripts that put no spaces between words. Each character is indexed as a word of its own.
-_DENSE = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
+# Scripts that put no spaces between words: Thai, Lao, Myanmar, Khmer, kana and Han. Each letter,
+# with the vowel signs and tone marks on it, is indexed as a word of its own.
+_DENSE_LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+_DENSE_MARKS = "".join(
+    mark
+    for mark in map(chr, (*range(0xE00, 0x10A0), *range(0x1780, 0x1800), 0x3099, 0x309A))
+    if unicodedata.category(mark).startswith("M")
+)
+_DENSE = re.compile(f"[{_DENSE_LETTERS}][{_DENSE_MARKS}]*")
+# Marks that a word is the same without: Hebrew's and Arabic's optional vowels, the joiner, and the
+# selectors that follow emoji.
+_OPTIONAL_MARKS = re.compile(
+    "[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u064b-\u065f\u0670"
+    "\u200d\ufe00-\ufe0f\U000e0100-\U000e01ef]"
+)
 _TERM = re.compile(r'"([^"]*)"?|(\S+)')
 _BATCH_TASKS = 800
 _BATCH_CHARACTERS = 1_500_000
@@ -29,10 +43,15 @@ _ROW_IDS = f"RETURNING task, (task << {GENERATION_BITS}) + generation"
 _Facets = dict[int, set[tuple[str, str]]]
 
 
+def has_words(query: str) -> bool:
+    """A query without any narrows nothing."""
+    return any(map(str.isalnum, query))
+
+
 def match_expression(db: Database, query: str) -> str:
     """Every word or quoted phrase must occur, and the last word may be unfinished."""
-    terms = [t for t in _TERM.finditer(query) if any(map(str.isalnum, t.group()))][:_MAX_TERMS]
-    quoted = ['"' + _spaced(t.group(1) or t.group(2)).replace('"', " ") + '"' for t in terms]
+    terms = [t for t in _TERM.finditer(query) if has_words(t.group())][:_MAX_TERMS]
+    quoted = ['"' + searchable(t.group(1) or t.group(2)).replace('"', " ") + '"' for t in terms]
     last = terms[-1].group(2) if terms and terms[-1].end() == len(query) else None
     # Completing a word reads the whole list of each word that it starts, where a whole word's list
     # is read only as far as needed. So a very common word is taken as finished.
@@ -77,6 +96,11 @@ def index_unsealed(db: Database, tasks: Sequence[int]) -> None:
         _write(db, claimed, texts, facets)
 
 
+def stored_words(db: Database, tasks: Sequence[int]) -> tuple[dict[int, str], _Facets]:
+    """The tasks' text and facets, with what is withdrawn, replaced or retracted."""
+    return _read(db, json.dumps(tasks), is_sealed=False)
+
+
 def _write(
     db: Database, claimed: Sequence[tuple[int, int]], texts: dict[int, str], facets: _Facets
 ) -> None:
@@ -87,9 +111,13 @@ def _write(
             db.execute("INSERT INTO facets VALUES (?, ?, ?)", (task, *facet))
 
 
-def _spaced(text: str) -> str:
+def searchable(text: str) -> str:
+    """Text as the tokenizer is given it."""
     text = text.replace("\0", " ")  # which would end an expression
-    return text if text.isascii() else _DENSE.sub(r" \g<0> ", printable(text))
+    if text.isascii():
+        return text
+    composed = unicodedata.normalize("NFC", printable(text))
+    return _DENSE.sub(r" \g<0> ", _OPTIONAL_MARKS.sub("", composed))
 
 
 def _read(db: Database, tasks: str, *, is_sealed: bool = True) -> tuple[dict[int, str], _Facets]:
@@ -117,7 +145,7 @@ def _read(db: Database, tasks: str, *, is_sealed: bool = True) -> tuple[dict[int
         for task, details in rows("details", source, key):
             if value := json.loads(details).get(facet):
                 facets[task].add((facet, value))
-    return {task: _spaced("\n".join(pieces)) for task, pieces in words.items()}, facets
+    return {task: searchable("\n".join(pieces)) for task, pieces in words.items()}, facets
 
 
 def _said(thing: Task | Trajectory) -> list[str]:

@@ -192,7 +192,7 @@ class Store:
 
     def last_change(self) -> int:
         """A number that grows with every change other than a label, made in any process."""
-        kinds = ("import", "settings", "rubric", "withdraw", "restore")
+        kinds = ("import", "settings", "rubric", "withdraw", "restore", "erase")
         sql = "SELECT max(clock) FROM records WHERE kind = ?"
         return max(self.db.value(sql, (kind,)) or 0 for kind in kinds)
 
@@ -255,7 +255,10 @@ class Store:
     def cases_numbered(self, numbers: Iterable[int], *, history: bool = False) -> Iterator[Case]:
         """By the numbers that `browse.task_numbers` gives."""
         remaining = iter(numbers)
-        while page := list(islice(remaining, 500)):
+        sql = """SELECT value FROM json_each(?) CROSS JOIN tasks ON n = value
+                 WHERE +record NOT IN unsealed"""
+        while asked := list(islice(remaining, 500)):
+            page = [n for (n,) in self.db.rows(sql, (to_json(asked),))]  # some may be erased by now
             placed = self.placements.of_tasks(page)
             yield from (self._case(n, history, placed[n]) for n in page)
 
@@ -321,7 +324,10 @@ class Store:
             return self.db.rows(f"SELECT n, body FROM {view} WHERE task = ? ORDER BY place", (n,))
 
         with self.db.reading():
-            ((task_id, text),) = self.db.rows("SELECT id, body FROM tasks WHERE n = ?", (n,))
+            found = self.db.rows("SELECT id, body FROM tasks WHERE n = ?", (n,))
+            if not found:
+                raise PrefdeskError("A task was erased while it was being read. Try again")
+            ((task_id, text),) = found
             return Case(
                 Task(**json.loads(text), details=self._details("tasks", n), placement=placement),
                 tuple(

@@ -1,26 +1,71 @@
 """Taking a task or a whole import out of sight, and bringing it back. Nothing is deleted."""
 
+import json
+import time
+from dataclasses import dataclass
 from typing import Literal
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
-from prefdesk.store.database import Database
+from prefdesk.store import matching
+from prefdesk.store.database import PAUSE_SECONDS, Database
+from prefdesk.store.erasure.tombstones import Erased
 from prefdesk.store.records import Record
 from prefdesk.store.store import Store
 
 _TABLES = {"task": "tasks", "import": "records"}
+_TASKS_A_TRANSACTION = 200
+
+
+@dataclass(frozen=True)
+class WithdrawReport:
+    tasks: int  # that went out of sight, or came back
+    imports: int
+
+
+def withdraw_matching(
+    store: Store, wanted: matching.TaskFilter, withdrawn: bool, by: str, progress: matching.Progress
+) -> WithdrawReport:
+    """Withdraws or restores the tasks that pass. An import that is named alone goes as a whole."""
+    db = store.db
+    if wanted.is_whole_import:
+        before = store.task_count()
+        set_withdrawn(
+            store, "import", matching.find_import(store, wanted.import_name), withdrawn, by
+        )
+        return WithdrawReport(abs(store.task_count() - before), 1)
+    if withdrawn:
+        numbers = matching.shown_matches(store, wanted, progress)
+    else:
+        hidden = [n for (n,) in db.rows("SELECT thing FROM withdrawn WHERE kind = 'tasks'")]
+        numbers = matching.scanned_matches(store, wanted, hidden, progress)
+    tasks = matching.task_ids(store, numbers)
+    if not tasks:
+        which = "task that is not withdrawn yet" if withdrawn else "withdrawn task"
+        raise PrefdeskError(f"No {which} matches. Nothing was changed")
+    for start in range(0, len(tasks), _TASKS_A_TRANSACTION):
+        progress(start / len(tasks))
+        with db.writing():
+            for task in tasks[start : start + _TASKS_A_TRANSACTION]:
+                _add_record(store, "task", task, withdrawn, by)
+        time.sleep(PAUSE_SECONDS)
+    return WithdrawReport(len(tasks), 0)
 
 
 def set_withdrawn(
     store: Store, what: Literal["task", "import"], name: str, withdrawn: bool, by: str
 ) -> None:
-    db, body = store.db, {what: name, "by": by}
-    with db.writing():
-        if withdrawable(db, body) is None:
-            raise PrefdeskError(f"{store.folder} has no {what} {name}")
-        record = Record(db, "withdraw" if withdrawn else "restore", body)
-        record.seal()
-        settle_withdrawal(db, record, body)
+    with store.db.writing():
+        _add_record(store, what, name, withdrawn, by)
+
+
+def _add_record(store: Store, what: str, name: str, withdrawn: bool, by: str) -> None:
+    body = {what: name, "by": by}
+    if withdrawable(store.db, body) is None:
+        raise PrefdeskError(f"{store.folder} has no {what} {name}")
+    record = Record(store.db, "withdraw" if withdrawn else "restore", body)
+    record.seal()
+    settle_withdrawal(store.db, record, body)
 
 
 def withdrawable(db: Database, body: Json) -> tuple[str, int] | None:
@@ -36,11 +81,16 @@ def settle_withdrawal(db: Database, sealed: Record, body: Json) -> None:
     found = withdrawable(db, body)
     assert found
     what, n = found
-    last = db.value(
-        f"""SELECT kind FROM records WHERE kind IN ('withdraw', 'restore')
-            AND json_extract(body, '$.{what}') = ? ORDER BY +lamport DESC, id DESC LIMIT 1""",
+    words = db.rows(
+        """SELECT kind, body FROM records INDEXED BY idx_withdrawals
+           WHERE kind IN ('withdraw', 'restore')
+           AND coalesce(json_extract(body, '$.task'), json_extract(body, '$.import')) = ?
+           ORDER BY +lamport DESC, id DESC""",
         (body[what],),
     )
+    # What was said of a task before its erasure does not hold for it once it is imported again.
+    holding = (kind for kind, text in words if not Erased(db, json.loads(text)).has(body[what]))
+    last = next(holding, None)
     db.execute(
         "INSERT OR IGNORE INTO withdrawn VALUES (?, ?)"
         if last == "withdraw"

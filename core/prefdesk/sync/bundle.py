@@ -10,12 +10,28 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
 from prefdesk.errors import BadInput, PrefdeskError
-from prefdesk.files import clear_away, flush, flush_names, move, partial_beside, writing_to
+from prefdesk.files import (
+    clear_away,
+    flush,
+    flush_names,
+    keep_mode,
+    move,
+    partial_beside,
+    writing_to,
+)
 from prefdesk.model.content import to_json
+from prefdesk.store.erasure.rows import media_named
+from prefdesk.store.erasure.tombstones import (
+    Erased,
+    has_erasures,
+    leave_for_purge,
+    with_withdrawals_last,
+)
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.replication import earliest, record_lines
 from prefdesk.store.store import Store, refuse_database
@@ -39,34 +55,63 @@ def write_bundle(
     store: Store, records: Sequence[int], path: Path, progress: Callable[[float], None]
 ) -> list[str]:
     """It appears whole, and is on disk when this returns. Names media that the project has lost."""
-    partial, media = partial_beside(path), set[str]()
+    media: set[str] = set()
     about = {"format": FORMAT, "first": earliest(store.db, records)}
+    with _new_archive(path, partial_beside(path), lambda: progress(1)) as archive:
+        archive.writestr(zipfile.ZipInfo(_ABOUT), to_json(about))
+        with archive.open(_RECORDS, "w", force_zip64=True) as lines:
+            for number, record in enumerate(with_withdrawals_last(store.db, records)):
+                for place, line in enumerate(record_lines(store.db, record, media)):
+                    lines.write(line.encode() + b"\n")
+                    if not place % 500:
+                        progress(number / len(records))
+        lost = sorted(name for name in media if not (store.media / name).is_file())
+        for name in sorted(media.difference(lost)):
+            with (store.media / name).open("rb") as source:
+                _add_file(archive, _MEDIA + name, source, lambda: progress(1))
+    return lost
+
+
+def scrub_bundle(store: Store, path: Path, scratch: Path, pulse: Pulse) -> bool:
+    """Writes it anew without the erased tasks, if it has any, and says whether it did.
+
+    The new one is made in the folder `scratch`, on the same disk. It has the same records.
+    """
+    with open_bundle(path) as bundle:
+        erased = bundle.erased_part(store, pulse)
+        if not erased.lines:
+            return False
+        bundle.verify(pulse)  # or a new checksum would vouch for damage
+        before = path.stat()
+    scratch.mkdir(exist_ok=True)
+    partial = partial_beside(scratch / path.name)
+    with _new_archive(path, partial, pulse) as archive, open_bundle(path) as bundle:
+        keep_mode(path, partial)
+        bundle.copy_to(archive, erased, pulse)
+        now = path.stat()
+        if (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+            raise PrefdeskError("another workstation was changing it. The next sync looks again")
+    return True
+
+
+@contextmanager
+def _new_archive(path: Path, partial: Path, pulse: Pulse) -> Iterator[zipfile.ZipFile]:
+    """It is written as `partial`, and takes the place of `path` when the block ends well."""
     try:
         with writing_to(path), partial.open("x+b") as stream:
             with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
                 archive.comment = b"0" * _SUM
-                archive.writestr(zipfile.ZipInfo(_ABOUT), to_json(about))
-                with archive.open(_RECORDS, "w", force_zip64=True) as lines:
-                    for number, record in enumerate(records):
-                        for place, line in enumerate(record_lines(store.db, record, media)):
-                            lines.write(line.encode() + b"\n")
-                            if not place % 500:
-                                progress(number / len(records))
-                lost = sorted(name for name in media if not (store.media / name).is_file())
-                for name in sorted(media.difference(lost)):
-                    _add_media(archive, store.media / name, lambda: progress(1))
-            stream.write(_checksum(stream, lambda: progress(1)))
+                yield archive
+            stream.write(_checksum(stream, pulse))
             flush(stream)
         move(partial, path)
         flush_names(path.parent)
     finally:
         clear_away(partial)
-    return lost
 
 
-def _add_media(archive: zipfile.ZipFile, path: Path, pulse: Pulse) -> None:
-    entry = zipfile.ZipInfo(_MEDIA + path.name)
-    with path.open("rb") as source, archive.open(entry, "w", force_zip64=True) as target:
+def _add_file(archive: zipfile.ZipFile, name: str, source: IO[bytes], pulse: Pulse) -> None:
+    with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as target:
         while chunk := source.read(_CHUNK):
             pulse()
             target.write(chunk)
@@ -81,6 +126,14 @@ def _checksum(stream: IO[bytes], pulse: Pulse) -> bytes:
         digest.update(chunk)
         left -= len(chunk)
     return digest.hexdigest().encode()
+
+
+@dataclass
+class ErasedPart:
+    """What a bundle holds of erased tasks."""
+
+    lines: set[int] = field(default_factory=set)  # by number
+    media: set[str] = field(default_factory=set)  # that only those lines name
 
 
 class Bundle:
@@ -102,10 +155,11 @@ class Bundle:
     def unpack_media(self, store: Store, pulse: Pulse) -> list[str]:
         """Gives the names of those that were damaged before they were packed."""
         incoming, damaged = IncomingMedia(store.media), []
+        erased = self._erased_media(store, pulse)
         try:
             for entry in self._archive.infolist():
                 name = entry.filename.removeprefix(_MEDIA)
-                if name != entry.filename and incoming.is_needed(name):
+                if name != entry.filename and name not in erased and incoming.is_needed(name):
                     pulse()
                     with self._archive.open(entry) as source:
                         damaged += [] if incoming.add_named(name, source) else [name]
@@ -113,6 +167,55 @@ class Bundle:
         finally:
             incoming.drop()
         return damaged
+
+    def erased_part(self, store: Store, pulse: Pulse) -> ErasedPart:
+        part, erased = ErasedPart(), Erased(store.db)
+        kept_media: set[str] = set()
+        has_media = self._has_media()
+        try:
+            for number, (line, _) in enumerate(self.lines()):
+                if not number % 500:
+                    pulse()
+                fields = json.loads(line)
+                if line.startswith(b"{"):
+                    erased = Erased(store.db, fields["body"])
+                    continue
+                media = media_named([line.decode()] if has_media else [])
+                if erased.covers(fields):
+                    part.lines.add(number)
+                    part.media |= media
+                else:
+                    kept_media |= media
+        except (ValueError, RecursionError, KeyError, AttributeError):
+            raise BadInput(_DAMAGED) from None
+        part.media -= kept_media
+        return part
+
+    def copy_to(self, archive: zipfile.ZipFile, without: ErasedPart, pulse: Pulse) -> None:
+        for name in self._archive.namelist():
+            if name == _RECORDS:
+                with archive.open(_RECORDS, "w", force_zip64=True) as target:
+                    for number, (line, _) in enumerate(self.lines()):
+                        if not number % 500:
+                            pulse()
+                        if number not in without.lines:
+                            target.write(line)
+            elif name.removeprefix(_MEDIA) not in without.media:
+                with self._archive.open(name) as source:
+                    _add_file(archive, name, source, pulse)
+
+    def _has_media(self) -> bool:
+        return any(name.startswith(_MEDIA) for name in self._archive.namelist())
+
+    def _erased_media(self, store: Store, pulse: Pulse) -> set[str]:
+        if not self._has_media() or not has_erasures(store.db):
+            return set()
+        names = self.erased_part(store, pulse).media
+        # They came with a record that was left waiting, before its task's tombstone did.
+        if unpacked := [name for name in names if (store.media / name).exists()]:
+            with store.db.writing():
+                leave_for_purge(store.db, "media", unpacked)
+        return names
 
     def lines(self) -> Iterator[tuple[bytes, float]]:
         """Each with the share that has been read."""

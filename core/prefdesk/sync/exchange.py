@@ -13,12 +13,14 @@ from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.files import clear_away, replacing, taking_turns
+from prefdesk.store.erasure.purge import finish_erasures
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.replication import Head, all_records, record_number
 from prefdesk.store.store import SHARED_FOLDER, SHARED_NOTE, Store, is_project, refuse_database
 from prefdesk.sync.bundle import ENDING, first_time, open_bundle, write_bundle
 from prefdesk.sync.intake import Intake, take_bundle
 from prefdesk.sync.report import SyncReport
+from prefdesk.sync.scrubbing import spread_erasures
 from prefdesk.sync.shelf import BOX_SIZE, Shelf
 from prefdesk.sync.watch import Watch, unwatched
 from prefdesk.wording import count
@@ -95,6 +97,7 @@ def exchange(
     With `mend` every bundle is read again, which brings back media that the project has lost.
     """
     with taking_turns(store.folder / "sync.lock", lambda: watch("Waiting for another sync", 0)):
+        finish_erasures(store)
         ledger, report = Ledger(store, str(folder)), SyncReport(str(folder))
         if not folder.is_dir():
             raise PrefdeskError(f"{folder} is not there")
@@ -115,6 +118,7 @@ def exchange(
         _send(store, shelf, ledger, report, watch, sum(map(shelf.is_own, known)))
         for name in filter(shelf.is_own, lost):  # all that it held has just been written anew
             clear_away(folder / name)
+        spread_erasures(store, shelf, present, report, watch, thorough=not quick)
     return report
 
 

@@ -8,12 +8,14 @@ from pathlib import Path
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
 from prefdesk.store.conflict_notes import conflict_notes
 from prefdesk.store.draft import turn_to_draft
+from prefdesk.store.erasure.purge import finish_erasures, purge
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 from prefdesk.store.synced_conflicts import conflicts_since
 from prefdesk.sync.bundle import NewerBundle, first_time, open_bundle
 from prefdesk.sync.report import SyncReport
+from prefdesk.sync.scrubbing import report_purge
 from prefdesk.sync.shelf import Shelf
 from prefdesk.sync.taking import Taken, Taking
 from prefdesk.sync.watch import Watch, unwatched
@@ -24,6 +26,7 @@ _UNFINISHED = ""  # the stamp of a bundle that must be read again
 
 def take_bundle(store: Store, path: Path, watch: Watch = unwatched) -> SyncReport:
     report, taken = SyncReport(str(path)), Taken()
+    finish_erasures(store)
     with turn_to_draft(store, lambda: watch("Waiting for an import", 0)):
         clock = store.clock()
         try:
@@ -31,6 +34,7 @@ def take_bundle(store: Store, path: Path, watch: Watch = unwatched) -> SyncRepor
         except (BadInput, NewerBundle) as error:
             raise PrefdeskError(f"{path} {error}") from None
     report.waiting = taken.waiting
+    report_purge(purge(store, watch), report)
     _finish(store, report, taken.has_imports, clock, watch)
     return report
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from prefdesk.errors import Cancelled, describe
 from prefdesk.logs import is_unexpected, pass_on
+from prefdesk.store.erasure.purge import finish_erasures
 from prefdesk.store.store import Store
 from prefdesk.sync.exchange import exchange, set_shared_folder, shared_folder
 from prefdesk.sync.report import SyncReport
@@ -100,6 +101,7 @@ class KeepingUp:
 
     def _sync(self, asked: int, attended: bool, quick: bool) -> None:
         with Store(self._project) as store:
+            finish_erasures(store)
             with self._changing:
                 if not attended and asked != self._asked:
                     return  # the one that was asked for meanwhile starts at once

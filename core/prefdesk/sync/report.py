@@ -16,6 +16,7 @@ class SyncReport:
     split_conflicts: int = 0  # in tasks; `notes` explains them
     skipped: list[str] = field(default_factory=list)  # a sentence for each file
     refused: list[str] = field(default_factory=list)  # the same, for those of a newer format
+    not_erased: list[str] = field(default_factory=list)  # and for those that may hold erased tasks
     notes: list[str] = field(default_factory=list)
 
     def summary(self) -> str:
@@ -29,4 +30,4 @@ class SyncReport:
 
     def problems(self) -> list[str]:
         waiting = f"Waiting for what they refer to: {count(self.waiting, 'change')}"
-        return self.refused + self.skipped + [waiting] * bool(self.waiting)
+        return self.refused + self.skipped + self.not_erased + [waiting] * bool(self.waiting)

@@ -19,6 +19,7 @@ _WANTED = "wanted"
 class Shelf:
     def __init__(self, folder: Path, copy: str) -> None:
         self.folder, self._own = folder, COPY_FOLDER + copy[:12]
+        self.own_folder = folder / self._own
         self._complaints: Counter[str] = Counter()
 
     def look(self, passed_over: Collection[str] = ()) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The Browse page: find tasks, judgements and imports; read them; withdraw them."""
+"""The Browse page: find tasks, judgements and imports; read them; withdraw or erase them."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from prefdesk.store.withdrawals import labels_on_import, set_withdrawn
 from prefdesk.wording import count
 from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.background import Background, Latest, with_own_store
+from prefdesk_app.pages.browse.erasing import Eraser
 from prefdesk_app.pages.browse.filters import FilterBar
 from prefdesk_app.pages.browse.reader import Reader
 from prefdesk_app.pages.browse.table import LISTINGS, Found, Rows, fetch, own_listing
@@ -49,19 +50,23 @@ class BrowsePage(Page):
         self.table.setModel(self.model)
         self.open_row = button("Open", self._open)
         self.withdraw = button("Withdraw", self._withdraw_row)
+        self.eraser = Eraser(self, store.folder, annotator)
         self.take_back = button("Take it back", self._take_back)
         self.reader = Reader(store, actions, own=own)
         self.loader, self._chooser, self.writer = Latest(self), Latest(self), Background(self)
         self._connect()
         header = row(Label("History" if own else "Browse", "title"), self.tabs, None, gap=24)
-        footer = row(self.summary, None, self.withdraw, self.take_back, self.open_row, gap=8)
+        erasing = self.eraser.erase_found, self.eraser.erase_row
+        footer = row(
+            self.summary, None, *erasing, self.withdraw, self.take_back, self.open_row, gap=8
+        )
         rows = card(column(self.table), 8, 6)
         self._rows = fill(QWidget(), column(header, self.bar, rows, footer, gap=10, grow=rows))
         stack = QWidget()
         self._stack = QStackedLayout(stack)
         self._stack.addWidget(self._rows)
         self._stack.addWidget(self.reader)
-        fill(self, column(self.problem, stack, grow=stack), 18, 12)
+        fill(self, column(self.problem, self.eraser.notice, stack, grow=stack), 18, 12)
         self._offer_buttons()
         if own:
             self.model.take(Found(own_listing(annotator()), [], 0, False))
@@ -84,6 +89,7 @@ class BrowsePage(Page):
         self.loader.drop()
         self._chooser.drop()
         self.writer.abandon()
+        self.eraser.work.abandon()
 
     def start_over(self) -> None:
         """For another annotator."""
@@ -118,6 +124,7 @@ class BrowsePage(Page):
         self.writer.finished.connect(self._written)
         for work in (self.loader, self._chooser, self.writer):
             work.failed.connect(self._failed)
+        self.eraser.ended.connect(self._reload)
         self.reader.closed.connect(self._show_rows)
         self.reader.revised.connect(self.revised)
         self.reader.retracted.connect(self._ask_retract)
@@ -206,6 +213,7 @@ class BrowsePage(Page):
         self.withdraw.setEnabled(found is not None and not self.writer.busy)
         self.take_back.setEnabled(found is not None)
         if not self._own:
+            self.eraser.offer(self.model.listing.title, found, self.bar.filters())
             self.take_back.setVisible(self.model.listing.title == "Gold")
             self.withdraw.setVisible(self.model.listing.title != "Gold")
         self.open_row.setEnabled(

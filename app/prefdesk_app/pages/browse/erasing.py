@@ -1,0 +1,134 @@
+"""Erasing from the Browse page: its buttons, its question, and its progress."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+from prefdesk.errors import Cancelled, describe
+from prefdesk.store.browse import Filters, ImportRow, JudgementRow, TaskRow
+from prefdesk.store.matching import TaskFilter
+from prefdesk.store.search import has_words
+from prefdesk.store.store import Store
+from prefdesk.sync.erasing import EraseReport, Plan, erase, plan_erasure
+from prefdesk.wording import count
+from prefdesk_app.background import Background, with_own_store
+from prefdesk_app.widgets.basics import Label, Line, button, card, column
+from prefdesk_app.widgets.dialogs import Dialog
+from prefdesk_app.widgets.notice import Notice
+
+_OR_WITHDRAW = "To hide tasks in a way that can be undone, withdraw them instead."
+
+
+class EraseDialog(Dialog):
+    def __init__(self, parent: QWidget, plan: Plan) -> None:
+        tasks = count(len(plan.tasks), "task")
+        super().__init__(parent, f"Erase {tasks} for good?")
+        self.setMinimumWidth(560)
+        self.warning = Label(plan.warning(), wrap=True)
+        prompts = card(column(*map(Line, plan.listed_examples()), gap=4), 12, 10)
+        self.lay_out(
+            prompts, self.warning, Label(_OR_WITHDRAW, "muted", wrap=True), verb=f"Erase {tasks}"
+        )
+        self.confirm.setDefault(False)  # so that Enter does not erase
+
+
+class Eraser(QObject):
+    """Its buttons stay hidden until `offer` is called, which an annotator's History never does."""
+
+    ended = Signal()
+    _heard = Signal(str, float)
+
+    def __init__(self, page: QWidget, project: Path, annotator: Callable[[], str]) -> None:
+        super().__init__(page)
+        self._page, self._project, self._annotator = page, project, annotator
+        self._row: TaskFilter | None = None
+        self._found: TaskFilter | None = None
+        self._is_erasing = False
+        self.erase_row = button("Erase…", lambda: self._plan(self._row))
+        self.erase_found = button("Erase all that match…", lambda: self._plan(self._found))
+        self.erase_row.hide()
+        self.erase_found.hide()
+        self.notice = Notice(banner=True)
+        self.work = Background(self)
+        self.work.finished.connect(self._finished)
+        self.work.failed.connect(self._failed)
+        self.notice.cancelled.connect(self.work.cancel)
+        self._heard.connect(self._show_progress)
+
+    def offer(
+        self, listing: str, row: TaskRow | JudgementRow | ImportRow | None, filters: Filters
+    ) -> None:
+        """Suits the buttons to the list on show and its chosen row."""
+        if isinstance(row, ImportRow):
+            self._row = TaskFilter(Filters(), import_name=row.id)
+        else:
+            self._row = TaskFilter(Filters(), (row.task.id,)) if row else None
+        if not has_words(filters.query):
+            filters = replace(filters, query="")
+        self._found = TaskFilter(filters) if filters != Filters() else None
+        self.erase_row.setText("Erase the import…" if listing == "Imports" else "Erase the task…")
+        self.erase_row.setVisible(listing != "Gold")
+        self.erase_found.setVisible(listing == "Tasks" and bool(self._found))
+        self._enable()
+
+    def _enable(self) -> None:
+        self.erase_row.setEnabled(bool(self._row) and not self.work.busy)
+        self.erase_found.setEnabled(not self.work.busy)
+
+    def _plan(self, wanted: TaskFilter | None) -> None:
+        if wanted:
+            self._is_erasing = False
+            self._start("Searching", lambda store: plan_erasure(store, wanted, self._watch))
+
+    def _erase(self, plan: Plan) -> None:
+        by = self._annotator()
+        self._is_erasing = True
+        self._start("Erasing", lambda store: erase(store, plan, by, self._watch))
+
+    def _start(self, doing: str, work: Callable[[Store], object]) -> None:
+        self.notice.show_progress(f"{doing}…", 0)
+        self.work.start(with_own_store(self._project, work))
+        self._enable()
+
+    def _watch(self, doing: str, done: float) -> None:
+        self.work.report(done)
+        self._heard.emit(doing, done)
+
+    def _show_progress(self, doing: str, done: float) -> None:
+        if self.work.busy:
+            self.notice.show_progress(f"{doing}…", done)
+
+    def _finished(self, result: Plan | EraseReport) -> None:
+        self._enable()
+        if isinstance(result, EraseReport):
+            self._show_report(result)
+        elif result.tasks:
+            self.notice.hide()
+            dialog = EraseDialog(self._page, result)
+            dialog.accepted.connect(lambda: self._erase(result))
+            dialog.open()
+        else:
+            self.notice.show_result("There is no task to erase, withdrawn or not.")
+
+    def _show_report(self, report: EraseReport) -> None:
+        limits = ["It cannot reach:", *(f"• {place}" for place in report.out_of_reach)]
+        text = "\n".join([*report.problems, *report.remarks(), *limits])
+        if report.problems:
+            self.notice.show_warning(f"{report.summary()}, but not everywhere yet.", text)
+        else:
+            self.notice.show_result(f"{report.summary()}.", text)
+        self.ended.emit()
+
+    def _failed(self, error: Exception) -> None:
+        self._enable()
+        if not isinstance(error, Cancelled):
+            self.notice.show_failure("That did not work.", describe(error))
+        elif self._is_erasing:
+            text = "If the tasks have left the list, their erasure is finished in the background."
+            self.notice.show_result("Cancelled.", text)
+        else:
+            self.notice.hide()
+        self.ended.emit()

@@ -1,0 +1,171 @@
+"""Which tasks a withdrawal or an erasure is about."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+from prefdesk.errors import BadInput, suggest
+from prefdesk.store.browse import JUDGEMENT_FILTERS, TASK_FILTERS, Filters, task_numbers
+from prefdesk.store.file_names import composed
+from prefdesk.store.records import Record
+from prefdesk.store.schema import SEARCH_TABLE
+from prefdesk.store.search import catch_up, has_words, match_expression, stored_words
+from prefdesk.store.store import Store
+
+FILTER_NAMES = (*(each.name for each in fields(Filters)), "task", "import")
+_GIVEN = "(SELECT value FROM json_each(?))"
+_PAGE = 500
+# Tasks with anything that Browse and exports do not search: withdrawn, replaced or retracted.
+_PARTLY_HIDDEN = """
+    SELECT thing FROM withdrawn WHERE kind = 'tasks'
+    UNION SELECT thing FROM entries WHERE +kind = 'tasks'
+          AND record IN (SELECT thing FROM withdrawn WHERE kind = 'records')
+    UNION SELECT task FROM judgements WHERE replaces NOT NULL"""
+
+Progress = Callable[[float], None]
+
+
+class NoSuchImport(BadInput):
+    pass
+
+
+@dataclass(frozen=True)
+class TaskFilter:
+    """An export's filters, and two more. A task must pass all, and there is at least one."""
+
+    filters: Filters
+    tasks: tuple[str, ...] = ()  # ids
+    import_name: str = ""  # an import's id, or its file's name
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        if not given:
+            raise BadInput(f"name the tasks by a filter: {', '.join(FILTER_NAMES)}")
+        for name, value in given.items():
+            if name not in FILTER_NAMES:
+                raise BadInput(f"unknown filter {name!r}: {suggest(name, FILTER_NAMES)}")
+            if value is None or not str(value).replace(",", "").strip():
+                raise BadInput(f"the filter {name!r} has no value")
+        values = {name: str(value) for name, value in given.items()}
+        tasks = tuple(values.pop("task", "").replace(",", " ").split())
+        import_name = values.pop("import", "")
+        if "query" in values and not has_words(values["query"]):
+            raise BadInput(f"the query {values['query']!r} has no word to search for")
+        return cls(Filters.parse(values), tasks, import_name)
+
+    @property
+    def is_whole_import(self) -> bool:
+        return bool(self.import_name) and self.filters == Filters() and not self.tasks
+
+
+def find_import(store: Store, name: str) -> str:
+    """The id of the one import with that id or file name."""
+    rows = store.db.rows(
+        """SELECT id, json_extract(body, '$.file'), at FROM records
+           WHERE kind = 'import' AND clock NOT NULL ORDER BY clock"""
+    )
+    wanted = {composed(name), composed(Path(name).name)}
+    found = {key: at for key, file, at in rows if key == name or composed(file) in wanted}
+    if not found:
+        known = dict.fromkeys(file for _, file, _ in rows)
+        raise NoSuchImport(f"no import is named {name!r}: {suggest(name, known)}")
+    if len(found) > 1:
+        listed = "".join(f"\n  {key}  {at}" for key, at in found.items())
+        raise BadInput(f"several imports are named {name!r}. Give the id of one:{listed}")
+    return str(next(iter(found)))
+
+
+def shown_matches(store: Store, wanted: TaskFilter, progress: Progress) -> set[int]:
+    """The numbers of the tasks that an export with these filters would hold."""
+    filters = wanted.filters
+    if filters.state == "withdrawn":
+        return set()
+    if filters.query or filters.source or filters.run:
+        catch_up(store.db, progress)
+    return _narrowed(store, wanted, set(task_numbers(store, filters)))
+
+
+def hidden_matches(store: Store, wanted: TaskFilter, progress: Progress) -> set[int]:
+    """Those that pass once withdrawn, replaced and retracted things count too."""
+    candidates = {n for (n,) in store.db.rows(_PARTLY_HIDDEN)}
+    return scanned_matches(store, wanted, candidates, progress)
+
+
+def scanned_matches(
+    store: Store, wanted: TaskFilter, numbers: Collection[int], progress: Progress
+) -> set[int]:
+    """Those of the tasks that pass by anything that is stored of them. It writes nothing."""
+    found: set[int] = set()
+    pages = list(_pages(sorted(_narrowed(store, replace(wanted, filters=Filters()), set(numbers)))))
+    for place, page in enumerate(pages):
+        progress(place / len(pages))
+        passing = _by_judgements(store, wanted.filters, _by_state(store, wanted.filters, page))
+        found |= _by_words(store, wanted.filters, passing)
+    return _narrowed(store, wanted, found)
+
+
+def task_ids(store: Store, numbers: Collection[int]) -> list[str]:
+    """Oldest first."""
+    sql = f"SELECT id FROM tasks WHERE n IN {_GIVEN} ORDER BY +place"
+    return [name for (name,) in store.db.rows(sql, (json.dumps(list(numbers)),))]
+
+
+def _narrowed(store: Store, wanted: TaskFilter, numbers: set[int]) -> set[int]:
+    """By the filters that no query of Browse applies."""
+    db = store.db
+    if wanted.tasks:
+        sql = f"SELECT n FROM tasks WHERE id IN {_GIVEN}"
+        numbers = numbers & {n for (n,) in db.rows(sql, (json.dumps(wanted.tasks),))}
+    if wanted.import_name:
+        sql = "SELECT n FROM records WHERE id = ?"
+        record = db.value(sql, (find_import(store, wanted.import_name),))
+        numbers = numbers & {n for (n,) in db.rows(Record.TASKS, (record,))}
+    if split := wanted.filters.split:
+        placed = (store.placements.of_tasks(page) for page in _pages(sorted(numbers)))
+        numbers = {n for page in placed for n, each in page.items() if each.split == split}
+    return numbers
+
+
+def _by_state(store: Store, filters: Filters, page: Sequence[int]) -> list[int]:
+    is_live = "EXISTS (SELECT 1 FROM live_tasks WHERE n = k.n)"
+    condition = {
+        "": "1",
+        "withdrawn": f"NOT {is_live}",
+        "unlabelled": "NOT EXISTS (SELECT 1 FROM judgements WHERE task = k.n AND kind != 'skip')",
+    }[filters.state]
+    sql = f"SELECT n FROM tasks AS k WHERE n IN {_GIVEN} AND {condition}"
+    return [n for (n,) in store.db.rows(sql, (json.dumps(page),))]
+
+
+def _by_judgements(store: Store, filters: Filters, page: list[int]) -> list[int]:
+    terms = {name: value for name in JUDGEMENT_FILTERS if (value := getattr(filters, name))}
+    if not terms:
+        return page
+    conditions = "".join(f" AND +{name} = ?" for name in terms)
+    sql = f"SELECT DISTINCT task FROM judgements WHERE task IN {_GIVEN}{conditions}"
+    return [n for (n,) in store.db.rows(sql, (json.dumps(page), *terms.values()))]
+
+
+def _by_words(store: Store, filters: Filters, page: list[int]) -> set[int]:
+    wanted = {(name, value) for name in TASK_FILTERS if (value := getattr(filters, name))}
+    if not wanted and not filters.query:
+        return set(page)
+    texts, facets = stored_words(store.db, page)
+    passing = {n for n in page if wanted <= facets[n]}
+    if not filters.query:
+        return passing
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute(SEARCH_TABLE)
+        rows = ((n, texts.get(n, "")) for n in passing)
+        index.executemany("INSERT INTO search (rowid, words) VALUES (?, ?)", rows)
+        expression = match_expression(store.db, filters.query)
+        sql = "SELECT rowid FROM search WHERE search MATCH ?"
+        return {n for (n,) in index.execute(sql, (expression,))}
+
+
+def _pages(numbers: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (numbers[start : start + _PAGE] for start in range(0, len(numbers), _PAGE))

@@ -1,0 +1,109 @@
+"""Removing erased tasks from the bundles of a shared folder, whoever wrote them."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from prefdesk.errors import BadInput, PrefdeskError, describe
+from prefdesk.files import clear_away
+from prefdesk.store.erasure.purge import Purged, has_just_failed, purge
+from prefdesk.store.erasure.tombstones import has_erasures
+from prefdesk.store.store import COPY_FOLDER, Store
+from prefdesk.sync.bundle import scrub_bundle
+from prefdesk.sync.report import SyncReport
+from prefdesk.sync.shelf import Shelf
+from prefdesk.sync.watch import Watch
+
+_WHOLE_FOLDER = ""  # as a bundle's name: the folder has been gone through since the last tombstone
+_ABANDONED_SECONDS = 60  # without a write, after which a half-written file has no writer
+
+
+def spread_erasures(
+    store: Store,
+    shelf: Shelf,
+    present: Mapping[str, str],
+    report: SyncReport,
+    watch: Watch,
+    *,
+    thorough: bool,
+) -> None:
+    """The end of a sync: purges the project, and then the folder, which has every tombstone by now.
+
+    `present` are the bundles that the sync saw, with their stamps. A `thorough` call tries again
+    what could not be rewritten.
+    """
+    if not has_erasures(store.db):
+        return
+    if thorough or not has_just_failed(store):
+        report_purge(purge(store, watch), report)
+    report.not_erased += _scrub_folder(store, shelf, present, watch, thorough)
+
+
+def report_purge(purged: Purged, report: SyncReport) -> None:
+    report.not_erased += purged.problems
+    report.notes += purged.notes
+    if purged.paused_runs:
+        names = ", ".join(purged.paused_runs)
+        report.notes.append(f"Tasks were erased, so these runs were paused: {names}")
+    if purged.trained_runs:
+        names = ", ".join(purged.trained_runs)
+        report.notes.append(f"Tasks were erased, but not from the weights of these runs: {names}")
+
+
+def _scrub_folder(
+    store: Store, shelf: Shelf, present: Mapping[str, str], watch: Watch, thorough: bool
+) -> list[str]:
+    """Gives a sentence for each bundle that may still hold erased tasks."""
+    # Counted first, so that a tombstone which is written meanwhile has all searched again.
+    tombstones = store.db.value("SELECT count(*) FROM records WHERE kind = 'erase'")
+    sql = "SELECT name, stamp, problem FROM scrubbed_bundles WHERE folder = ? AND tombstones = ?"
+    rows = store.db.rows(sql, (str(shelf.folder), tombstones))
+
+    def note(name: str, stamp: str, problem: str) -> None:
+        with store.db.writing(durable=False):
+            store.db.execute(
+                "INSERT OR REPLACE INTO scrubbed_bundles VALUES (?, ?, ?, ?, ?)",
+                (str(shelf.folder), name, stamp, tombstones, problem),
+            )
+
+    problems = {name: problem for name, _, problem in rows if problem and name in present}
+    done = {name: stamp for name, stamp, problem in rows if not (problem and thorough)}
+    is_new = _WHOLE_FOLDER not in done
+    stamps = shelf.look() if is_new else present
+    names = [name for name, stamp in stamps.items() if done.get(name) != stamp]
+    for number, name in enumerate(names):
+        pulse = partial(watch, "Rewriting the shared folder", number / len(names))
+        path, stamp, problem = shelf.folder / name, stamps[name], ""
+        try:
+            pulse()
+            if scrub_bundle(store, path, shelf.own_folder, pulse):
+                stamp = shelf.stamp(name)
+        except FileNotFoundError:
+            continue
+        except BadInput as error:
+            problem = f"{path} may still hold erased tasks: it {error}. If it stays so, delete it"
+        except (PrefdeskError, OSError) as error:
+            problem = f"{path} may still hold erased tasks: {describe(error)}"
+        problems[name] = problem
+        note(name, stamp, problem)
+    if is_new and _remove_partials(shelf):
+        note(_WHOLE_FOLDER, "", "")
+    return [problem for problem in problems.values() if problem]
+
+
+def _remove_partials(shelf: Shelf) -> bool:
+    """Removes the half-written bundles that killed syncs left. Says whether none is left."""
+    patterns = f"{COPY_FOLDER}*/.*.partial", f"{COPY_FOLDER}*/*/.*.partial"
+    paths = [path for pattern in patterns for path in shelf.folder.glob(pattern)]
+    for path in paths:
+        if path.is_relative_to(shelf.own_folder) or _is_abandoned(path):
+            clear_away(path)
+    return not any(path.exists() for path in paths)
+
+
+def _is_abandoned(path: Path) -> bool:
+    with suppress(OSError):
+        return abs(time.time() - path.stat().st_mtime) > _ABANDONED_SECONDS
+    return False
