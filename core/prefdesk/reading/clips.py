@@ -15,11 +15,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.task import Trajectory, merge_details
-from prefdesk.store.media import ABSENT, MAX_PIXELS, as_rgb, frame_files, is_remote, load_image
+from prefdesk.store.colour import on_white
+from prefdesk.store.media import (
+    ABSENT,
+    MAX_PIXELS,
+    as_rgb,
+    frame_files,
+    is_remote,
+    load_image,
+    open_image,
+)
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -35,8 +44,13 @@ _DEMUXERS = {
     ".avi": "avi",
     ".ogv": "ogg",
 }
+# Pillow raises SyntaxError for a broken PNG.
+_DECODING_ERRORS = (
+    OSError, ValueError, EOFError, LookupError, SyntaxError, zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
+_ANIMATED_FORMATS = ("GIF", "WEBP", "PNG", "AVIF")
 
-Frames = Callable[[int], Image.Image]
+Frames = Callable[[int], Image.Image]  # in RGB or RGBA
 
 
 @dataclass
@@ -52,10 +66,12 @@ class Clip:
     def index_at(self, time: float) -> int:
         return max(bisect_right(self.times, time + 1e-6) - 1, 0)
 
-    def frame(self, index: int) -> Image.Image:
+    def frame(self, index: int, *, transparent: bool = False) -> Image.Image:
+        """On white, unless it may stay `transparent`."""
         assert self.frames is not None
         with unreadable("clip"):
-            return self.frames(index)
+            picture = self.frames(index)
+        return picture if transparent else on_white(picture)
 
 
 @contextmanager
@@ -66,8 +82,7 @@ def unreadable(what: str) -> Iterator[None]:
     except FileNotFoundError:
         raise PrefdeskError(f"This {what}'s file is missing. Import it again.") from None
     except Exception as error:
-        known = (OSError, ValueError, EOFError, LookupError, zipfile.BadZipFile, zlib.error)
-        if not isinstance(error, known) and not type(error).__module__.startswith("av"):
+        if not isinstance(error, _DECODING_ERRORS) and not type(error).__module__.startswith("av"):
             raise
         raise PrefdeskError(f"This {what}'s file is damaged or cut short.") from error
 
@@ -88,7 +103,7 @@ def open_clip(media: Path, trajectory: Trajectory) -> Clip:
             path = media_path(media, name)
             if path.is_dir():  # outside a project, where it has not been packed
                 frames = frame_files(path)
-                clip = _steady(len(frames), fps, lambda index: load_image(frames[index]))
+                clip = _steady(len(frames), fps, lambda n: load_image(frames[n], transparent=True))
             elif path.suffix == ".frames":
                 clip = _folder(path, fps, files)
             else:
@@ -97,6 +112,22 @@ def open_clip(media: Path, trajectory: Trajectory) -> Clip:
             clip = _episode(media_path(media, name), clip, fps)
         if clip is None or not clip.times:
             raise PrefdeskError("This clip has no frames.")
+        weakref.finalize(clip, files.pop_all().close)
+    return clip
+
+
+def has_several_frames(path: Path) -> bool:
+    """Whether an image is animated. A TIFF's pages and a photo's second view do not count."""
+    with open_image(path) as image:
+        return image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
+
+
+def open_animation(path: Path) -> Clip | None:
+    """An animated image as a clip. None for a still one."""
+    with unreadable("image"), ExitStack() as files:
+        if not has_several_frames(path):
+            return None
+        clip = _animation(path, files)
         weakref.finalize(clip, files.pop_all().close)
     return clip
 
@@ -110,17 +141,17 @@ def _folder(path: Path, fps: float, files: ExitStack) -> Clip:
 
     def frame(index: int) -> Image.Image:
         with archive.open(f"{index:06}") as stream:
-            return load_image(stream)
+            return load_image(stream, transparent=True)
 
     return _steady(len(archive.namelist()), fps, frame)
 
 
 def _animation(path: Path, files: ExitStack) -> Clip:
-    image = files.enter_context(Image.open(path, formats=("GIF", "WEBP")))
+    image = files.enter_context(Image.open(path, formats=_ANIMATED_FORMATS))
 
     def frame(index: int) -> Image.Image:
         image.seek(index)
-        return as_rgb(image)
+        return as_rgb(ImageOps.exif_transpose(image), transparent=True)
 
     lengths = []
     for index in range(getattr(image, "n_frames", 1)):

@@ -1,6 +1,8 @@
 """Pictures for a model, by address: an image's name, or a clip's with a frame's place."""
 
+import zipfile
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from PIL import Image
@@ -9,7 +11,8 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.steps import Step
 from prefdesk.model.task import Trajectory
 from prefdesk.reading.clips import media_path, open_clip, unreadable
-from prefdesk.store.media import is_remote, load_image
+from prefdesk.store.colour import profile_transform
+from prefdesk.store.media import frame_files, is_remote, load_image, open_image
 
 _AT = "#at="  # then the share of the clip's frames that come before
 
@@ -34,6 +37,24 @@ def pictures_of(side: Trajectory, frames: int) -> list[str]:
 
 def picture_file(media: Path, address: str) -> Path:
     return media_path(media, address.partition(_AT)[0])
+
+
+def picture_key(media: Path, address: str) -> str:
+    """What names a picture's or a clip's pixels in a cache.
+
+    It is the address, unless a colour profile is applied: results that were cached from the
+    file's unconverted values must not be found.
+    """
+    with suppress(PrefdeskError), unreadable("image"), ExitStack() as files:
+        path = picture_file(media, address)
+        if path.suffix == ".frames":
+            archive = files.enter_context(zipfile.ZipFile(path))
+            first = open_image(files.enter_context(archive.open(archive.namelist()[0])))
+        else:
+            first = open_image(frame_files(path)[0] if path.is_dir() else path)
+        if profile_transform(files.enter_context(first)):
+            return f"{address}#srgb"
+    return address
 
 
 def load_picture(media: Path, address: str, side: int) -> Image.Image:

@@ -5,13 +5,14 @@ import io
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.steps import map_images
-from prefdesk.reading.pictures import load_picture
+from prefdesk.reading.pictures import load_picture, picture_key
 from prefdesk.rewards.judge_answers import MIN_OPTION_PROBABILITY, NEGLIGIBLE, UNREADABLE, read_vote
 from prefdesk.rewards.questions import THINKING_TOKENS, Chances, Question
 from prefdesk.rewards.served_model import Completion, ServedModel
@@ -49,7 +50,7 @@ class ServerJudge:
         self.problems: Counter[str] = Counter()
 
     def answer(self, questions: Sequence[Question]) -> list[Chances]:
-        keys = [content_id(*self._identity, q.content(_MOST_CHARACTERS)) for q in questions]
+        keys = list(map(self._cache_key, questions))
         chosen = {key: int(stored) for key in keys if (stored := self._cache.get(key))}
         asked = {key: q for key, q in zip(keys, questions, strict=True) if key not in chosen}
         pool, over = ThreadPoolExecutor(_AT_ONCE), Event()
@@ -78,6 +79,13 @@ class ServerJudge:
             return self._ask(question, tokens, Event()).answer
         except Missing as why:
             raise PrefdeskError(f"The judge's server gave no text: {why}.") from None
+
+    def _cache_key(self, question: Question) -> str:
+        if self._pictures:
+            media = self._pictures[0]
+            keyed = tuple((under, picture_key(media, name)) for under, name in question.pictures)
+            question = replace(question, pictures=keyed)
+        return content_id(*self._identity, question.content(_MOST_CHARACTERS))
 
     def _choice(self, question: Question, over: Event) -> int:
         completion = self._ask(question, _ANSWER_TOKENS, over)

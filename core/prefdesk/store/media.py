@@ -143,24 +143,26 @@ def in_counting_order(path: Path) -> list[tuple[int, str]]:
     return [(int(p) if p.isdecimal() else -1, p) for p in re.split(r"(\d+)", path.name.lower())]
 
 
-def load_image(source: Path | IO[bytes]) -> "Image":
-    """Upright RGB. The window and training both decode here, so they see the same pixels."""
-    from PIL import Image, ImageOps
-
-    with Image.open(source, formats=_IMAGE_FORMATS) as opened:
-        return as_rgb(ImageOps.exif_transpose(opened))
-
-
-def as_rgb(image: "Image") -> "Image":
-    import numpy
+def open_image(source: Path | IO[bytes]) -> "Image":
+    """Reads only its header."""
     from PIL import Image
 
-    if image.mode.startswith("I"):  # converting 16 bits directly would clip to white
-        image = Image.fromarray((numpy.asarray(image).clip(0, 65535) >> 8).astype(numpy.uint8))
-    if not image.has_transparency_data:
-        return image.convert("RGB")
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    return Image.open(source, formats=_IMAGE_FORMATS)
+
+
+def load_image(source: Path | IO[bytes], *, transparent: bool = False) -> "Image":
+    """Upright sRGB. The window and training both decode here, so they see the same pixels."""
+    from PIL import ImageOps
+
+    with open_image(source) as opened:
+        return as_rgb(ImageOps.exif_transpose(opened), transparent=transparent)
+
+
+def as_rgb(image: "Image", *, transparent: bool = False) -> "Image":
+    """In sRGB, and on white unless it may stay `transparent`."""
+    from prefdesk.store.colour import on_white, to_srgb
+
+    return to_srgb(image) if transparent else on_white(to_srgb(image))
 
 
 def _image_ending(source: IO[bytes]) -> str:

@@ -15,7 +15,7 @@ from PIL import Image
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import content_id
-from prefdesk.reading.pictures import load_picture, picture_file
+from prefdesk.reading.pictures import load_picture, picture_file, picture_key
 from prefdesk.training.loading import adapter_base, load_processor
 
 _PLACE_BITS, _NAME_DIGITS = 16, 11
@@ -57,7 +57,8 @@ class Sight:
             if Path(address).is_absolute() or not media.name:  # its name is no hash
                 with suppress(OSError):
                     stamp = picture_file(media, address).stat().st_mtime_ns
-            names.append(int(content_id(address, stamp, self._side)[:_NAME_DIGITS], 16))
+            key = content_id(picture_key(media, address), stamp, self._side)
+            names.append(int(key[:_NAME_DIGITS], 16))
             self._sources[names[-1]] = media, address
         return names
 

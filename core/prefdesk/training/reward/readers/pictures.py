@@ -16,6 +16,7 @@ from prefdesk.model.masks import to_pixels
 from prefdesk.model.region import Region
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.reading.clips import media_path, open_clip, unreadable
+from prefdesk.reading.pictures import picture_key
 from prefdesk.store.media import load_image
 from prefdesk.training.loading import image_settings, load_model
 from prefdesk.training.reward.readers.base import (
@@ -65,7 +66,8 @@ class ImageReader(_PictureReader):
         rows, columns = numpy.divmod(numpy.arange(self._patches), side)
         places = numpy.c_[columns, rows, columns + 1, rows + 1] / side
         none = numpy.zeros((self._patches, 0), numpy.float32)
-        return Encoded(trajectory.body["image"], path, self._patches, places, none, none[0])
+        key = picture_key(media, trajectory.body["image"])
+        return Encoded(key, path, self._patches, places, none, none[0])
 
     def hidden(self, batch: Sequence[Encoded], budget: int = SCORING_TOKENS) -> list[torch.Tensor]:
         with unreadable("image"):
@@ -97,9 +99,9 @@ class ClipReader(_PictureReader):
         frames, places = time_places(clip.times, clip.duration, _FRAMES)
         none = numpy.zeros((len(frames), 0), numpy.float32)
         length = numpy.array([math.log(clip.duration)], numpy.float32)
-        name = trajectory.body.get("video") or trajectory.body["episode"]
+        key = picture_key(media, trajectory.body.get("video") or trajectory.body["episode"])
         cost = self._patches * len(frames)
-        return Encoded(name, (media, trajectory, frames), cost, places, none, length)
+        return Encoded(key, (media, trajectory, frames), cost, places, none, length)
 
     def hidden(self, batch: Sequence[Encoded], budget: int = SCORING_TOKENS) -> list[torch.Tensor]:
         found = []
