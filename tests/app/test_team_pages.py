@@ -159,6 +159,8 @@ def test_a_long_search_goes_on_between_events(store, label, qtbot, monkeypatch):
 
 def test_a_lead_makes_an_answer_gold_and_takes_it_back(project, label, press, listed):
     workspace = label(pair("Q1"), pair("Q2")).window().workspace
+    chosen = workspace.label.session.current.sides[0].reply
+    answers = {"one": "#1 “one” better than #2", "two": "#2 “two” better than #1"}
     press("2", "Ctrl+2")
     page = workspace.browse
     page.tabs.setCurrentIndex(1)
@@ -169,7 +171,7 @@ def test_a_lead_makes_an_answer_gold_and_takes_it_back(project, label, press, li
     assert [j.get("meta") for j in project.judgements()] == [None, {"ruling": True}]
     press("Esc")
     page.tabs.setCurrentIndex(3)
-    listed(page, 1, ["One better"])
+    listed(page, 1, [answers[chosen]])
     click(page.take_back)
     listed(page, 0, [])
     assert [j.get("meta") for j in project.judgements()] == [None]

@@ -22,6 +22,7 @@ VIEWERS: dict[Medium, type[Viewer]] = {"text": TextViewer, "image": ImageViewer,
 class Side(QFrame):
     """Shows a trajectory's content, and of where it came from only what it is told to."""
 
+    state_changed = Signal()  # as a viewer's
     touched = Signal()
     selected = Signal()
     chosen = Signal(object)
@@ -45,6 +46,7 @@ class Side(QFrame):
         assert isinstance(self.viewer, TextViewer)
         self.view = self.viewer.text
         self.view.enlarged.connect(self._enlarge)
+        self.view.picture_failed.connect(self.state_changed)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         content = column(self.header, self._stack, self.chips, gap=4, grow=self._stack)
         fill(restyle(self, "look", "card"), content, 14, 10)
@@ -66,7 +68,32 @@ class Side(QFrame):
     def facts(self) -> list[str]:
         steps = len(self.trajectory.steps) if self.trajectory else 0
         cut_off = bool(self.trajectory and self.trajectory.cut_off)
-        return [count(steps, "step")] * (steps > 1) + ["cut off at a token limit"] * cut_off
+        facts = [count(steps, "step")] if steps > 1 else []
+        if cut_off:
+            facts.append("cut off at a token limit")
+        if self.viewer.is_animated:
+            facts.append("animated")
+        return facts
+
+    @property
+    def problem(self) -> str:
+        """Why one of its images or clips could not be decoded."""
+        problems = [self.view.problem, *(viewer.problem for viewer in self._viewers.values())]
+        return next(filter(None, problems), "")
+
+    def drawing(self) -> Region | None:
+        """A box, a mask or a time range that is not marked yet, even on an image out of sight."""
+        viewer = self._drawn_in()
+        return viewer.selection() if viewer else None
+
+    def show_drawing(self) -> None:
+        if (viewer := self._drawn_in()) and viewer is not self.viewer:
+            self._switch(viewer, back=True)
+            self.show_regions(self.chips.chips)
+
+    def clear_selection(self) -> None:
+        for viewer in self._viewers.values():
+            viewer.clear_selection()
 
     def show_trajectory(self, trajectory: Trajectory | None, opening: Opening) -> None:
         if self.trajectory:
@@ -95,9 +122,16 @@ class Side(QFrame):
     def mousePressEvent(self, _: QMouseEvent) -> None:
         self.touched.emit()
 
+    def _drawn_in(self) -> Viewer | None:
+        viewers = self._viewers.values()
+        return next(
+            (viewer for viewer in viewers if viewer.has_picture and viewer.selection()), None
+        )
+
     def _viewer(self, medium: Medium) -> Viewer:
         if medium not in self._viewers:
             viewer = self._viewers[medium] = VIEWERS[medium](f"Side {self.letter}", self._shared)
+            viewer.state_changed.connect(self.state_changed)
             viewer.selected.connect(self.selected)
             viewer.chosen.connect(self.chosen)
             viewer.moved.connect(self.moved)
@@ -112,13 +146,16 @@ class Side(QFrame):
     def _enlarge(self, step: int, part: int) -> None:
         viewer = self._viewer("image")
         assert isinstance(viewer, ImageViewer) and self.trajectory
-        viewer.show_part(self.trajectory.steps, step, part)
+        if not (viewer.selection() and viewer.shows_part(self.trajectory.steps, step, part)):
+            viewer.show_part(self.trajectory.steps, step, part)
         self._switch(viewer, back=True)
         self.show_regions(self.chips.chips)
         self.touched.emit()
 
     def _show_text(self) -> None:
         if not self.shows_text:
+            if not self.viewer.selection():  # an animation would go on playing out of sight
+                self.viewer.release()
             self._switch(self._viewers["text"], back=False)
             self.show_regions(self.chips.chips)
             self.touched.emit()

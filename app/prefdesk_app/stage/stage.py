@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QHideEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
+from prefdesk.errors import PrefdeskError
 from prefdesk.labeling.answers import LETTERS
 from prefdesk.labeling.describing import region_words, spot_words
 from prefdesk.labeling.sheet import Sheet, Spot
 from prefdesk.model.region import Region
 from prefdesk.model.steps import shared_start
 from prefdesk.model.task import Task, Trajectory
+from prefdesk.reading.availability import check_all_present, check_readable
 from prefdesk.wording import count
 from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.stage.chips import Chip
@@ -33,6 +35,7 @@ _AROUND_A_REPLY = 170  # the margins, the head of its card, and two rows of chip
 class Stage(QWidget):
     changed = Signal()  # the keyboard's side, the selection, or what can be done
     left = Signal()  # the find bar was closed, and the keys should go back to the page
+    failed = Signal()  # an image or a clip turned out to be unreadable
     side_made = Signal(object)
     chosen = Signal(object)  # a spot, or None
     moved = Signal(object, object)  # a spot, and its new region
@@ -47,10 +50,13 @@ class Stage(QWidget):
         self._pointed = False  # a pair starts with neither side lit, which would favour it
         self._shown: object = None
         self._remarks: Sequence[str] = ()
+        self._absence = ""  # why one of the item's files is not there
         self.prompt = ChatView("Prompt", media)
         self.prompt.document().documentLayout().documentSizeChanged.connect(self._fit_prompt)
         self.prompt.picture_size = 130
         self.prompt.enlarged.connect(self._enlarge)
+        # Queued, since a text finds out in the middle of being typeset.
+        self.prompt.picture_failed.connect(self._take_state, Qt.ConnectionType.QueuedConnection)
         self._reading = Reading(actions, self.prompt, self._describe)
         self.finder = FindBar(lambda: [self.prompt, *(side.view for side in self.sides)])
         self.finder.closed.connect(self.left)
@@ -69,6 +75,22 @@ class Stage(QWidget):
     def side(self) -> Side:
         return self.sides[self._place]
 
+    @property
+    def problem(self) -> str:
+        """Why an image or a clip of the item cannot be shown, as far as is known yet."""
+        problems = [self._absence, self.prompt.problem, *(side.problem for side in self.sides)]
+        return next(filter(None, problems), "")
+
+    def can_be_seen(self) -> bool:
+        """Whether it has no `problem`. Files that are still loading are tried here and now."""
+        for side in self.sides:
+            if side.viewer.is_loading and side.trajectory:
+                try:
+                    check_readable(self.shared.media, side.trajectory)
+                except PrefdeskError as error:
+                    side.viewer.report_problem(str(error))
+        return not self.problem
+
     def handlers(self) -> Handlers:
         found = self._reading.handlers() | {"find": self.finder.open, "prompt": self._fit_prompt}
         if len(self.sides) > 1:
@@ -76,7 +98,7 @@ class Stage(QWidget):
         if any(side.viewer.has_picture for side in self.sides):
             zooms = {"zoom_in": 1.4, "zoom_out": 1 / 1.4, "zoom_fit": 0}
             found |= {name: partial(self._zoom, factor) for name, factor in zooms.items()}
-        if any(side.viewer.has_time for side in self.sides):
+        if self._plays:
             clock = self.shared.clock
             found |= {
                 "play": lambda: clock.set_playing(not clock.playing),
@@ -108,7 +130,12 @@ class Stage(QWidget):
         opening = Opening(shared, f"{count(shared, 'opening step')} that {who} sides share")
         for side, trajectory in zip(self.sides, trajectories, strict=True):
             side.show_trajectory(trajectory, opening)
-        self.transport.setVisible(any(side.viewer.has_time for side in self.sides))
+        try:
+            for steps in (task.steps, *(trajectory.steps for trajectory in trajectories)):
+                check_all_present(self.shared.media, steps)
+            self._absence = ""
+        except PrefdeskError as error:
+            self._absence = str(error)
         self._reading.compare()
         self.finder.search_again()
         self._fit_prompt()
@@ -140,8 +167,18 @@ class Stage(QWidget):
         return (self.side.id, region) if region else None
 
     def clear_selection(self) -> None:
+        """The keyboard's side's. What is drawn on the others stays."""
+        if self.sides:
+            self.side.viewer.clear_selection()
+
+    def show_drawing(self) -> None:
+        """Turns to a side that has something drawn on it, and not marked."""
         for side in self.sides:
-            side.viewer.clear_selection()
+            if drawing := side.drawing():
+                side.show_drawing()
+                side.viewer.reveal(drawing)
+                self.turn_to(side)
+                return
 
     def reveal(self, spot: Spot) -> None:
         side = next(side for side in self.sides if side.id == spot[0])
@@ -151,7 +188,7 @@ class Stage(QWidget):
     def turn_to(self, side: Side) -> None:
         self._place, self._pointed = self.sides.index(side), True
         for other in self.sides:
-            if other is not side:
+            if other is not side and not other.viewer.has_picture:  # a drawing takes work
                 other.viewer.clear_selection()
         self._arrange()
         self._describe()
@@ -175,11 +212,23 @@ class Stage(QWidget):
     def resizeEvent(self, _: QResizeEvent) -> None:
         self._fit_prompt()
 
+    @property
+    def _plays(self) -> bool:
+        return any(side.viewer.has_time or side.viewer.is_animated for side in self.sides)
+
+    def _take_state(self) -> None:
+        self._describe()
+        if self.problem:
+            self.failed.emit()
+        if self.sides:
+            self.changed.emit()
+
     def _add_card(self) -> None:
         side = Side(LETTERS[len(self._cards)], self.shared)
         side.setParent(self)
         for signal in (side.touched, side.selected):
             signal.connect(partial(self.turn_to, side))
+        side.state_changed.connect(self._take_state, Qt.ConnectionType.QueuedConnection)
         side.chosen.connect(partial(self._chose, side))
         side.moved.connect(lambda old, new: self.moved.emit((side.id, old), new))
         self._reading.watch(side.view)
@@ -210,6 +259,7 @@ class Stage(QWidget):
             self._grid.setRowStretch(n, int(n * columns < len(shown)))
 
     def _describe(self) -> None:
+        self.transport.setVisible(self._plays)
         for place, side in enumerate(self.sides):
             words = [*self._remarks[place : place + 1], *side.facts]
             words += self._reading.modes * side.is_text

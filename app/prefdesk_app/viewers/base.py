@@ -109,6 +109,7 @@ class Viewer(QWidget):
     has_picture = False  # so it takes the keys of the zoom and the brush
     has_time = False  # so it follows the clock, and takes the keys of time ranges
 
+    state_changed = Signal()  # its file turned out to be unreadable, or animated
     selected = Signal()  # the selection changed
     chosen = Signal(object)  # a painted region was clicked, or None for a click beside them
     moved = Signal(object, object)  # a painted region, and what it was dragged into
@@ -116,7 +117,20 @@ class Viewer(QWidget):
     def __init__(self, name: str, shared: Shared) -> None:
         super().__init__()
         self.shared = shared
+        self.problem = ""  # why its image or clip cannot be shown
+        self.is_loading = False
         self.setAccessibleName(name)
+
+    @property
+    def is_animated(self) -> bool:
+        """Whether it shows an image that plays by the clock."""
+        return False
+
+    def report_problem(self, problem: str) -> None:
+        self.is_loading = False
+        if problem != self.problem:
+            self.problem = problem
+            self.state_changed.emit()
 
     def show_trajectory(self, trajectory: Trajectory, opening: Opening) -> None:
         raise NotImplementedError
@@ -133,6 +147,10 @@ class Viewer(QWidget):
 
     def clear_selection(self) -> None:
         raise NotImplementedError
+
+    def moved_to_selection(self, region: Region) -> Region | None:
+        """A region as it would be in the selection's place. None if nothing is selected."""
+        return self.selection()
 
     def reveal(self, region: Region) -> None:
         """Brings a region into sight."""

@@ -12,7 +12,7 @@ from prefdesk.model.masks import Pixels, to_pixels
 from prefdesk.model.region import Mask
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import Camera, Heat, Painted, Shared, paint_heat, paint_label
-from prefdesk_app.viewers.pictures import Picture
+from prefdesk_app.viewers.pictures import Picture, paint_chequers
 
 Box = tuple[float, float, float, float]
 MAX_ZOOM = 64
@@ -136,6 +136,8 @@ class Canvas(QWidget):
 
     def _paint_picture(self, painter: QPainter, picture: Picture) -> None:
         area = self.area()
+        if picture.image.hasAlphaChannel():
+            paint_chequers(painter, area & QRectF(self.rect()))
         size = (area.size() * self.devicePixelRatio()).toSize().expandedTo(QSize(1, 1))
         if size.width() >= picture.image.width():
             # Close up, pixels stay square, so that one can see which a box takes in.

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import QEvent, QPoint, QRectF, Qt, QUrl, Signal
-from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QTextCharFormat, QTextCursor
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QTextBrowser, QTextEdit
 
 from prefdesk.errors import PrefdeskError
@@ -18,7 +19,7 @@ from prefdesk.reading.markup import Span, leading_thoughts, markdown_blocks, pla
 from prefdesk.wording import count
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import Look, Opening
-from prefdesk_app.viewers.pictures import load_picture
+from prefdesk_app.viewers.pictures import Picture, load_picture
 from prefdesk_app.viewers.typesetter import Place, Typesetter
 
 # Painting a megabyte takes seconds, so long text comes a piece at a time.
@@ -45,12 +46,14 @@ def prompt_steps(task: Task) -> tuple[Sequence[Step], Opening]:
 
 class ChatView(QTextBrowser):
     enlarged = Signal(int, int)  # a picture was clicked: its step and its part
+    picture_failed = Signal()
 
     def __init__(self, name: str, media: Path, *, numbered: bool = False) -> None:
         super().__init__()
         self._numbered, self._gutter, self._in_sight = numbered, 0, (0, 0)
         self.picture_size = 240
-        self._pictures: dict[str, QImage] = {}
+        self._pictures: dict[str, Picture] = {}
+        self.problem = ""  # why one of its pictures cannot be shown
         self._media = media
         self.steps: Sequence[Step] = ()
         self._opening, self._look = Opening(), Look()
@@ -76,7 +79,7 @@ class ChatView(QTextBrowser):
         opening = opening or Opening()
         if (steps, opening) != (self.steps, self._opening):
             self.steps, self._opening = steps, opening
-            self._opened, self._pictures = {}, {}
+            self._opened, self._pictures, self.problem = {}, {}, ""
             self._budget = PIECE * min(max(len(steps) // 4, 1), 5)
             self._differences, self.matches, self._current = (), [], None
             self._draw()
@@ -336,8 +339,13 @@ class ChatView(QTextBrowser):
             try:
                 picture = load_picture(self._media, part.media, int(self.picture_size * ratio))
             except PrefdeskError as error:
-                self.page.aside(str(error))
+                self.problem = str(error)
+                self.page.aside(self.problem)
+                self.picture_failed.emit()
                 return
-            picture.image.setDevicePixelRatio(ratio if picture.image.width() < picture.width else 1)
-            self._pictures[part.media] = picture.image
-        self.page.picture(self._pictures[part.media], "enlarge:{}-{}".format(*place))
+            image = picture.flattened()
+            image.setDevicePixelRatio(ratio if image.width() < picture.width else 1)
+            self._pictures[part.media] = replace(picture, image=image)
+        self.page.picture(self._pictures[part.media].image, "enlarge:{}-{}".format(*place))
+        if self._pictures[part.media].is_animated:
+            self.page.aside("Animated. Click to play it")

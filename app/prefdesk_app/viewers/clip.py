@@ -7,12 +7,13 @@ from PySide6.QtCore import QSize
 from prefdesk.errors import describe
 from prefdesk.model.region import Region
 from prefdesk.model.task import Trajectory
+from prefdesk.reading.availability import check_all_present
 from prefdesk.reading.clips import Clip, open_clip
 from prefdesk_app.background import Latest
 from prefdesk_app.viewers.base import Heat, Opening, Painted, Shared, Viewer
 from prefdesk_app.viewers.drawing import DrawingCanvas
 from prefdesk_app.viewers.pictures import Picture, as_picture
-from prefdesk_app.viewers.timeline import Timeline
+from prefdesk_app.viewers.timeline import Range, Timeline
 from prefdesk_app.widgets.basics import column, fill
 
 
@@ -25,13 +26,16 @@ class ClipViewer(Viewer):
         self.clip: Clip | None = None
         self.index: int | None = None  # of the frame on show
         self._asked: int | None = None
+        self._pressed_on = self._drawn_on = 0  # frames: of the last press, and of the drawn shape
         self._regions: Sequence[Painted] = ()
         self.canvas, self.timeline = DrawingCanvas(shared), Timeline(shared)
         for part in (self.canvas, self.timeline):
-            part.drawn.connect(self._drawn)
             part.chosen.connect(self.chosen)
             part.moved.connect(self.moved)
-        self.canvas.pressed.connect(lambda: shared.clock.set_playing(False))
+        self.timeline.drawn.connect(self._drawn)
+        self.canvas.drawn.connect(self._shape_drawn)
+        self.canvas.touched.connect(self.selected)
+        self.canvas.pressed.connect(self._pressed)
         # One thread opens the clip and decodes it, so no two ever use a decoder at once.
         self._decoder = Latest(self)
         self._decoder.finished.connect(self._decoded)
@@ -47,11 +51,17 @@ class ClipViewer(Viewer):
 
     def show_trajectory(self, trajectory: Trajectory, opening: Opening) -> None:
         media = self.shared.media
-        self.show_clip(lambda: open_clip(media, trajectory))
+
+        def opener() -> Clip:
+            check_all_present(media, trajectory.steps)
+            return open_clip(media, trajectory)
+
+        self.show_clip(opener)
 
     def show_clip(self, opener: Callable[[], Clip]) -> None:
         """It is opened off the window's thread."""
         self.release()
+        self.is_loading = True
         self.canvas.show()
         self.canvas.show_picture(None, "Loading…")
         self._decoder.ask(opener)
@@ -66,12 +76,25 @@ class ClipViewer(Viewer):
         self.timeline.update()
 
     def selection(self) -> Region | None:
-        """A box or a mask without a range is on the frame that shows."""
+        """A box or a mask without a range is on the frame that it was drawn on."""
         shape, span = self.canvas.shape(), self.timeline.pending
         if self.clip is None or not (shape or span):
             return None
-        start = self.clip.times[self.clip.index_at(self.shared.clock.time)]
-        return Region(time=span or self.timeline.snapped(start, start), **shape)
+        return Region(time=span or self._frame_range(self._drawn_on), **shape)
+
+    def moved_to_selection(self, region: Region) -> Region | None:
+        """A new range keeps the region's box or mask, and a new box or mask keeps its range."""
+        selection = self.selection()
+        if selection is None or self.clip is None:
+            return None
+        changes: dict[str, object] = {}
+        if selection.box or selection.mask:
+            changes |= {"box": selection.box, "mask": selection.mask}
+        # A shape on a single frame has no range to keep, and goes to the frame of the new one.
+        has_shape = bool(region.box or region.mask)
+        if self.timeline.pending or (has_shape and self._is_one_frame(self.clip, region)):
+            changes["time"] = selection.time
+        return region.model_copy(update=changes)
 
     def clear_selection(self) -> None:
         self.canvas.clear()
@@ -81,7 +104,8 @@ class ClipViewer(Viewer):
     def select_from_here(self, *, ends: bool) -> None:
         if self.clip:
             edges, here = [*self.clip.times, self.clip.duration], self._wanted(self.clip)
-            start, end = self.timeline.pending or (0, self.clip.duration)
+            first = edges[self._drawn_on] if self.canvas.shape() else 0
+            start, end = self.timeline.pending or (first, self.clip.duration)
             if ends:
                 start, end = start if start < edges[here + 1] else 0, edges[here + 1]
             else:
@@ -101,6 +125,8 @@ class ClipViewer(Viewer):
     def release(self) -> None:
         self._decoder.drop()
         self.clip = self.index = self._asked = None
+        self.problem = ""
+        self.is_loading = False
         self.canvas.clear()
         self.canvas.show_picture(None)
         self.timeline.heat = ()
@@ -110,8 +136,27 @@ class ClipViewer(Viewer):
     def _wanted(self, clip: Clip) -> int:
         return clip.index_at(self.shared.clock.time)
 
+    def _frame_range(self, index: int) -> Range:
+        assert self.clip is not None
+        return self.timeline.snapped(self.clip.times[index], self.clip.times[index])
+
+    def _is_one_frame(self, clip: Clip, region: Region) -> bool:
+        if region.time is None:
+            return False
+        start, end = region.time
+        return end <= self._frame_range(clip.index_at(start))[1] + 1e-5
+
+    def _pressed(self) -> None:
+        self.shared.clock.set_playing(False)
+        if self.clip:
+            self._pressed_on = self._wanted(self.clip)
+
+    def _shape_drawn(self) -> None:
+        self._drawn_on = self._pressed_on
+        self._drawn()
+
     def _drawn(self) -> None:
-        self.timeline.update()
+        self._follow()
         self.selected.emit()
 
     def _follow(self) -> None:
@@ -120,26 +165,32 @@ class ClipViewer(Viewer):
         self.timeline.update()
         now = clip.times[index := self._wanted(clip)]
         after = clip.times[index + 1] if index + 1 < len(clip.times) else float("inf")
+        span = self.timeline.pending
+        is_here = _covers(Region(time=span), now, after) if span else index == self._drawn_on
+        self.canvas.is_pending_elsewhere = not is_here
         self.canvas.show_regions([p for p in self._regions if _covers(p.region, now, after)])
         if clip.frames and self._asked is None and index != self.index:
             self._asked = index
-            self._decoder.ask(lambda: as_picture(clip.frame(index)))
+            self._decoder.ask(lambda: as_picture(clip.frame(index, transparent=True)))
 
     def _decoded(self, result: Clip | Picture) -> None:
         if isinstance(result, Clip):
             self.clip = result
+            self.is_loading = result.frames is not None
             self.canvas.setVisible(result.frames is not None)
             self.timeline.show_clip(result)
             self.shared.clock.set_clip(self, result.times, result.duration)
             self.shared.clock.set_playing(self.isVisible())
         else:
             self.index, self._asked = self._asked, None
+            self.is_loading = False
             self.canvas.show_picture(result)
             self._follow()
 
     def _failed(self, error: Exception) -> None:
         self.index, self._asked = self._asked, None
         self.canvas.show_picture(None, describe(error))
+        self.report_problem(describe(error))
 
 
 def _covers(region: Region, start: float, end: float) -> bool:

@@ -30,6 +30,7 @@ class _Drag:
 
 class DrawingCanvas(Canvas):
     pressed = Signal()
+    touched = Signal()  # a click on what was drawn, which keeps it
     drawn = Signal()
     chosen = Signal(object)
     moved = Signal(object, object)
@@ -37,6 +38,7 @@ class DrawingCanvas(Canvas):
     def __init__(self, shared: Shared) -> None:
         super().__init__(shared)
         self.pending: _Shape | None = None
+        self.is_pending_elsewhere = False  # it belongs to another frame, and is painted faintly
         self._drag: _Drag | None = None
         self._pointer: QPointF | None = None
         self.setMouseTracking(True)
@@ -79,7 +81,10 @@ class DrawingCanvas(Canvas):
         drag, self._drag = self._drag, None
         if drag is None or self.picture is None:
             return
-        if not drag.began and event.button() == Qt.MouseButton.LeftButton:
+        is_click = not drag.began and event.button() == Qt.MouseButton.LeftButton
+        if is_click and self.pending is not None and self._take_hold(drag.start):
+            self.touched.emit()
+        elif is_click:
             self.pending = None
             self.chosen.emit(self._region_at(event.position()))
         elif drag.of and (fields := _fields(drag.shape)):
@@ -100,11 +105,13 @@ class DrawingCanvas(Canvas):
                 self.paint_region(painter, painted)
         shape = drag.shape if drag else self.pending
         colour = drag.of.colour() if drag and drag.of else QColor(colours().accent)
+        painter.setOpacity(0.4 if self.is_pending_elsewhere and not drag else 1)
         if isinstance(shape, tuple):
             self.paint_box(painter, shape, colour, True)
         elif shape is not None:
             colour.setAlpha(140)
             self.paint_mask(painter, shape, colour)
+        painter.setOpacity(1)
         if self._pointer and self.shared.brushing and self.shared.editable:
             painter.setBrush(Qt.BrushStyle.NoBrush)
             for pen in (QPen(QColor("black"), 3), QPen(QColor("white"), 1)):

@@ -1,4 +1,4 @@
-"""A still image, alone or from inside a message."""
+"""An image, alone or from inside a message. An animated one plays."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,10 @@ from prefdesk.model.region import Region
 from prefdesk.model.steps import Step
 from prefdesk.model.task import Trajectory
 from prefdesk_app.background import Latest
+from prefdesk_app.viewers.animation import Animation
 from prefdesk_app.viewers.base import Heat, Opening, Painted, Shared, Viewer
 from prefdesk_app.viewers.drawing import DrawingCanvas
-from prefdesk_app.viewers.pictures import load_picture
+from prefdesk_app.viewers.pictures import Picture, load_picture
 from prefdesk_app.widgets.basics import column, fill
 
 
@@ -22,24 +23,38 @@ class ImageViewer(Viewer):
         self._steps: Sequence[Step] = ()
         self._place = 0, 0
         self.canvas = DrawingCanvas(shared)
+        self.canvas.pressed.connect(self._rewind)
+        self.canvas.touched.connect(self.selected)
         self.canvas.drawn.connect(self.selected)
         self.canvas.chosen.connect(self.chosen)
         self.canvas.moved.connect(self.moved)
         self._loader = Latest(self)
-        self._loader.finished.connect(self.canvas.show_picture)
-        self._loader.failed.connect(lambda error: self.canvas.show_picture(None, describe(error)))
+        self._loader.finished.connect(self._loaded)
+        self._loader.failed.connect(self._failed)
+        self._animation = Animation(shared.clock, self)
+        self._animation.opened.connect(self._play)
+        self._animation.advanced.connect(self.canvas.show_picture)
+        self._animation.failed.connect(self._failed)
         fill(self, column(self.canvas))
+
+    @property
+    def is_animated(self) -> bool:
+        return self._animation.clip is not None
 
     def show_trajectory(self, trajectory: Trajectory, opening: Opening) -> None:
         self.show_part(trajectory.steps, 0, 0)
 
     def show_part(self, steps: Sequence[Step], step: int, part: int) -> None:
+        self.release()
         self._steps, self._place = steps, (step, part)
+        self.is_loading = True
         self.canvas.heat = ()
-        self.canvas.clear()
         self.canvas.show_picture(None, "Loading…")
-        media, name = self.shared.media, steps[step].parts[part].media
+        media, name = self.shared.media, self._name
         self._loader.ask(lambda: load_picture(media, name))
+
+    def shows_part(self, steps: Sequence[Step], step: int, part: int) -> bool:
+        return (steps, (step, part)) == (self._steps, self._place)
 
     def show_regions(self, regions: Sequence[Painted]) -> None:
         places = [(p.region.step or 0, p.region.locate(self._steps)) for p in regions]
@@ -62,4 +77,37 @@ class ImageViewer(Viewer):
 
     def release(self) -> None:
         self._loader.drop()
+        self._animation.close()
+        self._steps = ()
+        self.problem = ""
+        self.is_loading = False
+        self.canvas.clear()
         self.canvas.show_picture(None)
+
+    @property
+    def _name(self) -> str:
+        step, part = self._place
+        return self._steps[step].parts[part].media
+
+    def _loaded(self, picture: Picture) -> None:
+        self.canvas.show_picture(picture)
+        if picture.is_animated:
+            self._animation.open(self.shared.media / self._name)
+        else:
+            self.is_loading = False
+
+    def _play(self) -> None:
+        self.is_loading = False
+        self.shared.clock.set_playing(self.isVisible())
+        self.state_changed.emit()
+
+    def _rewind(self) -> None:
+        """An image's region has no time, and models see the first frame, so it is drawn there."""
+        if self.is_animated and self.shared.editable:
+            self.shared.clock.set_playing(False)
+            self.shared.clock.seek(0)
+
+    def _failed(self, error: Exception) -> None:
+        self._animation.close()
+        self.canvas.show_picture(None, describe(error))
+        self.report_problem(describe(error))

@@ -73,6 +73,6 @@ def enlarge(parent: QWidget, media: Path, name: str) -> None:
 
 def _pixmap(on: QWidget, media: Path, name: str, side: int) -> QPixmap:
     ratio = on.devicePixelRatio()
-    pixmap = QPixmap.fromImage(load_picture(media, name, int(side * ratio)).image)
+    pixmap = QPixmap.fromImage(load_picture(media, name, int(side * ratio)).flattened())
     pixmap.setDevicePixelRatio(ratio)
     return pixmap

@@ -5,16 +5,19 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from prefdesk.labeling.answers import ANSWERS, answer_of
+from prefdesk.labeling.lettering import keyed_note, letters
 from prefdesk.labeling.sheet import Sheet, Spot, spots_of
+from prefdesk.model.case import Case
 from prefdesk.model.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking
 from prefdesk.model.region import Region
 from prefdesk.model.roles import is_repeat, is_ruling
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.steps import Step
-from prefdesk.model.task import Task, Trajectory
+from prefdesk.model.task import Task, Trajectory, merge_details
 from prefdesk.wording import count
 
 _NOUNS = {"text": ("reply", "replies"), "image": ("image", "images"), "clip": ("clip", "clips")}
+_EXCERPT = 32  # characters of a reply
 _PLAIN = {"reviewed": "Looked for faults", "skip": "Skipped", "retract": "Retracted"}
 
 
@@ -73,26 +76,46 @@ def judgement_words(
     return f"{name(judgement.targets[0][0])}: {words}" if name and judgement.targets else words
 
 
-def answer_words(judgement: Judgement) -> str:
-    """A pair's answer as its button had it. Empty unless the sides' order is known."""
-    shown = judgement.shown or ()
-    is_pair = isinstance(judgement, Preference) and judgement.is_verdict and len(shown) == 2
-    return ANSWERS[answer_of(judgement, shown)].words if is_pair else ""
+def lettered_words(judgement: Judgement, criterion: Criterion | None, order: Sequence[str]) -> str:
+    """With the sides lettered in this order, and a pair's answer as its button had it."""
+    if isinstance(judgement, Preference) and judgement.is_verdict and len(order) == 2:
+        return ANSWERS[answer_of(judgement, order)].words
+    return judgement_words(judgement, criterion, letters(order) if len(order) > 1 else None)
+
+
+def winner_words(verdict: Judgement, case: Case) -> str:
+    """With the sides numbered as in Browse, and the winner also quoted, or named by its model."""
+    numbers = {side: f"#{number}" for number, side in enumerate(case.by_id, 1)}
+    if isinstance(verdict, Preference):
+        winners = {"a": (verdict.a,), "b": (verdict.b,)}.get(verdict.choice, ())
+    elif isinstance(verdict, Ranking):
+        winners = verdict.order[0]
+    else:
+        winners = (verdict.targets[0][0],)
+
+    def name(side: str) -> str:
+        if side not in winners or side not in numbers:
+            return numbers.get(side, "?")
+        return f"{numbers[side]} {_excerpt(case.by_id[side])}".strip()
+
+    return judgement_words(verdict, None, name)
 
 
 def role_words(judgement: Judgement) -> str:
     return "ruling" if is_ruling(judgement) else "repeat" if is_repeat(judgement) else ""
 
 
-def judgement_details(judgement: Judgement, criterion: Criterion | None) -> str:
-    """What its few words leave out."""
+def judgement_details(
+    judgement: Judgement, criterion: Criterion | None, name: Callable[[str], str | None] | None
+) -> str:
+    """What its few words leave out. With `name`, a note's letters are tied to the sides' names."""
     lines = []
     if isinstance(judgement, Grade | Preference) and criterion:
         lines.append(f"{judgement.rubric}: {criterion.text}")
     if isinstance(judgement, Mark) and judgement.tag:
         lines.append(f"Tag: {judgement.tag}")
     if judgement.note:
-        lines.append(f"Note: {judgement.note}")
+        lines.append(keyed_note(judgement, name) if name else f"Note: {judgement.note}")
     if isinstance(judgement, Edit):
         lines.append(judgement.text)
     return "\n".join(lines)
@@ -123,6 +146,14 @@ def sheet_words(sheet: Sheet) -> list[str]:
     nouns = {"mark": "mark", "grade": "grade", "edit": "correction", "reviewed": "review"}
     held = Counter(nouns.get(j.kind) or ("link" if spots_of(j) else "grade") for j in sheet.details)
     return [count(number, noun) for noun, number in held.items()]
+
+
+def _excerpt(side: Trajectory) -> str:
+    words = " ".join((side.reply or "")[: _EXCERPT * 4].split())
+    if words:
+        return f"“{words}”" if len(words) <= _EXCERPT else f"“{words[:_EXCERPT].rstrip()}…”"
+    model = merge_details(side.details).get("model")
+    return f"({model})" if model else ""
 
 
 def _preference_words(said: Preference, name: Callable[[str], str] | None) -> str:

@@ -39,10 +39,13 @@ def show(
 ) -> OnShow:
     """Lays the turn's draft over what is stored now. `known` has each rubric's versions."""
     case = store.case(turn.task)
-    sides = tuple(case.by_id[side] for side in turn.shown)
     mine = turn.own(case.judgements, names)
     turn.answered = any(judgement.item == turn.item for judgement in mine)
     stored = Sheet.of(mine)
+    seen = stored.verdict.shown if stored.verdict else None
+    if seen and sorted(seen) == sorted(turn.shown):
+        turn.shown = seen  # the answer's note may name the sides by these letters
+    sides = tuple(case.by_id[side] for side in turn.shown)
     draft = turn.draft and turn.draft.rebased(turn.base, stored)
     turn.draft, turn.base = None if draft == stored else draft, stored
     for versions in known.values() if turn.draft and not turn.answered else ():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from prefdesk.labeling.progress import Tally
 from prefdesk.labeling.revising import revision
 from prefdesk.labeling.turns import Turn
-from prefdesk.model.judgement import Judgement
+from prefdesk.model.judgement import Item, Judgement
 from prefdesk.store.store import Store
 
 
@@ -13,6 +13,8 @@ class Writer:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._written: list[tuple[int, int]] = []  # a clock, and what it added to the items done
+        # By task and item: the answer that stood before it was revised. The page takes them out.
+        self.replaced: dict[tuple[str, Item], Judgement] = {}
 
     @property
     def answers_given(self) -> int:
@@ -42,4 +44,6 @@ class Writer:
             answered = any(judgement.item == turn.item for judgement in wanted)
             self._written.append((clock, 0 if turn.repeat else answered - turn.answered))
             turn.answered = answered
+            for earlier in (j for j in stored if j.is_verdict and not turn.repeat):
+                self.replaced.setdefault((turn.task, turn.item), earlier)
         return bool(appended)

@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
+from prefdesk.labeling.lettering import letter_key
 from prefdesk.model.comparison import comparisons
+from prefdesk.model.judgement import Judgement
 from prefdesk.model.split import task_split
 from prefdesk.model.steps import transcript
 from prefdesk.rewards.questions import Judge, Question
@@ -29,7 +31,9 @@ def draft_questions(store: Store, most: int) -> list[Question]:
             continue
         said, pair = max(pairs, key=lambda each: (bool(each[0].note), each[1].strength))
         faults = (j for j in people if j.kind == "mark" and j.targets[0][0] == pair.loser)
-        notes = [said.note, *(text for j in faults for text in (getattr(j, "tag", None), j.note))]
+        notes = [_note(said, pair.winner, pair.loser)]
+        for fault in faults:
+            notes += [getattr(fault, "tag", None), _note(fault, pair.winner, pair.loser)]
         texts = [
             ("request", transcript(case.task.steps, "user")),
             ("preferred", transcript(case.by_id[pair.winner].steps, "assistant")),
@@ -39,6 +43,12 @@ def draft_questions(store: Store, most: int) -> list[Question]:
             texts.append(("notes_of_the_person", "\n".join(dict.fromkeys(filter(None, notes)))))
         found.append((not any(notes), -pair.strength, case.task.id, Question(tuple(texts), _ASK)))
     return [question for *_, question in sorted(found)[:most]]
+
+
+def _note(said: Judgement, winner: str, loser: str) -> str | None:
+    """With what its letters stand for, since its writer saw the replies in a shuffled order."""
+    key = letter_key(said, {winner: "the preferred reply", loser: "the rejected reply"}.get)
+    return f"{said.note} ({key})" if key else said.note
 
 
 def draft_criterion(judge: Judge, question: Question) -> str | None:

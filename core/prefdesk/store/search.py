@@ -12,7 +12,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from prefdesk.model.content import printable
+from prefdesk.model.content import Json, printable
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.database import PAUSE_SECONDS, Database
 
@@ -38,6 +38,7 @@ _BATCH_CHARACTERS = 1_500_000
 _SHORTEST_PREFIX = 3
 _COMMON_ABOVE = 20_000  # tasks
 _MAX_TERMS = 32
+_WRITTEN = ("note", "tag", "text")  # the fields of a judgement that are searched
 _ROW_IDS = f"RETURNING task, (task << {GENERATION_BITS}) + generation"
 
 _Facets = dict[int, set[tuple[str, str]]]
@@ -101,6 +102,12 @@ def stored_words(db: Database, tasks: Sequence[int]) -> tuple[dict[int, str], _F
     return _read(db, json.dumps(tasks), is_sealed=False)
 
 
+def indexed_text(things: Sequence[Task | Trajectory], judgement: Json) -> str:
+    """What the index would hold of these alone."""
+    pieces = [text for thing in things for text in _said(thing)]
+    return searchable("\n".join([*pieces, *filter(None, map(judgement.get, _WRITTEN))]))
+
+
 def _write(
     db: Database, claimed: Sequence[tuple[int, int]], texts: dict[int, str], facets: _Facets
 ) -> None:
@@ -136,7 +143,7 @@ def _read(db: Database, tasks: str, *, is_sealed: bool = True) -> tuple[dict[int
         words[task] += _said(trajectory := Trajectory("", json.loads(body)))
         facets[task].add(("medium", trajectory.medium))
     for task, body in rows("body", f"{said} WHERE"):
-        words[task] += filter(None, map(json.loads(body).get, ("note", "tag", "text")))
+        words[task] += filter(None, map(json.loads(body).get, _WRITTEN))
     shown = "e.details NOT NULL AND" + " +e.record NOT IN hidden AND" * is_sealed
     of_tasks = f"entries AS e WHERE e.kind = 'tasks' AND {shown}"
     of_replies = f"""trajectories AS t CROSS JOIN entries AS e

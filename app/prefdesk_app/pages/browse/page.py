@@ -22,6 +22,7 @@ from prefdesk_app.pages.browse.erasing import Eraser
 from prefdesk_app.pages.browse.filters import FilterBar
 from prefdesk_app.pages.browse.reader import Reader
 from prefdesk_app.pages.browse.table import LISTINGS, Found, Rows, fetch, own_listing
+from prefdesk_app.pages.label.gold_offer import offer_gold_change
 from prefdesk_app.pages.page import Page
 from prefdesk_app.widgets.basics import Label, button, card, column, fill, plain_table, row
 from prefdesk_app.widgets.dialogs import confirm
@@ -271,6 +272,7 @@ class BrowsePage(Page):
         def retract() -> None:
             self._store.add_label(task, Retract(**stamp(self._annotator(), said)))
             self._written("Retracted. Its history stays.")
+            offer_gold_change(self, self._store, task, said, self._annotator())
 
         text = (
             f"{said.by or 'Its judge'}'s judgement will no longer count. It stays in the history."

@@ -6,8 +6,15 @@ from functools import partial
 from PySide6.QtCore import QItemSelectionModel, Signal
 from PySide6.QtWidgets import QCheckBox, QWidget
 
-from prefdesk.labeling.describing import judgement_details, judgement_words, local_time, role_words
+from prefdesk.labeling.describing import (
+    judgement_details,
+    judgement_words,
+    lettered_words,
+    local_time,
+    role_words,
+)
 from prefdesk.labeling.gold import can_be_gold, gold_items
+from prefdesk.labeling.lettering import blind_order, letters, order_seen
 from prefdesk.labeling.sheet import Sheet, Spot, spots_of
 from prefdesk.model.brief import MAX_SIDES
 from prefdesk.model.case import Case
@@ -15,6 +22,7 @@ from prefdesk.model.judgement import Item, Judgement
 from prefdesk.model.steps import steps_of
 from prefdesk.model.task import merge_details
 from prefdesk.store.items import spellings
+from prefdesk.store.media import ABSENT, is_remote
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 from prefdesk_app.actions import Actions
@@ -46,6 +54,8 @@ class Reader(QWidget):
         self._standing: list[Judgement] = []
         self._sides: tuple[str, ...] = ()
         self._gold: set[Item] = set()
+        self._numbers: dict[str, str] = {}  # in the order of import, which annotators never see
+        self._own_order: tuple[str, ...] = ()  # that of the last judgement that was chosen
         self._first = 0
         self.stage = Stage(store.media, actions)
         self.stage.chosen.connect(self._choose_spot)
@@ -86,6 +96,7 @@ class Reader(QWidget):
 
     def open(self, task: str, judgement: Judgement | None) -> None:
         self.case, self._first = self._store.case(task), 0
+        self._own_order = ()
         self.list.setFocus()  # first, since taking the focus makes the first row current
         self.reload(judgement)
 
@@ -106,7 +117,7 @@ class Reader(QWidget):
         if chosen in listed and chosen not in self._listed:
             self._listed.insert(0, chosen)
         self._gold = gold_items(replace(case, judgements=tuple(self._standing)))
-        numbers = {side: f"#{number}" for number, side in enumerate(case.by_id, 1)}
+        self._numbers = {side: f"#{number}" for number, side in enumerate(case.by_id, 1)}
         entries = []
         for place, said in enumerate(self._listed):
             end = ended.get(said.id or "")
@@ -116,10 +127,7 @@ class Reader(QWidget):
             facts = " · ".join(
                 filter(None, [fate, role, said.by, said.origin, local_time(said.at)])
             )
-            words = judgement_words(
-                said, self._store.criterion(said), lambda s: numbers.get(s, "?")
-            )
-            entries.append(Entry(str(place), words, facts, dimmed=bool(end)))
+            entries.append(Entry(str(place), self._words(said), facts, dimmed=bool(end)))
         self.list.show_entries([])
         self.list.show_entries(
             entries, str(self._listed.index(chosen)) if chosen in self._listed else None
@@ -138,11 +146,41 @@ class Reader(QWidget):
         assert self.case is not None
         return self.case.task.id
 
+    def _words(self, said: Judgement) -> str:
+        criterion = self._store.criterion(said)
+        if self._own:
+            return lettered_words(said, criterion, blind_order(said))
+        return judgement_words(said, criterion, lambda side: self._numbers.get(side, "?"))
+
+    def _order(self, said: Judgement | None) -> tuple[str, ...]:
+        """The sides to show. A verdict or a note is read against all that its judge saw."""
+        if self._own:
+            self._own_order = (blind_order(said) if said else ()) or self._own_order
+            return self._own_order
+        if said is None:
+            return ()
+        judged = tuple(dict.fromkeys(side for side, _ in said.targets))
+        is_of_all = said.is_verdict or said.note or not judged
+        return blind_order(said) if is_of_all and order_seen(said) else judged
+
+    def _remark(self, side: str, said: Judgement | None) -> str:
+        """For a lead: the letter that the chosen judge saw on a side, and where it came from."""
+        assert self.case is not None
+        trajectory = self.case.by_id[side]
+        details = merge_details(trajectory.details)
+        words = [details[key] for key in ("model", "run") if key in details]
+        seen = order_seen(said) if said else ()
+        if said and side in seen and len(seen) > 1:
+            words.insert(0, f"{said.by or 'Its judge'} saw it as {letters(seen)(side)}")
+        addresses = (part.media for step in trajectory.steps for part in step.parts)
+        words += [address.removeprefix(ABSENT) for address in addresses if is_remote(address)][:1]
+        return " · ".join(words)
+
     def _to_label(self) -> tuple[str, ...]:
         """One's own judgement opens with the sides that it was given on."""
         assert self.case is not None
         said = self.chosen
-        shown = said.shown if said and not said.is_verdict and self._is_own(said) else None
+        shown = said.shown if said and self._is_own(said) else None
         return tuple(dict.fromkeys(shown or self._sides))[:MAX_SIDES]
 
     def _is_own(self, said: Judgement) -> bool:
@@ -168,16 +206,15 @@ class Reader(QWidget):
     def _show(self) -> None:
         assert self.case is not None
         case, said, ids = self.case, self.chosen, list(self.case.by_id)
-        judged = [side for side, _ in said.targets] or list(said.shown or ()) if said else []
-        sides = [side for side in dict.fromkeys(judged) if side in case.by_id][:MAX_SIDES]
-        self._sides = tuple(sides or ids[self._first : self._first + _AT_ONCE])
+        order = self._order(said)
+        sides = [side for side in order if side in case.by_id][:MAX_SIDES]
+        if not sides and not self._own:
+            sides = ids[self._first : self._first + _AT_ONCE]
+        self._sides = tuple(sides)
         self.stage.show_item(case.task, [case.by_id[side] for side in self._sides])
         for side in self.stage.sides:
-            side.badge.setText(f"#{ids.index(side.id) + 1}")
-        made = (
-            {} if self._own else merge_details(case.by_id[side].details) for side in self._sides
-        )
-        self.stage.remark([" · ".join(d[k] for k in ("model", "run") if k in d) for d in made])
+            side.badge.setText(letters(order)(side.id) if self._own else self._numbers[side.id])
+        self.stage.remark([] if self._own else [self._remark(side, said) for side in self._sides])
         # A chosen judgement shows among its own judge's regions; with none chosen, all show.
         marks = [
             j for j in self._standing if not said or (j.by, j.origin) == (said.by, said.origin)
@@ -188,7 +225,8 @@ class Reader(QWidget):
         self.stage.show_regions(Sheet.of(here), active)
         if active:
             self.stage.reveal(active)
-        details = judgement_details(said, self._store.criterion(said)) if said else ""
+        name = None if self._own else self._numbers.get
+        details = judgement_details(said, self._store.criterion(said), name) if said else ""
         self._details.setVisible(bool(details))
         self.details.show_steps(steps_of(details, "assistant"))
         last = min(self._first + _AT_ONCE, len(ids))

@@ -7,17 +7,20 @@ from typing import Any
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 
 from prefdesk.labeling.describing import (
-    answer_words,
     judgement_words,
+    lettered_words,
     local_time,
     opening_words,
     role_words,
 )
+from prefdesk.labeling.lettering import blind_order, order_seen
 from prefdesk.model.content import printable
 from prefdesk.store import browse
 from prefdesk.store.browse import Filters, ImportRow, JudgementRow, TaskRow
 from prefdesk.store.items import spellings
+from prefdesk.store.own_search import own_rows
 from prefdesk.store.store import Store
+from prefdesk_app.pages.browse.gold import GoldRow, gold_rows
 
 _Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
@@ -38,7 +41,10 @@ def _task(row: TaskRow) -> Sequence[str | int]:
 
 def _judgement(row: JudgementRow, *, lettered: bool = False) -> Sequence[str]:
     said = row.judgement
-    words = (lettered and answer_words(said)) or judgement_words(said, row.criterion)
+    if lettered or order_seen(said):  # in the letters that its note uses
+        words = lettered_words(said, row.criterion, blind_order(said))
+    else:
+        words = judgement_words(said, row.criterion)
     parts = [words, role_words(said), said.note]
     words = " · ".join(filter(None, parts))
     return opening_words(row.task), words, said.by or "", said.origin, local_time(said.at)
@@ -54,9 +60,9 @@ def _unsigned(row: JudgementRow) -> Sequence[str]:
     return prompt, words, when
 
 
-def _gold(row: JudgementRow) -> Sequence[str]:
+def _gold(row: GoldRow) -> Sequence[str]:
     said = row.judgement
-    return opening_words(row.task), judgement_words(said, None), said.by or "", local_time(said.at)
+    return opening_words(row.task), row.answer, said.by or "", local_time(said.at)
 
 
 def _key(row: TaskRow | JudgementRow | ImportRow) -> Hashable:
@@ -85,7 +91,7 @@ LISTINGS = (
     Listing(
         "Gold",
         "gold item",
-        browse.gold_rows,
+        gold_rows,
         {"Prompt": 0, "Right answer": 0, "Set by": 130, "When": 140},
         _gold,
     ),
@@ -94,7 +100,7 @@ LISTINGS = (
 
 def own_listing(annotator: str) -> Listing:
     def query(store: Store, filters: Filters, offset: int) -> Sequence[JudgementRow]:
-        return browse.judgement_rows(store, filters, offset, spellings(store, annotator))
+        return own_rows(store, filters.query, offset, spellings(store, annotator))
 
     return Listing(
         "History", "judgement", query, {"Prompt": 0, "You said": 0, "When": 140}, _unsigned

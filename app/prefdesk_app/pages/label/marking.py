@@ -7,8 +7,10 @@ from typing import Literal
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
+from prefdesk.labeling.lettering import letter_key, noted_here
 from prefdesk.labeling.sheet import Sheet, Spot, spots_of
 from prefdesk.model.brief import Brief
+from prefdesk.model.judgement import Judgement
 from prefdesk.model.region import Region
 from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.pages.label.dialogs import TagDialog
@@ -29,6 +31,7 @@ _BUTTONS = {
     "brush": "Brush",
     "flip": "Flip",
 }
+_ONLY_SKIP = "An image or clip of this item cannot be shown, so you can only skip it."
 
 
 class Marking(QWidget):
@@ -54,8 +57,8 @@ class Marking(QWidget):
 
     def show_sheet(self, sheet: Sheet, brief: Brief, *, anew: bool) -> None:
         self._sheet, self._brief = sheet, brief
-        self._stage.shared.editable = brief.regions
-        self.setVisible(brief.regions)
+        self._stage.shared.editable = brief.regions and not self._stage.problem
+        self.setVisible(brief.regions or bool(self._stage.problem))
         if anew:
             self._better = None
         if anew or self.active not in sheet.spots:
@@ -69,7 +72,7 @@ class Marking(QWidget):
                 "next_region": partial(self._cycle, 1),
                 "previous_region": partial(self._cycle, -1),
             }
-        if not self._brief.regions or not self._stage.sides:
+        if not self._stage.shared.editable or not self._stage.sides:
             return found
         found |= {
             "good": partial(self._mark, "good"),
@@ -102,6 +105,26 @@ class Marking(QWidget):
         self._paint()
         return True
 
+    def unmarked(self) -> str:
+        """Names something that was drawn and is not in the sheet. Empty if there is nothing."""
+        for side in self._stage.sides:
+            region = side.drawing()
+            if (
+                self._better
+                and self._better[0] == side.id
+                and self._better not in self._sheet.spots
+            ):
+                region = region or self._better[1]
+            if region:
+                return f"The {_shape_noun(region)} on {side.letter}"
+        return ""
+
+    def discard_unmarked(self) -> None:
+        self._better = None
+        for side in self._stage.sides:
+            side.clear_selection()
+        self._paint()
+
     def toggle_reviewed(self, side: str) -> None:
         looked = not self._sheet.is_reviewed(side)
         words = "What is unmarked counts as fine" if looked else "What is unmarked is unknown"
@@ -118,6 +141,8 @@ class Marking(QWidget):
         if spot := self._target():
             self.active = spot
             self._change(self._sheet.marked(spot, verdict), f"Marked as {verdict}")
+            if spot[1].time and (spot[1].box or spot[1].mask):  # the clip may have played on
+                self._stage.side.viewer.reveal(spot[1])
 
     def _link(self) -> None:
         if (spot := self._target()) is None:
@@ -135,7 +160,10 @@ class Marking(QWidget):
         said = mark or next(j for j in self._sheet.details if spot in spots_of(j))
 
         def keep(tag: str, note: str) -> None:
-            self._change(self._sheet.tagged(spot, tag, note), "Region saved")
+            sheet = self._sheet.tagged(spot, tag, note)
+            if note != (said.note or ""):
+                sheet = noted_here(sheet, spot, [side.id for side in self._stage.sides])
+            self._change(sheet, "Region saved")
 
         tag = (mark.tag or "") if mark else None
         TagDialog(self, self._brief.tags, tag, said.note or "", keep).open()
@@ -145,10 +173,12 @@ class Marking(QWidget):
             self._change(self._sheet.without(self.active), "Region deleted")
 
     def _move_here(self) -> None:
-        spot = self._stage.selection()
-        if self.active and spot and spot[0] == self.active[0]:
+        side, active = self._stage.side, self.active
+        is_here = active is not None and active[0] == side.id
+        region = side.viewer.moved_to_selection(active[1]) if active and is_here else None
+        if active and region:
             self._stage.clear_selection()
-            self._move(self.active, spot[1])
+            self._move(active, region)
         else:
             self._change(self._sheet, "Select its new place first, on the same side")
 
@@ -158,7 +188,8 @@ class Marking(QWidget):
 
     def _choose(self, spot: Spot | None) -> None:
         self.active = spot if spot in self._sheet.spots else None
-        self._stage.clear_selection()
+        if not self._stage.side.viewer.has_picture:  # a picture's own click drops its drawing
+            self._stage.clear_selection()
         if self.active:
             self._stage.reveal(self.active)
         self._paint()
@@ -199,21 +230,32 @@ class Marking(QWidget):
         self._show_hints()
         self.changed.emit()
 
+    def _note_words(self, mark: Judgement) -> str:
+        """A mark shows again in its reply's other pairs, where the letters are not the same."""
+        if not mark.note:
+            return ""
+        here = {side.id: side.letter for side in self._stage.sides}
+        key = letter_key(mark, here.get, "the note's")
+        return f": {' '.join(mark.note.split())}" + (f" ({key})" if key else "")
+
     def _show_hints(self) -> None:
         if not self._stage.sides:
             return
         selection, side = self._stage.selection(), self._stage.side
         brushing = side.viewer.has_picture and self._stage.shared.brushing
-        if self._better:
+        shown: list[str]
+        if self._stage.problem:
+            hint, shown = _ONLY_SKIP, []
+        elif self._better:
             hint, shown = "Now select the worse region. Esc cancels.", ["link"]
         elif selection:
-            hint, shown = "The selection is…", ["good", "bad", "link"]
+            hint, shown = _selection_hint(selection[1]), ["good", "bad", "link"]
             shown += ["move"] * bool(self.active and self.active[0] == selection[0])
             shown += ["range_in", "range_out"] * bool(selection[1].time)  # one end may be unset
         elif self.active:
             hint = f"Region {self._sheet.spots.index(self.active) + 1}"
             mark = self._sheet.mark_at(self.active)
-            hint += f": {' '.join(mark.note.split())}" if mark and mark.note else ""
+            hint += self._note_words(mark) if mark else ""
             shown = ["good", "bad", "link", "tag", "delete"] + ["brush"] * brushing
             if brushing and self.active[1].mask:
                 hint += f" · Shift adds, {key_name('Ctrl')} erases"
@@ -229,3 +271,15 @@ class Marking(QWidget):
         self._buttons["brush"].setChecked(self._stage.shared.brushing)
         for name, button in self._buttons.items():
             button.setVisible(name in shown)
+
+
+def _shape_noun(region: Region) -> str:
+    if region.box or region.mask:
+        return "box" if region.box else "mask"
+    return "time range" if region.time else "selection"
+
+
+def _selection_hint(region: Region) -> str:
+    if region.time and (region.box or region.mask):
+        return f"The {_shape_noun(region)} at {region.time[0]:.2f}–{region.time[1]:.2f} s is…"
+    return "The selection is…"

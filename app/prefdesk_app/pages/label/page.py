@@ -21,6 +21,7 @@ from prefdesk.runs.helper import Helper
 from prefdesk.store.store import Store
 from prefdesk.wording import ordinal
 from prefdesk_app.actions import Actions, Handlers, key_of
+from prefdesk_app.pages.label.checks import Checks
 from prefdesk_app.pages.label.choosing import Choosing
 from prefdesk_app.pages.label.dialogs import CorrectionDialog, CriterionDialog, GuidelinesDialog
 from prefdesk_app.pages.label.header import Finished, Header
@@ -50,6 +51,7 @@ class LabelPage(Page):
         self.header, self.problem = Header(store.folder, actions), Notice()
         self.stage, self.panel = Stage(store.media, actions), Panel(actions)
         self.marking = Marking(self.stage, actions, self._change)
+        self.checks = Checks(self, store, lambda: self.session, self.stage, self.marking)
         self.board, self.note = RankBoard(), self.panel.note
         self.answers = {name: KeyButton(actions[name]) for name in ANSWERS}
         self.reviewed: dict[Side, QCheckBox] = {}
@@ -95,11 +97,12 @@ class LabelPage(Page):
             found["grade"] = partial(self._enter_panel, self.panel.grid)
         if self._correctable(self.stage.side) is not None:
             found["correct"] = self._ask_correction
-        return found | self.stage.handlers() | self.marking.handlers() | {
+        found |= self.stage.handlers() | self.marking.handlers() | {
             "note": partial(self._enter_panel, self.note),
             "criterion": lambda: CriterionDialog(self, self._add_criterion).open(),
             "panel": lambda: self.panel.setVisible(self._actions["panel"].isChecked()),
         }  # fmt: skip
+        return self.checks.guarded(found)
 
     def refresh(self) -> None:
         with suppress(PrefdeskError, OSError):  # saving the label itself will say what is wrong
@@ -160,6 +163,7 @@ class LabelPage(Page):
 
     def _connect(self) -> None:
         self.stage.left.connect(self.setFocus)
+        self.stage.failed.connect(self._show)
         self.stage.side_made.connect(self._add_controls)
         self.stage.changed.connect(self._show_ranks)
         self.stage.changed.connect(self.changed)
@@ -243,7 +247,8 @@ class LabelPage(Page):
 
     def _correctable(self, side: Side) -> int | None:
         """The selected step if the assistant wrote text in it, or else the last in which it did."""
-        steps = side.trajectory.steps if side.trajectory and self.session.brief.edits else ()
+        edits = self.session.brief.edits and self.checks.allows("correct")
+        steps = side.trajectory.steps if side.trajectory and edits else ()
         found = [
             n for n, step in enumerate(steps) if step.role == "assistant" and step.said is not None
         ]
@@ -289,6 +294,7 @@ class LabelPage(Page):
             if done is not None:
                 self.said.emit(done)
         self._show()
+        self.checks.offer_gold_changes()
 
     def _show(self) -> None:
         shown, brief = self.session.current, self.session.brief
@@ -306,8 +312,9 @@ class LabelPage(Page):
         self.header.show_item(brief.question or question(shown.sides), shown.answer)
         self.stage.show_item(shown.task, shown.sides)
         self._can_grade = bool(self.panel.show_item(shown, brief).open_cells)
+        self.panel.grid.setEnabled(self.checks.allows("grade"))
         for name, answer in self.answers.items():
-            answer.setVisible(shown.mode in ANSWERS[name].modes)
+            answer.setVisible(shown.mode in ANSWERS[name].modes and self.checks.allows(name))
             answer.setChecked(name == shown.answer)
         self._show_controls(shown)
         self._show_ranks()
@@ -324,7 +331,7 @@ class LabelPage(Page):
             box.setText(words if roomy else "No faults")
             box.setAccessibleName(f"{words}, side {side.letter}")
             box.setChecked(shown.sheet.is_reviewed(side.id))
-            box.setVisible(self.session.brief.regions)
+            box.setVisible(self.session.brief.regions and self.checks.allows("no_faults"))
             corrected = any(isinstance(j, Edit) and j.on == side.id for j in details)
             link = self._corrections[side]
             link.setProperty("text", "Edited ✓" if corrected else "Edit")
@@ -334,7 +341,7 @@ class LabelPage(Page):
         if (shown := self.session.current) is None:
             return
         places = [shown.sheet.ranks.get(side) for side in shown.ids]
-        self.board.setVisible(shown.mode == "ranking")
+        self.board.setVisible(shown.mode == "ranking" and self.checks.allows("save"))
         self.stage.remark([ordinal(place) if place else "" for place in places])
         ranks = {side: place for side, place in enumerate(places) if place}
         self.board.show_ranks(len(places), ranks, self.stage.sides.index(self.stage.side))

@@ -12,6 +12,7 @@ from prefdesk.errors import PrefdeskError, describe
 from prefdesk.labeling.answers import LETTERS
 from prefdesk.labeling.describing import judgement_words
 from prefdesk.labeling.gold import gold_items, make_gold, take_back_gold
+from prefdesk.labeling.lettering import keyed_note, letter_key
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk.model.roles import is_ruling, rulings
 from prefdesk.quality import words
@@ -136,7 +137,8 @@ class Disputes(QWidget):
             side.chips.hide()
         ruling = rulings(case.judgements).get(dispute.item)
         given = answers_on(case.judgements, dispute.item)
-        self._notes = [said.note or "" for said in given]
+        here = dict(zip(dispute.item, LETTERS, strict=False))
+        self._notes = [keyed_note(said, here.get) for said in given]
         self.answers.show_entries([_entry(said, dispute.item, ruling) for said in given])
         self._show_note()
         self.take_back.setVisible(ruling is not None)
@@ -160,7 +162,8 @@ class Disputes(QWidget):
         def write() -> None:
             if gold:  # first, since it means nothing without the ruling
                 make_gold(self._store, dispute.task, dispute.item)
-            rule(self._store, dispute.task, verdict, self._lead(), self.bar.note.text())
+            as_shown = verdict.model_copy(update={"shown": dispute.item})
+            rule(self._store, dispute.task, as_shown, self._lead(), self.bar.note.text())
 
         self._change(dispute, write, "Ruled. The answers stay as they were given.")
 
@@ -188,6 +191,10 @@ class Disputes(QWidget):
 
 
 def _entry(said: Judgement, item: Item, ruling: Judgement | None) -> Entry:
-    answer = judgement_words(said, None, lambda side: LETTERS[item.index(side)])
+    is_overruled = is_ruling(said) and said != ruling
+    here = dict(zip(item, LETTERS, strict=False))
+    answer = judgement_words(said, None, here.__getitem__)
+    if key := letter_key(said, here.get):  # before the note, since the line's end may be cut
+        said = said.model_copy(update={"note": f"{key}: {said.note}"})
     facts = words.answer_facts(said)
-    return Entry(said.id or "", answer, facts, dimmed=is_ruling(said) and said != ruling)
+    return Entry(said.id or "", answer, facts, dimmed=is_overruled)

@@ -6,6 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.labeling.answers import ANSWERS, answer_of, mode_of, verdict
+from prefdesk.labeling.lettering import order_seen
 from prefdesk.labeling.sheet import Sheet
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk_app.actions import Handlers
@@ -44,7 +45,8 @@ class RulingBar(QWidget):
         self._item, self._side = item, 0
         self._answer = answer_of(ruling, item) if ruling else ""
         self._ranks = dict(Sheet.of([ruling] if ruling else []).ranks)
-        self.note.setText(ruling.note if ruling else None)
+        # A note that was written with other letters would be wrong on the new ruling.
+        self.note.setText(ruling.note if ruling and order_seen(ruling) in (item, ()) else None)
         self._show()
 
     def point_at(self, side: int) -> None:

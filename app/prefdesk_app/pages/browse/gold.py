@@ -1,0 +1,20 @@
+"""The Gold tab's rows."""
+
+from dataclasses import dataclass
+
+from prefdesk.labeling.describing import winner_words
+from prefdesk.store import browse
+from prefdesk.store.store import Store
+
+
+@dataclass(frozen=True)
+class GoldRow(browse.JudgementRow):
+    answer: str
+
+
+def gold_rows(store: Store, filters: browse.Filters, offset: int) -> list[GoldRow]:
+    rows = []
+    for row in browse.gold_rows(store, filters, offset):
+        answer = winner_words(row.judgement, store.case(row.task.id))
+        rows.append(GoldRow(row.task, row.judgement, None, answer))
+    return rows

@@ -1,0 +1,76 @@
+"""The letters that a judge saw on the sides. Sides are shuffled, and notes refer to them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from prefdesk.labeling.answers import LETTERS
+from prefdesk.labeling.sheet import Sheet, Spot
+from prefdesk.model.judgement import Judgement, Preference
+from prefdesk.model.roles import RULING
+
+
+def order_seen(said: Judgement) -> tuple[str, ...]:
+    """The sides in the order that its judge saw. Empty if that is not known."""
+    if said.shown:
+        return tuple(dict.fromkeys(said.shown))
+    # Disputes shows an item's sides in the item's own order.
+    is_from_disputes = (said.meta or {}).get(RULING) is True
+    return (said.item or ()) if is_from_disputes else ()
+
+
+def blind_order(said: Judgement) -> tuple[str, ...]:
+    """The order that its judge saw, or else one that says nothing of where the sides came from."""
+    judged = sorted(side for side, _ in said.targets)
+    return tuple(dict.fromkeys([*order_seen(said), *judged]))
+
+
+def letters(order: Sequence[str]) -> Callable[[str], str]:
+    """Names each side by its place."""
+    by_side = dict(zip(order, LETTERS, strict=False))
+    return lambda side: by_side.get(side, "?")
+
+
+def letter_key(said: Judgement, here: Callable[[str], str | None], whose: str = "their") -> str:
+    """How to read its note's letters, where sides are named by `here`: "their A is B here".
+
+    Empty if it has no note, or if the names agree. `here` gives None for a side out of sight.
+    """
+    return _key(order_seen(said), here, whose) if said.note else ""
+
+
+def keyed_note(said: Judgement, here: Callable[[str], str | None]) -> str:
+    """Its note, after a sentence on its letters where they differ from the names on show."""
+    if not said.note:
+        return ""
+    if key := letter_key(said, here):
+        return f"{key[0].upper()}{key[1:]}.\nNote: {said.note}"
+    if not order_seen(said) and isinstance(said, Preference):
+        key = _key((said.a, said.b), here, "the record's")
+    if key:
+        return f"The order that was seen is unknown; {key}.\nNote: {said.note}"
+    return f"Note: {said.note}"
+
+
+def noted_here(sheet: Sheet, spot: Spot, shown: Sequence[str]) -> Sheet:
+    """Gives a mark from another comparison the order on show, which its new note refers to.
+
+    A mark that was made on a single trajectory keeps its own, since it may be that item's answer.
+    """
+    mark = sheet.mark_at(spot)
+    if mark is None or len(mark.shown or ()) < 2 or len(shown) < 2:
+        return sheet
+    moved = mark.model_copy(update={"shown": tuple(shown)})
+    return replace(sheet, details=tuple(moved if said is mark else said for said in sheet.details))
+
+
+def _key(order: Sequence[str], here: Callable[[str], str | None], whose: str) -> str:
+    if len(order) < 2 or len(order) > len(LETTERS):
+        return ""
+    names = {letter: here(side) for letter, side in zip(LETTERS, order, strict=False)}
+    if all(letter == name for letter, name in names.items()):
+        return ""
+    clauses = (
+        f"{whose} {letter} is {name} here" if name else f"{whose} {letter} is not shown"
+        for letter, name in names.items()
+    )
+    return ", ".join(clauses)
