@@ -1,8 +1,10 @@
 """The window on a large project, and on one a tenth the size, in a real X server.
 
     python tests/benchmarks/window.py [--json] [--trajectories N] [--keep FOLDER]
+    python tests/benchmarks/window.py --idle [--json] [--runs N] [--seconds S]
 
-Making the large project takes minutes; `--keep` saves both for the next run.
+Making the large project takes minutes; `--keep` saves both for the next run. `--idle` measures only
+what ended runs cost the window and the worker, which takes about a minute and a half.
 """
 
 import argparse
@@ -178,12 +180,16 @@ def measure(folder, trajectories, environment):
 
 
 def main():
+    from benchmarks.idle import measure_idle
     from support.programs import x_server
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--trajectories", type=int, default=1_000_000)
     parser.add_argument("--keep", type=Path)
+    parser.add_argument("--idle", action="store_true")
+    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--seconds", type=float, default=6, help="of each idle measurement")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, x_server() as environment:
         place = options.keep or Path(scratch)
@@ -191,12 +197,15 @@ def main():
         # As in an installed copy, the code is compiled before the first launch that counts.
         environment |= {"PREFDESK_HOME": scratch, "PYTHONPYCACHEPREFIX": f"{scratch}/bytecode"}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
-        measure(Path(scratch) / "warm-up", 10 * KEYS, environment)
-        large, small = (
-            measure(place / str(size), size, environment)
-            for size in (options.trajectories, options.trajectories // 10)
-        )
-    print(json.dumps(large | {"tenth": small}, indent=None if options.json else 2))
+        figures = measure_idle(Path(scratch), options.runs, options.seconds, environment)
+        if not options.idle:
+            measure(Path(scratch) / "warm-up", 10 * KEYS, environment)
+            large, small = (
+                measure(place / str(size), size, environment)
+                for size in (options.trajectories, options.trajectories // 10)
+            )
+            figures = large | figures | {"tenth": small}
+    print(json.dumps(figures, indent=None if options.json else 2))
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from prefdesk.runs.processes import is_held, kill_marked, start_detached
 from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
+from prefdesk.runs.status_cache import StatusCache
 from prefdesk.store.store import Store
 
 _PUBLIC = (
@@ -128,9 +129,9 @@ def wait_for_run(
         time.sleep(0.2)
 
 
-def list_runs(project: Path) -> list[Status]:
+def list_runs(project: Path, cache: StatusCache | None = None) -> list[Status]:
     """Also revives the queue, should its worker have died."""
-    statuses = read_statuses(project)
+    statuses = cache.read() if cache else read_statuses(project)
     _revive(project, statuses)
     return statuses
 

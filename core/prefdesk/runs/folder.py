@@ -1,6 +1,7 @@
 """A run's folder: its recipe, its checkpoints and its record. And finding runs by name."""
 
 import json
+import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,15 +27,20 @@ STOP_SECONDS = 8
 DISK_FULL = "The disk is full. Free some space, and resume it."
 
 
+def is_run(path: Path) -> bool:
+    return os.path.exists(path / "run.db")  # noqa: PTH110 (a folder that we may not enter is none)
+
+
 def run_paths(project: Path) -> list[Path]:
-    return [path for path in listed(project / "runs", "*") if any(path.glob("run.db"))]
+    return [path for path in listed(project / "runs", "*") if is_run(path)]
 
 
 def run_path(project: Path, name: str) -> Path:
-    paths = {composed(path.name): path for path in run_paths(project)}
-    if composed(name) not in paths:
-        raise PrefdeskError(f"{project} has no run named {name!r}: {suggest(name, paths)}")
-    return paths[composed(name)]
+    for path in listed(project / "runs", "*"):
+        if composed(path.name) == composed(name) and is_run(path):
+            return path
+    names = [composed(path.name) for path in run_paths(project)]
+    raise PrefdeskError(f"{project} has no run named {name!r}: {suggest(name, names)}")
 
 
 def reward_folder(project: Path, name: str) -> Path:
@@ -49,10 +55,10 @@ def reward_folder(project: Path, name: str) -> Path:
 
 def reward_terms(project: Path, name: str) -> RewardTerms | None:
     """The reward recipe of that name, if there is one."""
-    is_run = name in (path.name for path in run_paths(project))
+    names_run = name in (path.name for path in run_paths(project))
     if name not in recipe_names(project):
-        return None if is_run else RewardTerms.of_kind(name)
-    if is_run:
+        return None if names_run else RewardTerms.of_kind(name)
+    if names_run:
         raise PrefdeskError(f"both a run and a reward recipe are named {name!r}: rename one")
     return load_recipe(recipe_path(project, name))
 
@@ -74,16 +80,18 @@ def made_file(run: Path, name: str) -> Path:
     return own if own.is_file() and not stored.is_file() else stored
 
 
+def read_status(path: Path) -> Status:
+    """A run that cannot be read shows as failed, and hides no other."""
+    try:
+        with RunFolder(path) as run:
+            return run.status()
+    except (PrefdeskError, OSError) as error:
+        return Status(path.name, state="failed", error=str(error))
+
+
 def read_statuses(project: Path) -> list[Status]:
-    """Oldest first. A run that cannot be read shows as failed, and hides no other."""
-    statuses = []
-    for path in run_paths(project):
-        try:
-            with RunFolder(path) as run:
-                statuses.append(run.status())
-        except (PrefdeskError, OSError) as error:
-            statuses.append(Status(path.name, state="failed", error=str(error)))
-    return sorted(statuses, key=lambda status: status.queued_at)
+    """Oldest first."""
+    return sorted(map(read_status, run_paths(project)), key=lambda status: status.queued_at)
 
 
 def readable_runs(project: Path) -> Iterator["RunFolder"]:
@@ -102,7 +110,6 @@ def users_of(project: Path, name: str) -> list[Status]:
 class RunFolder(RunRecord):
     def __init__(self, path: Path, *, create: bool = False) -> None:
         super().__init__(path, create=create)
-        self.path = path
         self.project = path.parent.parent
         self.model = path / "model"
         self.media = path / "media"  # images and clips that it made, and the project lacks

@@ -19,11 +19,12 @@ def ancestry(
     project: Path, name: str, earlier: Callable[[RunFolder], set[str]]
 ) -> Iterator[RunFolder]:
     """The run, and then once each that `earlier` leads to, however far back."""
-    known, names = {path.name for path in run_paths(project)}, [name]
-    for each in names:
-        with RunFolder(run_path(project, each)) as run:
+    paths = [run_path(project, name)]
+    unvisited = {path.name: path for path in run_paths(project) if path != paths[0]}
+    for path in paths:
+        with RunFolder(path) as run:
             yield run
-            names += sorted((earlier(run) & known) - set(names))
+            paths += [unvisited.pop(each) for each in sorted(earlier(run)) if each in unvisited]
 
 
 def lineage_lines(entry: Json) -> Iterator[tuple[str, str]]:

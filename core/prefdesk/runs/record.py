@@ -4,11 +4,12 @@ import json
 import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-from prefdesk.model.content import Json, printable, to_json
+from prefdesk.model.content import Json, printable, random_id, to_json
 from prefdesk.store.database import Database, Schema
 
 State = Literal["queued", "running", "paused", "stopped", "done", "failed", "interrupted"]
@@ -40,6 +41,8 @@ _SCHEMA = Schema("run", application_id=0x50524652, migrations=[m001_run])
 _AUDIT_REWARDS = "audit_rewards/"  # with a step, a key of the status table
 _AUDIT_CLUSTERS = "audit_clusters"
 _MOST_FOLLOWED = 2000
+# A file beside the runs. Its content changes after any run's status is set.
+CHANGE_MARKER = ".changed"
 
 
 @dataclass(frozen=True)
@@ -148,10 +151,15 @@ class Event:
 class RunRecord:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.name = path.name
+        self.path = path
+        self._has_set_status = False
         self.db = Database(path / "run.db", _SCHEMA, create=create, durable=False)
 
     def close(self) -> None:
         self.db.close()
+        if self._has_set_status and self.path.parent.name == "runs":
+            with suppress(OSError):  # without it, the change only shows later
+                self.path.with_name(CHANGE_MARKER).write_bytes(random_id().encode())
 
     def __enter__(self) -> Self:
         return self
@@ -373,6 +381,7 @@ class RunRecord:
         self.db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)", values)
 
     def _set(self, changes: Json) -> None:
+        self._has_set_status = True
         for key, value in changes.items():
             self.db.execute("INSERT OR REPLACE INTO status VALUES (?, ?)", (key, to_json(value)))
 

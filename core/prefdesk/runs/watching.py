@@ -20,9 +20,12 @@ from prefdesk.runs.lineage import lineage
 from prefdesk.runs.policies import saved_steps
 from prefdesk.runs.record import Event, Rollout, Status
 from prefdesk.runs.review import Review, review_audits
-from prefdesk.store.store import Store
+from prefdesk.runs.status_cache import StatusCache, database_files, settled_fingerprint
+from prefdesk.store.store import DATABASE, Store
 
 _LOG_BYTES = 200_000
+# What a view is read from, besides the run's database.
+_VIEWED = ("recipe.toml", "reward.toml", "log.txt", "checkpoints", "model")
 
 T = TypeVar("T")
 Curve = tuple[NDArray[numpy.float64], NDArray[numpy.float64]]
@@ -65,10 +68,16 @@ class Watcher:
     def __init__(self, project: Path) -> None:
         self._project = project
         self._followers: dict[str, _Follower] = {}
+        self._statuses = StatusCache(project)
+        self._view: RunView | None = None
+        self._view_source: object = None  # all that the view follows from, if that stands still
 
     def look(self, focus: Focus) -> tuple[list[Status], RunView | None]:
-        """All runs, and the one in focus in full; the newest, if there is none of that name."""
-        statuses = list_runs(self._project)
+        """All runs, and the one in focus in full; the newest, if there is none of that name.
+
+        Both are the same objects for as long as nothing has changed.
+        """
+        statuses = list_runs(self._project, self._statuses)
         if not statuses:
             return [], None
         status = next((status for status in statuses if status.name == focus.run), statuses[-1])
@@ -79,6 +88,24 @@ class Watcher:
         ]
         place = (focus.step, focus.task) if status.name == focus.run else (None, None)
         focus = Focus(status.name, *place, tuple(other.name for other in others))
+        source = self._source(statuses, focus, [status, *others])
+        if source is None or source != self._view_source:
+            self._view = self._read_view(status, others, focus)
+            self._view_source = source if self._view.recipe else None
+        return statuses, self._view
+
+    def _source(self, statuses: list[Status], focus: Focus, shown: Sequence[Status]) -> object:
+        """A value that differs whenever the view would. None while it may change at any time."""
+        if any(status.active for status in shown):
+            return None
+        files = database_files(self._project / DATABASE)  # which has the audits' labels
+        for status in shown:
+            folder = self._project / "runs" / status.name
+            files += [*database_files(folder / "run.db"), *(folder / name for name in _VIEWED)]
+        fingerprint = settled_fingerprint(files)
+        return None if fingerprint is None else (statuses, focus, fingerprint)
+
+    def _read_view(self, status: Status, others: Sequence[Status], focus: Focus) -> RunView:
         self._followers = {
             s.name: self._followers.get(s.name, _Follower()) for s in (status, *others)
         }
@@ -88,9 +115,9 @@ class Watcher:
                 beside.append(self._followers[other.name].curves(run, other))
         try:
             with self._open(status) as run:
-                return statuses, self._followers[status.name].view(run, status, focus, beside)
+                return self._followers[status.name].view(run, status, focus, beside)
         except (PrefdeskError, OSError):  # the status says what is wrong with it
-            return statuses, RunView(status, focus=focus)
+            return RunView(status, focus=focus)
 
     def _open(self, status: Status) -> RunFolder:
         return RunFolder(self._project / "runs" / status.name)

@@ -18,11 +18,12 @@ from prefdesk.formats.importing import import_file
 from prefdesk.killing import kill_leftovers, kill_tree
 from prefdesk.runs import hardware
 from prefdesk.runs.claims import CardClaims
-from prefdesk.runs.folder import DISK_FULL, RunFolder, read_statuses
+from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.processes import kill_marked, start_detached
 from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
 from prefdesk.runs.sentry import Sentry
+from prefdesk.runs.status_cache import StatusCache
 from prefdesk.store.store import Store
 from prefdesk.sync.keeping_up import KeepingUp
 
@@ -44,11 +45,15 @@ class Worker:
         self._adopted: set[str] = set()  # running runs that an earlier worker started
         self._sentry = Sentry(project)
         self._claims = CardClaims()
+        self._statuses = StatusCache(project)
+
+    def has_work(self) -> bool:
+        return any(status.needs_worker for status in self._statuses.read(thorough=True))
 
     def tick(self) -> bool:
-        """One look at every run. Says whether any work is left."""
+        """One look at every run that has not ended. Says whether any work is left."""
         self._reap()
-        statuses = sorted(read_statuses(self._project), key=lambda status: status.place)
+        statuses = sorted(self._statuses.read(), key=lambda status: status.place)
         unfinished = {s.name for s in statuses if s.active or s.state == "paused"}
         for name in self._adopted - {status.name for status in statuses if status.pid}:
             kill_marked(self._project / "runs" / name)
@@ -149,7 +154,7 @@ def main(project: Path) -> None:
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
     worker = Worker(project)
     # A run queued just as we leave sees the lock held and starts no worker, so look once more.
-    while any(status.needs_worker for status in read_statuses(project)):
+    while worker.has_work():
         try:
             with filelock.FileLock(project / "runs" / ".worker.lock", timeout=1):
                 # So that a run's audits reach the team, and come back, with no window open.

@@ -14,6 +14,8 @@ from prefdesk.runs.watching import Focus, RunView, Watcher
 from prefdesk_app.background import Background
 
 _LOOK_MS = 500
+# Pages also show things that are no run's, such as reward recipes, so they hear from time to time.
+_MOST_QUIET_LOOKS = 5
 
 # Gives the name of the run to show next, if that changes.
 Order = Callable[[], str | None]
@@ -28,6 +30,7 @@ class RunFeed(QObject):
         self.statuses: list[Status] = []
         self.view: RunView | None = None
         self.ready = False
+        self._quiet_looks_left = 0
         self._focus = self._asked = Focus()
         self._orders: deque[Order] = deque()
         self._watcher = Watcher(project)
@@ -62,6 +65,8 @@ class RunFeed(QObject):
         if self._work.busy:
             return
         order = self._orders.popleft() if self._orders else None
+        if order:
+            self._quiet_looks_left = 0
         self._asked = focus = self._focus
         watcher = self._watcher
 
@@ -72,12 +77,18 @@ class RunFeed(QObject):
         self._work.start(look)
 
     def _seen(self, seen: tuple[list[Status], RunView | None]) -> None:
+        statuses, view = seen
+        if statuses is not self.statuses or view is not self.view:
+            self._quiet_looks_left = 0
         self.statuses, self.view = seen
         shown, moved = self.view.focus if self.view else Focus(), self._focus != self._asked
         self._focus, self.ready = replace(self._focus, run=shown.run) if moved else shown, True
         if self._orders or moved:
             self._look()
+        elif self._quiet_looks_left:
+            self._quiet_looks_left -= 1
         else:
+            self._quiet_looks_left = _MOST_QUIET_LOOKS if statuses else 0
             self.changed.emit()
 
     def _failed(self, error: Exception) -> None:

@@ -167,8 +167,8 @@ class RunsPage(Page):
         if not self._feed.ready or not self.isVisible():
             return
         view = self._feed.view
-        queue = queue_order(self._feed.statuses)
-        entries = [_entry(status, queue) for status in reversed(self._feed.statuses)]
+        places = {name: n for n, name in enumerate(queue_order(self._feed.statuses), 1)}
+        entries = [_entry(status, places) for status in reversed(self._feed.statuses)]
         if (offered := set(self._handlers())) != self._offered:
             self._offered = offered
             self.changed.emit()
@@ -234,8 +234,7 @@ class RunsPage(Page):
             self._feed.focus(step=min(max(now + by, 0), view.status.step), task=None)
 
 
-def _entry(status: Status, queue: list[str]) -> Entry:
-    place = (
-        f" · {ordinal(queue.index(status.name) + 1)}" if status.name in queue and queue[1:] else ""
-    )
+def _entry(status: Status, places: dict[str, int]) -> Entry:
+    is_in_line = status.name in places and len(places) > 1
+    place = f" · {ordinal(places[status.name])}" if is_in_line else ""
     return Entry(status.name, status.name, listed_state(status, place), dot_colour(status))
