@@ -172,6 +172,7 @@ MENUS: dict[str, list[list[Action]]] = {
             Action("rename_run", "Rename…", "F2"),
             Action("note_run", "Note…"),
             Action("delete_run", "Delete…"),
+            Action("deleted_runs", "Deleted runs…"),
         ],
         [
             Action("export_plots", "Export plots as PNG…"),

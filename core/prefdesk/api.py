@@ -16,7 +16,7 @@ from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.writers.exchange import case_line
 from prefdesk.model.content import Json
 from prefdesk.model.steps import Conversation
-from prefdesk.runs import control, housekeeping, model_export, steering
+from prefdesk.runs import control, deleted, deleting, model_export, steering
 from prefdesk.runs.folder import reward_folder
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.recipes import find_recipe
@@ -196,8 +196,20 @@ class Project:
     def send_rollouts(self, name: str, *, step: int | None = None) -> int:
         return send_step(self.folder, name, step)
 
-    def delete_run(self, name: str) -> None:
-        housekeeping.delete_run(self.folder, name)
+    def delete_run(self, name: str, *, now: bool = False) -> None:
+        """It can be brought back for 7 days, unless it goes `now`."""
+        deleting.delete_run(self.folder, name, now=now)
+
+    def deleted_runs(self) -> list[Json]:
+        return [run.dump() for run in deleted.deleted_runs(self.folder)]
+
+    def undelete_run(self, name: str, *, new_name: str | None = None) -> str:
+        """Brings back a deleted run, and gives its name."""
+        return deleting.undelete_run(self.folder, name, new_name)
+
+    def purge_runs(self, *names: str, all: bool = False) -> Json:
+        """Removes the named deleted runs for good, or `all` of them."""
+        return deleting.purge_runs(self.folder, None if all else names)
 
     def export_model(
         self, name: str, folder: PathLike, *, merged: bool = False, step: int | None = None

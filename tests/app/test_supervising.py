@@ -12,7 +12,8 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 from prefdesk.runs import steering
 from prefdesk.runs.methods import METHODS
 from prefdesk.runs.record import Rollout
-from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog
+from prefdesk_app.pages.runs.deleted import DeletedRunsDialog
+from prefdesk_app.pages.runs.dialogs import ChangeDialog, DeleteDialog, NoteDialog, RenameDialog
 from prefdesk_app.pages.runs.fork import ForkForm
 from prefdesk_app.pages.runs.form import RunForm
 from prefdesk_app.pages.runs.plots import main_plots
@@ -188,6 +189,36 @@ def test_a_run_is_noted_renamed_and_deleted(project, page, until, press):
     shown(window, Dialog).accept()
     until(window.workspace.runs.empty.isVisible)
     assert not project.runs()
+
+    ended_run(project, "best", reward="mine")
+    window.commands["deleted_runs"].trigger()
+    dialog = shown(window, DeletedRunsDialog)
+    until(dialog.confirm.isEnabled)
+    assert dialog.table.item(0, 0).text() == "best"
+    dialog.confirm.click()
+    until(lambda: detail.view.status.name == "best-1")
+    assert detail.note.text() == "<i>first</i>"
+
+
+def test_deleted_runs_give_back_their_room_on_request(project, page, until):
+    for name in "abcd":
+        ended_run(project, name, reward="mine")
+    for name in "abc":
+        project.delete_run(name)
+    window, _ = page()
+    window.commands["delete_run"].trigger()
+    (asking := shown(window, DeleteDialog)).now.setChecked(True)
+    asking.accept()
+    until(window.workspace.runs.empty.isVisible)
+    window.workspace.runs.deleted_link.click()
+    dialog = shown(window, DeletedRunsDialog)
+    for control, left in ((dialog.purge, ["b", "a"]), (dialog.purge_all, [])):
+        until(control.isEnabled)
+        control.click()
+        shown(dialog, Dialog).accept()
+        until(lambda: not dialog.work.busy)
+        assert [run["name"] for run in project.deleted_runs()] == left
+    assert not dialog.confirm.isEnabled()
 
 
 def test_a_queued_run_is_moved_up_and_a_paused_reward_is_waited_for(project, page, until, press):

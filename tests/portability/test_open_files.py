@@ -106,7 +106,7 @@ def test_a_run_is_renamed_and_deleted_between_the_looks_at_it(project, hold, fin
     looker = hold(runs / "été" / "recipe.toml", briefly=True)
     project.delete_run("été")
     assert looker.closed
-    assert not [path for path in runs.iterdir() if path.is_dir()]
+    assert [path.name for path in runs.iterdir() if path.is_dir()] == [".deleted"]
 
 
 def test_a_checkpoint_in_use_is_left_for_later(project, hold, finished):

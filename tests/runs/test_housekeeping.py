@@ -70,5 +70,5 @@ def test_what_uses_a_run_follows_its_new_name_and_keeps_it_from_deletion(project
     cli("note", project.folder, "plain", " <b>tried</b> ")
     assert project.run("plain")["note"] == "<b>tried</b>"
     for name in ("grpo-1", "plain", "kindness"):
-        cli("delete", project.folder, name)
+        cli("delete", project.folder, name, "--now")
     assert not project.runs() and not list((project.folder / "runs").glob("*/"))

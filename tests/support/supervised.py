@@ -57,6 +57,27 @@ def planted_audits(project, name, sizes, every=10):
     return audits
 
 
+def audited(project, name, prompts, step=10):
+    """Adds an audit's pairs and requests, as the run would, on prompts that need not be new."""
+    with opened(project, name) as run:
+        made_by = run.origin | {"step": step}
+    request = {"trajectories": ["own", "start"], "purpose": "audit", "priority": 10} | made_by
+    origins = {"own": made_by, "start": {"model": "base"}}
+    sides = [
+        {"id": side, "text": f"{side} {made_by}", "on_request": True} | origin
+        for side, origin in origins.items()
+    ]
+    lines = [{"prompt": x, "trajectories": sides, "requests": [request]} for x in prompts]
+    project.add(lines)
+    return lines
+
+
+def as_of_the_first_release(project, name):
+    """Takes away the run's id."""
+    (project.folder / "runs" / name / "id.txt").unlink()
+    return name
+
+
 def vote(project, lines, wins, **about):
     """The policy wins the first `wins` of them."""
     said = {"kind": "preference", "a": "own", "b": "start", "by": "ann", "origin": "person"} | about

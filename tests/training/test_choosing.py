@@ -17,6 +17,15 @@ def chosen(store):
     return [(store.case(ask["task"]).task, ask["by"]) for ask in found["asks"]]
 
 
+def test_it_pairs_no_reply_that_is_judged_only_on_request(project, store, tiny):
+    use_reward_model(project, tiny["bert"])
+    project.add(pair(f"known {n}", "kind", "rude", choice="a", origin="person") for n in range(12))
+    project.add(pair(f"open {n}", "kind", "cat") for n in range(6))
+    audited = [{"text": text, "on_request": True} for text in ("red", "blue")]
+    project.add({"prompt": f"known {n}", "trajectories": audited} for n in range(12))
+    assert {task.prompt.split()[0] for task, _ in chosen(store)} == {"open"}
+
+
 def test_it_asks_what_it_does_not_know_and_never_picks_a_held_out_pair(project, store, tiny):
     use_reward_model(project, tiny["bert"])
     project.add(

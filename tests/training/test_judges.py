@@ -1,8 +1,10 @@
+import shutil
 from collections import Counter
 
 import pytest
 import torch
 
+from prefdesk.model.judgement import Retract
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.questions import pair_questions
 from prefdesk.training.judging.local import LocalJudge
@@ -57,14 +59,45 @@ def test_a_wordy_judge_votes_for_the_winner_and_is_compared_with_imported_labels
 
 def test_a_judges_changed_answer_replaces_its_earlier_vote(project):
     project.add(kind_pairs(3))
-    with (
-        scripted_server(lambda _: "A") as (first, _),
-        scripted_server(likes_kind) as (second, _),
-    ):
-        for address, ties in ((first, 3), (second, 0), (first, 3)):
+    with scripted_server(lambda prompt: answer(prompt)) as (address, _):
+        for answer, ties in ((lambda _: "A", 3), (likes_kind, 0), (lambda _: "A", 3)):  # noqa: B007
+            shutil.rmtree(project.folder / "cache", ignore_errors=True)
             report = train_here(project, "judge", model="m", server=address)["report"]
             votes = [j["choice"] for j in by_model(project)]
             assert (len(votes), votes.count("tie"), report["new"]) == (3, ties, 3)
+
+
+def test_two_servers_with_one_model_name_are_two_judges(project, store):
+    project.add(kind_pairs(4, origin="person"))
+
+    def likes_rude(prompt):
+        return "B" if likes_kind(prompt) == "A" else "A"
+
+    def judged(address):
+        report = train_here(project, "judge", model="default", server=address)["report"]
+        return report["judge"], report["agreement"], report["new"]
+
+    with scripted_server(likes_rude) as (first, _), scripted_server(likes_kind) as (second, _):
+        assert judged(first) == ("default", 0, 4)
+        name, agreement, new = judged(second)
+        assert name.startswith("default@") and (agreement, new) == (1, 4)
+        assert Counter(j["by"] for j in by_model(project)) == {"default": 4, name: 4}
+        assert [judged(first), judged(second)] == [("default", 0, 0), (name, 1, 0)]
+
+        case = next(store.cases())
+        (label,) = (said for said in case.judgements if said.by == name)
+        store.add_label(case.task.id, Retract(id="gone", replaces=label.id, by="lea"))
+        report = train_here(project, "judge", model="default", server=second)["report"]
+    assert (report["new"], report["compared_pairs"], len(by_model(project))) == (0, 3, 7)
+
+
+def test_a_judge_is_asked_about_an_audit_reply_only_in_its_own_pair(project):
+    asked = {"requests": [{"trajectories": ["x", "y"], "purpose": "audit"}]}
+    audit = pair("Q", "kind own", "rude start") | asked
+    audit["trajectories"] = [side | {"on_request": True} for side in audit["trajectories"]]
+    project.add([pair("Q", "kind", "rude"), audit])
+    with scripted_server(likes_kind) as (address, _):
+        assert train_here(project, "judge", model="m", server=address)["report"]["new"] == 2
 
 
 def test_a_judge_that_always_says_a_gives_ties_and_one_that_is_down_fails(project):

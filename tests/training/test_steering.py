@@ -7,6 +7,7 @@ import filelock
 import pytest
 
 from prefdesk import PrefdeskError
+from prefdesk.labeling.progress import tally
 from prefdesk.labeling.session import LabelSession
 from prefdesk.model.split import task_split
 from prefdesk.runs import sentry
@@ -86,6 +87,8 @@ def test_the_latest_runs_audits_come_first_and_a_deleted_runs_not_at_all(project
         return list(dict.fromkeys(runs))
 
     assert asking() == ["grpo-3", "grpo-2", "grpo-1"]
+    requested = {(task, item) for task, _, item in ItemQueries(store, "ann").requested()}
+    assert tally(store, "ann").total == len(kind_pairs()) + len(requested)
     rename_run(project.folder, "grpo-3", "other")
     project.delete_run("other")
     assert asking() == ["grpo-2", "grpo-1"]

@@ -18,7 +18,10 @@ _MODULES = {
     "backups": ("backups", "restore"),
     "runs": ("recipes", "run", "runs", "score", "export-model", "trust"),
     "steering": ("pause", "resume", "stop", "change", "fork", "retrain", "send"),
-    "housekeeping": ("queue", "rename", "note", "keep", "delete", "export-curves"),
+    "housekeeping": (
+        *("queue", "rename", "note", "keep"),
+        *("delete", "deleted", "undelete", "purge", "export-curves"),
+    ),
     "machine": ("check", "join", "doctor"),
     "training": ("setup-training", "fetch-wheels", "fetch-models"),
 }

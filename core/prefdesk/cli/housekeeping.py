@@ -1,4 +1,4 @@
-"""queue, rename, note, keep, delete and export-curves."""
+"""queue, rename, note, keep, delete, deleted, undelete, purge and export-curves."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,9 +6,12 @@ from pathlib import Path
 import click
 
 from prefdesk.cli.common import json_option, print_json, project_argument, project_folder
-from prefdesk.runs import curve_export, housekeeping
+from prefdesk.errors import BadFields, PrefdeskError
+from prefdesk.files import size_of
+from prefdesk.runs import curve_export, deleting, housekeeping
+from prefdesk.runs.deleted import deleted_runs, local_time
 from prefdesk.runs.retention import RULES
-from prefdesk.wording import count
+from prefdesk.wording import as_typed, count, file_size
 
 _name = click.argument("name")
 
@@ -55,10 +58,68 @@ def keep(project: Path, name: str, rule: str) -> None:
 @click.command()
 @project_argument
 @_name
-def delete(project: Path, name: str) -> None:
-    """Delete a run for good. Its replies and their labels stay in the project."""
-    housekeeping.delete_run(project_folder(project), name)
-    click.echo(f"Deleted {name}")
+@click.option("--now", is_flag=True, help="Free its room at once. It cannot be brought back.")
+@json_option
+def delete(project: Path, name: str, now: bool, as_json: bool) -> None:
+    """Delete a run. It can be brought back for 7 days, and its replies and labels stay."""
+    kept = deleting.delete_run(project_folder(project), name, now=now)
+    if as_json:
+        print_json(kept.dump() if kept else {"name": name, "expires_at": None})
+    elif kept:
+        click.echo(f"Deleted {name}")
+        undo = as_typed("prefdesk", "undelete", project, name)
+        click.echo(f"Until {local_time(kept.expires_at)}, `{undo}` brings it back.", err=True)
+    else:
+        click.echo(f"Deleted {name} for good")
+
+
+@click.command()
+@project_argument
+@json_option
+def deleted(project: Path, as_json: bool) -> None:
+    """List the deleted runs that can be brought back, the latest first."""
+    runs = deleted_runs(project_folder(project))
+    if as_json:
+        print_json([run.dump() for run in runs])
+        return
+    width = max((len(run.name) for run in runs), default=0)
+    lines = [
+        f"{run.name:<{width}}  deleted {local_time(run.deleted_at)}  "
+        f"kept until {local_time(run.expires_at)}  {file_size(size_of(run.path)):>10}"
+        for run in runs
+    ]
+    click.echo("\n".join(lines) or "No deleted run is kept.")
+
+
+@click.command()
+@project_argument
+@_name
+@click.option("--name", "new_name", help="Another name, if its own has been taken.")
+@json_option
+def undelete(project: Path, name: str, new_name: str | None, as_json: bool) -> None:
+    """Bring back a deleted run, and open its requests again."""
+    try:
+        back = deleting.undelete_run(project_folder(project), name, new_name)
+    except BadFields as error:
+        raise PrefdeskError(f"{name} was not brought back. --{error}") from None
+    print_json({"name": back}) if as_json else click.echo(f"Brought back {back}")
+
+
+@click.command()
+@project_argument
+@click.argument("names", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="Every deleted run.")
+@json_option
+def purge(project: Path, names: Sequence[str], everything: bool, as_json: bool) -> None:
+    """Remove deleted runs for good, which frees their room."""
+    if bool(names) == everything:
+        raise click.UsageError("Give either the NAMES of deleted runs, or --all.")
+    done = deleting.purge_runs(project_folder(project), None if everything else names)
+    if as_json:
+        print_json(done)
+    else:
+        removed = count(len(done["runs"]), "deleted run")
+        click.echo(f"Removed {removed} for good, which freed {file_size(done['bytes'])}")
 
 
 @click.command("export-curves")

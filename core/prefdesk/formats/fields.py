@@ -100,4 +100,6 @@ def fold_unknown(value: Any, known: Collection[str], findings: Findings) -> Json
 def _slip_for(key: str, known: tuple[str, ...]) -> str | None:
     close = get_close_matches(key.strip().lower()[:40], known, n=1, cutoff=0.8)
     # 'prompt_id' and 'sources' are other columns, not slips. `Split` is read from the metadata.
-    return close[0] if close and close[0] != "split" and not key.startswith(close[0]) else None
+    if not close or close[0] in ("split", "run_id", "on_request") or key.startswith(close[0]):
+        return None
+    return close[0]

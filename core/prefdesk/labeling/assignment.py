@@ -34,12 +34,13 @@ class Heard:
 
 
 def lot_of(task: str, item: Item, places: Mapping[str, int]) -> str:
-    """`places` has each trajectory's place in its task.
+    """`places` has each ordinary trajectory's place in its task.
 
     A task's items stay together, so that its prompt is read once, unless it is a large one.
+    Those that are judged only on request, of which one task may have hundreds, go one by one.
     """
-    newest = max(item, key=lambda side: places.get(side, 0))
-    return (task if places.get(newest, 0) < TOGETHER else newest)[:LOT_DIGITS]
+    newest = max(item, key=lambda side: places.get(side, TOGETHER))
+    return (task if places.get(newest, TOGETHER) < TOGETHER else newest)[:LOT_DIGITS]
 
 
 class Assignment:

@@ -11,7 +11,8 @@ from prefdesk.model.brief import Brief
 from prefdesk.model.judgement import Item
 from prefdesk.model.roster import name_key
 from prefdesk.store import tallies
-from prefdesk.store.items import LOT_DIGITS, TOGETHER, trajectory_ids
+from prefdesk.store.items import LOT_DIGITS, TOGETHER
+from prefdesk.store.on_request import OrdinaryTrajectories
 from prefdesk.store.store import Store
 
 
@@ -52,6 +53,7 @@ class _Shapes:
 
     def __init__(self, store: Store, brief: Brief) -> None:
         self._store, self._brief = store, brief
+        self._ordinary = OrdinaryTrajectories(store)
         # In a task this small, an item's size alone says whether it is an ordinary one.
         self.small = brief.ranking_size if brief.compare == "rankings" else NEIGHBOURS + 1
         self.for_size = cache(lambda size: ordinary_items([str(n) for n in range(size)], brief))
@@ -74,13 +76,13 @@ class _Shapes:
             if size <= TOGETHER:
                 found[name] += tasks * len(self.for_size(size))
                 continue
-            sides = trajectory_ids(self._store, name)
+            sides = self._ordinary.of(name)
             for place, items in self.by_newest(size).items():
                 found[(name if place < TOGETHER else sides[place])[:LOT_DIGITS]] += items
         return found
 
     def _read_task(self, task: str) -> tuple[dict[str, int], set[Item]]:
-        sides = trajectory_ids(self._store, task)
+        sides = self._ordinary.of(task)
         return {side: n for n, side in enumerate(sides)}, set(ordinary_items(sides, self._brief))
 
 

@@ -28,7 +28,7 @@ def asks(queries: ItemQueries, brief: Brief) -> Iterator[Ask]:
         for only_untouched in (True, False):
             for task in filter(None, queries.tasks(round_, only_untouched=only_untouched)):
                 answered = queries.answered(task)
-                for item in round_items(queries.trajectories(task), round_, brief):
+                for item in round_items(queries.ordinary_trajectories(task), round_, brief):
                     if item not in answered:
                         yield Ask(task, item)
 

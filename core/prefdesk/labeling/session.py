@@ -247,6 +247,7 @@ class LabelSession:
     def _reload(self, stay: Turn | None) -> None:
         self._last_change, before = self._store.last_change(), self._asked()
         self._supply.restart()
+        self._turns = [turn for turn in self._turns if not self._supply.is_closed(turn)]
         self.annotator = self.roster.spelling(self.annotator)
         if self._asked() != before:
             self._turns = [

@@ -56,6 +56,12 @@ class Supply:
             return self._team.is_owed(ask)
         return ask.item not in self.queries.answered(ask.task)
 
+    def is_closed(self, turn: Turn) -> bool:
+        """Whether it is untouched, and was asked for by a run that has since been deleted."""
+        if turn.answered or turn.draft or not turn.request:
+            return False
+        return self.queries.is_closed(turn.task, turn.request)
+
     def next(self, turns: Sequence[Turn]) -> Ask | None:
         """Stored requests come before suggestions, and the ordinary order after them."""
         deadline = time.monotonic() + self._patience

@@ -18,7 +18,7 @@ class TeamQueue:
         """Of all tasks, or only some. None is a chance to pause, since the next may be far off."""
         yield from self._requested(among)
         for task in among or ():
-            sides = self._queries.trajectories(task)
+            sides = self._queries.ordinary_trajectories(task)
             yield from self._of_task(task, sides, ordinary_items(sides, self._brief))
         if among is not None:
             return
@@ -27,7 +27,7 @@ class TeamQueue:
             for untouched in (True, False):
                 for found in self._queries.tasks(round_, only_untouched=untouched, share=share):
                     if found:
-                        sides = self._queries.trajectories(found)
+                        sides = self._queries.ordinary_trajectories(found)
                         yield from self._of_task(
                             found, sides, round_items(sides, round_, self._brief)
                         )
@@ -75,5 +75,5 @@ class TeamQueue:
         return place, int(request.id, 16) * (-1 if place else 1)
 
     def _lot(self, task: str, item: Item) -> str:
-        sides = self._queries.trajectories(task)
+        sides = self._queries.ordinary_trajectories(task)
         return lot_of(task, item, {side: n for n, side in enumerate(sides)})

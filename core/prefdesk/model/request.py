@@ -14,6 +14,7 @@ class Request(Value):
     purpose: Literal["ordinary", "gold", "audit", "dispute"] = "ordinary"
     priority: Whole = 0  # higher is served sooner
     run: Name | None = None
+    run_id: Name | None = None
     step: Index | None = None
     meta: Json | None = None
 

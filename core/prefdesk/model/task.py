@@ -1,5 +1,6 @@
 """A task and the trajectories that answer it, each named by its content."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -46,10 +47,19 @@ class TrajectoryDetails(Value):
 
     model: Name | None = None
     run: Name | None = None
+    run_id: Name | None = None
     step: Index | None = None
+    on_request: bool | None = None  # it is judged only where a request names it
     cut_off: bool | None = None  # it was ended by a token limit, not by its writer
     fps: Annotated[Number, Field(ge=0.01, le=10_000)] | None = None  # for frames without times
     meta: Json | None = None
+
+
+def run_key(details: Json) -> str | None:
+    """The run that a trajectory came from: `NAME@ID`, or its name if it has no id of ours."""
+    name: str | None = details.get("run")
+    has_id = name and re.fullmatch("[0-9a-f]{32}", details.get("run_id", ""))
+    return f"{name}@{details['run_id']}" if has_id else name
 
 
 def merge_details(details: Sequence[Json]) -> Json:

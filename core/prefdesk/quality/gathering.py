@@ -7,10 +7,11 @@ from functools import cache
 
 import numpy
 
+from prefdesk.model.content import Json
 from prefdesk.model.judgement import Grade, Judgement, Mark, Preference, Reviewed, item_of
 from prefdesk.model.roles import is_repeat, is_ruling
 from prefdesk.model.rubric import Rubric
-from prefdesk.model.task import Trajectory
+from prefdesk.model.task import Trajectory, run_key
 from prefdesk.quality import regions
 from prefdesk.quality.agreement import Ratings, Scale
 from prefdesk.quality.answers import UNKNOWN, Answer, answers_of
@@ -24,6 +25,7 @@ THUMBS = Scale("thumbs", "Thumbs", "item")
 _REGION_PAIRS = Scale("regions", "Compared regions", "pair")
 _OWN_CRITERIA = "Tasks’ own criteria"
 
+RunLabel = Callable[[Json], str | None]  # takes a trajectory's details
 Makers = tuple[tuple[str, ...], tuple[str, ...]]  # the models behind each side of a pair
 
 
@@ -61,13 +63,20 @@ class Panel:
 
 
 class Gathered:
-    def __init__(self, rubric: Callable[[str], Rubric], *, single_task: bool = False) -> None:
+    def __init__(
+        self,
+        rubric: Callable[[str], Rubric],
+        *,
+        single_task: bool = False,
+        run_label: RunLabel = run_key,
+    ) -> None:
         """A project with one task has no tasks to resample, so there each item stands alone."""
         self.panels: dict[str, Panel] = defaultdict(Panel)
         self.disputes: list[Dispute] = []
         self.makers: dict[int, Makers] = {}  # by question
         self.settled: dict[int, int] = {}  # people's rulings, by question
         self._rubric, self._is_single = rubric, single_task
+        self._run_label = run_label
         self._criterion_scale = cache(self._scale_of)
         self._tasks = self._asked = 0
         self._questions: dict[Hashable, int] = {}
@@ -141,7 +150,7 @@ class Gathered:
             )
             earlier[key] += said.by is not None
             if len(sides) == 2 and question not in self.makers:
-                one, other = map(_models, replies)
+                one, other = (_models(reply, self._run_label) for reply in replies)
                 self.makers |= {question: (one, other)} if one and other else {}
 
     def _choice_scale(self, said: Judgement, answer: Answer) -> Scale:
@@ -236,12 +245,12 @@ def _longer(replies: Sequence[Trajectory]) -> int:
     return UNKNOWN if first == second else int(second > first)
 
 
-def _models(reply: Trajectory) -> tuple[str, ...]:
+def _models(reply: Trajectory, run_label: RunLabel) -> tuple[str, ...]:
     """A run's replies go by its name and step. Equal replies may have come from several models."""
     names = set()
     for made in reply.details:
         if "run" in made and "step" in made:
-            names.add(f"{made['run']}, step {made['step']}")
-        elif name := made.get("model") or made.get("run"):
+            names.add(f"{run_label(made)}, step {made['step']}")
+        elif name := made.get("model") or run_label(made):
             names.add(name)
     return tuple(sorted(names))

@@ -17,6 +17,7 @@ from prefdesk.quality.pace import recent_days
 from prefdesk.quality.reliability import fit, vote_weights
 from prefdesk.quality.versus_people import VersusPeople, peoples_answers, versus_people
 from prefdesk.store.judged import judged_tasks
+from prefdesk.store.run_names import RunNames
 from prefdesk.store.store import Store
 
 Progress = Callable[[float], object]
@@ -46,7 +47,8 @@ class Report:
 def measure(store: Store, progress: Progress = bool) -> Report:
     """As the project stands now, whatever is labelled meanwhile. `progress` may cancel it."""
     with Store(store.folder, as_of=store.clock()) as still:
-        gathered = Gathered(still.rubric, single_task=still.task_count() == 1)
+        is_single = still.task_count() == 1
+        gathered = Gathered(still.rubric, single_task=is_single, run_label=RunNames(still).label)
         for judged in judged_tasks(still, lambda done: progress(done * _READING)):
             gathered.add(judged)
     return report_of(gathered, lambda: progress(_READING))

@@ -18,6 +18,7 @@ from prefdesk.model.content import Json, random_id
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.audits import audit_json
 from prefdesk.runs.checking import check_run, free_name
+from prefdesk.runs.deleted import remove_expired
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path, users_of
 from prefdesk.runs.given_keys import KeyReview, review_keys
 from prefdesk.runs.lineage import lineage
@@ -31,7 +32,7 @@ from prefdesk.store.store import Store
 
 _PUBLIC = (
     *("name", "method", "based_on", "state", "step", "steps", "pid", "device", "error", "report"),
-    *("note", "parent", "successor", "seconds_left", "usage"),
+    *("note", "parent", "successor", "seconds_left", "usage", "id"),
 )
 
 
@@ -67,6 +68,7 @@ def queue_run(
         finally:
             clear_away(building)
         ensure_worker(project)
+        remove_expired(project)
         return chosen
 
 
@@ -131,6 +133,8 @@ def wait_for_run(
 
 def list_runs(project: Path, cache: StatusCache | None = None) -> list[Status]:
     """Also revives the queue, should its worker have died."""
+    if not cache:
+        remove_expired(project)
     statuses = cache.read() if cache else read_statuses(project)
     _revive(project, statuses)
     return statuses

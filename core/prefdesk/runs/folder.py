@@ -13,7 +13,7 @@ import tomli_w
 
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.files import is_disk_full, read_toml, replacing
-from prefdesk.model.content import Json, to_json
+from prefdesk.model.content import Json, random_id, to_json
 from prefdesk.rewards.recipe import RewardTerms, load_recipe, recipe_names, recipe_path, save_recipe
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.effective import effective_recipe
@@ -21,6 +21,7 @@ from prefdesk.runs.model_traits import model_traits
 from prefdesk.runs.processes import is_held
 from prefdesk.runs.record import RunRecord, Status
 from prefdesk.store.file_names import composed, listed
+from prefdesk.store.run_names import ID_FILE, read_run_id
 
 # How long a run has to notice a stop, before it is killed.
 STOP_SECONDS = 8
@@ -86,7 +87,7 @@ def read_status(path: Path) -> Status:
         with RunFolder(path) as run:
             return run.status()
     except (PrefdeskError, OSError) as error:
-        return Status(path.name, state="failed", error=str(error))
+        return Status(path.name, state="failed", error=str(error), id=read_run_id(path))
 
 
 def read_statuses(project: Path) -> list[Status]:
@@ -125,6 +126,8 @@ class RunFolder(RunRecord):
         cls, path: Path, recipe: Recipe, reward: RewardTerms | None = None, based_on: str = ""
     ) -> None:
         path.mkdir(parents=True)
+        with replacing(path / ID_FILE) as stream:
+            stream.write(random_id())
         with replacing(path / "recipe.toml") as stream:
             stream.write(tomli_w.dumps(effective_recipe(recipe.dump(), path.parent.parent)))
         # Copies, so that the run keeps the reward and the judge that it was queued with.

@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from prefdesk.model.content import Json, printable, random_id, to_json
 from prefdesk.store.database import Database, Schema
+from prefdesk.store.run_names import read_run_id
 
 State = Literal["queued", "running", "paused", "stopped", "done", "failed", "interrupted"]
 
@@ -79,13 +81,21 @@ class Status:
     parent: Json | None = None  # the `run` and `step` that it was forked from
     successor: str | None = None  # the run that goes on from it, with a retrained reward
     round_due: bool = False
-    # These two are seen, not stored.
+    deleted_links: Json | None = None  # the identity of a `parent` or `successor` that was deleted
+    deletion: Json | None = None  # of a deleted run: what bringing it back has to restore
+    # These three are seen, not stored.
+    id: str | None = None  # None for a run that 0.1.0 queued
     lost: bool = False  # its process has died, and nobody has tidied up yet
     unsent: bool = False
 
     @property
     def active(self) -> bool:
         return self.state in ("queued", "running")
+
+    @property
+    def identity(self) -> str:
+        """What tells it from any other run here, whatever either is named."""
+        return self.id or repr(self.queued_at)
 
     @property
     def forked(self) -> int:
@@ -167,10 +177,19 @@ class RunRecord:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @cached_property
+    def id(self) -> str | None:
+        return read_run_id(self.path)
+
+    @property
+    def origin(self) -> Json:
+        """The fields by which a trajectory or a request names this run."""
+        return {"run": self.name} | ({"run_id": self.id} if self.id else {})
+
     def recorded_status(self) -> Status:
         stored = dict(self.db.rows("SELECT key, value FROM status"))
         known = {f.name: json.loads(stored[f.name]) for f in fields(Status) if f.name in stored}
-        return Status(self.name, **known)
+        return Status(self.name, id=self.id, **known)
 
     def update(self, only_if: Sequence[State] = (), **changes: Any) -> bool:
         with self.db.writing():

@@ -56,13 +56,14 @@ def send_rollouts(project: Path, name: str, rollouts: Sequence[Rollout]) -> int:
         status = run.status()
         if status.method == "reward":
             raise PrefdeskError(f"{name} is a reward run: what it shows is in the project already.")
+        origin = run.origin | {"on_request": True}
         for task, some in groupby(sorted(rollouts, key=lambda r: r.task), lambda r: r.task):
             made = (
-                reply_fields(task, r.body, r.cut_off, run=name, step=r.step, **r.details or {})
+                reply_fields(task, r.body, r.cut_off, **origin, step=r.step, **r.details or {})
                 for r in some
             )
             sides = {side["id"]: side for side in made}
-            asked = {"run": name, "priority": priority_at(store.clock() + 1)}
+            asked = run.origin | {"priority": priority_at(store.clock() + 1)}
             requests = [{"trajectories": x} | asked for x in [*pairwise(sides)] or [tuple(sides)]]
             line = {"trajectories": list(sides.values()), "requests": requests}
             line |= store.case(task).task.body

@@ -91,5 +91,5 @@ def _disk(run: RunFolder) -> str | None:
     needs = "".join(f", and a checkpoint takes {file_size(size)}" for size in newest)
     return (
         f"The disk is nearly full. It has {file_size(free)} free{needs}. "
-        "Delete old runs, or keep fewer checkpoints."
+        "Delete old runs for good, or keep fewer checkpoints."
     )

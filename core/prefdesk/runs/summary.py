@@ -182,6 +182,8 @@ def _judge(report: Json) -> list[str]:
         notes.append(
             f"On average it is {gap} from {whose} {count(report['compared_grades'], 'grade')}."
         )
+    if "judge" in report:
+        notes.append(f"Its labels are under the name {report['judge']}.")
     result = f"{gave} ({report['new']:,} new); {report['missing']:,} are missing."
     if report["ties"] > 0.8 * report["preferences"]:
         result += " It goes by position, not by content: use a stronger judge."

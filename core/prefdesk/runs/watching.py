@@ -1,5 +1,6 @@
 """Following a project's runs: each look reads only what is new."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.changes import WEIGHT, changeable
 from prefdesk.runs.control import list_runs
+from prefdesk.runs.deleted import remove_expired
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.policies import saved_steps
@@ -24,6 +26,7 @@ from prefdesk.runs.status_cache import StatusCache, database_files, settled_fing
 from prefdesk.store.store import DATABASE, Store
 
 _LOG_BYTES = 200_000
+_EXPIRY_SECONDS = 3600  # between two looks for deleted runs whose time is up
 # What a view is read from, besides the run's database.
 _VIEWED = ("recipe.toml", "reward.toml", "log.txt", "checkpoints", "model")
 
@@ -69,6 +72,7 @@ class Watcher:
         self._project = project
         self._followers: dict[str, _Follower] = {}
         self._statuses = StatusCache(project)
+        self._expiry_due = time.monotonic()
         self._view: RunView | None = None
         self._view_source: object = None  # all that the view follows from, if that stands still
 
@@ -77,6 +81,9 @@ class Watcher:
 
         Both are the same objects for as long as nothing has changed.
         """
+        if time.monotonic() >= self._expiry_due:
+            self._expiry_due = time.monotonic() + _EXPIRY_SECONDS
+            remove_expired(self._project)
         statuses = list_runs(self._project, self._statuses)
         if not statuses:
             return [], None

@@ -13,6 +13,7 @@ from prefdesk.model.rubric import Criterion
 from prefdesk.model.task import Task
 from prefdesk.store.file_names import composed
 from prefdesk.store.items import PURPOSE, RULED, RULING_ON
+from prefdesk.store.run_names import RunNames
 from prefdesk.store.search import GENERATION_BITS, match_expression
 from prefdesk.store.store import Store, load_judgement
 
@@ -120,7 +121,7 @@ def judgement_rows(
 ) -> list[JudgementRow]:
     """The newest first; with a search, task by task. `names` keeps to one person's own."""
     expression = match_expression(store.db, filters.query)
-    source, order, where, values = _tasks(filters, expression, leads=False)
+    source, order, where, values = _tasks(store, filters, expression, leads=False)
     terms = _judgement_terms(filters)
     if names:
         terms |= {
@@ -144,7 +145,7 @@ def judgement_rows(
 def gold_rows(store: Store, filters: Filters, offset: int = 0) -> list[JudgementRow]:
     """The right answer of each gold item, the newest first. Only the search applies."""
     expression = match_expression(store.db, filters.query)
-    source, _, where, values = _tasks(Filters(), expression, leads=False)
+    source, _, where, values = _tasks(store, Filters(), expression, leads=False)
     rows = store.db.rows(
         f"""SELECT k.body, {RULING_ON} FROM {source} CROSS JOIN live_requests AS r
             WHERE r.task = k.n AND {" AND ".join(where)} AND k.n IN (
@@ -180,11 +181,11 @@ def choices(store: Store) -> dict[str, list[str]]:
     queries = {
         name: f"SELECT DISTINCT {name} FROM judgements WHERE {name} NOT NULL"
         for name in JUDGEMENT_FILTERS
-    } | {name: f"SELECT DISTINCT value FROM facets WHERE kind = '{name}'" for name in TASK_FILTERS}
+    } | {"source": "SELECT DISTINCT value FROM facets WHERE kind = 'source'"}
     return {
         name: sorted((value for (value,) in store.db.rows(f"{sql} LIMIT 500")), key=str.casefold)
         for name, sql in queries.items()
-    }
+    } | {"run": sorted(RunNames(store).labels(), key=str.casefold)[:500]}
 
 
 def tasks_to_try(store: Store, rubric: str, suits: str | None, most: int) -> list[str]:
@@ -207,7 +208,7 @@ def _passing_tasks(store: Store, filters: Filters) -> tuple[str, str, list[str],
     """As `_tasks`, and with a judgement that passes if any filter is about those."""
     expression = match_expression(store.db, filters.query)
     leads = not expression
-    source, order, where, values = _tasks(filters, expression, leads=leads)
+    source, order, where, values = _tasks(store, filters, expression, leads=leads)
     if of_judgement := _judgement_terms(filters):
         terms, wanted = " AND ".join(of_judgement), of_judgement.values()
         # One pass over the judgements, since a rare judge or tag may be far down a million tasks.
@@ -219,7 +220,7 @@ def _passing_tasks(store: Store, filters: Filters) -> tuple[str, str, list[str],
 
 
 def _tasks(
-    filters: Filters, expression: str, *, leads: bool
+    store: Store, filters: Filters, expression: str, *, leads: bool
 ) -> tuple[str, str, list[str], list[Any]]:
     """The source of tasks, named `k`, its order, and the conditions with their values."""
     source = "tasks AS k" if filters.state == "withdrawn" else "live_tasks AS k"
@@ -233,9 +234,11 @@ def _tasks(
         values.append(expression)
     for name in TASK_FILTERS:
         if value := getattr(filters, name):
-            facet = "SELECT task FROM facets WHERE kind = ? AND value = ?"
+            keys = RunNames(store).keys(value) if name == "run" else [value]
+            marks = ", ".join("?" * len(keys))
+            facet = f"SELECT task FROM facets WHERE kind = ? AND value IN ({marks})"
             where.append(f"{_task_column(leads)} IN ({facet})")
-            values += [name, value]
+            values += [name, *keys]
     if filters.state == "withdrawn":
         where.append("k.n IN (SELECT thing FROM withdrawn WHERE kind = 'tasks')")
     elif filters.state == "unlabelled":

@@ -11,6 +11,8 @@ from prefdesk.model.content import ID_LENGTH, to_json
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk.model.roles import GROUND_TRUTH, REPEAT, RULING
 from prefdesk.model.roster import name_key
+from prefdesk.store.on_request import OrdinaryTrajectories, is_ordinary
+from prefdesk.store.run_names import closed_runs
 from prefdesk.store.store import Store, load_judgement
 
 Round = Literal["pairs", "rankings", "lone", "all"]
@@ -39,13 +41,16 @@ RULING_ON = f"""(SELECT body FROM standing WHERE task = r.task AND item = r.item
                  AND +kind != 'skip' AND {_IS_RULING} ORDER BY place DESC LIMIT 1)"""
 RULED = f"({RULING_ON} NOT NULL)"
 ASKABLE = f"""{SIDES} <= {MAX_SIDES} AND NOT EXISTS (
-    SELECT 1 FROM json_each(:gone) WHERE key = json_extract(r.body, '$.run')
+    SELECT 1 FROM json_each(:gone)
+    WHERE key = coalesce(json_extract(r.body, '$.run_id'), json_extract(r.body, '$.run'))
     AND value >= (SELECT lamport FROM records WHERE n = r.record))"""
 _UNANSWERED = (
     f"NOT EXISTS (SELECT 1 FROM standing WHERE task = r.task AND item = r.item AND {MINE})"
 )
 
 _SIZE = "(SELECT count(*) FROM live_trajectories WHERE task = k.task)"
+_ORDINARY_SIZE = f"""(SELECT count(*) FROM live_trajectories AS side
+                      WHERE task = k.task AND {is_ordinary("side.n")})"""
 # From an index alone, to be quick. Counting what was retracted only changes the order.
 _OTHERS = f"""FROM judgements WHERE task = k.task AND kind != 'skip'
               AND +origin IN ('person', 'unknown') AND coalesce(judge, '') NOT IN {_NAMES}"""
@@ -75,7 +80,7 @@ def _unfinished(round_: Round, *, shared: bool) -> str:
     return {
         "pairs": f"{_SIZE} * ({_SIZE} - 1) > 2 * {closed('2')}",
         "rankings": f"{_SIZE} > 1 AND NOT {closed(_SIZE)}",
-        "lone": f"{_SIZE} = 1 AND NOT {closed('1')}",
+        "lone": f"{_ORDINARY_SIZE} = 1 AND {_SIZE} > {closed('1')}",
         "all": f"{_SIZE} > {closed('1')}",
     }[round_]
 
@@ -110,7 +115,9 @@ class ItemQueries:
     def __init__(self, store: Store, judge: str) -> None:
         self._store, self._db = store, store.db
         self.names = spellings(store, judge)
-        self._judge = {"names": to_json(self.names), "gone": json.dumps(store.deleted_runs())}
+        self._ordinary = OrdinaryTrajectories(store)
+        self._judge = {"names": to_json(self.names), "gone": json.dumps(closed_runs(store))}
+        self._judge |= self._ordinary.parameters
         self._gold: list[int] = []
         self._last_request = 0
 
@@ -174,6 +181,16 @@ class ItemQueries:
 
     def trajectories(self, task: str) -> list[str]:
         return trajectory_ids(self._store, task)
+
+    def ordinary_trajectories(self, task: str) -> list[str]:
+        """Without those that are judged only on request."""
+        return self._ordinary.of(task)
+
+    def is_closed(self, task: str, request: str) -> bool:
+        """Whether the request's run has been deleted."""
+        sql = f"""SELECT NOT ({ASKABLE}) FROM requests AS r
+                  WHERE task = (SELECT n FROM tasks WHERE id = :task) AND id = :request"""
+        return bool(self._db.value(sql, self._judge | {"task": task, "request": request}))
 
     def answered(self, task: str) -> set[Item]:
         return self._items(task, MINE)

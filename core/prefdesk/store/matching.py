@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from prefdesk.errors import BadInput, suggest
-from prefdesk.store.browse import JUDGEMENT_FILTERS, TASK_FILTERS, Filters, task_numbers
+from prefdesk.store.browse import JUDGEMENT_FILTERS, Filters, task_numbers
 from prefdesk.store.file_names import composed
 from prefdesk.store.records import Record
+from prefdesk.store.run_names import RunNames
 from prefdesk.store.schema import SEARCH_TABLE
 from prefdesk.store.search import catch_up, has_words, match_expression, stored_words
 from prefdesk.store.store import Store
@@ -151,11 +152,14 @@ def _by_judgements(store: Store, filters: Filters, page: list[int]) -> list[int]
 
 
 def _by_words(store: Store, filters: Filters, page: list[int]) -> set[int]:
-    wanted = {(name, value) for name in TASK_FILTERS if (value := getattr(filters, name))}
-    if not wanted and not filters.query:
+    if not (filters.query or filters.source or filters.run):
         return set(page)
     texts, facets = stored_words(store.db, page)
-    passing = {n for n in page if wanted <= facets[n]}
+    passing = {n for n in page if not filters.source or ("source", filters.source) in facets[n]}
+    if filters.run:
+        stored = [key for n in page for kind, key in facets[n] if kind == "run"]
+        keys = {("run", key) for key in RunNames(store).keys(filters.run, stored)}
+        passing = {n for n in passing if keys & facets[n]}
     if not filters.query:
         return passing
     with closing(sqlite3.connect(":memory:")) as index:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from prefdesk.model.content import Json, printable
-from prefdesk.model.task import Task, Trajectory
+from prefdesk.model.task import Task, Trajectory, run_key
 from prefdesk.store.database import PAUSE_SECONDS, Database
 
 GENERATION_BITS = 16
@@ -150,7 +150,8 @@ def _read(db: Database, tasks: str, *, is_sealed: bool = True) -> tuple[dict[int
                      WHERE e.kind = 'trajectories' AND e.thing = t.n AND {shown}"""
     for facet, source, key in (("source", of_tasks, "thing"), ("run", of_replies, "task")):
         for task, details in rows("details", source, key):
-            if value := json.loads(details).get(facet):
+            fields = json.loads(details)
+            if value := run_key(fields) if facet == "run" else fields.get(facet):
                 facets[task].add((facet, value))
     return {task: searchable("\n".join(pieces)) for task, pieces in words.items()}, facets
 

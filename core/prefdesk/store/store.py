@@ -37,7 +37,6 @@ SHARED_FOLDER, PSEUDONYM_SECRET = "shared folder", "pseudonym secret"
 SHARED_NOTE = "shared-folder.json"  # the first again, for a restore that cannot read the database
 # In a project's folder, its cache or a run's folder.
 _LOCKED_BY_SQLITE = re.compile(r".+\.db(-wal|-shm|-journal)?|open\.lock", re.IGNORECASE)
-_DELETED = "deleted run "  # a key for each, so that two copies' deletions both hold
 
 
 def is_project(folder: Path) -> bool:
@@ -168,15 +167,10 @@ class Store:
     def setting(self, key: str) -> Any:
         return self._settings().get(key)
 
-    def close_requests(self, runs: Iterable[str]) -> None:
-        """What runs of these names have asked for so far leaves the front of the queue."""
-        latest = self.db.value("SELECT max(lamport) FROM records") or 0
-        self.change_settings(**{_DELETED + name: latest for name in runs})
-
-    def deleted_runs(self) -> dict[str, int]:
-        """Each with the Lamport time up to which its requests are closed."""
+    def settings_under(self, prefix: str) -> Json:
+        """Those whose keys start with the prefix, without it."""
         found = self._settings().items()
-        return {k.removeprefix(_DELETED): clock for k, clock in found if k.startswith(_DELETED)}
+        return {key.removeprefix(prefix): value for key, value in found if key.startswith(prefix)}
 
     def local(self, key: str) -> Any:
         """A value of this copy alone, outside the project's history."""

@@ -3,18 +3,26 @@
 import json
 from typing import NamedTuple
 
-from prefdesk.model.brief import MAX_SIDES
-from prefdesk.model.content import to_json
+from prefdesk.model.content import Json, to_json
 from prefdesk.store.items import ANSWER, ASKABLE, LOT_DIGITS, MINE, PURPOSE, RULED, SIDES, TOGETHER
+from prefdesk.store.on_request import ON_REQUEST, OrdinaryTrajectories
+from prefdesk.store.run_names import closed_runs
 from prefdesk.store.store import Store
 
-_SIZES = "SELECT task, count(*) AS size FROM live_trajectories GROUP BY task"
-_SIZE = "(SELECT count(*) FROM live_trajectories WHERE task = r.task)"
+# A task's size is the number of its ordinary trajectories.
+_WITH = f"WITH on_request AS MATERIALIZED {ON_REQUEST}"
+_SIZES = f"""{_WITH} SELECT task, count(*) AS size FROM live_trajectories
+             WHERE +n NOT IN on_request GROUP BY task"""
+_SIZE = "(SELECT count(*) FROM live_trajectories WHERE task = r.task AND +n NOT IN on_request)"
+_IS_NAMED = "(size > :small OR task IN (SELECT task FROM trajectories WHERE n IN on_request))"
 _TASK = "(SELECT id FROM tasks WHERE n = task)"
 
 
 class Alike(NamedTuple):
-    """Items that were answered or requested in one way. Those of small tasks go unnamed."""
+    """Items that were answered or requested in one way.
+
+    Those of small tasks go unnamed, if all the task's trajectories are ordinary.
+    """
 
     size: int  # of the task
     sides: int
@@ -29,28 +37,29 @@ class Alike(NamedTuple):
 
 def task_sizes(store: Store) -> dict[int, int]:
     """How many tasks have each number of trajectories."""
-    return dict(store.db.rows(f"SELECT size, count(*) FROM ({_SIZES}) GROUP BY size"))
+    sql = f"SELECT size, count(*) FROM ({_SIZES}) GROUP BY size"
+    return dict(store.db.rows(sql, _parameters(store)))
 
 
 def task_lots(store: Store) -> list[tuple[str, int, int]]:
     """A lot, a size, and how many tasks have both. A large task has its whole id for a lot."""
     lot = f"iif(size > {TOGETHER}, {_TASK}, substr({_TASK}, 1, {LOT_DIGITS}))"
-    return store.db.rows(f"SELECT {lot}, size, count(*) FROM ({_SIZES}) GROUP BY 1, 2")
+    sql = f"SELECT {lot}, size, count(*) FROM ({_SIZES}) GROUP BY 1, 2"
+    return store.db.rows(sql, _parameters(store))
 
 
 def known_to_one(store: Store, judge: str, small: int) -> list[Alike]:
     """The items that the judge answered, or that wait in a request."""
     rows = store.db.rows(
-        f"""WITH known AS MATERIALIZED (
+        f"""{_WITH}, known AS MATERIALIZED (
                 SELECT task, item, max(answered) AS answered, {_SIZE} AS size
-                FROM (SELECT task, item, 0 AS answered FROM live_requests
-                      WHERE {SIDES} <= {MAX_SIDES}
+                FROM (SELECT task, item, 0 AS answered FROM live_requests AS r WHERE {ASKABLE}
                       UNION ALL SELECT task, item, 1 FROM standing WHERE {MINE}) AS r
                 GROUP BY task, item)
-            SELECT size, {SIDES}, iif(size > :small, {_TASK}, NULL),
-                   iif(size > :small, item, NULL), count(*), sum(answered)
+            SELECT size, {SIDES}, iif({_IS_NAMED}, {_TASK}, NULL),
+                   iif({_IS_NAMED}, item, NULL), count(*), sum(answered)
             FROM known GROUP BY 1, 2, 3, 4""",
-        {"names": to_json([judge]), "small": small},
+        _parameters(store) | {"names": to_json([judge]), "small": small},
     )
     return [Alike(*row) for row in rows]
 
@@ -58,7 +67,7 @@ def known_to_one(store: Store, judge: str, small: int) -> list[Alike]:
 def known_to_all(store: Store, small: int) -> list[Alike]:
     """The items that any person answered, or that wait in a request."""
     rows = store.db.rows(
-        f"""WITH known AS MATERIALIZED (
+        f"""{_WITH}, known AS MATERIALIZED (
                 SELECT task, item, {_SIZE} AS size, group_concat(DISTINCT purpose) AS purposes,
                        json_group_array(json_array(judge, is_skip))
                            FILTER (WHERE purpose IS NULL) AS answers
@@ -68,10 +77,14 @@ def known_to_all(store: Store, small: int) -> list[Alike]:
                       UNION ALL SELECT task, item, NULL, coalesce(judge, ''), kind = 'skip'
                       FROM standing WHERE {ANSWER}) AS r
                 GROUP BY task, item)
-            SELECT size, {SIDES}, iif(size > :small, {_TASK}, NULL),
-                   iif(size > :small, item, NULL), count(*), 0, substr({_TASK}, 1, {LOT_DIGITS}),
+            SELECT size, {SIDES}, iif({_IS_NAMED}, {_TASK}, NULL),
+                   iif({_IS_NAMED}, item, NULL), count(*), 0, substr({_TASK}, 1, {LOT_DIGITS}),
                    coalesce(purposes, ''), answers
             FROM known GROUP BY 1, 2, 3, 4, 7, 8, 9""",
-        {"gone": json.dumps(store.deleted_runs()), "small": small},
+        _parameters(store) | {"small": small},
     )
     return [Alike(*row) for row in rows]
+
+
+def _parameters(store: Store) -> Json:
+    return OrdinaryTrajectories(store).parameters | {"gone": json.dumps(closed_runs(store))}

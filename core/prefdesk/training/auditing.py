@@ -7,11 +7,12 @@ from itertools import cycle, islice
 from statistics import fmean
 
 from prefdesk.model.content import Json, content_id
-from prefdesk.model.judgement import Choice, Origin, Preference
+from prefdesk.model.judgement import Choice, Preference
 from prefdesk.model.split import task_cluster
 from prefdesk.model.task import Task
 from prefdesk.rewards.questions import choice_of, pair_questions
 from prefdesk.runs.audit_keys import AuditedRecipe
+from prefdesk.runs.judge_names import judge_signature
 from prefdesk.runs.record import AuditPair, MeanRewards
 from prefdesk.runs.replies import priority_at
 from prefdesk.training.job import Job
@@ -86,10 +87,11 @@ class Auditor:
     def _pair(
         self, step: int, task: Task, replies: Pair, rewards: Rewards | None, chance: random.Random
     ) -> tuple[AuditPair, Json | None]:
-        name = self._job.folder.name
-        origins: list[Json] = [{"run": name, "step": step}, {"model": self._recipe.model}]
+        made_by = self._job.folder.origin | {"step": step}
+        origins: list[Json] = [made_by, {"model": self._recipe.model}]
         own, start = sides = [
-            reply.fields(task.id, **origin) for reply, origin in zip(replies, origins, strict=True)
+            reply.fields(task.id, **origin, on_request=True)
+            for reply, origin in zip(replies, origins, strict=True)
         ]
         if own["id"] == start["id"]:
             return AuditPair(
@@ -97,7 +99,7 @@ class Auditor:
             ), None
         lead = rewards[0] - rewards[1] if rewards else None
         priority = priority_at(self._job.clock or 0)
-        request = {"purpose": "audit", "priority": priority, "run": name, "step": step}
+        request = {"purpose": "audit", "priority": priority} | made_by
         line = task.body | {
             "trajectories": chance.sample(sides, 2),
             "requests": [request | {"trajectories": sorted(side["id"] for side in sides)}],
@@ -118,12 +120,16 @@ class _StandIn:
             Setting(job.store, job.device, job.breathe, tell=job.alarm),
             job.folder.scripted_judge,
         )
-        self._origin: Origin = "script" if terms and not terms.needs else "model"
         self._choose: Callable[[Task, Pair], Choice | None]
         if terms:
+            self._signature: Json = {
+                "by": self._name,
+                "origin": "model" if terms.needs else "script",
+            }
             script = Composite(terms, setting)
             self._choose = lambda task, pair: _choice(_rewards(script, task, pair))
             return
+        self._signature = judge_signature(job.folder, self._name, recipe.audit_server).fields
         judge, question = setting.judge(self._name, recipe.audit_server), job.store.brief().question
 
         def ask(task: Task, pair: Pair) -> Choice | None:
@@ -137,7 +143,7 @@ class _StandIn:
             text = f"{self._name} left some audit pairs unjudged. Check it, or label them yourself."
             self._job.alarm("audit_missing", text)
             return []
-        said = Preference(a=own, b=start, choice=choice, by=self._name, origin=self._origin).dump()
+        said = Preference.parse({"a": own, "b": start, "choice": choice} | self._signature).dump()
         return [said | {"id": content_id(said)}]
 
 

@@ -23,6 +23,7 @@ from prefdesk.model.steps import steps_of
 from prefdesk.model.task import merge_details
 from prefdesk.store.items import spellings
 from prefdesk.store.media import ABSENT, is_remote
+from prefdesk.store.run_names import RunNames
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 from prefdesk_app.actions import Actions
@@ -168,7 +169,9 @@ class Reader(QWidget):
         assert self.case is not None
         trajectory = self.case.by_id[side]
         details = merge_details(trajectory.details)
-        words = [details[key] for key in ("model", "run") if key in details]
+        words = [details["model"]] if "model" in details else []
+        if made := next((place for place in trajectory.details if "run" in place), None):
+            words.append(RunNames(self._store).label(made))
         seen = order_seen(said) if said else ()
         if said and side in seen and len(seen) > 1:
             words.insert(0, f"{said.by or 'Its judge'} saw it as {letters(seen)(side)}")

@@ -10,7 +10,7 @@ from PySide6.QtGui import QImage, QImageWriter
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from prefdesk.model.content import Json
-from prefdesk.runs import control, housekeeping, retention, steering
+from prefdesk.runs import control, deleting, housekeeping, retention, steering
 from prefdesk.runs.curve_export import WRITERS
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper
@@ -19,7 +19,13 @@ from prefdesk.runs.replies import send_rollouts
 from prefdesk.runs.watching import RunView
 from prefdesk.wording import count, file_size
 from prefdesk_app.actions import Handlers
-from prefdesk_app.pages.runs.dialogs import ChangeDialog, NoteDialog, RenameDialog, RetrainDialog
+from prefdesk_app.pages.runs.dialogs import (
+    ChangeDialog,
+    DeleteDialog,
+    NoteDialog,
+    RenameDialog,
+    RetrainDialog,
+)
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.fork import ForkForm
 from prefdesk_app.pages.runs.gallery import Gallery
@@ -178,15 +184,11 @@ class RunCommands:
         self._order(lambda project, _: housekeeping.reorder_queue(project, order))
 
     def _delete(self) -> None:
-        def delete() -> None:
+        def delete(now: bool) -> None:
             self._let_go()
-            self._order(housekeeping.delete_run)
+            self._order(partial(deleting.delete_run, now=now))
 
-        text = (
-            f"Its curves and models go for good, which frees {file_size(self._view.size)}. "
-            "The replies that it gave to annotators, and their labels, stay in the project."
-        )
-        confirm(self._page, f"Delete {self._name}?", text, "Delete", delete)
+        DeleteDialog(self._page, self._view, delete).open()
 
     def _export_picture(self, picture: QWidget) -> None:
         image = picture.grab().toImage()

@@ -1,4 +1,4 @@
-"""Small dialogs on a run: its settings as it goes, a retrain, its name and its note."""
+"""Small dialogs on a run: its settings as it goes, a retrain, its name, its note, its deletion."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,11 +10,13 @@ from prefdesk.errors import BadFields
 from prefdesk.model.content import Json
 from prefdesk.runs.changes import WEIGHT, check_changes
 from prefdesk.runs.checking import name_problem
+from prefdesk.runs.deleted import KEPT_DAYS
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.methods import METHODS
 from prefdesk.runs.record import Status
 from prefdesk.runs.steering import RetrainPlan
 from prefdesk.runs.watching import RunView
+from prefdesk.wording import file_size
 from prefdesk_app.widgets.basics import Label
 from prefdesk_app.widgets.dialogs import Dialog
 from prefdesk_app.widgets.fields import TextField
@@ -102,6 +104,19 @@ class RenameDialog(Dialog):
             problem := name_problem(self.name.value(), self._others, self._project).get("name")
         )
         self.confirm.setEnabled(not problem)
+
+
+class DeleteDialog(Dialog):
+    def __init__(self, parent: QWidget, view: RunView, delete: Callable[[bool], object]) -> None:
+        super().__init__(parent, f"Delete {view.status.name}?")
+        about = (
+            "Its open pairs leave the annotators' queue. Its replies and their labels stay in the "
+            f"project. For {KEPT_DAYS} days, you can bring it back from Deleted runs."
+        )
+        self.now = QCheckBox(f"Delete it for good now, which frees {file_size(view.size)}")
+        self.lay_out(Label(about, wrap=True), self.now, verb="Delete")
+        self.setMinimumWidth(480)
+        self.accepted.connect(lambda: delete(self.now.isChecked()))
 
 
 class NoteDialog(Dialog):

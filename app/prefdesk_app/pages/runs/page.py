@@ -18,6 +18,7 @@ from prefdesk.wording import ordinal
 from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.runs.commands import RunCommands
+from prefdesk_app.pages.runs.deleted import DeletedRunsDialog
 from prefdesk_app.pages.runs.detail import RunDetail
 from prefdesk_app.pages.runs.exporting import ExportDialog
 from prefdesk_app.pages.runs.feed import RunFeed
@@ -70,7 +71,9 @@ class RunsPage(Page):
         self.pendulum = button("Teach a pendulum", self._teach_pendulum)
         self.pendulum.setToolTip("It learns to stand, from the clips that you prefer")
         starts = [self.new_run, self.pendulum][: 1 + bool(store.setting("sample"))]
-        side = card(column(*starts, self.list, self.setup_link, gap=10), 10, 12)
+        self.deleted_link = button("Deleted runs", self._open_deleted, "link")
+        links = column(self.deleted_link, self.setup_link, gap=2)
+        side = card(column(*starts, self.list, links, gap=10), 10, 12)
         side.setFixedWidth(220)
         self.first_step = button("", lambda: self._start_default(self._first_recipe()), "primary")
         self.empty = Empty(self.first_step)
@@ -103,7 +106,8 @@ class RunsPage(Page):
 
     def handlers(self) -> Handlers:
         """Each acts on the run as it is when it is called."""
-        return {name: partial(self._do, name) for name in self._offered}
+        of_run: Handlers = {name: partial(self._do, name) for name in self._offered}
+        return of_run | {"deleted_runs": self._open_deleted}
 
     def shut(self) -> None:
         self.detail.outputs.drop_work()
@@ -142,6 +146,9 @@ class RunsPage(Page):
             self.unready.show_warning(title, "", ("Set up…", lambda: self._show_setup(True)))
         else:
             self.unready.hide()
+
+    def _open_deleted(self) -> None:
+        DeletedRunsDialog(self, self._store.folder, self._feed.order).open()
 
     def _open_trial(self) -> None:
         assert self.detail.view is not None

@@ -69,7 +69,7 @@ class Asker:
         pairs: dict[str, list[str]] = {}
         for side in self.case.trajectories:
             for about in side.details:
-                if about.get("run") in self._names and (pair := about.get("meta", {}).get("pair")):
+                if self._is_own(about) and (pair := about.get("meta", {}).get("pair")):
                     pairs.setdefault(pair, []).append(side.id)
         return set(map(item_of, pairs.values()))
 
@@ -98,6 +98,12 @@ class Asker:
             self._doubt(watcher, [verdict is not None for _, verdict in chosen])
         self._send(step, chosen)
 
+    def _is_own(self, details: Json) -> bool:
+        """Another run, on another machine or since deleted, may have had this one's name."""
+        run_id = self._job.folder.id
+        is_named = bool(run_id) or details.get("run") in self._names
+        return is_named and details.get("run_id") == run_id
+
     def _new(self, pairs: Sequence[_Filmed]) -> Iterator[_Filmed]:
         """Clips are drawn at random, so a pair may be one clip twice, or have come up before."""
         asked = self.asked
@@ -110,17 +116,18 @@ class Asker:
     def _send(self, step: int, pairs: Sequence[_Filmed]) -> None:
         """A pair that no stand-in has decided goes to people."""
         task, run, by = self._task, self._job.folder.name, self._heron or self._watcher
-        asked = {"run": run, "step": step, "priority": priority_at(self._store.clock() + 1)}
+        origin = self._job.folder.origin | {"step": step}
+        asked = origin | {"priority": priority_at(self._store.clock() + 1)}
         lines = []
         for pair, verdict in pairs:
             key = {"pair": content_id([made.body for made in pair])}
-            given = [made.fields(task.id, run=run, step=step) for made in pair]
+            given = [made.fields(task.id, **origin, on_request=True) for made in pair]
             given = [side | {"meta": side["meta"] | key} for side in given]
             a, b = (side["id"] for side in given)
             line: Json = task.body | {"trajectories": given}
             if by and verdict:
                 fields = {"a": a, "b": b, "choice": verdict[0], "note": verdict[1] or None}
-                fields |= {"by": by.name, "origin": by.origin}
+                fields |= by.signature
                 line["judgements"] = [Preference.parse(fields | {"id": content_id(fields)}).dump()]
             else:
                 line["requests"] = [asked | {"trajectories": [a, b]}]

@@ -6,11 +6,13 @@ from typing import Any
 import numpy
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.model.judgement import Choice, Origin
+from prefdesk.model.content import Json
+from prefdesk.model.judgement import Choice
 from prefdesk.model.task import Task
 from prefdesk.rewards.heron import RankedSignal, deciding, read_signal
 from prefdesk.rewards.questions import Showing, choice_of, pair_questions
 from prefdesk.runs.control_keys import ControlRecipe
+from prefdesk.runs.judge_names import judge_signature
 from prefdesk.training.control.episodes import Excerpt
 from prefdesk.training.job import Job
 from prefdesk.training.made import Made
@@ -24,10 +26,8 @@ def infos_read(recipe: ControlRecipe) -> list[str]:
 
 
 class Heron:
-    name = "HERON rule"
-    origin: Origin = "script"
-
     def __init__(self, recipe: ControlRecipe) -> None:
+        self.signature: Json = {"by": "HERON rule", "origin": "script"}
         self._written, self._margin = recipe.ranked_signals, recipe.signal_margin
         self._signals = list(map(read_signal, recipe.ranked_signals))
 
@@ -67,14 +67,13 @@ def _value(signal: RankedSignal, excerpt: Excerpt) -> float:
 class Watcher:
     """A vision-language model, which sees some frames of each clip and reads the goal."""
 
-    origin: Origin = "model"
-
     def __init__(self, job: Job, recipe: ControlRecipe) -> None:
         from prefdesk.training.judging.local import open_judge
 
         assert recipe.judge
         job.phase(f"Loading {recipe.judge}")
-        self.name, self._showing = recipe.judge, Showing(recipe.goal, recipe.frames)
+        self.signature = judge_signature(job.folder, recipe.judge, recipe.judge_server).fields
+        self._showing = Showing(recipe.goal, recipe.frames)
         self.judge = open_judge(
             job.store.folder,
             recipe.judge,

@@ -18,7 +18,8 @@ def run(job: Job, recipe: SampleRecipe) -> None:
     job.phase("Reading the prompts")
     sizes = {case.task.id: len(case.trajectories) for case in drawable(job)}
     tasks, stored = sorted(sizes, key=sizes.__getitem__)[: recipe.steps], sum(sizes.values())
-    easel, name = Easel(job, recipe), job.folder.name
+    easel = Easel(job, recipe)
+    origin = job.folder.origin
     report = Counts(prompts=0, images=0, flagged=0)
     checkpoints = Checkpoints(job, parts={"report": report})
     with job.stepping(len(tasks)):
@@ -29,9 +30,9 @@ def run(job: Job, recipe: SampleRecipe) -> None:
             seeds = [chance.getrandbits(32) for _ in range(recipe.samples)]
             drawn = easel.draw([case.task] * recipe.samples, seeds)
             made = [image for image in drawn if image]
-            given = (image.fields(case.task.id, model=recipe.model, run=name) for image in made)
+            given = (image.fields(case.task.id, model=recipe.model, **origin) for image in made)
             sides = {side["id"]: side for side in given}
-            requests = [{"trajectories": pair, "run": name} for pair in pairwise(sides)]
+            requests = [{"trajectories": pair} | origin for pair in pairwise(sides)]
             line = case.task.body | {"trajectories": list(sides.values()), "requests": requests}
             if sides:
                 job.send([line], f"{step:09d}")

@@ -14,7 +14,7 @@ from prefdesk.model.brief import Brief
 from prefdesk.model.case import Case
 from prefdesk.model.comparison import comparisons
 from prefdesk.model.content import Json, content_id
-from prefdesk.model.judgement import Grade, Judgement, Preference, item_of
+from prefdesk.model.judgement import Grade, Item, Judgement, Preference, item_of
 from prefdesk.model.rubric import Rubric
 from prefdesk.model.split import task_cluster
 from prefdesk.rewards.accuracy import accuracy
@@ -29,6 +29,8 @@ from prefdesk.rewards.questions import (
     pair_questions,
 )
 from prefdesk.runs.judge_keys import JudgeRecipe
+from prefdesk.runs.judge_names import Signature, judge_signature
+from prefdesk.store.on_request import OrdinaryTrajectories
 from prefdesk.training.job import Job
 from prefdesk.training.judging.local import open_judge
 from prefdesk.training.loading import sees
@@ -63,6 +65,8 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
     judge = open_judge(
         store.folder, recipe.model, recipe.server, job.device, job.breathe, alarm=job.alarm, **keys
     )
+    signature = judge_signature(job.folder, recipe.model, recipe.server)
+    ordinary = OrdinaryTrajectories(store)
     counts: Counter[str] = Counter(preferences=0, ties=0, grades=0, new=0, missing=0)
     matches: list[tuple[str, float]] = []
     distances: list[float] = []
@@ -80,12 +84,12 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
         for step, task in enumerate(tasks, 1):
             job.breathe()
             case = store.case(task)
-            answers = (
-                list(_preferences(judge, case, question, showing)) if "pairs" in recipe.asks else []
-            )
+            pairs = _pairs(case, ordinary.of(task)) if "pairs" in recipe.asks else []
+            answers = list(_preferences(judge, case, pairs, question, showing))
             answers += _grades(judge, case, rubrics(task) if rubrics else (), showing)
-            said = [_signed(answer, judge.name, case) for answer in answers if answer]
-            if new := [judgement for judgement in said if judgement.id]:
+            said = [answer for answer in answers if answer]
+            new, standing = _merged(said, signature, case, store.case(task, history=True))
+            if new:
                 unsent.append(_line(case, new))
             if unsent and time.monotonic() - sent_at > _SENDING_SECONDS:
                 send()
@@ -93,11 +97,11 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
             counts["ties"] += sum(isinstance(j, Preference) and j.choice == "tie" for j in said)
             counts["new"] += len(new)
             counts["missing"] += len(answers) - len(said)
-            known = _reference_labels(case, recipe, judge.name)
-            for origin, gap in _matches(known, said):
+            known = _reference_labels(case, recipe, signature)
+            for origin, gap in _matches(known, standing):
                 matches.append((task_cluster(case.task), gap))
                 compared[origin] += 1
-            for origin, distance in _distances(job, known, said):
+            for origin, distance in _distances(job, known, standing):
                 distances.append(distance)
                 compared[origin] += 1
             share = fmean(0.5 if gap == 0 else gap > 0 for _, gap in matches) if matches else None
@@ -124,6 +128,7 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
         )
     agreed = accuracy(matches) if matches else None
     report = {
+        "judge": signature.name,
         "agreement": agreed and agreed.value,
         "agreement_interval": agreed and agreed.interval,
         "compared_pairs": len(matches),
@@ -135,13 +140,18 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
     job.finish(dict(counts) | report)
 
 
-def _preferences(
-    judge: Judge, case: Case, question: str, showing: Showing
-) -> Iterator[Judgement | None]:
+def _pairs(case: Case, ordinary: Sequence[str]) -> list[Item]:
+    """Those that annotators are asked about, and any others that they have compared."""
     people = (pair for j in case.opinions if j.origin != "model" for pair in comparisons(j))
-    items = ordinary_items(list(case.by_id), Brief(singles="none"))
+    items = ordinary_items(ordinary, Brief(singles="none"))
+    items += (item_of(request.trajectories) for request in case.requests)
     items += (item_of((pair.winner, pair.loser)) for pair in people)
-    pairs = [item for item in dict.fromkeys(items) if len(item) == 2]
+    return [item for item in dict.fromkeys(items) if len(item) == 2]
+
+
+def _preferences(
+    judge: Judge, case: Case, pairs: Sequence[Item], question: str, showing: Showing
+) -> Iterator[Judgement | None]:
     sides = ((case.by_id[a], case.by_id[b]) for a, b in pairs)
     chances = judge.answer(
         [q for a, b in sides for q in pair_questions(case.task, a, b, question, showing)]
@@ -168,22 +178,33 @@ def _grades(
         )
 
 
-def _signed(said: Judgement, name: str, case: Case) -> Judgement:
-    """It gets an id only if it is news. A judge that is run again gives no second vote: an answer
-    that differs from its earlier one replaces it."""
+def _merged(
+    answers: Sequence[Judgement], signature: Signature, case: Case, history: Case
+) -> tuple[list[Judgement], list[Judgement]]:
+    """The labels to store, and all of the judge's that will then stand.
 
-    def question(judgement: Judgement) -> object:
-        about = (getattr(judgement, key, None) for key in ("version", "criterion"))
-        return judgement.kind, item_of(side for side, _ in judgement.targets), *about
+    A judge that is run again gives no second vote: an answer that differs from its earlier one
+    replaces it. A label that someone has retracted stays retracted.
+    """
+    standing = {_question(said): said for said in case.judgements if signature.signed(said)}
+    stored = {said.id for said in history.judgements}
+    new = []
+    for answer in answers:
+        earlier = standing.get(_question(answer))
+        if earlier and earlier.by == signature.name and _is_same_answer(earlier, answer):
+            continue
+        replaces = {"replaces": earlier.id} if earlier else {}
+        label = answer.model_copy(update=signature.fields | replaces)
+        label = label.model_copy(update={"id": content_id(label.dump())})
+        if label.id not in stored:
+            new.append(label)
+            standing[_question(answer)] = label
+    return new, list(standing.values())
 
-    own = (j for j in case.judgements if (j.by, j.origin) == (name, "model"))
-    earlier = next((j for j in own if question(j) == question(said)), None)
-    signed = said.model_copy(update={"by": name, "origin": "model"})
-    if earlier:
-        if _is_same_answer(earlier, said):
-            return signed
-        signed = signed.model_copy(update={"replaces": earlier.id})
-    return signed.model_copy(update={"id": content_id(signed.dump())})
+
+def _question(said: Judgement) -> object:
+    about = (getattr(said, key, None) for key in ("version", "criterion"))
+    return said.kind, item_of(side for side, _ in said.targets), *about
 
 
 def _is_same_answer(one: Judgement, other: Judgement) -> bool:
@@ -198,11 +219,11 @@ def _line(case: Case, judgements: Sequence[Judgement]) -> Json:
     return case.task.body | {"trajectories": sides, "judgements": [j.dump() for j in judgements]}
 
 
-def _reference_labels(case: Case, recipe: JudgeRecipe, name: str) -> list[Judgement]:
+def _reference_labels(case: Case, recipe: JudgeRecipe, signature: Signature) -> list[Judgement]:
     """The labels that a reward run with these `origins` would learn from, but the judge's own."""
     wanted = LabelFilter(recipe.origins, get_args(Signal))
     kept = (j for j in case.judgements if not wanted.refusal(case.task, j))
-    return [j for j in kept if (j.by, j.origin) != (name, "model")]
+    return [j for j in kept if not signature.signed(j)]
 
 
 def _matches(known: Sequence[Judgement], said: Sequence[Judgement]) -> Iterator[tuple[str, float]]:

@@ -72,7 +72,7 @@ def run(job: Job, recipe: SampleRecipe) -> None:
             ]
             answered = list(zip(cases, at_once.spend(partial(answer, asks)), strict=True))
             lines = [
-                _line(case, group, recipe, job.folder.name, is_good.get(case.task.id, False))
+                _line(case, group, recipe, job.folder.origin, is_good.get(case.task.id, False))
                 for case, group in answered
             ]
             job.send(lines, f"{start:09d}")
@@ -110,17 +110,17 @@ def _count_new(case: Case, replies: Sequence[Reply]) -> int:
 
 
 def _line(
-    case: Case, replies: Sequence[Reply], recipe: SampleRecipe, run: str, is_good: bool
+    case: Case, replies: Sequence[Reply], recipe: SampleRecipe, run: Json, is_good: bool
 ) -> Json:
-    made = [reply.fields(case.task.id, model=recipe.model, run=run) for reply in replies]
+    made = [reply.fields(case.task.id, model=recipe.model, **run) for reply in replies]
     line = case.task.body
     if recipe.search != "none":
         # Named apart, so that standings tell whether people like what the search finds.
         made[0]["model"] = f"{recipe.model} ({recipe.search})"
     if is_good:
-        pick = Mark(on=made[0]["id"], verdict="good", by=run, origin="model").dump()
+        pick = Mark(on=made[0]["id"], verdict="good", by=run["run"], origin="model").dump()
         line |= {"judgements": [pick | {"id": content_id(pick)}]}
     sides = {side["id"]: side for side in reversed(made)}
     # Requests bring the new pairs to the front, ahead of older unlabelled ones.
-    requests = [{"trajectories": pair, "run": run} for pair in pairwise(sides)]
+    requests = [{"trajectories": pair} | run for pair in pairwise(sides)]
     return line | {"trajectories": list(sides.values()), "requests": requests}

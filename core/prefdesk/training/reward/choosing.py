@@ -25,6 +25,7 @@ from prefdesk.runs.recipes import check_recipe, find_recipe
 from prefdesk.runs.reward_keys import RewardRecipe
 from prefdesk.store.cache import Cache
 from prefdesk.store.items import drawn_tasks, labelled_tasks
+from prefdesk.store.on_request import OrdinaryTrajectories
 from prefdesk.store.store import Store
 from prefdesk.training.loading import is_on_this_machine
 from prefdesk.training.reward.model import pooled_rows
@@ -57,6 +58,8 @@ class Chooser:
         self._reader: Reader | None = None
         self._reads, self._single = "text", False
         self._cases: dict[str, Case] = {}
+        self._ordinary = OrdinaryTrajectories(store)
+        self._sides: dict[str, list[str]] = {}  # by task, those that may be paired
         self._rows: dict[str, Floats | None] = {}  # None for a side that cannot be read
         self._hidden = self._change = self._last_label = 0
 
@@ -91,9 +94,11 @@ class Chooser:
         store, tasks = self._store, []
         if self._change != (change := store.last_change()):
             self._cases, self._change, self._last_label = {}, change, 0
+            self._ordinary = OrdinaryTrajectories(store)
             tasks = drawn_tasks(store, _POOL_TASKS, self._random)
         labelled, self._last_label = labelled_tasks(store, self._last_label, _LABELLED_TASKS)
         self._cases |= {task: self._placed(task) for task in (*labelled, *tasks)}
+        self._sides |= {task: self._ordinary.of(task) for task in (*labelled, *tasks)}
         self._single = len(self._cases) == 1 and store.task_count() == 1
 
     def _placed(self, task: str) -> Case:
@@ -151,11 +156,11 @@ class Chooser:
         roster, key = self._store.roster(), name_key(annotator)
         shares = assignment(roster, self._store.brief().overlap)
         for task, case in self._cases.items():
-            places = {side: place for place, side in enumerate(case.by_id)}
+            places = {side: place for place, side in enumerate(self._sides[task])}
             people = [j for j in case.judgements if j.origin == "person"]
             done = {item_of((p.winner, p.loser)) for j in people for p in comparisons(j)}
             done |= {j.item for j in people if j.by == annotator and j.item}
-            for item in ordinary_items(list(case.by_id), Brief(singles="none")):
+            for item in ordinary_items(self._sides[task], Brief(singles="none")):
                 if item in done or not known.keys() >= set(item):
                     continue
                 if (split := self._split(case, item)) == "excluded":
