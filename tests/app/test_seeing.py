@@ -6,6 +6,7 @@ from PySide6.QtCore import QUrl
 from PySide6.QtWidgets import QLabel, QTextBrowser
 
 from prefdesk.labeling.answers import ANSWERS
+from prefdesk_app.viewers.thumbnails import enlarge
 from support.media import grey, line, number_of, write_image
 from support.mouse import drag, on_picture, settle
 from support.profiles import RED_IN_SRGB, write_adobe_red
@@ -144,3 +145,8 @@ def test_an_animated_image_in_a_reply_says_so_and_plays_enlarged(label, until, t
     until(lambda: clock.playing and page.stage.transport.isVisible())
     side._back.click()
     assert not clock.playing and not page.stage.transport.isVisible()
+
+
+def test_an_enlarged_thumbnail_says_that_it_is_animated(open_window, tmp_path):
+    enlarge(window := open_window(), tmp_path, write_animation(tmp_path / "a.gif"))
+    assert any(each.text().startswith("Animated") for each in window.findChildren(QLabel))

@@ -9,6 +9,7 @@ from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.reading.clips import has_several_frames
 from prefdesk_app.viewers.pictures import load_picture
 from prefdesk_app.widgets.basics import Label, button, fill, row
 from prefdesk_app.widgets.dialogs import Dialog
@@ -63,11 +64,14 @@ def enlarge(parent: QWidget, media: Path, name: str) -> None:
     dialog, shown = Dialog(parent, "Image"), Label(wrap=True)
     shown.setAlignment(Qt.AlignmentFlag.AlignCenter)
     room = parent.screen().availableGeometry()
+    note = Label(look="hint")
     try:
         shown.setPixmap(_pixmap(parent, media, name, min(room.width(), room.height()) - 200))
+        if has_several_frames(media / name):
+            note.setText("Animated. Models get this first frame.")
     except PrefdeskError as error:
         shown.setText(str(error))
-    dialog.lay_out(shown, verb="Close", cancel="")
+    dialog.lay_out(shown, verb="Close", cancel="", note=note)
     dialog.open()
 
 
