@@ -53,6 +53,7 @@ FONT = ("fonts-dejavu-core", "dejavu-sans-fonts", "ttf-dejavu")
 TEST_PROGRAMS = {
     "Xvfb": ("xvfb", "xorg-x11-server-Xvfb", "xorg-server-xvfb"),
     "xdotool": ("xdotool", "xdotool", "xdotool"),
+    "setxkbmap": ("x11-xkb-utils", "setxkbmap", "xorg-setxkbmap"),
 }
 INSTALLERS = {
     "apt-get": [["update"], ["install", "-y", "--no-install-recommends"]],

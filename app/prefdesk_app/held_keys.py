@@ -4,10 +4,11 @@ Qt's own flag is not enough. X11 repeats a key as a release and a press at one i
 busy machine Qt often handles the release before it has seen the press that would give it away.
 """
 
-from PySide6.QtCore import QEvent, QKeyCombination, QObject, Qt
+from PySide6.QtCore import QEvent, QObject
 from PySide6.QtGui import QKeyEvent, QKeySequence
 
 from prefdesk_app.actions import TABLE, Actions
+from prefdesk_app.key_positions import meant_key
 
 # No system starts repeating sooner than this after a key goes down.
 _FIRST_REPEAT_MS = 100
@@ -18,6 +19,7 @@ class HeldKeys(QObject):
 
     def __init__(self, parent: QObject, actions: Actions) -> None:
         super().__init__(parent)
+        self._actions = actions
         self._repeating = [action for name, action in actions.items() if TABLE[name].repeats]
         self._key = 0
         self._went_down = 0
@@ -39,6 +41,5 @@ class HeldKeys(QObject):
         return False
 
     def _may_repeat(self, event: QKeyEvent) -> bool:
-        held = event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier  # a Mac's arrows have it
-        key = QKeySequence(QKeyCombination(held, Qt.Key(event.key())))
+        key = QKeySequence(meant_key(event, self._actions))
         return any(key in action.shortcuts() for action in self._repeating)

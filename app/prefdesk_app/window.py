@@ -24,6 +24,7 @@ from prefdesk_app.background import Background
 from prefdesk_app.backups.dialog import BackupsDialog
 from prefdesk_app.backups.keeper import Keeper
 from prefdesk_app.held_keys import HeldKeys
+from prefdesk_app.key_positions import KeyPositions
 from prefdesk_app.pages.welcome import WelcomePage
 from prefdesk_app.sharing.dialogs import FolderDialog
 from prefdesk_app.trouble.about import AboutDialog
@@ -70,6 +71,8 @@ class Window(QMainWindow):
         self.resize(QSize(1360, 860).boundedTo(room))
         self._set_workspace(None)
         self.create()
+        # The filter that is installed last sees a key first.
+        self.windowHandle().installEventFilter(KeyPositions(self, self.commands))
         self.windowHandle().installEventFilter(HeldKeys(self, self.commands))
 
     def open_project(self, folder: Path, *, create: bool = False) -> bool:

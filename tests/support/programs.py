@@ -18,6 +18,15 @@ from prefdesk.runs.recipes import find_recipe
 from prefdesk.runs.worker import Worker
 
 PREFDESK = shutil.which("prefdesk", path=Path(sys.executable).parent)
+# The same program, but counting answers that come faster than anyone could see their items.
+UNGUARDED = (
+    sys.executable,
+    "-c",
+    "from prefdesk_app.main import main\n"
+    "from prefdesk_app.pages.label.guards import NewItemGuard\n"
+    "NewItemGuard.seconds = 0\n"
+    "main()",
+)
 
 
 def until(condition, seconds=120):

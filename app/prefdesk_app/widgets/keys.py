@@ -2,12 +2,13 @@
 
 from functools import partial
 
-from PySide6.QtCore import QEvent, QKeyCombination, QSize, Qt
+from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from prefdesk.settings import update_settings
 from prefdesk_app.actions import MENUS, Actions, bind_keys, key_of, rebind
+from prefdesk_app.key_positions import meant_key
 from prefdesk_app.widgets.basics import Label, button, column, fill, key_name, row, scrolling
 from prefdesk_app.widgets.dialogs import Dialog
 
@@ -106,10 +107,7 @@ class KeysDialog(Dialog):
 
     def _take(self, name: str, event: QKeyEvent) -> None:
         self._changing, losers = None, []
-        held = event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier
-        if event.key() < Qt.Key.Key_Escape and not chr(event.key()).isalpha():
-            held &= ~Qt.KeyboardModifier.ShiftModifier  # the symbol itself says that it was held
-        key = QKeySequence(QKeyCombination(held, Qt.Key(event.key()))).toString()
+        key = QKeySequence(meant_key(event, self._actions)).toString()
         if key != "Esc":
             losers = rebind(self._actions, name, "" if key == "Backspace" else key)
         lost = ", ".join(f"“{self._words(loser)}”" for loser in losers)
