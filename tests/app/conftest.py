@@ -4,6 +4,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 
 from prefdesk_app.application import prepare
+from prefdesk_app.pages.label.guards import NewItemGuard
 from prefdesk_app.window import Window
 from support.forms import shown
 
@@ -20,7 +21,10 @@ def until(qtbot):
 
 
 @pytest.fixture
-def open_window(prepared, qtbot):
+def open_window(prepared, qtbot, monkeypatch):
+    # Tests answer faster than anyone can see. Those of the guard turn it on, with their own clock.
+    monkeypatch.setattr(NewItemGuard, "seconds", 0)
+
     def make(folder=None):
         window = Window("ann")
         qtbot.addWidget(window)

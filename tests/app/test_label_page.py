@@ -51,7 +51,7 @@ def test_typing_a_note_labels_nothing_and_the_note_goes_with_the_label(project, 
     press("N")
     QTest.keyClicks(page.note, "1 is x? s")
     assert not list(project.judgements())
-    press("Return", "2", "2")
+    press("Esc", "2", "2")
     assert [j.get("note") for j in project.judgements()] == ["1 is x? s", None]
 
 

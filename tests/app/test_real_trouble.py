@@ -19,8 +19,9 @@ from PySide6.QtCore import qWarning
 from PySide6.QtGui import QPainter
 from prefdesk_app import window
 from prefdesk_app.main import main
-from prefdesk_app.pages.label.panel import Note
+from prefdesk_app.pages.label.guards import NewItemGuard
 from prefdesk_app.stage.reading import Reading
+from prefdesk_app.widgets.fields import Note
 
 def paint(self, event):
     painter = QPainter(self.viewport())
@@ -29,6 +30,7 @@ def paint(self, event):
         raise ZeroDivisionError
     painter.end()
 
+NewItemGuard.seconds = 0
 Note.paintEvent = paint
 Reading._resize_text = lambda *_: 1 / 0
 if len(sys.argv) == 1:

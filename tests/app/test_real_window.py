@@ -1,4 +1,4 @@
-"""The installed command, in a real X window, driven by real key events."""
+"""The program, in a real X window, driven by real key events."""
 
 import subprocess
 import time
@@ -10,7 +10,7 @@ import pytest
 
 from prefdesk.store.store import Store
 from support.data import pair
-from support.programs import PREFDESK, until, x_server
+from support.programs import UNGUARDED, until, x_server
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def window(project, display, monkeypatch):
     (project.folder.parent / "d").mkdir()
     monkeypatch.chdir(project.folder.parent / "d")
     project.add(pair(f"Q{n}") for n in range(60))
-    with running([PREFDESK, "open", project.folder, "--annotator", "ann"]) as process:
+    with running([*UNGUARDED, "open", project.folder, "--annotator", "ann"]) as process:
         until(lambda: "Prefdesk" in xdotool("getwindowfocus", "getwindowname"))
         yield process
 

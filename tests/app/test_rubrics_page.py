@@ -59,7 +59,7 @@ def test_a_rubric_is_written_graded_by_revised_and_found_again(project, store, l
 
     press("Ctrl+1", "Q", "N", "Y", "5", "3", "1")
     assert not list(project.judgements())  # digits graded, and the 5 is off the scale
-    press("2")
+    press("Esc", "2")
     old = [(first.version, *grade) for grade in (("c1", 0), ("c1", 1), ("c2", 3), ("c2", 1))]
     assert grades(project) == old
 
@@ -104,7 +104,7 @@ def test_a_criterion_is_added_for_one_task_and_keeps_its_grades(project, label, 
         press("Ctrl+K")
         QTest.keyClicks(page.findChildren(CriterionDialog)[-1].form.text, f"{text}\r")
         qtbot.waitUntil(page.window().isActiveWindow)
-        press("Q", "Y", "N")
+        press("Q", "Y", "N", "Esc")
     (used,) = page.session.current.rubrics
     press("2")
     version = used.rubric.version
@@ -115,7 +115,7 @@ def test_a_criterion_is_added_for_one_task_and_keeps_its_grades(project, label, 
 def test_pairs_can_be_graded_as_a_preference_for_each_criterion(project, label, press):
     page = label(RUBRIC, pair(), rubrics=["r"], grading="preference")
     a, b = page.session.current.ids
-    press("Q", "5", "1")
+    press("Q", "5", "Esc", "1")
     overall, one = project.judgements()
     assert (overall["choice"], "criterion" in overall) == ("a", False)
     assert [one[key] for key in ("a", "b", "choice", "strength", "criterion")] == [
@@ -130,7 +130,7 @@ def test_pairs_can_be_graded_as_a_preference_for_each_criterion(project, label, 
 @pytest.mark.parametrize(("keys", "values"), [("107", [10, 7]), (["1", "Return", "0"], [1, 0])])
 def test_two_digit_grades(project, label, press, keys, values):
     label(RUBRIC, pair(), rubrics=["r"])
-    press("Q", *keys, "3")
+    press("Q", *keys, "Esc", "3")
     assert [value for *_, value in grades(project)] == values
 
 
@@ -158,7 +158,7 @@ def test_grading_passes_over_a_reply_that_was_graded_in_an_earlier_pair(project,
         "criteria": [{"id": name, "text": name, "scale": [1, 5]} for name in "pq"],
     }
     label(two, line("Q", "text", "abc"), rubrics=["r"])
-    press(*"Q1111", "3", *"Q55", "3")
+    press(*"Q1111", "Esc", "3", *"Q55", "Esc", "3")
     assert sorted(value for *_, value in grades(project)) == [1, 1, 1, 1, 5, 5]
 
 
@@ -167,7 +167,7 @@ def test_unsaved_grades_follow_a_revision_only_where_it_changed_nothing(
 ):
     criteria = [{"id": name, "text": name} for name in "pq"]
     page = label({"rubric": "r", "criteria": criteria}, pair(), rubrics=["r"])
-    press(*"QYYYY")
+    press(*"QYYYY", "Esc")
     project.add({"rubric": "r", "criteria": [criteria[0], {"id": "q", "text": "other"}]})
     page.refresh()
     press("3")

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from support.data import pair, write_lines
-from support.programs import PREFDESK, until, x_server
+from support.programs import PREFDESK, UNGUARDED, until, x_server
 
 
 def xdotool(display, *arguments):
@@ -16,7 +16,7 @@ def xdotool(display, *arguments):
 
 @contextmanager
 def window_on(project, annotator):
-    command = [PREFDESK, "open", project.folder, "--annotator", annotator]
+    command = [*UNGUARDED, "open", project.folder, "--annotator", annotator]
     with x_server() as display, subprocess.Popen(command, env=display) as process:
         try:
             until(lambda: "Prefdesk" in xdotool(display, "getwindowfocus", "getwindowname"))

@@ -84,6 +84,7 @@ def in_the_window(folder, launched, annotator):
     window, painted = Window(annotator), Painted()
     window.open_project(folder)
     page = window.workspace.label
+    page.guard.seconds = 0  # each key comes as soon as its pair is painted
     page.stage.sides[1].view.viewport().installEventFilter(painted)
     window.show()
     timed(window.activateWindow, lambda: painted.seen and window.isActiveWindow())

@@ -65,6 +65,9 @@ class BriefDialog(Dialog):
             return
         super().accept()
 
+    def has_unsaved_work(self) -> bool:
+        return self._values() != self._before
+
     def _values(self) -> Json:
         compare = self.compare.value
         tags = (tag.strip() for tag in self.tags.typed().split("\n"))

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QDateTime, QLocale, Qt
-from PySide6.QtWidgets import QDialog, QFileDialog, QTreeView, QWidget
+from PySide6.QtGui import QCloseEvent, QKeyEvent, QKeySequence, QShortcut
+from PySide6.QtWidgets import QDialog, QFileDialog, QLineEdit, QTreeView, QWidget
 
 from prefdesk.store.file_names import contents, why_unportable
 from prefdesk.store.store import is_project
 from prefdesk_app.widgets.basics import Item, Label, button, column, fill, row
-from prefdesk_app.widgets.fields import Choice, line_field
+from prefdesk_app.widgets.fields import Choice, TextField, line_field
 
 _DATES, _LONG_DATE = 3, QDateTime(2028, 12, 28, 22, 58, 0)
 _PROJECT = "A project is a folder that holds its labels and its runs."
@@ -17,8 +18,11 @@ _OWN_COPY = "You label in a copy of the team's project. Keep it on this computer
 
 
 class Dialog(QDialog):
+    """The base of all dialogs. Esc and the window's close button ask before typed text is lost."""
+
     def __init__(self, parent: QWidget | None, title: str) -> None:
         super().__init__(parent)
+        self._opened_with: dict[QLineEdit, str] = {}
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         if parent:  # without a window manager, nothing else gives the keys back to the window
@@ -36,9 +40,37 @@ class Dialog(QDialog):
         title = Label(self.windowTitle(), "title")
         fill(self, column(title, *items, buttons, gap=14, grow=grow), 24, 20)
 
+    def accept_on_ctrl_enter(self) -> None:
+        """For a dialog with a field in which Enter starts a line."""
+        for key in ("Ctrl+Return", "Ctrl+Enter"):
+            QShortcut(QKeySequence(key), self).activated.connect(self.accept)
+
     def open(self) -> None:
+        self._opened_with = {line: line.text() for line in self.findChildren(QLineEdit)}
         super().open()
         self.activateWindow()
+
+    def has_unsaved_work(self) -> bool:
+        lines = [line for line in self.findChildren(QLineEdit) if line.isModified()]
+        if any(line.text() != self._opened_with.get(line, "") for line in lines):
+            return True
+        return any(field.is_edited for field in self.findChildren(TextField))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Cancel) and self.has_unsaved_work():
+            self._ask_to_discard()
+        else:
+            super().keyPressEvent(event)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if self.isVisible() and self.has_unsaved_work():
+            event.ignore()
+            self._ask_to_discard()
+        else:
+            super().closeEvent(event)
+
+    def _ask_to_discard(self) -> None:
+        confirm(self, "Discard what you typed?", "It has not been saved.", "Discard", self.reject)
 
 
 def choose_files(

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent, QWheelEvent
 from PySide6.QtWidgets import QBoxLayout, QComboBox, QLineEdit, QPlainTextEdit, QWidget
 
 from prefdesk.model.content import printable
@@ -20,6 +20,7 @@ def line_field(name: str, text: str = "", hint: str = "") -> QLineEdit:
 class TextField(QPlainTextEdit):
     def __init__(self, name: str, lines: int | None = None, hint: str = "") -> None:
         super().__init__()
+        self._shown = ""
         restyle(self, "look", "field")
         self.setAccessibleName(name)
         self.setPlaceholderText(hint)
@@ -27,6 +28,11 @@ class TextField(QPlainTextEdit):
         self.setAcceptDrops(False)
         if lines:
             self.setFixedHeight(self.fontMetrics().lineSpacing() * lines + 24)
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether it differs from what `show_text` last put in it."""
+        return self.typed() != self._shown
 
     def typed(self) -> str:
         """`toPlainText` would turn a no-break space into a plain one."""
@@ -38,6 +44,23 @@ class TextField(QPlainTextEdit):
             self.blockSignals(True)
             self.setPlainText(printable(text))
             self.blockSignals(False)
+        self._shown = self.typed()
+
+
+class Note(TextField):
+    """A field on a page whose keys answer. Only Esc leaves it, so no word is taken for answers."""
+
+    left = Signal()
+
+    def __init__(self, name: str, lines: int, hint: str) -> None:
+        super().__init__(name, lines, hint)
+        self.setTabChangesFocus(False)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self.left.emit()
+        else:
+            super().keyPressEvent(event)
 
 
 class Choice(QComboBox):

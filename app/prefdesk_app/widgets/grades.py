@@ -17,8 +17,9 @@ from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, ro
 
 _CELL_WIDTH = 42
 _ARROWS = {Qt.Key.Key_Right: 1, Qt.Key.Key_Down: 1, Qt.Key.Key_Left: -1, Qt.Key.Key_Up: -1}
-_LEAVING = (Qt.Key.Key_Escape, Qt.Key.Key_Return, Qt.Key.Key_Enter)
+_CONFIRMING = (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Tab)
 _CLEARING = (Qt.Key.Key_Backspace, Qt.Key.Key_Delete)
+_AT_THE_END = "That was the last cell. Esc leaves the grid."
 
 
 def criterion_facts(criterion: Criterion) -> str:
@@ -44,8 +45,11 @@ class _Built:
 
 
 class GradeGrid(QWidget):
+    """It keeps the keys until Esc, even past its last cell, so that no grade answers the item."""
+
     graded = Signal(object)  # the new sheet
     left = Signal()
+    refused = Signal(str)  # why a key did nothing
     cursor_moved = Signal(object)  # the widget that should be in sight
 
     def __init__(self, *, preview: bool = False) -> None:
@@ -56,23 +60,37 @@ class GradeGrid(QWidget):
         self._built = _Built({}, {}, {})
         self._body = QWidget()
         self._place, self._typed, self._revising = 0, "", False
+        self._is_past_end = False
+        self._is_tab_stop = False  # Tab brought the focus here, and may take it on
+        self._end = Label(_AT_THE_END, "help", wrap=True)
+        self._end.hide()
         self.setAccessibleName("Grades")
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        fill(self, column(self._body))
+        fill(self, column(self._body, self._end, gap=6))
 
     @property
     def cells(self) -> dict[Cell, QPushButton]:
         return self._built.cells
 
+    @property
+    def questions(self) -> list[tuple[object, ...]]:
+        return self._grading.questions if self._grading else []
+
     def show_grading(self, grading: Grading) -> None:
+        if grading.questions != self.questions:
+            self._place, self._typed = 0, ""
         self._grading = grading
-        if (shape := (grading.rubrics, len(grading.sides), grading.compares)) != self._shape:
+        versions = [(used.rubric, used.number, used.latest) for used in grading.rubrics]
+        if (shape := (versions, len(grading.sides), grading.compares)) != self._shape:
             self._shape = shape
             self._build(grading)
         self._fill()
 
     def focusInEvent(self, event: QFocusEvent) -> None:
-        if (grading := self._grading) and event.reason() != Qt.FocusReason.ActiveWindowFocusReason:
+        returning = (Qt.FocusReason.ActiveWindowFocusReason, Qt.FocusReason.PopupFocusReason)
+        tabbing = (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason)
+        if (grading := self._grading) and event.reason() not in returning:
+            self._is_tab_stop = event.reason() in tabbing
             blank = (n for n, cell in enumerate(grading.open_cells) if grading.value(cell) is None)
             first = next(blank, None)
             self._revising = first is None
@@ -86,32 +104,61 @@ class GradeGrid(QWidget):
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride:
             plain = not event.modifiers() & Qt.KeyboardModifier.ControlModifier
             is_typed = event.text().isalnum() or event.text() in ("=", "-", "+")
-            ours = is_typed or event.key() in (*_ARROWS, *_LEAVING, *_CLEARING)
+            ours = is_typed or event.key() in (*_ARROWS, *_CONFIRMING, *_CLEARING)
             event.setAccepted(plain and ours)
             return event.isAccepted()
         return super().event(event)
 
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        return self._is_tab_stop and super().focusNextPrevChild(forward)
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         grading, key = self._grading, Qt.Key(event.key())
-        if grading is None or not grading.open_cells:
+        if key == Qt.Key.Key_Escape or grading is None or not grading.open_cells:
             self.left.emit()
-            return
-        cell = grading.open_cells[self._place]
-        if key in _ARROWS:
+        elif key in _ARROWS:
             across = key in (Qt.Key.Key_Left, Qt.Key.Key_Right) or grading.compares
-            self._go(self._place + _ARROWS[key] * (1 if across else len(grading.sides)))
-        elif key in _LEAVING:
-            self._advance() if self._typed and key != Qt.Key.Key_Escape else self.left.emit()
+            step = _ARROWS[key] * (1 if across else len(grading.sides))
+            self._go(self._place if self._is_past_end else self._place + step)
         elif key in _CLEARING:
-            self._typed = ""
-            self.graded.emit(grading.given(cell, None))
-        elif event.text() and not event.isAutoRepeat():
-            value, unfinished = grading.typed(cell, self._typed + event.text())
-            self._typed = self._typed + event.text() if unfinished else ""
+            self._go(self._place)
+            self.graded.emit(grading.given(grading.open_cells[self._place], None))
+        elif key in _CONFIRMING:
+            if self._typed and self._has_value():
+                self._advance()
+            elif self._is_past_end:
+                self.refused.emit(_AT_THE_END)
+        elif event.text().strip() and event.text().isprintable() and not event.isAutoRepeat():
+            # A Persian or Hindi digit has the key of the Latin one.
+            is_digit = Qt.Key.Key_0 <= key <= Qt.Key.Key_9
+            self._type(chr(key) if is_digit else event.text())
+
+    def _type(self, character: str) -> None:
+        assert self._grading is not None
+        if self._is_past_end:
+            self.refused.emit(f"“{character}” was not used. {_AT_THE_END}")
+            return
+        grading, cell = self._grading, self._grading.open_cells[self._place]
+        text = self._typed + character
+        value, unfinished = grading.typed(cell, text)
+        if value is not None or unfinished:
+            self._typed = text if unfinished else ""
             if value is not None:
                 self.graded.emit(grading.given(cell, value))
-                if not unfinished:
-                    self._advance()
+            if not unfinished:
+                self._advance()
+        elif self._typed and self._has_value():  # it cannot extend the number, so that is whole
+            self._advance()
+            self._type(character)
+        else:
+            self._typed = ""
+            self.refused.emit(f"“{text}” is not a grade for this cell.")
+
+    def _has_value(self) -> bool:
+        """Whether what is typed so far is a grade as it stands."""
+        assert self._grading is not None
+        value, _ = self._grading.typed(self._grading.open_cells[self._place], self._typed)
+        return value is not None
 
     def _advance(self) -> None:
         """Past cells that have a grade, as a reply's do in its later pairs, unless all have."""
@@ -119,15 +166,19 @@ class GradeGrid(QWidget):
         later = list(enumerate(self._grading.open_cells))[self._place + 1 :]
         wanted = (n for n, cell in later if self._revising or self._grading.value(cell) is None)
         if (place := next(wanted, None)) is None:
-            self.left.emit()
+            self._is_past_end, self._typed = True, ""
+            self._fill()
+            self.cursor_moved.emit(self._end)
         else:
             self._go(place)
 
     def _go(self, place: int) -> None:
         if self._grading and (cells := self._grading.open_cells):
             self._place, self._typed = min(max(place, 0), len(cells) - 1), ""
+            self._is_past_end = False
             self._fill()
-            self.cursor_moved.emit(self.cells[cells[self._place]].parentWidget())
+            line = self.cells[cells[self._place]].parentWidget()
+            self.cursor_moved.emit(line and line.parentWidget())
 
     def _offer(self, cell: Cell) -> None:
         assert self._grading is not None
@@ -141,7 +192,8 @@ class GradeGrid(QWidget):
         menu.popup(self.cells[cell].mapToGlobal(self.cells[cell].rect().bottomLeft()))
 
     def _build(self, grading: Grading) -> None:
-        self._built, self._place, body = _Built({}, {}, {}), 0, column(gap=9)
+        self._built = _Built({}, {}, {})
+        body = column(gap=9)
         for number, used in enumerate(grading.rubrics):
             if not self._preview:
                 body.addWidget(self._heading(used, grading))
@@ -203,7 +255,9 @@ class GradeGrid(QWidget):
     def _fill(self) -> None:
         if (grading := self._grading) is None:
             return
-        at = grading.open_cells[self._place] if self.hasFocus() and grading.open_cells else None
+        has_cursor = self.hasFocus() and grading.open_cells and not self._is_past_end
+        at = grading.open_cells[self._place] if has_cursor else None
+        self._end.setVisible(self.hasFocus() and self._is_past_end)
         for cell, made in self.cells.items():
             words, tone = grading.words(cell)
             made.setText(words[:1] if len(grading.sides) > 6 and words.isalpha() else words)

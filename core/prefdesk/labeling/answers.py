@@ -6,6 +6,7 @@ from typing import Literal
 
 from prefdesk.errors import BadInput
 from prefdesk.labeling.sheet import Sheet
+from prefdesk.model.brief import Brief
 from prefdesk.model.judgement import Choice, Judgement, Mark, Preference, Ranking, Skip
 
 Mode = Literal["single", "pair", "ranking"]
@@ -35,22 +36,28 @@ ANSWERS = {
 }
 
 
-def mode_of(shown: Sequence[object]) -> Mode:
-    return "single" if len(shown) == 1 else "pair" if len(shown) == 2 else "ranking"
+def mode_of(shown: Sequence[object], brief: Brief | None = None) -> Mode:
+    """In a project of rankings two sides are ranked too, so that keys keep their meaning."""
+    if len(shown) == 1:
+        return "single"
+    only_ranks = brief is not None and brief.compare == "rankings"
+    return "pair" if len(shown) == 2 and not only_ranks else "ranking"
 
 
-def verdict(name: str, shown: tuple[str, ...], sheet: Sheet) -> Judgement | None:
+def verdict(
+    name: str, shown: tuple[str, ...], sheet: Sheet, brief: Brief | None = None
+) -> Judgement | None:
     """None for a single trajectory that is saved with its grades and marks, and no thumb."""
-    answer = ANSWERS[name]
-    if mode_of(shown) not in answer.modes:
-        raise BadInput(f"'{answer.words}' does not answer a {mode_of(shown)}.")
+    answer, mode = ANSWERS[name], mode_of(shown, brief)
+    if mode not in answer.modes:
+        raise BadInput(f"'{answer.words}' does not answer a {mode}.")
     if answer.choice:
         return Preference(a=shown[0], b=shown[1], choice=answer.choice, strength=answer.strength)
     if answer.thumb:
         return Mark(on=shown[0], verdict=answer.thumb)
     if name == "skip":
         return Skip(shown=shown)
-    if mode_of(shown) == "single":
+    if mode == "single":
         if not sheet.details and not isinstance(sheet.verdict, Mark):
             raise BadInput("Nothing to save yet: give a thumb, a grade, a mark or a correction.")
         return sheet.verdict if isinstance(sheet.verdict, Mark) else None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from prefdesk.labeling.answers import ANSWERS, answer_of
+from prefdesk.labeling.answers import ANSWERS, Mode, answer_of
 from prefdesk.labeling.lettering import keyed_note, letters
 from prefdesk.labeling.sheet import Sheet, Spot, spots_of
 from prefdesk.model.case import Case
@@ -121,12 +121,12 @@ def judgement_details(
     return "\n".join(lines)
 
 
-def question(sides: Sequence[Trajectory]) -> str:
+def question(sides: Sequence[Trajectory], mode: Mode) -> str:
     """For a project that sets none."""
     one, many = _NOUNS[sides[0].medium]
     if len(sides) == 1:
         return f"How good is this {one}?"
-    return f"Which {one} is better?" if len(sides) == 2 else f"Rank the {many}, best first"
+    return f"Which {one} is better?" if mode == "pair" else f"Rank the {many}, best first"
 
 
 def opening_words(task: Task) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from prefdesk.labeling.answers import ANSWERS, answer_of, verdict
+from prefdesk.labeling.rubric_changes import carried
 from prefdesk.labeling.rubrics import InUse
 from prefdesk.labeling.sheet import Sheet
 from prefdesk.model.rubric import Criterion
@@ -44,6 +45,11 @@ class Grading:
         criteria = ((n, c) for n, used in enumerate(self.rubrics) for c in used.rubric.criteria)
         return [cell for n, c in criteria if not c.check for cell in self.cells_of(n, c)]
 
+    @property
+    def questions(self) -> list[tuple[object, ...]]:
+        """What each open cell asks. While these stay, a place in the grid keeps its meaning."""
+        return [(cell.criterion.text, cell.criterion.scale, cell.side) for cell in self.open_cells]
+
     def cells_of(self, rubric: int, criterion: Criterion) -> list[Cell]:
         if self.compares and not criterion.check:
             return [Cell(rubric, criterion, None)]
@@ -52,18 +58,20 @@ class Grading:
     def value(self, cell: Cell) -> float | None:
         if cell.side is not None:
             return self._values[cell.rubric][cell.side].get(cell.criterion.id)
-        said = self.sheet.preference(
+        said = self._carried.preference(
             self.rubrics[cell.rubric].rubric, cell.criterion.id, *self._ids
         )
         return _LEVELS.index(answer_of(said, self._ids)) + 1 if said else None
 
     def given(self, cell: Cell, value: int | None) -> Sheet:
-        rubric, name = self.rubrics[cell.rubric].rubric, cell.criterion.id
+        used, name = self.rubrics[cell.rubric], cell.criterion.id
         if cell.side is not None:
-            return self.sheet.graded(rubric, name, self._ids[cell.side], value)
+            side = self._ids[cell.side]
+            return carried(self.sheet, used, [side]).graded(used.rubric, name, side, value)
         said = verdict(_LEVELS[(value or 1) - 1], self._ids, self.sheet)
         assert said is not None
-        return self.sheet.preferred(rubric, name, said, keep=value is not None)
+        sheet = carried(self.sheet, used, self._ids)
+        return sheet.preferred(used.rubric, name, said, keep=value is not None)
 
     def score(self, rubric: int, side: int) -> float | None:
         return self.rubrics[rubric].rubric.score(self._values[rubric][side])
@@ -121,10 +129,18 @@ class Grading:
         return tuple(side.id for side in self.sides)
 
     @cached_property
+    def _carried(self) -> Sheet:
+        """The sheet as the grid shows it, with the grades of earlier versions that still hold."""
+        sheet = self.sheet
+        for used in self.rubrics:
+            sheet = carried(sheet, used, self._ids)
+        return sheet
+
+    @cached_property
     def _values(self) -> list[list[dict[str, float]]]:
         return [
             [
-                used.rubric.checked(self.task, side) | self.sheet.grades(used.rubric, side.id)
+                used.rubric.checked(self.task, side) | self._carried.grades(used.rubric, side.id)
                 for side in self.sides
             ]
             for used in self.rubrics

@@ -1,5 +1,6 @@
 """Rubrics that are being written: kept on disk as they are typed, and saved as new versions."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from prefdesk.errors import BadInput
@@ -28,6 +29,15 @@ class RubricDrafts:
     def reload(self) -> None:
         self.versions = self._store.rubric_versions()
 
+    def would_replace(self, ready_made: Sequence[Rubric]) -> bool:
+        """Whether a new rubric is begun, with something in it that was typed."""
+        draft = self.unsaved.get(NEW)
+        if draft is None or any(draft == rubric.dump() for rubric in ready_made):
+            return False
+        criteria = draft["criteria"]
+        is_written = any(c["text"] or c.get("levels") or c.get("check") for c in criteria)
+        return bool(draft["rubric"]) or is_written
+
     def start(self, like: Rubric | None) -> None:
         """A new rubric that is already begun stays, unless a ready-made one is chosen."""
         if like:
@@ -42,10 +52,16 @@ class RubricDrafts:
             del self.unsaved[name]
 
     def keep(self) -> None:
-        if self.unsaved != self._kept:
-            self._store.set_local(_BASES, self._bases)
-            self._store.set_local(_KEY, self.unsaved)
-            self._kept = dict(self.unsaved)
+        """Writes the drafts that changed here, and leaves those of another window as they are."""
+        names = self.unsaved.keys() | self._kept.keys()
+        changed = {name for name in names if self.unsaved.get(name) != self._kept.get(name)}
+        if not changed:
+            return
+        for key, own in ((_BASES, self._bases), (_KEY, self.unsaved)):
+            stored = self._store.local(key) or {}
+            others = {name: value for name, value in stored.items() if name not in changed}
+            self._store.set_local(key, others | {name: own[name] for name in changed & own.keys()})
+        self._kept = dict(self.unsaved)
 
     def save(self, name: str, fields: Json) -> Rubric:
         """A new rubric is put to use at once."""

@@ -20,26 +20,31 @@ class InUse:
     rubric: Rubric
     number: int  # its place among its versions, from 1
     latest: Sequence[Rubric] = ()  # the newest version, if this is not it
-
-
-def graded_versions(sheet: Sheet) -> set[str | None]:
-    return {getattr(judgement, "version", None) for judgement in sheet.details}
+    graded_before: Sequence[Rubric] = ()  # earlier versions that the sheet has grades by
 
 
 def in_use(
-    brief: Brief, known: Versions, own: Versions, sides: Sequence[Trajectory], kept: set[str | None]
+    brief: Brief,
+    known: Versions,
+    own: Versions,
+    sides: Sequence[Trajectory],
+    sheet: Sheet,
+    *,
+    as_graded: bool,
 ) -> list[InUse]:
     """The project's rubrics that suit the sides, then the task's own.
 
-    Each in its newest version, unless only an older one is among the versions `kept`.
+    Each in its newest version, or `as_graded` in the newest that the sheet has grades by.
     """
+    named = {getattr(judgement, "version", None) for judgement in sheet.details} - {None}
     found = []
     chosen = [known[name] for name in brief.rubrics if name in known]
     for versions in (*chosen, *own.values()):
-        graded = [n for n, version in enumerate(versions, 1) if kept and version.version in kept]
+        graded = [n for n, version in enumerate(versions, 1) if named and version.version in named]
         if graded or versions[-1].suits in (None, *(side.medium for side in sides)):
-            number = max(graded, default=len(versions))
-            found.append(InUse(versions[number - 1], number, versions[number:][-1:]))
+            number = graded[-1] if graded and as_graded else len(versions)
+            before = [versions[n - 1] for n in graded if n < number]
+            found.append(InUse(versions[number - 1], number, versions[number:][-1:], before))
     return found
 
 

@@ -13,6 +13,7 @@ from prefdesk.labeling import rubrics
 from prefdesk.labeling.answers import verdict
 from prefdesk.labeling.drafts import Drafts
 from prefdesk.labeling.queue import Ask
+from prefdesk.labeling.rubric_changes import ready_to_store
 from prefdesk.labeling.sheet import Sheet
 from prefdesk.labeling.showing import OnShow, show
 from prefdesk.labeling.stopwatch import Stopwatch
@@ -134,9 +135,10 @@ class LabelSession:
         turn = self._turn
         if self.current and sheet != self.current.sheet:
             if turn.answered:
-                places = sheet.ranks if sheet.is_reranked else None
+                is_reranked = self.current.mode == "ranking" and sheet.is_reranked
+                places = sheet.ranks if is_reranked else None
                 if places and len(places) == len(turn.shown):
-                    sheet = replace(sheet, verdict=verdict("save", turn.shown, sheet))
+                    sheet = replace(sheet, verdict=verdict("save", turn.shown, sheet, self.brief))
                 self._write(turn, sheet)
                 turn.places = places
             else:
@@ -160,9 +162,10 @@ class LabelSession:
     def answer(self, name: str) -> Sheet:
         """Saves, and only then moves on: if saving fails, the same item stays on show."""
         assert self.current is not None
-        turn, sheet, seconds = self._turn, self.current.sheet, self.stopwatch.seconds
+        turn, seconds = self._turn, self.stopwatch.seconds
+        sheet = ready_to_store(self.current.sheet, self.current.rubrics)
         is_new = not turn.answered
-        sheet = replace(sheet, verdict=verdict(name, turn.shown, sheet))
+        sheet = replace(sheet, verdict=verdict(name, turn.shown, sheet, self.brief))
         self._write(turn, sheet, round(seconds, 3))
         if is_new:
             self._recent_seconds.append(seconds)
@@ -177,7 +180,10 @@ class LabelSession:
         if last.stored is not None:
             stored = self.writer.stored(last.turn, self._supply.queries.names)
             self.writer.revise(last.turn, stored, last.stored, self.annotator)
-        last.turn.draft, last.turn.base, last.turn.places = last.draft, last.base, None
+        draft = last.draft
+        if last.stored is None and last.turn.draft:  # a note typed since is no part of the change
+            draft = replace(draft or last.base, note=last.turn.draft.note)
+        last.turn.draft, last.turn.base, last.turn.places = draft, last.base, None
         self._undo.pop()
         if self.current and last.turn is self._turn:
             self._load()
@@ -203,14 +209,12 @@ class LabelSession:
     def add_criterion(self, criterion: Criterion) -> None:
         """For the task on show alone."""
         assert self.current is not None
-        task, sheet = self._turn.task, self.current.sheet
+        task = self._turn.task
         versions = self._store.rubric_versions(task).get(task_rubric_name(task), [])
         rubric = rubrics.with_criterion(task, versions[-1] if versions else None, criterion)
         self._store.add_rubric(rubric)
         self._turn.regrading = True
         self._load()
-        if versions:
-            self.change(sheet.carried(versions[-1], rubric))
 
     @property
     def _turn(self) -> Turn:

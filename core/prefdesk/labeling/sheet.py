@@ -60,9 +60,7 @@ class Sheet:
                 verdict = judgement
             else:
                 details.append(judgement)
-        tiers = verdict.order if isinstance(verdict, Ranking) else ()
-        ranks = {side: place for place, tier in enumerate(tiers, 1) for side in tier}
-        return cls(verdict, tuple(details), (verdict and verdict.note) or "", ranks)
+        return cls(verdict, tuple(details), (verdict and verdict.note) or "", _places(verdict))
 
     def judgements(self) -> list[Judgement]:
         """The note goes on the verdict, or else on the first of the others."""
@@ -172,26 +170,6 @@ class Sheet:
         preference = said.model_copy(update=_naming(rubric, criterion))
         return self._put(preference) if keep else self._drop(preference)
 
-    def carried(self, old: Rubric, new: Rubric) -> Self:
-        """Moves grades to a new version, where it words their criterion just the same."""
-        same, version = {c.id for c in old.criteria if c in new.criteria}, old.version
-
-        def carry(j: Judgement) -> Judgement:
-            if isinstance(j, Grade | Preference) and j.version == version and j.criterion in same:
-                return j.model_copy(update={"version": new.version})
-            return j
-
-        return self._map(carry)
-
-    def updated(self, old: Rubric, new: Rubric) -> Self:
-        """Grades not yet stored move to a new version, or go if their criterion has changed."""
-        version, moved = old.version, self.carried(old, new).details
-        pairs = zip(self.details, moved, strict=True)
-        kept = (
-            j if j.id else m for j, m in pairs if j.id or getattr(m, "version", None) != version
-        )
-        return replace(self, details=tuple(kept))
-
     def _get(self, like: Judgement) -> Judgement | None:
         wanted = slot(like)
         return next((j for j in reversed(self.details) if slot(j) == wanted), None)
@@ -206,6 +184,17 @@ class Sheet:
 
     def _map(self, change: Callable[[Judgement], Judgement | None]) -> Self:
         return replace(self, details=tuple(filter(None, map(change, self.details))))
+
+
+def _places(verdict: Judgement | None) -> dict[str, int]:
+    """A preference has places too, for a project that shows its pair as a ranking."""
+    if isinstance(verdict, Preference):
+        return {
+            verdict.a: 2 if verdict.choice == "b" else 1,
+            verdict.b: 2 if verdict.choice == "a" else 1,
+        }
+    tiers = verdict.order if isinstance(verdict, Ranking) else ()
+    return {side: place for place, tier in enumerate(tiers, 1) for side in tier}
 
 
 def _naming(rubric: Rubric, criterion: str) -> Json:

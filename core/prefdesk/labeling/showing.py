@@ -20,10 +20,7 @@ class OnShow:
     sheet: Sheet
     answer: str | None  # a key of ANSWERS, if the annotator has been here before
     rubrics: list[rubrics.InUse]
-
-    @property
-    def mode(self) -> Mode:
-        return mode_of(self.sides)
+    mode: Mode
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -48,12 +45,10 @@ def show(
     sides = tuple(case.by_id[side] for side in turn.shown)
     draft = turn.draft and turn.draft.rebased(turn.base, stored)
     turn.draft, turn.base = None if draft == stored else draft, stored
-    for versions in known.values() if turn.draft and not turn.answered else ():
-        for old in versions[:-1]:
-            turn.draft = turn.draft and turn.draft.updated(old, versions[-1])
     sheet = turn.draft or stored
     sheet = sheet if turn.places is None else replace(sheet, ranks=turn.places)
-    kept = rubrics.graded_versions(sheet) if turn.answered and not turn.regrading else set()
     answer = answer_of(stored.verdict, turn.shown) if turn.answered else None
-    in_use = rubrics.in_use(brief, known, store.rubric_versions(turn.task), sides, kept)
-    return OnShow(case.task, sides, sheet, answer, in_use)
+    own = store.rubric_versions(turn.task)
+    as_graded = turn.answered and not turn.regrading
+    in_use = rubrics.in_use(brief, known, own, sides, sheet, as_graded=as_graded)
+    return OnShow(case.task, sides, sheet, answer, in_use, mode_of(sides, brief))

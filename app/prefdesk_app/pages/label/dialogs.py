@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QKeyEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QComboBox, QCompleter, QWidget
 
 from prefdesk.errors import BadInput
@@ -15,8 +14,8 @@ from prefdesk.model.steps import steps_of
 from prefdesk_app.viewers.chat import ChatView
 from prefdesk_app.widgets.basics import Label, button, card, column, key_name, row
 from prefdesk_app.widgets.criterion import CriterionForm
-from prefdesk_app.widgets.dialogs import Dialog, confirm
-from prefdesk_app.widgets.fields import TextField, line_field, titled
+from prefdesk_app.widgets.dialogs import Dialog
+from prefdesk_app.widgets.fields import TextField, titled
 
 
 class TagDialog(Dialog):
@@ -31,7 +30,10 @@ class TagDialog(Dialog):
         """`tag` is None for a region that cannot take one."""
         super().__init__(parent, "Tag and note")
         self.setMinimumWidth(440)
-        self.tag, self.note = QComboBox(), line_field("Note", note)
+        self.tag = QComboBox()
+        self.note = TextField("Note", 3, f"Optional. {key_name('Ctrl')}+Enter saves.")
+        self.note.show_text(note)
+        self.accept_on_ctrl_enter()
         self.tag.setAccessibleName("Tag")
         self.tag.setEditable(True)
         self.tag.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
@@ -61,7 +63,7 @@ class TagDialog(Dialog):
 
         self.tag.editTextChanged.connect(show_meaning)
         self.accepted.connect(
-            lambda: keep(meant(), self.note.text() if self.note.isModified() else note)
+            lambda: keep(meant(), self.note.typed() if self.note.is_edited else note)
         )
 
 
@@ -78,19 +80,9 @@ class CorrectionDialog(Dialog):
             "Back to the original", lambda: self.editor.setPlainText(self._untouched), "link"
         )
         self.lay_out(row(hint, None, reset), self.editor, verb="Save", grow=self.editor)
-        for key in ("Ctrl+Return", "Ctrl+Enter"):
-            QShortcut(QKeySequence(key), self).activated.connect(self.accept)
+        self.accept_on_ctrl_enter()
         self.resize(760, min(520, parent.window().height() - 60))
         self.editor.setFocus()
-        self._opened_with = self.editor.typed()
-
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() == Qt.Key.Key_Escape and self.editor.typed() != self._opened_with:
-            confirm(
-                self, "Discard what you typed?", "It has not been saved.", "Discard", self.reject
-            )
-        else:
-            super().keyPressEvent(event)
 
     def correction(self) -> str | None:
         """None if it reads as the original does."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtGui import QHideEvent, QKeyEvent, QShowEvent
-from PySide6.QtWidgets import QCheckBox, QStackedLayout, QWidget
+from PySide6.QtWidgets import QCheckBox, QDialog, QStackedLayout, QWidget
 
 from prefdesk.errors import BadInput, PrefdeskError, describe
 from prefdesk.labeling.answers import ANSWERS
@@ -23,7 +23,9 @@ from prefdesk.wording import ordinal
 from prefdesk_app.actions import Actions, Handlers, key_of
 from prefdesk_app.pages.label.checks import Checks
 from prefdesk_app.pages.label.choosing import Choosing
-from prefdesk_app.pages.label.dialogs import CorrectionDialog, CriterionDialog, GuidelinesDialog
+from prefdesk_app.pages.label.correcting import ask_correction, correctable_step
+from prefdesk_app.pages.label.dialogs import CriterionDialog, GuidelinesDialog
+from prefdesk_app.pages.label.guards import TOO_SOON, Interruption, NewItemGuard
 from prefdesk_app.pages.label.header import Finished, Header
 from prefdesk_app.pages.label.marking import Marking
 from prefdesk_app.pages.label.panel import Panel
@@ -49,6 +51,7 @@ class LabelPage(Page):
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
 
         self.header, self.problem = Header(store.folder, actions), Notice()
+        self.guard, self.interruption = NewItemGuard(self), Interruption()
         self.stage, self.panel = Stage(store.media, actions), Panel(actions)
         self.marking = Marking(self.stage, actions, self._change)
         self.checks = Checks(self, store, lambda: self.session, self.stage, self.marking)
@@ -72,9 +75,10 @@ class LabelPage(Page):
         self._stack = QStackedLayout(stack)
         self._stack.addWidget(self._bench)
         self._stack.addWidget(self.empty)
-        fill(self, column(self.problem, stack, grow=stack), 18, 12)
+        fill(self, column(self.problem, self.interruption, stack, grow=stack), 18, 12)
         self.header.recount(self.session)
         self._show()
+        self.guard.release()
 
     def handlers(self) -> Handlers:
         session, shown = self.session, self.session.current
@@ -84,7 +88,7 @@ class LabelPage(Page):
             ("forward", session.can_go_forward, partial(session.go, 1), ""),
         )
         found: Handlers = {
-            name: partial(self._do, do, said) for name, can, do, said in moves if can
+            name: partial(self._move, do, said) for name, can, do, said in moves if can
         }
         if session.brief.guidelines.strip():
             found["guidelines"] = lambda: GuidelinesDialog(self, session.brief.guidelines).open()
@@ -95,7 +99,7 @@ class LabelPage(Page):
             found |= {f"rank_{n + 1}": partial(self._rank, n + 1) for n in range(len(shown.sides))}
         if self._can_grade:
             found["grade"] = partial(self._enter_panel, self.panel.grid)
-        if self._correctable(self.stage.side) is not None:
+        if correctable_step(session, self.stage.side) is not None:
             found["correct"] = self._ask_correction
         found |= self.stage.handlers() | self.marking.handlers() | {
             "note": partial(self._enter_panel, self.note),
@@ -109,7 +113,9 @@ class LabelPage(Page):
             self.session.keep_drafts()
         self.choosing.follow(self.session)
         self.header.follow(self.session)
-        self.reopen()
+        # What is typed in one of our dialogs is about the item behind it, which must stay.
+        if not any(dialog.isVisible() for dialog in self.findChildren(QDialog)):
+            self.reopen()
 
     def shut(self) -> None:
         self._settle()
@@ -121,12 +127,17 @@ class LabelPage(Page):
         """Takes in what another page, or another machine, has changed."""
         if self.session.refresh():
             self.header.recount(self.session)
+            item, typing_in, lost = self._item, self.panel.typing_in, self.panel.lost.text()
             self._show()
+            if self.panel.lost.text() not in ("", lost):  # the panel may be hidden
+                self.said.emit(self.panel.lost.text())
+            if typing_in and (item, typing_in) != (self._item, self.panel.typing_in):
+                self.interruption.hold_keys()
         elif self.session.is_searching:
             self._searching.start()
 
     def open_item(self, task: str, shown: tuple[str, ...]) -> None:
-        self._do(partial(self.session.open, task, shown), "")
+        self._move(partial(self.session.open, task, shown), "")
 
     def open_requests(self) -> None:
         self._do(self.session.give_way, "")
@@ -172,6 +183,8 @@ class LabelPage(Page):
         self.board.placed.connect(self._place)
         self.panel.grid.graded.connect(lambda sheet: self._change(sheet, ""))
         self.panel.grid.left.connect(self.setFocus)
+        self.panel.grid.refused.connect(self.said)
+        self.interruption.left.connect(self.setFocus)
         self.panel.regraded.connect(lambda: self._do(self.session.regrade, ""))
         self.note.left.connect(self._leave_note)
         self.note.textChanged.connect(
@@ -225,14 +238,21 @@ class LabelPage(Page):
                 f"Saved{': ' * bool(given)}{given} · {key_of(self._actions['undo'])} to undo"
             )
 
-        self._do(answer, None)
+        if not self._is_too_soon():
+            self._do(answer, None)
+
+    def _is_too_soon(self) -> bool:
+        if too_soon := self.guard.is_too_soon:
+            self.said.emit(TOO_SOON)
+        return too_soon
 
     def _change(self, sheet: Sheet, done: str) -> None:
         self._do(partial(self.session.change, sheet), done)
 
     def _rank(self, place: int) -> None:
-        self._place(self.stage.sides.index(self.stage.side), place)
-        self.stage.next_side()
+        if not self._is_too_soon():  # a stray place would shift all that follow it
+            self._place(self.stage.sides.index(self.stage.side), place)
+            self.stage.next_side()
 
     def _place(self, side: int, place: int | None) -> None:
         shown = self._shown
@@ -245,37 +265,13 @@ class LabelPage(Page):
     def _add_criterion(self, criterion: Criterion) -> None:
         self._do(partial(self.session.add_criterion, criterion), "Criterion added for this task")
 
-    def _correctable(self, side: Side) -> int | None:
-        """The selected step if the assistant wrote text in it, or else the last in which it did."""
-        edits = self.session.brief.edits and self.checks.allows("correct")
-        steps = side.trajectory.steps if side.trajectory and edits else ()
-        found = [
-            n for n, step in enumerate(steps) if step.role == "assistant" and step.said is not None
-        ]
-        selection = side.viewer.selection() if len(found) > 1 else None
-        chosen = selection.step if selection else None
-        return chosen if chosen in found else found[-1] if found else None
-
     def _ask_correction(self) -> None:
-        side, before = self.stage.side, self._shown.sheet
-        step = self._correctable(side)
-        assert step is not None and side.trajectory is not None
-        steps = side.trajectory.steps
-        title = f"Correct {side.letter}" + f", step {step + 1}" * (len(steps) > 1)
-        dialog = CorrectionDialog(
-            self, title, steps[step].said or "", before.correction(side.id, step)
-        )
+        ask_correction(self, self.session, self.stage.side, self._change)
 
-        def finished(accepted: int) -> None:
-            self.session.type(before)
-            sheet = before.corrected(side.id, step, dialog.correction()) if accepted else before
-            self._change(sheet, "Correction saved" if accepted else "")
-
-        dialog.editor.textChanged.connect(
-            lambda: self.session.type(before.corrected(side.id, step, dialog.correction()))
-        )
-        dialog.finished.connect(finished)
-        dialog.open()
+    def _move(self, move: Callable[[], object], done: str) -> None:
+        """To an item that the annotator asked for, which may be answered at once."""
+        self._do(move, done)
+        self.guard.release()
 
     def _do(self, change: Callable[[], object], done: str | None) -> None:
         try:
@@ -298,9 +294,9 @@ class LabelPage(Page):
 
     def _show(self) -> None:
         shown, brief = self.session.current, self.session.brief
-        item = shown and (shown.task.id, shown.ids)
+        item = shown and (shown.task.id, shown.ids, shown.mode)
         anew, self._item, self._is_drawn = item != self._item, item, False
-        if anew and (self.note.hasFocus() or self.panel.grid.hasFocus()):
+        if anew and self.panel.typing_in:
             self.setFocus()
         self._stack.setCurrentWidget(self._bench if shown else self.empty)
         if shown is None:
@@ -309,8 +305,10 @@ class LabelPage(Page):
                 self._searching.start()
             self.changed.emit()
             return
-        self.header.show_item(brief.question or question(shown.sides), shown.answer)
+        self.header.show_item(brief.question or question(shown.sides, shown.mode), shown.answer)
         self.stage.show_item(shown.task, shown.sides)
+        if anew and shown.mode == "ranking" and len(shown.sides) == 2:
+            self.stage.turn_to(self.stage.sides[0])  # the stage lights neither side of a pair
         self._can_grade = bool(self.panel.show_item(shown, brief).open_cells)
         self.panel.grid.setEnabled(self.checks.allows("grade"))
         for name, answer in self.answers.items():
@@ -320,6 +318,8 @@ class LabelPage(Page):
         self._show_ranks()
         self.marking.show_sheet(shown.sheet, brief, anew=anew)
         self._is_drawn = True
+        if anew:
+            self.guard.start()
 
     def _show_controls(self, shown: OnShow) -> None:
         details, roomy = shown.sheet.details, len(shown.sides) <= 2
@@ -335,12 +335,15 @@ class LabelPage(Page):
             corrected = any(isinstance(j, Edit) and j.on == side.id for j in details)
             link = self._corrections[side]
             link.setProperty("text", "Edited ✓" if corrected else "Edit")
-            link.setVisible(self._correctable(side) is not None and (roomy or corrected))
+            step = correctable_step(self.session, side)
+            can_correct = step is not None and self.checks.allows("correct")
+            link.setVisible(can_correct and (roomy or corrected))
 
     def _show_ranks(self) -> None:
         if (shown := self.session.current) is None:
             return
-        places = [shown.sheet.ranks.get(side) for side in shown.ids]
+        given = shown.sheet.ranks if shown.mode == "ranking" else {}
+        places = [given.get(side) for side in shown.ids]
         self.board.setVisible(shown.mode == "ranking" and self.checks.allows("save"))
         self.stage.remark([ordinal(place) if place else "" for place in places])
         ranks = {side: place for side, place in enumerate(places) if place}

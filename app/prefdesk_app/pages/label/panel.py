@@ -1,10 +1,10 @@
 """Beside the sides: the rubrics, the guidelines and the note."""
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QKeyEvent
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame, QWidget
 
 from prefdesk.labeling.grading import Grading
+from prefdesk.labeling.rubric_changes import lost_grades_warning
 from prefdesk.labeling.showing import OnShow
 from prefdesk.model.brief import Brief
 from prefdesk_app.actions import Actions
@@ -18,20 +18,9 @@ from prefdesk_app.widgets.basics import (
     row,
     scrolling,
 )
-from prefdesk_app.widgets.fields import TextField
+from prefdesk_app.widgets.fields import Note
 from prefdesk_app.widgets.grades import GradeGrid
 from prefdesk_app.widgets.keys import KeyButton
-
-
-class Note(TextField):
-    left = Signal()
-
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        done = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter, Qt.Key.Key_Escape)
-        if done and not event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            self.left.emit()
-        else:
-            super().keyPressEvent(event)
 
 
 class Panel(QFrame):
@@ -40,20 +29,28 @@ class Panel(QFrame):
     def __init__(self, actions: Actions) -> None:
         super().__init__()
         self.grid = GradeGrid()
-        self.note = Note("Note", 3, "Optional. Enter finishes.")
+        self.note = Note("Note", 3, "Optional. Esc finishes.")
         self._grade = KeyButton(actions["grade"], "Grade", small=True)
         self._guidelines = KeyButton(actions["guidelines"], small=True)
         self.regrade = button("Grade by the newest version", self.regraded.emit, "link")
         self._none = Label("No rubric is in use here.", "hint", wrap=True)
+        self.lost = Label(look="warning", wrap=True)
         add = action_button("+ Add a criterion for this task", actions["criterion"], "link")
         links = row(self.regrade, None), row(add, None)
         self._area = scrolling(fill(QWidget(), column(self._none, self.grid, *links, None, gap=4)))
-        self.grid.cursor_moved.connect(self._bring_into_sight)
+        self.grid.cursor_moved.connect(self._area.reveal)
         why = row(KeyButton(actions["note"], "Why?", small=True), None)
         top = row(self._grade, self._guidelines, None, gap=4)
-        content = column(top, self._area, why, self.note, gap=6, grow=self._area)
+        content = column(top, self.lost, self._area, why, self.note, gap=6, grow=self._area)
         fill(restyle(self, "look", "card"), content, 12, 10)
         self.setFixedWidth(268)
+
+    @property
+    def typing_in(self) -> object:
+        """What the keys are going to, if that is the note or the grid. Else None."""
+        if self.grid.hasFocus():
+            return self.grid.questions
+        return "note" if self.note.hasFocus() else None
 
     def show_item(self, shown: OnShow, brief: Brief) -> Grading:
         by_preference = brief.grading == "preference"
@@ -64,8 +61,7 @@ class Panel(QFrame):
         self._grade.setVisible(bool(grading.open_cells))
         self._guidelines.setVisible(bool(brief.guidelines.strip()))
         self.regrade.setVisible(any(used.latest for used in shown.rubrics))
+        self.lost.setText(lost_grades_warning(shown.sheet, shown.rubrics))
+        self.lost.setVisible(bool(self.lost.text()))
         self.note.show_text(shown.sheet.note)
         return grading
-
-    def _bring_into_sight(self, widget: QWidget) -> None:
-        self._area.reveal(widget.parentWidget() or widget)

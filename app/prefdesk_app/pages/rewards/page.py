@@ -1,12 +1,14 @@
 """The Rewards page: each reward model's report card, and the reward recipes."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from prefdesk.errors import PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.runs.checking import policy_for
@@ -25,6 +27,7 @@ from prefdesk_app.widgets.dialogs import confirm
 from prefdesk_app.widgets.entries import Entry, EntryList
 
 _RECIPE = "recipe:"  # no run's name has a colon
+_DRAFT = "reward recipe draft"
 
 
 class RewardsPage(Page):
@@ -66,10 +69,24 @@ class RewardsPage(Page):
             self._stack.addWidget(widget)
         fill(self, row(side, self._stack, gap=16, grow=self._stack), 16, 12)
         feed.changed.connect(self._show)
+        self._kept: Json | None = store.local(_DRAFT)
+        if self._kept:
+            self._chosen = _RECIPE + self._kept["opened"]
+            self.editor.restore(self._kept)
 
     def handlers(self) -> Handlers:
         stage = self.card.disagreements.stage
         return stage.handlers() if stage.isVisible() and stage.sides else {}
+
+    def refresh(self) -> None:
+        draft = self.editor.draft() if self._is_editing else None
+        if draft != self._kept:
+            with suppress(PrefdeskError, OSError):  # saving the recipe will say what is wrong
+                self._store.set_local(_DRAFT, draft)
+                self._kept = draft
+
+    def shut(self) -> None:
+        self.refresh()
 
     def showEvent(self, _: QShowEvent) -> None:
         self._show()
@@ -77,6 +94,11 @@ class RewardsPage(Page):
     @property
     def _runs(self) -> list[Status]:
         return [status for status in reversed(self._feed.statuses) if status.method == "reward"]
+
+    @property
+    def _is_editing(self) -> bool:
+        """Whether the chosen entry is a recipe with changes that are not saved."""
+        return (self._chosen or "").startswith(_RECIPE) and self.editor.is_unsaved
 
     def _open(self, key: str | None) -> None:
         self._chosen = key
@@ -87,7 +109,7 @@ class RewardsPage(Page):
 
     def choose(self, key: str | None) -> None:
         go = partial(self._open, key)
-        if self._stack.currentWidget() is self.editor and self.editor.is_unsaved:
+        if self._is_editing:
             confirm(
                 self,
                 "Leave this recipe?",
@@ -117,7 +139,10 @@ class RewardsPage(Page):
             Entry(_RECIPE + name, name, "recipe", "faint")
             for name in recipe_names(self._store.folder)
         ]
-        entries += [Entry(_RECIPE, "New recipe", "not saved", "faint")] * (self._chosen == _RECIPE)
+        is_listed = self._chosen in [entry.key for entry in entries]
+        if self._chosen and not is_listed and (self._chosen == _RECIPE or self._is_editing):
+            name = self._chosen.removeprefix(_RECIPE) or "New recipe"
+            entries.append(Entry(self._chosen, name, "not saved", "faint"))
         if self._chosen not in [entry.key for entry in entries] and entries:
             self._open(entries[0].key)
             return

@@ -138,6 +138,22 @@ class RecipeEditor(QWidget):
         self.save.setEnabled(False)
         self._preview()
 
+    def draft(self) -> Json | None:
+        """What is typed and not saved, for `restore`."""
+        if not self.is_unsaved:
+            return None
+        typed = {"name": self.name.text(), "combine": self.combine.value}
+        return typed | {"opened": self._opened, "terms": [dict(term) for term in self._terms]}
+
+    def restore(self, draft: Json) -> None:
+        self._opened = draft["opened"]
+        self._terms = [dict(term) for term in draft["terms"] if term["kind"] in TERMS]
+        self._tasks = tasks_to_try(self._store, "", None, _TASKS)
+        self.name.setText(draft["name"])
+        self.combine.choose(draft["combine"])
+        self._show_list(0)
+        self._edited()
+
     def add(self, kind: str) -> None:
         first = {"run": self.runs[0]} if kind == "run" and self.runs else {}
         self._terms.append({"kind": kind} | first)

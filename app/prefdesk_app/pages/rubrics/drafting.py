@@ -66,6 +66,9 @@ class DraftDialog(Dialog):
             )
         )
 
+    def has_unsaved_work(self) -> bool:
+        return bool(self.drafts) or super().has_unsaved_work()
+
     def _start(self) -> None:
         self._place = 0
         self._ask("Loading the model, and reading the first pair")

@@ -30,7 +30,7 @@ from prefdesk_app.pages.rubrics.editor import RubricEditor
 from prefdesk_app.pages.rubrics.insights import InsightsView
 from prefdesk_app.pages.rubrics.preview import Preview
 from prefdesk_app.widgets.basics import Empty, Label, button, card, column, fill, row
-from prefdesk_app.widgets.dialogs import choose_files
+from prefdesk_app.widgets.dialogs import choose_files, confirm
 from prefdesk_app.widgets.entries import Entry, EntryList
 from prefdesk_app.widgets.fields import Choice
 
@@ -107,7 +107,7 @@ class RubricsPage(Page):
     def _ready_made(self, look: str) -> QPushButton:
         menu = QMenu(self)
         for rubric in shipped_rubrics():
-            menu.addAction(rubric.rubric, partial(self._start, rubric))
+            menu.addAction(rubric.rubric, partial(self._ask_start, rubric))
         opener = button(
             "Ready-made…", lambda: menu.popup(opener.mapToGlobal(opener.rect().bottomLeft())), look
         )
@@ -188,6 +188,17 @@ class RubricsPage(Page):
         self.export.setEnabled(not unsaved)
         self.preview.show_rubric(rubric := partial_rubric(fields))
         self.insights.show_rubric(rubric)
+
+    def _ask_start(self, like: Rubric) -> None:
+        start = partial(self._start, like)
+        if self._drafts.would_replace(shipped_rubrics()):
+            text = (
+                f"“{like.rubric}” would take the place of the new rubric that you have begun. "
+                "To keep both, save yours first."
+            )
+            confirm(self, "Replace your draft?", text, "Replace", start, is_final=True)
+        else:
+            start()
 
     def _start(self, like: Rubric | None = None) -> None:
         self._drafts.start(like)

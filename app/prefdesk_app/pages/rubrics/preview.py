@@ -32,6 +32,7 @@ class Preview(QWidget):
         self.side.badge.hide()
         self.side.view.set_look(Look(zoom=0.9))
         self.grid.graded.connect(self._try)
+        self.grid.left.connect(self.grid.clearFocus)
         self.summary, self._position = Label(look="hint", wrap=True), Label(look="muted")
         self._pager = [
             button(t, partial(self._turn, by), "link") for t, by in (("‹", -1), ("›", 1))

@@ -52,6 +52,7 @@ class RunForm(HelpedDialog):
         self._typed: dict[str, Json] = {}  # by loop
         self._aside: Json = {}  # a chosen reward, while a recipe that has no use for it is shown
         self._typed_name: str | None = None
+        self._is_edited = False
         self._unavailable: dict[str, str] = {}  # keys without effect, each with the reason
         self.recipes = GroupedList(
             "Recipe",
@@ -85,6 +86,10 @@ class RunForm(HelpedDialog):
         before, self._statuses = self._statuses, statuses
         if [(s.name, s.state) for s in before] != [(s.name, s.state) for s in statuses]:
             self._check()
+
+    def has_unsaved_work(self) -> bool:
+        """What was typed under one recipe is kept while another is shown."""
+        return self._is_edited
 
     def stem(self) -> str:
         """Of the run's name."""
@@ -138,6 +143,7 @@ class RunForm(HelpedDialog):
         return typed | {key: "" for key in self._unavailable if key in written}
 
     def _edit(self, key: str) -> None:
+        self._is_edited = True
         if key == "name":
             self._typed_name = self._name()
         else:

@@ -1,0 +1,115 @@
+"""What becomes of a sheet's grades when their rubric gets a new version.
+
+A grade holds for as long as its criterion has the same wording and scale. Weights, hard rules,
+order and ids may change under it.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from prefdesk.labeling.rubrics import InUse
+from prefdesk.labeling.sheet import Sheet, slot
+from prefdesk.model.judgement import Grade, Judgement, Preference
+from prefdesk.model.rubric import Criterion, Rubric
+from prefdesk.wording import count
+
+_NAMED_CRITERIA = 3
+_NAME_LENGTH = 60
+
+
+def carried(sheet: Sheet, used: InUse, sides: Collection[str]) -> Sheet:
+    """The sheet with these sides' grades moved to the version in use, where they still hold.
+
+    A side's grades move together, since its score comes from those of one version.
+    """
+    if not used.graded_before:
+        return sheet
+    version, details = used.rubric.version, list(sheet.details)
+    taken = {slot(judgement) for judgement in details}
+    for old in reversed(used.graded_before):
+        new_ids = _matching_ids(old, used.rubric)
+        for grade in _grades_by(old, details):
+            if grade.criterion not in new_ids or not _sides_of(grade) <= set(sides):
+                continue
+            update = {"version": version, "criterion": new_ids[grade.criterion]}
+            moved = grade.model_copy(update=update)
+            if slot(moved) in taken:  # it was graded again by a later version
+                details.remove(grade)
+            else:
+                details[details.index(grade)] = moved
+                taken.add(slot(moved))
+    return replace(sheet, details=tuple(details))
+
+
+def ready_to_store(sheet: Sheet, rubrics: Sequence[InUse]) -> Sheet:
+    """Grades that are not stored yet move to the version in use, or go if they no longer hold."""
+    for used in rubrics:
+        graded = [grade for old in used.graded_before for grade in _grades_by(old, sheet.details)]
+        sides = {side for grade in graded if not grade.id for side in _sides_of(grade)}
+        sheet = carried(sheet, used, sides)
+        dropped = [grade for grade, _ in _outdated(sheet, used) if not grade.id]
+        sheet = replace(sheet, details=tuple(j for j in sheet.details if j not in dropped))
+    return sheet
+
+
+def lost_grades_warning(sheet: Sheet, rubrics: Sequence[InUse]) -> str:
+    """Names the grades that no longer hold and have not been given again. Empty if none."""
+    criteria = []
+    for used in rubrics:
+        again = _grades_by(used.rubric, sheet.details) if used.graded_before else []
+        regraded = {(grade.criterion, _sides_of(grade)) for grade in again}
+        for grade, criterion in _outdated(sheet, used):
+            if (grade.criterion, _sides_of(grade)) not in regraded:
+                criteria.append(criterion)
+    if not criteria:
+        return ""
+    texts = list(dict.fromkeys(criterion.text for criterion in criteria))
+    names = ", ".join(f"“{_shortened(text)}”" for text in texts[:_NAMED_CRITERIA])
+    if len(texts) > _NAMED_CRITERIA:
+        names += f" and {len(texts) - _NAMED_CRITERIA} more"
+    return (
+        f"The rubric changed: {count(len(criteria), 'grade')} left the grid, since {names} "
+        f"{'was' if len(texts) == 1 else 'were'} reworded, rescaled or removed."
+    )
+
+
+def _outdated(sheet: Sheet, used: InUse) -> list[tuple[Grade | Preference, Criterion]]:
+    """The grades that have no cell in the version in use, each with its criterion as it was."""
+    found = []
+    for old in used.graded_before:
+        new_ids = _matching_ids(old, used.rubric)
+        gone = {
+            criterion.id: criterion for criterion in old.criteria if criterion.id not in new_ids
+        }
+        grades = _grades_by(old, sheet.details)
+        found += [(grade, gone[grade.criterion]) for grade in grades if grade.criterion in gone]
+    return found
+
+
+def _matching_ids(old: Rubric, new: Rubric) -> dict[str, str]:
+    """For each old criterion that the new version still asks, its id there."""
+    unmatched = {criterion.id: _question(criterion) for criterion in new.criteria}
+    found = {c.id: c.id for c in old.criteria if unmatched.get(c.id) == _question(c)}
+    for criterion in old.criteria:
+        alike = [name for name, asked in unmatched.items() if asked == _question(criterion)]
+        free = [name for name in alike if name not in found.values()]
+        if free and criterion.id not in found:
+            found[criterion.id] = free[0]
+    return found
+
+
+def _question(criterion: Criterion) -> tuple[object, ...]:
+    return criterion.text, criterion.bounds, criterion.levels, criterion.check
+
+
+def _grades_by(rubric: Rubric, details: Sequence[Judgement]) -> list[Grade | Preference]:
+    version = rubric.version
+    return [j for j in details if isinstance(j, Grade | Preference) and j.version == version]
+
+
+def _sides_of(grade: Judgement) -> frozenset[str]:
+    return frozenset(side for side, _ in grade.targets)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _NAME_LENGTH else f"{text[: _NAME_LENGTH - 1]}…"
