@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.files import FULL, READ_ONLY, is_disk_full, is_out_of_room, is_read_only
+from prefdesk.store.lock_guard import connecting
 
 FROZEN = "immutable=1"  # reads the file alone: no locks, no WAL, and nothing made beside it
 # Where SQLite's message quotes damaged bytes, Python fails to decode the message.
@@ -28,7 +29,8 @@ class NoRoom(PrefdeskError):
 def connect(path: Path, mode: str, wait_seconds: float = 0) -> sqlite3.Connection:
     # With even its separators escaped, SQLite gets the system's own spelling of a drive or a share.
     address = f"file:{quote(os.fsencode(path.resolve()), safe='')}?{mode}"
-    return sqlite3.connect(address, uri=True, timeout=wait_seconds, isolation_level=None)
+    with connecting():
+        return sqlite3.connect(address, uri=True, timeout=wait_seconds, isolation_level=None)
 
 
 def faults(connection: sqlite3.Connection) -> list[str]:

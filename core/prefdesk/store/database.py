@@ -25,6 +25,7 @@ from prefdesk.store.connecting import (
     faults,
 )
 from prefdesk.store.copying import appearing, copy_database
+from prefdesk.store.lock_guard import LockGuard, close_spare_descriptors
 from prefdesk.store.presence import being_present
 from prefdesk.store.read_only import View, size_or_zero
 
@@ -95,7 +96,10 @@ class Database:
         # one instant. Checkpoints happen inside commits, so this lock covers both.
         self._lock = filelock.FileLock(path.with_suffix(".lock"))
         self._view: View | None = None
+        self._guard: LockGuard | None = None
+        self.after_write: Callable[[], None] = lambda: None
         with ExitStack() as held:
+            held.callback(close_spare_descriptors)
             if present:
                 held.enter_context(being_present(path.parent))
             self._open(path, FROZEN) if frozen else self._connect(create)
@@ -130,6 +134,7 @@ class Database:
             self.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
             if mode.startswith("mode=rw"):
                 self._choose_journal()
+                self._guard_locks()
                 if version < self._schema.version:
                     self._migrate(self._schema, version)
             elif version < (self._schema.oldest_readable or self._schema.version):
@@ -140,8 +145,20 @@ class Database:
             for statement in self._setup:
                 self.execute(statement)
         except BaseException:
-            self._connection.close()
+            self._disconnect()
             raise
+
+    def _guard_locks(self) -> None:
+        """Only with a WAL does SQLite hold locks between transactions, from its first read on."""
+        self.value("PRAGMA user_version")
+        if self.value("PRAGMA journal_mode") == "wal":
+            self._guard = LockGuard(self.path, wal=True)
+
+    def _disconnect(self) -> None:
+        if self._guard:
+            self._guard.release()
+            self._guard = None
+        self._connection.close()
 
     def _reconnect(self, view: View) -> None:
         stale = self._connection
@@ -159,7 +176,7 @@ class Database:
             self._reconnect(view)
 
     def close(self) -> None:
-        self._connection.close()
+        self._disconnect()
         if self._view:
             self._view.close()
             self._view = None
@@ -197,6 +214,11 @@ class Database:
             self._reconnect(self._view)
         if self._view:
             raise PrefdeskError(self._view.why)
+        if self._guard and not self._guard.is_intact():
+            raise PrefdeskError(
+                f"{self.path} or its -shm file was removed or replaced while it was open, so "
+                "nothing more can be saved to it. Close it, and open it again"
+            )
 
     @contextmanager
     def writing(self, *, durable: bool = True) -> Iterator[None]:
@@ -215,6 +237,7 @@ class Database:
         finally:
             if hasty:
                 self.execute("PRAGMA synchronous = FULL")
+        self.after_write()
 
     @contextmanager
     def attempt(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.store.connecting import connect, error_code, explain, explained
+from prefdesk.store.lock_guard import LockGuard
 
 _LOCK = "open.lock"
 _RESTORE_SECONDS = 30
@@ -25,7 +26,9 @@ def being_present(folder: Path) -> Iterator[None]:
             held.callback(_let_go, lock)
             lock.execute("BEGIN")
             lock.execute("SELECT count(*) FROM sqlite_master").fetchall()
-        except sqlite3.DatabaseError as error:
+            guard = LockGuard(folder / _LOCK, wal=False)
+            held.callback(guard.release)
+        except (sqlite3.DatabaseError, OSError) as error:
             # Otherwise the file cannot be made or locked here, and then no restore can run.
             if error_code(error) == sqlite3.SQLITE_BUSY:
                 raise PrefdeskError(f"{folder} is being restored. Try again shortly") from None

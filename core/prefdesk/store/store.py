@@ -46,8 +46,8 @@ def is_project(folder: Path) -> bool:
 def refuse_database(path: Path) -> None:
     """Call it before reading or writing a file that the user named.
 
-    On POSIX, closing a file drops every lock that this process holds on it, SQLite's too. Another
-    program would then remove the WAL from under an open window, and labels would be lost.
+    On POSIX, closing a file drops every lock that this process holds on it. `LockGuard` keeps
+    those that protect the WAL, but not those of another thread's transaction.
     """
     real = Path(os.path.realpath(path))
     if _LOCKED_BY_SQLITE.fullmatch(real.name) and any(map(is_project, real.parents[:3])):
