@@ -125,12 +125,13 @@ def site(tmp_path):
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, monkeypatch):
     with prefdesk.open_project(tmp_path / "étude 1", create=True) as opened:
         yield opened
         for status in reversed(read_statuses(opened.folder)):
             if status.active:
                 opened.stop(status.name)
+        monkeypatch.setenv("PREFDESK_BACKUPS", "off")  # nobody would look at the one on closing
 
 
 @pytest.fixture

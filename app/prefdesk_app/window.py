@@ -105,11 +105,11 @@ class Window(QMainWindow):
             self.notice.show_failure("Something went wrong.", describe(error))
 
     def closeEvent(self, _: QCloseEvent) -> None:
-        self.keeper.follow(None)
         self.restoring.abandon()
         if self.workspace:
             self.workspace.shut()
             self.workspace = None
+        self.keeper.follow(None)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if _paths(event.mimeData()):
@@ -245,6 +245,8 @@ class Window(QMainWindow):
                     pass_on(error)
                 return partial(self._not_restored, folder, before, error)
 
+        if self._is_open(folder):  # a restore keeps the present state by itself
+            self.keeper.follow(None, back_up=False)
         self._set_workspace(None)
         self.restoring.start(work)
         self._offer_actions()

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -24,6 +25,7 @@ from prefdesk.runs.replies import send_step
 from prefdesk.settings import default_annotator
 from prefdesk.store.erasure.purge import finish_erasures
 from prefdesk.store.matching import TaskFilter
+from prefdesk.store.script_backups import ScriptBackups
 from prefdesk.store.store import Store
 from prefdesk.store.withdrawals import withdraw_matching
 from prefdesk.sync import erasing, exchange
@@ -58,9 +60,16 @@ class Project:
         self._store = Store(Path(folder), create=create)
         self.folder = self._store.folder
         finish_erasures(self._store)
+        backups = ScriptBackups(self.folder)
+        self._store.db.after_write = backups.note_write
+        # Also for a script that ends without closing it.
+        self._finish_backups = weakref.finalize(self, backups.finish)
 
     def close(self) -> None:
-        self._store.close()
+        try:
+            self._finish_backups()
+        finally:
+            self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -107,11 +116,12 @@ class Project:
         weighted: bool = False,
         test_share: float = 0,
         pseudonyms: bool = False,
+        force: bool = False,
     ) -> Json:
         """As `prefdesk export`."""
         wanted = exporting.Filters.parse(filters or {})
         options = exporting.ExportOptions(
-            history, wanted, consensus, test_share, pseudonyms, weighted
+            history, wanted, consensus, test_share, pseudonyms, weighted, force=force
         )
         return asdict(exporting.export(self._store, Path(path), format, options))
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-import prefdesk
+from prefdesk.formats.importing import import_lines
 from prefdesk.store import restoring
 from prefdesk.store.backing_up import back_up_now
 from prefdesk.store.backups import list_backups
@@ -17,9 +17,9 @@ LONG = 120_000  # only keeps a broken test from hanging
 
 @pytest.fixture
 def folder(tmp_path):
-    with prefdesk.open_project(tmp_path / "study", create=True) as project:
-        project.add(pair(f"Q{n}") for n in range(9))
-        return project.folder
+    with Store(tmp_path / "study", create=True) as store:
+        import_lines(store, (pair(f"Q{n}") for n in range(9)), "pairs")
+        return store.folder
 
 
 def dialog_of(window):
@@ -81,6 +81,15 @@ def test_an_open_window_backs_up_by_itself(folder, open_window, press, qtbot):
     with qtbot.waitSignal(window.keeper.work.finished, timeout=LONG):
         window.keeper.timer.start(0)
     assert [(b.why, b.judgements) for b in list_backups(folder)] == [("auto", 1)]
+
+
+@pytest.mark.parametrize("command", ["close", "quit"])
+def test_closing_backs_up_the_last_labels(folder, open_window, press, command):
+    back_up_now(folder)
+    window = open_window(folder)
+    press("1", "1", "1")
+    window.commands[command].trigger()
+    assert [(b.why, b.judgements) for b in list_backups(folder)] == [("auto", 3), ("manual", 0)]
 
 
 def test_the_window_says_when_backups_cannot_be_made(folder, open_window, qtbot):

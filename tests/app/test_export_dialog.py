@@ -1,4 +1,5 @@
 import pytest
+from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QWidget
 
@@ -76,6 +77,23 @@ def test_it_says_what_it_would_replace_and_what_it_refuses(dialog, project, tmp_
     ):
         dialog.file.setText(str(text))
         assert cause in dialog.outcome.text() and not dialog.confirm.isEnabled()
+
+
+def test_a_users_file_is_replaced_only_by_the_button_that_says_so(dialog, tmp_path):
+    (tmp_path / "mine.jsonl").write_text("mine")
+    dialog.file.setText("mine.jsonl")
+    dialog.file.setFocus()
+    QTest.keyClick(dialog.file, Qt.Key.Key_Return)
+    assert not dialog.started and dialog.confirm.text() == "Replace"
+    dialog.confirm.click()
+    assert dialog.started == [(tmp_path / "mine.jsonl", "exchange", ExportOptions(force=True))]
+
+
+def test_a_file_that_the_dialog_did_not_name_is_not_forced(dialog, tmp_path):
+    dialog.file.setText("late.jsonl")
+    (tmp_path / "late.jsonl").write_text("mine")
+    dialog.confirm.click()
+    assert dialog.started == [(tmp_path / "late.jsonl", "exchange", ExportOptions())]
 
 
 def test_from_the_menu_to_the_notice(open_window, project, qtbot, tmp_path):

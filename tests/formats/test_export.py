@@ -55,7 +55,7 @@ def test_every_kind_of_file_takes_nothing_and_everything(project, tmp_path, out,
 def test_a_cancel_at_any_moment_changes_nothing(project, store, tmp_path, out, format, ending):
     project.import_file(everything(tmp_path))
     project.add(kind_pairs(60))
-    options, seen = ExportOptions(test_share=0.3), []
+    options, seen = ExportOptions(test_share=0.3, force=True), []
     export(store, tmp_path / "whole" / f"a{ending}", format, options, seen.append)
     assert seen == sorted(seen) and (seen[0], seen[-1]) == (0, 1)
     (out / f"a-train{ending}").write_text("mine")
@@ -79,7 +79,7 @@ def test_a_failure_damages_no_file(project, tmp_path, out):
     (out / "media").write_text("a file, where the folder should go")
     before = tree(out)
     with pytest.raises(OSError, match="media"):
-        project.export(out / "a.jsonl")
+        project.export(out / "a.jsonl", force=True)
     assert tree(out) == before
 
 

@@ -60,7 +60,7 @@ def test_a_brief_reader_of_the_target_is_waited_for(project, cli, hold, tmp_path
     project.add(pair(choice="a"))
     (target := tmp_path / "out.jsonl").write_bytes(b"old")
     scanner = hold(target, briefly=True)
-    cli(command, project.folder, "-o", target)
+    cli(command, project.folder, "-o", target, "--force")
     assert scanner.closed
     assert target.read_bytes().startswith((b"{", b"PK"))
 
@@ -69,7 +69,7 @@ def test_a_target_that_stays_open_is_named_and_kept(project, cli, hold, tmp_path
     project.add(pair(choice="a"))
     (target := tmp_path / "votes.csv").write_bytes(b"old")
     hold(target, briefly=False)
-    said = cli("export", project.folder, "-o", target, status=1).stderr
+    said = cli("export", project.folder, "-o", target, "--force", status=1).stderr
     assert f"{target}: it is open in another program" in said
     assert target.read_bytes() == b"old"
     assert not list(tmp_path.glob(".*.partial"))

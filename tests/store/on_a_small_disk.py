@@ -64,7 +64,7 @@ def test_a_full_disk_to_export_or_sync_to(cli, disk, tmp_path):
     folder, output = add_votes(tmp_path / "p", "Q"), disk.path / "out.jsonl"
     output.write_text("earlier")
     disk.fill()
-    for command, *rest in [("export", "-o", output), ("sync", disk.path / "shared")]:
+    for command, *rest in [("export", "-o", output, "--force"), ("sync", disk.path / "shared")]:
         assert "the disk is full" in cli(command, folder, *rest, status=1).stderr
     assert output.read_text() == "earlier"
     disk.free()

@@ -15,7 +15,6 @@ from prefdesk.store.store import Store
 from prefdesk.store.thinning import chosen
 from support.backups import add_votes, alter, cut_short
 from support.data import pair, write_lines
-from support.programs import until
 
 
 @pytest.fixture
@@ -61,7 +60,7 @@ def test_only_a_command_that_changed_the_project_is_followed_by_one(cli, folder,
     cli("import", folder, write_lines(tmp_path / "a.jsonl", [pair("A", choice="a")]))
     assert held(folder) == [2]
     cli("import", folder, write_lines(tmp_path / "b.jsonl", [pair("B", choice="a")]))
-    assert held(folder) == [2]  # too soon
+    assert held(folder) == [3, 2]
 
 
 def test_none_is_made_while_nothing_changes_or_when_turned_off(folder, always_due, monkeypatch):
@@ -70,13 +69,6 @@ def test_none_is_made_while_nothing_changes_or_when_turned_off(folder, always_du
     monkeypatch.setenv("PREFDESK_BACKUPS", "off")
     add_and_back_up(folder, 1)
     assert held(folder) == [1]
-
-
-def test_a_large_project_is_backed_up_by_another_process(folder, monkeypatch):
-    monkeypatch.setattr(automatic_backups, "SMALL_BYTES", 0)
-    monkeypatch.setattr(automatic_backups, "make_backup", None)  # not in this one
-    assert back_up_if_due(folder) == ""
-    assert until(lambda: held(folder)) == [1]
 
 
 def test_thinning_is_dense_for_recent_ones_and_sparse_for_old():

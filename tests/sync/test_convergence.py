@@ -97,7 +97,7 @@ def lead_s_work(store, chooser, folder):
     elif job == "stick":
         if (folder / "stick").exists():
             sync(store, folder / "stick")
-        save_bundle(store, folder / "stick")
+        save_bundle(store, folder / "stick", force=True)
     elif job in ("task", "import") and tasks:
         name = chooser.choice((tasks if job == "task" else imports)[:3])
         set_withdrawn(store, job, name, chooser.random() < 0.5, "lead")

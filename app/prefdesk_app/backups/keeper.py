@@ -1,11 +1,13 @@
-"""Has the open project backed up now and then, off the window's thread."""
+"""Has the open project backed up now and then, off the window's thread, and as it is closed."""
 
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from prefdesk.store.automatic_backups import back_up_if_due
+from prefdesk.logs import log
+from prefdesk.store.automatic_backups import back_up_changes, back_up_if_due
+from prefdesk.store.store import is_project
 from prefdesk_app.background import Background
 
 _FIRST_MS = 20_000  # once the window has settled
@@ -24,7 +26,12 @@ class Keeper(QObject):
         self.timer = QTimer(self)
         self.timer.timeout.connect(self._look)
 
-    def follow(self, project: Path | None) -> None:
+    def follow(self, project: Path | None, *, back_up: bool = True) -> None:
+        """The project that it followed until now is backed up, if that has changed."""
+        if back_up and self._project and is_project(self._project):
+            problem = back_up_changes(self._project)
+            if problem:
+                log(f"No backup was made on closing {self._project}: {problem}")
         self._project, self._is_troubled = project, False
         self.timer.start(_FIRST_MS) if project else self.timer.stop()
 

@@ -98,7 +98,8 @@ class Sharing(QObject):
 
     def _save(self, paths: list[Path], _: str) -> None:
         def work(store: Store) -> list[str]:
-            report = exchange.save_bundle(store, paths[0], self._watch)
+            # The file dialog has asked about a file that is there.
+            report = exchange.save_bundle(store, paths[0], self._watch, force=True)
             return [f"Wrote {paths[0].name}.", *report.notes]
 
         self._transfers.start("export", paths[0], work)

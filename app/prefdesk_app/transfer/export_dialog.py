@@ -1,13 +1,16 @@
 """The export dialog: a format, a file, and which labels go into it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QWidget
 
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.formats.exporting import FORMATS, ExportOptions, planned_files
+from prefdesk.formats.exporting import FORMATS, ExportOptions, planned_files, replaces_users_file
 from prefdesk.formats.writers.known import find_format, is_known_ending, split_ending
 from prefdesk.model.split import TEST_SHARE
 from prefdesk.store.browse import Filters, choices
@@ -36,6 +39,7 @@ class ExportDialog(Dialog):
     ) -> None:
         super().__init__(parent, "Export")
         self._store = store
+        self._replaced: list[Path] = []  # as the dialog has named them
         self.format = Choice("Format", {name: each.title for name, each in FORMATS.items()})
         self.kind = Choice("Kind of file")
         self.about, self.outcome = Label(look="hint", wrap=True), Label(wrap=True)
@@ -67,8 +71,16 @@ class ExportDialog(Dialog):
             choice.activated.connect(self._check)
         for box in (self.consensus, self.history, self.split):
             box.toggled.connect(self._check)
-        self.accepted.connect(lambda: start(self._path(), self.format.value, self._options()))
+        self.accepted.connect(lambda: start(self._path(), self.format.value, self._agreed()))
         self._follow_format()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Enter after a typed name moves to Replace, so that it replaces no file unseen."""
+        is_enter = event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
+        if is_enter and self._replaced and not self.confirm.hasFocus():
+            self.confirm.setFocus()
+        else:
+            super().keyPressEvent(event)
 
     def _arrange(self) -> None:
         grid = QGridLayout()
@@ -111,6 +123,10 @@ class ExportDialog(Dialog):
             self.pseudonyms.isChecked(),
             self.consensus.isChecked() and self.weighted.isChecked(),
         )
+
+    def _agreed(self) -> ExportOptions:
+        """The options, with the user's word to replace the files that the dialog named."""
+        return replace(self._options(), force=replaces_users_file(self._store, self._replaced))
 
     def _offer_kinds(self) -> None:
         endings = FORMATS[self.format.value].endings
@@ -158,23 +174,24 @@ class ExportDialog(Dialog):
         self.history.setVisible(format == "exchange" and not is_sifted)
         for choice in self.filters.values():
             restyle(choice, "narrows", bool(choice.value))
-        problem, outcome, replaces = "", "", False
+        problem = outcome = ""
+        self._replaced = []
         try:
-            outcome, replaces = self._outcome()
+            outcome, self._replaced = self._outcome()
         except (PrefdeskError, OSError, RuntimeError, ValueError) as error:
             problem = describe(error)
         restyle(self.outcome, "look", "error" if problem else "hint")
         restyle(self.file, "wrong", bool(problem))
         self.outcome.setText(problem or outcome)
-        self.confirm.setText("Replace" if replaces else "Export")
+        self.confirm.setText("Replace" if self._replaced else "Export")
         self.confirm.setEnabled(not problem)
 
-    def _outcome(self) -> tuple[str, bool]:
-        """What will be written, and whether a file of the user's gives way to it."""
+    def _outcome(self) -> tuple[str, list[Path]]:
+        """What will be written, and the files that give way to it."""
         if not self.file.text().strip():
             raise PrefdeskError("Name a file.")
         format = FORMATS[self.format.value]
-        files = planned_files(self._store, self._path(), format.name, self._options())
+        files = planned_files(self._path(), format.name, self._options())
         there = [path for path in files if path.exists()]
         replaced = [path for path in there if path.name != format.companion]
         verbs = {
@@ -187,4 +204,4 @@ class ExportDialog(Dialog):
             for verb, paths in verbs.items()
             if paths
         ]
-        return " ".join(sentences), bool(replaced)
+        return " ".join(sentences), replaced

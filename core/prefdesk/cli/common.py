@@ -14,12 +14,12 @@ import click
 from prefdesk.cli.console import has_reader_left, prepare_streams
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.files import FULL, is_out_of_room
-from prefdesk.store.automatic_backups import back_up_if_due
+from prefdesk.store.automatic_backups import back_up_changes
 from prefdesk.store.backups import backup_files
 from prefdesk.store.connecting import Damaged
 from prefdesk.store.erasure.purge import finish_erasures_in
 from prefdesk.store.read_only import fingerprint
-from prefdesk.store.store import DATABASE, Store
+from prefdesk.store.store import DATABASE, Store, is_project
 
 _PROJECT = "prefdesk.project"  # in click's context: its folder, and how its files looked at first
 
@@ -40,12 +40,15 @@ project_argument = click.argument(
     "project", type=click.Path(path_type=Path, readable=False), callback=_note_project
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+force_option = click.option(
+    "--force", is_flag=True, help="Replace a file that would be refused. Never a project's own."
+)
 
 
 class Reporting(click.Group):
     """Turns our errors, and the system's, into a message and exit status 1.
 
-    A command that changed its project is followed by a backup, if one is due.
+    A command that changed its project is followed by a backup, even if it then failed.
     """
 
     def main(self, *arguments: Any, **options: Any) -> Any:
@@ -55,15 +58,21 @@ class Reporting(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            result = super().invoke(ctx)
+            return super().invoke(ctx)
         except (PrefdeskError, OSError) as error:
             if has_reader_left(error):
                 raise OSError(errno.EPIPE, "") from error  # on which click ends quietly
             raise click.ClickException(describe(error) + _remedy(ctx, error)) from None
-        project, before = ctx.meta.get(_PROJECT, (None, None))
-        if project and _looks(project) != before and (problem := back_up_if_due(project)):
-            click.echo(f"No backup was made: {problem}", err=True)
-        return result
+        finally:
+            _back_up(ctx)
+
+
+def _back_up(ctx: click.Context) -> None:
+    project, before = ctx.meta.get(_PROJECT, (None, None))
+    if not project or _looks(project) == before or not is_project(project.expanduser()):
+        return
+    if problem := back_up_changes(project):
+        click.echo(f"No backup was made: {problem}", err=True)
 
 
 def _remedy(ctx: click.Context, error: Exception) -> str:

@@ -9,7 +9,14 @@ from typing import Any
 
 import click
 
-from prefdesk.cli.common import ProgressLine, assignments, json_option, print_json, project_argument
+from prefdesk.cli.common import (
+    ProgressLine,
+    assignments,
+    force_option,
+    json_option,
+    print_json,
+    project_argument,
+)
 from prefdesk.formats import exporting
 from prefdesk.store.browse import JUDGEMENT_FILTERS, TASK_FILTERS, Filters
 from prefdesk.store.store import Store
@@ -45,6 +52,7 @@ _FILTERS = ", ".join((*JUDGEMENT_FILTERS, *TASK_FILTERS, "query", "state", "spli
 )
 @click.option("--pseudonyms", is_flag=True, help="Replace the judges' names.")
 @click.option("--history", is_flag=True, help="Add retracted and replaced judgements.")
+@force_option
 @json_option
 def export(
     project: Path,

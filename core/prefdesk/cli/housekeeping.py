@@ -5,7 +5,13 @@ from pathlib import Path
 
 import click
 
-from prefdesk.cli.common import json_option, print_json, project_argument, project_folder
+from prefdesk.cli.common import (
+    force_option,
+    json_option,
+    print_json,
+    project_argument,
+    project_folder,
+)
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.files import size_of
 from prefdesk.runs import curve_export, deleting, housekeeping
@@ -127,7 +133,11 @@ def purge(project: Path, names: Sequence[str], everything: bool, as_json: bool) 
 @click.argument("names", nargs=-1, required=True)
 @click.option("--format", "kind", type=click.Choice(list(curve_export.WRITERS)), default="csv")
 @click.option("-o", "--output", type=click.Path(path_type=Path, readable=False), required=True)
-def export_curves(project: Path, names: Sequence[str], kind: str, output: Path) -> None:
+@force_option
+def export_curves(
+    project: Path, names: Sequence[str], kind: str, output: Path, force: bool
+) -> None:
     """Write runs' curves and win rates, as a CSV file or a folder for TensorBoard."""
-    curve_export.WRITERS[kind](project_folder(project), list(dict.fromkeys(names)), output)
+    write = curve_export.WRITERS[kind]
+    write(project_folder(project), list(dict.fromkeys(names)), output, force=force)
     click.echo(f"Wrote {output}", err=True)

@@ -5,7 +5,13 @@ from pathlib import Path
 
 import click
 
-from prefdesk.cli.common import ProgressLine, json_option, print_json, project_argument
+from prefdesk.cli.common import (
+    ProgressLine,
+    force_option,
+    json_option,
+    print_json,
+    project_argument,
+)
 from prefdesk.errors import PrefdeskError
 from prefdesk.store.store import Store, made_if_needed
 from prefdesk.sync import exchange
@@ -60,10 +66,13 @@ def sync(
 @click.command()
 @project_argument
 @click.option("-o", "--output", required=True, type=_PATH, help="Such as study.prefdesk.")
-def bundle(project: Path, output: Path) -> None:
+@force_option
+def bundle(project: Path, output: Path, force: bool) -> None:
     """Write all of a project's work as one file, which `sync` takes."""
     with Store(project) as store, ProgressLine() as line:
-        report = exchange.save_bundle(store, output, lambda _, done: line.show(f"{done:.0%}"))
+        report = exchange.save_bundle(
+            store, output, lambda _, done: line.show(f"{done:.0%}"), force=force
+        )
     click.echo(f"Wrote {count(report.sent, 'change')} to {output}")
     for note in report.notes:
         click.echo(f"  {note}", err=True)

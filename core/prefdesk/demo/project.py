@@ -41,9 +41,17 @@ def make_demo(folder: Path | None = None) -> Path:
             others = [read_toml(_SOURCE / "trace.toml"), *drawn]
             import_lines(store, [asked["rubric"], *shipped, first, *others, *chats], "sample")
         store.change_brief(asked["brief"])
-        shutil.copytree(_SOURCE / "recipes", store.folder / "recipes", dirs_exist_ok=True)
+        _add_recipes(store.folder / "recipes")
         store.change_settings(name=text["name"], about=text["about"], sample=True)
         return store.folder
+
+
+def _add_recipes(folder: Path) -> None:
+    """A recipe of the same name that is there already is the user's, and stays."""
+    folder.mkdir(exist_ok=True)
+    for recipe in (_SOURCE / "recipes").glob("*.toml"):
+        if not (folder / recipe.name).exists():
+            shutil.copyfile(recipe, folder / recipe.name)
 
 
 def _lines(text: Json) -> Iterator[Json]:

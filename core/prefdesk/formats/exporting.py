@@ -1,7 +1,7 @@
 """Exporting a project, and saying what the format could not hold."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +17,11 @@ from prefdesk.formats.writers.staging import staging
 from prefdesk.formats.writers.writer import Place, Writer
 from prefdesk.model.task import MediaMap
 from prefdesk.store.browse import Filters
-from prefdesk.store.file_names import is_in
+from prefdesk.store.known_filters import require_known
 from prefdesk.store.media import is_remote
-from prefdesk.store.store import Store, refuse_database
+from prefdesk.store.outputs import Outputs
+from prefdesk.store.project_files import refuse_project_file
+from prefdesk.store.store import Store
 
 __all__ = [
     "FORMATS",
@@ -29,6 +31,7 @@ __all__ = [
     "export",
     "media_in_place",
     "planned_files",
+    "replaces_users_file",
 ]
 
 
@@ -66,18 +69,28 @@ def export(
         # A device or a pipe must be written to, not swapped for a file.
         with target.open("w", encoding="utf-8", newline="") as stream:
             return _to_stream(store, stream, chosen, options, progress)
-    files = planned_files(store, target, chosen.name, options)
+    files = planned_files(target, chosen.name, options)
+    require_known(store, options.filters, lambda: progress(0))
+    data_files = [path for path in files if path.name != chosen.companion]
+    outputs = Outputs(store.folder, "export", options.force)
+    for path in data_files:
+        outputs.check(path)
     with staging(target.parent) as stage, selecting(store, options, progress) as selection:
         writer = chosen.writer(selection, Media(selection, stage))
         parts = dict(zip(selection.parts, files, strict=False))
         for path, text in writer.companions(list(parts.values())).items():
             stage.file(path).write_text(text, encoding="utf-8", newline="\n")
         places = {part: stage.file(path) for part, path in parts.items()}
-        lines = _write(writer, selection, places, chosen.ending_of(target))
+        lines, is_empty = _write(writer, selection, places, chosen.ending_of(target))
+        for path in data_files:  # again, since a long export leaves time to change them
+            outputs.check(path, is_empty=is_empty)
+        stage.check_side_files(files, force=options.force)
+    for path in data_files:
+        outputs.record(path, is_empty=is_empty)
     return _report(selection, lines, files)
 
 
-def planned_files(store: Store, target: Path, format: str, options: ExportOptions) -> list[Path]:
+def planned_files(target: Path, format: str, options: ExportOptions) -> list[Path]:
     """What an export would write, without its media. Refuses all that can be known beforehand."""
     chosen = find_format(format)
     options.check(chosen.name)
@@ -91,12 +104,20 @@ def planned_files(store: Store, target: Path, format: str, options: ExportOption
         raise PrefdeskError(f"{target.name} is written beside the data, which needs another name")
     files += [target.with_name(chosen.companion)] if chosen.companion else []
     for path in files:
-        refuse_database(path)
-        if is_in(path, store.media):
-            raise PrefdeskError(f"{path} is among the project's own media")
+        refuse_project_file(path)
         if path.is_dir():
             raise PrefdeskError(f"{path} is a folder")
     return files
+
+
+def replaces_users_file(store: Store, files: Sequence[Path]) -> bool:
+    """Whether any of these data files could be written only with `force`."""
+    try:
+        for path in files:
+            Outputs(store.folder, "export").check(path)
+    except (PrefdeskError, OSError):
+        return True
+    return False
 
 
 def _to_stream(
@@ -107,9 +128,10 @@ def _to_stream(
         raise PrefdeskError("a train and test split makes two files: name them with --output")
     if not format.is_text:
         raise PrefdeskError(f"{format.name} needs a file: name it with --output")
+    require_known(store, options.filters, lambda: progress(0))
     with selecting(store, options, progress) as selection:
         writer = format.writer(selection, Media(selection, None))
-        lines = _write(writer, selection, {TRAIN: stream}, format.endings[0])
+        lines, _ = _write(writer, selection, {TRAIN: stream}, format.endings[0])
     if format.companion:
         selection.left_out[f"{format.companion}, which is written only beside a file"] = 1
     return _report(selection, lines, [])
@@ -117,17 +139,19 @@ def _to_stream(
 
 def _write(
     writer: Writer, selection: Selection, places: Mapping[str, Place], ending: str
-) -> Counter[str]:
+) -> tuple[Counter[str], bool]:
+    """Gives the rows of each part, and whether no task had any."""
     lines: Counter[str] = Counter()
     with ExitStack() as files:
         sinks = {part: files.enter_context(writer.open(at, ending)) for part, at in places.items()}
         for part, write in sinks.items():
             lines[part] += sum(map(write, writer.head()))
+        heads = lines.total()
         cases = selection.cases(judged_only=writer.needs_judgements, repeats=writer.keeps_repeats)
         for part, case in cases:
             lines[part] += sum(map(sinks[part], writer.rows(case)))
     selection.pulse()  # closing a workbook takes a while, and a cancel meanwhile still counts
-    return lines
+    return lines, lines.total() == heads
 
 
 def _report(selection: Selection, lines: Counter[str], files: list[Path]) -> ExportReport:

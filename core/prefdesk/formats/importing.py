@@ -20,6 +20,7 @@ from prefdesk.model.content import to_json
 from prefdesk.store.conflict_notes import conflict_notes
 from prefdesk.store.draft import Draft, drafting
 from prefdesk.store.erasure.import_guard import Readmit
+from prefdesk.store.outputs import mark_as_input
 from prefdesk.store.schema import THINGS
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
@@ -48,7 +49,10 @@ def import_file(
 ) -> ImportReport:
     """A file, a folder, or `hf://OWNER/NAME`."""
     job = _Import(store, str(path), options or ReadOptions(), progress)
-    return job.run(path)
+    report = job.run(path)
+    for source in filter(None, (path, options and options.join)):
+        mark_as_input(source, store.folder)
+    return report
 
 
 def import_lines(

@@ -7,11 +7,11 @@ import prefdesk_resources
 from prefdesk.files import replacing
 from prefdesk.model.content import printable
 from prefdesk.model.rubric import Rubric
-from prefdesk.store.store import refuse_database
+from prefdesk.store.project_files import refuse_project_file
 
 
 def write_rubric(rubric: Rubric, path: Path) -> None:
-    refuse_database(path)
+    refuse_project_file(path)
     text = json.dumps(rubric.dump(), ensure_ascii=False, indent=2)
     with replacing(path) as stream:
         stream.write((text if text == printable(text) else json.dumps(rubric.dump())) + "\n")

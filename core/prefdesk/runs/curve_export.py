@@ -2,14 +2,17 @@
 
 import csv
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import replacing, replacing_folder
+from prefdesk.files import clear_away, partial_beside, put_in_place, replacing, replacing_folder
 from prefdesk.runs.audits import read_audits
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.store.file_names import contents
+from prefdesk.store.outputs import Outputs
+from prefdesk.store.project_files import refuse_project_file
 from prefdesk.store.store import Store
 
 Point = tuple[int, str, float | None]
@@ -17,28 +20,54 @@ Progress = Callable[[float], object]
 
 
 def write_csv(
-    project: Path, names: Sequence[str], target: Path, progress: Progress = lambda _: None
+    project: Path,
+    names: Sequence[str],
+    target: Path,
+    progress: Progress = lambda _: None,
+    *,
+    force: bool = False,
 ) -> None:
     """A row a point. No name starts as a formula does: users' words come after a slash."""
+    target = target.expanduser()
+    outputs = Outputs(project, "curves", force)
+    outputs.check(target)
+    rows = 0
     with replacing(target) as stream:
         stream.write("\ufeff")  # or Excel would not take it for UTF-8
         table = csv.writer(stream, lineterminator="\n")
         table.writerow(["run", "step", "metric", "value"])
         for done, name in enumerate(names):
             progress(done / len(names))
-            table.writerows([name, *point] for point in _points(project, name))
+            points = _points(project, name)
+            table.writerows([name, *point] for point in points)
+            rows += len(points)
+        outputs.check(target, is_empty=not rows)
+    outputs.record(target, is_empty=not rows)
 
 
 def write_tensorboard(
-    project: Path, names: Sequence[str], target: Path, progress: Progress = lambda _: None
+    project: Path,
+    names: Sequence[str],
+    target: Path,
+    progress: Progress = lambda _: None,
+    *,
+    force: bool = False,
 ) -> None:
-    """A folder for each run, in a new or empty one."""
+    """A folder for each run, in a new or empty one. With `force`, beside what one holds."""
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import RecordWriter
 
-    if target.is_file() or contents(target):
-        raise PrefdeskError(f"{target} is not empty: choose a new folder")
-    with replacing_folder(target.resolve()) as folder:
+    target = target.expanduser()
+    for place in (target, *(target / name for name in names)):
+        refuse_project_file(place)
+    if target.is_file():
+        raise PrefdeskError(f"{target} is a file: choose a new folder")
+    if contents(target) and not force:
+        raise PrefdeskError(
+            f"{target} is not empty: choose a new folder, or give --force to add to this one"
+        )
+    filling = _adding_to if contents(target) else replacing_folder
+    with filling(target.resolve()) as folder:
         for done, name in enumerate(names):
             points = _points(project, name)
             with RunFolder(run_path(project, name)) as run:
@@ -60,6 +89,20 @@ def write_tensorboard(
 
 
 WRITERS = {"csv": write_csv, "tensorboard": write_tensorboard}
+
+
+@contextmanager
+def _adding_to(target: Path) -> Iterator[Path]:
+    """An empty folder, whose subfolders' files join those of `target` if the block ends well."""
+    partial = partial_beside(target / "events")
+    partial.mkdir()
+    try:
+        yield partial
+        for file in list(partial.glob("*/*")):
+            (target / file.parent.name).mkdir(exist_ok=True)
+            put_in_place(file, target / file.relative_to(partial))
+    finally:
+        clear_away(partial)
 
 
 def _points(project: Path, name: str) -> list[Point]:

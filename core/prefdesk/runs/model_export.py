@@ -17,6 +17,7 @@ from prefdesk.runs.model_traits import ADAPTER_CONFIG, model_traits
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.runs.public_names import hub_model, remove_origins
 from prefdesk.store.file_names import contents
+from prefdesk.store.project_files import refuse_project_file
 
 
 def export_target(folder: str | Path) -> Path:
@@ -27,6 +28,7 @@ def export_target(folder: str | Path) -> Path:
         target = Path(folder).expanduser().resolve()
     except (RuntimeError, ValueError) as error:
         raise PrefdeskError(f"{str(folder)!r} cannot name a folder: {error}") from None
+    refuse_project_file(target)
     if not (nearest := _nearest(target)).is_dir():
         raise PrefdeskError(f"{nearest} is a file, and a model needs a folder.")
     if nearest == target and contents(target):

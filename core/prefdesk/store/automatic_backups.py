@@ -1,16 +1,15 @@
-"""Backups that nobody asks for: when one is due, and making it without keeping anyone waiting."""
+"""Backups that nobody asks for: when one is due, and making it without keeping anyone waiting.
+
+A periodic one is made at most every INTERVAL_SECONDS. Between them, an interim one follows each
+command, script or window that changed the project.
+"""
 
 import os
-import subprocess
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from prefdesk.errors import Cancelled, PrefdeskError, describe
-from prefdesk.launching import module_command, start_apart
 from prefdesk.store.backing_up import (
     database_size,
     make_backup,
@@ -19,8 +18,9 @@ from prefdesk.store.backing_up import (
     turn_at_backups,
 )
 from prefdesk.store.backup_names import AUTOMATIC
+from prefdesk.store.backup_requests import request_backup
 from prefdesk.store.backups import LAST_RECORD, backup_files, peek
-from prefdesk.store.store import Store, is_project
+from prefdesk.store.store import Store
 
 INTERVAL_SECONDS = 15 * 60
 # Up to here, copying and verifying cost less than starting a process would.
@@ -28,18 +28,41 @@ SMALL_BYTES = 2 * 10**6
 
 
 def back_up_if_due(project: Path) -> str:
-    """Never raises. Gives what is keeping backups from being made, if anything is."""
+    """A periodic backup. Never raises, and gives what keeps backups from being made, if any."""
+    return _back_up(project, only_if_due=True)
+
+
+def back_up_changes(project: Path) -> str:
+    """As `back_up_if_due`, for the end of some work: if none is due, it makes an interim one."""
+    return _back_up(project, only_if_due=False)
+
+
+def attempt_backup(project: Path) -> None:
+    """In this process, if there are changes. Raises Cancelled while another is being made."""
+    with turn_at_backups(project, wait=False):
+        try:
+            with Store(project) as store:  # another program may just have made one
+                is_needed = _has_changed(store)
+            if is_needed and not _has_just_failed(project):
+                make_backup(project, AUTOMATIC, is_interim=not _is_due(project))
+        except (PrefdeskError, OSError) as error:
+            problem_note(project).write_text(
+                describe(error), encoding="utf-8", errors="replace", newline="\n"
+            )
+
+
+def _back_up(project: Path, *, only_if_due: bool) -> str:
     if os.environ.get("PREFDESK_BACKUPS") == "off":
         return ""
     project = project.expanduser().resolve()
     try:
-        if _has_waited(project):
+        if not _has_just_failed(project) and (not only_if_due or _is_due(project)):
             with Store(project) as store:
                 if store.db.hindrance or not _has_changed(store):
                     return ""
                 require_room(store)
-                is_small = database_size(store) <= SMALL_BYTES
-            _attempt(project) if is_small else _start_process(project)
+                size = database_size(store)
+            _attempt_or_request(project, size)
         with suppress(FileNotFoundError):
             return problem_note(project).read_text(encoding="utf-8", errors="replace")
     except (PrefdeskError, OSError) as error:
@@ -47,52 +70,37 @@ def back_up_if_due(project: Path) -> str:
     return ""
 
 
-def _has_waited(project: Path) -> bool:
-    times = [named.made.timestamp() for named in backup_files(project)[:1]]
+def _attempt_or_request(project: Path, size: int) -> None:
+    if size <= SMALL_BYTES:
+        with suppress(Cancelled):
+            attempt_backup(project)
+            return
+    request_backup(project)
+
+
+def _is_due(project: Path) -> bool:
+    numbered = [named for named in backup_files(project) if not named.interim]
+    return not numbered or _is_long_ago(numbered[0].made.timestamp())
+
+
+def _has_just_failed(project: Path) -> bool:
     with suppress(OSError):
-        times.append(problem_note(project).stat().st_mtime)
+        return not _is_long_ago(problem_note(project).stat().st_mtime)
+    return False
+
+
+def _is_long_ago(then: float) -> bool:
     # A time far in the future means that a clock was wrong, and must not put backups off.
-    return all(abs(time.time() - then) >= INTERVAL_SECONDS for then in times)
+    return abs(time.time() - then) >= INTERVAL_SECONDS
 
 
 def _has_changed(store: Store) -> bool:
-    saved = [peek(named.path, LAST_RECORD) for named in backup_files(store.folder)[:1]]
-    last = store.db.rows(LAST_RECORD)
-    return bool(last) and last != saved
-
-
-def _attempt(project: Path) -> None:
-    with suppress(Cancelled), turn_at_backups(project, wait=False):
-        try:
-            if _has_waited(project):  # another program may just have made one
-                make_backup(project, AUTOMATIC)
-        except (PrefdeskError, OSError) as error:
-            problem_note(project).write_text(
-                describe(error), encoding="utf-8", errors="replace", newline="\n"
-            )
-
-
-def _start_process(project: Path) -> None:
-    """It outlives a command, and shares neither its pipes nor a window's interpreter."""
-    start_apart(
-        module_command(sys.executable, __name__, project),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-
-
-def _yield_to_others() -> None:
-    with suppress(psutil.Error, OSError):
-        if sys.platform == "win32":
-            psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS)
-        else:
-            os.nice(10)
-        if sys.platform == "linux":
-            psutil.Process().ionice(psutil.IOPRIO_CLASS_BE, 7)
-
-
-if __name__ == "__main__":
-    _yield_to_others()
-    if is_project(folder := Path(sys.argv[1])):  # a script may have removed it by now
-        _attempt(folder)
+    """Whether no backup ends with the project's last record. After a restore, an older one does."""
+    if not (rows := store.db.rows(LAST_RECORD)):
+        return False
+    (last,) = rows
+    for named in backup_files(store.folder):
+        saved = peek(named.path, LAST_RECORD)
+        if saved is None or saved[0] <= last[0]:
+            return bool(saved != last)
+    return True

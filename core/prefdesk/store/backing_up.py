@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.files import clear_away, sweep, taking_turns
-from prefdesk.store.backup_names import BACKUPS, MANUAL, next_name
+from prefdesk.store.backup_names import BACKUPS, MANUAL, next_interim_name, next_name
 from prefdesk.store.backups import COUNTS, Backup, count_in, damage_in, find_backup
 from prefdesk.store.connecting import Damaged, NoRoom, explain, explained
 from prefdesk.store.copying import appearing, scribbling
@@ -49,14 +49,16 @@ def back_up_now(project: Path) -> Backup:
         return make_backup(project, MANUAL)
 
 
-def make_backup(project: Path, why: str) -> Backup:
-    """Call it in a turn at the backups."""
-    target = project / BACKUPS / next_name(project / BACKUPS, why)
+def make_backup(project: Path, why: str, *, is_interim: bool = False) -> Backup:
+    """Call it in a turn at the backups. An interim one passes only SQLite's own checks."""
+    folder = project / BACKUPS
+    target = folder / (next_interim_name(folder) if is_interim else next_name(folder, why))
     with appearing(target) as partial:
         with Store(project) as store:
             require_room(store)
             store.db.copy_to(partial)
-        if found := damage_in(partial):
+        found = [] if is_interim else damage_in(partial)
+        if found:
             raise Damaged(found[0].replace(str(partial), str(store.db.path)))
         note_counts(partial)
     clear_away(problem_note(project))

@@ -52,11 +52,3 @@ def contents(folder: Path) -> list[Path]:
     """All that is in it, but for what a file manager leaves by merely showing it."""
     paths = (path for path in folder.glob("*") if not path.name.startswith("._"))
     return [path for path in paths if path.name.lower() not in _LITTER]
-
-
-def is_in(path: Path, folder: Path) -> bool:
-    """Directly. One folder has many spellings where a disk ignores case, or is shared."""
-    try:
-        return path.resolve().parent.samefile(folder)
-    except OSError:
-        return path.resolve().parent == folder

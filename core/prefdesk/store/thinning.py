@@ -12,6 +12,8 @@ from prefdesk.store.read_only import size_or_zero
 _DENSITIES = (6, 4, 2, 1)
 _FEWEST = 2
 _SHARE_OF_ROOM = 0.25
+_LATEST_INTERIM = 2
+_PERIODS_WITH_INTERIM = 6
 
 
 def is_kept(number: int, newest: int, density: int) -> bool:
@@ -31,15 +33,35 @@ def chosen(sizes: dict[int, int], room: float) -> set[int]:
     return set(kept)
 
 
+def chosen_interim(interim: Sequence[Named], newest: Named, room: float) -> list[Named]:
+    """The latest ones and the last of each recent period, as far as they fit. Newest first."""
+    last_of_period = {named.number: named for named in reversed(interim)}
+    kept = []
+    for place, named in enumerate(interim):
+        is_recent = newest.number - named.number < _PERIODS_WITH_INTERIM
+        is_last = named == last_of_period[named.number]
+        if is_recent and (is_last or place < _LATEST_INTERIM):
+            room -= size_or_zero(named.path)
+            if room >= 0 or named == newest:
+                kept.append(named)
+    return kept
+
+
 def thin(project: Path) -> None:
     """Call it only when the newest backup has just been verified."""
     everything = backup_files(project)
     automatic = [named for named in everything if named.why == AUTOMATIC]
-    sizes = {named.number: size_or_zero(named.path) for named in automatic}
-    numbers = chosen(
-        sizes, (shutil.disk_usage(project).free + sum(sizes.values())) * _SHARE_OF_ROOM
-    )
-    spare = [named for named in automatic if named.number not in numbers]
+    periodic = [named for named in automatic if not named.interim]
+    interim = [named for named in automatic if named.interim]
+    used = sum(size_or_zero(named.path) for named in automatic)
+    room = (shutil.disk_usage(project).free + used) * _SHARE_OF_ROOM
+    sizes = {named.number: size_or_zero(named.path) for named in periodic}
+    numbers = chosen(sizes, room)
+    room -= sum(sizes[number] for number in numbers)
+    staying = chosen_interim(interim, everything[0], room)
+    spare = [named for named in interim if named not in staying]
+    if not everything[0].interim:  # only one that passed every check may push out another such
+        spare += [named for named in periodic if named.number not in numbers]
     kept = [named for named in everything if named not in spare]
     for named in spare:
         if _is_held_by_any(named, kept):

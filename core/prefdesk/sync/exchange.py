@@ -15,8 +15,9 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.files import clear_away, replacing, taking_turns
 from prefdesk.store.erasure.purge import finish_erasures
 from prefdesk.store.ledger import Ledger
+from prefdesk.store.outputs import Outputs
 from prefdesk.store.replication import Head, all_records, record_number
-from prefdesk.store.store import SHARED_FOLDER, SHARED_NOTE, Store, is_project, refuse_database
+from prefdesk.store.store import SHARED_FOLDER, SHARED_NOTE, Store, is_project
 from prefdesk.sync.bundle import ENDING, first_time, open_bundle, write_bundle
 from prefdesk.sync.intake import Intake, take_bundle
 from prefdesk.sync.report import SyncReport
@@ -122,15 +123,13 @@ def exchange(
     return report
 
 
-def save_bundle(store: Store, path: Path, watch: Watch = unwatched) -> SyncReport:
+def save_bundle(
+    store: Store, path: Path, watch: Watch = unwatched, *, force: bool = False
+) -> SyncReport:
     """The whole project as one file."""
-    path = path.expanduser().resolve()
-    refuse_database(path)
-    if path.is_dir():
-        raise PrefdeskError(f"{path} is a folder")
     records = all_records(store.db)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lost = write_bundle(store, records, path, lambda done: watch("Writing", done))
+    with Outputs(store.folder, "bundle", force).writing(path, is_empty=not records) as path:
+        lost = write_bundle(store, records, path, lambda done: watch("Writing", done))
     return SyncReport(str(path), sent=len(records), notes=_without(lost))
 
 

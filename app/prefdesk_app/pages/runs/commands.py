@@ -17,6 +17,7 @@ from prefdesk.runs.helper import Helper
 from prefdesk.runs.record import Rollout
 from prefdesk.runs.replies import send_rollouts
 from prefdesk.runs.watching import RunView
+from prefdesk.store.project_files import refuse_project_file
 from prefdesk.wording import count, file_size
 from prefdesk_app.actions import Handlers
 from prefdesk_app.pages.runs.dialogs import (
@@ -203,7 +204,8 @@ class RunCommands:
         names = [run.status.name for run in (self._view, *self._view.beside)]
 
         def write(path: Path, _: object) -> list[str]:
-            WRITERS[kind](self._project, names, path, self._transfers.work.report)
+            # The file dialog has asked about a file that is there.
+            WRITERS[kind](self._project, names, path, self._transfers.work.report, force=True)
             return [f"Wrote the curves of {', '.join(names)} to {path.name}."]
 
         self._ask_place(ending, write)
@@ -218,6 +220,7 @@ class RunCommands:
 
 def save_png(image: QImage, path: Path) -> None:
     """Through Python, whose errors say what went wrong."""
+    refuse_project_file(path)
     data = QBuffer()
     QImageWriter(data, b"png").write(image)
     path.write_bytes(data.data().data())

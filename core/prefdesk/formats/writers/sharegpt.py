@@ -12,6 +12,7 @@ from prefdesk.formats.writers.training import SYSTEM_ROLES, TrainingWriter
 from prefdesk.model.consensus import margin_of
 from prefdesk.model.content import Json, to_json
 from prefdesk.model.steps import Conversation, Step, as_messages
+from prefdesk.store.outputs import WAY_OUT
 
 INFO = "dataset_info.json"
 _IMAGE = "<image>"
@@ -26,6 +27,10 @@ class ShareGptWriter(TrainingWriter):
         columns |= {key: key for key in ("system", "tools", "images") if getattr(self.shape, key)}
         for file in files:
             entry = {"file_name": file.name, "formatting": "sharegpt", "ranking": True}
+            if not self.selection.options.force and _is_anothers(entries.get(file.stem), file):
+                raise PrefdeskError(
+                    f"{path} already has an entry {file.stem!r}, for other data. {WAY_OUT}"
+                )
             entries[file.stem] = entry | {"columns": columns}
         text = json.dumps(entries, indent=2, ensure_ascii=False) + "\n"
         return {path: text.encode("utf-8", "backslashreplace").decode("utf-8")}
@@ -74,6 +79,15 @@ def _entries(path: Path) -> Json:
 
 def _has_system(steps: Sequence[Step]) -> bool:
     return steps[0].role in SYSTEM_ROLES and not images_of(steps[:1])
+
+
+def _is_anothers(entry: object, file: Path) -> bool:
+    """Whether an entry of this file's name describes something that no export wrote."""
+    if not isinstance(entry, dict):
+        return entry is not None
+    is_ours = entry.get("formatting") == "sharegpt" and entry.get("ranking") is True
+    names = (file.name, f"{file.stem}.json", f"{file.stem}.jsonl")
+    return not is_ours or entry.get("file_name") not in names
 
 
 def _turns(conversation: Conversation, steps: Sequence[Step], left_out: Counter[str]) -> list[Json]:

@@ -1,10 +1,13 @@
 """The files of one export, held apart until all of them are whole."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from prefdesk.errors import PrefdeskError
 from prefdesk.files import clear_away, flush_file, keep_mode, move, partial_beside, writing_to
+from prefdesk.store.media import file_hash
+from prefdesk.store.project_files import refuse_project_file
 
 
 class Stage:
@@ -29,6 +32,19 @@ class Stage:
         """The user knows each file by the name that they gave it."""
         wanted = (path for path, held in self._held.items() if str(held) == str(error.filename))
         error.filename = next(map(str, wanted), error.filename)
+
+    def check_side_files(self, data_files: Collection[Path], *, force: bool) -> None:
+        """Raises if any other file, such as a picture, would replace one of other content."""
+        named = {path.resolve() for path in data_files}
+        for path, held in self._held.items():
+            if path in named or not path.is_file() or file_hash(path) == file_hash(held):
+                continue
+            refuse_project_file(path)
+            if not force:
+                raise PrefdeskError(
+                    f"{path} is there already, with other content. Export to another folder, "
+                    "or give --force to replace it"
+                )
 
     def keep(self) -> None:
         for number, (path, held) in enumerate(self._held.items(), 1):
