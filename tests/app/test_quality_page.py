@@ -186,3 +186,28 @@ def test_one_answer_of_ones_own_does_not_hide_an_imported_study(quality):
     said = [vote("bo", "x", origin="unknown"), vote("cy", "y", origin="unknown"), vote("ann", "x")]
     page = quality(pair("Q") | {"judgements": said})
     assert page.origin.value == "unknown" and page.annotators.table.rowCount() == 2
+
+
+def test_two_replies_are_ruled_by_ranking_keys_in_a_project_of_rankings(
+    quality, project, store, press
+):
+    project.settings(compare="rankings")
+    a, b = quality(disputed("Q"), tab="disputes").disputes.current.item
+    press("2", "1", "Return")
+    assert rulings(store)[0].order == ((b,), (a,))
+
+
+def test_a_rulings_note_rules_nothing_and_waits_for_its_item(quality, store, press):
+    page = quality(disputed("Q1"), disputed("Q2"), tab="disputes")
+    note = page.disputes.bar.note
+    press("2")
+    note.setFocus()
+    QTest.keyClicks(note, "Wrong.\rIt says 12")
+    press("Esc", "Right")
+    assert not rulings(store) and note.typed() == ""
+    press("Left")
+    assert note.typed() == "Wrong.\nIt says 12"
+    page.window().close()
+    quality(tab="disputes")
+    press("2", "Return")
+    assert [said.note for said in rulings(store)] == ["Wrong.\nIt says 12"]

@@ -1,11 +1,14 @@
-"""Unfinished sheets, kept outside the project's history so that a crash loses none."""
+"""Unfinished sheets and notes, kept outside the project's history so that a crash loses none."""
 
 from collections.abc import Callable, Iterable
 
 from prefdesk.labeling.sheet import Sheet
 from prefdesk.labeling.turns import Turn
 from prefdesk.model.content import Json
+from prefdesk.model.judgement import Item
 from prefdesk.store.store import Store
+
+_RULING_NOTES = "ruling notes"
 
 
 class Drafts:
@@ -32,3 +35,30 @@ class Drafts:
         if drafts != self._kept:
             self._store.set_local(self._key, drafts)
             self._kept = drafts
+
+
+class RulingNotes:
+    """The reasons that a lead has typed for rulings that are not made yet."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._unwritten: dict[tuple[str, Item], str] = {}
+
+    def get(self, task: str, item: Item) -> str:
+        return (self._stored() | self._unwritten).get((task, item), "")
+
+    def set(self, task: str, item: Item, note: str) -> None:
+        """`keep` puts it on disk. An empty note is forgotten."""
+        self._unwritten[task, item] = note
+
+    def keep(self) -> None:
+        if not self._unwritten:
+            return
+        notes = (self._stored() | self._unwritten).items()
+        kept = [{"task": task, "item": item, "note": note} for (task, item), note in notes if note]
+        self._store.set_local(_RULING_NOTES, kept)
+        self._unwritten.clear()
+
+    def _stored(self) -> dict[tuple[str, Item], str]:
+        kept = self._store.local(_RULING_NOTES) or []
+        return {(each["task"], tuple(each["item"])): each["note"] for each in kept}

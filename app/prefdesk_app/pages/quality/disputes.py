@@ -1,6 +1,7 @@
 """The queue of disputed items: one at a time, with every answer to it, for a lead to rule on."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +12,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.labeling.answers import LETTERS
 from prefdesk.labeling.describing import judgement_words
+from prefdesk.labeling.drafts import RulingNotes
 from prefdesk.labeling.gold import gold_items, make_gold, take_back_gold
 from prefdesk.labeling.lettering import keyed_note, letter_key
 from prefdesk.model.judgement import Item, Judgement
@@ -58,6 +60,8 @@ class Disputes(QWidget):
         self.stage, self.bar, self.notice = Stage(store.media, actions), RulingBar(), Notice()
         self.bar.ruled.connect(self._rule)
         self.bar.changed.connect(self.changed)
+        self._typed = RulingNotes(store)
+        self.bar.note.textChanged.connect(self._take_note)
         self.bar.pointed.connect(lambda side: self.stage.turn_to(self.stage.sides[side]))
         self.stage.changed.connect(self._follow_stage)
         self.answers, self._note = (
@@ -97,6 +101,10 @@ class Disputes(QWidget):
             return {}
         turns: Handlers = {"back": self.back.click, "forward": self.next.click}
         return self.stage.handlers() | self.bar.handlers() | turns
+
+    def keep_notes(self) -> None:
+        with suppress(PrefdeskError, OSError):  # the ruling itself will say what is wrong
+            self._typed.keep()
 
     def showEvent(self, _: QShowEvent) -> None:
         self._show()
@@ -142,9 +150,19 @@ class Disputes(QWidget):
         self.answers.show_entries([_entry(said, dispute.item, ruling) for said in given])
         self._show_note()
         self.take_back.setVisible(ruling is not None)
-        if (opened := (dispute.item, ruling)) != self._opened:  # else a half-made ruling stays
+        brief = self._store.brief()
+        opened = dispute.item, ruling, brief.compare
+        if opened != self._opened:  # else a half-made ruling stays
             self._opened = opened
-            self.bar.open(dispute.item, ruling)
+            self.bar.open(dispute.item, ruling, brief)
+            if typed := self._typed.get(dispute.task, dispute.item):
+                self.bar.note.show_text(typed)
+            if self.bar.mode == "ranking":
+                self.stage.turn_to(self.stage.sides[0])
+
+    def _take_note(self) -> None:
+        if dispute := self.current:
+            self._typed.set(dispute.task, dispute.item, self.bar.note.typed())
 
     def _follow_stage(self) -> None:
         if self.stage.sides:
@@ -163,7 +181,8 @@ class Disputes(QWidget):
             if gold:  # first, since it means nothing without the ruling
                 make_gold(self._store, dispute.task, dispute.item)
             as_shown = verdict.model_copy(update={"shown": dispute.item})
-            rule(self._store, dispute.task, as_shown, self._lead(), self.bar.note.text())
+            rule(self._store, dispute.task, as_shown, self._lead(), self.bar.note.typed())
+            self._typed.set(dispute.task, dispute.item, "")
 
         self._change(dispute, write, "Ruled. The answers stay as they were given.")
 

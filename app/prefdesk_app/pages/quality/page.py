@@ -93,6 +93,7 @@ class QualityPage(Page):
         return self.disputes.handlers()
 
     def refresh(self) -> None:
+        self.disputes.keep_notes()
         if not self.isVisible() or self.work.busy or not self._is_stale:
             return
         if self._follows:
@@ -101,6 +102,7 @@ class QualityPage(Page):
             self.renew.show()
 
     def shut(self) -> None:
+        self.disputes.keep_notes()
         self.work.abandon()
 
     def showEvent(self, _: QShowEvent) -> None:

@@ -5,14 +5,15 @@ from functools import partial
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from prefdesk.labeling.answers import ANSWERS, answer_of, mode_of, verdict
+from prefdesk.labeling.answers import ANSWERS, Mode, answer_of, mode_of, verdict
 from prefdesk.labeling.lettering import order_seen
 from prefdesk.labeling.sheet import Sheet
+from prefdesk.model.brief import Brief
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk_app.actions import Handlers
 from prefdesk_app.pages.label.ranking import RankBoard
 from prefdesk_app.widgets.basics import button, column, fill, row
-from prefdesk_app.widgets.fields import line_field
+from prefdesk_app.widgets.fields import Note
 
 
 class RulingBar(QWidget):
@@ -23,6 +24,7 @@ class RulingBar(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._item: Item = ()
+        self._brief = Brief()
         self._answer, self._side = "", 0
         self._ranks: dict[str, int] = {}
         self.answers = {
@@ -32,7 +34,8 @@ class RulingBar(QWidget):
         }
         for each in self.answers.values():
             each.setCheckable(True)
-        self.board, self.note = RankBoard(), line_field("Why", hint="Why (optional)")
+        self.board, self.note = RankBoard(), Note("Why", 2, "Why? Optional. Esc finishes.")
+        self.note.left.connect(self.note.clearFocus)
         self.board.picked.connect(self.pointed)
         self.board.placed.connect(self._place)
         self.rule = button("Rule", lambda: self.ruled.emit(False), "primary")
@@ -41,12 +44,18 @@ class RulingBar(QWidget):
         finish = row(self.note, self.gold, self.rule, gap=8, grow=self.note)
         fill(self, column(row(*self.answers.values(), gap=6), self.board, finish, gap=8))
 
-    def open(self, item: Item, ruling: Judgement | None) -> None:
+    @property
+    def mode(self) -> Mode:
+        return mode_of(self._item, self._brief)
+
+    def open(self, item: Item, ruling: Judgement | None, brief: Brief) -> None:
+        self._brief = brief
         self._item, self._side = item, 0
         self._answer = answer_of(ruling, item) if ruling else ""
         self._ranks = dict(Sheet.of([ruling] if ruling else []).ranks)
         # A note that was written with other letters would be wrong on the new ruling.
-        self.note.setText(ruling.note if ruling and order_seen(ruling) in (item, ()) else None)
+        note = ruling.note if ruling and order_seen(ruling) in (item, ()) else None
+        self.note.show_text(note or "")
         self._show()
 
     def point_at(self, side: int) -> None:
@@ -55,14 +64,16 @@ class RulingBar(QWidget):
 
     def verdict(self) -> Judgement | None:
         """None until an answer is picked."""
-        if mode_of(self._item) == "ranking":
+        if self.mode == "ranking":
             is_whole = len(self._ranks) == len(self._item)
-            return verdict("save", self._item, Sheet(ranks=self._ranks)) if is_whole else None
-        return verdict(self._answer, self._item, Sheet()) if self._answer else None
+            sheet = Sheet(ranks=self._ranks)
+            return verdict("save", self._item, sheet, self._brief) if is_whole else None
+        is_picked = self._answer in self.answers
+        return verdict(self._answer, self._item, Sheet()) if is_picked else None
 
     def handlers(self) -> Handlers:
         """The Label page's keys pick an answer here too."""
-        mode = mode_of(self._item)
+        mode = self.mode
         found: Handlers = {
             name: partial(self._pick, name) for name in self.answers if mode in ANSWERS[name].modes
         }
@@ -83,7 +94,7 @@ class RulingBar(QWidget):
         self.pointed.emit((side + 1) % len(self._item) if place else side)
 
     def _show(self) -> None:
-        mode = mode_of(self._item)
+        mode = self.mode
         for name, each in self.answers.items():
             each.setVisible(mode in ANSWERS[name].modes)
             each.setChecked(name == self._answer)
