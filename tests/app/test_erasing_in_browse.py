@@ -25,6 +25,7 @@ def test_a_task_is_erased_only_once_that_is_confirmed(project, label, press, unt
     dialog = ask(page, page.eraser.erase_row, until)
     assert not page.eraser.erase_found.isVisible()
     assert "1 task, 2 trajectories" in dialog.warning.text()
+    assert not dialog.confirm.hasFocus()
     press("Return")
     assert project.stats()["tasks"] == 2 and not page.eraser.work.busy
     dialog.confirm.click()

@@ -92,3 +92,19 @@ def test_a_run_from_before_recorded_splits_resumes_on_its_own(release, monkeypat
     trained_now, audited_now = tasks_of_step_two(run)
     assert trained_now == trained and len(audited_now) == len(audited)
     assert {hashed_split(task) for (task,) in audited | audited_now} == {"audit"}
+
+
+@pytest.mark.parametrize("release", RELEASES[-1:], ids=lambda path: path.name, indirect=True)
+def test_a_run_resumes_without_the_tasks_that_were_erased(release, cli):
+    run = release / "study" / "runs" / "grpo-1"
+    erased = set().union(*tasks_of_step_two(run))
+    shutil.rmtree(run / "checkpoints" / "step-2")
+    with RunFolder(run) as folder:
+        folder.update(state="interrupted")
+    with open_project(release / "study") as project:
+        report = project.erase({"task": ",".join(task for (task,) in erased)})
+        resumed = queued_here(project, lambda: project.resume("grpo-1") or "grpo-1")
+    assert "grpo-1" in report["trained_runs"] and resumed["state"] == "done", resumed["error"]
+    trained, audited = tasks_of_step_two(run)
+    assert trained and not (trained | audited) & erased
+    cli("check", release / "study")

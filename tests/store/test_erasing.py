@@ -95,6 +95,25 @@ def test_no_file_keeps_a_trace_even_while_the_project_is_open(folder, tmp_path, 
     cli("check", folder)
 
 
+def test_a_code_or_a_source_of_its_own_is_found_out_of_its_context(project):
+    project.add(
+        [
+            pair("Call 555-123-456 or jo@ex.org") | {"source": "Jo Bloggs"},
+            pair("Call nobody") | {"source": "Support desk"},
+            pair("Stays") | {"source": "Support desk"},
+        ]
+    )
+    log = project.folder / "runs" / ".worker.log"
+    log.parent.mkdir()
+    log.write_text("tel. 555-123-456\nto jo@ex.org\nby Jo Bloggs\nCall 555\nSupport desk\n")
+    project.erase({"query": "call"})
+    assert list(map(str.strip, log.read_text().splitlines())) == [
+        *["[erased]"] * 3,
+        "Call 555",
+        "Support desk",
+    ]
+
+
 def test_history_stays_protected_afterwards(folder):
     with Store(folder) as store:
         erase(store, **LEAK)

@@ -9,6 +9,7 @@ import pytest
 
 from prefdesk.formats.importing import import_lines
 from prefdesk.model.judgement import Mark
+from prefdesk.store import browse
 from prefdesk.store.backing_up import back_up_now
 from prefdesk.store.check import find_damage
 from prefdesk.store.withdrawals import set_withdrawn
@@ -171,3 +172,43 @@ def test_with_the_folder_away_it_says_so_and_the_next_sync_goes_on(team, share, 
         assert not sync(store, share).problems()
     assert_agree(lead, peer)
     assert traces_apart(share, TRACE) == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_converge_whatever_each_erases_and_imports_again(station, share, tmp_path, seed):
+    chooser, stores = random.Random(seed), [station(name) for name in "abc"]
+    import_lines(stores[0], [pair("Stays")], "first")
+    for store in stores:
+        sync(store, share)
+    files = []
+    for step in range(70):
+        store = chooser.choice(stores)
+        jobs = {"import": 4, "label": 4, "task": 2, "file": 1, "erase": 2, "sync": 3, "bundle": 2}
+        (job,) = chooser.choices(list(jobs), list(jobs.values()))
+        cases = [case for case in store.cases() if case.task.prompt != "Stays"]
+        if job == "import":
+            lines = [pair(f"Q{n}", f"reply {step}") for n in chooser.sample(range(4), 2)]
+            import_lines(store, lines, f"file {step}", include_erased=chooser.random() < 0.7)
+        elif job == "sync":
+            sync(store, share)
+        elif job == "bundle":
+            files.append(tmp_path / f"{step}.prefdesk")
+            save_bundle(store, files[-1])
+            sync(chooser.choice(stores), chooser.choice(files))
+        elif job == "file":
+            name = chooser.choice(browse.import_rows(store, browse.Filters())).id
+            set_withdrawn(store, "import", name, chooser.random() < 0.5, "lead")
+        elif cases:
+            task = chooser.choice(cases).task
+            if job == "label":
+                mark(store, task.prompt, f"mark {step}")
+            elif job == "task":
+                set_withdrawn(store, "task", task.id, chooser.random() < 0.5, "lead")
+            else:
+                erase(store, task=task.id)
+    for store in stores * 2:
+        assert not sync(store, share).waiting
+    stores.append(station("newcomer"))
+    assert not sync(stores[-1], share).problems()
+    assert_agree(*stores)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from prefdesk.errors import Cancelled, describe
 from prefdesk.store.browse import Filters, ImportRow, JudgementRow, TaskRow
@@ -32,7 +32,9 @@ class EraseDialog(Dialog):
         self.lay_out(
             prompts, self.warning, Label(_OR_WITHDRAW, "muted", wrap=True), verb=f"Erase {tasks}"
         )
-        self.confirm.setDefault(False)  # so that Enter does not erase
+        # So that neither Enter nor the space bar erases.
+        self.confirm.setDefault(False)
+        next(each for each in self.findChildren(QPushButton) if each is not self.confirm).setFocus()
 
 
 class Eraser(QObject):

@@ -14,7 +14,7 @@ from pathlib import Path
 from prefdesk.errors import Cancelled, PrefdeskError, describe
 from prefdesk.files import clear_away, flush_names, remove, sweep
 from prefdesk.logs import log_file
-from prefdesk.model.content import content_id
+from prefdesk.model.content import content_id, printable
 from prefdesk.store.backing_up import turn_at_backups
 from prefdesk.store.connecting import Damaged
 from prefdesk.store.draft import turn_to_draft
@@ -214,7 +214,7 @@ class _Purge:
         sweep(folder / "rejected")
         files = self._erased_files()
         self._drop_rejected(lambda row: bool(files) and _file_of(row) in files)
-        for quotes in Quotes.in_batches(self._contents()):
+        for quotes in Quotes.in_batches(self._contents(), self._is_shared):
             self._drop_rejected(quotes.occur_in)
             for path in logs:
                 with self._trying(path):
@@ -223,6 +223,13 @@ class _Purge:
                 self._watch("Clearing logs", number / len(self._runs))
                 with self._trying(run.path):
                     run.redact(quotes)
+
+    def _is_shared(self, name: str, value: str) -> bool:
+        sql = {
+            "source": "SELECT 1 FROM facets WHERE kind = 'source' AND value = ? LIMIT 1",
+            "tag": "SELECT 1 FROM judgements WHERE tag = ? LIMIT 1",
+        }[name]
+        return bool(self._db.value(sql, (printable(value),)))
 
     def _erased_files(self) -> set[str]:
         """The names of the files whose imports were erased whole."""
