@@ -6,7 +6,7 @@ import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -77,11 +77,15 @@ class Project:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def add(self, lines: Json | Iterable[Json], *, include_erased: bool = False) -> Json:
+    def add(
+        self, lines: Json | Iterable[Json], *, include_erased: bool = False, replace: bool = False
+    ) -> Json:
         """Adds one line or several, all or none, just as importing them from a file would."""
         lines = [lines] if isinstance(lines, dict | str) else lines
         return asdict(
-            importing.import_lines(self._store, lines, "add()", include_erased=include_erased)
+            importing.import_lines(
+                self._store, lines, "add()", include_erased=include_erased, replace=replace
+            )
         )
 
     def import_file(
@@ -98,11 +102,22 @@ class Project:
         on: str | None = None,
         fetch: bool = False,
         include_erased: bool = False,
+        replace: bool = False,
     ) -> Json:
         """As `prefdesk import`; `columns` is its `--map`."""
         mapping, other = ColumnMap.of(columns or {}, values or {}), _path(join) if join else None
-        options = ReadOptions(mapping, unlabeled, skip_bad, part, encoding, other, on, fetch)
-        options = replace(options, include_erased=include_erased)
+        options = ReadOptions(
+            mapping,
+            unlabeled,
+            skip_bad,
+            part,
+            encoding,
+            other,
+            on,
+            fetch,
+            include_erased=include_erased,
+            replace=replace,
+        )
         return asdict(importing.import_file(self._store, _path(path), options))
 
     def export(
@@ -116,12 +131,13 @@ class Project:
         weighted: bool = False,
         test_share: float = 0,
         pseudonyms: bool = False,
+        model_labels: bool = False,
         force: bool = False,
     ) -> Json:
         """As `prefdesk export`."""
         wanted = exporting.Filters.parse(filters or {})
         options = exporting.ExportOptions(
-            history, wanted, consensus, test_share, pseudonyms, weighted, force=force
+            history, wanted, consensus, test_share, pseudonyms, weighted, model_labels, force=force
         )
         return asdict(exporting.export(self._store, Path(path), format, options))
 

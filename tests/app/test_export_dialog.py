@@ -108,3 +108,11 @@ def test_from_the_menu_to_the_notice(open_window, project, qtbot, tmp_path):
     qtbot.waitUntil(lambda: notice.title.text() == "Wrote 1 row to a.jsonl.", timeout=30_000)
     assert "ties and both-bad pairs: 1" in notice.text.text()
     assert read_lines(tmp_path / "a.jsonl")[0]["chosen"] == "two"
+
+
+def test_models_labels_can_be_added_to_a_training_format(dialog):
+    assert not dialog.model_labels.isEnabled()
+    pick(dialog.format, "openai")
+    dialog.model_labels.click()
+    dialog.confirm.click()
+    assert dialog.started[0][2] == ExportOptions(model_labels=True)

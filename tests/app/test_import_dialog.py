@@ -108,3 +108,23 @@ def test_votes_are_listed_apart_from_thumbs(dropped, tmp_path):
     rows = [head, ["P", "x", "y", "tie", "yes", "no"], ["Q", "x", "y", "a", "yes", "no"]]
     dialog = dropped(write_csv(tmp_path / "f.csv", rows))
     assert list(dialog.form.meanings) == ["a", "tie", "no", "yes"]
+
+
+def test_a_corrected_reference_is_offered_and_can_be_asked_for(
+    window, project, store, ready, qtbot, tmp_path
+):
+    def corrected(reference):
+        return write_lines(tmp_path / "days.jsonl", [{"prompt": "Days?", "reference": reference}])
+
+    project.import_file(corrected("365"))
+    drop(window, corrected("366"))
+    notice = settle(qtbot, window)
+    assert notice.title.text() == "days.jsonl: 1 conflicting value not taken."
+    notice.remedy.click()
+    assert settle(qtbot, window).title.text() == "days.jsonl: replaced 1 value."
+    assert next(project.tasks())["reference"] == "366" and not notice.remedy.isVisible()
+    asked = []
+    dialog = ready(ImportDialog(window, store, corrected("367"), asked.append))
+    dialog.replace.click()
+    dialog.confirm.click()
+    assert [options.replace for options in asked] == [True]

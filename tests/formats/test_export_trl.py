@@ -51,7 +51,7 @@ def test_the_winner_comes_first_and_what_was_dropped_is_said(project, tmp_path):
 
 def test_every_kind_of_judgement_is_written_or_counted(project, tmp_path):
     project.import_file(everything(tmp_path))
-    report = project.export(tmp_path / "out", "trl-preference")
+    report = project.export(tmp_path / "out", "trl-preference", model_labels=True)
     assert report["lines"] == 3
     assert report["left_out"] == {
         "ties and both-bad pairs": 1,

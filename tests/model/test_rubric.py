@@ -69,3 +69,11 @@ def test_checks(check, text, reference, passes):
 def test_a_criterion_that_cannot_be_graded_is_refused(fields, why):
     with pytest.raises(BadInput, match=why):
         Criterion.parse({"id": "c", "text": "t"} | fields)
+
+
+def test_a_changed_copy_has_its_own_version_and_criteria():
+    rubric = Rubric(rubric="help", criteria=(Criterion(id="a", text="A?"),))
+    before = rubric.version, rubric.criterion("a").text
+    changed = rubric.model_copy(update={"criteria": (Criterion(id="a", text="B?"),)})
+    assert changed.version != before[0] and changed.criterion("a").text == "B?"
+    assert rubric == Rubric.parse(rubric.dump())

@@ -47,6 +47,14 @@ def test_the_win_rate_follows_the_labels_as_they_come(project, audits):
     assert (by["model"]["win_rate"], by["model"]["judges"]) == (0.25, ["m"])
 
 
+def test_a_ruling_settles_an_audit_pair_and_a_judge_has_one_vote(project, audits):
+    for name in ("ann", "ANN ", "bob"):
+        vote(project, audits[0][:2], 2 if name != "bob" else 0, by=name)
+    vote(project, audits[0][:1], 1, by="lea", meta={"ruling": True})
+    by = project.run("grpo-1")["audits"][0]["by"]["person"]
+    assert (by["win_rate"], len(by["judges"])) == (0.75, 3)
+
+
 def test_the_reward_is_read_on_the_pairs_that_were_judged(project, audits):
     with opened(project, "grpo-1") as run:
         run.db.execute("UPDATE audits SET lead = -1 WHERE n <= 3")

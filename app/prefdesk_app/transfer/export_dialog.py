@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QWidget
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.formats.exporting import FORMATS, ExportOptions, planned_files, replaces_users_file
 from prefdesk.formats.writers.known import find_format, is_known_ending, split_ending
+from prefdesk.formats.writers.selection import Purpose
 from prefdesk.model.split import TEST_SHARE
 from prefdesk.store.browse import Filters, choices
 from prefdesk.store.store import Store
@@ -53,6 +54,7 @@ class ExportDialog(Dialog):
         }
         self.consensus = QCheckBox("Write the judges’ consensus, not a row for each judge")
         self.weighted = QCheckBox("Weigh them by reliability")
+        self.model_labels = QCheckBox("Add models’ judgements to people’s")
         self.pseudonyms = QCheckBox("Replace the judges’ names with pseudonyms")
         self.history = QCheckBox("Add retracted and replaced judgements")
         policy = self.history.sizePolicy()
@@ -95,7 +97,7 @@ class ExportDialog(Dialog):
         place = row(self.file, button("Choose…", self._choose), gap=8)
         split = fill(QWidget(), row(self.split, self.share, None, gap=8))
         agreed = fill(QWidget(), row(self.consensus, self.weighted, None, gap=16))
-        switches = column(agreed, self.pseudonyms, split, self.history, gap=0)
+        switches = column(agreed, self.model_labels, self.pseudonyms, split, self.history, gap=0)
         self.lay_out(
             column(kinds, self.about, gap=4),
             titled("File", place, self.outcome),
@@ -122,6 +124,7 @@ class ExportDialog(Dialog):
             float(self.share.value) if self.split.isChecked() else 0,
             self.pseudonyms.isChecked(),
             self.consensus.isChecked() and self.weighted.isChecked(),
+            model_labels=self.model_labels.isEnabled() and self.model_labels.isChecked(),
         )
 
     def _agreed(self) -> ExportOptions:
@@ -170,6 +173,7 @@ class ExportDialog(Dialog):
         self.about.setText(FORMATS[format].about)
         self.share.setEnabled(self.split.isChecked())
         self.weighted.setEnabled(self.consensus.isChecked())
+        self.model_labels.setEnabled(FORMATS[format].writer.purpose is Purpose.TRAINING)
         is_sifted = self.consensus.isChecked() or filters.picks_judgements
         self.history.setVisible(format == "exchange" and not is_sifted)
         for choice in self.filters.values():

@@ -76,11 +76,12 @@ class ImportDialog(Dialog):
         self.unlabeled = QCheckBox("Leave its judgements out")
         self.skip_bad = QCheckBox("Skip bad records")
         self.fetch = QCheckBox("Download media from web addresses")
+        self.replace = QCheckBox("Replace references and metadata that differ")
         for widget in (self._part, self._encoding, self._joined):
             widget.hide()
         for label in (self.about, self.notes, self.problem):
             label.setMinimumWidth(1)  # a long path must not widen the dialog
-        switches = column(self.unlabeled, self.skip_bad, self.fetch, gap=6)
+        switches = column(self.unlabeled, self.skip_bad, self.replace, self.fetch, gap=6)
         file = self._part, self._encoding, self.form, self._joined, row(self.join, None)
         side = column(self.about, *file, switches, self.notes, None, gap=14)
         left = scrolling(fill(QWidget(), side))
@@ -114,6 +115,7 @@ class ImportDialog(Dialog):
             self._join if on else None,
             on or None,
             self.fetch.isChecked(),
+            replace=self.replace.isChecked(),
         )
 
     def _start_over(self) -> None:

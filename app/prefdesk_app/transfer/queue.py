@@ -37,6 +37,7 @@ class Transfers(QObject):
         self._failures: list[str] = []
         self._partly_bad: list[tuple[Path, ReadOptions]] = []
         self._with_erased: list[tuple[Path, ReadOptions]] = []
+        self._conflicting: list[tuple[Path, ReadOptions]] = []
         self._options = ReadOptions()  # of the import in hand
         self.work = Background(self)
         self.work.progressed.connect(self._progress)
@@ -64,6 +65,8 @@ class Transfers(QObject):
         report = import_file(store, path, options, self.work.report)
         if report.erased:
             self._with_erased.append((path, options))
+        if report.conflicts:
+            self._conflicting.append((path, options))
         details = report.details()
         # With nothing to add to the headline, the notice goes by itself.
         return [f"{path.name}: {report.summary()}.", *details[len(details) == 1 :]]
@@ -84,6 +87,10 @@ class Transfers(QObject):
         for path, options in imports:
             self.import_files([path], replace(options, include_erased=True))
 
+    def _replace(self, imports: Sequence[tuple[Path, ReadOptions]]) -> None:
+        for path, options in imports:
+            self.import_files([path], replace(options, replace=True))
+
     def _next(self) -> None:
         if self.work.busy:
             return
@@ -100,6 +107,11 @@ class Transfers(QObject):
             if self._partly_bad:
                 again = partial(self._skip_bad, self._partly_bad)
                 self._notice.offer("Import the good records", again)
+            elif self._conflicting:
+                self._notice.offer(
+                    "Take the file’s values", partial(self._replace, self._conflicting)
+                )
+            self._conflicting = []
             self._results, self._failures, self._partly_bad = [], [], []
             return
         self._verb, self._path, work = self._waiting.popleft()

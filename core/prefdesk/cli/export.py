@@ -44,6 +44,9 @@ _FILTERS = ", ".join((*JUDGEMENT_FILTERS, *TASK_FILTERS, "query", "state", "spli
 @click.option("--consensus", is_flag=True, help="What the judges say together, for each origin.")
 @click.option("--weighted", is_flag=True, help="A consensus that weighs judges by reliability.")
 @click.option(
+    "--model-labels", is_flag=True, help="In a training format, add models' judgements to people's."
+)
+@click.option(
     "--test-share",
     type=float,
     default=0,

@@ -65,6 +65,9 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--unlabeled", is_flag=True, help="Leave the file's judgements out.")
 @click.option("--skip-bad", is_flag=True, help="Take the good records of a file that has bad ones.")
 @click.option("--include-erased", is_flag=True, help="Take a cleaned version of erased tasks.")
+@click.option(
+    "--replace", is_flag=True, help="Take its references and metadata where the project's differ."
+)
 @json_option
 def import_files(
     project: Path,

@@ -13,6 +13,7 @@ from prefdesk.formats.mapping.column_map import ColumnMap
 from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.planning import Plan
 from prefdesk.formats.progress import Progress
+from prefdesk.formats.rater_files import NO_KEY, RaterFiles
 from prefdesk.formats.reading import Reading, Record
 from prefdesk.formats.sources.source import Source
 from prefdesk.model.case import Case
@@ -39,12 +40,14 @@ class Order:
     rubrics: Sequence[Rubric]
     project: Path
     media: Path
+    raters: RaterFiles | None = None  # without them, equal votes of different files are one
 
 
 @dataclass(frozen=True)
 class Ending:
     findings: Findings
     plans: list[tuple[str, str, str, ColumnMap]]  # each one's title, key, how and mapping
+    raters: RaterFiles | None = None  # with this import's files
 
 
 def batches(order: Order, progress: Progress) -> Iterator[list[Parcel] | Ending]:
@@ -56,7 +59,7 @@ def batches(order: Order, progress: Progress) -> Iterator[list[Parcel] | Ending]
     def media(folder: Path) -> MediaMap:
         return media_from(folder, incoming, reading.findings, pulse if options.fetch else None)
 
-    reading = Reading(options, media, order.rubrics, order.project, pulse)
+    reading = Reading(options, media, order.rubrics, order.project, pulse, order.raters)
     with reading, closing(Tally()) as seen:
         if isinstance(order.what, Path):
             records = reading.records(reading.sources(order.what))
@@ -77,7 +80,8 @@ def batches(order: Order, progress: Progress) -> Iterator[list[Parcel] | Ending]
                 pulse()
         yield batch
         pulse()
-    yield Ending(reading.findings, [(p.title, p.key, p.how, p.mapping) for p in reading.plans])
+    plans = [(plan.title, plan.key, plan.how, plan.mapping) for plan in reading.plans]
+    yield Ending(reading.findings, plans, order.raters)
 
 
 def _is_slow(items: Iterable[Line | Rubric]) -> bool:
@@ -91,7 +95,7 @@ def _parcel(record: Record, keeps_text: bool, times_before: Callable[[str], int]
     if isinstance(items, BadInput):
         return record.file, row.place_of(items) if row else "", text, str(items)
     things = [
-        case_things(_with_ids(item.case, times_before))
+        case_things(_with_ids(item.case, record.file_key, times_before))
         if isinstance(item, Line)
         else [rubric_thing(item)]
         for item in items
@@ -99,12 +103,14 @@ def _parcel(record: Record, keeps_text: bool, times_before: Callable[[str], int]
     return record.file, row.place if row else "", text, things
 
 
-def _with_ids(case: Case, times_before: Callable[[str], int]) -> Case:
-    """Importing twice adds nothing, yet two equal votes in one file stay two."""
+def _with_ids(case: Case, file_key: Callable[[], str], times_before: Callable[[str], int]) -> Case:
+    """Importing twice adds nothing, yet two equal votes stay two, in one file or in two."""
     judgements = []
     for judgement in case.judgements:
         if judgement.id is None:
             digest = content_id("judgement", case.task.id, judgement.dump())
+            if judgement.by is None and (key := file_key()) != NO_KEY:
+                digest = content_id(digest, key)
             name = content_id(digest, times_before(digest))
             judgement = judgement.model_copy(update={"id": name})
         judgements.append(judgement)

@@ -147,7 +147,7 @@ def _write(
         for part, write in sinks.items():
             lines[part] += sum(map(write, writer.head()))
         heads = lines.total()
-        cases = selection.cases(judged_only=writer.needs_judgements, repeats=writer.keeps_repeats)
+        cases = selection.cases(judged_only=writer.needs_judgements, purpose=writer.purpose)
         for part, case in cases:
             lines[part] += sum(map(sinks[part], writer.rows(case)))
     selection.pulse()  # closing a workbook takes a while, and a cancel meanwhile still counts

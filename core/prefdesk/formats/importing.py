@@ -4,6 +4,7 @@ import json
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -11,13 +12,17 @@ from prefdesk.errors import BadInput, Cancelled, PrefdeskError
 from prefdesk.files import replacing, size_of
 from prefdesk.formats.batches import Ending, Order, Parcel, batches
 from prefdesk.formats.containers.row import Row
+from prefdesk.formats.detail_notes import conflict_note
 from prefdesk.formats.mapping import memory
 from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.progress import Progress, no_progress
+from prefdesk.formats.rater_files import KEYED, RaterFiles
 from prefdesk.formats.report import ImportReport
+from prefdesk.formats.sources.hub import is_hub_name
 from prefdesk.formats.sources.source import Source
-from prefdesk.model.content import to_json
+from prefdesk.model.content import Json, to_json
 from prefdesk.store.conflict_notes import conflict_notes
+from prefdesk.store.details import REPLACES
 from prefdesk.store.draft import Draft, drafting
 from prefdesk.store.erasure.import_guard import Readmit
 from prefdesk.store.outputs import mark_as_input
@@ -33,8 +38,8 @@ _AGAIN = (
     "them, withdraw that import on the Browse page"
 )
 _UNNAMED = (
-    "Judgements that name no judge count once where they equal an earlier file's. If each file is "
-    "another judge's, import each with --map by==NAME"
+    "Its judgements name no judge, and count beside an earlier file's as another judge's. If it is "
+    "a copy of that file, withdraw this import. To name a file's judge, give it --map by==NAME"
 )
 _ERASED = (
     "Erased tasks are not imported again. If this is a cleaned version of them, import it with "
@@ -56,7 +61,12 @@ def import_file(
 
 
 def import_lines(
-    store: Store, lines: Iterable[Any], name: str, *, include_erased: bool = False
+    store: Store,
+    lines: Iterable[Any],
+    name: str,
+    *,
+    include_erased: bool = False,
+    replace: bool = False,
 ) -> ImportReport:
     """Lines that a program made. Their paths are relative to the current folder."""
     texts: list[str | BadInput] = []
@@ -75,7 +85,9 @@ def import_lines(
             else:
                 yield Row(f"line {number}", json.loads(text, parse_constant=lambda _: None), text)
 
-    job = _Import(store, name, ReadOptions(include_erased=include_erased), no_progress)
+    job = _Import(
+        store, name, ReadOptions(include_erased=include_erased, replace=replace), no_progress
+    )
     return job.run(Source(name, Path.cwd(), rows))
 
 
@@ -96,10 +108,14 @@ class _Import:
 
     def run(self, what: Path | Source) -> ImportReport:
         store, report, given = self._store, self._report, self._options.columns
-        about = {"file": Path(report.file).name or Path(report.file).resolve().name}
+        name = Path(report.file).name or Path(report.file).resolve().name
+        # A data set on the hub is one source, though each revision has its files in a new place.
+        has_files = isinstance(what, Path) and not is_hub_name(what)
+        about: Json = {"file": name, KEYED: has_files}
         readmit = self._readmit(what)
         with drafting(store, about, lambda: self._progress(0.0), readmit) as draft, self._files:
-            order = Order(what, self._options, store.rubrics(), store.folder, store.media)
+            raters = RaterFiles.of(store, name) if has_files else None
+            order = Order(what, self._options, store.rubrics(), store.folder, store.media, raters)
             for batch in self._files.enter_context(closing(self._batches(order))):
                 if isinstance(batch, Ending):
                     ending = batch
@@ -110,6 +126,8 @@ class _Import:
             if report.skipped == report.records:
                 raise PrefdeskError(f"{report.problems[0]}. No record of the file could be read")
             self._finish_report(ending, draft)
+            if ending.raters:
+                ending.raters.remember(store)
         for _, key, _, mapping in ending.plans:
             if key and (given.columns or given.values):
                 memory.remember(key, mapping, store.folder)
@@ -166,10 +184,12 @@ class _Import:
         chosen = ((how, mapping.as_options()) for _, _, how, mapping in ending.plans if how)
         notes += dict.fromkeys(f"The mapping was {how}: {typed}" for how, typed in chosen)
         notes += ending.findings.notes()
-        if draft.has_namesake():
+        has_namesake = draft.has_namesake()
+        self._compare_details(draft, has_namesake)
+        if has_namesake:
             if report.added["judgements"] and report.joined["trajectories"]:
                 notes.append(_AGAIN)
-        elif draft.joined_unnamed():
+        elif ending.raters and draft.adds_to_unnamed():
             notes.append(_UNNAMED)
         if withdrawn := draft.withdrawn_tasks():
             tasks = count(withdrawn, "task")
@@ -186,3 +206,22 @@ class _Import:
         notes += conflict_notes(assignment.conflicts)
         if report.rejects:
             notes.append(f"The skipped records are in {report.rejects}")
+
+    def _compare_details(self, draft: Draft, has_namesake: bool) -> None:
+        """Reports the references and metadata that differ from the project's, or replaces them."""
+        report, details, replaces = self._report, self._store.details, self._options.replace
+        if several := details.ambiguous_references(draft.record):
+            tasks = count(several, "task")
+            report.notes.append(f"The file gives {tasks} several references, and its first is used")
+        if not draft.joined["tasks"]:
+            return
+        pulse = partial(self._progress, _READING_SHARE)
+        conflicts = details.conflicts(draft.record, pulse, is_again=has_namesake, replaces=replaces)
+        if not conflicts.counts:
+            return
+        if replaces:
+            draft.state(REPLACES)
+            report.replaced = dict(conflicts.counts)
+        else:
+            report.conflicts = dict(conflicts.counts)
+        report.notes.append(conflict_note(conflicts, replaced=replaces))

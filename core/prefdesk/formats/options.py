@@ -20,6 +20,7 @@ class ReadOptions:
     fetch: bool = False  # media at http addresses
     guessing: bool = True  # a plain guess at a mapping is taken without asking
     include_erased: bool = False
+    replace: bool = False  # references and other details that differ from the project's
 
     def __post_init__(self) -> None:
         if (self.join is None) != (self.on is None):

@@ -3,15 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from prefdesk.errors import BadInput
 from prefdesk.formats.containers.row import Row
 from prefdesk.formats.exchange_reader import ExchangeReader, Line
 from prefdesk.formats.findings import Findings
+from prefdesk.formats.layouts import own_table
 from prefdesk.formats.layouts.context import OWN_CRITERIA, SCORES, Context, Survey, Unclear
 from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.planning import NeedsMapping, Plan, plan_source, require_sure
+from prefdesk.formats.rater_files import NO_KEY, RaterFiles
 from prefdesk.formats.rubric_book import RubricBook
 from prefdesk.formats.scores import Scores
 from prefdesk.formats.sources.finding import Finder, in_file
@@ -32,6 +35,7 @@ class Record:
     row: Row | None  # None for what several rows give together
     items: Items | BadInput
     done: float  # the share of all sources that has been read
+    file_key: Callable[[], str] = str  # of the file, for its votes that name no judge
 
     def problem(self, error: BadInput) -> str:
         return f"{self.file}, {self.row.place_of(error)}: {error}" if self.row else str(error)
@@ -45,6 +49,7 @@ class Reading(ExitStack):
         rubrics: Sequence[Rubric] = (),
         project: Path | None = None,
         pulse: Callable[[], object] = lambda: None,
+        raters: RaterFiles | None = None,
     ) -> None:
         """`media` is given the folder that paths start from. `pulse` is for long looks ahead."""
         super().__init__()
@@ -52,6 +57,7 @@ class Reading(ExitStack):
         self.plans: list[Plan] = []
         self._options, self._media, self._rubrics = options, media, rubrics
         self._project, self._pulse = project, pulse
+        self._raters = raters
         self._join: Join | None = None
         self._scores: Scores | None = None
 
@@ -83,16 +89,26 @@ class Reading(ExitStack):
                 chosen = replace(chosen, is_sure=False)
             require_sure(chosen, source)
             self.plans.append(chosen)
+            file_key = partial(self._file_key, source, chosen)
             with in_file(source.name):
-                for row, items in self._read(source, chosen):
-                    yield Record(source.name, row, items, (before + row.done * source.size) / total)
+                for row, items in self._read(source, chosen, file_key):
+                    done = (before + row.done * source.size) / total
+                    yield Record(source.name, row, items, done, file_key)
             before += source.size
-        for line in self._scores.rankings(self.findings) if self._scores else ():
-            yield Record("", None, [line], 1)
+        for key, line in self._scores.rankings(self.findings) if self._scores else ():
+            yield Record("", None, [line], 1, partial(str, key))
         if self._join:
             self._join.count_unmatched(self.findings)
 
-    def _read(self, source: Source, plan: Plan) -> Iterator[tuple[Row, Items | BadInput]]:
+    def _file_key(self, source: Source, plan: Plan) -> str:
+        """A table that we exported holds a project's votes, and is no further rater's."""
+        if self._raters is None or own_table.LAYOUT in (plan.layout, plan.usual):
+            return NO_KEY
+        return self._raters.key(source.name)
+
+    def _read(
+        self, source: Source, plan: Plan, file_key: Callable[[], str]
+    ) -> Iterator[tuple[Row, Items | BadInput]]:
         book = RubricBook(
             self._rubrics, lambda: (row.value for row in source.rows()), self.findings
         )
@@ -118,14 +134,16 @@ class Reading(ExitStack):
                     lines = list(plan.lines(row.value, context))
                     for line in lines:
                         splits.mark(line, row.value)
-                    items = self._items(lines, reader)
+                    items = self._items(lines, reader, file_key)
                 except Unclear as error:
                     raise Unanswered(f"{source.name}, {row.place}: {error}") from None
                 except BadInput as error:
                     items = error
                 yield row, items
 
-    def _items(self, lines: Sequence[Json], reader: ExchangeReader) -> Items:
+    def _items(
+        self, lines: Sequence[Json], reader: ExchangeReader, file_key: Callable[[], str]
+    ) -> Items:
         items: list[Line | Rubric] = []
         for line in lines:
             scores, criteria = line.pop(SCORES, None), line.pop(OWN_CRITERIA, None)
@@ -138,7 +156,7 @@ class Reading(ExitStack):
                 if self._scores is None:
                     self.enter_context(scored := Scores())
                     self._scores = scored
-                self._scores.add(item, scores)
+                self._scores.add(item, scores, file_key)
         return items
 
 

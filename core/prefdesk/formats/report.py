@@ -24,12 +24,22 @@ class ImportReport:
     left_out: dict[str, int] = field(default_factory=dict)
     split_conflicts: int = 0  # in tasks; `notes` explains them
     erased: int = 0  # tasks that were left out, since they were erased from the project
+    # References and other details that differ from the project's, counted by field.
+    conflicts: dict[str, int] = field(default_factory=dict)  # the project's still stand
+    replaced: dict[str, int] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # the first few
     notes: list[str] = field(default_factory=list)
     rejects: str | None = None  # the file that has the skipped records
 
     def summary(self) -> str:
         text = f"added {counted_things(self.added)}" if any(self.added.values()) else "nothing new"
+        if self.replaced:
+            replaced = f"replaced {count(sum(self.replaced.values()), 'value')}"
+            text = f"{text}; {replaced}" if any(self.added.values()) else replaced
+        if self.conflicts:
+            differing = count(sum(self.conflicts.values()), "conflicting value")
+            text = f"{text}; {differing}" if any(self.added.values()) else differing
+            text += " not taken"
         if self.erased:
             text += f"; left out {count(self.erased, 'erased task')}"
         if self.split_conflicts:

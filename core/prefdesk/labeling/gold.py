@@ -3,6 +3,7 @@
 from prefdesk.errors import BadInput
 from prefdesk.labeling.revising import stamp
 from prefdesk.model.case import Case
+from prefdesk.model.gold import lapsed_gold, new_gold_request, requested_gold, taking_back
 from prefdesk.model.judgement import Item, Judgement, Retract, item_of
 from prefdesk.model.request import Request
 from prefdesk.model.roles import RULING, is_ruling, rulings
@@ -10,8 +11,8 @@ from prefdesk.store.store import Store
 
 
 def gold_items(case: Case) -> set[Item]:
-    """A request can never be taken back, so one without a ruling is what counts as not gold."""
-    return _requested(case) & rulings(case.judgements).keys()
+    """Those that are asked for as gold, and have a ruling."""
+    return requested_gold(case.requests) & rulings(case.judgements).keys()
 
 
 def can_be_gold(said: Judgement) -> bool:
@@ -20,7 +21,7 @@ def can_be_gold(said: Judgement) -> bool:
 
 def make_gold(store: Store, task: str, item: Item) -> None:
     """Its right answer is the ruling on it, and it is mixed in for as long as it has one."""
-    if requests := _missing_request(store.case(task), item_of(item)):
+    if requests := _missing_requests(store, task, item_of(item)):
         store.add_label(task, asks=requests)
 
 
@@ -32,23 +33,24 @@ def gold_from_answer(store: Store, task: str, said: Judgement, lead: str) -> Non
     fresh = stamp(lead, None) | {"meta": {RULING: True}, "seconds": None, "request": None}
     ended = [Retract(**stamp(lead, old)) for old in _rulings_on(case, said.item) if old != said]
     added = [] if is_ruling(said) else [said.model_copy(update=fresh)]
-    store.add_label(task, *ended, *added, asks=_missing_request(case, said.item))
+    store.add_label(task, *ended, *added, asks=_missing_requests(store, task, said.item))
 
 
 def take_back_gold(store: Store, task: str, item: Item, lead: str) -> None:
-    """Retracts its right answer. What people answered stays."""
-    if standing := _rulings_on(store.case(task), item_of(item)):
-        store.add_label(task, *(Retract(**stamp(lead, ruling)) for ruling in standing))
+    """Retracts its right answer. What people answered stays, and a later ruling is no gold."""
+    case, item = store.case(task), item_of(item)
+    retractions = [Retract(**stamp(lead, ruling)) for ruling in _rulings_on(case, item)]
+    requests = taking_back(case.requests, item)
+    if retractions or requests:
+        store.add_label(task, *retractions, asks=requests)
 
 
-def _requested(case: Case) -> set[Item]:
-    return {item_of(asked.trajectories) for asked in case.requests if asked.purpose == "gold"}
-
-
-def _missing_request(case: Case, item: Item) -> list[Request]:
+def _missing_requests(store: Store, task: str, item: Item) -> list[Request]:
+    case = store.case(task, history=True)
     if not item or not set(item) <= case.by_id.keys():
         raise BadInput(f"task {case.task.id} has no such item")
-    return [] if item in _requested(case) else [Request(trajectories=item, purpose="gold")]
+    lapsed = lapsed_gold(case.requests, case.judgements, item)
+    return lapsed + new_gold_request([*case.requests, *lapsed], item)
 
 
 def _rulings_on(case: Case, item: Item) -> list[Judgement]:

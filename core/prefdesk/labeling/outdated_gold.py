@@ -9,7 +9,7 @@ from prefdesk.labeling.sheet import Sheet
 from prefdesk.labeling.turns import Turn
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk.model.roles import is_repeat, is_ruling, rulings
-from prefdesk.store.items import spellings
+from prefdesk.store.judge_names import spellings
 from prefdesk.store.store import Store
 
 

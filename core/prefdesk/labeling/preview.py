@@ -51,7 +51,7 @@ def _grades(
     case: Case, side: str, versions: Mapping[str, Rubric]
 ) -> dict[str, tuple[_Scale, float]]:
     values: dict[tuple[str, _Scale], list[float]] = defaultdict(list)
-    for grade in case.judgements:
+    for grade in case.opinions:
         if (
             isinstance(grade, Grade)
             and grade.on == side

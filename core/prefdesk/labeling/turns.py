@@ -8,6 +8,7 @@ from prefdesk.labeling.sheet import Sheet, concerns
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Item, Judgement, item_of
 from prefdesk.model.roles import REPEAT, is_repeat, is_ruling
+from prefdesk.model.votes import in_answer_order
 
 
 @dataclass(eq=False)
@@ -38,7 +39,7 @@ class Turn:
         said = (j for j in judgements if j.by in names and j.origin == "person")
         said = (j for j in said if is_repeat(j) == self.repeat and not is_ruling(j))
         said = (j for j in said if j.item == self.item or not self.repeat)
-        return [judgement for judgement in said if concerns(judgement, self.item)]
+        return in_answer_order([j for j in said if concerns(j, self.item)])
 
     def to_store(self, sheet: Sheet, seconds: float | None) -> list[Judgement]:
         """The sheet's judgements, with where they were given. `seconds` come with an answer."""

@@ -5,8 +5,8 @@ from functools import cached_property
 
 from prefdesk.model.judgement import Judgement
 from prefdesk.model.request import Request
-from prefdesk.model.roles import is_repeat
 from prefdesk.model.task import Task, Trajectory, has_media
+from prefdesk.model.votes import count_votes
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Case:
         sides = self.trajectories
         return not any(side.medium != "text" or side.stands_alone for side in sides)
 
-    @property
+    @cached_property
     def opinions(self) -> list[Judgement]:
-        """Its judgements without repeats, which would count one person twice."""
-        return [said for said in self.judgements if not is_repeat(said)]
+        """Its judgements that count as training targets. `votes` has the rules."""
+        return count_votes(self.judgements, pooled=True).judgements
 
     @cached_property
     def by_id(self) -> dict[str, Trajectory]:

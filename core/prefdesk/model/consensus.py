@@ -1,7 +1,7 @@
 """What a task's judges say together. Each origin has its own, so a model never outvotes people."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain
 from math import isclose
@@ -10,8 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 from prefdesk.model.comparison import comparisons
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking, Reviewed
+from prefdesk.model.overlap import RegionIndex
 from prefdesk.model.region import Region
-from prefdesk.model.roles import is_repeat, is_ruling
+from prefdesk.model.roles import is_ruling
+from prefdesk.model.votes import count_votes, judge_key, questions_of
 
 JUDGE = "consensus"
 
@@ -39,16 +41,15 @@ class _Vote(NamedTuple):
 def consensus(judgements: Sequence[Judgement], weight: Weight = equal_weight) -> Consensus:
     """One judgement for each question. Give those that stand, oldest first.
 
-    The last ruling on a question settles it. A repeat is no vote.
+    It is of the votes that count, so a ruling is the consensus on its question.
     """
     found = Consensus()
-    heard = [s for s in judgements if not is_repeat(s) and (is_ruling(s) or weight(s) > 0)]
-    by_people = _rulings([said for said in heard if said.origin == "person"])
-    for origin in dict.fromkeys(said.origin for said in heard):
-        own = [said for said in heard if said.origin == origin]
-        # A lead also rules on labels from files that name no origin. The ruling takes their place.
-        closed = by_people.keys() if origin == "unknown" else ()
-        panel = _Panel([s for s in own if not _settles(s)], weight, _rulings(own), closed)
+    heard = [said for said in judgements if is_ruling(said) or weight(said) > 0]
+    counted = count_votes(heard).judgements
+    for origin in dict.fromkeys(said.origin for said in counted):
+        own = [said for said in counted if said.origin == origin]
+        votes = [said for said in own if not _is_ruled_verdict(said)]
+        panel = _Panel(votes, weight, list(filter(_is_ruled_verdict, own)))
         parts = panel.ruled(), panel.pairs(), panel.marks(), panel.grades(), panel.edits()
         for agreed in chain(*parts):
             if agreed is None:
@@ -66,8 +67,7 @@ class _Panel:
 
     judgements: Sequence[Judgement]
     weight: Weight
-    rulings: Mapping[Hashable, Judgement]  # by question
-    closed: Collection[Hashable]
+    rulings: Sequence[Judgement]
 
     def pairs(self) -> Iterator[Judgement | None]:
         given = [
@@ -76,7 +76,7 @@ class _Panel:
             if isinstance(said, Preference | Ranking)
             for pair in as_preferences(said)
         ]
-        for group in _by_question(self._open(given), _question):
+        for group in _by_question(given, _question):
             first = group[0]
             votes = [_Vote(_choice(said, first), self.weight(said), said) for said in group]
             if not (won := _winners(votes)):
@@ -93,22 +93,39 @@ class _Panel:
             )
 
     def ruled(self) -> Iterator[Judgement]:
-        for question, said in self.rulings.items():
-            if question not in self.closed:
-                kept = _PAIR_RULING if isinstance(said, Preference) else ("on", "verdict", "tag")
-                yield type(said)(**{key: getattr(said, key) for key in kept}, meta={"ruled": True})
+        ruled: dict[Hashable, Judgement] = {}
+        for said in self.rulings:
+            if isinstance(said, Preference | Ranking):
+                ruled |= {_question(pair): pair for pair in as_preferences(said)}
+            else:
+                ruled[_question(said)] = said
+        for said in ruled.values():
+            kept = _PAIR_RULING if isinstance(said, Preference) else ("on", "verdict", "tag")
+            yield type(said)(**{key: getattr(said, key) for key in kept}, meta={"ruled": True})
 
     def marks(self) -> Iterator[Judgement | None]:
         """A judge who looked for faults, and marked none in a place, says that it is fine."""
-        marks = self._open(self._of(Mark))
-        reviews = {group[0].on: group for group in _by_question(self._of(Reviewed), lambda r: r.on)}
+        marks = self._of(Mark)
+        marked_by: dict[Hashable, list[Region]] = defaultdict(list)
+        for mark in marks:
+            if mark.region:
+                marked_by[mark.on, judge_key(mark)].append(mark.region)
+        indexes = {key: RegionIndex(regions) for key, regions in marked_by.items()}
+        reviews: dict[str, list[tuple[Reviewed, RegionIndex | None]]] = {}
+        for group in _by_question(self._of(Reviewed), lambda review: review.on):
+            reviews[group[0].on] = [(r, indexes.get((r.on, judge_key(r)))) for r in group]
+        yield from self._places(marks, reviews)
+
+    def _places(
+        self, marks: list[Mark], reviews: dict[str, list[tuple[Reviewed, RegionIndex | None]]]
+    ) -> Iterator[Judgement | None]:
+        """`reviews` are by trajectory, each with what its judge marked there."""
         in_doubt = set()
         for group in _by_question(marks, lambda mark: (mark.on, mark.region)):
             on, region = group[0].on, group[0].region
             votes = [_Vote(said.verdict, self.weight(said), said) for said in group]
             if region:
-                near = {m.by for m in marks if m.on == on and m.region and _meet(m.region, region)}
-                silent = (review for review in reviews.get(on, ()) if review.by not in near)
+                silent = (r for r, own in reviews.get(on, ()) if not (own and own.meets(region)))
                 votes += [_Vote("good", self.weight(review), review) for review in silent]
             if not (won := _winners(votes)):
                 in_doubt |= {on} if region else set()
@@ -136,10 +153,6 @@ class _Panel:
             yield (
                 Edit(on=on, step=step, text=won[0].answer, meta=_tally(won, votes)) if won else None
             )
-
-    def _open(self, given: list[J]) -> list[J]:
-        settled = {*self.rulings, *self.closed}
-        return [said for said in given if not settled or _question(said) not in settled]
 
     def _of(self, kind: type[J]) -> list[J]:
         return [said for said in self.judgements if isinstance(said, kind)]
@@ -169,32 +182,20 @@ def margin_of(said: Judgement) -> float | None:
     return float(margin)
 
 
-def _settles(said: Judgement) -> bool:
-    return said.is_verdict and is_ruling(said)
-
-
-def _rulings(judgements: Sequence[Judgement]) -> dict[Hashable, Judgement]:
-    """The last on each question. A ranking settles each of its pairs."""
-    found: dict[Hashable, Judgement] = {}
-    for said in filter(_settles, judgements):
-        if isinstance(said, Preference | Ranking):
-            found |= {_question(pair): pair for pair in as_preferences(said)}
-        elif isinstance(said, Mark):
-            found[_question(said)] = said
-    return found
+def _is_ruled_verdict(said: Judgement) -> bool:
+    return said.is_verdict and said.kind != "skip" and is_ruling(said)
 
 
 def _question(said: Judgement) -> Hashable:
     """Of a preference or a mark."""
-    asked = (said.version, said.criterion) if isinstance(said, Preference) else None
-    return frozenset(said.targets), asked
+    return questions_of(said)[0]
 
 
 def _by_question(judgements: Sequence[J], question: Callable[[J], Hashable]) -> list[list[J]]:
-    """A named judge's last word alone counts. Judgements without a name each count."""
+    """A ranking with equal replies gives a pair twice, and its judge still has one vote."""
     groups: dict[Hashable, dict[object, J]] = defaultdict(dict)
     for number, said in enumerate(judgements):
-        groups[question(said)][said.by or number] = said
+        groups[question(said)][judge_key(said) or number] = said
     return [list(group.values()) for group in groups.values()]
 
 
@@ -208,7 +209,8 @@ def _winners(votes: Sequence[_Vote]) -> list[_Vote]:
     totals: dict[Any, float] = defaultdict(float)
     for vote in votes:
         totals[vote.answer] += vote.weight
-    best = [answer for answer, total in totals.items() if isclose(total, max(totals.values()))]
+    most = max(totals.values(), default=0)
+    best = [answer for answer, total in totals.items() if isclose(total, most)]
     return [vote for vote in votes if vote.answer == best[0]] if len(best) == 1 else []
 
 
@@ -225,15 +227,3 @@ def _median(votes: Sequence[_Vote]) -> float:
 
 def _tally(won: Sequence[_Vote], votes: Sequence[_Vote]) -> Json:
     return {"judges": len(votes), "agreeing": len(won)}
-
-
-def _meet(one: Region, other: Region) -> bool:
-    """Whether two regions may overlap. Unlike shapes in one step are taken to."""
-    ranges: list[tuple[Sequence[float] | None, Sequence[float] | None]] = [
-        (one.span, other.span),
-        (one.time, other.time),
-    ]
-    if one.box and other.box:
-        ranges += [(one.box[axis::2], other.box[axis::2]) for axis in (0, 1)]
-    apart = any(a and b and (a[1] < b[0] or b[1] < a[0]) for a, b in ranges)
-    return (one.step or 0) == (other.step or 0) and not apart

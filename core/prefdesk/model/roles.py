@@ -16,7 +16,7 @@ def is_ruling(said: Judgement) -> bool:
 
 
 def is_repeat(said: Judgement) -> bool:
-    """A second answer of one judge, with the sides swapped. It only measures their consistency."""
+    """A second answer of one judge, with the sides swapped. Its verdict is not a vote."""
     return (said.meta or {}).get(REPEAT) is True
 
 

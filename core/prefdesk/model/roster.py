@@ -1,8 +1,10 @@
 """Who is on a project's team."""
 
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator
@@ -15,9 +17,15 @@ MAX_SHARE = 1000
 _SETTING = "member "  # a key for each, so that two leads' changes to different people both hold
 
 
+@lru_cache(4096)
 def name_key(name: str) -> str:
     """What all ways to type one name have in common."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Sorted, with one spelling of each."""
+    return sorted({name_key(name): name for name in sorted(names, reverse=True)}.values())
 
 
 def member_setting(name: str) -> str:

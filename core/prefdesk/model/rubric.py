@@ -1,8 +1,9 @@
 """A rubric version: criteria that grades refer to, named by their text and parent."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import count
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -70,12 +71,23 @@ class Rubric(Value):
             raise ValueError("two criteria have the same id")
         return self
 
-    @property
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Without the cached properties, which pydantic would carry over to the changed copy."""
+        copied = super().model_copy(update=update, deep=deep)
+        for name in ("version", "by_id"):
+            copied.__dict__.pop(name, None)
+        return copied
+
+    @cached_property
+    def by_id(self) -> dict[str, Criterion]:
+        return {criterion.id: criterion for criterion in self.criteria}
+
+    @cached_property
     def version(self) -> str:
         return content_id("rubric", self.dump())
 
     def criterion(self, name: str) -> Criterion:
-        by_id = {criterion.id: criterion for criterion in self.criteria}
+        by_id = self.by_id
         if name not in by_id:
             raise BadInput(
                 f"rubric {self.rubric!r} has no criterion {name!r}: {suggest(name, by_id)}"

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 from prefdesk.model.brief import MAX_SIDES
 from prefdesk.model.content import random_id
+from prefdesk.model.gold import lapsed_gold, requested_gold
 from prefdesk.model.judgement import Item, Judgement, item_of
 from prefdesk.model.roles import RULING, is_repeat, is_ruling, rulings
+from prefdesk.model.votes import PEOPLE, in_answer_order, judge_key
 from prefdesk.quality.answers import FIRST, SECOND, answers_of
 from prefdesk.store.judged import Judged
 from prefdesk.store.records import now
 from prefdesk.store.store import Store
 
-# Files of people's labels often name no origin. Models and scripts start no dispute.
-_DISPUTING = ("person", "unknown")
+_DISPUTING = PEOPLE  # models and scripts start no dispute
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,18 +37,19 @@ class Dispute:
 def disputes_of(judged: Judged) -> Iterator[Dispute]:
     """Items that judges of one origin differ on, that were put up, or that have a ruling."""
     ruled = rulings(said for said in judged.judgements if said.origin in _DISPUTING)
-    asked, gold = (
-        [item_of(request.trajectories) for request in judged.requests if request.purpose == purpose]
-        for purpose in ("dispute", "gold")
-    )
+    put_up = (request for request in judged.requests if request.purpose == "dispute")
+    asked = dict.fromkeys(item_of(request.trajectories) for request in put_up)
+    gold = requested_gold(judged.requests)
     panels: dict[Item, dict[str, dict[object, Judgement]]] = defaultdict(lambda: defaultdict(dict))
-    for number, said in enumerate(judged.judgements):
+    for number, said in enumerate(in_answer_order(judged.judgements)):
         if _is_vote(said) and said.origin in _DISPUTING and said.item:
-            panels[said.item][said.origin][said.by or number] = said
+            panels[said.item][said.origin][judge_key(said) or number] = said
     for item in dict.fromkeys([*panels, *asked, *ruled]):
+        if len(item) > MAX_SIDES:
+            continue
         origins = panels[item].values()
         split, opposed = max((_split(votes.values()) for votes in origins), default=(0, False))
-        if (split or item in asked or item in ruled) and len(item) <= MAX_SIDES:
+        if split or item in asked or item in ruled:
             facts = item in asked, item in gold and item in ruled, item in ruled
             yield Dispute(judged.task, item, sum(map(len, origins)), split, opposed, *facts)
 
@@ -64,7 +66,9 @@ def rule(store: Store, task: str, verdict: Judgement, lead: str, note: str = "")
     """It replaces nothing: the answers that it settles keep standing."""
     signed = {"id": random_id(), "by": lead, "origin": "person", "at": now()}
     ruling = {"meta": {RULING: True}, "note": note.strip() or None}
-    store.add_label(task, verdict.model_copy(update=signed | ruling))
+    case = store.case(task, history=True)
+    lapsed = lapsed_gold(case.requests, case.judgements, verdict.item or ())
+    store.add_label(task, verdict.model_copy(update=signed | ruling), asks=lapsed)
 
 
 def _is_vote(said: Judgement) -> bool:

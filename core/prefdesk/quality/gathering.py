@@ -4,14 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 import numpy
 
 from prefdesk.model.content import Json
+from prefdesk.model.gold import requested_gold
 from prefdesk.model.judgement import Grade, Judgement, Mark, Preference, Reviewed, item_of
-from prefdesk.model.roles import is_repeat, is_ruling
+from prefdesk.model.roles import is_ruling
 from prefdesk.model.rubric import Rubric
 from prefdesk.model.task import Trajectory, run_key
+from prefdesk.model.votes import in_answer_order, ruling_origins, without_repeats
 from prefdesk.quality import regions
 from prefdesk.quality.agreement import Ratings, Scale
 from prefdesk.quality.answers import UNKNOWN, Answer, answers_of
@@ -83,17 +86,20 @@ class Gathered:
 
     def add_verdicts(self, judged: Judged) -> None:
         """Enough for the judges' reliability."""
-        self._add_choices(judged, [said for said in judged.judgements if said.is_verdict])
+        verdicts = [said for said in judged.judgements if said.is_verdict]
+        self._add_choices(judged, in_answer_order(verdicts))
 
     def add(self, judged: Judged) -> None:
-        self._add_choices(judged, judged.judgements)
+        judgements = in_answer_order(judged.judgements)
+        self._add_choices(judged, judgements)
         self.disputes += disputes_of(judged)
         by_origin: dict[str, list[Judgement]] = defaultdict(list)
-        for said in judged.judgements:
+        for said in judgements:
             if not is_ruling(said):
                 by_origin[said.origin].append(said)
         for origin, all_said in by_origin.items():
-            panel, firsts = self.panels[origin], [said for said in all_said if not is_repeat(said)]
+            panel = self.panels[origin]
+            firsts = without_repeats(all_said)
             self._add_work(panel, judged, all_said)
             self._add_grades(panel, [said for said in firsts if isinstance(said, Grade)])
             self._add_regions(panel, judged, firsts)
@@ -113,42 +119,42 @@ class Gathered:
         self._questions = {}
         given = [
             (said, answer, self._question((answer.sides, answer.regions, _criterion_of(said))))
-            for said in judgements
-            if not is_repeat(said)
+            for said in without_repeats(judgements)
             for answer in answers_of(said)
         ]
-        gold = {item_of(r.trajectories) for r in judged.requests if r.purpose == "gold"}
-        ruled = {(s.origin, n): (s, answer.answer) for s, answer, n in given if is_ruling(s)}
-        self.settled |= {n: right for (by, n), (_, right) in ruled.items() if by == "person"}
+        gold = requested_gold(judged.requests)
+        golden = {id(said) for said in judgements if is_ruling(said) and said.item in gold}
+        ruled = {
+            (said.origin, n): _Ruling(answer.answer, (said.origin, said.by), id(said) in golden)
+            for said, answer, n in given
+            if is_ruling(said)
+        }
+        self.settled |= {n: ruling.answer for (by, n), ruling in ruled.items() if by == "person"}
         votes = [each for each in given if not is_ruling(each[0])]
-        last = {(said.origin, said.by, n): place for place, (said, _, n) in enumerate(votes)}
-        earlier: Counter[Hashable] = Counter()
-        for place, (said, answer, question) in enumerate(votes):
-            panel, key, sides = (
-                self.panels[said.origin],
-                (said.origin, said.by, question),
-                answer[0],
-            )
-            ruling, right = (
-                ruled.get(("person", question)) or ruled.get((said.origin, question)) or _NO_RULING
-            )
-            is_last = said.by is None or last[key] == place
+        # How many of a named judge's answers to a question are still to come.
+        later = Counter((said.origin, said.by, n) for said, _, n in votes if said.by)
+        for said, answer, question in votes:
+            panel, sides = self.panels[said.origin], answer.sides
+            key = said.origin, said.by, question
+            if said.by:
+                later[key] -= 1
+            rulings = (ruled.get((o, question)) for o in ruling_origins(said.origin, pooled=True))
+            ruling = next(filter(None, rulings), _NO_RULING) if ruled else _NO_RULING
             replies = [judged.trajectories[side] for side in sides]
             panel.chosen[self._choice_scale(said, answer)] += (
                 self._task(sides),
                 question,
                 panel.number(said.by),
                 answer.answer,
-                earlier[key],
-                is_last and (len(set(sides)) == len(sides) or bool(answer.regions)),
+                later[key],
+                not later[key] and (len(set(sides)) == len(sides) or bool(answer.regions)),
                 answer.listed_first,
                 _shown_first(said, sides),
                 _longer(replies),
-                right,
-                ruling is not None and (ruling.by, ruling.origin) == (said.by, said.origin),
-                ruling is not None and ruling.item in gold,
+                ruling.answer,
+                ruling.judge == (said.origin, said.by),
+                ruling.is_gold,
             )
-            earlier[key] += said.by is not None
             if len(sides) == 2 and question not in self.makers:
                 one, other = (_models(reply, self._run_label) for reply in replies)
                 self.makers |= {question: (one, other)} if one and other else {}
@@ -171,14 +177,18 @@ class Gathered:
         return Scale("criterion", name, unit, is_grade, variant)
 
     def _add_grades(self, panel: Panel, grades: Sequence[Grade]) -> None:
-        earlier: Counter[Hashable] = Counter()
+        rows = []
         for said in grades:
             scale = self._criterion_scale(said.version, said.criterion, True)
             value, asked = float(said.value), (said.on, said.rubric, said.criterion, scale)
             if scale.name == _OWN_CRITERIA and said.version:
                 value = self._rubric(said.version).criterion(said.criterion).share(value)
-            unit = self._question((asked, earlier[asked, said.by]))
-            earlier[asked, said.by] += said.by is not None
+            rows.append((said, scale, value, asked))
+        later = Counter((asked, said.by) for said, *_, asked in rows if said.by)
+        for said, scale, value, asked in rows:
+            if said.by:
+                later[asked, said.by] -= 1
+            unit = self._question((asked, later[asked, said.by]))
             panel.rated[scale] += (self._task((said.on,)), unit, panel.number(said.by), value, 1)
 
     def _add_regions(self, panel: Panel, judged: Judged, judgements: Sequence[Judgement]) -> None:
@@ -220,7 +230,13 @@ class Gathered:
         panel.coverage.update(filter(None, judges.values()))
 
 
-_NO_RULING = None, UNKNOWN
+class _Ruling(NamedTuple):
+    answer: int = UNKNOWN
+    judge: tuple[str, str | None] | None = None  # its origin and name
+    is_gold: bool = False
+
+
+_NO_RULING = _Ruling()
 
 
 def _criterion_of(said: Judgement) -> tuple[str | None, str] | None:

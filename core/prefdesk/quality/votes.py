@@ -20,7 +20,7 @@ class Votes:
     question: Ints
     judge: Ints
     answer: Ints
-    occasion: Ints  # how often this judge had answered the question before
+    occasion: Ints  # how often this judge answered the question later
     counts: Ints  # 1 for a judge's last word on a question whose sides differ
     listed_first: Ints
     shown_first: Ints

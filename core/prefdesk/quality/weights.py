@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from prefdesk.model.consensus import Weight
+from prefdesk.model.roster import name_key
 from prefdesk.quality.gathering import Gathered
 from prefdesk.quality.reliability import fit, vote_weights
 from prefdesk.store.judged import judged_tasks
@@ -19,5 +20,5 @@ def judge_weights(store: Store, pulse: Callable[[], object] = bool) -> Weight:
     for origin, panel in gathered.panels.items():
         reliability, _ = fit(panel.verdicts().last_words(), len(panel.names), pulse)
         for name, weight in zip(panel.names, vote_weights(reliability).tolist(), strict=True):
-            weights[origin, name] = weight
-    return lambda said: weights.get((said.origin, said.by), _UNSEEN)
+            weights[origin, name_key(name or "")] = weight
+    return lambda said: weights.get((said.origin, name_key(said.by or "")), _UNSEEN)

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from prefdesk.model.case import Case
 from prefdesk.model.comparison import comparisons
-from prefdesk.model.judgement import Grade, Preference
+from prefdesk.model.judgement import Grade, Judgement, Preference
 from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.split import task_cluster, task_split
+from prefdesk.model.votes import count_votes
 from prefdesk.rewards.accuracy import Accuracy, accuracy
 from prefdesk.rewards.active import Floats, fit_logistic
 from prefdesk.rewards.card import correlation
@@ -46,14 +47,16 @@ class Insights:
 def insights(rubric: Rubric, cases: Iterable[Case], version: Callable[[str], Rubric]) -> Insights:
     """Grades of any version count, where it words their criterion and scales it the same."""
     criteria, tasks, rows, is_test = rubric.criteria, [], [], []
-    values: _Values = {}
+    values: dict[str, dict[str, float]] = defaultdict(dict)  # by criterion and side
     distances: dict[str, list[float]] = defaultdict(list)
     for case in cases:
-        people, models = (_grades(case, rubric, version, by_model) for by_model in (False, True))
+        said = count_votes(case.judgements).judgements
+        people, models = (_grades(said, rubric, version, by_model) for by_model in (False, True))
         for key in people.keys() & models.keys():
             distances[key[1]].append(abs(people[key] - models[key]))
         here = models | people | dict(_checked(case, rubric))
-        values |= here
+        for (side, name), value in here.items():
+            values[name][side] = value
         if task_split(case.task) == "excluded":
             continue
         for gaps in _gaps(case, rubric, here, version):
@@ -104,13 +107,13 @@ def _same(criterion: Criterion, said: Grade | Preference, version: Callable[[str
 
 
 def _grades(
-    case: Case, rubric: Rubric, version: Callable[[str], Rubric], by_model: bool
+    said: Sequence[Judgement], rubric: Rubric, version: Callable[[str], Rubric], by_model: bool
 ) -> _Values:
     given = defaultdict(list)
-    for grade in (j for j in case.judgements if isinstance(j, Grade) and j.rubric == rubric.rubric):
-        for criterion in rubric.criteria:
-            if (grade.origin == "model") == by_model and _same(criterion, grade, version):
-                given[grade.on, criterion.id].append(criterion.share(grade.value))
+    for grade in (j for j in said if isinstance(j, Grade) and j.rubric == rubric.rubric):
+        criterion = rubric.by_id.get(grade.criterion)
+        if criterion and (grade.origin == "model") == by_model and _same(criterion, grade, version):
+            given[grade.on, criterion.id].append(criterion.share(grade.value))
     return {key: fmean(shares) for key, shares in given.items()}
 
 
@@ -143,7 +146,7 @@ def _gaps(
             yield row
 
 
-def _repeat(values: _Values, one: Criterion, other: Criterion) -> bool:
-    sides = [side for side, name in values if name == one.id and (side, other.id) in values]
-    found = correlation(*([values[side, c.id] for side in sides] for c in (one, other)))
+def _repeat(values: dict[str, dict[str, float]], one: Criterion, other: Criterion) -> bool:
+    sides = [side for side in values[one.id] if side in values[other.id]]
+    found = correlation(*([values[c.id][side] for side in sides] for c in (one, other)))
     return len(sides) >= MIN_PAIRS and abs(found or 0) >= _REPEATS_ABOVE

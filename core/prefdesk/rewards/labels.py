@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, Self
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
 from prefdesk.model.consensus import Weight, consensus, equal_weight
 from prefdesk.model.judgement import Judgement, Mark, Preference
-from prefdesk.model.roles import is_repeat
+from prefdesk.model.roster import name_key
 from prefdesk.model.split import (
     RESERVED_ADVICE,
     is_reserved_episode,
@@ -18,9 +19,11 @@ from prefdesk.model.split import (
     task_cluster,
 )
 from prefdesk.model.task import Task, Trajectory, has_media
+from prefdesk.model.votes import Counted, count_votes, settles
 from prefdesk.quality.weights import judge_weights
 from prefdesk.reading.pictures import are_at_hand
 from prefdesk.rewards.lessons import Lesson, lessons_of
+from prefdesk.store.judge_names import JudgeNames
 from prefdesk.store.store import Store
 from prefdesk.wording import count
 
@@ -59,13 +62,24 @@ class LabelFilter:
     versions: Collection[str] = ()
     consensus: Merging = "off"
 
+    def counted(self, case: Case) -> Counted:
+        """The votes that count among those that pass, with all reasons for leaving others out."""
+        given = [said for said in case.judgements if said.kind != "skip"]
+        refusals = [self.refusal(case.task, said) for said in given]
+        passed = [said for said, why in zip(given, refusals, strict=True) if not why]
+        counted = count_votes(passed, pooled=True)
+        counted.left_out.update(filter(None, refusals))
+        return counted
+
+    @cached_property
+    def _judge_keys(self) -> set[str]:
+        return set(map(name_key, self.judges))
+
     def refusal(self, task: Task, said: Judgement) -> str | None:
         version = getattr(said, "version", None)
-        if is_repeat(said):
-            return "repeats, which only measure consistency"
         if said.origin not in self.origins:
             return f"judgements of origin {said.origin}"
-        if self.judges and said.by not in self.judges:
+        if self.judges and name_key(said.by or "") not in self._judge_keys:
             return "judgements by other judges"
         if self.sources and not any(d.get("source") in self.sources for d in task.details):
             return "judgements from other sources"
@@ -89,6 +103,8 @@ class Labels:
     tasks: dict[str, Task] = field(default_factory=dict)
     replies: dict[str, Trajectory] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)
+    # The answers that rulings took the place of. They only show how far people agree.
+    overruled: list[Example] = field(default_factory=list)
 
     @property
     def train(self) -> list[Example]:
@@ -97,6 +113,12 @@ class Labels:
     @property
     def test(self) -> list[Example]:
         return [example for example in self.examples if example.split == "test"]
+
+    @property
+    def answers(self) -> list[Example]:
+        """What the judges said of the same items, before any ruling."""
+        given = [example for example in self.examples if not settles(example.lesson.judgement)]
+        return given + [e for e in self.overruled if self.replies.keys() >= set(e.lesson.sides)]
 
     def is_reserved(self, example: Example) -> bool:
         """Whether its source holds it out, so that even a run with no test set passes it over."""
@@ -186,19 +208,23 @@ def all_labels(store: Store, cases: Iterable[Case], wanted: LabelFilter) -> Labe
     """Of trajectories of any kind, which no one model reads: `read_as` comes next."""
     labels, single = Labels(), store.task_count() == 1
     weight = judge_weights(store) if wanted.consensus == "weighted" else equal_weight
+    names = JudgeNames(store)
     for case in cases:
-        _add_case(labels, case, _chosen(labels, case, wanted, weight), store, single)
+        counted = wanted.counted(case)
+        labels.left_out.update(counted.left_out)
+        kept = names.respelt(counted.judgements)
+        if wanted.consensus != "off":
+            kept = _agreed(labels, kept, weight)
+        elif counted.overruled:
+            overruled = Labels()
+            _add_case(overruled, case, names.respelt(counted.overruled), store, single)
+            labels.overruled += overruled.examples
+        _add_case(labels, case, kept, store, single)
     return labels
 
 
-def _chosen(labels: Labels, case: Case, wanted: LabelFilter, weight: Weight) -> list[Judgement]:
-    said = [judgement for judgement in case.judgements if judgement.kind != "skip"]
-    refusals = [wanted.refusal(case.task, judgement) for judgement in said]
-    labels.left_out.update(filter(None, refusals))
-    kept = [judgement for judgement, why in zip(said, refusals, strict=True) if not why]
-    if wanted.consensus == "off":
-        return kept
-    agreed = consensus(kept, weight)
+def _agreed(labels: Labels, votes: list[Judgement], weight: Weight) -> list[Judgement]:
+    agreed = consensus(votes, weight)
     labels.left_out.update(["questions on which the judges split evenly"] * agreed.undecided)
     return agreed.judgements
 

@@ -1,15 +1,16 @@
 """What each judgement teaches a reward model: that a piece is good or bad, or beats another."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from prefdesk.model.case import Case
-from prefdesk.model.comparison import comparisons
+from prefdesk.model.comparison import comparisons, pair_count
 from prefdesk.model.judgement import Edit, Grade, Judgement, Mark, Preference, Reviewed
 from prefdesk.model.region import Region
 from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.task import Trajectory
+from prefdesk.model.votes import judge_key
 
 OVERALL = ""  # the head that gives the reward
 
@@ -63,36 +64,46 @@ def lessons_of(
     case: Case, judgements: Sequence[Judgement], rubric: Callable[[str], Rubric]
 ) -> Iterator[tuple[Lesson, Trajectory | None]]:
     """Each lesson, with the corrected trajectory if it speaks of one. `rubric` finds a version."""
+    regions = _judged_regions(judgements)
     for said in judgements:
         if isinstance(said, Edit):
             if case.by_id[said.on].medium == "text":
                 better = corrected(case.by_id[said.on], said)
                 yield Lesson(said, Piece(better.id), Piece(said.on), 1), better
         else:
-            yield from ((lesson, None) for lesson in _taught(said, judgements, rubric))
+            yield from ((lesson, None) for lesson in _taught(said, regions, rubric))
     yield from ((lesson, None) for lesson in _rubric_scores(case, judgements, rubric))
 
 
+def _judged_regions(judgements: Sequence[Judgement]) -> dict[Hashable, list[Region]]:
+    """Those that each judge marked or compared, by origin, judge and trajectory."""
+    found: dict[Hashable, list[Region]] = defaultdict(list)
+    for said in (said for said in judgements if isinstance(said, Mark | Preference)):
+        for side, region in said.targets:
+            if region:
+                found[said.origin, judge_key(said), side].append(region)
+    return found
+
+
 def _taught(
-    said: Judgement, others: Sequence[Judgement], rubric: Callable[[str], Rubric]
+    said: Judgement, regions: Mapping[Hashable, list[Region]], rubric: Callable[[str], Rubric]
 ) -> Iterator[Lesson]:
     if isinstance(said, Preference):
         yield from _preference(said, rubric)
     elif isinstance(said, Mark):
         yield Lesson(said, Piece(said.on, said.region), None, float(said.verdict == "good"))
     elif isinstance(said, Reviewed):
-        own = (j for j in others if (j.by, j.origin) == (said.by, said.origin))
-        taken = (r for j in own if j.kind != "edit" for side, r in j.targets if side == said.on)
-        yield Lesson(said, Piece(said.on, outside=tuple(filter(None, taken))), None, 1)
+        taken = regions.get((said.origin, judge_key(said), said.on), ())
+        yield Lesson(said, Piece(said.on, outside=tuple(taken)), None, 1)
     elif isinstance(said, Grade):
         if criterion := _shared_criterion(said, rubric):
             head = head_name(said.rubric, said.criterion)
             yield Lesson(said, Piece(said.on), None, criterion.share(said.value), head=head)
     else:
-        pairs = list(comparisons(said))
         # A ranking of n holds n - 1 decisions, however many pairs they imply.
-        weight = (len(said.targets) - 1) / max(len(pairs), 1)
-        for pair in pairs:
+        replies = len(said.targets)
+        weight = (replies - 1) / max(pair_count(replies), 1)
+        for pair in comparisons(said):
             target = 1 if pair.strength else 0.5
             yield Lesson(said, Piece(pair.winner), Piece(pair.loser), target, weight=weight)
 
@@ -131,7 +142,7 @@ def _rubric_scores(
     """One judge's grades of a trajectory add up to a score, which teaches the reward itself."""
     sheets: dict[object, list[Grade]] = defaultdict(list)
     for grade in (j for j in judgements if isinstance(j, Grade)):
-        sheets[grade.by, grade.origin, grade.on, grade.version].append(grade)
+        sheets[judge_key(grade), grade.origin, grade.on, grade.version].append(grade)
     for grades in sheets.values():
         first, version = grades[0], rubric(grades[0].version or "")
         values = version.checked(case.task, case.by_id[first.on])

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from functools import cache
 
+from prefdesk.model.comparison import bounded_product
 from prefdesk.model.judgement import Mark
 from prefdesk.rewards.lessons import OVERALL, Lesson, Piece
 
@@ -27,10 +28,13 @@ def _pairs(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
         for sign in (1, -1)
     )
     compared = {frozenset(pair.sides) for pair in pairs}
-    for (good, *more), bad in product(up, down):
+    places = list(bounded_product(len(up), len(down)))
+    for high, low in places:
+        good, *more = up[high]
+        bad = down[low]
         if frozenset((good.first.side, bad[0].first.side)) not in compared:
             # As in a ranking, n replies hold n - 1 decisions.
-            weight = (len(up) + len(down) - 1) / (len(up) * len(down))
+            weight = (len(up) + len(down) - 1) / len(places)
             partners = tuple(each.judgement for each in (*more, *bad))
             yield replace(good, second=bad[0].first, target=1, weight=weight, partners=partners)
 
@@ -61,10 +65,13 @@ def _winners(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
 
 def _regions(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
     """Everything. In a decided pair, a side's marks narrow it to where the difference lies."""
-    marks = [x for x in lessons if isinstance(x.judgement, Mark) and x.first.region]
+    marks = defaultdict(list)
+    for mark in (x for x in lessons if isinstance(x.judgement, Mark) and x.first.region):
+        marks[mark.first.side].append(mark)
 
+    @cache
     def narrowed(piece: Piece, target: float) -> Piece:
-        own = [(x.target, x.first.region) for x in marks if x.first.side == piece.side]
+        own = [(x.target, x.first.region) for x in marks[piece.side]]
         agree, differ = (
             tuple(region for verdict, region in own if region and (verdict == target) == same)
             for same in (True, False)

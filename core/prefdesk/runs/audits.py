@@ -8,9 +8,11 @@ from functools import cached_property, lru_cache
 from itertools import groupby
 from statistics import fmean
 
-from prefdesk.model.comparison import comparisons
+from prefdesk.model.comparison import comparisons, narrowed
 from prefdesk.model.content import Json
 from prefdesk.model.judgement import Judgement, Origin
+from prefdesk.model.roster import distinct_names
+from prefdesk.model.votes import count_votes
 from prefdesk.rewards.accuracy import Accuracy, mean_share
 from prefdesk.rewards.verdict import interval_words
 from prefdesk.runs.falling import MIN_PAIRS, likely_rate
@@ -100,7 +102,8 @@ def origins_of(audits: Sequence[Audit]) -> list[Origin]:
 
 def judges_name(audits: Sequence[Audit], origin: Origin) -> str:
     """A stand-in is never called anything but what it is."""
-    names = sorted({n for a in audits if origin in a.verdicts for n in a.verdicts[origin].judges})
+    judged = (audit.verdicts[origin] for audit in audits if origin in audit.verdicts)
+    names = distinct_names(name for verdicts in judged for name in verdicts.judges)
     name = f" {names[0].rpartition('/')[2]}" if len(names) == 1 else "s" * bool(names)
     return {
         "person": "annotators",
@@ -160,14 +163,14 @@ def _audit(
     judged: dict[Origin, list[tuple[AuditPair, float]]] = defaultdict(list)
     judges: dict[Origin, set[str]] = defaultdict(set)
     for pair in pairs:
-        votes = _votes(pair, said[pair.task])
-        if any(judgement.id in learned[pair.task] for judgement, _ in votes):
+        answers = _answers(pair, said[pair.task])
+        if any(judgement.id in learned[pair.task] for judgement in answers):
             continue
         fresh.append(pair)
+        votes = _votes(pair, count_votes(answers).judgements)
         for origin in {judgement.origin for judgement, _ in votes}:
-            # A judge's last word stands. Votes without a name may be anyone's.
-            own = {j.by or j.id: vote for j, vote in votes if j.origin == origin}
-            judged[origin].append((pair, fmean(own.values())))
+            own = [vote for j, vote in votes if j.origin == origin]
+            judged[origin].append((pair, fmean(own)))
             judges[origin] |= {j.by for j, _ in votes if j.origin == origin and j.by}
     # Nobody is asked about equal replies. They join as ties, at the pace of the labels.
     equal = [pair for pair in fresh if pair.own == pair.start]
@@ -176,8 +179,16 @@ def _audit(
         ties = round(len(equal) * len(judged[origin]) / (len(fresh) - len(equal)))
         some, outcomes = zip(*judged[origin], *((pair, 0.5) for pair in equal[:ties]), strict=True)
         prompts = tuple(clusters[pair.task] for pair in some)
-        verdicts[origin] = Verdicts(frozenset(judges[origin]), some, outcomes, prompts)
+        verdicts[origin] = Verdicts(
+            frozenset(distinct_names(judges[origin])), some, outcomes, prompts
+        )
     return Audit(step, tuple(fresh), len(pairs) - len(fresh), verdicts, rewards)
+
+
+def _answers(pair: AuditPair, judgements: Sequence[Judgement]) -> list[Judgement]:
+    if pair.own == pair.start:
+        return []
+    return list(filter(None, (narrowed(said, pair.own, pair.start) for said in judgements)))
 
 
 def _votes(pair: AuditPair, judgements: Sequence[Judgement]) -> list[tuple[Judgement, float]]:
@@ -185,5 +196,5 @@ def _votes(pair: AuditPair, judgements: Sequence[Judgement]) -> list[tuple[Judge
         (judgement, float(each.winner == pair.own) if each.strength else 0.5)
         for judgement in judgements
         for each in comparisons(judgement)
-        if pair.own != pair.start and {each.winner, each.loser} == {pair.own, pair.start}
+        if each.winner != each.loser
     ]

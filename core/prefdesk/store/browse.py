@@ -9,10 +9,12 @@ from prefdesk.errors import BadInput, suggest
 from prefdesk.model.content import to_json
 from prefdesk.model.judgement import Judgement, Origin
 from prefdesk.model.placement import Split
+from prefdesk.model.roster import name_key
 from prefdesk.model.rubric import Criterion
 from prefdesk.model.task import Task
 from prefdesk.store.file_names import composed
-from prefdesk.store.items import PURPOSE, RULED, RULING_ON
+from prefdesk.store.items import NOT_TAKEN_BACK, PURPOSE, RULED, RULING_ON
+from prefdesk.store.judge_names import SPELLINGS, JudgeNames
 from prefdesk.store.run_names import RunNames
 from prefdesk.store.search import GENERATION_BITS, match_expression
 from prefdesk.store.store import Store, load_judgement
@@ -56,10 +58,12 @@ class Filters:
         return bool(_judgement_terms(self))
 
     def admits(self, judgement: Judgement) -> bool:
+        if self.judge and name_key(judgement.by or "") != name_key(self.judge):
+            return False
         return all(
-            getattr(judgement, "by" if name == "judge" else name, None) == wanted
+            getattr(judgement, name, None) == wanted
             for name in JUDGEMENT_FILTERS
-            if (wanted := getattr(self, name))
+            if name != "judge" and (wanted := getattr(self, name))
         )
 
 
@@ -150,7 +154,7 @@ def gold_rows(store: Store, filters: Filters, offset: int = 0) -> list[Judgement
         f"""SELECT k.body, {RULING_ON} FROM {source} CROSS JOIN live_requests AS r
             WHERE r.task = k.n AND {" AND ".join(where)} AND k.n IN (
                 SELECT task FROM requests WHERE instr(body, '"gold"'))
-            AND {PURPOSE} = 'gold' AND {RULED}
+            AND {PURPOSE} = 'gold' AND {NOT_TAKEN_BACK} AND {RULED}
             GROUP BY r.task, r.item ORDER BY max(r.n) DESC LIMIT {PAGE} OFFSET ?""",
         (*values, offset),
     )
@@ -182,10 +186,20 @@ def choices(store: Store) -> dict[str, list[str]]:
         name: f"SELECT DISTINCT {name} FROM judgements WHERE {name} NOT NULL"
         for name in JUDGEMENT_FILTERS
     } | {"source": "SELECT DISTINCT value FROM facets WHERE kind = 'source'"}
-    return {
-        name: sorted((value for (value,) in store.db.rows(f"{sql} LIMIT 500")), key=str.casefold)
+    found = {
+        name: [value for (value,) in store.db.rows(f"{sql} LIMIT 500")]
         for name, sql in queries.items()
-    } | {"run": sorted(RunNames(store).labels(), key=str.casefold)[:500]}
+    }
+    found["judge"] = list(dict.fromkeys(map(JudgeNames(store).shown, found["judge"])))
+    found["run"] = sorted(RunNames(store).labels(), key=str.casefold)[:500]
+    return {name: sorted(values, key=str.casefold) for name, values in found.items()}
+
+
+def has_other_origins(store: Store, filters: Filters, origin: Origin) -> bool:
+    """Whether a judgement of another origin stands, and passes the filters on judgements."""
+    terms = _judgement_terms(filters) | {"origin != ?": origin, "kind != ?": "skip"}
+    sql = f"SELECT 1 FROM standing WHERE {' AND '.join(terms)} LIMIT 1"
+    return bool(store.db.value(sql, list(terms.values())))
 
 
 def tasks_to_try(store: Store, rubric: str, suits: str | None, most: int) -> list[str]:
@@ -252,7 +266,9 @@ def _task_column(leads: bool) -> str:
 
 
 def _judgement_terms(filters: Filters) -> dict[str, str]:
-    return {f"{name} = ?": value for name in JUDGEMENT_FILTERS if (value := getattr(filters, name))}
+    tests = {name: f"{name} = ?" for name in JUDGEMENT_FILTERS}
+    tests["judge"] = f"judge IN ({SPELLINGS})"
+    return {test: value for name, test in tests.items() if (value := getattr(filters, name))}
 
 
 def _unindexed(terms: str) -> str:

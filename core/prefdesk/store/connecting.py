@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.files import FULL, READ_ONLY, is_disk_full, is_out_of_room, is_read_only
+from prefdesk.model.roster import name_key
 from prefdesk.store.lock_guard import connecting
 
 FROZEN = "immutable=1"  # reads the file alone: no locks, no WAL, and nothing made beside it
@@ -30,7 +31,9 @@ def connect(path: Path, mode: str, wait_seconds: float = 0) -> sqlite3.Connectio
     # With even its separators escaped, SQLite gets the system's own spelling of a drive or a share.
     address = f"file:{quote(os.fsencode(path.resolve()), safe='')}?{mode}"
     with connecting():
-        return sqlite3.connect(address, uri=True, timeout=wait_seconds, isolation_level=None)
+        connection = sqlite3.connect(address, uri=True, timeout=wait_seconds, isolation_level=None)
+    connection.create_function("name_key", 1, lambda name: name_key(name or ""), deterministic=True)
+    return connection
 
 
 def faults(connection: sqlite3.Connection) -> list[str]:

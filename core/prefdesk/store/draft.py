@@ -32,12 +32,22 @@ class Draft:
         self.erased = ImportGuard(store.db, readmit)
         self._db, self._placements = store.db, store.placements
         self._assignment: Assignment | None = None
+        self._stated: Json = {}
         self.media = IncomingMedia(store.media)
         with self._db.writing():
             self._record = Record(self._db, "import", about)
             # Tasks whose entry in the search index will be right at the seal.
             self._db.execute("DROP TABLE IF EXISTS temp.indexed_early")
             self._db.execute("CREATE TEMP TABLE indexed_early (task INTEGER PRIMARY KEY)")
+
+    @property
+    def record(self) -> int:
+        return self._record.n
+
+    def state(self, flag: str) -> None:
+        """Sets a flag in the import's record, which is then kept even if nothing else is new."""
+        self._stated[flag] = True
+        self._record.brings_news = True
 
     @property
     def added(self) -> Counter[str]:
@@ -91,12 +101,12 @@ class Draft:
                      SELECT json_extract(body, '$.file') FROM records WHERE n = ?)"""
         return bool(self._db.value(sql, (self._record.n,)))
 
-    def joined_unnamed(self) -> bool:
-        """Whether a judgement without a judge was there already."""
-        sql = """SELECT 1 FROM entries AS e CROSS JOIN judgements AS j ON j.n = e.thing
-                 WHERE e.record = ? AND +e.kind = 'judgements' AND j.record != e.record
-                 AND j.judge IS NULL LIMIT 1"""
-        return bool(self.joined["judgements"] and self._db.value(sql, (self._record.n,)))
+    def adds_to_unnamed(self) -> bool:
+        """Whether it adds a judgement without a judge to an item that had one already."""
+        sql = """SELECT 1 FROM judgements AS j WHERE record = ? AND +judge IS NULL AND EXISTS (
+                     SELECT 1 FROM live_judgements WHERE task = j.task AND +record != j.record
+                     AND +judge IS NULL AND +kind = j.kind AND item IS j.item) LIMIT 1"""
+        return bool(self.joined["trajectories"] and self._db.value(sql, (self._record.n,)))
 
     def withdrawn_tasks(self) -> int:
         sql = f"SELECT count(*) FROM withdrawn WHERE kind = 'tasks' AND thing IN ({Record.TASKS})"
@@ -118,7 +128,7 @@ class Draft:
         if self._record.brings_news:
             splits = self.assign_splits().recorded
             with self._db.writing():
-                self._record.seal(added=self.added, splits=splits.dump())
+                self._record.seal(added=self.added, splits=splits.dump(), **self._stated)
                 late = f"{Record.TASKS} AND thing NOT IN indexed_early"
                 self._record.revisit(late, self._record.n)
 

@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 
 from prefdesk.model.brief import MAX_SIDES
 from prefdesk.model.content import ID_LENGTH, to_json
+from prefdesk.model.gold import TAKES_BACK
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk.model.roles import GROUND_TRUTH, REPEAT, RULING
-from prefdesk.model.roster import name_key
+from prefdesk.store.judge_names import spellings
 from prefdesk.store.on_request import OrdinaryTrajectories, is_ordinary
 from prefdesk.store.run_names import closed_runs
 from prefdesk.store.store import Store, load_judgement
@@ -40,7 +41,11 @@ PURPOSE = "json_extract(r.body, '$.purpose')"
 RULING_ON = f"""(SELECT body FROM standing WHERE task = r.task AND item = r.item
                  AND +kind != 'skip' AND {_IS_RULING} ORDER BY place DESC LIMIT 1)"""
 RULED = f"({RULING_ON} NOT NULL)"
-ASKABLE = f"""{SIDES} <= {MAX_SIDES} AND NOT EXISTS (
+_ENDED = f"json_extract(body, '$.meta.{TAKES_BACK}')"
+NOT_TAKEN_BACK = f"""({PURPOSE} != 'gold' OR json_type(r.body, '$.meta.{TAKES_BACK}') IS NULL
+    AND NOT EXISTS (SELECT 1 FROM live_requests
+                    WHERE task = r.task AND item = r.item AND {_ENDED} = r.id))"""
+ASKABLE = f"""{SIDES} <= {MAX_SIDES} AND {NOT_TAKEN_BACK} AND NOT EXISTS (
     SELECT 1 FROM json_each(:gone)
     WHERE key = coalesce(json_extract(r.body, '$.run_id'), json_extract(r.body, '$.run'))
     AND value >= (SELECT lamport FROM records WHERE n = r.record))"""
@@ -75,7 +80,7 @@ def _unfinished(round_: Round, *, shared: bool) -> str:
             return f"(SELECT count(DISTINCT item) FROM {these} AND {MINE})"
         return f"""(SELECT count(*) FROM (
             SELECT 1 FROM {these} AND {ANSWER} GROUP BY item HAVING max(judge IN {_NAMES})
-            OR count(DISTINCT lower(coalesce(judge, ''))) - max(kind = 'skip') >= :overlap))"""
+            OR count(DISTINCT name_key(judge)) - max(kind = 'skip') >= :overlap))"""
 
     return {
         "pairs": f"{_SIZE} * ({_SIZE} - 1) > 2 * {closed('2')}",
@@ -98,17 +103,6 @@ class Requested(NamedTuple):
     purpose: str
     priority: int
     is_ruled: bool
-
-
-def spellings(store: Store, judge: str) -> list[str]:
-    """The names that someone's labels have. On a roster, letter case makes no difference."""
-    if not (member := store.roster().find(judge)):
-        return [judge]
-    found, name = [member.name], ""
-    # From one name to the next along the index, since DISTINCT would read all of it.
-    while name := store.db.value("SELECT min(judge) FROM judgements WHERE judge > ?", (name,)):
-        found += [name] * (name != member.name and name_key(name) == member.key)
-    return found
 
 
 class ItemQueries:
@@ -228,6 +222,8 @@ class ItemQueries:
 
     def changed_elsewhere(self, after: int, own: Sequence[int]) -> set[str]:
         """Tasks where the judge's answers changed after a clock, but for the `own` clocks."""
+        self.names = spellings(self._store, self.names[0])  # a sync may have brought another
+        self._judge["names"] = to_json(self.names)
         rows = self._db.rows(
             f"""SELECT DISTINCT (SELECT id FROM tasks WHERE n = j.task)
                 FROM records AS r CROSS JOIN judgements AS j ON j.record = r.n

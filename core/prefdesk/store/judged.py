@@ -9,6 +9,7 @@ from prefdesk.model.content import Json
 from prefdesk.model.judgement import Judgement
 from prefdesk.model.request import Request
 from prefdesk.model.task import Trajectory
+from prefdesk.store.judge_names import JudgeNames
 from prefdesk.store.store import Store, load_judgement
 
 _PAGE = 400
@@ -18,21 +19,22 @@ _PAGE = 400
 class Judged:
     task: str
     trajectories: dict[str, Trajectory]
-    judgements: list[Judgement]  # oldest first
+    judgements: list[Judgement]  # oldest first, with one name for each judge
     requests: list[Request]
 
 
 def judged_tasks(store: Store, progress: Callable[[float], object]) -> Iterator[Judged]:
     """Those with a judgement or a request, in the order that every copy has them."""
     tasks = store.db.rows("SELECT n, id FROM live_tasks ORDER BY place")
+    names = JudgeNames(store)
     for start in range(0, len(tasks), _PAGE):
         progress(start / len(tasks))
         with store.db.reading():
-            page = _page(store, dict(tasks[start : start + _PAGE]))
+            page = _page(store, dict(tasks[start : start + _PAGE]), names)
         yield from page
 
 
-def _page(store: Store, ids: dict[int, str]) -> list[Judged]:
+def _page(store: Store, ids: dict[int, str], names: JudgeNames) -> list[Judged]:
     def bodies(view: str) -> dict[int, list[str]]:
         found = defaultdict(list)
         sql = f"SELECT task, body FROM {view} WHERE task IN ({_listed(ids)}) ORDER BY +place"
@@ -47,7 +49,7 @@ def _page(store: Store, ids: dict[int, str]) -> list[Judged]:
         Judged(
             task,
             replies[n],
-            [load_judgement(body) for body in said[n]],
+            names.respelt(map(load_judgement, said[n])),
             [Request.parse(json.loads(body)) for body in asked[n]],
         )
         for n, task in ids.items()

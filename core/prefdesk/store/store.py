@@ -25,6 +25,8 @@ from prefdesk.model.rubric import Criterion, Rubric
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.connecting import Damaged
 from prefdesk.store.database import Database
+from prefdesk.store.details import Details
+from prefdesk.store.judge_names import JudgeNames
 from prefdesk.store.placements import Placements
 from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
@@ -102,6 +104,7 @@ class Store:
             frozen=bool(backup),
         )
         self.placements = Placements(self.db, None if backup else self.folder)
+        self.details = Details(self.db)
         self._is_snapshot = as_of is not None
 
     def close(self) -> None:
@@ -295,7 +298,7 @@ class Store:
                 "trajectories": self.db.value("SELECT count(*) FROM live_trajectories"),
                 "judgements": by("kind"),
                 "origins": by("origin"),
-                "judges": by("judge"),
+                "judges": JudgeNames(self).merged(by("judge")),
                 "rubrics": len({rubric.rubric for rubric in self.rubrics()}),
                 "requests": self.db.value("SELECT count(*) FROM live_requests"),
             }
@@ -323,9 +326,9 @@ class Store:
                 raise PrefdeskError("A task was erased while it was being read. Try again")
             ((task_id, text),) = found
             return Case(
-                Task(**json.loads(text), details=self._details("tasks", n), placement=placement),
+                Task(**json.loads(text), details=self.details.of("tasks", n), placement=placement),
                 tuple(
-                    Trajectory(task_id, json.loads(body), self._details("trajectories", thing))
+                    Trajectory(task_id, json.loads(body), self.details.of("trajectories", thing))
                     for thing, body in rows("live_trajectories")
                 ),
                 tuple(
@@ -334,15 +337,6 @@ class Store:
                 ),
                 tuple(Request.parse(json.loads(body)) for _, body in rows("live_requests")),
             )
-
-    def _details(self, table: str, thing: int) -> tuple[Json, ...]:
-        rows = self.db.rows(
-            """SELECT e.details FROM entries AS e CROSS JOIN records AS r ON r.n = e.record
-               WHERE e.kind = ? AND e.thing = ? AND e.details NOT NULL AND r.n NOT IN hidden
-               ORDER BY r.lamport, r.id, e.n""",
-            (table, thing),
-        )
-        return tuple(json.loads(text) for (text,) in dict.fromkeys(rows))
 
 
 @contextmanager

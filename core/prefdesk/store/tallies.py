@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from prefdesk.model.content import Json, to_json
 from prefdesk.store.items import ANSWER, ASKABLE, LOT_DIGITS, MINE, PURPOSE, RULED, SIDES, TOGETHER
+from prefdesk.store.judge_names import spellings
 from prefdesk.store.on_request import ON_REQUEST, OrdinaryTrajectories
 from prefdesk.store.run_names import closed_runs
 from prefdesk.store.store import Store
@@ -59,7 +60,7 @@ def known_to_one(store: Store, judge: str, small: int) -> list[Alike]:
             SELECT size, {SIDES}, iif({_IS_NAMED}, {_TASK}, NULL),
                    iif({_IS_NAMED}, item, NULL), count(*), sum(answered)
             FROM known GROUP BY 1, 2, 3, 4""",
-        _parameters(store) | {"names": to_json([judge]), "small": small},
+        _parameters(store) | {"names": to_json(spellings(store, judge)), "small": small},
     )
     return [Alike(*row) for row in rows]
 

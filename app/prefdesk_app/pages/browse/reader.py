@@ -21,7 +21,7 @@ from prefdesk.model.case import Case
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk.model.steps import steps_of
 from prefdesk.model.task import merge_details
-from prefdesk.store.items import spellings
+from prefdesk.store.judge_names import spellings
 from prefdesk.store.media import ABSENT, is_remote
 from prefdesk.store.run_names import RunNames
 from prefdesk.store.store import Store

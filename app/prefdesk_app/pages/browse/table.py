@@ -17,7 +17,7 @@ from prefdesk.labeling.lettering import blind_order, order_seen
 from prefdesk.model.content import printable
 from prefdesk.store import browse
 from prefdesk.store.browse import Filters, ImportRow, JudgementRow, TaskRow
-from prefdesk.store.items import spellings
+from prefdesk.store.judge_names import spellings
 from prefdesk.store.own_search import own_rows
 from prefdesk.store.store import Store
 from prefdesk_app.pages.browse.gold import GoldRow, gold_rows

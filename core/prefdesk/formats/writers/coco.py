@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prefdesk.formats.writers.examples import encodable, kind_of
 from prefdesk.formats.writers.media import Media
-from prefdesk.formats.writers.selection import Selection
+from prefdesk.formats.writers.selection import Purpose, Selection
 from prefdesk.formats.writers.text_files import json_line, spool, text_file
 from prefdesk.formats.writers.writer import Place, Write, Writer
 from prefdesk.model.case import Case
@@ -24,6 +24,8 @@ _ATTRIBUTES = ("verdict", "by", "origin", "note")
 
 class CocoWriter(Writer):
     """A row is an image with its annotations. Ids hold across the train and test files."""
+
+    purpose = Purpose.TABLE  # each annotation names its origin
 
     def __init__(self, selection: Selection, media: Media) -> None:
         super().__init__(selection, media)

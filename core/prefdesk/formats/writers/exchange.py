@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from prefdesk.formats.writers.media import Media
-from prefdesk.formats.writers.selection import Selection
+from prefdesk.formats.writers.selection import Purpose, Selection
 from prefdesk.formats.writers.writer import Writer
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json
@@ -18,7 +18,7 @@ class ExchangeWriter(Writer):
     """In a part of a project, a task's own rubric goes only where the task does."""
 
     needs_judgements = False
-    keeps_repeats = True
+    purpose = Purpose.ARCHIVE
 
     def __init__(self, selection: Selection, media: Media) -> None:
         super().__init__(selection, media)

@@ -14,6 +14,7 @@ class ExportOptions:
     test_share: float = 0  # 0 makes one file
     pseudonyms: bool = False
     weighted: bool = False  # a consensus in which judges count by their reliability
+    model_labels: bool = False  # a training format holds models' judgements beside people's
     force: bool = field(default=False, kw_only=True)  # replaces files that are the user's
 
     @property

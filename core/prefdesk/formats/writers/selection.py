@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from enum import Enum, auto
+from functools import cached_property
 
 from prefdesk.formats.progress import Progress
 from prefdesk.formats.writers.options import ExportOptions
@@ -11,16 +13,26 @@ from prefdesk.formats.writers.pseudonyms import Pseudonyms
 from prefdesk.formats.writers.splitting import TEST, TRAIN, split_case
 from prefdesk.model.case import Case
 from prefdesk.model.consensus import Weight, consensus, equal_weight
-from prefdesk.model.roles import is_repeat
 from prefdesk.model.rubric import Rubric
-from prefdesk.store.browse import Filters, task_numbers
+from prefdesk.model.votes import count_votes
+from prefdesk.store.browse import Filters, has_other_origins, task_numbers
+from prefdesk.store.judge_names import JudgeNames
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 
-__all__ = ["TEST", "TRAIN", "Selection", "selecting"]
+__all__ = ["TEST", "TRAIN", "Purpose", "Selection", "selecting"]
 
 _SURVEY_SHARE = 0.4  # of the time
 _PAGE = 500
+_MODEL_LABELS = "models' judgements, which --model-labels adds"
+
+
+class Purpose(Enum):
+    """What a format is for, which decides the judgements that it is given."""
+
+    ARCHIVE = auto()  # all that stand, as they were stored
+    TABLE = auto()  # the votes that count, each origin's own
+    TRAINING = auto()  # the votes that count, as one set of targets, and models' only if asked
 
 
 class Selection:
@@ -34,6 +46,7 @@ class Selection:
         self.store, self.options = store, options
         self._progress, self._pseudonyms = progress, pseudonyms
         self._is_single = store.task_count() == 1
+        self._names = JudgeNames(store)
         self._done = 0.0
         self.leaked = 0  # tasks that pass the `split` filter, but that no figure may count
         self._numbers = task_numbers(store, options.filters)
@@ -58,11 +71,11 @@ class Selection:
 
     def survey(self) -> Iterator[Case]:
         """A first pass, for a format whose rows all take the shape that any of them needs."""
-        return (case for _, case in self._pass(_SURVEY_SHARE, Counter(), True, False))
+        return (case for _, case in self._pass(_SURVEY_SHARE, Counter(), True, Purpose.TRAINING))
 
-    def cases(self, *, judged_only: bool, repeats: bool) -> Iterator[tuple[str, Case]]:
+    def cases(self, *, judged_only: bool, purpose: Purpose) -> Iterator[tuple[str, Case]]:
         """Each with the part that it goes to."""
-        for part, case in self._pass(1, self.left_out, judged_only, repeats):
+        for part, case in self._pass(1, self.left_out, judged_only, purpose):
             yield part, self._pseudonyms.case(case) if self._pseudonyms else case
 
     def pulse(self) -> None:
@@ -78,7 +91,7 @@ class Selection:
                     yield n
 
     def _pass(
-        self, until: float, left_out: Counter[str], judged_only: bool, repeats: bool
+        self, until: float, left_out: Counter[str], judged_only: bool, purpose: Purpose
     ) -> Iterator[tuple[str, Case]]:
         start, options = self._done, self.options
         cases = self.store.cases_numbered(self._numbers, history=options.history)
@@ -89,30 +102,42 @@ class Selection:
             if judged_only and not case.judgements:
                 left_out["tasks without judgements"] += 1
                 continue
-            sifted = self._sifted(case, left_out, repeats)
+            sifted = self._sifted(case, left_out, purpose)
             parts = list(split_case(sifted, options.test_share, self._is_single))
             if not parts:
                 left_out["tasks with a split conflict, which neither file may hold"] += 1
             yield from parts
         self._done = until
 
-    def _sifted(self, case: Case, left_out: Counter[str], repeats: bool) -> Case:
-        filters = self.options.filters
-        if filters.picks_judgements:
-            kept = tuple(filter(filters.admits, case.judgements))
+    @cached_property
+    def _leaves_models_out(self) -> bool:
+        """Not if models' judgements are all that the project has, or that the filters pass."""
+        options = self.options
+        return not options.model_labels and has_other_origins(self.store, options.filters, "model")
+
+    def _sifted(self, case: Case, left_out: Counter[str], purpose: Purpose) -> Case:
+        options, is_training = self.options, purpose is Purpose.TRAINING
+        kept = list(case.judgements)
+        if options.filters.picks_judgements:
+            kept = list(filter(options.filters.admits, kept))
             left_out["judgements that the filters do not pass"] += len(case.judgements) - len(kept)
-            case = replace(case, judgements=kept)
-        if (self.options.merges or not repeats) and any(map(is_repeat, case.judgements)):
-            kept = tuple(said for said in case.judgements if not is_repeat(said))
-            left_out["repeats, which only measure consistency"] += len(case.judgements) - len(kept)
-            case = replace(case, judgements=kept)
-        if self.options.merges:
-            agreed = consensus(case.judgements, self._weight)
+        if is_training and any(s.origin == "model" for s in kept) and self._leaves_models_out:
+            left_out[_MODEL_LABELS] += sum(said.origin == "model" for said in kept)
+            kept = [said for said in kept if said.origin != "model"]
+        counts_votes = purpose is not Purpose.ARCHIVE or options.merges
+        if counts_votes or options.pseudonyms:
+            kept = self._names.respelt(kept)
+        if counts_votes:
+            counted = count_votes(kept, pooled=is_training)
+            left_out.update(counted.left_out)
+            kept = counted.judgements
+        if options.merges:
+            agreed = consensus(kept, self._weight)
             left_out["questions on which the judges split evenly"] += agreed.undecided
-            left_out["skip judgements"] += sum(said.kind == "skip" for said in case.judgements)
-            left_out["judges' notes"] += sum(bool(said.note) for said in case.judgements)
-            case = replace(case, judgements=tuple(agreed.judgements))
-        return case
+            left_out["skip judgements"] += sum(said.kind == "skip" for said in kept)
+            left_out["judges' notes"] += sum(bool(said.note) for said in kept)
+            kept = agreed.judgements
+        return replace(case, judgements=tuple(kept))
 
 
 @contextmanager

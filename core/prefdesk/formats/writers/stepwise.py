@@ -73,10 +73,11 @@ def _labels(
     marks = [(s.region, s.verdict) for s in sheet if isinstance(s, Mark) and s.region]
     is_reviewed = any(isinstance(said, Reviewed) for said in sheet)
     bad = {region.step or 0 for region, verdict in marks if verdict == "bad"}
+    good = {region for region, verdict in marks if verdict == "good"}
     own = [number for number, step in enumerate(reply.steps) if step.role == "assistant"]
     labels = {}
     for number in own:
-        if not (is_reviewed or number in bad or (Region(step=number), "good") in marks):
+        if not (is_reviewed or number in bad or Region(step=number) in good):
             break
         labels[number] = number not in bad
     if labels:

@@ -8,6 +8,7 @@ from pathlib import Path
 from prefdesk.formats.containers.table import decoded, is_chat
 from prefdesk.formats.layouts.own_table import COLUMNS
 from prefdesk.formats.writers.examples import encodable
+from prefdesk.formats.writers.selection import Purpose
 from prefdesk.formats.writers.text_files import csv_file
 from prefdesk.formats.writers.workbook_file import workbook_file
 from prefdesk.formats.writers.writer import Place, Write, Writer
@@ -28,6 +29,8 @@ _NO_CELL_HOLDS = re.compile("[\0\ud800-\udfff]")
 
 
 class TableWriter(Writer):
+    purpose = Purpose.TABLE
+
     def open(self, place: Place, ending: str) -> AbstractContextManager[Write]:
         if ending == ".xlsx" and isinstance(place, Path):
             return workbook_file(place, COLUMNS, self.left_out)

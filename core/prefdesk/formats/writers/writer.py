@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from prefdesk.formats.writers.media import Media
-from prefdesk.formats.writers.selection import Selection
+from prefdesk.formats.writers.selection import Purpose, Selection
 from prefdesk.formats.writers.text_files import Place, Write, json_file
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json
@@ -15,7 +15,7 @@ __all__ = ["Place", "Write", "Writer"]
 
 class Writer:
     needs_judgements = True  # it has no row for a task without any
-    keeps_repeats = False  # unless a row can say that it is one, it would count as a second vote
+    purpose = Purpose.TRAINING
 
     def __init__(self, selection: Selection, media: Media) -> None:
         self.selection, self.media, self.left_out = selection, media, selection.left_out

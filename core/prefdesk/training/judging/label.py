@@ -222,7 +222,7 @@ def _line(case: Case, judgements: Sequence[Judgement]) -> Json:
 def _reference_labels(case: Case, recipe: JudgeRecipe, signature: Signature) -> list[Judgement]:
     """The labels that a reward run with these `origins` would learn from, but the judge's own."""
     wanted = LabelFilter(recipe.origins, get_args(Signal))
-    kept = (j for j in case.judgements if not wanted.refusal(case.task, j))
+    kept = wanted.counted(case).judgements
     return [j for j in kept if not signature.signed(j)]
 
 

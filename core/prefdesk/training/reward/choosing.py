@@ -159,7 +159,7 @@ class Chooser:
             places = {side: place for place, side in enumerate(self._sides[task])}
             people = [j for j in case.judgements if j.origin == "person"]
             done = {item_of((p.winner, p.loser)) for j in people for p in comparisons(j)}
-            done |= {j.item for j in people if j.by == annotator and j.item}
+            done |= {j.item for j in people if name_key(j.by or "") == key and j.item}
             for item in ordinary_items(self._sides[task], Brief(singles="none")):
                 if item in done or not known.keys() >= set(item):
                     continue

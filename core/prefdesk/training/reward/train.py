@@ -137,7 +137,7 @@ def _describe(study: Study) -> Json:
         + ["checks"] * bool(about.get("checks")),
         "heads": study.model.head.names[1:],
         "ridge": study.ridge(study.model.head),
-        "agreement": card.people_agreement(labels.examples),
+        "agreement": card.people_agreement(labels.answers),
         "train_judgements": judgement_count(labels.train),
         "train_pairs": sum(
             e.lesson.judgement.is_verdict and bool(e.lesson.second) for e in labels.train
