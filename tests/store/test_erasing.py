@@ -1,6 +1,7 @@
 """Erasing within one project: what is chosen, and that no file keeps a trace of it."""
 
 import json
+import os
 import shutil
 import sqlite3
 import threading
@@ -114,6 +115,17 @@ def test_a_code_or_a_source_of_its_own_is_found_out_of_its_context(project):
     ]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege there")
+def test_a_link_does_not_lead_it_to_a_file_outside(folder, tmp_path, cli):
+    (tmp_path / "mine.txt").write_text(SECRET)
+    for name in ("cache/helper.log", "cache/judges.db", "rejected/1-1-1.jsonl"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).symlink_to(tmp_path / "mine.txt")
+    assert "did you mean 'leak'" in cli("erase", folder, "--filter", "source=leek", status=1).stderr
+    cli("erase", folder, "--filter", "source=leak", "--yes")
+    assert (tmp_path / "mine.txt").read_text() == SECRET
+
+
 def test_history_stays_protected_afterwards(folder):
     with Store(folder) as store:
         erase(store, **LEAK)
@@ -121,17 +133,14 @@ def test_history_stays_protected_afterwards(folder):
             store.db.execute("DELETE FROM judgements")
 
 
-@pytest.mark.parametrize("name", ["erase", "withdraw"])
-@pytest.mark.parametrize(
-    "text",
-    ["", "query=", "query=***", 'query=""', "source= ", "task=,", "sorce=leak", "source=leek",
-     "judge=nobody", "state=al", "import=other.jsonl", "task=abc", "leak"],
-)  # fmt: skip
-def test_a_missing_or_mistyped_filter_changes_nothing(folder, cli, name, text):
-    options = ["--filter", text] if text else []
-    if name == "erase":
-        options.append("--yes")
-    cli(name, folder, *options, status=2 if "=" not in text else 1)
+@pytest.mark.parametrize("words", [["erase", "--yes"], ["withdraw"]], ids=["erase", "withdraw"])
+def test_a_missing_or_mistyped_filter_changes_nothing(folder, cli, words):
+    cli(*words, folder, status=2)
+    cli(*words, folder, "--filter", "leak", status=2)
+    empty = ["query=", "query=***", 'query=""', "source= ", "task=,"]
+    unknown = ["sorce=leak", "source=leek", "judge=nobody", "state=al", "import=x", "task=abc"]
+    for text in empty + unknown:
+        cli(*words, folder, "--filter", text, status=1)
     assert len(prompts(folder)) == 4
 
 
@@ -170,7 +179,7 @@ def test_withdrawing_by_command_can_be_undone(folder, cli):
 @pytest.mark.parametrize("hidden_by", [LEAK, {"import": "leak.jsonl"}])
 @pytest.mark.parametrize(
     "found_by",
-    [LEAK, {"query": "saved"}, {"judge": "ann"}, {"state": "withdrawn"}, {"import": "leak.jsonl"}],
+    [LEAK, {"query": "saved"}, {"judge": "ANN"}, {"state": "withdrawn"}, {"import": "leak.jsonl"}],
 )
 def test_what_is_withdrawn_is_found(folder, hidden_by, found_by):
     with open_project(folder) as project:
@@ -263,7 +272,7 @@ def test_damaged_and_renamed_backups_are_reached(folder, cli):
 def test_runs_lose_it_deleted_ones_too_and_their_weights_are_named(folder, tmp_path):
     with Store(folder) as store:
         task = secret_task(store).task
-        for path in (folder / "runs" / "grpo-1", folder / "runs" / ".trash" / "old" / "grpo-2"):
+        for path in (folder / "runs" / "grpo-1", folder / "runs" / ".deleted" / "1-grpo-2"):
             with a_run(path, task.id, error=f"f raised on {task.prompt!r}") as run:
                 made = Path(
                     shutil.copy(scan(tmp_path / "made.png", "blue"), tmp_path / f"{'a' * 64}.png")
@@ -280,9 +289,12 @@ def test_runs_lose_it_deleted_ones_too_and_their_weights_are_named(folder, tmp_p
         with a_run(folder / "runs" / "earlier", "another", clock=1) as run:
             run.db.execute("DELETE FROM rollouts WHERE task = 'another'")
             run.model.mkdir()
+        half_deleted = folder / "runs" / ".deleted" / ".0123.partial"
+        half_deleted.mkdir()
+        (half_deleted / "log.txt").write_text(SECRET)
         report = erase(store, **LEAK)
     assert traces_apart(folder, TRACE) == []
-    assert report.trained_runs == [".trash/old/grpo-2", "grpo-1"] and not report.problems
+    assert report.trained_runs == [".deleted/1-grpo-2", "grpo-1"] and not report.problems
     with RunFolder(folder / "runs" / "grpo-1") as run:
         assert [rollout.reply for rollout in run.rollouts()] == ["kept"]
         assert run.card() == {"disagreements": [], "n": 1} and run.curve("loss") == {1: 1.0}

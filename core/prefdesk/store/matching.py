@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from prefdesk.errors import BadInput, suggest
+from prefdesk.model.roster import name_key
 from prefdesk.store.browse import JUDGEMENT_FILTERS, Filters, task_numbers
 from prefdesk.store.file_names import composed
 from prefdesk.store.records import Record
@@ -143,12 +144,16 @@ def _by_state(store: Store, filters: Filters, page: Sequence[int]) -> list[int]:
 
 
 def _by_judgements(store: Store, filters: Filters, page: list[int]) -> list[int]:
-    terms = {name: value for name in JUDGEMENT_FILTERS if (value := getattr(filters, name))}
+    terms = {name: [value] for name in JUDGEMENT_FILTERS if (value := getattr(filters, name))}
     if not terms:
         return page
-    conditions = "".join(f" AND +{name} = ?" for name in terms)
+    if filters.judge:
+        terms["judge"] = [j for j in store.judges() if name_key(j) == name_key(filters.judge)]
+    conditions = "".join(f" AND +{name} IN {_GIVEN}" for name in terms)
     sql = f"SELECT DISTINCT task FROM judgements WHERE task IN {_GIVEN}{conditions}"
-    return [n for (n,) in store.db.rows(sql, (json.dumps(page), *terms.values()))]
+    return [
+        n for (n,) in store.db.rows(sql, [json.dumps(each) for each in (page, *terms.values())])
+    ]
 
 
 def _by_words(store: Store, filters: Filters, page: list[int]) -> set[int]:

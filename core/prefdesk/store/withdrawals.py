@@ -10,6 +10,7 @@ from prefdesk.model.content import Json
 from prefdesk.store import matching
 from prefdesk.store.database import PAUSE_SECONDS, Database
 from prefdesk.store.erasure.tombstones import Erased
+from prefdesk.store.known_filters import require_known
 from prefdesk.store.records import Record
 from prefdesk.store.store import Store
 
@@ -41,6 +42,7 @@ def withdraw_matching(
         numbers = matching.scanned_matches(store, wanted, hidden, progress)
     tasks = matching.task_ids(store, numbers)
     if not tasks:
+        require_known(store, wanted.filters, lambda: progress(0))
         which = "task that is not withdrawn yet" if withdrawn else "withdrawn task"
         raise PrefdeskError(f"No {which} matches. Nothing was changed")
     for start in range(0, len(tasks), _TASKS_A_TRANSACTION):

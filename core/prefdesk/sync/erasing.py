@@ -14,6 +14,7 @@ from prefdesk.store.erasure.backups import damaged_remains
 from prefdesk.store.erasure.purge import Purged, is_purge_due, purge
 from prefdesk.store.erasure.rows import media_named, task_contents
 from prefdesk.store.erasure.tombstones import Tombstone, apply_tombstone
+from prefdesk.store.known_filters import require_known
 from prefdesk.store.matching import TaskFilter
 from prefdesk.store.records import Record
 from prefdesk.store.replication import record_number
@@ -108,6 +109,8 @@ def plan_erasure(store: Store, wanted: TaskFilter, watch: Watch = unwatched) -> 
             )
     if refusal and not plan.tasks:
         raise refusal
+    if not plan.tasks and not is_purge_due(store):
+        require_known(store, wanted.filters, lambda: progress(1))
     _refuse_shared_rubrics(store, plan.tasks)
     return plan
 

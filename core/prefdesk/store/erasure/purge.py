@@ -20,9 +20,9 @@ from prefdesk.store.connecting import Damaged
 from prefdesk.store.draft import turn_to_draft
 from prefdesk.store.erasure import backups
 from prefdesk.store.erasure.quotes import Quotes
-from prefdesk.store.erasure.rewriting import compact, keep_lines, opened, read_lines
+from prefdesk.store.erasure.rewriting import compact, is_plain_file, keep_lines, opened, read_lines
 from prefdesk.store.erasure.rows import delete_drafts, media_named, unused_media
-from prefdesk.store.erasure.runs import RunFiles, run_folders
+from prefdesk.store.erasure.runs import RunFiles, remove_half_deleted, run_folders
 from prefdesk.store.erasure.tombstone_files import TombstoneFiles
 from prefdesk.store.erasure.tombstones import PURGED, TOMBSTONES, leave_for_purge, left_for_purge
 from prefdesk.store.store import Store
@@ -33,6 +33,7 @@ _FAILED_AT = "purge failed at"  # a key of `local`
 _RETRY_SECONDS = 600  # after a failure, unless someone asks for it
 _PAUSING_SECONDS = 60
 _PAGE = 500
+_REJECTED = "rejected/[0-9]*-[0-9]*-[0-9]*.jsonl"
 
 
 @dataclass
@@ -108,6 +109,7 @@ class _Purge:
         # Those that a restore took back have been through the other files before.
         self._pending = self._files.pending()
         self._tasks = {task for name in self._pending for task in self._tombstones[name].tasks}
+        remove_half_deleted(self._folder)
         self._runs = [RunFiles(path, self._tasks) for path in run_folders(self._folder)]
         self._is_first_pass = bool(self._pending and left_for_purge(self._db, "task"))
 
@@ -194,7 +196,7 @@ class _Purge:
 
     def _empty_caches(self) -> None:
         """Their keys are hashes that name no task. The index of related tasks holds only hashes."""
-        for path in sorted((self._folder / "cache").glob("*.db")):
+        for path in filter(is_plain_file, sorted(self._folder.glob("cache/*.db"))):
             self._watch("Emptying caches", 0)
             with self._trying(path):
                 try:
@@ -204,12 +206,14 @@ class _Purge:
                             db.execute("DELETE FROM cache")
                             compact(db, path)
                 except Damaged:
+                    if path.parent.is_symlink():
+                        raise
                     for file in path.parent.glob(f"{path.name}*"):
                         remove(file)
 
     def _redact(self) -> None:
         folder = self._folder
-        logs = [*folder.glob("cache/*.log"), *folder.glob("runs/*.log")]
+        logs = [*folder.glob("cache/helper.log"), *folder.glob("runs/.worker.log")]
         logs += log_file().parent.glob("prefdesk*.log")
         sweep(folder / "rejected")
         files = self._erased_files()
@@ -239,7 +243,7 @@ class _Purge:
         return {name for (name,) in self._db.rows(sql, (json.dumps(imports),))}
 
     def _drop_rejected(self, is_erased: Callable[[str], bool]) -> None:
-        for path in self._folder.glob("rejected/*.jsonl"):
+        for path in filter(is_plain_file, self._folder.glob(_REJECTED)):
             with self._trying(path):
                 keep_lines(path, [row for row in read_lines(path) if not is_erased(row)])
 

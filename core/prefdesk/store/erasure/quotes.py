@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from prefdesk.files import flush
+from prefdesk.store.erasure.rewriting import is_plain_file
 from prefdesk.store.search import searchable
 
 PLACEHOLDER = "[erased]"
@@ -23,7 +24,7 @@ _NOT_CONTENT = frozenset(
     {
         *("id", "a", "b", "on", "shown", "order", "trajectories", "replaces", "request", "task"),
         *("kind", "origin", "role", "type", "choice", "verdict", "purpose", "split", "at", "by"),
-        *("model", "run", "rubric", "version", "parent", "criterion"),
+        *("model", "run", "run_id", "rubric", "version", "parent", "criterion"),
     }
 )
 _NAMING_FIELDS = ("source", "tag")  # which are content only if no other task has the same
@@ -72,6 +73,8 @@ class Quotes:
 
     def redact_log(self, path: Path) -> None:
         """Overwrites each line that quotes. In place, since a process may be adding to the file."""
+        if not is_plain_file(path):
+            return
         spans, start = [], 0
         with path.open("rb") as stream:
             for line in stream:

@@ -38,6 +38,11 @@ def compact(db: Connection, path: Path) -> None:
         raise PrefdeskError(f"{path}: another program keeps reading it")
 
 
+def is_plain_file(path: Path) -> bool:
+    """Prefdesk makes no links, and one in a received project may lead to anyone's file."""
+    return path.is_file() and not path.is_symlink()
+
+
 def read_lines(path: Path) -> list[str]:
     with path.open(encoding="utf-8", errors="replace", newline="\n") as stream:
         return list(stream)

@@ -15,11 +15,17 @@ from typing import Any
 import filelock
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import remove, replacing, sweep
+from prefdesk.files import clear_away, remove, replacing, sweep
 from prefdesk.model.content import Json, to_json
 from prefdesk.model.task import Task
 from prefdesk.store.erasure.quotes import Quotes
-from prefdesk.store.erasure.rewriting import compact_database, keep_lines, opened, read_lines
+from prefdesk.store.erasure.rewriting import (
+    compact_database,
+    is_plain_file,
+    keep_lines,
+    opened,
+    read_lines,
+)
 from prefdesk.store.erasure.rows import media_named, without_tasks
 
 _GIVEN = "task IN (SELECT value FROM json_each(?))"
@@ -32,6 +38,14 @@ _PAUSED = "Tasks that it had read were erased, so it was paused. Resume it to go
 def run_folders(project: Path) -> list[Path]:
     """Deleted runs' too."""
     return sorted(path.parent for path in (project / "runs").rglob("run.db"))
+
+
+def remove_half_deleted(project: Path) -> None:
+    """Removes what a killed deletion left of a run, which may lack its database by now."""
+    for folder in (project / "runs", project / "runs" / ".deleted"):
+        if not folder.is_symlink():
+            for path in folder.glob(".*.partial"):
+                clear_away(path)
 
 
 class RunFiles:
@@ -110,7 +124,7 @@ class RunFiles:
             remove(self.path / "media" / name)
 
     def redact(self, quotes: Quotes) -> None:
-        for log in self.path.glob("log*.txt"):
+        for log in self.path.glob("log.txt"):
             quotes.redact_log(log)
         self._change_card(quotes.redacted)
         for path in self._databases():
@@ -132,7 +146,7 @@ class RunFiles:
         return [self._database, *self.path.glob("backups/*.db")]
 
     def _outbox(self) -> list[Path]:
-        return [path for path in self.path.glob("outbox/[!.]*") if path.is_file()]
+        return [path for path in self.path.glob("outbox/[!.]*") if is_plain_file(path)]
 
     def _is_erased(self, line: str) -> bool:
         with suppress(ValueError, TypeError, KeyError, PrefdeskError):
@@ -143,7 +157,7 @@ class RunFiles:
 
     def _change_card(self, change: Callable[[Any], Any]) -> None:
         path = self.path / "card.json"
-        if path.is_file():
+        if is_plain_file(path):
             card = json.loads(path.read_bytes())
             if (kept := change(card)) != card:
                 with replacing(path) as stream:
