@@ -4,6 +4,7 @@ import getpass
 import os
 import re
 import sys
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from prefdesk.errors import BadInput, PrefdeskError, describe, field_problems, s
 from prefdesk.files import read_toml, replacing
 
 RECENT_PROJECTS = 8
+_MODE_STAYS_ON = "Annotator mode is on until that is mended"
 _PATHS = ("sync_folder", "model_cache", "training_python")
 _SINGLE_QUOTES = r"write a Windows path in single quotes, as in 'C:\lab\models'"
 _LONE_BACKSLASH = re.compile(rb'^\W*(\w+) *= *"(?:[^"\\\n]|\\\\)*\\[^\\]', re.MULTILINE)
@@ -42,6 +44,9 @@ class Settings(_Shared):
     text_size: float = 1.0
     keys: dict[str, str] = {}
     trusted_code: list[str] = []
+    trusted_servers: list[str] = []
+    trusted_projects: list[str] = []
+    trusted_data: list[str] = []
     run_replies: bool = False
     replies_python: list[str] = []
     recent: list[str] = []
@@ -123,14 +128,27 @@ def _merged() -> tuple[Settings, list[str]]:
 
 
 def _site() -> tuple[_Site, list[str]]:
+    """Where the file may ask for annotator mode and that cannot be told, the mode is on."""
     path, known = site_file(), _Site.model_fields
     try:
         values = _read(path)
     except PrefdeskError as error:
-        return _Site(), [str(error)]
+        return _Site(annotator_mode=True), [f"{error}. {_MODE_STAYS_ON}"]
     site, problems = _checked(_Site, values, path)
     unknown = [key for key in values if key not in known]
-    return site, problems + [f"{path}: {k}: no such setting; {suggest(k, known)}" for k in unknown]
+    problems += [f"{path}: {key}: no such setting; {suggest(key, known)}" for key in unknown]
+    is_wrong = "annotator_mode" in values and "annotator_mode" not in site.model_fields_set
+    if is_wrong or any(_may_mean_the_mode(key, values[key]) for key in unknown):
+        site.annotator_mode = True
+        problems[-1] += f". {_MODE_STAYS_ON}"
+    return site, problems
+
+
+def _may_mean_the_mode(key: str, value: object) -> bool:
+    """Whether an unknown key is a slip for `annotator_mode`, or a table that holds it."""
+    if isinstance(value, dict):
+        return any(_may_mean_the_mode(*item) for item in value.items())
+    return get_close_matches(key.lower(), _Site.model_fields, 1, 0.75) == ["annotator_mode"]
 
 
 def _checked(kind: type[_Kind], values: dict[str, Any], path: Path) -> tuple[_Kind, list[str]]:

@@ -136,3 +136,26 @@ def test_a_users_broken_file_is_never_overwritten():
     with pytest.raises(PrefdeskError, match="line 1"):
         update_settings(text_size=2)
     assert settings_file().read_text() == "annotator = ann"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_on"),
+    [
+        (b"annotator_mode = True", True),
+        (b"sync_folder = '\xe9tudes'", True),
+        (b"annotator_mode = 'maybe'", True),
+        (b"anotator_mode = true", True),
+        (b"[prefdesk]\nannotator_mode = true", True),
+        (b"sync_foldr = 'x'", False),
+        (b"annotator_mode_exept = ['lea']", False),
+    ],
+)
+def test_annotator_mode_is_on_where_the_site_may_have_asked_for_it(site, text, is_on):
+    site.write_bytes(text)
+    assert load_settings(forgiving=True).annotator_mode == is_on
+    assert ("Annotator mode is on" in refusal()) == is_on
+
+
+def test_annotator_mode_is_on_if_the_sites_file_cannot_be_opened(site):
+    site.mkdir()
+    assert load_settings(forgiving=True).annotator_mode
