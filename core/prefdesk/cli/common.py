@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from prefdesk.cli.console import has_reader_left, prepare_streams
+from prefdesk.cli.console import has_reader_left, prepare_streams, rewrite_line
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.files import FULL, is_out_of_room
 from prefdesk.store.automatic_backups import back_up_changes
@@ -117,8 +117,10 @@ class ProgressLine:
         if text == self._text or time.monotonic() < self._due:
             return
         self._due = time.monotonic() + (0.1 if self._live else 2)
-        padded = f"\r{text:<{len(self._text)}}" if self._live else text
-        click.echo(padded, nl=not self._live, err=True)
+        if self._live:
+            rewrite_line(text.ljust(len(self._text)))
+        else:
+            click.echo(text, err=True)
         self._text = text
 
     def __enter__(self) -> "ProgressLine":
@@ -126,4 +128,5 @@ class ProgressLine:
 
     def __exit__(self, *_: object) -> None:
         if self._live and self._text:
-            click.echo(f"\r{' ' * len(self._text)}\r", nl=False, err=True)
+            rewrite_line(" " * len(self._text))
+            rewrite_line("")

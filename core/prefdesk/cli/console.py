@@ -9,9 +9,13 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
+
+from prefdesk.terminal import filter_streams, unfiltered
 
 
 def prepare_streams() -> None:
+    """All of a command's output goes through these, so no user's text can steer the terminal."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:  # as under pythonw
@@ -21,6 +25,22 @@ def prepare_streams() -> None:
             is_legacy = sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING")
             encoding = "utf-8" if is_legacy else None
             stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
+    filter_streams()
+
+
+def data_stream() -> TextIO:
+    """Standard output for exported data: UTF-8, and unchanged unless it is a terminal."""
+    stream = unfiltered(sys.stdout)
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8")
+    return sys.stdout if stream.isatty() else stream
+
+
+def rewrite_line(text: str) -> None:
+    """Writes over the terminal's current line, on standard error."""
+    unfiltered(sys.stderr).write("\r")
+    sys.stderr.write(text.replace("\n", " "))
+    sys.stderr.flush()
 
 
 def has_reader_left(error: BaseException) -> bool:

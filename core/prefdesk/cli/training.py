@@ -1,8 +1,9 @@
 """setup-training, fetch-wheels and fetch-models."""
 
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
 import click
@@ -23,6 +24,7 @@ from prefdesk.provisioning.making import make_environment, wheels_of
 from prefdesk.provisioning.plan import plan_for
 from prefdesk.runs.helper import Watch
 from prefdesk.settings import load_settings, site_file
+from prefdesk.terminal import unfiltered
 from prefdesk.wording import count, file_size
 
 _FOLDER = click.Path(path_type=Path, file_okay=False)
@@ -111,7 +113,8 @@ def fetch_models(
     fetched = []
     for model in models.models_named(names or models.USUAL_RECIPES, device or "auto"):
         click.echo(f"Fetching {model}", err=True)
-        folder = models.fetch_model(model, cache)
+        with redirect_stderr(unfiltered(sys.stderr)):  # for the hub's own progress bars
+            folder = models.fetch_model(model, cache)
         fetched.append({"model": model, "revision": folder.name, "bytes": size_of(folder)})
         click.echo(f"{model}: {file_size(size_of(folder))} in {folder.parents[2]}", err=as_json)
     if as_json:
