@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QApplication
 
 from prefdesk.errors import describe
 from prefdesk.logs import is_unexpected, log, pass_on, trace
+from prefdesk.rewards.server_keys import keep_key_to_its_servers
 from prefdesk.settings import settings_problems
 from prefdesk_app import theme
 from prefdesk_app.background import share_python_with_threads
@@ -31,6 +32,7 @@ def run_window(project: Path | None, annotator: str | None) -> None:
     # Only now, so that there is a Qt to say so if the install is damaged.
     from prefdesk_app.window import Window
 
+    keep_key_to_its_servers()
     problems = settings_problems()
     window = Window(annotator)
     Catcher(window).install()

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from prefdesk.errors import PrefdeskError
 
 if TYPE_CHECKING:
-    from prefdesk.api import Project, load_reward, open_project
+    from prefdesk.api import Project, load_reward, open_project, trust_server
 
-__all__ = ["PrefdeskError", "Project", "load_reward", "open_project"]
+__all__ = ["PrefdeskError", "Project", "load_reward", "open_project", "trust_server"]
 
 
 def __getattr__(name: str) -> Any:

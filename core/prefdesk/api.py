@@ -17,6 +17,8 @@ from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.writers.exchange import case_line
 from prefdesk.model.content import Json
 from prefdesk.model.steps import Conversation
+from prefdesk.rewards.server import server_address
+from prefdesk.rewards.server_keys import give_key
 from prefdesk.runs import control, deleted, deleting, model_export, steering
 from prefdesk.runs.folder import reward_folder
 from prefdesk.runs.helper import Helper
@@ -29,6 +31,7 @@ from prefdesk.store.script_backups import ScriptBackups
 from prefdesk.store.store import Store
 from prefdesk.store.withdrawals import withdraw_matching
 from prefdesk.sync import erasing, exchange
+from prefdesk.trust import trust
 
 PathLike = str | os.PathLike[str]
 
@@ -103,6 +106,7 @@ class Project:
         fetch: bool = False,
         include_erased: bool = False,
         replace: bool = False,
+        outside_media: bool = False,
     ) -> Json:
         """As `prefdesk import`; `columns` is its `--map`."""
         mapping, other = ColumnMap.of(columns or {}, values or {}), _path(join) if join else None
@@ -116,6 +120,7 @@ class Project:
             on,
             fetch,
             include_erased=include_erased,
+            outside_media=outside_media,
             replace=replace,
         )
         return asdict(importing.import_file(self._store, _path(path), options))
@@ -267,6 +272,14 @@ def load_reward(folder: PathLike, *, device: str | None = None) -> Reward:
         ) from error
     reward: Reward = model.load(path / "model" if (path / "model").is_dir() else path, device)
     return reward
+
+
+def trust_server(address: str, *, key: bool = False) -> None:
+    """As `prefdesk trust ADDRESS`: lets projects' recipes name it. `key` is its `--key`."""
+    server = server_address(address)
+    if key:
+        give_key(server)
+    trust("server", server)
 
 
 def _path(given: PathLike) -> Path:

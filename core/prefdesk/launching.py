@@ -4,15 +4,18 @@ The child runs this file as a script, which lends it this copy of Prefdesk. So a
 needs only the libraries, and can never run another version of our code than its window does.
 """
 
+import os
 import runpy
 import subprocess
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 _LENT = ("prefdesk", "prefdesk_resources")
+KEY_VARIABLE = "PREFDESK_JUDGE_KEY"
+OPENAI_KEY_VARIABLE = "OPENAI_API_KEY"
 
 # Every subprocess takes these `creationflags`, or Windows opens a console for a window's child.
 NO_CONSOLE: int = 0
@@ -29,6 +32,18 @@ def module_command(
     flags = ["-I" if isolated else "-P", "-X", "utf8", "-u"]
     ours = [__file__, *map(_home, _LENT), module]
     return [_with_console(python), *flags, *ours, *map(str, arguments)]
+
+
+def environment_without(*names: str) -> dict[str, str]:
+    """For a child that must not inherit these variables."""
+    return {name: value for name, value in os.environ.items() if name not in names}
+
+
+def append_to_log(log: Path) -> BinaryIO:
+    """A project from someone else may have a link there, to any file of this user's."""
+    if log.is_symlink():
+        log.unlink()
+    return log.open("ab")
 
 
 def start_apart(command: list[str], **options: Any) -> subprocess.Popen[bytes]:

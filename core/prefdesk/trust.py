@@ -1,9 +1,55 @@
-"""The code that this user lets runs execute. The list is the user's own, and is in no project."""
+"""The code, servers and data that this user lets projects use. The lists are in no project."""
 
 from pathlib import Path
+from typing import Literal
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.settings import load_settings, update_settings
+from prefdesk.wording import as_typed
+
+Kind = Literal["server", "data", "module", "project"]
+RISKS: dict[Kind, str] = {
+    "server": "A server gets the project's tasks, and a key that you give it",
+    "data": "What a run reads there may end up in its replies, and so in the project",
+    "module": "Importing a module runs its code, as you",
+    "project": "Its reward runs the project's replies and tests, as you",
+}
+_SETTINGS = {
+    "server": "trusted_servers",
+    "data": "trusted_data",
+    "module": "trusted_code",
+    "project": "trusted_projects",
+}
+
+
+def trust(kind: Kind, name: str) -> None:
+    """`name` is a server's checked address, a resolved path, or an environment's `module:id`."""
+    if not is_trusted(kind, name):
+        setting = _SETTINGS[kind]
+        update_settings(**{setting: sorted([*getattr(load_settings(), setting), name])})
+
+
+def is_trusted(kind: Kind, name: str) -> bool:
+    settings = load_settings(forgiving=True)
+    # A file that may be run may also be read.
+    return name in getattr(settings, _SETTINGS[kind]) or name in settings.trusted_code
+
+
+def forget(name: str) -> bool:
+    """Says whether it was trusted."""
+    settings = load_settings()
+    lists = {key: getattr(settings, key) for key in _SETTINGS.values()}
+    holding = {key: names for key, names in lists.items() if name in names}
+    update_settings(**{key: sorted(set(names) - {name}) for key, names in holding.items()})
+    return bool(holding)
+
+
+def why_untrusted(kind: Kind, name: str) -> str:
+    what = "the project was not begun here" if kind == "project" else f"the project names {name}"
+    return (
+        f"{what}, and you have not trusted that on this machine. {RISKS[kind]}. "
+        f"If you trust it, run `{as_typed('prefdesk', 'trust', name)}`"
+    )
 
 
 def trust_file(file: Path) -> Path:

@@ -204,3 +204,14 @@ def test_each_spelling_of_a_call(text):
 def test_what_is_no_call():
     assert written_calls('{"name": "Ada"}') == written_calls("add(1)") == []
     assert [call.name for call in written_calls("<tool_call>{oops</tool_call>")] == [""]
+
+
+def test_a_tool_has_no_key_in_its_environment(toolbox, monkeypatch):
+    for name in ("PREFDESK_JUDGE_KEY", "OPENAI_API_KEY", "WEATHER_KEY"):
+        monkeypatch.setenv(name, "secret")
+    box = toolbox(
+        "import os\n"
+        "def secrets() -> list:\n"
+        "    return [name for name in os.environ if os.environ[name] == 'secret']\n"
+    )
+    assert use(box.stations[0], "secrets") == '["WEATHER_KEY"]'

@@ -14,6 +14,7 @@ from prefdesk.training.reward.composite import Composite
 from prefdesk.training.reward.scorers import Group, Setting
 from prefdesk.training.reward.scorers.known import SCORERS
 from support.data import WORDS, kind_pairs, pair, write_lines
+from support.media import write_image
 from support.programs import train_here
 from support.servers import likes_kind, scripted_server
 
@@ -119,6 +120,20 @@ def test_a_rubric_is_graded_by_its_checks_and_a_judge(project, scored):
             1,
             0,
         ]
+
+
+@pytest.mark.parametrize("send_images", [False, True])
+def test_a_terms_server_gets_pictures_only_with_send_images(project, store, tmp_path, send_images):
+    shown = [{"type": "image_url", "image_url": {"url": write_image(tmp_path / "a.png")}}]
+    project.add(pair([{"role": "user", "content": shown}]))
+    (case,) = store.cases()
+    with scripted_server(lambda _: "Yes") as (address, seen):
+        term = {"kind": "judge", "criterion": "Polite?", "model": "m", "server": address}
+        terms = RewardTerms.parse({"terms": [term | {"send_images": send_images}]})
+        reward = Composite(terms, Setting(store, torch.device("cpu")))
+        reward.score(Group(case.task, case.trajectories))
+    assert ("data:image" in str(seen)) == send_images
+    assert ("send_images" in str(reward.problems)) != send_images
 
 
 def test_a_judges_missing_scores_say_why(store):

@@ -9,6 +9,7 @@ from PySide6.QtCore import QSize
 from PySide6.QtWidgets import QCheckBox, QFileDialog, QWidget
 
 from prefdesk.errors import describe
+from prefdesk.formats import boundary
 from prefdesk.formats.mapping.column_map import FIELDS
 from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.preview import Preview, preview
@@ -44,6 +45,7 @@ _HOW = {
     "guessed": "The columns are a guess. Check them against the preview.",
     "remembered": "The columns are as you last gave them for such a file.",
 }
+_OUTSIDE_MEDIA = "Take media from outside its folder"
 _NO_ORIGIN = f"The file does not say whether people judged: choose that under “{FIELDS['origin']}”."
 
 
@@ -77,11 +79,14 @@ class ImportDialog(Dialog):
         self.skip_bad = QCheckBox("Skip bad records")
         self.fetch = QCheckBox("Download media from web addresses")
         self.replace = QCheckBox("Replace references and metadata that differ")
+        self.outside_media = QCheckBox(_OUTSIDE_MEDIA)
         for widget in (self._part, self._encoding, self._joined):
             widget.hide()
         for label in (self.about, self.notes, self.problem):
             label.setMinimumWidth(1)  # a long path must not widen the dialog
-        switches = column(self.unlabeled, self.skip_bad, self.replace, self.fetch, gap=6)
+        switches = column(
+            self.unlabeled, self.skip_bad, self.replace, self.fetch, self.outside_media, gap=6
+        )
         file = self._part, self._encoding, self.form, self._joined, row(self.join, None)
         side = column(self.about, *file, switches, self.notes, None, gap=14)
         left = scrolling(fill(QWidget(), side))
@@ -96,6 +101,7 @@ class ImportDialog(Dialog):
         self.work.failed.connect(lambda error: self._show(Preview(refusal=describe(error))))
         self.form.changed.connect(self._look)
         self.unlabeled.clicked.connect(self._look)
+        self.outside_media.clicked.connect(self._look)
         self.on.editingFinished.connect(self._look)
         self.encoding.activated.connect(self._look)
         self.part.activated.connect(self._start_over)
@@ -116,6 +122,7 @@ class ImportDialog(Dialog):
             on or None,
             self.fetch.isChecked(),
             replace=self.replace.isChecked(),
+            outside_media=self.outside_media.isChecked(),
         )
 
     def _start_over(self) -> None:
@@ -184,6 +191,7 @@ class ImportDialog(Dialog):
             )
 
     def _short(self, text: str) -> str:
+        text = text.replace(boundary.OPTION, f"“{_OUTSIDE_MEDIA}”")
         return text.replace(str(self._path), self._path.name)
 
 

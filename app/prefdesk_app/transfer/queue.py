@@ -77,7 +77,7 @@ class Transfers(QObject):
         report = export(store, path, format, options, self.work.report)
         lost = [f"Left out: {'; '.join(report.losses())}."] if report.left_out else []
         files = " and ".join(Path(file).name for file in report.files)
-        return [f"Wrote {count(report.lines, 'row')} to {files}.", *lost]
+        return [f"Wrote {count(report.lines, 'row')} to {files}.", *lost, *report.name_notes]
 
     def _skip_bad(self, imports: Sequence[tuple[Path, ReadOptions]]) -> None:
         for path, options in imports:
@@ -130,12 +130,14 @@ class Transfers(QObject):
         self._next()
 
     def _failed(self, error: Exception) -> None:
+        from prefdesk.formats import boundary
         from prefdesk.formats.planning import NeedsMapping
 
+        needs_dialog = isinstance(error, NeedsMapping) or boundary.OPTION in str(error)
         outcome = f"{self._path.name} was not {self._verb}ed"
         if isinstance(error, Cancelled):
             self._results.append(f"Cancelled: {outcome}.")
-        elif isinstance(error, NeedsMapping) and not self._options.guessing:
+        elif needs_dialog and not self._options.guessing:
             self.needs_mapping.emit(self._path)
         else:
             why = describe(error).replace(str(self._path), self._path.name)

@@ -14,7 +14,13 @@ from typing import Any, NamedTuple, TypeVar
 from prefdesk.agents.sources import locate
 from prefdesk.errors import PrefdeskError
 from prefdesk.killing import kill_tree
-from prefdesk.launching import NO_CONSOLE, module_command
+from prefdesk.launching import (
+    KEY_VARIABLE,
+    NO_CONSOLE,
+    OPENAI_KEY_VARIABLE,
+    environment_without,
+    module_command,
+)
 from prefdesk.model.calls import Call
 from prefdesk.model.content import Json
 
@@ -46,7 +52,11 @@ class Station:
             return
         command = module_command(sys.executable, "prefdesk.agents.host")
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, creationflags=NO_CONSOLE
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment_without(KEY_VARIABLE, OPENAI_KEY_VARIABLE),
+            creationflags=NO_CONSOLE,
         )
         try:
             self.schemas = self._ask("load", _LOADING_SECONDS, **self._sources)

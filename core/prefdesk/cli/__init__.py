@@ -16,7 +16,8 @@ _MODULES = {
     "team": ("team",),
     "quality": ("quality",),
     "backups": ("backups", "restore"),
-    "runs": ("recipes", "run", "runs", "score", "export-model", "trust"),
+    "runs": ("recipes", "run", "runs", "score", "export-model"),
+    "trusting": ("trust",),
     "steering": ("pause", "resume", "stop", "change", "fork", "retrain", "send"),
     "housekeeping": (
         *("queue", "rename", "note", "keep"),
@@ -27,7 +28,7 @@ _MODULES = {
 }
 # For the help. Any other command is about a project and its labels.
 _HEADINGS = {
-    "Runs": ("runs",),
+    "Runs": ("runs", "trusting"),
     "Steering a run": ("steering",),
     "Looking after runs": ("housekeeping",),
     "Checks and set-up": ("machine", "training"),

@@ -1,7 +1,5 @@
 """export."""
 
-import io
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -17,6 +15,7 @@ from prefdesk.cli.common import (
     print_json,
     project_argument,
 )
+from prefdesk.cli.console import data_stream
 from prefdesk.formats import exporting
 from prefdesk.store.browse import JUDGEMENT_FILTERS, TASK_FILTERS, Filters
 from prefdesk.store.store import Store
@@ -72,12 +71,10 @@ def export(
     if len(wanted) < len(filters):
         raise click.UsageError("--filter takes each key once")
     options = exporting.ExportOptions(filters=Filters.parse(wanted), **switches)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     with Store(project) as store, ProgressLine() as line:
         report = exporting.export(
             store,
-            output or sys.stdout,
+            output or data_stream(),
             format,
             options,
             lambda done: line.show(f"{done:.0%}") if output else None,
@@ -86,6 +83,8 @@ def export(
         printed = asdict(report)
         if not options.filters.split:
             del printed["leaked"]
+        if not options.pseudonyms:
+            del printed["name_notes"]
         print_json(printed)
     elif report.files:
         tested = f" ({report.test_lines:,} to test on)" * bool(options.test_share)
@@ -93,5 +92,7 @@ def export(
     if report.leaked:
         tasks = count(report.leaked, "task")
         click.echo(f"{tasks} here leaked into training; --test-share leaves them out", err=True)
+    for note in report.name_notes:
+        click.echo(note, err=True)
     if report.left_out:
         click.echo("\n  ".join(["Left out:", *report.losses()]), err=True)

@@ -7,6 +7,7 @@ import click
 from prefdesk.cli.common import ProgressLine, print_json
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs import control
+from prefdesk.runs.approval import server_notice
 from prefdesk.runs.audits import audit_line
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.record import Event
@@ -26,6 +27,8 @@ def follow(folder: Path, name: str, *, wait: bool, as_json: bool) -> None:
         for event in run.events():
             if event.kind == "unused":
                 click.echo(event.text, err=True)
+        if notice := server_notice(run):
+            click.echo(notice, err=True)
     status = None
     while wait:
         try:

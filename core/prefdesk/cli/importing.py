@@ -37,17 +37,23 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option("--part", metavar="NAME", help="A sheet, or a data set's split or subset.")
     @click.option("--encoding", metavar="NAME", help="Of a text file. Default: found from it.")
+    @click.option(
+        "--outside-media", is_flag=True, help="Take media from outside the file's own folder too."
+    )
     @wraps(command)
     def with_options(
-        columns: Sequence[str], part: str | None, encoding: str | None, **others: Any
+        columns: Sequence[str],
+        part: str | None,
+        encoding: str | None,
+        outside_media: bool,
+        **others: Any,
     ) -> None:
         named: dict[str, list[str]] = {}
         for text in columns:
             for field, column in assignments([text], "--map").items():
                 named.setdefault(field, []).append(column)
-        command(
-            options=ReadOptions(ColumnMap.of(named, {}), part=part, encoding=encoding), **others
-        )
+        options = ReadOptions(ColumnMap.of(named, {}), part=part, encoding=encoding)
+        command(options=replace(options, outside_media=outside_media), **others)
 
     return with_options
 

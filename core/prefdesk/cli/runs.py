@@ -1,4 +1,4 @@
-"""recipes, run, runs, score, export-model and trust."""
+"""recipes, run, runs, score and export-model."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -26,9 +26,8 @@ from prefdesk.runs.folder import read_statuses
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.policy_files import POLICY_FILE
 from prefdesk.runs.recipes import find_recipe
-from prefdesk.runs.scoring import score_file
+from prefdesk.runs.scoring import score_file, scoring_servers
 from prefdesk.runs.summary import listed_state
-from prefdesk.trust import allow_replies, trust_file
 
 
 @click.command()
@@ -123,7 +122,10 @@ def score(project: Path, name: str, file: Path, options: ReadOptions, units: boo
     """Score each trajectory of a file with a reward run or a reward recipe."""
     options = replace(options, unlabeled=True)
     warned = []
-    for line in score_file(project_folder(project), name, file, options, units=units):
+    folder = project_folder(project)
+    for notice in scoring_servers(folder, name):
+        click.echo(notice, err=True)
+    for line in score_file(folder, name, file, options, units=units):
         print_json(line)
         warned += line.get("warnings", ())
     for warning in dict.fromkeys(warned):
@@ -151,24 +153,6 @@ def export_model(
     print_json(made) if as_json else click.echo(f"Exported {what} to {made['folder']}")
     if advice := model_export.bring_along_advice(made):
         click.echo(advice, err=True)
-
-
-@click.command()
-@click.argument("file", type=click.Path(path_type=Path, readable=False), required=False)
-@click.option(
-    "--replies/--no-replies",
-    default=None,
-    help="Whether reward terms may run the code and queries that a model writes.",
-)
-def trust(file: Path | None, replies: bool | None) -> None:
-    """Let runs execute a Python file, or models' replies, as you, on this machine."""
-    if file is None and replies is None:
-        raise click.UsageError("Give a FILE, --replies or --no-replies.")
-    if replies is not None:
-        allow_replies(replies)
-        click.echo(f"Reward terms may {'now' if replies else 'not'} run what a model writes.")
-    if file:
-        click.echo(f"Runs and reward recipes may now run {trust_file(file)}")
 
 
 def _estimate(folder: Path, recipe: str, keys: Json) -> Json:

@@ -13,6 +13,7 @@ from prefdesk.cli.common import (
     project_argument,
 )
 from prefdesk.errors import PrefdeskError
+from prefdesk.formats.pseudonymous_bundle import save_pseudonymous_bundle
 from prefdesk.store.store import Store, made_if_needed
 from prefdesk.sync import exchange
 from prefdesk.sync.lab import look_at_lab
@@ -66,13 +67,13 @@ def sync(
 @click.command()
 @project_argument
 @click.option("-o", "--output", required=True, type=_PATH, help="Such as study.prefdesk.")
+@click.option("--pseudonyms", is_flag=True, help="Replace the judges' names, for outsiders.")
 @force_option
-def bundle(project: Path, output: Path, force: bool) -> None:
+def bundle(project: Path, output: Path, pseudonyms: bool, force: bool) -> None:
     """Write all of a project's work as one file, which `sync` takes."""
     with Store(project) as store, ProgressLine() as line:
-        report = exchange.save_bundle(
-            store, output, lambda _, done: line.show(f"{done:.0%}"), force=force
-        )
+        save = save_pseudonymous_bundle if pseudonyms else exchange.save_bundle
+        report = save(store, output, lambda _, done: line.show(f"{done:.0%}"), force=force)
     click.echo(f"Wrote {count(report.sent, 'change')} to {output}")
     for note in report.notes:
         click.echo(f"  {note}", err=True)

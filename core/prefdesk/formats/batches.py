@@ -56,8 +56,8 @@ def batches(order: Order, progress: Progress) -> Iterator[list[Parcel] | Ending]
     def pulse() -> None:
         progress(done)
 
-    def media(folder: Path) -> MediaMap:
-        return media_from(folder, incoming, reading.findings, pulse if options.fetch else None)
+    def media(source: Source) -> MediaMap:
+        return media_from(source, incoming, reading.findings, pulse if options.fetch else None)
 
     reading = Reading(options, media, order.rubrics, order.project, pulse, order.raters)
     with reading, closing(Tally()) as seen:

@@ -42,6 +42,7 @@ class ExportReport:
     files: tuple[str, ...] = ()
     test_lines: int = 0  # how many of the lines went to the test file
     leaked: int = 0  # tasks of the chosen split that are related to training tasks
+    name_notes: tuple[str, ...] = ()  # under pseudonyms: what was dropped, and what to check
 
     def losses(self) -> list[str]:
         return [f"{what}: {number:,}" for what, number in self.left_out.items()]
@@ -87,7 +88,7 @@ def export(
         stage.check_side_files(files, force=options.force)
     for path in data_files:
         outputs.record(path, is_empty=is_empty)
-    return _report(selection, lines, files)
+    return _report(writer, lines, files)
 
 
 def planned_files(target: Path, format: str, options: ExportOptions) -> list[Path]:
@@ -134,7 +135,7 @@ def _to_stream(
         lines, _ = _write(writer, selection, {TRAIN: stream}, format.endings[0])
     if format.companion:
         selection.left_out[f"{format.companion}, which is written only beside a file"] = 1
-    return _report(selection, lines, [])
+    return _report(writer, lines, [])
 
 
 def _write(
@@ -154,8 +155,16 @@ def _write(
     return lines, lines.total() == heads
 
 
-def _report(selection: Selection, lines: Counter[str], files: list[Path]) -> ExportReport:
+def _report(writer: Writer, lines: Counter[str], files: list[Path]) -> ExportReport:
+    selection = writer.selection
+    names = selection.pseudonyms
+    notes = tuple(names.notes(writes_meta=writer.writes_meta)) if names else ()
     left_out = dict(+selection.left_out)
     return ExportReport(
-        lines.total(), left_out, tuple(map(str, files)), lines[TEST], selection.leaked
+        lines.total(),
+        left_out,
+        tuple(map(str, files)),
+        lines[TEST],
+        selection.leaked,
+        name_notes=notes,
     )

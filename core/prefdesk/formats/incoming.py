@@ -12,9 +12,10 @@ from prefdesk.errors import BadInput, describe
 from prefdesk.formats import limits
 from prefdesk.formats.fields import inside
 from prefdesk.formats.findings import Findings
+from prefdesk.formats.sources.source import Source
 from prefdesk.model.task import MediaMap
 from prefdesk.store.file_names import spellings
-from prefdesk.store.media import ABSENT, IncomingMedia, is_remote
+from prefdesk.store.media import ABSENT, IncomingMedia, frame_files, is_remote
 from prefdesk.store.store import refuse_database
 
 _FETCH_SECONDS = 30
@@ -22,12 +23,17 @@ _NOT_FETCHED = "Media at these addresses was not fetched, and will not show; --f
 
 
 def media_from(
-    base: Path,
+    rows: Source,
     incoming: IncomingMedia,
     findings: Findings,
     fetching: Callable[[], object] | None = None,
 ) -> MediaMap:
     """With `fetching`, which is called as it goes on, addresses are fetched."""
+    base = rows.folder
+
+    def check(path: Path, shown: str) -> None:
+        if rows.boundary:
+            rows.boundary.check(path, shown)
 
     @lru_cache(maxsize=1024)
     def from_file(kind: str, address: str) -> str:
@@ -37,8 +43,11 @@ def media_from(
                 return incoming.add(kind, copy)
         for path in (base / each for each in spellings(address)):
             try:
+                check(path, f"{kind} {address!r:.200}")
                 if kind == "video" and path.is_dir():
                     with inside(f"{kind} {address!r}"):
+                        for frame in frame_files(path):
+                            check(frame, frame.name)
                         return incoming.add_frames(path)
                 if not path.is_file():
                     continue

@@ -21,6 +21,7 @@ class ReadOptions:
     guessing: bool = True  # a plain guess at a mapping is taken without asking
     include_erased: bool = False
     replace: bool = False  # references and other details that differ from the project's
+    outside_media: bool = False  # files outside the imported file's own folder
 
     def __post_init__(self) -> None:
         if (self.join is None) != (self.on is None):

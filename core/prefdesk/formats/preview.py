@@ -53,7 +53,7 @@ def preview(
     """Its images and clips are put in the folder `media`."""
     made, incoming = Preview(), IncomingMedia(media)
     reading: Reading = Reading(
-        options, lambda folder: media_from(folder, incoming, reading.findings), rubrics, None, pulse
+        options, lambda source: media_from(source, incoming, reading.findings), rubrics, None, pulse
     )
     with reading:
         try:

@@ -45,13 +45,13 @@ class Reading(ExitStack):
     def __init__(
         self,
         options: ReadOptions,
-        media: Callable[[Path], MediaMap],
+        media: Callable[[Source], MediaMap],
         rubrics: Sequence[Rubric] = (),
         project: Path | None = None,
         pulse: Callable[[], object] = lambda: None,
         raters: RaterFiles | None = None,
     ) -> None:
-        """`media` is given the folder that paths start from. `pulse` is for long looks ahead."""
+        """`media` gives each source's way to its files. `pulse` is for long looks ahead."""
         super().__init__()
         self.findings = Findings()
         self.plans: list[Plan] = []
@@ -112,7 +112,7 @@ class Reading(ExitStack):
         book = RubricBook(
             self._rubrics, lambda: (row.value for row in source.rows()), self.findings
         )
-        media = self._media(source.folder)
+        media = self._media(source)
         reader = ExchangeReader(media, book, self.findings, self._options.unlabeled)
 
         def look_ahead() -> None:

@@ -12,7 +12,7 @@ from prefdesk.errors import BadFields, BadInput, field_problems, suggest
 from prefdesk.files import read_toml, replacing
 from prefdesk.model.content import Json
 from prefdesk.rewards.term import Term
-from prefdesk.rewards.terms import TERMS, PythonTerm, RunTerm
+from prefdesk.rewards.terms import TERMS, Executed, Judged, PythonTerm, RunTerm
 from prefdesk.store.file_names import is_plain_name, listed, why_unportable
 from prefdesk.trust import require_trusted
 
@@ -87,6 +87,21 @@ class RewardTerms:
     @property
     def runs(self) -> set[str]:
         return {run for term in self.terms if (run := getattr(term, "run", None))}
+
+    @property
+    def servers(self) -> list[str]:
+        named = (term.server for term in self.terms if isinstance(term, Judged))
+        return list(dict.fromkeys(filter(None, named)))
+
+    @property
+    def runs_replies(self) -> bool:
+        return any(isinstance(term, Executed) for term in self.terms)
+
+    @property
+    def sends_images(self) -> bool:
+        return any(
+            term.server and term.send_images for term in self.terms if isinstance(term, Judged)
+        )
 
     @property
     def needs(self) -> set[str]:

@@ -1,7 +1,6 @@
 """Chat completions from an OpenAI-compatible server, through the `openai` package."""
 
 import json
-import os
 import sys
 import time
 from itertools import count
@@ -10,8 +9,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.launching import KEY_VARIABLE
 from prefdesk.model.content import Json
-from prefdesk.rewards.server_errors import KEY_VARIABLE, Missing, Transient, failure, retry_after
+from prefdesk.rewards.server_errors import Missing, Transient, failure, retry_after
+from prefdesk.rewards.server_keys import key_for
 
 _TRIES = 3
 _BUSY_TRIES = 8  # the waits add up to over a minute, which is the period of most rate limits
@@ -24,30 +25,26 @@ def check_address(server: str | None) -> str | None:
     parts = urlsplit(server.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("should be an address such as http://localhost:8000/v1")
+    if not server.strip().isprintable():
+        raise ValueError("holds characters that no address has")
     if parts.username or parts.password or parts.query:
         raise ValueError(f"must hold no key, which would be stored: set {KEY_VARIABLE}")
     return server.strip().rstrip("/").removesuffix("/chat/completions")
 
 
-def key_for(address: str) -> str:
-    """Empty if the server gets none."""
-    key = os.environ.get(KEY_VARIABLE, "")
-    if not key and urlsplit(address)[:2] == ("https", "api.openai.com"):
-        key = os.environ.get("OPENAI_API_KEY", "")
-    key = key.strip()
-    if not (key.isascii() and key.isprintable()):
-        raise PrefdeskError(f"{KEY_VARIABLE} holds characters that no key has.")
-    return key
+def server_address(server: str) -> str:
+    """As it is stored and trusted."""
+    try:
+        return str(check_address(server))
+    except ValueError as error:
+        raise PrefdeskError(f"The judge's server {error}") from None
 
 
 class Server:
     """A connection to one model on a server. Several threads may use it at once."""
 
     def __init__(self, server: str, model: str) -> None:
-        try:
-            base = str(check_address(server))
-        except ValueError as error:
-            raise PrefdeskError(f"The judge's server {error}") from None
+        base = server_address(server)
         self.address, self.model = f"{base}/chat/completions", model
         key = key_for(base)
         self._client, self._headers = _connect(base, key)

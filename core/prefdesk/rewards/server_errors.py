@@ -6,8 +6,8 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.launching import KEY_VARIABLE
 
-KEY_VARIABLE = "PREFDESK_JUDGE_KEY"
 TOO_LONG = "questions too long for the context of the server's model"
 _LONGEST_WAIT = 120  # as in OpenAI's own client
 _OVERFLOW = re.compile(
@@ -46,7 +46,10 @@ class Refused(Missing):
 def failure(status: int, text: str, retry_header: str, address: str, model: str) -> Exception:
     """The error for an HTTP status. A `PrefdeskError` is one that every request would meet."""
     if status == 401:
-        return PrefdeskError(f"The judge's server refused the key (401): set {KEY_VARIABLE}.")
+        return PrefdeskError(
+            f"The judge's server refused the key, or got none (401): set {KEY_VARIABLE}. "
+            "A key that was used with another server also needs `prefdesk trust ADDRESS --key`."
+        )
     if status in (404, 405) or status < 400:
         return PrefdeskError(
             f"The judge's server answered {status} at {address}. "

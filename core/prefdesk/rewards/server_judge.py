@@ -104,7 +104,7 @@ class ServerJudge:
 
     def _embedded(self, address: str) -> str:
         if not self._pictures:
-            raise Missing("questions with pictures, which this server is not sent")
+            raise Missing("questions with pictures, which a server gets only with `send_images`")
         media, side = self._pictures
         try:
             load_picture(media, address, side).save(data := io.BytesIO(), "PNG")

@@ -36,6 +36,7 @@ class Judged(Term):
         key("Server", "An OpenAI-compatible address. Empty runs it here."),
         AfterValidator(check_address),
     ] = None
+    send_images: Annotated[bool, key("Send images", "The server may be sent pictures.")] = False
 
 
 class RubricTerm(Judged):

@@ -34,6 +34,9 @@ class AuditedRecipe(Recipe):
         _audits("Judge's server", "An OpenAI-compatible address. Empty runs it here."),
         AfterValidator(check_address),
     ] = None
+    send_images: Annotated[
+        bool, _audits("Send images", "A judge's server may be sent pictures and frames.")
+    ] = False
     checkpoints: Annotated[
         Whole, _supervision("Checkpoints", "Evenly spaced, beside the audits'.", ge=0, le=1000)
     ] = 3

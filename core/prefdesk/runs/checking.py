@@ -18,7 +18,9 @@ from prefdesk.rewards.labels import WORDS
 from prefdesk.rewards.recipe import PLAIN_KINDS, RewardTerms, recipe_names, term_path, trusted_file
 from prefdesk.rewards.terms import Executed, PythonTerm, SqlTerm
 from prefdesk.runs import hardware
+from prefdesk.runs.approval import planned_references, typed_references
 from prefdesk.runs.common_keys import Recipe
+from prefdesk.runs.effective import parsed
 from prefdesk.runs.folder import reward_terms
 from prefdesk.runs.given_keys import review_keys
 from prefdesk.runs.joining import team_problem
@@ -27,6 +29,7 @@ from prefdesk.runs.model_traits import recipe_traits
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import RecipeSource, check_recipe
 from prefdesk.runs.record import Status
+from prefdesk.runs.references import trust_problems, untrusted
 from prefdesk.store.file_names import is_plain_name
 from prefdesk.trust import require_replies_allowed
 
@@ -124,6 +127,9 @@ def check_run(
         values["audit_judge"] = judge = _judge_address(str(judge).strip(), statuses, project)
         if problem := _judge_problem(judge, statuses, project, values):
             problems["audit_judge"] = problem
+    typed = typed_references(source, changes, project)
+    doubtful = untrusted(planned_references(values, project, reward), typed)
+    problems = trust_problems(doubtful) | problems
     try:
         recipe = check_recipe(values)
     except BadFields as error:
@@ -165,6 +171,8 @@ def _settle_control(values: Json, statuses: Sequence[Status]) -> dict[str, str]:
             problems["env"] = str(error)
     if values.get("judge") and not values.get("judge_server"):
         values["judge"] = _model_address(str(values["judge"]).strip(), statuses)
+    if values.get("judge_server") and not parsed(values).get("send_images"):
+        problems["send_images"] = "should be on: a `judge_server` can only judge by frames"
     if (name := values.get("reward")) and name not in (rewards := usable_rewards(statuses)):
         advice = suggest(str(name), rewards) if rewards else "train one, or leave it empty"
         problems["reward"] = f"{name!r} is not a reward run with a model: {advice}"

@@ -16,6 +16,7 @@ from prefdesk.files import clear_away, discard, move, size_of
 from prefdesk.launching import module_command
 from prefdesk.model.content import Json, random_id
 from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.runs.approval import approve_queued, approve_resumed
 from prefdesk.runs.audits import audit_json
 from prefdesk.runs.checking import check_run, free_name
 from prefdesk.runs.deleted import remove_expired
@@ -57,6 +58,7 @@ def queue_run(
             RunFolder.create(building, recipe, reward, source.name)
             with RunFolder(building) as run:
                 prepare(run)
+                approve_queued(run, source, changes)
                 _record_keys(run, review_keys(source, changes, project))
             move(building, target)
         except OSError:
@@ -102,6 +104,7 @@ def resume_run(project: Path, name: str) -> None:
                 "Fork or clone it instead."
             )
         examine_python().require(loop_of(status.method).extra)
+        approve_resumed(run, status)
         if status.lost:
             kill_marked(run.path)
             run.end(status.state, ["running"], status.attempt, error=status.error)

@@ -127,7 +127,7 @@ class ControlRecipe(ActingRecipe):
     ] = None
     judge_server: Annotated[
         str | None,
-        _stand_in("Model judge's server", "An OpenAI-compatible address. It is sent frames."),
+        _stand_in("Model judge's server", "An OpenAI-compatible address. It needs Send images."),
         AfterValidator(check_address),
     ] = None
     frames: Annotated[Whole, _stand_in("Frames", "Of a clip, for that judge.", ge=1, le=64)] = 4

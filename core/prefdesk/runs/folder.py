@@ -18,8 +18,10 @@ from prefdesk.rewards.recipe import RewardTerms, load_recipe, recipe_names, reci
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.effective import effective_recipe
 from prefdesk.runs.model_traits import model_traits
+from prefdesk.runs.permits import as_permitted, permit_new_run
 from prefdesk.runs.processes import is_held
 from prefdesk.runs.record import RunRecord, Status
+from prefdesk.runs.references import Reference, recipe_references, term_references
 from prefdesk.store.file_names import composed, listed
 from prefdesk.store.run_names import ID_FILE, read_run_id
 
@@ -138,6 +140,7 @@ class RunFolder(RunRecord):
             now, keeps = time.time(), getattr(recipe, "keep_checkpoints", "newest")
             about = {"method": recipe.method, "steps": recipe.steps, "keeps": keeps}
             run.update((), state="queued", queued_at=now, place=now, based_on=based_on, **about)
+            permit_new_run(path, run.recipe, run.references())
 
     @cached_property
     def recipe(self) -> Json:
@@ -172,6 +175,14 @@ class RunFolder(RunRecord):
         names |= {name for each in terms for name in each.needs}
         return {name for name in names if name and name != self.name}
 
+    def references(self) -> list[Reference]:
+        """The servers, data and modules that it uses, as its saved recipes name them."""
+        return [
+            *recipe_references(self.recipe, self.project),
+            *term_references("reward", self.reward, self.project),
+            *term_references("audit_judge", self.scripted_judge, self.project),
+        ]
+
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step-{step}"
 
@@ -190,9 +201,10 @@ class RunFolder(RunRecord):
 
     def status(self) -> Status:
         """As it really is: a run whose process has died is interrupted, whatever it last wrote."""
-        status = self.recorded_status()
+        status = as_permitted(self.path, self.recorded_status())
         if status.state == "running" and not is_held(self.alive):
-            status = self.recorded_status()  # it may have ended well a moment ago
+            # It may have ended well a moment ago.
+            status = as_permitted(self.path, self.recorded_status())
             if status.state == "running" and not is_held(self.alive):
                 gone: Json = {"pid": None, "phase": "", "seconds_left": None, "usage": None}
                 return replace(status, lost=True, **gone | self._after_death(status))

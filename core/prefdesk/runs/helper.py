@@ -12,8 +12,9 @@ from prefdesk.environment.fitness import examine_python
 from prefdesk.environment.interpreter import training_command
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.killing import kill_tree
-from prefdesk.launching import NO_CONSOLE
+from prefdesk.launching import KEY_VARIABLE, NO_CONSOLE, append_to_log, environment_without
 from prefdesk.model.content import Json, to_json
+from prefdesk.runs.approval import job_keys
 
 # Hears what a job is doing, and the share of it that is done. If it raises, the job ends.
 Watch = Callable[[str, float], None]
@@ -30,13 +31,14 @@ class Helper:
         self._closed = False
 
     def call(self, job: str, watch: Watch = lambda *_: None, /, **arguments: Any) -> Any:
+        request = {"job": job, "servers": job_keys(self._project, arguments)} | arguments
         with self._turn:
             if self._closed:
                 raise Cancelled
             process = self._process = self._process or self._start()
             assert process.stdin and process.stdout
             with suppress(OSError):
-                process.stdin.write(to_json({"job": job} | arguments).encode() + b"\n")
+                process.stdin.write(to_json(request).encode() + b"\n")
                 process.stdin.flush()
             if answer := self._answer(process, watch):
                 if "error" in answer:
@@ -79,12 +81,14 @@ class Helper:
         examine_python().require()
         command = training_command("help", self._project)
         self._log.parent.mkdir(exist_ok=True)
-        with self._log.open("wb") as log:
+        with append_to_log(self._log) as log:
+            log.truncate(0)
             return subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
+                env=environment_without(KEY_VARIABLE),
                 creationflags=NO_CONSOLE,
             )
 

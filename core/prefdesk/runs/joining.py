@@ -13,7 +13,9 @@ from prefdesk.environment.fitness import examine_python
 from prefdesk.environment.interpreter import training_command, training_python
 from prefdesk.errors import PrefdeskError
 from prefdesk.killing import kill_tree
+from prefdesk.launching import KEY_VARIABLE, environment_without
 from prefdesk.runs import hardware
+from prefdesk.runs.approval import approving_join
 from prefdesk.runs.claims import CardClaims
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, run_path
@@ -68,7 +70,7 @@ def watched(run: RunFolder, recipe: Recipe, devices: Sequence[str]) -> Iterator[
 
 def join_run(project: Path, name: str, watch: Callable[[Status], None]) -> Status:
     """Lends this machine to a run that asks for several, until the run ends."""
-    with RunFolder(run_path(project, name)) as run:
+    with RunFolder(run_path(project, name)) as run, approving_join(run):
         recipe = check_recipe(run.recipe)
         if not isinstance(recipe, PolicyRecipe) or recipe.machines == 1:
             raise PrefdeskError(f"{name} runs on one machine: its `machines` is 1")
@@ -110,7 +112,7 @@ def _claim(run: RunFolder, machines: int) -> int:
 
 def _start(run: RunFolder, python: str, devices: Sequence[str], first: int) -> Followers:
     # Each numbers GPUs as the driver does.
-    environment = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} | os.environ
+    environment = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} | environment_without(KEY_VARIABLE)
     return [
         subprocess.Popen(
             training_command("follow", run.path, device, rank, python=python),

@@ -54,6 +54,11 @@ _EPOCHS = Rule(
     "has no effect beside `steps`: leave that empty",
 )
 _AUDIT_PAIRS = _needs("audit_pairs", "audit_every")
+_SEND_IMAGES = Rule(
+    "send_images",
+    lambda values, _: values["audit_server"] or values.get("judge"),
+    "has no effect without a judge's server, such as `audit_server`",
+)
 _TOOLS = Rule(
     f"{_TOOL_LIMITS} max_trace_tokens",
     lambda values, _: values["tools"] or values["environment"],
@@ -165,6 +170,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
         # `max_trace_tokens` also cuts the stored traces that it learns from.
         Rule(_TOOL_LIMITS, _TOOLS.holds, _NO_TOOLS),
         _AUDIT_PAIRS,
+        _SEND_IMAGES,
         _PICTURES,
     ),
     "online": (
@@ -190,6 +196,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
         ),
         _TOOLS,
         _AUDIT_PAIRS,
+        _SEND_IMAGES,
         _PICTURES,
     ),
     "control": (
@@ -198,14 +205,21 @@ RULES: dict[str, tuple[Rule, ...]] = {
         _STAGES,
         *_OWN_REWARD,
         _AUDIT_PAIRS,
+        _SEND_IMAGES,
     ),
     "iql": (
         _needs("film_every frame_size frame_rate audit_every audit_pairs", "env"),
         _STAGES,
         *_OWN_REWARD,
         _AUDIT_PAIRS,
+        _SEND_IMAGES,
     ),
-    "diffusion-dpo": (_needs("group_size between_weight", "regions"), _CONDITIONAL, _AUDIT_PAIRS),
+    "diffusion-dpo": (
+        _needs("group_size between_weight", "regions"),
+        _CONDITIONAL,
+        _AUDIT_PAIRS,
+        _SEND_IMAGES,
+    ),
     "ddpo": (
         Rule("clip", lambda values, _: values["updates"] > 1, _ONE_UPDATE),
         Rule(
@@ -215,6 +229,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
         ),
         _CONDITIONAL,
         _AUDIT_PAIRS,
+        _SEND_IMAGES,
     ),
 }
 

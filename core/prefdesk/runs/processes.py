@@ -9,7 +9,7 @@ from pathlib import Path
 import filelock
 import psutil
 
-from prefdesk.launching import start_apart
+from prefdesk.launching import KEY_VARIABLE, append_to_log, environment_without, start_apart
 
 _MARK = "PREFDESK_RUN"
 _LOOK_SECONDS = 10
@@ -20,15 +20,16 @@ def start_detached(
 ) -> subprocess.Popen[bytes]:
     """Output goes to a file: a pipe would block the child once nobody reads it.
 
-    It and all that it starts carry the `mark`, by which `kill_marked` finds them.
+    It and all that it starts carry the `mark`, by which `kill_marked` finds them. They get no
+    judge's key, since they also serve later commands, with other servers.
     """
-    with log.open("ab") as output:
+    with append_to_log(log) as output:
         return start_apart(
             command,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
-            env=os.environ | {_MARK: str(mark or "")},
+            env=environment_without(KEY_VARIABLE) | {_MARK: str(mark or "")},
         )
 
 

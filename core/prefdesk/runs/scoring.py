@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from prefdesk.errors import BadInput, PrefdeskError
@@ -10,14 +11,22 @@ from prefdesk.formats.exchange_reader import Line
 from prefdesk.formats.incoming import media_from
 from prefdesk.formats.options import ReadOptions
 from prefdesk.formats.reading import Reading
+from prefdesk.formats.sources.source import Source
 from prefdesk.model.content import Json
 from prefdesk.model.task import MediaMap, merge_details
 from prefdesk.rewards.clues import has_reference
 from prefdesk.rewards.labels import readable_as
+from prefdesk.rewards.server_keys import describe_servers
 from prefdesk.rewards.verdict import NEEDS_REFERENCE
+from prefdesk.runs.approval import job_keys
 from prefdesk.runs.folder import RunFolder, reward_folder, reward_terms
 from prefdesk.runs.helper import Helper
 from prefdesk.store.media import IncomingMedia, is_remote
+
+
+def scoring_servers(project: Path, name: str) -> list[str]:
+    """A sentence for each server that scoring would ask. Raises if one is not trusted."""
+    return describe_servers(job_keys(project, {"reward": name}))
 
 
 def score_file(
@@ -30,6 +39,8 @@ def score_file(
             reads = {(run.status().report or {})["reads"]}
     elif units:
         raise PrefdeskError(f"{name} is a reward recipe, and only a reward run scores units")
+    if not (terms and terms.sends_images):  # the pictures are neither stored nor sent
+        options = replace(options, outside_media=True)
     for _ in _lines(path, options, reads):
         pass
     with closing(Helper(project)) as helper:
@@ -49,8 +60,8 @@ def _lines(
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         incoming = IncomingMedia(Path(scratch))
 
-        def media(folder: Path) -> MediaMap:
-            stored = media_from(folder, incoming, reading.findings)
+        def media(source: Source) -> MediaMap:
+            stored = media_from(source, incoming, reading.findings)
 
             def path_of(kind: str, address: str) -> str:
                 if is_remote(address):

@@ -13,11 +13,13 @@ from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs import control
+from prefdesk.runs.approval import inherit_keys
 from prefdesk.runs.changes import WEIGHT, changeable, check_changes, plain_keys, reweighed
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.runs.recipes import RecipeSource, check_recipe, with_unused_defaults
 from prefdesk.runs.record import Status
+from prefdesk.runs.references import require_trust
 from prefdesk.runs.review import Review, review_audits
 from prefdesk.store.store import Store
 
@@ -115,6 +117,7 @@ def fork_run(
                         shutil.copyfile(file, child.media / file.name)
             if parent.scripted_judge and child.recipe.get("audit_judge") == before["audit_judge"]:
                 shutil.copy(parent.path / "audit_judge.toml", child.path)
+            inherit_keys(parent, child)
             based_on = parent.recorded_status().based_on
             child.update(step=step, based_on=based_on, parent={"run": name, "step": step})
             child.add_event(
@@ -179,6 +182,7 @@ def retrain(
         for key, (then, now) in plan.later_changes.items():
             changes[key] = now if keep_changes else then
         check_fork(run, step, changes)
+        require_trust(run.references())  # before its rewards are queued
         rewards = {old: _retrained(project, old, review) for old in sorted(run.reward.runs)}
         successor = fork_run(project, name, step, changes, rewards=rewards)
         run.ask_to_end(pausing=False)

@@ -17,6 +17,7 @@ from prefdesk.files import is_disk_full, move, remove
 from prefdesk.formats.importing import import_file
 from prefdesk.killing import kill_leftovers, kill_tree
 from prefdesk.runs import hardware
+from prefdesk.runs.approval import withdraw_spent_permits
 from prefdesk.runs.claims import CardClaims
 from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.processes import kill_marked, start_detached
@@ -123,6 +124,7 @@ class Worker:
                 )
                 why = DISK_FULL if is_disk_full(path) else error
                 run.end("failed", ["queued"], child.attempt, error=why)
+            withdraw_spent_permits(self._project)
 
     def _deliver(self, run: RunFolder) -> None:
         for path in run.unsent():
@@ -164,6 +166,7 @@ def main(project: Path) -> None:
                 syncing.close(_LAST_SYNC_SECONDS)
         except filelock.Timeout:
             return
+    withdraw_spent_permits(project)
 
 
 if __name__ == "__main__":

@@ -37,13 +37,23 @@ def now() -> str:
 
 def copy_id(db: Database) -> str:
     """A folder that was copied or moved gets a new one. Call it inside a write transaction."""
-    place = "copy " + content_id(platform.node(), str(db.path), db.path.stat().st_ino)
+    place = _place(db)
     copy: str | None = db.value("SELECT value FROM local WHERE key = ?", (place,))
     if copy is None:
         copy = random_id()
         db.execute("DELETE FROM local WHERE key LIKE 'copy %'")
         db.execute("INSERT INTO local VALUES (?, ?)", (place, copy))
     return copy
+
+
+def is_original(db: Database) -> bool:
+    """Whether the project began in this very file: it was not copied, moved, restored or joined."""
+    first = db.value("SELECT copy FROM records WHERE clock NOT NULL ORDER BY clock LIMIT 1")
+    return first in (None, db.value("SELECT value FROM local WHERE key = ?", (_place(db),)))
+
+
+def _place(db: Database) -> str:
+    return "copy " + content_id(platform.node(), str(db.path), db.path.stat().st_ino)
 
 
 class Stamp(Value):

@@ -163,6 +163,10 @@ class Store:
     def roster(self) -> Roster:
         return Roster.of(self._settings())
 
+    def past_members(self) -> list[str]:
+        """The name of everyone who was ever on the roster."""
+        return [member.name for changes in self._changes() for member in Roster.of(changes).members]
+
     def change_settings(self, **values: Any) -> None:
         with self.db.writing():
             Record(self.db, "settings", values).seal()

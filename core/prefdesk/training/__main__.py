@@ -18,12 +18,15 @@ import psutil
 
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.files import InUse, discard, is_disk_full, sweep
+from prefdesk.rewards.server_keys import only_servers
 from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.joining import watched
 from prefdesk.runs.loops import LOOPS
+from prefdesk.runs.permits import permitted_keys
 from prefdesk.runs.recipes import check_recipe
 from prefdesk.store.past import keep_past_splits, require_same_past
 from prefdesk.store.store import Store
+from prefdesk.terminal import filter_streams
 from prefdesk.training.failures import Diverged, explain, is_out_of_disk
 
 
@@ -51,7 +54,11 @@ def follow(path: str, device: str, rank: int) -> None:
 def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
     try:
         recipe, clock = check_recipe(folder.recipe), folder.recorded_status().clock
-        with watched(folder, recipe, others), Store(folder.project, as_of=clock) as store:
+        with (
+            only_servers(permitted_keys(folder.path)),
+            watched(folder, recipe, others),
+            Store(folder.project, as_of=clock) as store,
+        ):
             if not rank:
                 require_same_past(store, clock or 0, folder.path / "past.txt")
             keep_past_splits(store, folder.path / "past.txt")
@@ -156,6 +163,7 @@ if __name__ == "__main__":
             _yield_priority()
             run(path, device)
         case ["follow", path, device, rank]:
+            filter_streams()  # it prints to the terminal of `prefdesk join`
             _yield_priority()
             follow(path, device, int(rank))
         case ["help", project]:

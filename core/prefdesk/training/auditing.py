@@ -120,6 +120,7 @@ class _StandIn:
             Setting(job.store, job.device, job.breathe, tell=job.alarm),
             job.folder.scripted_judge,
         )
+        self._lacks_images = bool(recipe.audit_server) and not recipe.send_images
         self._choose: Callable[[Task, Pair], Choice | None]
         if terms:
             self._signature: Json = {
@@ -130,7 +131,8 @@ class _StandIn:
             self._choose = lambda task, pair: _choice(_rewards(script, task, pair))
             return
         self._signature = judge_signature(job.folder, self._name, recipe.audit_server).fields
-        judge, question = setting.judge(self._name, recipe.audit_server), job.store.brief().question
+        judge = setting.judge(self._name, recipe.audit_server, recipe.send_images)
+        question = job.store.brief().question
 
         def ask(task: Task, pair: Pair) -> Choice | None:
             own, start = as_group(task, pair).sides
@@ -141,6 +143,8 @@ class _StandIn:
     def judgements(self, task: Task, replies: Pair, own: str, start: str) -> list[Json]:
         if not (choice := self._choose(task, replies)):
             text = f"{self._name} left some audit pairs unjudged. Check it, or label them yourself."
+            if self._lacks_images:
+                text += " A server is sent pairs with pictures only with `send_images`."
             self._job.alarm("audit_missing", text)
             return []
         said = Preference.parse({"a": own, "b": start, "choice": choice} | self._signature).dump()

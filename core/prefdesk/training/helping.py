@@ -20,6 +20,7 @@ from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards import drafting
 from prefdesk.rewards.lessons import OVERALL
 from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.rewards.server_keys import key_for, only_servers
 from prefdesk.runs.folder import model_address, reward_terms
 from prefdesk.runs.helper import Watch
 from prefdesk.runs.recipes import check_recipe
@@ -43,6 +44,7 @@ class Jobs:
         self.device = torch.device(device)
         self._store, self._setting = store, Setting(store, self.device)
         self._composite: Composite | None = None
+        self._keys: list[str] = []  # of its servers
         self._trial, self._watch = Trial(store.folder, self.device), watch
 
     def score(self, run: str, line: Json, units: bool = False) -> Json:
@@ -99,14 +101,17 @@ class Jobs:
             "problems": [*composite.problems, *scored.warnings],
         }
 
-    def draft(self, model: str, server: str | None, place: int, most: int) -> Json:
+    def draft(
+        self, model: str, server: str | None, place: int, most: int, send_images: bool = False
+    ) -> Json:
         """The criterion that the judge reads out of one pair."""
         questions = self._setting.once(
             ("drafts", self._store.clock()), lambda: drafting.draft_questions(self._store, most)
         )
         if not questions:
             raise PrefdeskError("No pair of text replies has a winner yet. Label some first.")
-        text = drafting.draft_criterion(self._setting.judge(model, server), questions[place])
+        judge = self._setting.judge(model, server, send_images)
+        text = drafting.draft_criterion(judge, questions[place])
         return {
             "text": text,
             "pairs": len(questions),
@@ -156,7 +161,9 @@ class Jobs:
 
     def _recipe(self, fields: Json) -> Composite:
         recipe = RewardTerms.parse(fields)
-        if self._composite is None or self._composite.recipe != recipe:
+        keys = [key_for(server) for server in recipe.servers]
+        if self._composite is None or self._composite.recipe != recipe or keys != self._keys:
+            self._keys = keys
             self._composite = Composite(recipe, self._setting)
         return self._composite
 
@@ -205,7 +212,8 @@ def serve(project: Path, requests: Iterable[bytes], answers: TextIO) -> None:
         jobs = Jobs(store, best_device(), watch)
         for arguments in map(json.loads, requests):
             try:
-                text = to_json({"result": do(arguments.pop("job"), arguments)})
+                with only_servers(arguments.pop("servers", {})):
+                    text = to_json({"result": do(arguments.pop("job"), arguments)})
             except Exception as error:
                 if not isinstance(error, PrefdeskError):
                     traceback.print_exc(file=sys.stderr)

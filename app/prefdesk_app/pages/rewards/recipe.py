@@ -18,9 +18,10 @@ from prefdesk.model.content import Json, printable
 from prefdesk.rewards.recipe import RewardTerms, read_term, recipe_path, save_recipe
 from prefdesk.rewards.terms import TERMS, Executed
 from prefdesk.runs.helper import Helper
+from prefdesk.runs.references import term_references
 from prefdesk.store.browse import tasks_to_try
 from prefdesk.store.store import Store
-from prefdesk.trust import may_run_replies
+from prefdesk.trust import is_trusted, may_run_replies
 from prefdesk_app.pages.rewards.permission import RepliesPermission
 from prefdesk_app.widgets.asking import Asking
 from prefdesk_app.widgets.basics import (
@@ -38,6 +39,7 @@ from prefdesk_app.widgets.entries import Entry, EntryList
 from prefdesk_app.widgets.fields import Choice, line_field, titled
 from prefdesk_app.widgets.keyed import Field, field_grid
 from prefdesk_app.widgets.paths import offer_code, offer_database
+from prefdesk_app.widgets.servers import ServerNotice, addresses, once_trusted, trust_when_typed
 
 _COMBINE = {
     "weight": "Add them, by weight",
@@ -87,6 +89,9 @@ class RecipeEditor(QWidget):
         self.table, self.asking = plain_table(QTableWidget(), "Scores"), Asking(helper)
         self._prompt, self.permission = Line(look="muted"), RepliesPermission()
         self.permission.changed.connect(self._permitted)
+        self.servers = ServerNotice()
+        self.servers.changed.connect(self._preview)
+        self.run_preview = button("Run the preview", self._trust_and_preview, "link")
         self._pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
         self._pause.timeout.connect(self._preview)
         self.list.currentRowChanged.connect(self._show_form)
@@ -107,8 +112,15 @@ class RecipeEditor(QWidget):
             button(t, partial(self._turn, by), "link")
             for t, by in (("‹ Previous", -1), ("Next task ›", 1))
         ]
-        heading = row(Label("Preview", "heading"), self._prompt, *pager, gap=8, grow=self._prompt)
-        preview = card(column(heading, self.table, self.asking, gap=2), 12, 8)
+        heading = row(
+            Label("Preview", "heading"),
+            self._prompt,
+            self.run_preview,
+            *pager,
+            gap=8,
+            grow=self._prompt,
+        )
+        preview = card(column(heading, self.servers, self.table, self.asking, gap=2), 12, 8)
         layout = column(top, self.problem, terms, preview, gap=8)
         layout.setStretch(2, 6)
         layout.setStretch(3, 5)
@@ -136,7 +148,7 @@ class RecipeEditor(QWidget):
         self._show_list(0)
         self._say(problem)
         self.save.setEnabled(False)
-        self._preview()
+        self._preview(opening=True)
 
     def draft(self) -> Json | None:
         """What is typed and not saved, for `restore`."""
@@ -233,6 +245,8 @@ class RecipeEditor(QWidget):
             field.edited.connect(partial(self._take, key))
             if key in _CHOOSERS:
                 _CHOOSERS[key](field)
+            if key == "server":
+                trust_when_typed(field, self._pause.start)
         if issubclass(kind, Executed):
             self.permission.refresh()
         about = Label(kind.__doc__ or "", "muted", wrap=True)
@@ -263,6 +277,7 @@ class RecipeEditor(QWidget):
 
     def _edited(self) -> None:
         self._say("")
+        self.run_preview.hide()
         self.save.setEnabled(bool(self._terms))
         self._pause.start()
 
@@ -288,11 +303,18 @@ class RecipeEditor(QWidget):
         self.save.setEnabled(False)
         self.saved.emit(name)
 
+    def _trust_and_preview(self) -> None:
+        needed = term_references("reward", self._recipe(), self._store.folder)
+        once_trusted(self, list(needed), self._preview)
+
     def _turn(self, by: int) -> None:
         self._place += by
         self._preview(reload=False)
 
-    def _preview(self, *, reload: bool = True) -> None:
+    def _preview(self, *, reload: bool = True, opening: bool = False) -> None:
+        servers = addresses(*(term.get("server") for term in self._terms))
+        self.servers.show_servers(servers)
+        self.run_preview.hide()
         self.table.setRowCount(0)
         self.table.setColumnCount(0)
         self._prompt.clear()
@@ -308,6 +330,14 @@ class RecipeEditor(QWidget):
             recipe, task = self._recipe().dump(), self._tasks[self._place % len(self._tasks)]
         except BadInput as error:  # each term is whole, but their order is wrong
             self.asking.say(f"In {error}.", "error")
+            return
+        if not all(is_trusted("server", server) for server in servers):
+            return
+        if opening and (
+            servers or self._recipe().runs_replies
+        ):  # the project may be someone else's
+            self.run_preview.show()
+            self.asking.say("Its preview would ask a server or run replies, so it waits for you.")
             return
         self.asking.ask(
             "Scoring",

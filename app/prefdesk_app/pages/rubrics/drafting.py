@@ -9,10 +9,12 @@ from prefdesk.model.content import Json
 from prefdesk.rewards.drafting import is_new
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.recipes import find_recipe
+from prefdesk.trust import trust
 from prefdesk_app.widgets.asking import Asking
 from prefdesk_app.widgets.basics import Label, button, column, fill, row, scrolling
 from prefdesk_app.widgets.dialogs import Dialog
 from prefdesk_app.widgets.fields import line_field, titled
+from prefdesk_app.widgets.servers import ServerNotice, addresses
 
 _PAIRS = 10
 
@@ -28,10 +30,16 @@ class DraftDialog(Dialog):
     ) -> None:
         super().__init__(parent, "Draft criteria")
         self._known, self._place = list(known), 0
+        self._judge: Json = {}
         self.drafts: list[tuple[QCheckBox, QLineEdit, str]] = []
         judge = find_recipe("judge", project).values({})
         self.model = line_field("Model", judge["model"])
         self.server = line_field("Server", judge.get("server") or "", "Empty runs the model here")
+        self._project_server = self.server.text()
+        self.send_images = QCheckBox("Send the prompts’ pictures to the server")
+        self.servers = ServerNotice()
+        self.server.textChanged.connect(self._show_server)
+        self.servers.changed.connect(self._show_server)
         self.start, self.asking = button("Draft", self._start), Asking(helper)
         self.asking.answered.connect(self._take)
         self._rows = column(gap=6)
@@ -49,6 +57,8 @@ class DraftDialog(Dialog):
         self.lay_out(
             Label(about, "muted", wrap=True),
             top,
+            self.send_images,
+            self.servers,
             self.asking,
             area,
             verb="Add the ticked",
@@ -56,6 +66,7 @@ class DraftDialog(Dialog):
         )
         self.confirm.setEnabled(False)
         self.resize(760, 540)
+        self._show_server()
         self.accepted.connect(
             lambda: add(
                 [
@@ -69,12 +80,27 @@ class DraftDialog(Dialog):
     def has_unsaved_work(self) -> bool:
         return bool(self.drafts) or super().has_unsaved_work()
 
+    def _typed_servers(self) -> list[str]:
+        return [] if self.server.text() == self._project_server else addresses(self.server.text())
+
+    def _show_server(self) -> None:
+        self.send_images.setVisible(bool(self.server.text().strip()))
+        self.servers.show_servers(addresses(self.server.text()), self._typed_servers())
+
     def _start(self) -> None:
+        for server in self._typed_servers():
+            trust("server", server)
+        # Fixed here, so that an address that is half typed meanwhile is not asked.
+        self._judge = {
+            "model": self.model.text().strip(),
+            "server": self.server.text().strip() or None,
+            "send_images": self.send_images.isChecked(),
+        }
         self._place = 0
         self._ask("Loading the model, and reading the first pair")
 
     def _ask(self, doing: str) -> None:
-        judge = {"model": self.model.text().strip(), "server": self.server.text().strip() or None}
+        judge = self._judge
         job = judge | {"place": self._place, "most": _PAIRS}
         self.asking.ask(doing, lambda helper: helper.call("draft", **job) | judge)
 

@@ -32,6 +32,7 @@ from prefdesk_app.pages.runs.fork import ForkForm
 from prefdesk_app.pages.runs.gallery import Gallery
 from prefdesk_app.transfer.queue import Transfers
 from prefdesk_app.widgets.dialogs import choose_files, confirm
+from prefdesk_app.widgets.servers import once_trusted
 
 
 class RunCommands:
@@ -168,7 +169,9 @@ class RunCommands:
 
     def _resume(self) -> None:
         self._let_go()
-        self._order(control.resume_run)
+        with RunFolder(run_path(self._project, self._name)) as run:
+            references = run.references()
+        once_trusted(self._page, references, partial(self._order, control.resume_run))
 
     def _rename(self, new: str) -> None:
         self._let_go()

@@ -14,6 +14,7 @@ from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
+from prefdesk.runs.references import Reference
 from prefdesk.runs.watching import RunView
 from prefdesk_app.pages.runs.form import RunForm
 
@@ -56,6 +57,14 @@ class ForkForm(RunForm):
 
     def takes_reward(self, own: Json) -> bool:
         return True
+
+    def references(self, values: Json) -> list[Reference]:
+        """A fork keeps its parent's copies of the reward recipes, unless it names others."""
+        with RunFolder(self._path) as run:
+            named = ("reward", "audit_judge")
+            same = [key for key in named if values.get(key) == run.recipe.get(key)]
+            kept = [each for each in run.references() if each.key in same]
+        return [*super().references(values | dict.fromkeys(same)), *kept]
 
     def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
         step = int(source.name)

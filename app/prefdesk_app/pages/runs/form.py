@@ -10,6 +10,7 @@ from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.model.content import Json
 from prefdesk.rewards.verdict import doubt
 from prefdesk.runs import checking
+from prefdesk.runs.approval import planned_references, typed_references
 from prefdesk.runs.catalogue import recipe_groups, usual_values
 from prefdesk.runs.checking import reward_in_force, uses_reward
 from prefdesk.runs.common_keys import Recipe
@@ -19,6 +20,7 @@ from prefdesk.runs.given_keys import unavailable_keys
 from prefdesk.runs.model_traits import recipe_traits
 from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
+from prefdesk.runs.references import Reference, servers_among
 from prefdesk_app.pages.runs import offers
 from prefdesk_app.pages.runs.estimate import MemoryEstimate
 from prefdesk_app.pages.runs.helped import HelpedDialog
@@ -27,6 +29,7 @@ from prefdesk_app.widgets.basics import Label, card, column, row, scrolling
 from prefdesk_app.widgets.grouped import GroupedList
 from prefdesk_app.widgets.keyed import Field
 from prefdesk_app.widgets.notice import Notice
+from prefdesk_app.widgets.servers import ServerNotice
 
 Start = Callable[[RecipeSource, Json, str], object]
 
@@ -63,10 +66,14 @@ class RunForm(HelpedDialog):
         side.setFixedWidth(220)
         self._title, self.about = Label(look="subtitle"), Label(look="muted", wrap=True)
         self.warning, self.problem = Notice(), Label(look="error", wrap=True)
+        self.servers = ServerNotice()
+        self.servers.changed.connect(self._check)
         self.estimate = MemoryEstimate(self.helper)
         self._area = scrolling(QWidget())
         about = column(self._title, self.about, gap=2)
-        chosen = column(about, self.warning, self._area, self.problem, gap=14, grow=self._area)
+        chosen = column(
+            about, self.warning, self.servers, self._area, self.problem, gap=14, grow=self._area
+        )
         body = row(side, chosen, gap=20, grow=chosen)
         self.lay_out(body, verb="Start", grow=body, note=self.estimate)
         self.accepted.connect(lambda: start(self._source, self._submitted(), self._name()))
@@ -180,6 +187,16 @@ class RunForm(HelpedDialog):
         else:
             self.warning.hide()
 
+    def references(self, values: Json) -> list[Reference]:
+        return planned_references(values, self._project)
+
+    def _show_servers(self) -> None:
+        changes = self._submitted()
+        values = self._source.values(changes)
+        values["reward"] = reward_in_force(values, self._statuses, self._project)
+        typed = servers_among(typed_references(self._source, changes, self._project))
+        self.servers.show_servers(servers_among(self.references(values)), typed)
+
     def _check(self) -> None:
         problems, recipe = {}, None
         try:
@@ -189,6 +206,7 @@ class RunForm(HelpedDialog):
         self.keys.show_problems(problems, self._unavailable)
         self.estimate.follow(recipe)
         self._warn()
+        self._show_servers()
         elsewhere = {key: why for key, why in problems.items() if key not in self.fields}
         self.problem.setText(f"In the project's recipes folder, {BadFields(elsewhere)}")
         self.problem.setVisible(bool(elsewhere))

@@ -13,9 +13,11 @@ from prefdesk.formats.episodes.episode import Entries, damage_explained
 from prefdesk.formats.episodes.folders import first_text, json_file, name_of
 from prefdesk.formats.findings import Findings
 from prefdesk.formats.sources.source import Source
+from prefdesk.store.media import VIDEO_ENDINGS
 
 NUMPY = "NumPy episodes"
 _MINARI = "Minari episodes"
+_DESCRIPTIONS = (("meta", "info.json"), ("meta_data", "info.json"), ("data", "metadata.json"))
 _HDF5_START = b"\x89HDF\r\n\x1a\n"
 _ZIP_NAME = 30  # where the name of an archive's first file starts
 
@@ -38,6 +40,20 @@ def episode_source(
 
     size = sum(f.stat().st_size for f in (path.rglob("*") if is_folder else [path]) if f.is_file())
     return Source(str(path), path if is_folder else path.parent, rows, title, size=size or 1)
+
+
+def own_folder(path: Path) -> Path:
+    """The folder of a file, or of the data set that the file describes. A folder is its own."""
+    if path.is_dir():
+        return path
+    folder = path.absolute().parent
+    return folder.parent if (folder.name, path.name) in _DESCRIPTIONS else path.parent
+
+
+def sidecars(file: Path) -> list[Path]:
+    """The files beside a file of episodes that its reader may open."""
+    videos = [file.with_suffix(ending) for ending in VIDEO_ENDINGS]
+    return [*videos, file.with_name("prompt.txt"), file.with_name("metadata.json")]
 
 
 def _in_folder(folder: Path) -> _Found | None:
@@ -68,10 +84,8 @@ def _in_folder(folder: Path) -> _Found | None:
 
 def _in_file(path: Path) -> _Found | None:
     folder = path.absolute().parent
-    if path.name == "info.json" and folder.name in ("meta", "meta_data"):
-        return _in_folder(folder.parent)
-    if path.name == "metadata.json" and folder.name == "data":
-        return _in_folder(folder)
+    if (folder.name, path.name) in _DESCRIPTIONS:
+        return _in_folder(folder if folder.name == "data" else folder.parent)
     with path.open("rb") as stream:
         start = stream.read(256)
     if start.startswith(_HDF5_START):

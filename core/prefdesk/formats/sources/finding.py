@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.formats.boundary import Boundary
 from prefdesk.formats.containers.row import BadPlace
-from prefdesk.formats.episodes.finding import NUMPY, episode_source
+from prefdesk.formats.episodes.finding import NUMPY, episode_source, own_folder, sidecars
 from prefdesk.formats.findings import Findings
 from prefdesk.formats.mapping.media import kind_by_ending
 from prefdesk.formats.options import ReadOptions
@@ -62,6 +63,7 @@ class Finder:
         self, options: ReadOptions, findings: Findings, pulse: Callable[[], object]
     ) -> None:
         self._options, self._findings, self._pulse = options, findings, pulse
+        self._boundary: Boundary
 
     def sources(self, path: Path) -> list[Source]:
         if hub.is_hub_name(path):
@@ -75,13 +77,17 @@ class Finder:
                 raise FileNotFoundError(errno.ENOENT, why, str(path))
             if is_project(path):
                 raise BadInput("is a Prefdesk project. Export it, and import that file")
+            is_open = self._options.outside_media
+            self._boundary = Boundary(own_folder(path), self._findings, is_open=is_open)
             if not path.is_dir():
                 return _with_splits([self._file(path, self._options)], path)
             media: list[Path] = []
             found = self._folder(path, media, _DEEPEST)
             if not found and not media:
                 raise BadInput("holds no data files, images or clips")
-            found = self._not_named(found) or [media_source(path, media, self._findings)]
+            found = self._not_named(found) or [
+                media_source(path, media, self._findings, self._boundary)
+            ]
             return _with_splits(found, path)
 
     def _not_named(self, found: list[Source]) -> list[Source]:
@@ -101,16 +107,29 @@ class Finder:
                 raise BadInput("is not a file")
             refuse_database(path)
             if found := episode_source(path, self._findings, self._pulse):
+                if own_folder(path) != path.parent:
+                    self._boundary.check_links(own_folder(path), self._pulse)
+                for sidecar in sidecars(path):
+                    self._boundary.check(sidecar)
                 return self._whole(found)
             if kind_by_ending(path.name) in ("image", "video"):
-                return media_source(path.parent, [path], self._findings)
-            return file_source(path, options, self._findings, self._pulse)
+                # The user named this very file, even if it is a link.
+                found = media_source(path.parent, [path], self._findings, self._boundary)
+                return replace(found, boundary=None)
+            found = file_source(path, options, self._findings, self._pulse)
+            return replace(found, boundary=self._boundary)
+
+    def _found_file(self, path: Path, options: ReadOptions) -> Source:
+        """One that the user did not name."""
+        self._boundary.check(path)
+        return self._file(path, options)
 
     def _folder(self, folder: Path, media: list[Path], depth: int) -> list[Source]:
         """Adds its images and clips to `media`. Beside data files, they are only referred to."""
         self._pulse()
         with in_file(folder):
             if episodes := episode_source(folder, self._findings, self._pulse):
+                self._boundary.check_links(folder, self._pulse)
                 return [self._whole(episodes)]
             if parts := hub.saved_parts(folder):
                 return self._parts(hub.chosen_parts(parts, self._options.part))
@@ -124,7 +143,7 @@ class Finder:
                 is_open = depth and not path.is_symlink() and not is_project(path)
                 found += self._folder(path, media, depth - 1) if is_open else []
             elif path.name.lower().endswith(_ARRAYS if path.stem in stems else DATA_ENDINGS):
-                found.append(self._file(path, self._options))
+                found.append(self._found_file(path, self._options))
         return found
 
     def _whole(self, episodes: Source) -> Source:
@@ -137,7 +156,7 @@ class Finder:
         if len(parts) > 1:
             self._findings.note("Read all of these. --part takes one", *parts)
         return [
-            replace(self._file(path, options), split=name)
+            replace(self._found_file(path, options), split=name)
             for name, paths in parts.items()
             for path in paths
         ]

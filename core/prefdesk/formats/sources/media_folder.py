@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from prefdesk.formats.boundary import Boundary
 from prefdesk.formats.containers.json_rows import parse_json
 from prefdesk.formats.containers.row import Row
 from prefdesk.formats.containers.text import TextFile
@@ -23,10 +24,14 @@ _BY_NAME = "A folder's name is its prompt, unless it holds a prompt.txt"
 PROMPT_LISTS = ("prompts.txt", "prompts.json")
 
 
-def media_source(root: Path, files: Sequence[Path], findings: Findings) -> Source:
+def media_source(
+    root: Path, files: Sequence[Path], findings: Findings, boundary: Boundary
+) -> Source:
     mapping = ColumnMap({field: (column,) for field, column in _COLUMNS.items()})
-    rows = partial(_rows, root, _items(root, files, findings), findings)
-    return Source(str(root), root, rows, "a folder of media", mapping, size=len(files))
+    rows = partial(_rows, root, _items(root, files, findings), findings, boundary)
+    return Source(
+        str(root), root, rows, "a folder of media", mapping, size=len(files), boundary=boundary
+    )
 
 
 def _items(root: Path, files: Sequence[Path], findings: Findings) -> list[Path]:
@@ -48,12 +53,15 @@ def _items(root: Path, files: Sequence[Path], findings: Findings) -> list[Path]:
     return items
 
 
-def _rows(root: Path, items: Sequence[Path], findings: Findings) -> Iterator[Row]:
-    listed, text_of = _listed_prompts(root), cache(_text)
+def _rows(
+    root: Path, items: Sequence[Path], findings: Findings, boundary: Boundary
+) -> Iterator[Row]:
+    listed = _listed_prompts(root, boundary)
+    text_of = cache(partial(_text, boundary=boundary))
     for number, path in enumerate(items, 1):
         folder = path.parent if path != root else root
         name = composed(folder.resolve().name)  # or a Mac would make another task of it
-        own = _text(path.with_suffix(".txt")) or text_of(folder / "prompt.txt")
+        own = _text(path.with_suffix(".txt"), boundary) or text_of(folder / "prompt.txt")
         if not (prompt := own or listed.get(name.lstrip("0") or "0") or listed.get(name)):
             findings.note(_BY_NAME)
         kind = "video" if path.is_dir() or is_animated(path) else kind_by_ending(path.name)
@@ -65,9 +73,10 @@ def _rows(root: Path, items: Sequence[Path], findings: Findings) -> Iterator[Row
         yield Row(where, value | {"file": where}, "", number / len(items))
 
 
-def _listed_prompts(root: Path) -> dict[str, str]:
+def _listed_prompts(root: Path, boundary: Boundary) -> dict[str, str]:
     """By the name of their folder. A list's folders are numbered, from 0 if there is one."""
-    found = parse_json(_text(root / "prompts.json")) or _text(root / "prompts.txt").split("\n")
+    found = parse_json(_text(root / "prompts.json", boundary))
+    found = found or _text(root / "prompts.txt", boundary).split("\n")
     if isinstance(found, list):
         first = 0 if any(path.name.strip("0") == "" for path in root.iterdir()) else 1
         found = {str(number): prompt for number, prompt in enumerate(found, first)}
@@ -75,8 +84,9 @@ def _listed_prompts(root: Path) -> dict[str, str]:
     return {name: prompt for name, prompt in named if isinstance(prompt, str)}
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, boundary: Boundary) -> str:
     if not path.is_file():
         return ""
+    boundary.check(path)
     with TextFile(path, None, lambda: None).open() as (stream, _):
         return stream.read(MAX_ROW_CHARACTERS).lstrip("\ufeff").strip()

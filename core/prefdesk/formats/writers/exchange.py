@@ -19,6 +19,7 @@ class ExchangeWriter(Writer):
 
     needs_judgements = False
     purpose = Purpose.ARCHIVE
+    writes_meta = True
 
     def __init__(self, selection: Selection, media: Media) -> None:
         super().__init__(selection, media)

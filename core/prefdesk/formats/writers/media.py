@@ -1,44 +1,67 @@
 """An export's media: copied into a folder beside its file, or for a stream, left in place."""
 
 import shutil
+import tempfile
+import weakref
+from functools import cached_property
 from pathlib import Path
 
+from prefdesk.files import clear_away, move
+from prefdesk.formats.writers.media_metadata import Unreadable, strip_metadata
 from prefdesk.formats.writers.selection import Selection
 from prefdesk.formats.writers.staging import Stage
-from prefdesk.store.media import ABSENT, is_remote, load_image
+from prefdesk.store.media import ABSENT, file_hash, is_remote, is_stored_name, load_image
 
 _FOLDER = "media"
+_ONLY_BESIDE_A_FILE = "media files, which under pseudonyms are written only beside a file"
 
 
 class Media:
+    """Under pseudonyms each file loses its metadata, and is named by the bytes that are left."""
+
     def __init__(self, selection: Selection, stage: Stage | None) -> None:
         self._selection, self._stage = selection, stage
         self._lost: set[str] = set()
+        self._not_streamed: set[str] = set()
+        self._stripped: dict[str, Path | None] = {}
 
     def source(self, name: str) -> Path | None:
         """None for an address, and for a file that is not there."""
         path = self._selection.store.media / name
-        return path if not is_remote(name) and path.is_file() else None
+        if not is_stored_name(name) or not path.is_file():
+            return None
+        if not self._selection.pseudonyms or path.suffix == ".npz":
+            return path
+        if name not in self._stripped:
+            self._selection.pulse()
+            self._stripped[name] = self._without_metadata(path)
+        return self._stripped[name]
 
     def is_missing(self, name: str) -> bool:
         return name.startswith(ABSENT) or not (is_remote(name) or self.source(name))
 
     def address(self, _: str, name: str) -> str:
         """A `MediaMap`. It copies the file, so ask only for rows that are written."""
+        pseudonyms, left_out = self._selection.pseudonyms, self._selection.left_out
         if is_remote(name):
-            return name
+            return pseudonyms.address(name) if pseudonyms else name
+        if pseudonyms and not self._stage:  # the project's own path and files may hold names
+            self._not_streamed.add(name)
+            left_out[_ONLY_BESIDE_A_FILE] = len(self._not_streamed)
+            return ABSENT + name
         if not (source := self.source(name)):
-            self._lost.add(name)
-            self._selection.left_out["media files that the project has lost"] = len(self._lost)
+            if name not in self._stripped:
+                self._lost.add(name)
+                left_out["media files that the project has lost"] = len(self._lost)
             return ABSENT + name  # the export still imports
         if not self._stage:
             return str(source)
-        copy = self._stage.folder / _FOLDER / name
+        copy = self._stage.folder / _FOLDER / source.name
         is_there = copy.is_file() and copy.stat().st_size == source.stat().st_size
         if not is_there and not self._stage.holds(copy):
             self._selection.pulse()
             shutil.copyfile(source, self._stage.file(copy))
-        return f"{_FOLDER}/{name}"
+        return f"{_FOLDER}/{source.name}"
 
     def upright(self, source: Path) -> str | None:
         """A copy with its pixels turned, for tools that ignore EXIF. A stream can have none."""
@@ -49,3 +72,19 @@ class Media:
             self._selection.pulse()
             load_image(source).save(self._stage.file(self._stage.folder / name), "PNG")
         return name
+
+    def _without_metadata(self, path: Path) -> Path | None:
+        copy = self._scratch / "copy"
+        try:
+            ending = strip_metadata(path, copy)
+        except Unreadable:
+            self._selection.left_out["media files whose metadata could not be removed"] += 1
+            return None
+        name = file_hash(copy) + ending
+        return path if name == path.name else move(copy, self._scratch / name)
+
+    @cached_property
+    def _scratch(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="prefdesk-media-"))
+        weakref.finalize(self, clear_away, folder)
+        return folder

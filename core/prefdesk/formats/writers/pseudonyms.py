@@ -2,47 +2,60 @@
 
 import hmac
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import Any
 
+from prefdesk.formats.writers.names import NameFinder, is_person_field, names_in
 from prefdesk.model import consensus
 from prefdesk.model.case import Case
 from prefdesk.model.content import ID_LENGTH, Json, random_id
 from prefdesk.model.judgement import Judgement
 from prefdesk.model.request import Request
+from prefdesk.model.roster import name_key
 from prefdesk.model.rubric import Rubric
+from prefdesk.store.media import ABSENT
 from prefdesk.store.store import PSEUDONYM_SECRET, Store
+from prefdesk.wording import count
 
-# In scripts that put no spaces between words, each character is taken as one.
-_DENSE = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
-_WORD = re.compile(rf"[{_DENSE}]|[^\W_{_DENSE}]+")
-# These would be found in every other note.
-_NAMES_NOBODY = re.compile(r"[A-Za-z]|\d{1,3}")
 _OF_A_JUDGEMENT = ("note", "tag", "text", "rubric", "criterion", "meta")
 _OF_DETAILS = ("source", "group", "model", "run", "meta")
 _OF_A_RUBRIC = ("rubric", "id", "text", "levels", "meta")
+_MAY_BE_PATHS = ("model", "source", "drafted_by")
+_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})*\.[^\W\d_]{2,}")
+_PATH = re.compile(r"(?:~[\w.-]*[\\/]|[A-Za-z]:[\\/]|\\\\|/)[^\n]+[\\/][^\n]+")
+_HOME = re.compile(
+    r"(?:(?<![\w/.:])/(?:home|Users)/|\b[A-Za-z]:[\\/]+Users[\\/]+)[^\\/\n]{1,64}(?=[\\/])"
+)
+_MOST_LISTED = 20
 
 
 class Pseudonyms:
     """Prompts and replies stay as they are: they are what was judged, and regions count on them."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, pulse: Callable[[], object] = lambda: None) -> None:
         if not store.local(PSEUDONYM_SECRET):
             store.set_local(PSEUDONYM_SECRET, random_id())
         self._secret = str(store.local(PSEUDONYM_SECRET)).encode()
-        # By first word and longest first, since a project may have many thousands of judges.
-        self._names: dict[str, list[tuple[list[str], str]]] = defaultdict(list)
-        for name in sorted(store.judges(), key=lambda name: (-len(name), name)):
-            words = [word.casefold() for word in _WORD.findall(name)]
-            if words and not _NAMES_NOBODY.fullmatch(name) and name != consensus.JUDGE:
-                self._names[words[0]].append((words, self._judge(name)))
+        self._dropped: Counter[str] = Counter()
+        self._kept_fields: dict[str, None] = {}
+        self._tasks_with_names: set[str] = set()
+        # One person has one pseudonym, however the name was typed.
+        self._known: dict[str, str] = {}
+        for name in (*sorted(store.judges()), *store.past_members()):
+            if name != consensus.JUDGE:
+                self._known.setdefault(name_key(name), self._hashed(name))
+        others = {name_key(name): self._hashed(name) for name in _names_in_meta(store, pulse)}
+        self._finder = NameFinder(others | self._known)
         # A version is a hash of its rubric's text, against which a guessed name could be tried.
         self._versions: dict[str | None, str] = {}
         self.rubrics = [self._rubric(rubric) for rubric in store.rubrics()]
 
     def case(self, case: Case) -> Case:
+        if any(self._finder.replaced(text, parts=False) != text for text in _judged_texts(case)):
+            self._tasks_with_names.add(case.task.id)
         requests = {
             asked.id: Request.parse(self._fields(asked.dump(), _OF_DETAILS))
             for asked in case.requests
@@ -53,6 +66,31 @@ class Pseudonyms:
             tuple(self._judgement(said, requests) for said in case.judgements),
             tuple(requests.values()),
         )
+
+    def text(self, text: str) -> str:
+        """Without names, e-mail addresses and home folders."""
+        if "@" in text:
+            text = _EMAIL.sub(lambda found: self._judge(found[0]), text)
+        return self._finder.replaced(_HOME.sub("~", text))
+
+    def address(self, address: str) -> str:
+        """Of a file that the project does not hold. A web address must go on working."""
+        if not address.startswith(ABSENT):
+            return address
+        return f"{ABSENT}{self._value(address.removeprefix(ABSENT), 'source')}"
+
+    def notes(self, *, writes_meta: bool) -> list[str]:
+        """What was dropped, and where a name may remain, in what has been written so far."""
+        notes = []
+        if self._dropped and writes_meta:
+            notes.append(f"Metadata that names a person was dropped: {_listed(self._dropped)}")
+        if self._kept_fields and writes_meta:
+            kept = _listed(self._kept_fields)
+            notes.append(f"Check the other metadata for names that are not known here: {kept}")
+        if self._tasks_with_names:
+            tasks = count(len(self._tasks_with_names), "task")
+            notes.append(f"A judge's name remains in the prompt, replies or reference of {tasks}")
+        return notes
 
     def _judgement(self, said: Judgement, requests: dict[str, Request]) -> Judgement:
         own = dict(said)
@@ -81,31 +119,65 @@ class Pseudonyms:
         return tuple(self._fields(fields, _OF_DETAILS) for fields in details)
 
     def _fields(self, fields: Json, keys: Sequence[str]) -> Json:
-        return fields | {key: self._value(fields[key]) for key in keys if fields.get(key)}
+        return fields | {key: self._value(fields[key], key) for key in keys if fields.get(key)}
 
-    def _value(self, value: Any) -> Any:
+    def _value(self, value: Any, key: str) -> Any:
         if isinstance(value, dict):
-            return {self._text(key): self._value(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._value(item) for item in value]
-        if type(value) is int and str(value) in self._names:  # a worker's number
-            return replaced if (replaced := self._text(str(value))) != str(value) else value
-        return self._text(value) if isinstance(value, str) else value
+            return self._meta(value)
+        if isinstance(value, list | tuple):
+            return [self._value(item, key) for item in value]
+        if type(value) is int and value >= 1000:  # a worker's number
+            return self._known.get(str(value), value)
+        if not isinstance(value, str):
+            return value
+        if _PATH.fullmatch(value) and (key in _MAY_BE_PATHS or " " not in value):
+            # The folders above may name anyone. The hash keeps two models' `final` apart.
+            return f"{self.text(PureWindowsPath(value).name)}-{self._keyed('path', value)[:6]}"
+        return self.text(value)
 
-    def _text(self, text: str) -> str:
-        found = list(_WORD.finditer(text))
-        words = [word.group().casefold() for word in found]
-        pieces, copied = [], 0
-        for place, word in enumerate(found):
-            for name, pseudonym in self._names.get(words[place], ()):
-                if word.start() >= copied and words[place : place + len(name)] == name:
-                    pieces += [text[copied : word.start()], pseudonym]
-                    copied = found[place + len(name) - 1].end()
-        return "".join([*pieces, text[copied:]])
+    def _meta(self, meta: Json) -> Json:
+        kept = {}
+        for key, value in meta.items():
+            name = self.text(key)
+            if not is_person_field(key) or value is None or isinstance(value, bool):
+                kept[name] = self._value(value, key)
+                if isinstance(value, str | list) and len(self._kept_fields) <= _MOST_LISTED:
+                    self._kept_fields[name] = None
+            elif name_key(str(value)) in self._known:
+                kept[name] = self._judge(str(value))
+            else:
+                self._dropped[name] += 1
+        return kept
 
     def _judge(self, name: str) -> str:
+        return self._known.get(name_key(name)) or self._hashed(name)
+
+    def _hashed(self, name: str) -> str:
         return f"judge-{self._keyed('judge', name)[:10]}"
 
     def _keyed(self, purpose: str, text: str) -> str:
         message = f"{purpose} {text}".encode("utf-8", "surrogatepass")
         return hmac.digest(self._secret, message, "sha256").hex()
+
+
+def _names_in_meta(store: Store, pulse: Callable[[], object]) -> Iterator[str]:
+    """Such as a column of raters' full names, which notes may use too."""
+    for rubric in store.rubrics():
+        yield from names_in([rubric.meta, *(criterion.meta for criterion in rubric.criteria)])
+    for number, case in enumerate(store.cases(history=True)):
+        if number % 50 == 0:
+            pulse()
+        details = [*case.task.details, *(d for side in case.trajectories for d in side.details)]
+        yield from names_in([fields.get("meta") for fields in details])
+        yield from names_in([said.meta for said in case.judgements])
+
+
+def _judged_texts(case: Case) -> Iterator[str]:
+    for steps in (case.task.steps, *(side.steps for side in case.trajectories)):
+        yield from (step.text for step in steps)
+    yield from (str(fields["reference"]) for fields in case.task.details if "reference" in fields)
+
+
+def _listed(names: Counter[str] | dict[str, None]) -> str:
+    shown = [f"{name:.60}" for name in list(names)[:_MOST_LISTED]]
+    return ", ".join([*shown, "…"] if len(names) > _MOST_LISTED else shown)

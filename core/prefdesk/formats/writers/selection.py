@@ -44,7 +44,7 @@ class Selection:
         pseudonyms: Pseudonyms | None,
     ) -> None:
         self.store, self.options = store, options
-        self._progress, self._pseudonyms = progress, pseudonyms
+        self._progress, self.pseudonyms = progress, pseudonyms
         self._is_single = store.task_count() == 1
         self._names = JudgeNames(store)
         self._done = 0.0
@@ -67,7 +67,7 @@ class Selection:
         )
 
     def rubrics(self) -> list[Rubric]:
-        return self._pseudonyms.rubrics if self._pseudonyms else self.store.rubrics()
+        return self.pseudonyms.rubrics if self.pseudonyms else self.store.rubrics()
 
     def survey(self) -> Iterator[Case]:
         """A first pass, for a format whose rows all take the shape that any of them needs."""
@@ -76,7 +76,7 @@ class Selection:
     def cases(self, *, judged_only: bool, purpose: Purpose) -> Iterator[tuple[str, Case]]:
         """Each with the part that it goes to."""
         for part, case in self._pass(1, self.left_out, judged_only, purpose):
-            yield part, self._pseudonyms.case(case) if self._pseudonyms else case
+            yield part, self.pseudonyms.case(case) if self.pseudonyms else case
 
     def pulse(self) -> None:
         """Lets a cancel through, during long work on one case."""
@@ -146,6 +146,6 @@ def selecting(store: Store, options: ExportOptions, progress: Progress) -> Itera
     clock, filters = store.clock(), options.filters
     if filters.query or filters.source or filters.run:
         catch_up(store.db, lambda _: progress(0))
-    pseudonyms = Pseudonyms(store) if options.pseudonyms else None
+    pseudonyms = Pseudonyms(store, lambda: progress(0)) if options.pseudonyms else None
     with Store(store.folder, as_of=clock) as still:
         yield Selection(still, options, progress, pseudonyms)

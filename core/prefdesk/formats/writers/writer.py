@@ -16,6 +16,7 @@ __all__ = ["Place", "Write", "Writer"]
 class Writer:
     needs_judgements = True  # it has no row for a task without any
     purpose = Purpose.TRAINING
+    writes_meta = False
 
     def __init__(self, selection: Selection, media: Media) -> None:
         self.selection, self.media, self.left_out = selection, media, selection.left_out

@@ -81,6 +81,7 @@ class Watcher:
             job.device,
             job.breathe,
             image_size=recipe.frame_size,
+            send_images=recipe.send_images,
         )
 
     def verdict(self, task: Task, pair: Sequence[Made]) -> Verdict | None:

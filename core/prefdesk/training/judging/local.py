@@ -45,7 +45,7 @@ def open_judge(
     max_tokens: int = 2048,
     timeout: float = 60,
     image_size: int = 512,
-    send_images: bool = True,
+    send_images: bool = False,
     thinking: ThinkingMode = "auto",
     thinking_tokens: int | None = None,
     load_in_4bit: bool = False,

@@ -10,6 +10,8 @@ import torch
 from prefdesk.model.task import Task, Trajectory
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.questions import Judge
+from prefdesk.rewards.server import server_address
+from prefdesk.rewards.server_keys import key_for
 from prefdesk.runs.folder import reward_folder
 from prefdesk.store.store import Store
 from prefdesk.training.judging.local import open_judge
@@ -55,7 +57,10 @@ class Setting:
         model.warn = self.warn
         return model
 
-    def judge(self, model: str, server: str | None) -> Judge:
+    def judge(self, model: str, server: str | None, send_images: bool = False) -> Judge:
+        sends = bool(server) and send_images
         make = partial(open_judge, self.store.folder, model, server, self.device, self.breathe)
-        judge: Judge = self.once(("judge", model, server), make)
+        key = key_for(server_address(server)) if server else ""  # the helper's may change
+        identity = "judge", model, server, sends, key
+        judge: Judge = self.once(identity, partial(make, send_images=sends))
         return judge

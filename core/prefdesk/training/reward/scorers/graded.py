@@ -33,7 +33,7 @@ class RunScorer:
 
 class JudgeScorer:
     def __init__(self, term: terms.JudgeTerm, setting: Setting) -> None:
-        self.judge = setting.judge(term.model, term.server)
+        self.judge = setting.judge(term.model, term.server, term.send_images)
         self._criterion = Criterion(id="c", text=term.criterion)
 
     def __call__(self, group: Group) -> Sequence[Score]:
@@ -49,7 +49,9 @@ class RubricScorer:
     def __init__(self, term: terms.RubricTerm, setting: Setting) -> None:
         self._name, self._media = term.rubric, setting.store.media
         self._rubrics = rubrics_for(setting.store, [term.rubric])
-        self.judge = setting.judge(term.model, term.server) if term.model else None
+        self.judge = (
+            setting.judge(term.model, term.server, term.send_images) if term.model else None
+        )
         self._model = model = setting.reward(term.run) if term.run else None
         self.criteria: dict[str, Sequence[Score]] = {}  # of the replies that it scored last
         for criterion in self._rubrics(None)[0].criteria:
