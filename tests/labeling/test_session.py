@@ -166,3 +166,12 @@ def test_after_any_moves_each_answered_pair_has_one_standing_label(tmp_path_fact
         assert len(standing) == len(wanted) == done(store, session) == session.writer.done(counted)
         assert dict(standing) == wanted
         assert len(label_all(LabelSession(store, "ann"))) == 4 - len(wanted)
+
+
+def test_typing_on_does_not_bring_back_the_draft_of_an_erased_task(project, store):
+    project.add(pair("secret"))
+    session = LabelSession(store, "ann")
+    session.type(replace(session.current.sheet, note="It says secret"))
+    project.erase({"query": "secret"})
+    session.keep_drafts()
+    assert store.local("drafts ann") == []

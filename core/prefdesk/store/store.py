@@ -26,6 +26,7 @@ from prefdesk.model.task import Task, Trajectory
 from prefdesk.store.connecting import Damaged
 from prefdesk.store.database import Database
 from prefdesk.store.details import Details
+from prefdesk.store.erasure.rows import without_erased_drafts
 from prefdesk.store.judge_names import JudgeNames
 from prefdesk.store.placements import Placements
 from prefdesk.store.records import Record
@@ -185,7 +186,8 @@ class Store:
 
     def set_local(self, key: str, value: Any) -> None:
         with self.db.writing():
-            self.db.execute("INSERT OR REPLACE INTO local VALUES (?, ?)", (key, to_json(value)))
+            text = to_json(without_erased_drafts(self.db, value))
+            self.db.execute("INSERT OR REPLACE INTO local VALUES (?, ?)", (key, text))
 
     def clock(self) -> int:
         """Grows with each record that shows here. It means nothing to another copy."""

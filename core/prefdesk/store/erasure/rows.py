@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from prefdesk.model.content import to_json
+from prefdesk.store.database import Database
 from prefdesk.store.media import is_stored_name
 
 _MEDIA_NAME = re.compile(r"[0-9a-f]{64}\.[a-z0-9]+")
@@ -64,6 +65,16 @@ def delete_drafts(db: Connection, tasks: Collection[str]) -> None:
             value = json.loads(text)
             if (kept := without_tasks(value, tasks)) != value:
                 db.execute("UPDATE local SET value = ? WHERE key = ?", (to_json(kept), key))
+
+
+def without_erased_drafts(db: Database, value: Any) -> Any:
+    """A value for `local`, less its drafts of erased tasks, which an open window may still hold."""
+    if not isinstance(value, list):
+        return value
+    named = {part["task"] for part in value if isinstance(part, dict) and "task" in part}
+    sql = "SELECT 1 FROM erased WHERE task = ? AND task NOT IN (SELECT id FROM tasks)"
+    erased = {task for task in named if db.value(sql, (task,))}
+    return without_tasks(value, erased) if erased else value
 
 
 def without_tasks(value: Any, tasks: Collection[str]) -> Any:
