@@ -79,6 +79,16 @@ def test_a_copy_under_another_name_is_pointed_out(project, tmp_path):
     assert "If it is a copy of that file, withdraw this import" in report["notes"][-1]
 
 
+@pytest.mark.parametrize("table", ["out.csv", "out.xlsx"])
+def test_our_own_table_is_no_further_rater(project, tmp_path, table):
+    for name in ("ann", "bo"):
+        project.import_file(rater_file(tmp_path / f"{name}.csv"))
+    project.export(tmp_path / table)
+    assert added(project, tmp_path / table) == 0
+    with prefdesk.open_project(tmp_path / "other", create=True) as other:
+        assert [added(other, tmp_path / table) for _ in range(2)] == [20, 0]
+
+
 @pytest.mark.parametrize(("replies", "rankings"), [(["xy", "xy", "xy"], 3), (["x", "y", "z"], 1)])
 def test_files_of_scores_are_raters_if_they_score_the_same_replies(
     project, tmp_path, replies, rankings

@@ -11,6 +11,7 @@ from prefdesk.formats.findings import Findings
 from prefdesk.formats.incoming import media_from
 from prefdesk.formats.mapping.column_map import ColumnMap
 from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.own_votes import OwnTable
 from prefdesk.formats.planning import Plan
 from prefdesk.formats.progress import Progress
 from prefdesk.formats.rater_files import NO_KEY, RaterFiles
@@ -50,7 +51,10 @@ class Ending:
     raters: RaterFiles | None = None  # with this import's files
 
 
-def batches(order: Order, progress: Progress) -> Iterator[list[Parcel] | Ending]:
+Message = list[Parcel] | OwnTable | Ending
+
+
+def batches(order: Order, progress: Progress) -> Iterator[Message]:
     options, incoming, done = order.options, IncomingMedia(order.media), 0.0
 
     def pulse() -> None:
@@ -67,7 +71,11 @@ def batches(order: Order, progress: Progress) -> Iterator[list[Parcel] | Ending]
             records = reading.records([order.what], Plan("lines"))
         batch: list[Parcel] = []
         things = characters = 0
+        own_tables = set()
         for record in records:
+            if record.is_own_table and record.file not in own_tables:
+                own_tables.add(record.file)
+                yield OwnTable(record.file)
             batch.append(parcel := _parcel(record, options.skip_bad, seen.count))
             done, is_bad = record.done, isinstance(parcel[3], str)
             characters += record.row.size if record.row else 0

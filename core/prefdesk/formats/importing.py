@@ -10,11 +10,12 @@ from typing import Any, TextIO
 
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError
 from prefdesk.files import replacing, size_of
-from prefdesk.formats.batches import Ending, Order, Parcel, batches
+from prefdesk.formats.batches import Ending, Message, Order, Parcel, batches
 from prefdesk.formats.containers.row import Row
 from prefdesk.formats.detail_notes import conflict_note
 from prefdesk.formats.mapping import memory
 from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.own_votes import OwnTable, StoredVotes
 from prefdesk.formats.progress import Progress, no_progress
 from prefdesk.formats.rater_files import KEYED, RaterFiles
 from prefdesk.formats.report import ImportReport
@@ -104,6 +105,7 @@ class _Import:
         self._store, self._options, self._progress = store, options, progress
         self._report = ImportReport(name)
         self._files = ExitStack()
+        self._own_tables: dict[str, StoredVotes] = {}  # by file
         self._rejects: TextIO | None = None
 
     def run(self, what: Path | Source) -> ImportReport:
@@ -119,6 +121,8 @@ class _Import:
             for batch in self._files.enter_context(closing(self._batches(order))):
                 if isinstance(batch, Ending):
                     ending = batch
+                elif isinstance(batch, OwnTable):
+                    self._own_tables[batch.file] = StoredVotes(store)
                 else:
                     self._add(batch, draft)
             if not report.records:
@@ -144,7 +148,7 @@ class _Import:
         is_outbox = isinstance(what, Path) and self._store.folder / "runs" in what.resolve().parents
         return Readmit.PRESENT if is_outbox else Readmit.NONE
 
-    def _batches(self, order: Order) -> Generator[list[Parcel] | Ending, None, None]:
+    def _batches(self, order: Order) -> Generator[Message, None, None]:
         from prefdesk.formats.reader_process import batches_elsewhere
 
         read = batches_elsewhere if _is_large(order.what) else batches
@@ -152,6 +156,7 @@ class _Import:
 
     def _add(self, batch: Sequence[Parcel], draft: Draft) -> None:
         report = self._report
+        batch = list(map(self._with_stored_votes, batch))
         outcomes = iter(draft.add([things for *_, things in batch if not isinstance(things, str)]))
         for file, place, text, things in batch:
             outcome = things if isinstance(things, str) else next(outcomes)
@@ -161,6 +166,12 @@ class _Import:
                 report.new_records += outcome
                 report.joined_records += not outcome
             report.records += bool(place)
+
+    def _with_stored_votes(self, parcel: Parcel) -> Parcel:
+        file, place, text, items = parcel
+        if file not in self._own_tables or isinstance(items, str):
+            return parcel
+        return file, place, text, list(map(self._own_tables[file].joined, items))
 
     def _reject(self, file: str, place: str, text: str, problem: str) -> None:
         report, said = self._report, f"{file}, {place}: {problem}" if place else problem

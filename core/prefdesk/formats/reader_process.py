@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.formats.batches import Ending, Order, Parcel, batches
+from prefdesk.formats.batches import Ending, Message, Order, batches
 from prefdesk.formats.progress import Progress
 from prefdesk.launching import NO_CONSOLE, module_command
 
@@ -22,7 +22,7 @@ _SECONDS_TO_TIDY = 2
 _OBJECTS_BETWEEN_COLLECTIONS = 30_000  # more than a batch makes, all of which it frees itself
 
 
-def batches_elsewhere(order: Order, progress: Progress) -> Iterator[list[Parcel] | Ending]:
+def batches_elsewhere(order: Order, progress: Progress) -> Iterator[Message]:
     command = module_command(sys.executable, __name__)
     # In its own session or console, so that Ctrl+C reaches only us, and we end it.
     child = subprocess.Popen(

@@ -36,6 +36,7 @@ class Record:
     items: Items | BadInput
     done: float  # the share of all sources that has been read
     file_key: Callable[[], str] = str  # of the file, for its votes that name no judge
+    is_own_table: bool = False  # one that Prefdesk exported
 
     def problem(self, error: BadInput) -> str:
         return f"{self.file}, {self.row.place_of(error)}: {error}" if self.row else str(error)
@@ -89,20 +90,21 @@ class Reading(ExitStack):
                 chosen = replace(chosen, is_sure=False)
             require_sure(chosen, source)
             self.plans.append(chosen)
-            file_key = partial(self._file_key, source, chosen)
+            is_own_table = own_table.LAYOUT in (chosen.layout, chosen.usual)
+            file_key = partial(self._file_key, source, is_own_table)
             with in_file(source.name):
                 for row, items in self._read(source, chosen, file_key):
                     done = (before + row.done * source.size) / total
-                    yield Record(source.name, row, items, done, file_key)
+                    yield Record(source.name, row, items, done, file_key, is_own_table)
             before += source.size
         for key, line in self._scores.rankings(self.findings) if self._scores else ():
             yield Record("", None, [line], 1, partial(str, key))
         if self._join:
             self._join.count_unmatched(self.findings)
 
-    def _file_key(self, source: Source, plan: Plan) -> str:
+    def _file_key(self, source: Source, is_own_table: bool) -> str:
         """A table that we exported holds a project's votes, and is no further rater's."""
-        if self._raters is None or own_table.LAYOUT in (plan.layout, plan.usual):
+        if self._raters is None or is_own_table:
             return NO_KEY
         return self._raters.key(source.name)
 

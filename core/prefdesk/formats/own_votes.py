@@ -1,0 +1,53 @@
+"""Recognising a project's unnamed votes when its own exported table is imported again.
+
+The table has no ids, and the stored votes are named by the files that they first came from.
+"""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+
+from prefdesk.model.content import Json, content_id
+from prefdesk.store.store import Store, load_judgement
+from prefdesk.store.things import Thing, judgement_thing
+
+
+@dataclass(frozen=True)
+class OwnTable:
+    """A reader's word that a file is a table that Prefdesk wrote. It comes before the rows."""
+
+    file: str
+
+
+class StoredVotes:
+    def __init__(self, store: Store) -> None:
+        self._db = store.db
+        self._unmatched: dict[str, dict[str, list[str]]] = {}  # bodies, by task and content
+
+    def joined(self, things: list[Thing]) -> list[Thing]:
+        """A row's things, with a stored vote in place of each equal one. Each is matched once."""
+        table, (task, *_), *_ = things[0]
+        return [self._match(task, thing) for thing in things] if table == "tasks" else things
+
+    def _match(self, task: str, thing: Thing) -> Thing:
+        table, _, columns, _ = thing
+        if table != "judgements" or "by" in (said := json.loads(columns[-1])):
+            return thing
+        if task not in self._unmatched:
+            self._unmatched[task] = self._read(task)
+        equal = self._unmatched[task].get(_content(said))
+        return judgement_thing(load_judgement(equal.pop())) if equal else thing
+
+    def _read(self, task: str) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        sql = """SELECT body FROM live_judgements
+                 WHERE task = (SELECT n FROM tasks WHERE id = ?) AND +judge IS NULL"""
+        for (body,) in self._db.rows(sql, (task,)):
+            found[_content(json.loads(body))].append(body)
+        return found
+
+
+def _content(said: Json) -> str:
+    """Of the fields that a table holds."""
+    lost = ("id", "meta", "shown", "request", "replaces")
+    return content_id({name: value for name, value in said.items() if name not in lost})
