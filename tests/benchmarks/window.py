@@ -190,7 +190,7 @@ def main():
     parser.add_argument("--keep", type=Path)
     parser.add_argument("--idle", action="store_true")
     parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--seconds", type=float, default=6, help="of each idle measurement")
+    parser.add_argument("--seconds", type=float, default=5, help="of each idle measurement")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, x_server() as environment:
         place = options.keep or Path(scratch)

@@ -90,7 +90,10 @@ class DeletedRunsDialog(Dialog):
             for run, size in sizes.items()
         ]
         self.table.show_rows(_COLUMNS, rows)
-        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        header = self.table.horizontalHeader()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.table.setVisible(bool(rows))
         self._none.setVisible(not rows)
         self.table.selectRow(0)

@@ -115,6 +115,7 @@ class DeleteDialog(Dialog):
         )
         self.now = QCheckBox(f"Delete it for good now, which frees {file_size(view.size)}")
         self.lay_out(Label(about, wrap=True), self.now, verb="Delete")
+        self.confirm.setFocus()  # or the space bar would tick the box
         self.setMinimumWidth(480)
         self.accepted.connect(lambda: delete(self.now.isChecked()))
 
