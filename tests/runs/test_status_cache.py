@@ -103,6 +103,17 @@ def test_the_view_of_an_ended_run_follows_its_audits_labels(project, names):
     assert watcher.look(Focus())[1].review.audits[0].verdicts["person"].rate.value == 0.75
 
 
+def test_the_worker_takes_up_an_ended_run_that_is_queued_again(project, names):
+    cache = StatusCache(project.folder)
+    assert cache.unfinished() == []
+    for name, state in (("run-5", "queued"), ("run-1", "paused")):
+        with opened(project, name) as run:
+            run.update(state=state)
+    assert [status.name for status in cache.unfinished()] == ["run-1", "run-5"]
+    project.delete_run("run-5")
+    assert [status.name for status in cache.unfinished()] == ["run-1"]
+
+
 def test_a_chain_of_forks_is_followed_with_one_listing(project, names, monkeypatch):
     for parent, child in pairwise(names):
         with opened(project, child) as run:

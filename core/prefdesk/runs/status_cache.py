@@ -52,49 +52,72 @@ class StatusCache:
         self._runs = project / "runs"
         self._entries: dict[Path, _Entry] = {}
         self._unsettled: set[Path] = set()
+        self._unfinished: dict[Path, Status] = {}
         self._turns: deque[Path] = deque()
-        self._listing: object = None
+        self._folder_fingerprint: Fingerprint | None = None
+        self._names: set[str] | None = None
+        self._marker = b""
         self._statuses: list[Status] = []
+        self._is_sorted = False
 
-    def read(self, *, thorough: bool = False) -> list[Status]:
-        """As `read_statuses`. It is the same list for as long as no status changes.
-
-        A `thorough` poll checks every run's files, whatever the marker says.
-        """
-        listing = self._read_listing()
-        is_relisted = thorough or listing != self._listing
-        if is_relisted:
-            self._listing = listing
-            self._turns = deque(listed(self._runs, "*"))
-            self._entries = {p: self._entries[p] for p in self._turns if p in self._entries}
-            self._unsettled = set(self._turns)
-        changed = [path for path in self._unsettled | self._spot_checks() if self._refresh(path)]
-        if changed or is_relisted:
+    def read(self) -> list[Status]:
+        """As `read_statuses`. It is the same list for as long as no status changes."""
+        self._poll(thorough=False)
+        if not self._is_sorted:
             found = (self._entries[path].status for path in sorted(self._entries))
             statuses = sorted(filter(None, found), key=lambda status: status.queued_at)
             if statuses != self._statuses:
                 self._statuses = statuses
+            self._is_sorted = True
         return self._statuses
 
-    def _read_listing(self) -> object:
-        """Differs once a run is added, renamed or deleted, or has had its status set."""
-        names, marker = set(), b""
+    def unfinished(self, *, thorough: bool = False) -> list[Status]:
+        """The runs that are paused or need the worker, in the queue's order.
+
+        A `thorough` poll checks every run's files, whatever the marker says.
+        """
+        self._poll(thorough=thorough)
+        return sorted(self._unfinished.values(), key=lambda status: (status.place, status.name))
+
+    def _poll(self, *, thorough: bool) -> None:
+        if any([self._marker_changed(), self._names_changed(), thorough]):
+            self._turns = deque(listed(self._runs, "*"))
+            self._unsettled = set(self._turns)
+            for path in self._entries.keys() - self._unsettled:
+                del self._entries[path]
+                self._unfinished.pop(path, None)
+                self._is_sorted = False
+        for path in self._unsettled | self._spot_checks():
+            self._refresh(path)
+
+    def _marker_changed(self) -> bool:
+        before = self._marker
         with suppress(OSError):
-            names = {name for name in os.listdir(self._runs) if name[0] != "."}  # noqa: PTH208
-            marker = (self._runs / CHANGE_MARKER).read_bytes()
-        return names, marker
+            self._marker = (self._runs / CHANGE_MARKER).read_bytes()
+        return self._marker != before
+
+    def _names_changed(self) -> bool:
+        """Whether a run was added, renamed or deleted."""
+        fingerprint = settled_fingerprint([self._runs])
+        if fingerprint is not None and fingerprint == self._folder_fingerprint:
+            return False
+        self._folder_fingerprint = fingerprint
+        before = self._names
+        self._names = set()
+        with suppress(OSError):  # without paths, which cost more than the listing itself
+            self._names = {name for name in os.listdir(self._runs) if name[0] != "."}  # noqa: PTH208
+        return self._names != before
 
     def _spot_checks(self) -> set[Path]:
         self._turns.rotate(_SPOT_CHECKS)
         return {self._turns[n] for n in range(min(_SPOT_CHECKS, len(self._turns)))}
 
-    def _refresh(self, path: Path) -> bool:
-        """Says whether the run's status has changed."""
+    def _refresh(self, path: Path) -> None:
         before = self._entries.get(path)
         fingerprint = settled_fingerprint([*database_files(path / "run.db"), path / "outbox"])
         if before and fingerprint is not None and fingerprint == before.fingerprint:
             self._unsettled.discard(path)
-            return False
+            return
         status = read_status(path) if is_run(path) else None
         # A process can die without a write. One with no method could not be read, for now.
         if status and (status.needs_worker or not status.method):
@@ -104,4 +127,8 @@ class StatusCache:
             self._unsettled.add(path)
         else:
             self._unsettled.discard(path)
-        return before is None or before.status != status
+        self._unfinished.pop(path, None)
+        if status and (status.needs_worker or status.state == "paused"):
+            self._unfinished[path] = status
+        if before is None or before.status != status:
+            self._is_sorted = False

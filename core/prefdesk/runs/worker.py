@@ -25,6 +25,7 @@ from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
 from prefdesk.runs.sentry import Sentry
 from prefdesk.runs.status_cache import StatusCache
+from prefdesk.store.automatic_backups import back_up_changes
 from prefdesk.store.store import Store
 from prefdesk.sync.keeping_up import KeepingUp
 
@@ -49,12 +50,12 @@ class Worker:
         self._statuses = StatusCache(project)
 
     def has_work(self) -> bool:
-        return any(status.needs_worker for status in self._statuses.read(thorough=True))
+        return any(status.needs_worker for status in self._statuses.unfinished(thorough=True))
 
     def tick(self) -> bool:
         """One look at every run that has not ended. Says whether any work is left."""
         self._reap()
-        statuses = sorted(self._statuses.read(), key=lambda status: status.place)
+        statuses = self._statuses.unfinished()
         unfinished = {s.name for s in statuses if s.active or s.state == "paused"}
         for name in self._adopted - {status.name for status in statuses if status.pid}:
             kill_marked(self._project / "runs" / name)
@@ -171,3 +172,4 @@ def main(project: Path) -> None:
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    back_up_changes(Path(sys.argv[1]))  # of what the runs brought, such as a judge's labels
