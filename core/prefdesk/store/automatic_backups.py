@@ -98,9 +98,4 @@ def _has_changed(store: Store) -> bool:
     """Whether no backup ends with the project's last record. After a restore, an older one does."""
     if not (rows := store.db.rows(LAST_RECORD)):
         return False
-    (last,) = rows
-    for named in backup_files(store.folder):
-        saved = peek(named.path, LAST_RECORD)
-        if saved is None or saved[0] <= last[0]:
-            return bool(saved != last)
-    return True
+    return all(peek(named.path, LAST_RECORD) != rows[0] for named in backup_files(store.folder))
