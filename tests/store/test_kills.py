@@ -14,8 +14,8 @@ FAULTS = {
         "from prefdesk.store.erasure import purge; purge.unused_media = lambda *_: set()"
     ),
     "lost_labels": (
-        "from prefdesk.store.records import Record; add = Record.add_to; "
-        "Record.add_to = lambda *given, **more: more and add(*given, **more)"
+        "from prefdesk.store.store import Store; "
+        "Store.add_label = lambda store, *_, **__: store.clock()"
     ),
 }
 
