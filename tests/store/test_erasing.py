@@ -126,6 +126,23 @@ def test_a_link_does_not_lead_it_to_a_file_outside(folder, tmp_path, cli):
     assert (tmp_path / "mine.txt").read_text() == SECRET
 
 
+def test_an_import_that_is_erased_whole_loses_its_rejected_rows(project, tmp_path):
+    for name in ("first", "second"):
+        lines = [pair(name), {"prompt": f"Only rejected from {name}", "trajectories": 3}]
+        project.import_file(write_lines(tmp_path / f"{name}.jsonl", lines), skip_bad=True)
+    project.erase({"import": "first.jsonl"})
+    (kept,) = (project.folder / "rejected").iterdir()
+    assert "from second" in kept.read_text()
+
+
+def test_a_task_whose_rubric_grades_another_is_erased_only_with_it(project, tmp_path):
+    rubric, line = secret_lines(tmp_path)
+    project.add([rubric, line, pair("Borrower") | {"judgements": line["judgements"][1:]}])
+    with pytest.raises(PrefdeskError, match="also grades 1 other task") as refusal:
+        project.erase(LEAK)
+    assert project.erase({"task": str(refusal.value).rpartition("=")[2]})["tasks"] == 2
+
+
 def test_history_stays_protected_afterwards(folder):
     with Store(folder) as store:
         erase(store, **LEAK)
