@@ -27,6 +27,7 @@ from prefdesk_app.held_keys import HeldKeys
 from prefdesk_app.key_positions import KeyPositions
 from prefdesk_app.pages.welcome import WelcomePage
 from prefdesk_app.sharing.dialogs import FolderDialog
+from prefdesk_app.sharing.questions import UNSENT_ADVICE, ask_to_close, unsent_title
 from prefdesk_app.trouble.about import AboutDialog
 from prefdesk_app.widgets.basics import Label, Line, column, fill, row
 from prefdesk_app.widgets.dialogs import NewProjectDialog, choose_files
@@ -48,6 +49,7 @@ class Window(QMainWindow):
         bind_keys(self.commands)
         self._handlers: Handlers = {}
         self._is_annotator_mode = False
+        self._may_leave_unsent = False
         for name, action in self.commands.items():
             action.triggered.connect(lambda _=False, name=name: self._handlers[name]())
         self.notice = Notice(banner=True)
@@ -104,7 +106,12 @@ class Window(QMainWindow):
         else:
             self.notice.show_failure("Something went wrong.", describe(error))
 
-    def closeEvent(self, _: QCloseEvent) -> None:
+    def closeEvent(self, event: QCloseEvent) -> None:
+        sharing = self.workspace.sharing if self.workspace else None
+        if sharing and not self._may_leave_unsent and (unsent := sharing.send_last_labels()):
+            event.ignore()
+            ask_to_close(self, unsent, sharing.syncing.state.failure, self._close_anyway)
+            return
         self.restoring.abandon()
         if self.workspace:
             self.workspace.shut()
@@ -131,15 +138,23 @@ class Window(QMainWindow):
         elif paths:
             self._ask_new(paths)
 
+    def _close_anyway(self) -> None:
+        self._may_leave_unsent = True
+        self.close()
+
     def _set_workspace(self, workspace: Workspace | None) -> None:
+        unsent = 0
         if self.workspace:
-            self.workspace.shut()
+            unsent = self.workspace.shut()
             self._screens.removeWidget(self.workspace)
             self.workspace.deleteLater()
         self.workspace = workspace
         self.keeper.follow(workspace.store.folder if workspace else None)
         self._offer_actions()
         self.notice.hide()
+        if unsent:
+            title = f"In the project that you closed, {unsent_title(unsent)}."
+            self.notice.show_warning(title, UNSENT_ADVICE)
         self.message.clear()
         self._show_activity()
         self.setWindowTitle(workspace.windowTitle() if workspace else "Prefdesk")

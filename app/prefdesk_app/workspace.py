@@ -9,13 +9,16 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from prefdesk.model.content import Json
 from prefdesk.runs.helper import Helper
 from prefdesk.settings import load_settings, update_settings
+from prefdesk.store.joining import forget_newcomer, names_in_use
 from prefdesk.store.store import Store
+from prefdesk.sync.naming import is_login_name, needs_name
 from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.notifier import Notifier
 from prefdesk_app.pages.label.page import LabelPage
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.sharing.commands import Sharing
+from prefdesk_app.sharing.naming import NameDialog
 from prefdesk_app.side_bar import PAGES, SideBar
 from prefdesk_app.transfer.commands import TransferCommands
 from prefdesk_app.transfer.queue import Transfers
@@ -55,6 +58,7 @@ class Workspace(QWidget):
         self._transfer_commands = TransferCommands(self, store, self.transfers)
         self.sharing = Sharing(self, store, self.transfers, self.notice)
         self.sharing.joined.connect(self._ask_newcomer)
+        self.sharing.released.connect(self._look_for_item)
         self.feed = RunFeed(store.folder, self)
         self.feed.refused.connect(lambda why: self.notice.show_failure("That did not work.", why))
         self.notifier = Notifier(self)
@@ -137,16 +141,18 @@ class Workspace(QWidget):
             **{name: partial(self._show_page, name) for name in PAGES},
         }
 
-    def shut(self) -> None:
+    def shut(self) -> int:
+        """Gives how many labels have not reached the team."""
         self._timer.stop()
         for page in self._pages:
             page.shut()
         self.hide()
         self.transfers.work.abandon()
-        self.sharing.close()
+        unsent = self.sharing.close()
         self.helper.close()
         self.feed.close()
         self.store.close()
+        return unsent
 
     def _browser(self, *, own: bool) -> "BrowsePage":
         from prefdesk_app.pages.browse.page import BrowsePage
@@ -229,17 +235,30 @@ class Workspace(QWidget):
         dialog.open()
 
     def _ask_annotator(self) -> None:
-        def change(name: str) -> None:
-            self.label.change_annotator(name)
-            self.renamed.emit(name)
-            self._follow_role()
-            if "history" in vars(self):  # it is made on first use
-                self.history.start_over()
-            update_settings(annotator=name)
-
         team = [member.name for member in self.store.roster().members]
-        AnnotatorDialog(self, self.label.session.annotator, change, team).open()
+        AnnotatorDialog(self, self.label.session.annotator, self._change_annotator, team).open()
+
+    def _change_annotator(self, name: str) -> None:
+        self.label.change_annotator(name)
+        self.renamed.emit(name)
+        self._follow_role()
+        if "history" in vars(self):  # it is made on first use
+            self.history.start_over()
+        update_settings(annotator=name)
+        forget_newcomer(self.store)
 
     def _ask_newcomer(self) -> None:
-        if (roster := self.store.roster()) and not roster.find(self.label.session.annotator):
+        name = self.label.session.annotator
+        if needs_name(self.store, name):
+            proposed = "" if is_login_name(name) else name
+            dialog = NameDialog(self, proposed, names_in_use(self.store), self._change_annotator)
+            dialog.rejected.connect(self._actions["close"].trigger)
+            dialog.open()
+            return
+        forget_newcomer(self.store)
+        if (roster := self.store.roster()) and not roster.find(name):
             self._ask_annotator()
+
+    def _look_for_item(self) -> None:
+        if not self.label.session.current:
+            self.label.change_annotator(self.label.session.annotator)

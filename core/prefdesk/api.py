@@ -157,9 +157,20 @@ class Project:
     def stats(self) -> Json:
         return self._store.stats()
 
-    def sync(self, folder: PathLike, *, once: bool = False) -> Json:
-        """As `prefdesk sync`: with a shared folder, or from a bundle."""
-        return asdict(exchange.sync(self._store, Path(folder), once=once))
+    def sync(
+        self,
+        folder: PathLike,
+        *,
+        once: bool = False,
+        merge: bool = False,
+        move: bool = False,
+        refill: bool = False,
+    ) -> Json:
+        """As `prefdesk sync`: with a shared folder, or from a bundle. Look at `partial`."""
+        report = exchange.sync(
+            self._store, Path(folder), once=once, merge=merge, move=move, refill=refill
+        )
+        return report.as_json()
 
     def withdraw(self, filters: Mapping[str, str], *, undo: bool = False) -> Json:
         """As `prefdesk withdraw`."""

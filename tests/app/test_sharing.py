@@ -1,16 +1,22 @@
 """Joining a team, and syncing behind the Label page."""
 
+import shutil
+import threading
+
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from prefdesk.demo import make_demo
+from prefdesk.settings import default_annotator
 from prefdesk.store.store import Store
 from prefdesk.sync import keeping_up
-from prefdesk.sync.exchange import sync
+from prefdesk.sync.exchange import shared_folder, sync
 from prefdesk_app.sharing.dialogs import FolderDialog
+from prefdesk_app.sharing.naming import NameDialog
 from prefdesk_app.widgets.dialogs import AnnotatorDialog, Dialog, NewProjectDialog
 from support.data import pair
+from support.team import bundles, label
 from support.transfers import choose_file, drop, settle
 
 
@@ -25,6 +31,16 @@ def share(project, tmp_path, monkeypatch):
 def shown(window, kind):
     (dialog,) = [each for each in window.findChildren(kind) if each.isVisible()]
     return dialog
+
+
+def asked(window, until, title):
+    def dialogs():
+        return [
+            d for d in window.findChildren(Dialog) if d.isVisible() and d.windowTitle() == title
+        ]
+
+    until(dialogs)
+    return dialogs()[0]
 
 
 def create_in(window, folder):
@@ -115,7 +131,7 @@ def test_closing_sends_the_last_labels(open_window, project, share, press, tmp_p
 
 
 def test_a_bundle_starts_a_project_and_a_stranger_s_is_asked_about(
-    open_window, project, qtbot, tmp_path
+    open_window, project, qtbot, until, tmp_path
 ):
     project.add(pair())
     window = open_window(project.folder)
@@ -130,9 +146,132 @@ def test_a_bundle_starts_a_project_and_a_stranger_s_is_asked_about(
         other.change_brief({"question": "Else?"})
         window.open_project(other.folder)
         drop(window, stick)
-        assert shown(window, Dialog).windowTitle() == "Merge two projects?"
+        asked(window, until, "Merge two projects?")
         QTest.keyClick(shown(window, Dialog), Qt.Key.Key_Return)
         assert shown(window, Dialog) and not other.task_count()
         shown(window, Dialog).accept()
         settle(qtbot, window)
         assert other.task_count() == 1
+
+
+def test_a_stranger_s_folder_is_asked_about(open_window, share, until, tmp_path):
+    with Store(tmp_path / "other", create=True) as other:
+        other.change_brief({"question": "Else?"})
+        window, before = open_window(other.folder), bundles(share)
+        window.workspace.sharing.join(share)
+        asked(window, until, "Merge two projects?").reject()
+        assert bundles(share) == before and not shared_folder(other)
+        window.workspace.sharing.join(share)
+        asked(window, until, "Merge two projects?").accept()
+        until(lambda: other.task_count() == 5 and bundles(share) != before)
+
+
+def test_changing_or_refilling_the_folder_is_asked_about(
+    open_window, store, share, until, tmp_path
+):
+    window = open_window(store.folder)
+    sharing = window.workspace.sharing
+    (new := tmp_path / "new").mkdir()
+    sharing.join(new)
+    dialog = asked(window, until, "Change the shared folder?")
+    assert shared_folder(store) == share and not bundles(new)
+    dialog.accept()
+    until(lambda: window.workspace.notice.title.text() == "Synced: sent 1 change.")
+    new.rename(tmp_path / "unmounted")
+    new.mkdir()
+    until(lambda: "is empty now" in sharing.syncing.state.failure)
+    sharing.status.click()
+    dialog = asked(window, until, "Fill the folder again?")
+    assert not bundles(new)
+    dialog.accept()
+    until(lambda: bundles(new))
+
+
+def test_a_copy_asks_before_it_shares(open_window, project, share, until, press, tmp_path):
+    project.close()
+    window = open_window(shutil.copytree(project.folder, tmp_path / "trial"))
+    space, before = window.workspace, bundles(share)
+    press("2")
+    until(lambda: space.sharing.status.text() == "Not shared")
+    space.notice.remedy.click()
+    dialog = asked(window, until, "Share this copy?")
+    assert bundles(share) == before
+    dialog.accept()
+    until(lambda: space.sharing.status.text() == "Synced")
+    assert bundles(share) != before
+
+
+def test_a_label_that_was_not_sent_is_never_shown_as_synced(
+    open_window, project, share, until, press, monkeypatch
+):
+    monkeypatch.setattr(keeping_up, "INTERVAL_SECONDS", 3600)
+    status = open_window(project.folder).workspace.sharing.status
+    until(lambda: status.text() == "Synced")
+    press("2")
+    until(lambda: status.text() == "Not sent yet")
+    status.click()
+    until(lambda: status.text() == "Synced")
+
+
+def test_closing_with_unsent_labels_warns(open_window, project, share, until, press):
+    window = open_window(project.folder)
+    share.rename(share.with_name("away"))
+    press("2", "2")
+    window.commands["close"].trigger()
+    assert "2 labels have not reached the team" in window.notice.title.text()
+    window.open_project(project.folder)
+    assert not window.close()
+    asked(window, until, "2 labels have not reached the team").reject()
+    assert window.isVisible() and not window.close()
+    asked(window, until, "2 labels have not reached the team").accept()
+    assert not window.isVisible() and not window.workspace
+
+
+def test_two_people_with_one_login_name_are_kept_apart(
+    open_window, cli, store, share, until, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("LOGNAME", "ann")
+    label(store, "ann", 5)
+    sync(store, share)
+    cli("sync", tmp_path / "mine", share)
+    window = open_window()
+    window.open_project(tmp_path / "mine")
+    asked(window, until, "Who is labelling?").reject()
+    assert not window.workspace
+    window.open_project(tmp_path / "mine")
+    asked(window, until, "Who is labelling?")
+    dialog = shown(window, NameDialog)
+    assert not dialog.confirm.isEnabled()
+    dialog.name.setText("ANN")
+    assert "only if they are yours" in dialog.warning.text()
+    dialog.name.setText("Bo")
+    dialog.confirm.click()
+    session = window.workspace.label.session
+    assert session.current and session.annotator == default_annotator() == "Bo"
+
+
+def test_a_newcomer_labels_while_the_team_s_labels_arrive(
+    open_window, store, share, until, press, tmp_path, monkeypatch
+):
+    label(store, "bo", 4)
+    sync(store, share)
+    go_on = {"Receiving tasks": threading.Event(), "Receiving labels": threading.Event()}
+
+    def watch(self, doing, done, real=keeping_up.KeepingUp._watch):
+        real(self, doing, done)
+        if doing in go_on:
+            go_on[doing].wait(60)
+
+    monkeypatch.setattr(keeping_up.KeepingUp, "_watch", watch)
+    window = open_window()
+    window.open_project(tmp_path / "mine", create=True)
+    space = window.workspace
+    space.sharing.join(share)
+    until(lambda: space.label.empty.title.text() == "Getting your team's work…")
+    go_on["Receiving tasks"].set()
+    until(lambda: space.label.session.current and space.notice.title.text() == "Receiving labels")
+    assert space.label.session.current.task.prompt == "Q4"
+    press("2")
+    assert space.store.stats()["judges"] == {"ann": 1} and not space.label.session.current
+    go_on["Receiving labels"].set()
+    until(lambda: space.label.session.current and sync(store, share).received)

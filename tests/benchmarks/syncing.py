@@ -1,4 +1,4 @@
-"""Syncing ten new labels between two copies of a large project, each with the command.
+"""Joining a large project, and syncing ten new labels between two copies of it.
 
 python tests/benchmarks/syncing.py [--json] [--labels N]
 """
@@ -14,7 +14,9 @@ import time
 from pathlib import Path
 
 from prefdesk.formats.importing import import_file
+from prefdesk.labeling.session import LabelSession
 from prefdesk.model.judgement import Preference
+from prefdesk.store.joining import ready_tasks
 from prefdesk.store.store import Store
 from prefdesk.sync.exchange import exchange, sync
 from prefdesk.sync.watch import unwatched
@@ -25,6 +27,7 @@ from support.programs import PREFDESK
 from support.team import bundles, label
 
 _LABELS_A_BUNDLE = 50
+_LOOK_SECONDS = 0.3  # as often as the window looks
 
 
 def timed(work, *arguments):
@@ -35,6 +38,20 @@ def timed(work, *arguments):
 
 def command(store, share):
     subprocess.run([PREFDESK, "sync", store.folder, share], check=True, capture_output=True)
+
+
+def join(store, share):
+    """The seconds until the Label page would have an item, and until the command has ended."""
+    start, first_item = time.monotonic(), None
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    with subprocess.Popen([PREFDESK, "sync", store.folder, share], **quiet) as process:
+        while first_item is None and process.poll() is None:
+            time.sleep(_LOOK_SECONDS)
+            if ready_tasks(store) and LabelSession(store, "newcomer").current:
+                first_item = time.monotonic() - start
+    assert process.returncode == 0
+    whole = time.monotonic() - start
+    return {"first_item_s": round(first_item or whole, 1), "join_s": round(whole, 1)}
 
 
 def measure(scratch, labels):
@@ -48,7 +65,7 @@ def measure(scratch, labels):
             a.add_label(case.task.id, said)
             if not (number + 1) % _LABELS_A_BUNDLE:
                 exchange(a, share, unwatched, quick=True)
-        figures |= {"bundles": len(bundles(share)), "join_s": round(timed(command, b, share), 1)}
+        figures |= {"bundles": len(bundles(share))} | join(b, share)
         seconds = {}
         for name, way in {"": sync, "_command": command}.items():
             for _ in range(7):

@@ -24,7 +24,8 @@ def writing(tmp_path, cli):
     """Commands that write to a project, and would add 201 votes to it."""
     many = write_lines(tmp_path / "a.jsonl", [pair(f"{n} " * 99, choice="a") for n in range(200)])
     cli("sync", add_votes(tmp_path / "other", "theirs"), tmp_path / "shared")
-    return [("import", many), ("sync", tmp_path / "shared"), ("settings", "--set", "question=Hm?")]
+    merging = "sync", tmp_path / "shared", "--merge"
+    return [("import", many), merging, ("settings", "--set", "question=Hm?")]
 
 
 def assert_readable(cli, folder, number):

@@ -15,7 +15,6 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.store import schema
 from prefdesk.store.database import Database
 from prefdesk.store.store import Store
-from prefdesk.sync.exchange import is_stranger
 from support.data import pair
 
 
@@ -116,7 +115,6 @@ def test_naming_the_database_as_a_file_to_read_keeps_its_locks(project, store):
     project.add(pair())
     database = project.folder / "project.db"
     for path in (database, database.with_name("project.db-shm")):
-        is_stranger(store, path)
         for read in (
             project.import_file,
             project.sync,

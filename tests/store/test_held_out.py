@@ -200,7 +200,7 @@ def test_a_sync_reports_its_split_conflicts(cli, project, other, tmp_path):
     project.add(prompts(QUESTIONS[:6], split="test"))
     other.add(prompts([*QUESTIONS[:2], *(q + " " for q in QUESTIONS[2:5]), "New"], split="train"))
     assert other.sync(share)["split_conflicts"] == 0
-    report = project.sync(share)
+    report = project.sync(share, merge=True)
     assert report["split_conflicts"] == 5
     assert [note.split()[2] for note in report["notes"]] == ["3", "2"]
     other.add(prompts(["Another"]))

@@ -196,7 +196,7 @@ def test_the_next_sync_brings_later_work_back(cli, folder, tmp_path, shared_sinc
 
     def exchange(project):
         with Store(project, create=True) as store:
-            sync(store, shared)
+            sync(store, shared, merge=True)
 
     if shared_since == "before the backup":
         exchange(folder)

@@ -366,7 +366,7 @@ def test_the_invariants_hold_through_any_imports_and_syncs(tmp_path, other, seed
         with Store(project.folder) as store:
             before, clock, seen = kept(store), store.clock(), splits(store)
             if chance.random() < 0.3:
-                project.sync(share)
+                project.sync(share, merge=True)
             else:
                 project.add(random_lines(chance))
                 after = kept(store)
@@ -380,7 +380,7 @@ def test_the_invariants_hold_through_any_imports_and_syncs(tmp_path, other, seed
         tested = {question_of(task) for task in tasks if task_split(task) == "test"}
         assert not tested & ever_trained[number]
     for project in team + team:
-        project.sync(share)
+        project.sync(share, merge=True)
     final = splits_in(team[0])
     assert final == splits_in(team[1]) == splits_in(team[2])
     with Store(team[0].folder) as store:

@@ -54,7 +54,7 @@ def work(project, share, seed, jobs, size):
                 say("saved", [line["judgements"][0]["id"] for line in added])
             elif job == "sync":
                 with suppress(PrefdeskError):  # the folder may be away
-                    sync(store, Path(share))
+                    sync(store, Path(share), merge=True, refill=True)
             else:
                 session = LabelSession(store, Path(project).name, chooser)
                 for _ in range(size // 10 + 2):

@@ -4,8 +4,13 @@ import io
 import random
 
 from prefdesk.formats.exporting import ExportOptions, export
+from prefdesk.formats.importing import import_lines
 from prefdesk.labeling.session import LabelSession
 from prefdesk.model.content import to_json
+
+
+def add(store, *lines):
+    import_lines(store, lines, "lines")
 
 
 def label(store, name, times=1):

@@ -74,7 +74,7 @@ def assert_converges(folders, share, saved):
     stores = [Store(folder, create=True) for folder in folders]
     share.mkdir(exist_ok=True)
     for store in stores * 3:
-        report = sync(store, share)
+        report = sync(store, share, merge=True, refill=True)
     assert not report.sent + report.received + report.waiting
     for store in stores:
         assert content(store) == content(stores[0])
@@ -96,7 +96,7 @@ def lead_s_work(store, chooser, folder):
         RubricDrafts(store).save("help", {"criteria": [{"id": "c", "text": str(chooser.random())}]})
     elif job == "stick":
         if (folder / "stick").exists():
-            sync(store, folder / "stick")
+            sync(store, folder / "stick", merge=True)
         save_bundle(store, folder / "stick", force=True)
     elif job in ("task", "import") and tasks:
         name = chooser.choice((tasks if job == "task" else imports)[:3])

@@ -10,32 +10,18 @@ from pathlib import Path
 import pytest
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.formats.importing import import_file, import_lines
+from prefdesk.formats.importing import import_file
 from prefdesk.labeling.rubric_drafts import RubricDrafts
 from prefdesk.model.rubric import edits_apart
 from prefdesk.store import browse, records, replication
 from prefdesk.store.check import find_damage
 from prefdesk.store.withdrawals import set_withdrawn
-from prefdesk.sync import bundle, shelf
+from prefdesk.sync import bundle, reading, shelf
 from prefdesk.sync import exchange as syncing
 from prefdesk.sync.exchange import exchange, save_bundle, sync
 from prefdesk.sync.watch import unwatched
 from support.data import everything, pair
-from support.team import bundles, content, judgement_ids, label
-
-
-def add(store, *lines):
-    import_lines(store, lines, "lines")
-
-
-@pytest.fixture
-def team(station, share):
-    """Two workstations that have the same ten pairs."""
-    a, b = station("a"), station("b")
-    add(a, *(pair(f"Q{n}") for n in range(10)))
-    sync(a, share)
-    sync(b, share)
-    return a, b
+from support.team import add, bundles, content, judgement_ids, label
 
 
 def settle(share, *stores):
@@ -109,6 +95,8 @@ def test_the_same_file_imported_twice_apart_is_one_and_has_one_spelling(station,
     a, b = station("a"), station("b")
     add(a, pair("P", choice="a") | {"source": "a"}, pair("Q"))
     add(b, pair("R"), pair([{"role": "user", "content": "P"}], choice="a") | {"source": "b"})
+    sync(a, share)
+    sync(b, share, merge=True)
     settle(share, a, b)
     assert (a.stats()["tasks"], a.stats()["judgements"]) == (3, {"preference": 1})
 
@@ -160,8 +148,8 @@ def test_anyone_gives_back_what_the_folder_has_lost(team, station, share):
         sync(b, share)
     share.mkdir()
     with pytest.raises(PrefdeskError, match="is empty now"):
-        exchange(b, share, unwatched, attended=False)
-    assert not list(share.iterdir()) and sync(b, share).sent == 2
+        exchange(b, share, unwatched)
+    assert not list(share.iterdir()) and sync(b, share, refill=True).sent == 2
     assert sync(a, share).sent == 0
     settle(share, a, b, station("c"))
 
@@ -264,7 +252,8 @@ def test_a_whole_file_with_a_wrong_line_adds_nothing(team, tmp_path, monkeypatch
     assert content(b) == before and not find_damage(b)
 
 
-def test_a_large_import_shows_only_when_all_of_it_has_come(team, share):
+def test_a_large_import_shows_only_when_all_of_it_has_come(team, share, monkeypatch):
+    monkeypatch.setattr(reading, "BATCH_LINES", 600)
     a, b = team
     add(a, *(pair(f"R{n}", choice="a") for n in range(800)))
     sync(a, share)
@@ -298,15 +287,7 @@ def test_a_quick_look_passes_over_full_subfolders_only(team, share, monkeypatch)
     shutil.rmtree(share)
     share.mkdir()
     with pytest.raises(PrefdeskError, match="is empty now"):
-        exchange(a, share, unwatched, attended=False, quick=True)
-
-
-def test_two_unrelated_projects_are_strangers(team, station, share, tmp_path):
-    a, b = team
-    add(other := station("other"), pair("else"))
-    save_bundle(a, tmp_path / "one")
-    for place in (share, tmp_path / "one"):
-        assert [syncing.is_stranger(s, place) for s in (b, station("new"), other)] == [0, 0, 1]
+        exchange(a, share, unwatched, quick=True)
 
 
 def test_joining_the_folder_above_a_project_s_names_the_projects_in_it(cli, project, tmp_path):

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 
 from prefdesk.errors import describe
 from prefdesk.sync.lab import Lab
+from prefdesk.sync.rights import make_folder
 from prefdesk_app.sharing.lab import LabFinder
 from prefdesk_app.widgets.basics import Label, button, row
 from prefdesk_app.widgets.dialogs import Dialog, choose_files
@@ -84,7 +85,7 @@ class FolderDialog(Dialog):
     def _make_ready(self, folder: Path) -> str:
         """Gives what is wrong with it."""
         if self._is_new(folder):
-            folder.mkdir(exist_ok=True)
+            make_folder(folder)
         if not folder.is_dir():
             return "There is no such folder."
         if (folder / "project.db").exists():

@@ -14,6 +14,7 @@ from prefdesk.labeling.team_queue import TeamQueue
 from prefdesk.labeling.turns import Turn
 from prefdesk.model.roster import name_key
 from prefdesk.store.items import ItemQueries, reopened_tasks
+from prefdesk.store.joining import ready_tasks
 from prefdesk.store.store import Store
 
 
@@ -46,7 +47,7 @@ class Supply:
         self._begin(self._finished)
 
     def suggest(self, suggestions: Sequence[Ask]) -> None:
-        is_on = self.brief.active and self.brief.compare == "pairs"
+        is_on = self.brief.active and self.brief.compare == "pairs" and self.queries.ready is None
         self._suggested = deque(suggestions if is_on else ())
 
     def is_owed(self, ask: Ask) -> bool:
@@ -65,6 +66,8 @@ class Supply:
     def next(self, turns: Sequence[Turn]) -> Ask | None:
         """Stored requests come before suggestions, and the ordinary order after them."""
         deadline = time.monotonic() + self._patience
+        if ready_tasks(self._store) != self.queries.ready:  # a join has got further
+            self.restart()
         while True:
             self._search(deadline)
             is_suggested = self._suggested and not (self._waiting and self._waiting.request)
@@ -109,7 +112,7 @@ class Supply:
         """Gold that the rate left over, so that every member has had all of it."""
         if not self._team:
             return None
-        if all(turn.answered for turn in turns):
+        if self.queries.ready is None and all(turn.answered for turn in turns):
             self._note_finished()
         gold = self._mixing.gold(self.queries) if self.brief.gold_every else None
         return gold if gold and self.is_owed(gold) else None

@@ -66,7 +66,7 @@ _tools = partial(key, section="Tools")
 
 Alarm = Literal[
     "audit_falls", "audit_loses", "kl", "entropy", "length", "repetition", "no_signal", "cut_off",
-    "nan", "missing", "stall", "disk", "tools", "sampler_gap", "reward_cut", "flagged",
+    "nan", "missing", "stall", "disk", "tools", "sampler_gap", "reward_cut", "flagged", "unsent",
 ]  # fmt: skip
 
 

@@ -18,6 +18,7 @@ from prefdesk.formats.importing import import_file
 from prefdesk.killing import kill_leftovers, kill_tree
 from prefdesk.runs import hardware
 from prefdesk.runs.approval import withdraw_spent_permits
+from prefdesk.runs.audit_sending import AuditSending
 from prefdesk.runs.claims import CardClaims
 from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.processes import kill_marked, start_detached
@@ -27,10 +28,8 @@ from prefdesk.runs.sentry import Sentry
 from prefdesk.runs.status_cache import StatusCache
 from prefdesk.store.automatic_backups import back_up_changes
 from prefdesk.store.store import Store
-from prefdesk.sync.keeping_up import KeepingUp
 
 _POLL_SECONDS = 0.25
-_LAST_SYNC_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,7 @@ class _Child:
 class Worker:
     def __init__(self, project: Path) -> None:
         self._project = project
+        self.sending: AuditSending | None = None
         self._children: dict[str, _Child] = {}
         self._adopted: set[str] = set()  # running runs that an earlier worker started
         self._sentry = Sentry(project)
@@ -143,6 +143,8 @@ class Worker:
                 run.add_alarm("delivery", run.recorded_status().step, waiting)
                 return
             else:
+                if self.sending:
+                    self.sending.delivered()
                 remove(path)
 
 
@@ -161,10 +163,11 @@ def main(project: Path) -> None:
         try:
             with filelock.FileLock(project / "runs" / ".worker.lock", timeout=1):
                 # So that a run's audits reach the team, and come back, with no window open.
-                syncing = KeepingUp(project)
+                worker.sending = sending = AuditSending(project)
                 while worker.tick():
+                    sending.look()
                     time.sleep(_POLL_SECONDS)
-                syncing.close(_LAST_SYNC_SECONDS)
+                sending.close()
         except filelock.Timeout:
             return
     withdraw_spent_permits(project)

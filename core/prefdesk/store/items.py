@@ -11,6 +11,7 @@ from prefdesk.model.content import ID_LENGTH, to_json
 from prefdesk.model.gold import TAKES_BACK
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk.model.roles import GROUND_TRUTH, REPEAT, RULING
+from prefdesk.store.joining import ready_tasks
 from prefdesk.store.judge_names import spellings
 from prefdesk.store.on_request import OrdinaryTrajectories, is_ordinary
 from prefdesk.store.run_names import closed_runs
@@ -112,6 +113,8 @@ class ItemQueries:
         self._ordinary = OrdinaryTrajectories(store)
         self._judge = {"names": to_json(self.names), "gone": json.dumps(closed_runs(store))}
         self._judge |= self._ordinary.parameters
+        self.ready = ready_tasks(store)  # during a join, the only tasks to offer
+        self._is_ready = "1" if self.ready is None else f"task IN ({json.dumps(self.ready)[1:-1]})"
         self._gold: list[int] = []
         self._last_request = 0
 
@@ -162,7 +165,8 @@ class ItemQueries:
                 # Along an index of trajectories, since the table of tasks is wide with their text.
                 page = self._db.rows(
                     f"""SELECT task, (SELECT id FROM tasks WHERE n = k.task) FROM trajectories AS k
-                        WHERE task >= :low AND task < :high GROUP BY task HAVING CASE
+                        WHERE task >= :low AND task < :high AND {self._is_ready}
+                        GROUP BY task HAVING CASE
                             WHEN :untouched AND {_TOUCHED} THEN 0
                             WHEN NOT {_IN_SHARE if share else 1} THEN 0
                             ELSE {_unfinished(round_, shared=bool(share))} END
@@ -249,7 +253,8 @@ class ItemQueries:
     def _requests(self, where: str, **values: object) -> tuple[list[Requested], int]:
         """The open ones among those that `where` picks, and the number of the last it picks."""
         rows = self._db.rows(
-            f"""SELECT n, {ASKABLE} AND {_UNANSWERED}, (SELECT id FROM tasks WHERE n = r.task),
+            f"""SELECT n, {self._is_ready} AND {ASKABLE} AND {_UNANSWERED},
+                       (SELECT id FROM tasks WHERE n = r.task),
                        id, item, {PURPOSE}, priority, {RULED}
                 FROM live_requests AS r WHERE {where}""",
             self._judge | values,

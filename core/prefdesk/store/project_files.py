@@ -20,6 +20,7 @@ _OWN_NAMES = (
     f"{DATABASE}*",
     "*.lock",
     SHARED_NOTE,
+    "sync.json",
     BACKUPS,
     "cache",
     "media",

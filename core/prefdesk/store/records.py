@@ -56,6 +56,11 @@ def _place(db: Database) -> str:
     return "copy " + content_id(platform.node(), str(db.path), db.path.stat().st_ino)
 
 
+def first_place(lamport: int, record: str) -> bytes:
+    """How the place of each thing that a record brings begins."""
+    return lamport.to_bytes(5) + bytes.fromhex(record[:14])
+
+
 class Stamp(Value):
     """What a record is known by in every copy."""
 
@@ -85,7 +90,7 @@ class Record:
             ).lastrowid
             or 0
         )
-        self._start = lamport.to_bytes(5) + bytes.fromhex(name[:14])
+        self._start = first_place(lamport, name)
         self._entries = 0
         self.added: Counter[str] = Counter()
         self.joined: Counter[str] = Counter()  # to an equal one that was there
@@ -106,6 +111,14 @@ class Record:
         for table, key, columns, details in things:
             n = given.get((table, key)) if is_new else self._db.value(_FINDING[table], (task, *key))
             given[table, key] = self._put(table, n, (task, *key, *columns), details)
+
+    def next_place(self, table: str) -> bytes:
+        """For a new thing with one entry, both of which the caller inserts."""
+        place = self._start + self._entries.to_bytes(4)
+        self._entries += 1
+        self.added[table] += 1
+        self.brings_news = True
+        return place
 
     def seal(self, **more: object) -> int:
         """Shows all that the record brings, and gives its clock."""

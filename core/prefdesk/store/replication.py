@@ -25,8 +25,16 @@ from prefdesk.store.schema import THINGS
 from prefdesk.store.withdrawals import settle_withdrawal, withdrawable
 
 _PAGE = 500
+_TASK_FIELDS = {"prompt", "tools"}
+_TRAJECTORY_FIELDS = {"text", "messages", *MEDIA_KINDS}
 _BODY = " ".join(f"WHEN '{t}' THEN (SELECT body FROM {t} WHERE n = e.thing)" for t in THINGS)
 _TASK = " ".join(f"WHEN '{t}' THEN (SELECT task FROM {t} WHERE n = e.thing)" for t in THINGS[2:])
+
+
+# A line that has been checked, as a plain tuple, which costs little to pass between processes: its
+# task's id ("" for a project's rubric), its thing, the trajectories and the rubric version that it
+# refers to, and whether it can change what a search finds.
+Line = tuple[str, things.Thing, Sequence[str], str | None, bool]
 
 
 class Head(Stamp):
@@ -90,25 +98,25 @@ class Arrival:
         self._withdraws = is_withdrawal and not self._erased.has(head.body.get("task"))
         if self._withdraws and withdrawable(db, head.body) is None:
             raise TooEarly
-        _check_body(head)
         self.record = Record(db, head.kind, head.body, head)
 
-    def add(self, line: Sequence[Any]) -> None:
+    def put(self, line: Line) -> None:
         """What it brings of an erased task is dropped."""
-        if self._erased.covers(line):
+        task, thing, trajectories, version, is_worded = line
+        if self._erased.has(task):
             return
-        try:
-            table, task, body, details = line
-            if table not in THINGS or not body:
-                raise ValueError(table)
-            if table in ("rubrics", "tasks"):
-                thing = _own(table, body, details)
-                self._task = thing[1][0], self.record.add([thing])
-            else:
-                n = self._task_number(task)
-                self.record.add_to(n, [self._of_task(table, task, body, details)])
-        except (TypeError, ValueError, KeyError, AttributeError) as error:
-            raise BadInput(f"has a line that is no thing of a project: {error!r:.100}") from None
+        if thing[0] in ("rubrics", "tasks"):
+            self._task = thing[1][0], self.record.add([thing])
+            return
+        n = self._task_number(task)
+        self._require(trajectories)
+        sql = "SELECT 1 FROM rubrics WHERE id = ?"
+        if version is not None and not self._db.value(sql, (version,)):
+            raise TooEarly
+        if thing[0] == "judgements" and self._head.kind == "label":
+            self._tasks.add(n)
+            self._is_worded |= is_worded
+        self.record.add_to(n, [thing])
 
     def seal(self) -> None:
         record, kind = self.record, self._head.kind
@@ -131,42 +139,63 @@ class Arrival:
             self._task = task, n
         return self._task[1]
 
-    def _of_task(self, table: str, task: str, body: Json, details: Json | None) -> things.Thing:
-        if table == "trajectories":
-            if not body.keys() <= {"text", "messages", *MEDIA_KINDS}:
-                raise ValueError(table)
-            given = (TrajectoryDetails.parse(details).dump(),) if details else ()
-            _media_of(trajectory := Trajectory(task, body, given))
-            return things.trajectory_thing(trajectory)
-        if table == "requests":
-            self._require((request := Request.parse(body)).trajectories)
-            return things.request_thing(request)
-        said: Judgement = judgement_class(body.get("kind")).parse(body)
-        if said.id is None:
-            raise ValueError("id")
-        self._require([*(name for name, _ in said.targets), *(said.shown or ())])
-        sql = "SELECT 1 FROM rubrics WHERE id = ?"
-        if "version" in body and not self._db.value(sql, (body["version"],)):
-            raise TooEarly
-        if self._head.kind == "label":
-            self._tasks.add(self._task[1])
-            self._is_worded |= things.is_worded(said)
-        return things.judgement_thing(said)
-
     def _require(self, trajectories: Sequence[str]) -> None:
         sql = "SELECT 1 FROM trajectories WHERE task = ? AND id = ?"
         if not all(self._db.value(sql, (self._task[1], name)) for name in set(trajectories)):
             raise TooEarly
 
 
-def _own(table: str, body: Json, details: Json | None) -> things.Thing:
+def check_head(fields: Any) -> Head:
+    head = Head.parse(fields)
+    _check_body(head)
+    return head
+
+
+def check_line(line: Any) -> Line:
+    """All the checks that need no project. Raises BadInput."""
+    try:
+        table, task, body, details = line
+        if table not in THINGS or not body:
+            raise ValueError(table)
+        if table in ("rubrics", "tasks"):
+            return _own(table, body, details)
+        if not isinstance(task, str) or not task.isascii():
+            raise ValueError(task)
+        return _of_task(table, task, body, details)
+    except (TypeError, ValueError, KeyError, AttributeError) as error:
+        raise BadInput(f"has a line that is no thing of a project: {error!r:.100}") from None
+
+
+def _own(table: str, body: Json, details: Json | None) -> Line:
     if table == "rubrics":
-        return things.rubric_thing(Rubric.parse(body))
-    if not body.keys() <= {"prompt", "tools"}:
+        rubric = Rubric.parse(body)
+        return rubric.task or "", things.rubric_thing(rubric), (), None, False
+    if not body.keys() <= _TASK_FIELDS:
         raise ValueError(table)
     task = Task(**body, details=(TaskDetails.parse(details).dump(),) if details else ())
-    _media_of(task)
-    return things.task_thing(task)
+    if not isinstance(task.prompt, str):  # plain text is always one sound step, without media
+        _media_of(task)
+    return task.id, things.task_thing(task), (), None, False
+
+
+def _of_task(table: str, task: str, body: Json, details: Json | None) -> Line:
+    if table == "trajectories":
+        if not body.keys() <= _TRAJECTORY_FIELDS:
+            raise ValueError(table)
+        given = (TrajectoryDetails.parse(details).dump(),) if details else ()
+        trajectory = Trajectory(task, body, given)
+        if not isinstance(body.get("text"), str):
+            _media_of(trajectory)
+        return task, things.trajectory_thing(trajectory), (), None, False
+    if table == "requests":
+        request = Request.parse(body)
+        return task, things.request_thing(request), request.trajectories, None, False
+    said: Judgement = judgement_class(body.get("kind")).parse(body)
+    if said.id is None:
+        raise ValueError("id")
+    judged = tuple({name for name, _ in said.targets}.union(said.shown or ()))
+    version = vars(said).get("version")
+    return task, things.judgement_thing(said), judged, version, things.is_worded(said)
 
 
 def _check_body(head: Head) -> None:

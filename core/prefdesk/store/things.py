@@ -64,7 +64,7 @@ def request_thing(request: Request) -> Thing:
 
 def is_worded(judgement: Judgement) -> bool:
     """Whether it can change what a search finds."""
-    return any(getattr(judgement, key, None) for key in ("note", "tag", "text", "replaces"))
+    return any(map(vars(judgement).get, ("note", "tag", "text", "replaces")))
 
 
 def replaces_any(things: Sequence[Thing]) -> bool:

@@ -4,15 +4,16 @@ Every later format must keep `format` in `bundle.json`, so that this one can ref
 """
 
 import hashlib
+import io
 import json
 import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.files import (
@@ -34,6 +35,7 @@ from prefdesk.store.erasure.tombstones import (
 )
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.replication import earliest, record_lines
+from prefdesk.store.roots import project_roots
 from prefdesk.store.store import Store, refuse_database
 
 FORMAT = 2
@@ -56,7 +58,8 @@ def write_bundle(
 ) -> list[str]:
     """It appears whole, and is on disk when this returns. Names media that the project has lost."""
     media: set[str] = set()
-    about = {"format": FORMAT, "first": earliest(store.db, records)}
+    roots = sorted(project_roots(store))
+    about = {"format": FORMAT, "first": earliest(store.db, records), "roots": roots}
     with _new_archive(path, partial_beside(path), lambda: progress(1)) as archive:
         archive.writestr(zipfile.ZipInfo(_ABOUT), to_json(about))
         with archive.open(_RECORDS, "w", force_zip64=True) as lines:
@@ -147,6 +150,7 @@ class Bundle:
                 f"This one reads up to format {FORMAT}: upgrade it to take the file"
             )
         self.first = int(about["first"])  # the lowest Lamport time of its records
+        self.roots = frozenset(map(str, about.get("roots", ())))  # of its writer's project
 
     def verify(self, pulse: Pulse) -> None:
         if _checksum(self._stream, pulse) != self._stream.read(_SUM):
@@ -220,17 +224,11 @@ class Bundle:
     def lines(self) -> Iterator[tuple[bytes, float]]:
         """Each with the share that has been read."""
         size, done = self._archive.getinfo(_RECORDS).file_size, 0
-        with self._archive.open(_RECORDS) as member:
+        # A member's own `readline` is several times slower.
+        with io.BufferedReader(cast(io.RawIOBase, self._archive.open(_RECORDS))) as member:
             while line := member.readline(_LONGEST_LINE):
                 done += len(line)
                 yield line, done / size
-
-
-def first_time(path: Path) -> int:
-    """The lowest Lamport time in a bundle, or 0 if it cannot be read."""
-    with suppress(PrefdeskError, OSError), open_bundle(path) as bundle:
-        return bundle.first
-    return 0
 
 
 @contextmanager

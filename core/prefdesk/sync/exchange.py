@@ -6,28 +6,28 @@ make one pass for another. Any copy gives back what the folder has lost, whoever
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.files import clear_away, replacing, taking_turns
 from prefdesk.store.erasure.purge import finish_erasures
+from prefdesk.store.joining import is_joining, note_newcomer
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.outputs import Outputs
-from prefdesk.store.replication import Head, all_records, record_number
+from prefdesk.store.replication import all_records
 from prefdesk.store.store import SHARED_FOLDER, SHARED_NOTE, Store, is_project
-from prefdesk.sync.bundle import ENDING, first_time, open_bundle, write_bundle
-from prefdesk.sync.intake import Intake, take_bundle
+from prefdesk.sync import copies, rights
+from prefdesk.sync.bundle import ENDING, write_bundle
+from prefdesk.sync.consent import NO_CONSENT, Consent, Copied, Emptied, OtherFolder, Unrelated
+from prefdesk.sync.intake import take_bundle, take_from_folder
+from prefdesk.sync.relatedness import Admitted, Header, admit, read_header
 from prefdesk.sync.report import SyncReport
 from prefdesk.sync.scrubbing import spread_erasures
+from prefdesk.sync.sending import Sender, lost_media_notes
 from prefdesk.sync.shelf import BOX_SIZE, Shelf
-from prefdesk.sync.watch import Watch, unwatched
-from prefdesk.wording import count
-
-_MOST_RECORDS = 20_000  # in a bundle, so that a damaged one holds up only so much
-_TASTED = 20
+from prefdesk.sync.watch import Hurried, Watch, unwatched
 
 
 def shared_folder(store: Store) -> Path | None:
@@ -37,50 +37,53 @@ def shared_folder(store: Store) -> Path | None:
 
 
 def set_shared_folder(store: Store, folder: Path | None) -> None:
-    if (wanted := folder and folder.expanduser().resolve()) != shared_folder(store):
+    """A copied project shares from then on too."""
+    wanted = folder and folder.expanduser().resolve()
+    if wanted:
+        copies.allow_sharing(store, has_held_work=_has_held_work(store, wanted))
+    if wanted != shared_folder(store):
         store.set_local(SHARED_FOLDER, wanted and str(wanted))
         with suppress(PrefdeskError, OSError), replacing(store.folder / SHARED_NOTE) as stream:
             json.dump(wanted and str(wanted), stream)
 
 
-def is_stranger(store: Store, place: Path) -> bool:
-    """Whether both hold work, and the oldest there is no part of this project."""
-    if not store.clock() or Ledger(store, str(place.resolve())).stamps():
-        return False
-    names = [""] if place.is_file() else list(Shelf(place, "").look())
-    oldest = sorted((place / name for name in names), key=first_time)[:_TASTED]
-    known = []
-    for path in oldest:
-        with (
-            suppress(PrefdeskError, OSError, ValueError, StopIteration),
-            open_bundle(path) as bundle,
-        ):
-            head = Head.parse(json.loads(next(bundle.lines())[0]))
-            known.append(record_number(store.db, head.id) is not None)
-    return bool(known) and not any(known)
+def unsent_labels(store: Store) -> int:
+    """How many have not reached the shared folder. 0 if there is none."""
+    if not (folder := shared_folder(store)):
+        return 0
+    # Those of a bundle that is half taken are not in the ledger yet.
+    return Ledger(store, str(folder)).unsent_labels(only_own=is_joining(store))
 
 
 def sync(
-    store: Store, place: Path, watch: Watch = unwatched, *, once: bool = False, mend: bool = False
+    store: Store,
+    place: Path | None,
+    watch: Watch = unwatched,
+    *,
+    once: bool = False,
+    mend: bool = False,
+    merge: bool = False,
+    move: bool = False,
+    refill: bool = False,
 ) -> SyncReport:
-    """With a folder, which becomes the shared one unless `once`, or from a bundle."""
+    """With a folder, which becomes the shared one unless `once`, or from a bundle.
+
+    Without a `place`, with the shared folder.
+    """
+    is_named = place is not None
+    place = place or shared_folder(store)
+    if place is None:
+        raise PrefdeskError(f"{store.folder} has no shared folder yet: name one")
     place = place.expanduser().resolve()
     if place.is_file():
-        return take_bundle(store, place, watch)
+        return take_bundle(store, place, watch, merge=merge)
     if is_project(place):
         raise PrefdeskError(f"{place} is a project. Sync both projects with a folder apart")
-    is_first = store.clock() and not Ledger(store, str(place)).stamps()
-    if (
-        is_made := is_first
-        and not place.exists()
-        and place.parent.is_dir()
-        and place.suffix != ENDING
-    ):
-        place.mkdir()
-    if place.is_dir() and not once:
-        set_shared_folder(store, place)
-    report = exchange(store, place, watch, mend=mend)
-    report.notes += ["The folder was not there, so it was made"] * bool(is_made)
+    consent = Consent(is_named, is_named and not once, move, merge, refill)
+    is_made = _make_if_new(store, place, consent)
+    report = exchange(store, place, watch, consent, mend=mend)
+    if is_made:
+        report.notes.append("The folder was not there, so it was made")
     return report
 
 
@@ -88,8 +91,8 @@ def exchange(
     store: Store,
     folder: Path,
     watch: Watch,
+    consent: Consent = NO_CONSENT,
     *,
-    attended: bool = True,
     quick: bool = False,
     mend: bool = False,
 ) -> SyncReport:
@@ -99,26 +102,46 @@ def exchange(
     """
     with taking_turns(store.folder / "sync.lock", lambda: watch("Waiting for another sync", 0)):
         finish_erasures(store)
-        ledger, report = Ledger(store, str(folder)), SyncReport(str(folder))
+        shared = shared_folder(store)
+        if shared and copies.is_copy(store, shared) and folder == shared and not consent.named:
+            raise Copied(store.folder, folder)
         if not folder.is_dir():
             raise PrefdeskError(f"{folder} is not there")
+        ledger, report = Ledger(store, str(folder)), SyncReport(str(folder))
         known, shelf = ledger.stamps(), Shelf(folder, ledger.own_copy())
-        boxes = Counter(_box(name) for name, stamp in known.items() if stamp and quick)
-        full = {box for box, size in boxes.items() if box and size >= BOX_SIZE}
-        full = {box for box in full if (folder / box).is_dir()}
+        full = _full_boxes(folder, known) if quick else set()
         present = shelf.look(full)
-        if known and not present and not full and not attended:
-            # A share that is not mounted looks just so, and must not be filled.
-            raise PrefdeskError(f"{folder} is empty now. If it is meant to be, use Sync now")
-        ledger.forget([name for name in known.keys() - present if _box(name) not in full])
-        fresh = {name: stamp for name, stamp in present.items() if mend or known.get(name) != stamp}
-        if not present and not store.clock():
-            report.notes.append("No team's work is in this folder yet")
-        damaged = Intake(store, shelf, ledger, report, watch).take(fresh) if fresh else []
+        gone = [name for name in known.keys() - present if _box(name) not in full]
+        gone = [name for name in gone if not shelf.is_out_of_reach(name)]
+        is_empty = not present and not full and not shelf.unreadable
+        # A share that is not mounted looks just so.
+        if is_empty and _has_held_work(store, folder) and not (consent.refill or consent.move):
+            raise Emptied(folder)
+        fresh = [name for name, stamp in present.items() if mend or known.get(name) != stamp]
+        admitted = _admit(store, shelf, fresh, watch, consent, is_known=len(gone) < len(known))
+        if consent.keep:
+            set_shared_folder(store, folder)
+            if shared and shared != folder:
+                report.notes.append(f"The project no longer syncs with {shared}")
+        _describe_folder(store, shelf, admitted, report, is_empty=is_empty)
+
+        ledger.forget(gone)
+        sender = Sender(store, shelf, ledger, report, watch, sum(map(shelf.is_own, known)))
+        try:
+            damaged = take_from_folder(store, shelf, ledger, admitted.bundles, report, watch)
+        except Hurried:
+            sender.send(ledger.unsent(store.clock(), only_own=True))
+            raise
         ledger.forget(lost := [name for name in damaged if name in known])
-        _send(store, shelf, ledger, report, watch, sum(map(shelf.is_own, known)))
+        clock = store.clock()
+        sender.send(ledger.unsent(clock))
+        ledger.mark_sent(clock)
+        if admitted.has_merged and not report.sent:
+            sender.write([])  # it names both projects' roots, which tells the other copies
         for name in filter(shelf.is_own, lost):  # all that it held has just been written anew
             clear_away(folder / name)
+        if clock and folder == shared_folder(store):
+            copies.note_work_in_shared_folder(store)
         spread_erasures(store, shelf, present, report, watch, thorough=not quick)
     return report
 
@@ -130,29 +153,82 @@ def save_bundle(
     records = all_records(store.db)
     with Outputs(store.folder, "bundle", force).writing(path, is_empty=not records) as path:
         lost = write_bundle(store, records, path, lambda done: watch("Writing", done))
-    return SyncReport(str(path), sent=len(records), notes=_without(lost))
+    return SyncReport(str(path), sent=len(records), notes=lost_media_notes(lost))
 
 
-def _send(
-    store: Store, shelf: Shelf, ledger: Ledger, report: SyncReport, watch: Watch, written: int
+def _has_held_work(store: Store, folder: Path) -> bool:
+    if folder == shared_folder(store) and copies.shared_folder_has_held_work(store):
+        return True
+    return bool(Ledger(store, str(folder)).stamps())
+
+
+def _left_folder(store: Store, folder: Path, consent: Consent) -> Path | None:
+    """The team's folder, if this sync would leave it without having been told to."""
+    shared = shared_folder(store)
+    if consent.keep and not consent.move and shared and shared != folder:
+        return shared if _has_held_work(store, shared) else None
+    return None
+
+
+def _make_if_new(store: Store, folder: Path, consent: Consent) -> bool:
+    """Says whether it made the folder. One that has held work and is missing may be unmounted."""
+    if folder.exists() or not folder.parent.is_dir() or folder.suffix == ENDING:
+        return False
+    if left := _left_folder(store, folder, consent):
+        raise OtherFolder(left, folder)
+    is_new = folder != shared_folder(store) and not _has_held_work(store, folder)
+    if not store.clock() or not (is_new or consent.refill or consent.move):
+        return False
+    rights.make_folder(folder)
+    return True
+
+
+def _full_boxes(folder: Path, known: Mapping[str, str]) -> set[str]:
+    boxes = Counter(_box(name) for name, stamp in known.items() if stamp)
+    full = (box for box, size in boxes.items() if box and size >= BOX_SIZE)
+    return {box for box in full if (folder / box).is_dir()}
+
+
+def _admit(
+    store: Store,
+    shelf: Shelf,
+    names: Sequence[str],
+    watch: Watch,
+    consent: Consent,
+    *,
+    is_known: bool,
+) -> Admitted:
+    """Refuses a folder that is not the project's, before anything is changed."""
+    folder = shelf.folder
+    headers: list[Header] = []
+    for number, name in enumerate(names):
+        watch("Looking", number / len(names))
+        headers.append(read_header(folder / name))
+    headers += [Header(folder / name, error=error) for name, error in shelf.unreadable.items()]
+    left = _left_folder(store, folder, consent)
+    if left:
+        try:
+            admit(store, folder, headers, is_known=is_known, merge=False)
+        except Unrelated:  # merging with the project there is reason enough to move
+            if not consent.merge:
+                raise
+        else:
+            raise OtherFolder(left, folder)
+    admitted = admit(store, folder, headers, is_known=is_known, merge=consent.merge)
+    if admitted.has_merged:
+        note_newcomer(store)
+    return admitted
+
+
+def _describe_folder(
+    store: Store, shelf: Shelf, admitted: Admitted, report: SyncReport, *, is_empty: bool
 ) -> None:
-    records = ledger.unsent(clock := store.clock())
-
-    def progress(size: int, done: float) -> None:
-        watch("Sending", (report.sent + done * size) / len(records))
-
-    for number, start in enumerate(range(0, len(records), _MOST_RECORDS)):
-        some, name = records[start : start + _MOST_RECORDS], shelf.new_name(written + number)
-        lost = write_bundle(store, some, shelf.folder / name, partial(progress, len(some)))
-        report.notes += _without(lost)
-        ledger.note(name, shelf.stamp(name), some)
-        report.sent += len(some)
-    ledger.mark_sent(clock)
-
-
-def _without(lost: Sequence[str]) -> list[str]:
-    files = count(len(lost), "media file")
-    return [f"Sent without {files} that this project has lost; see `prefdesk check`"] * bool(lost)
+    subfolders = {header.path.relative_to(shelf.folder).parts[0] for header in admitted.unrelated}
+    report.unrelated = sorted(subfolders)
+    if is_empty and not store.clock():
+        report.notes.append("No team's work is in this folder yet")
+    elif is_empty and shelf.folder == shared_folder(store):
+        report.notes += filter(None, [rights.closed_folder_warning(shelf.folder)])
 
 
 def _box(name: str) -> str:

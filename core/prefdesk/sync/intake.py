@@ -1,11 +1,17 @@
-"""Taking whole bundles, from a folder or one at a time, and reporting those that cannot be."""
+"""Taking whole bundles, from a folder or one at a time, and reporting those that cannot be.
+
+An empty project takes labels last, so that labelling can begin on tasks that await none.
+"""
 
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
+from prefdesk.store import joining
+from prefdesk.store.bulk import rare_checkpoints
 from prefdesk.store.conflict_notes import conflict_notes
 from prefdesk.store.draft import turn_to_draft
 from prefdesk.store.erasure.purge import finish_erasures, purge
@@ -13,108 +19,210 @@ from prefdesk.store.ledger import Ledger
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 from prefdesk.store.synced_conflicts import conflicts_since
-from prefdesk.sync.bundle import NewerBundle, first_time, open_bundle
+from prefdesk.sync.bundle import NewerBundle
+from prefdesk.sync.checking import checked_batches
+from prefdesk.sync.reading import AwaitedLabels, Reader, Taken
+from prefdesk.sync.relatedness import Header, admit, read_header
 from prefdesk.sync.report import SyncReport
 from prefdesk.sync.scrubbing import report_purge
 from prefdesk.sync.shelf import Shelf
-from prefdesk.sync.taking import Taken, Taking
+from prefdesk.sync.taking import Taking
 from prefdesk.sync.watch import Watch, unwatched
 
+RECEIVING = "Receiving"
 _SYNCED = "synced at"
 _UNFINISHED = ""  # the stamp of a bundle that must be read again
+_MOST_INDEXED = 20_000  # tasks. A larger join leaves the index to the window, or the first search
+_RELEASES = 5  # times that a join looks for tasks whose labels have all come
 
 
-def take_bundle(store: Store, path: Path, watch: Watch = unwatched) -> SyncReport:
-    report, taken = SyncReport(str(path)), Taken()
+def take_bundle(
+    store: Store, path: Path, watch: Watch = unwatched, *, merge: bool = False
+) -> SyncReport:
     finish_erasures(store)
-    with turn_to_draft(store, lambda: watch("Waiting for an import", 0)):
-        clock = store.clock()
-        try:
-            _take_one(store, path, taken, report, lambda done: watch("Receiving", done))
-        except (BadInput, NewerBundle) as error:
-            raise PrefdeskError(f"{path} {error}") from None
-    report.waiting = taken.waiting
+    report, header = SyncReport(str(path)), read_header(path)
+    admit(store, path, [header], is_known=False, merge=merge)
+    try:
+        (taken,) = _Intake(store, report, watch).take([header])
+    except BaseException:
+        with suppress(PrefdeskError):
+            joining.set_ready_tasks(store, None)  # no later sync goes on with it
+        raise
+    if isinstance(taken.error, OSError):
+        raise taken.error
+    if taken.error:
+        raise PrefdeskError(f"{path} {taken.error}")
     report_purge(purge(store, watch), report)
-    _finish(store, report, taken.has_imports, clock, watch)
     return report
 
 
-class Intake:
+def take_from_folder(
+    store: Store,
+    shelf: Shelf,
+    ledger: Ledger,
+    bundles: Sequence[Header],
+    report: SyncReport,
+    watch: Watch,
+) -> list[str]:
+    """Gives the names of the damaged ones."""
+
+    def name_of(taken: Taken) -> str:
+        return taken.path.relative_to(shelf.folder).as_posix()
+
+    def note(ended: Sequence[Taken]) -> None:
+        notes = []
+        for taken in (each for each in ended if not each.error):
+            name = name_of(taken)
+            try:
+                shelf.complain(name, is_damaged=False)
+                is_whole = not taken.waiting and not taken.has_labels_left
+                stamp = shelf.stamp(name) if is_whole else _UNFINISHED
+            except OSError as error:
+                taken.error = error
+            else:
+                if taken.records or not taken.has_labels_left:
+                    notes.append((name, stamp, taken.records))
+        if notes:
+            ledger.note_all(notes)
+
+    damaged = []
+    for taken in _Intake(store, report, watch, note).take(bundles):
+        if isinstance(taken.error, NewerBundle):
+            report.refused.append(f"{taken.path} {taken.error}")
+        elif isinstance(taken.error, BadInput):
+            report.skipped.append(f"Skipped for now: {taken.path} {taken.error}")
+            damaged.append(name_of(taken))
+            shelf.complain(name_of(taken), is_damaged=True)
+        elif taken.error:
+            report.skipped.append(f"Skipped {name_of(taken)} for now: {describe(taken.error)}")
+    return damaged
+
+
+class _Intake:
     def __init__(
-        self, store: Store, shelf: Shelf, ledger: Ledger, report: SyncReport, watch: Watch
+        self,
+        store: Store,
+        report: SyncReport,
+        watch: Watch,
+        note: Callable[[Sequence[Taken]], None] = unwatched,
     ) -> None:
-        self._store, self._shelf, self._ledger = store, shelf, ledger
-        self._report, self._watch = report, watch
-        self._damaged: list[str] = []
+        """`note` is given bundles as soon as they have been gone through."""
+        self._store, self._report, self._watch, self._note = store, report, watch, note
+        self._latest: dict[Path, Taken] = {}
         self._has_imports = False
 
-    def take(self, stamps: Mapping[str, str]) -> list[str]:
-        """Gives the names of the damaged ones."""
+    def take(self, bundles: Sequence[Header]) -> list[Taken]:
+        store, report = self._store, self._report
+        if not bundles and not joining.is_joining(store):
+            return []
         # In this order, few records come before what they refer to.
-        firsts = {name: self._first(name) for name in stamps}
-        names = sorted(stamps, key=lambda name: (firsts[name], name))
-        with turn_to_draft(self._store, lambda: self._watch("Waiting for an import", 0)):
-            clock = self._store.clock()
-            while names:
-                before = self._report.received
-                waiting = {name: self._take(name, n, len(names)) for n, name in enumerate(names)}
-                self._report.waiting = sum(waiting.values())
-                names = [name for name in names if waiting[name] and self._report.received > before]
-        _finish(self._store, self._report, self._has_imports, clock, self._watch)
-        return self._damaged
+        bundles = sorted(bundles, key=lambda header: (header.first, header.path))
+        with turn_to_draft(store, lambda: self._watch("Waiting for an import", 0)):
+            clock = store.clock()
+            if not clock or joining.is_joining(store):
+                with rare_checkpoints(store.db):
+                    self._join(bundles, is_new=not clock)
+            else:
+                self._take_all(bundles, RECEIVING)
+        results = list(self._latest.values())
+        report.waiting = sum(taken.waiting for taken in results)
+        self._finish(clock)
+        return results
 
-    def _first(self, name: str) -> int:
-        self._watch("Looking", 0)
-        return first_time(self._shelf.folder / name)
+    def _join(self, bundles: Sequence[Header], *, is_new: bool) -> None:
+        store, awaited = self._store, AwaitedLabels()
+        if is_new and not all(header.error for header in bundles):
+            joining.set_ready_tasks(store, [])
+            joining.note_newcomer(store)
+        self._take_all(bundles, f"{RECEIVING} tasks", awaited)
+        results = [self._latest[header.path] for header in bundles]
+        if left := [b for b, taken in zip(bundles, results, strict=True) if _is_open(taken)]:
+            if joining.is_newcomer(store):
+                joining.note_newcomer(store, awaited.judges())
+            release = _Release(store, awaited, len(left))
+            if not _has_vanished(results):
+                release.now()
+                self._take_all(left, f"{RECEIVING} labels", after=release.after)
+        if not _has_vanished(list(self._latest.values())):
+            joining.set_ready_tasks(store, None)
 
-    def _take(self, name: str, place: int, among: int) -> int:
-        """Gives how many of its records wait."""
-        shelf, report, taken = self._shelf, self._report, Taken()
-        path = shelf.folder / name
+    def _take_all(
+        self,
+        bundles: Sequence[Header],
+        doing: str,
+        awaited: AwaitedLabels | None = None,
+        after: Callable[[Sequence[Taken]], None] = unwatched,
+    ) -> None:
+        """Goes through those whose records wait again, for as long as any more arrive."""
+        while bundles:
+            before = self._report.received
+            reader = Reader(self._store, bundles, partial(self._watch, doing), awaited)
+            taking = Taking(self._store)
+            while reader.unread:
+                with closing(checked_batches(reader.batches())) as batches:
+                    for batch, results in batches:
+                        taking.take(batch, results)
+                        self._count(batch.ended)
+                        after(batch.ended)
+            if self._report.received == before:
+                return
+            bundles = [header for header in bundles if self._latest[header.path].waiting]
 
-        def progress(done: float) -> None:
-            self._watch("Receiving", (place + done) / among)
+    def _count(self, ended: Sequence[Taken]) -> None:
+        report = self._report
+        for taken in ended:
+            self._latest[taken.path] = taken
+            self._has_imports |= taken.has_imports
+            report.received += taken.new
+            for table, number in taken.added.items():
+                report.added[table] += number
+            for name in taken.damaged_media:
+                problem = f"Left out: {name} was damaged before it went into {taken.path}"
+                if problem not in report.skipped:
+                    report.skipped.append(problem)
+        self._note(ended)
 
-        try:
-            _take_one(self._store, path, taken, report, progress)
-            shelf.complain(name, is_damaged=False)
-            stamp = _UNFINISHED if taken.waiting else shelf.stamp(name)
-        except NewerBundle as error:
-            report.refused.append(f"{path} {error}")
-        except BadInput as error:
-            report.skipped.append(f"Skipped for now: {path} {error}")
-            self._damaged.append(name)
-            shelf.complain(name, is_damaged=True)
-        except OSError as error:
-            report.skipped.append(f"Skipped {name} for now: {describe(error)}")
-        else:
-            self._ledger.note(name, stamp, taken.records)
-        self._has_imports |= taken.has_imports
-        return taken.waiting
-
-
-def _take_one(
-    store: Store, path: Path, taken: Taken, report: SyncReport, progress: Callable[[float], None]
-) -> None:
-    try:
-        with open_bundle(path) as bundle:
-            bundle.verify(lambda: progress(0))
-            for name in bundle.unpack_media(store, lambda: progress(0)):
-                report.skipped.append(f"Left out: {name} was damaged before it went into {path}")
-            Taking(store, taken, progress).take(bundle)
-    finally:
-        report.received += taken.new
-        for table, number in taken.added.items():
-            report.added[table] += number
+    def _finish(self, clock: int) -> None:
+        """`clock` is the project's before anything arrived."""
+        store, report, watch = self._store, self._report, self._watch
+        if report.received:
+            store.set_local(_SYNCED, time.time())  # a durable write, which makes all before it so
+        if self._has_imports and (clock or report.added["tasks"] <= _MOST_INDEXED):
+            with suppress(Cancelled):  # the next search does what is left
+                catch_up(store.db, lambda done: watch("Indexing", done))
+                conflicts = conflicts_since(store, clock, lambda: watch("Indexing", 1))
+                report.split_conflicts = conflicts.total()
+                report.notes += conflict_notes(conflicts)
 
 
-def _finish(store: Store, report: SyncReport, has_imports: bool, clock: int, watch: Watch) -> None:
-    """`clock` is the project's before anything arrived."""
-    if report.received:
-        store.set_local(_SYNCED, time.time())  # a durable write, which makes all before it so
-    if has_imports:
-        with suppress(Cancelled):  # the next search does what is left
-            catch_up(store.db, lambda done: watch("Indexing", done))
-            conflicts = conflicts_since(store, clock, lambda: watch("Indexing", 1))
-            report.split_conflicts = conflicts.total()
-            report.notes += conflict_notes(conflicts)
+class _Release:
+    """Lets the Label page offer the tasks whose labels have all arrived."""
+
+    def __init__(self, store: Store, awaited: AwaitedLabels, bundles: int) -> None:
+        self._store, self._awaited = store, awaited.tasks
+        self._step = bundles / _RELEASES
+        self._arrived: set[Path] = set()
+        self._is_enough = False
+
+    def now(self) -> None:
+        ready = joining.tasks_except(self._store, self._awaited)
+        self._is_enough = len(ready) == joining.MOST_READY
+        joining.set_ready_tasks(self._store, ready)
+
+    def after(self, ended: Sequence[Taken]) -> None:
+        self._arrived.update(taken.path for taken in ended)
+        if len(self._arrived) > self._step and not self._is_enough:
+            self._awaited = {
+                t: last for t, last in self._awaited.items() if last not in self._arrived
+            }
+            self._arrived.clear()
+            self.now()
+
+
+def _is_open(taken: Taken) -> bool:
+    return not taken.error and bool(taken.has_labels_left or taken.waiting)
+
+
+def _has_vanished(results: Sequence[Taken]) -> bool:
+    """Whether the folder went away in the middle. The join then goes on at the next sync."""
+    return any(isinstance(t.error, OSError) and not t.path.parent.exists() for t in results)

@@ -1,7 +1,8 @@
 """What a sync did."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
+from prefdesk.model.content import Json
 from prefdesk.store.schema import THINGS
 from prefdesk.wording import count, counted_things
 
@@ -17,17 +18,34 @@ class SyncReport:
     skipped: list[str] = field(default_factory=list)  # a sentence for each file
     refused: list[str] = field(default_factory=list)  # the same, for those of a newer format
     not_erased: list[str] = field(default_factory=list)  # and for those that may hold erased tasks
+    unrelated: list[str] = field(default_factory=list)  # subfolders of another project's
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.problems())
+
+    def as_json(self) -> Json:
+        return asdict(self) | {"partial": self.is_partial}
 
     def summary(self) -> str:
         received = f"received {count(self.received, 'change')}"
         things = f" ({counted_things(self.added)})" * any(self.added.values())
         parts = [f"sent {count(self.sent, 'change')}"] * bool(self.sent)
-        text = ", ".join(parts + [received + things] * bool(self.received)) or "nothing new"
+        text = ", ".join(parts + [received + things] * bool(self.received))
+        if self.is_partial:
+            text = f"partly synced; {text}" if text else "partly synced"
         if self.split_conflicts:
             text += f"; {count(self.split_conflicts, 'task')} with a split conflict"
-        return text
+        return text or "nothing new"
 
     def problems(self) -> list[str]:
-        waiting = f"Waiting for what they refer to: {count(self.waiting, 'change')}"
-        return self.refused + self.skipped + self.not_erased + [waiting] * bool(self.waiting)
+        problems = self.refused + self.skipped + self.not_erased
+        if self.unrelated:
+            problems.append(
+                f"Not taken: the work of an unrelated project, in {', '.join(self.unrelated)}. "
+                "Move that out of the shared folder, or use --merge to make the projects one"
+            )
+        if self.waiting:
+            problems.append(f"Waiting for what they refer to: {count(self.waiting, 'change')}")
+        return problems

@@ -11,6 +11,7 @@ from prefdesk.files import clear_away, remove
 from prefdesk.model.content import content_id, printable
 from prefdesk.store.store import COPY_FOLDER
 from prefdesk.sync.bundle import ENDING
+from prefdesk.sync.rights import make_folder
 
 BOX_SIZE = 200  # bundles in one subfolder
 _WANTED = "wanted"
@@ -21,28 +22,39 @@ class Shelf:
         self.folder, self._own = folder, COPY_FOLDER + copy[:12]
         self.own_folder = folder / self._own
         self._complaints: Counter[str] = Counter()
+        self.unreadable: dict[str, OSError] = {}  # the subfolders that the last look could not list
 
     def look(self, passed_over: Collection[str] = ()) -> dict[str, str]:
         """Each bundle's name, and a stamp that changes when the file should be read again."""
         # Not those at the top: a stray bundle of another project would merge it into everyone's.
         files: list[os.DirEntry[str]] = []
         self._complaints.clear()
+        self.unreadable.clear()
         for copy in [
             e for e in _entries(self.folder) if e.name.startswith(COPY_FOLDER) and e.is_dir()
         ]:
-            for box in (each for each in _entries(copy.path) if each.is_dir()):
+            for box in (each for each in self._listed(copy.path) if each.is_dir()):
                 if box.name == _WANTED:
-                    self._complaints.update(each.name for each in _entries(box.path))
+                    with suppress(OSError):
+                        self._complaints.update(each.name for each in _entries(box.path))
                 elif f"{copy.name}/{box.name}" not in passed_over:
-                    files += _entries(box.path)
+                    files += self._listed(box.path)
         stamps, start = {}, len(os.path.join(self.folder, ""))  # noqa: PTH118
         for file in files:
             if file.name.endswith(ENDING) and printable(file.path[start:]) == file.path[start:]:
-                with suppress(FileNotFoundError):
+                name = file.path[start:].replace(os.sep, "/")
+                try:
                     if file.is_file():
-                        name = file.path[start:].replace(os.sep, "/")
                         stamps[name] = self._stamp(name, file.stat())
+                except FileNotFoundError:
+                    continue
+                except OSError as error:
+                    self.unreadable[name.rpartition("/")[0]] = error
         return stamps
+
+    def is_out_of_reach(self, name: str) -> bool:
+        """Whether a bundle lies in a subfolder that could not be listed."""
+        return any(name.startswith(f"{folder}/") for folder in self.unreadable)
 
     def stamp(self, name: str) -> str:
         return self._stamp(name, (self.folder / name).stat())
@@ -56,8 +68,8 @@ class Shelf:
         # Never the shared folder itself: where a share is not mounted, that would hide it.
         for folder in (box.parent, box):
             try:
-                folder.mkdir(exist_ok=True)
-            except PermissionError as error:  # how a team's new folder usually starts, on Linux
+                make_folder(folder)
+            except PermissionError as error:
                 why = "you may not write to it. Ask its owner to let your team write there"
                 raise PermissionError(error.errno, why, str(folder.parent)) from error
         for left in box.glob(".*.partial"):
@@ -70,12 +82,19 @@ class Shelf:
         with suppress(OSError):
             if is_damaged and not note.exists():
                 for folder in (note.parent.parent, note.parent):
-                    folder.mkdir(exist_ok=True)
+                    make_folder(folder)
                 note.touch()
                 self._complaints[note.name] += 1
             elif not is_damaged and self._complaints[note.name]:
                 remove(note)
                 self._complaints[note.name] -= 1
+
+    def _listed(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            return list(_entries(folder))
+        except OSError as error:
+            self.unreadable[Path(folder).relative_to(self.folder).as_posix()] = error
+            return []
 
     def _stamp(self, name: str, about: os.stat_result) -> str:
         complaints = self._complaints[content_id(name)] if self._complaints else 0

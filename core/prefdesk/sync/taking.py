@@ -1,141 +1,134 @@
-"""Adding a bundle's records to a project, in short transactions so that labelling goes on."""
+"""Adding checked records to a project, in short transactions so that labelling goes on."""
 
-import json
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain, groupby
-from typing import Any
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 from prefdesk.errors import BadInput
+from prefdesk.model.content import Json
+from prefdesk.store import bulk
 from prefdesk.store.database import PAUSE_SECONDS
 from prefdesk.store.draft import sweep_drafts
-from prefdesk.store.replication import Arrival, Head, TooEarly, record_number
+from prefdesk.store.replication import Arrival, Head, Line, TooEarly, record_number
 from prefdesk.store.store import Store
-from prefdesk.sync.bundle import Bundle
-
-_BATCH_LINES = 600
-_BATCH_BYTES = 2_000_000
+from prefdesk.sync.checking import Checked
+from prefdesk.sync.reading import Batch, Piece, Taken
 
 
-@dataclass
-class Taken:
-    records: list[int] = field(default_factory=list)  # that the project now has, new or not
-    new: int = 0
-    waiting: int = 0  # for something that they refer to
-    added: Counter[str] = field(default_factory=Counter)
-    has_imports: bool = False
+class _Whole(NamedTuple):
+    """A record that is all in one batch."""
+
+    taken: Taken
+    head: Json
+    lines: list[Line]
 
 
 class Taking:
-    """Whoever uses it must hold the turn to draft. Nothing is read while the project is locked."""
+    """Stores batches in their order. Whoever uses it must hold the turn to draft."""
 
-    def __init__(self, store: Store, taken: Taken, progress: Callable[[float], None]) -> None:
-        self._db, self._taken, self._progress = store.db, taken, progress
-        self._small: dict[str, tuple[Head, Sequence[bytes]]] = {}
-        self._lines = self._bytes = 0
-        self._done = 0.0
+    def __init__(self, store: Store) -> None:
+        self._db = store.db
+        self._large: tuple[Taken, Head, Arrival] | None = None  # a record that is not sealed yet
 
-    def take(self, bundle: Bundle) -> None:
-        try:
-            for head, lines in self._records(bundle):
-                if (known := record_number(self._db, head.id)) is not None:
-                    self._taken.records.append(known)
-                    continue
-                batches = _batches(lines)
-                first, second = next(batches, []), next(batches, None)
-                if second is None:
-                    self._hold(head, first)
-                else:
-                    self._add_held()
-                    self._add_large(head, chain([first, second], batches))
-            self._add_held()
-        except BadInput:
-            sweep_drafts(self._db)
-            raise
-
-    def _records(self, bundle: Bundle) -> Iterator[tuple[Head, Iterator[bytes]]]:
-        heads = 0
-
-        def record_of(found: tuple[bytes, float]) -> int:
-            nonlocal heads
-            line, self._done = found
-            heads += line.startswith(b"{")
-            return heads
-
-        for number, found in groupby(bundle.lines(), record_of):
-            if not number % _BATCH_LINES:
-                self._progress(self._done)
-            lines = (line for line, _ in found)
-            yield Head.parse(_parsed(next(lines))), lines
-
-    def _hold(self, head: Head, lines: Sequence[bytes]) -> None:
-        self._small[head.id] = head, lines
-        self._lines += 1 + len(lines)
-        self._bytes += sum(map(len, lines))
-        if self._lines >= _BATCH_LINES or self._bytes >= _BATCH_BYTES:
-            self._add_held()
+    def take(self, batch: Batch, results: Sequence[Checked]) -> None:
+        for piece, result in zip(batch.pieces, results, strict=True):
+            if isinstance(result, str):
+                piece.taken.error = piece.taken.error or BadInput(result)
+        if self._large and self._large[0].error:
+            self._drop_large()
+        whole = []
+        for piece, result in zip(batch.pieces, results, strict=True):
+            if piece.taken.error or isinstance(result, str):
+                continue
+            head, lines = result
+            if head and piece.is_last:
+                whole.append(_Whole(piece.taken, head, lines))
+            else:
+                self._add_part(piece, head, lines)
+        if whole:
+            self._add_whole(whole)
+        if batch.is_full:
             time.sleep(PAUSE_SECONDS)
 
-    def _add_held(self) -> None:
-        held = [(head, list(map(_parsed, lines))) for head, lines in self._small.values()]
-        self._small, self._lines, self._bytes, arrived = {}, 0, 0, []
-        if not held:
-            return
+    def _add_whole(self, records: Sequence[_Whole]) -> None:
         with self._db.writing(durable=False):
-            for head, lines in held:
-                with suppress(TooEarly), self._db.attempt():
-                    arrival = Arrival(self._db, head)
-                    for line in lines:
-                        arrival.add(line)
-                    arrival.seal()
-                    arrived.append((head, arrival))
-        self._taken.waiting += len(held) - len(arrived)
-        for head, arrival in arrived:
-            self._count(head, arrival)
+            for are_labels, run in groupby(records, lambda each: each.head["kind"] == "label"):
+                some = list(run)
+                for record in self._add_labels(some) if are_labels else some:
+                    self._add_one(record)
 
-    def _add_large(self, head: Head, batches: Iterable[Sequence[bytes]]) -> None:
+    def _add_labels(self, labels: Sequence[_Whole]) -> list[_Whole]:
+        """Adds the plain ones together, and gives the others."""
+        numbers = bulk.add_labels(self._db, [(label.head, label.lines) for label in labels])
+        left = []
+        for label, number in zip(labels, numbers, strict=True):
+            if number is None:
+                left.append(label)
+                continue
+            label.taken.records.append(number)
+            label.taken.new += 1
+            label.taken.added["judgements"] += len(label.lines)
+        return left
+
+    def _add_one(self, record: _Whole) -> None:
+        taken, head = record.taken, Head.model_construct(**record.head)
+        if taken.error or self._is_known(taken, head):
+            return
         try:
-            with self._db.writing(durable=False):
+            with self._db.attempt():
                 arrival = Arrival(self._db, head)
-            for batch in batches:
-                self._progress(self._done)
-                lines = list(map(_parsed, batch))
-                with self._db.writing(durable=False):
-                    for line in lines:
-                        arrival.add(line)
-                time.sleep(PAUSE_SECONDS)
+                self._put(head, arrival, record.lines)
+                arrival.seal()
         except TooEarly:
-            self._taken.waiting += 1
-            sweep_drafts(self._db)
-            return
-        with self._db.writing(durable=False):
-            arrival.seal()
-        self._count(head, arrival)
+            taken.waiting += 1
+        except BadInput as error:
+            taken.error = error
+        else:
+            _count(taken, head, arrival)
 
-    def _count(self, head: Head, arrival: Arrival) -> None:
-        taken = self._taken
-        taken.records.append(arrival.record.n)
-        taken.new += 1
-        taken.added += arrival.record.added
-        taken.has_imports |= head.kind == "import"
+    def _add_part(self, piece: Piece, fields: Json | None, lines: Sequence[Line]) -> None:
+        taken = piece.taken
+        try:
+            if fields and not self._is_known(taken, head := Head.model_construct(**fields)):
+                with self._db.writing(durable=False):
+                    self._large = taken, head, Arrival(self._db, head)
+            if not self._large:  # it is known, or an earlier part could not be added
+                return
+            _, head, arrival = self._large
+            with self._db.writing(durable=False):
+                self._put(head, arrival, lines)
+            if piece.is_last:
+                with self._db.writing(durable=False):
+                    arrival.seal()
+                self._large = None
+                _count(taken, head, arrival)
+        except TooEarly:
+            taken.waiting += 1
+            self._drop_large()
+        except BadInput as error:
+            taken.error = error
+            self._drop_large()
+
+    def _put(self, head: Head, arrival: Arrival, lines: Sequence[Line]) -> None:
+        if head.kind == "import":
+            bulk.add_import_lines(self._db, arrival, lines)
+        else:
+            for line in lines:
+                arrival.put(line)
+
+    def _is_known(self, taken: Taken, head: Head) -> bool:
+        if (number := record_number(self._db, head.id)) is not None:
+            taken.records.append(number)
+        return number is not None
+
+    def _drop_large(self) -> None:
+        self._large = None
+        sweep_drafts(self._db)
 
 
-def _batches(lines: Iterator[bytes]) -> Iterator[list[bytes]]:
-    batch, size = [], 0
-    for line in lines:
-        batch.append(line)
-        if (size := size + len(line)) >= _BATCH_BYTES or len(batch) >= _BATCH_LINES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def _parsed(line: bytes) -> Any:
-    try:
-        return json.loads(line, parse_constant=lambda _: None)
-    except (ValueError, RecursionError):
-        raise BadInput("has a line that is not JSON") from None
+def _count(taken: Taken, head: Head, arrival: Arrival) -> None:
+    taken.records.append(arrival.record.n)
+    taken.new += 1
+    taken.added += arrival.record.added
+    taken.has_imports |= head.kind == "import"

@@ -12,6 +12,7 @@ from prefdesk.labeling.finishing import why_no_item
 from prefdesk.labeling.progress import Tally, tally
 from prefdesk.labeling.session import LabelSession
 from prefdesk.settings import load_settings
+from prefdesk.store.joining import is_joining
 from prefdesk.store.store import Store
 from prefdesk.wording import duration
 from prefdesk_app.actions import Actions
@@ -28,6 +29,7 @@ from prefdesk_app.widgets.basics import (
 )
 
 _RECOUNT_SECONDS = 30
+_JOINING = "Your first item appears here by itself, before all of the labels have arrived."
 
 
 class Header(QWidget):
@@ -117,6 +119,11 @@ class Finished(Empty):
         self._back, self._import, self._runs, self._rename = back, import_, runs, rename
 
     def explain(self, store: Store, session: LabelSession) -> None:
+        if is_joining(store):
+            for each in (self._back, self._import, self._runs, self._rename):
+                each.hide()
+            self.say("Getting your team's work…", _JOINING)
+            return
         roster, name = session.roster, session.annotator
         tasks = 0 if session.is_searching else store.task_count()
         leads = not roster.restricts(name) and not session.is_searching

@@ -1,0 +1,139 @@
+"""Parsing and checking batches of lines: in this process at first, and in others if there are many.
+
+The pickles here pass only between these processes. None comes from a file.
+"""
+
+import gc
+import json
+import os
+import pickle
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from itertools import chain, cycle, islice
+from typing import TYPE_CHECKING, Any
+
+from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.launching import NO_CONSOLE, module_command
+from prefdesk.model.content import Json
+from prefdesk.store.replication import Line, check_head, check_line
+
+if TYPE_CHECKING:
+    from prefdesk.sync.reading import Batch
+
+BATCHES_HERE = 4  # more work than this pays for starting processes
+_MOST_PROCESSES = 3  # more would only wait for the one that stores
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # more than a batch makes, all of which it frees itself
+_KILLED = "A process that checks bundles was killed, perhaps for lack of memory. Sync again"
+
+# Of a piece: the fields of its head if it has one and its things, or else what is wrong with it.
+Checked = tuple[Json | None, list[Line]] | str
+_Unchecked = Sequence[tuple[bool, list[bytes]]]  # whether each has a head, and its lines
+
+_decode = json.JSONDecoder(parse_constant=lambda _: None).raw_decode
+
+
+def checked_batches(batches: Iterator["Batch"]) -> Generator[tuple["Batch", list[Checked]]]:
+    """In their order. Close it, so that its processes end."""
+    for batch in islice(batches, BATCHES_HERE):
+        yield batch, check_pieces(_unchecked(batch))
+    if (following := next(batches, None)) is None:
+        return
+    with ExitStack() as stack:
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        number = min(os.cpu_count() or 1, _MOST_PROCESSES)
+        checkers = [stack.enter_context(closing(_Checker())) for _ in range(number)]
+        busy: deque[tuple[Batch, _Checker]] = deque()
+        for batch, checker in zip(chain([following], batches), cycle(checkers)):
+            finished = None
+            if len(busy) == number:
+                finished = busy.popleft()[0], checker.receive()
+            checker.send(_unchecked(batch))
+            busy.append((batch, checker))
+            if finished:
+                yield finished
+        for batch, checker in busy:
+            yield batch, checker.receive()
+
+
+def check_pieces(pieces: _Unchecked) -> list[Checked]:
+    results: list[Checked] = []
+    for has_head, lines in pieces:
+        try:
+            values = map(_parsed, lines)
+            head = vars(check_head(next(values))) if has_head else None
+            results.append((head, list(map(check_line, values))))
+        except BadInput as error:
+            results.append(str(error))
+    return results
+
+
+def _unchecked(batch: "Batch") -> _Unchecked:
+    return [(piece.is_first, piece.lines) for piece in batch.pieces]
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        text = line.strip().decode("utf-8", "surrogatepass")
+        value, end = _decode(text)
+        if end == len(text):
+            return value
+    except (ValueError, RecursionError):
+        pass
+    raise BadInput("has a line that is not JSON")
+
+
+class _Checker:
+    """A process that checks one batch at a time."""
+
+    def __init__(self) -> None:
+        # In its own session or console, so that Ctrl+C reaches only us, and we end it.
+        self._process = subprocess.Popen(
+            module_command(sys.executable, __name__),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+            creationflags=NO_CONSOLE,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
+
+    def send(self, pieces: _Unchecked) -> None:
+        with suppress(OSError):  # if it has died, receiving says so
+            self._input.write(pickle.dumps(pieces))
+            self._input.flush()
+
+    def receive(self) -> list[Checked]:
+        try:
+            results: list[Checked] = pickle.load(self._output)
+        except (EOFError, pickle.UnpicklingError):
+            raise PrefdeskError(_KILLED) from None
+        return results
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._output.close()
+        with suppress(OSError):
+            self._input.close()
+
+
+def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Either error means that the parent has gone.
+    with (
+        suppress(EOFError, OSError, pickle.UnpicklingError),
+        os.fdopen(os.dup(0), "rb") as requests,
+        os.fdopen(os.dup(1), "wb") as answers,
+    ):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # whatever a library prints
+        while True:
+            answers.write(pickle.dumps(check_pieces(pickle.load(requests))))
+            answers.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""Writing records into the shared folder, as bundles."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from prefdesk.store.ledger import Ledger
+from prefdesk.store.store import Store
+from prefdesk.sync.bundle import write_bundle
+from prefdesk.sync.report import SyncReport
+from prefdesk.sync.rights import inherit_rights
+from prefdesk.sync.shelf import Shelf
+from prefdesk.sync.watch import Watch
+from prefdesk.wording import count
+
+SENDING = "Sending"
+_MOST_RECORDS = 20_000  # in a bundle, so that a damaged one holds up only so much
+
+
+class Sender:
+    def __init__(
+        self,
+        store: Store,
+        shelf: Shelf,
+        ledger: Ledger,
+        report: SyncReport,
+        watch: Watch,
+        written: int,
+    ) -> None:
+        """`written` is how many bundles this copy has in the folder."""
+        self._store, self._shelf, self._ledger = store, shelf, ledger
+        self._report, self._watch = report, watch
+        self._written = written
+        self._total = 1
+
+    def send(self, records: Sequence[int]) -> None:
+        self._total = len(records) or 1
+        for start in range(0, len(records), _MOST_RECORDS):
+            self.write(records[start : start + _MOST_RECORDS])
+
+    def write(self, records: Sequence[int]) -> None:
+        """As one bundle."""
+        name = self._shelf.new_name(self._written)
+        path = self._shelf.folder / name
+        lost = write_bundle(self._store, records, path, partial(self._progress, len(records)))
+        inherit_rights(path)
+        self._ledger.note(name, self._shelf.stamp(name), records)
+        self._written += 1
+        self._report.notes += lost_media_notes(lost)
+        self._report.sent += len(records)
+
+    def _progress(self, size: int, done: float) -> None:
+        self._watch(SENDING, (self._report.sent + done * size) / self._total)
+
+
+def lost_media_notes(lost: Sequence[str]) -> list[str]:
+    if not lost:
+        return []
+    files = count(len(lost), "media file")
+    return [f"Sent without {files} that this project has lost; see `prefdesk check`"]
