@@ -6,7 +6,7 @@ import pytest
 
 import prefdesk
 from prefdesk.formats import importing
-from support.imports import write_csv
+from support.imports import write_csv, write_workbook
 
 HEADER = ["prompt", "response_a", "response_b", "vote"]
 VOTES = dict(zip(["ann", "bo", "cy", "di", "ed"], "AAAAB", strict=True))
@@ -67,10 +67,23 @@ def test_a_file_that_was_imported_without_keys_adds_nothing(project, tmp_path, m
     path = rater_file(tmp_path / "ann" / "votes.csv")
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(importing, "KEYED", "other")
+        earlier_release.setattr(importing, "UNNAMED_VOTES", "another")
         earlier_release.setattr(importing.RaterFiles, "of", lambda *_: None)
         project.import_file(path)
     assert added(project, path) == 0
     assert added(project, rater_file(tmp_path / "bo" / "votes.csv")) == 10
+
+
+def test_another_kind_of_file_is_the_same_data_only_if_every_vote_is(project, tmp_path):
+    def workbook(name, last):
+        rows = [[f"P{n}", "x", "y", "A" if n < 9 else last] for n in range(10)]
+        return write_workbook(tmp_path / name, Votes=[HEADER, *rows])
+
+    project.import_file(rater_file(tmp_path / "ann.csv"))
+    for _ in range(2):
+        report = project.import_file(workbook("saved.xlsx", "A"))
+        assert not report["added"]["judgements"] and "those of ann.csv" in report["notes"][-1]
+    assert added(project, workbook("bo.xlsx", "B")) == 10
 
 
 def test_a_copy_under_another_name_is_pointed_out(project, tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prefdesk.errors import BadInput
+from prefdesk.formats.conversions import VoteDigest
 from prefdesk.formats.exchange_reader import Line
 from prefdesk.formats.findings import Findings
 from prefdesk.formats.incoming import media_from
@@ -48,6 +49,7 @@ class Order:
 class Ending:
     findings: Findings
     plans: list[tuple[str, str, str, ColumnMap]]  # each one's title, key, how and mapping
+    votes: VoteDigest
     raters: RaterFiles | None = None  # with this import's files
 
 
@@ -64,6 +66,7 @@ def batches(order: Order, progress: Progress) -> Iterator[Message]:
         return media_from(source, incoming, reading.findings, pulse if options.fetch else None)
 
     reading = Reading(options, media, order.rubrics, order.project, pulse, order.raters)
+    votes = VoteDigest()
     with reading, closing(Tally()) as seen:
         if isinstance(order.what, Path):
             records = reading.records(reading.sources(order.what))
@@ -76,7 +79,7 @@ def batches(order: Order, progress: Progress) -> Iterator[Message]:
             if record.is_own_table and record.file not in own_tables:
                 own_tables.add(record.file)
                 yield OwnTable(record.file)
-            batch.append(parcel := _parcel(record, options.skip_bad, seen.count))
+            batch.append(parcel := _parcel(record, options.skip_bad, seen.count, votes))
             done, is_bad = record.done, isinstance(parcel[3], str)
             characters += record.row.size if record.row else 0
             things += 1 if is_bad else max(sum(map(len, parcel[3])), 1)
@@ -89,7 +92,7 @@ def batches(order: Order, progress: Progress) -> Iterator[Message]:
         yield batch
         pulse()
     plans = [(plan.title, plan.key, plan.how, plan.mapping) for plan in reading.plans]
-    yield Ending(reading.findings, plans, order.raters)
+    yield Ending(reading.findings, plans, votes, order.raters)
 
 
 def _is_slow(items: Iterable[Line | Rubric]) -> bool:
@@ -97,13 +100,15 @@ def _is_slow(items: Iterable[Line | Rubric]) -> bool:
     return any(each.conversation is None for case in cases for each in case.trajectories)
 
 
-def _parcel(record: Record, keeps_text: bool, times_before: Callable[[str], int]) -> Parcel:
+def _parcel(
+    record: Record, keeps_text: bool, times_before: Callable[[str], int], votes: VoteDigest
+) -> Parcel:
     row, items = record.row, record.items
     text = row.as_text() if row and keeps_text else ""
     if isinstance(items, BadInput):
         return record.file, row.place_of(items) if row else "", text, str(items)
     things = [
-        case_things(_with_ids(item.case, record.file_key, times_before))
+        case_things(_with_ids(item.case, record.file_key, times_before, votes))
         if isinstance(item, Line)
         else [rubric_thing(item)]
         for item in items
@@ -111,14 +116,18 @@ def _parcel(record: Record, keeps_text: bool, times_before: Callable[[str], int]
     return record.file, row.place if row else "", text, things
 
 
-def _with_ids(case: Case, file_key: Callable[[], str], times_before: Callable[[str], int]) -> Case:
+def _with_ids(
+    case: Case, file_key: Callable[[], str], times_before: Callable[[str], int], votes: VoteDigest
+) -> Case:
     """Importing twice adds nothing, yet two equal votes stay two, in one file or in two."""
     judgements = []
     for judgement in case.judgements:
         if judgement.id is None:
             digest = content_id("judgement", case.task.id, judgement.dump())
-            if judgement.by is None and (key := file_key()) != NO_KEY:
-                digest = content_id(digest, key)
+            if judgement.by is None:
+                votes.add(digest)
+                key = file_key()
+                digest = digest if key == NO_KEY else content_id(digest, key)
             name = content_id(digest, times_before(digest))
             judgement = judgement.model_copy(update={"id": name})
         judgements.append(judgement)

@@ -12,6 +12,7 @@ from prefdesk.errors import BadInput, Cancelled, PrefdeskError
 from prefdesk.files import replacing, size_of
 from prefdesk.formats.batches import Ending, Message, Order, Parcel, batches
 from prefdesk.formats.containers.row import Row
+from prefdesk.formats.conversions import UNNAMED_VOTES, converted_from
 from prefdesk.formats.detail_notes import conflict_note
 from prefdesk.formats.mapping import memory
 from prefdesk.formats.options import ReadOptions
@@ -46,6 +47,10 @@ _ERASED = (
     "Erased tasks are not imported again. If this is a cleaned version of them, import it with "
     "--include-erased"
 )
+_CONVERTED = (
+    "Its judgements are exactly those of {}, in another kind of file, so they count once. If it is "
+    "another judge's, import it with --map by==NAME"
+)
 _STARTED = 0.001  # 0 says that another import has the project
 _READING_SHARE = 0.95  # of the time; the rest indexes the tasks that were there already
 
@@ -54,9 +59,13 @@ def import_file(
     store: Store, path: Path, options: ReadOptions | None = None, progress: Progress = no_progress
 ) -> ImportReport:
     """A file, a folder, or `hf://OWNER/NAME`."""
-    job = _Import(store, str(path), options or ReadOptions(), progress)
-    report = job.run(path)
-    for source in filter(None, (path, options and options.join)):
+    options = options or ReadOptions()
+    try:
+        report = _Import(store, str(path), options, progress).run(path)
+    except _Converted as earlier:
+        report = _Import(store, str(path), options, progress, is_converted=True).run(path)
+        report.notes.append(_CONVERTED.format(earlier))
+    for source in filter(None, (path, options.join)):
         mark_as_input(source, store.folder)
     return report
 
@@ -100,12 +109,25 @@ def _is_large(what: Path | Source) -> bool:
     return (what.stat().st_size if is_plain else size_of(what)) >= _LARGE_BYTES
 
 
+class _Converted(Exception):
+    """Ends an import that turned out to repeat another's votes. Its text is that one's name."""
+
+
 class _Import:
-    def __init__(self, store: Store, name: str, options: ReadOptions, progress: Progress) -> None:
+    def __init__(
+        self,
+        store: Store,
+        name: str,
+        options: ReadOptions,
+        progress: Progress,
+        *,
+        is_converted: bool = False,
+    ) -> None:
         self._store, self._options, self._progress = store, options, progress
         self._report = ImportReport(name)
         self._files = ExitStack()
         self._own_tables: dict[str, StoredVotes] = {}  # by file
+        self._converted = StoredVotes(store) if is_converted else None
         self._rejects: TextIO | None = None
 
     def run(self, what: Path | Source) -> ImportReport:
@@ -129,6 +151,7 @@ class _Import:
                 raise PrefdeskError(f"{report.file} holds no records")
             if report.skipped == report.records:
                 raise PrefdeskError(f"{report.problems[0]}. No record of the file could be read")
+            self._compare_votes(ending, draft)
             self._finish_report(ending, draft)
             if ending.raters:
                 ending.raters.remember(store)
@@ -169,9 +192,10 @@ class _Import:
 
     def _with_stored_votes(self, parcel: Parcel) -> Parcel:
         file, place, text, items = parcel
-        if file not in self._own_tables or isinstance(items, str):
+        stored = self._converted or self._own_tables.get(file)
+        if stored is None or isinstance(items, str):
             return parcel
-        return file, place, text, list(map(self._own_tables[file].joined, items))
+        return file, place, text, list(map(stored.joined, items))
 
     def _reject(self, file: str, place: str, text: str, problem: str) -> None:
         report, said = self._report, f"{file}, {place}: {problem}" if place else problem
@@ -217,6 +241,16 @@ class _Import:
         notes += conflict_notes(assignment.conflicts)
         if report.rejects:
             notes.append(f"The skipped records are in {report.rejects}")
+
+    def _compare_votes(self, ending: Ending, draft: Draft) -> None:
+        """Raises `_Converted` if the unnamed votes came before in another kind of file."""
+        if not ending.votes.total or self._converted:
+            return
+        votes = ending.votes.recorded(ending.raters.kinds if ending.raters else set())
+        may_repeat = ending.raters and draft.added["judgements"] and draft.joined["tasks"]
+        if may_repeat and (earlier := converted_from(self._store, votes)):
+            raise _Converted(earlier)
+        draft.describe(UNNAMED_VOTES, votes)
 
     def _compare_details(self, draft: Draft, has_namesake: bool) -> None:
         """Reports the references and metadata that differ from the project's, or replaces them."""

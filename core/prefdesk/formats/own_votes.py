@@ -1,6 +1,6 @@
-"""Recognising a project's unnamed votes when its own exported table is imported again.
+"""Recognising a project's unnamed votes when they come again, as in its own exported table.
 
-The table has no ids, and the stored votes are named by the files that they first came from.
+Such a file has no ids, and the stored votes are named by the files that they first came from.
 """
 
 import json

@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from prefdesk.formats.conversions import file_kind
 from prefdesk.model.content import content_id, printable
 from prefdesk.store.file_names import composed
 from prefdesk.store.store import Store
@@ -35,6 +36,7 @@ class RaterFiles:
         """`was_unkeyed` says that an import of this name stands, whose votes have no keys."""
         self._known, self._was_unkeyed = known, was_unkeyed
         self._read: dict[str, str] = {}  # this import's keys, by source
+        self.kinds: set[str] = set()  # of this import's files
 
     @classmethod
     def of(cls, store: Store, name: str) -> Self:
@@ -63,6 +65,8 @@ class RaterFiles:
 
     def _identify(self, path: Path) -> str:
         with path.open("rb") as stream:
+            self.kinds.add(file_kind(stream.read(64)))
+            stream.seek(0)
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
         name = composed(path.name)
         known = self._known.get(str(path))

@@ -44,6 +44,10 @@ class Draft:
     def record(self) -> int:
         return self._record.n
 
+    def describe(self, key: str, value: Json) -> None:
+        """Adds to the import's record, if that is kept."""
+        self._stated[key] = value
+
     def state(self, flag: str) -> None:
         """Sets a flag in the import's record, which is then kept even if nothing else is new."""
         self._stated[flag] = True
