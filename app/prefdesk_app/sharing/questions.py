@@ -1,6 +1,6 @@
 """What the window asks before a sync does more than exchange work with the team."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +9,16 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.sync.consent import Consent, Copied, Emptied, NeedsConsent, Unrelated
 from prefdesk.wording import count
 from prefdesk_app.widgets.basics import Label
-from prefdesk_app.widgets.dialogs import Dialog, confirm
+from prefdesk_app.widgets.dialogs import Dialog
 
+UNSENT_ADVICE = (
+    "Your work is safe on this computer, and is sent the next time that the project is open and "
+    "can sync."
+)
+_WIDTH = 540
 _MERGING = (
     "If you merge them, each gets all that the other has, and they cannot be parted again. To keep "
-    "them apart, give each a folder of its own, or use File > Join a team."
+    "them apart, give each a folder of its own."
 )
 
 
@@ -48,30 +53,36 @@ def ask_consent(
             "no longer gets your labels, nor you theirs."
         )
         given = replace(given, move=True)
-    confirm(parent, title, text, verb, lambda: again(given), is_final=True)
+    _ask(parent, title, [text], verb, lambda: again(given))
 
 
 def ask_to_merge(parent: QWidget, finding: str, merge: Callable[[], object]) -> None:
-    confirm(
-        parent, "Merge two projects?", f"{finding}.\n\n{_MERGING}", "Merge", merge, is_final=True
-    )
+    _ask(parent, "Merge two projects?", [f"{finding}.", _MERGING], "Merge", merge)
 
 
 def unsent_title(labels: int) -> str:
     return f"{count(labels, 'label')} {'has' if labels == 1 else 'have'} not reached the team"
 
 
-UNSENT_ADVICE = (
-    "Your work is safe on this computer, and is sent the next time that the project is open and "
-    "can sync."
-)
-
-
 def ask_to_close(parent: QWidget, labels: int, why: str, close: Callable[[], object]) -> None:
-    dialog = Dialog(parent, unsent_title(labels))
-    dialog.setMinimumWidth(480)
-    reason = Label(f"{why or 'The shared folder does not answer'}.", "muted", wrap=True)
-    dialog.lay_out(Label(UNSENT_ADVICE, wrap=True), reason, verb="Close anyway", cancel="Keep open")
+    reason = f"{why or 'The shared folder does not answer'}."
+    _ask(parent, unsent_title(labels), [reason, UNSENT_ADVICE], "Close anyway", close, "Keep open")
+
+
+def _ask(
+    parent: QWidget,
+    title: str,
+    paragraphs: Sequence[str],
+    verb: str,
+    do: Callable[[], object],
+    cancel: str = "Cancel",
+) -> None:
+    """No stray key confirms it, for it may open while someone is labelling."""
+    dialog = Dialog(parent, title)
+    dialog.lay_out(*(Label(text, wrap=True) for text in paragraphs), verb=verb, cancel=cancel)
     dialog.confirm.setDefault(False)
-    dialog.accepted.connect(close)
+    dialog.ensurePolished()
+    dialog.setFixedSize(_WIDTH, dialog.heightForWidth(_WIDTH))  # Qt makes no room for wrapped text
+    dialog.accepted.connect(do)
     dialog.open()
+    dialog.setFocus()
