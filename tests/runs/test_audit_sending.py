@@ -2,12 +2,13 @@
 
 import pytest
 
+from prefdesk.runs import worker
 from prefdesk.runs.audit_sending import AuditSending
 from prefdesk.sync import keeping_up
-from support.data import kind_pairs
+from support.data import kind_pairs, write_lines
 from support.policies import pattern, save_reward
 from support.programs import until
-from support.supervised import ended_run, planted_audits
+from support.supervised import ended_run, opened, planted_audits
 
 
 @pytest.fixture
@@ -19,10 +20,14 @@ def share(project, tmp_path, monkeypatch):
     return tmp_path / "share"
 
 
-def audited_run(project, name):
+def audit_lines(project, name):
     (lines,) = planted_audits(project, ended_run(project, name, reward="rule"), [3])
     request = {"trajectories": ["own", "start"], "purpose": "audit", "run": name}
-    project.add([line | {"requests": [request]} for line in lines])
+    return [line | {"requests": [request]} for line in lines]
+
+
+def audited_run(project, name):
+    project.add(audit_lines(project, name))
     return name
 
 
@@ -46,11 +51,14 @@ def test_unsent_audit_pairs_raise_an_alarm_until_they_are_sent(project, share):
 
 
 @pytest.mark.parametrize("is_away", [False, True])
-def test_the_last_sync_raises_it_only_if_it_fails(project, share, is_away, monkeypatch):
+def test_the_worker_raises_it_only_if_it_cannot_send_them(project, share, is_away, monkeypatch):
     monkeypatch.setattr("prefdesk.runs.audit_sending._LAST_SYNC_SECONDS", 60)
     if is_away:
         share.rename(share.with_name("away"))
-    sending = AuditSending(project.folder)
-    name = audited_run(project, "grpo-1")
-    sending.close()
-    assert bool(alarms(project, name)) == is_away
+    lines = audit_lines(project, "grpo-1")
+    with opened(project, "grpo-1") as run:
+        run.outbox.mkdir(exist_ok=True)
+        write_lines(run.outbox / "audit.jsonl", lines)
+    worker.main(project.folder)
+    assert project.stats()["requests"] == 3
+    assert bool(alarms(project, "grpo-1")) == is_away

@@ -8,6 +8,7 @@ import sys
 import zipfile
 
 import pytest
+from click.testing import CliRunner
 
 from prefdesk import open_project
 from prefdesk.cli import sync as command
@@ -88,6 +89,17 @@ def test_two_projects_that_both_reached_a_folder_stay_apart(
     cli("sync", a.folder, "--merge")
     for store in (b, other, station("new")):
         assert not in_background(store, share).problems() and content(store) == content(a)
+
+
+def test_an_erasure_leaves_an_unrelated_project_s_bundles_alone(cli, team, other, share, tmp_path):
+    a, _ = team
+    for store in (a, other):
+        add(store, pair("In both") | {"source": "secret"})
+    sync(other, offline := tmp_path / "not uploaded yet")
+    shutil.copytree(offline, share, dirs_exist_ok=True)
+    (theirs,) = bundles(offline)
+    cli("erase", a.folder, "--filter", "source=secret", "--yes")
+    assert (share / theirs.relative_to(offline)).read_bytes() == theirs.read_bytes()
 
 
 def test_another_project_s_stick_at_the_same_place_is_left_alone(team, other, share, tmp_path):
@@ -264,8 +276,6 @@ def test_the_lead_is_told_at_once_if_others_cannot_write(cli, project, share):
 
 
 def test_joining_at_a_terminal_asks_for_a_name(team, share, tmp_path, monkeypatch):
-    from click.testing import CliRunner
-
     a, _ = team
     monkeypatch.setenv("LOGNAME", "lab")
     monkeypatch.setattr(command, "_has_terminal", lambda: True)

@@ -37,6 +37,7 @@ from prefdesk.store.media import IncomingMedia
 from prefdesk.store.replication import earliest, record_lines
 from prefdesk.store.roots import project_roots
 from prefdesk.store.store import Store, refuse_database
+from prefdesk.sync.rights import make_folder
 
 FORMAT = 2
 ENDING = ".prefdesk"
@@ -86,7 +87,7 @@ def scrub_bundle(store: Store, path: Path, scratch: Path, pulse: Pulse) -> bool:
             return False
         bundle.verify(pulse)  # or a new checksum would vouch for damage
         before = path.stat()
-    scratch.mkdir(exist_ok=True)
+    make_folder(scratch)
     partial = partial_beside(scratch / path.name)
     with _new_archive(path, partial, pulse) as archive, open_bundle(path) as bundle:
         keep_mode(path, partial)

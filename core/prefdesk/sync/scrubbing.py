@@ -1,7 +1,7 @@
 """Removing erased tasks from the bundles of a shared folder, whoever wrote them."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from prefdesk.store.erasure.tombstones import has_erasures
 from prefdesk.store.store import COPY_FOLDER, Store
 from prefdesk.sync.bundle import scrub_bundle
 from prefdesk.sync.report import SyncReport
+from prefdesk.sync.rights import inherit_rights
 from prefdesk.sync.shelf import Shelf
 from prefdesk.sync.watch import Watch
 
@@ -38,7 +39,7 @@ def spread_erasures(
         return
     if thorough or not has_just_failed(store):
         report_purge(purge(store, watch), report)
-    report.not_erased += _scrub_folder(store, shelf, present, watch, thorough)
+    report.not_erased += _scrub_folder(store, shelf, present, report.unrelated, watch, thorough)
 
 
 def report_purge(purged: Purged, report: SyncReport) -> None:
@@ -53,9 +54,17 @@ def report_purge(purged: Purged, report: SyncReport) -> None:
 
 
 def _scrub_folder(
-    store: Store, shelf: Shelf, present: Mapping[str, str], watch: Watch, thorough: bool
+    store: Store,
+    shelf: Shelf,
+    present: Mapping[str, str],
+    unrelated: Container[str],
+    watch: Watch,
+    thorough: bool,
 ) -> list[str]:
-    """Gives a sentence for each bundle that may still hold erased tasks."""
+    """Gives a sentence for each bundle that may still hold erased tasks.
+
+    The `unrelated` subfolders are another project's, and are left alone.
+    """
     # Counted first, so that a tombstone which is written meanwhile has all searched again.
     tombstones = store.db.value("SELECT count(*) FROM records WHERE kind = 'erase'")
     sql = "SELECT name, stamp, problem FROM scrubbed_bundles WHERE folder = ? AND tombstones = ?"
@@ -73,12 +82,14 @@ def _scrub_folder(
     is_new = _WHOLE_FOLDER not in done
     stamps = shelf.look() if is_new else present
     names = [name for name, stamp in stamps.items() if done.get(name) != stamp]
+    names = [name for name in names if name.partition("/")[0] not in unrelated]
     for number, name in enumerate(names):
         pulse = partial(watch, "Rewriting the shared folder", number / len(names))
         path, stamp, problem = shelf.folder / name, stamps[name], ""
         try:
             pulse()
             if scrub_bundle(store, path, shelf.own_folder, pulse):
+                inherit_rights(path)
                 stamp = shelf.stamp(name)
         except FileNotFoundError:
             continue
