@@ -432,3 +432,19 @@ def test_a_large_projects_index_is_only_a_cache(project, monkeypatch):
         with Store(project.folder) as store:
             import_lines(store, prompts(map(variant, QUESTIONS)), "lines")
             assert all(split_of(store, variant(q)) == task_split(Task(q)) for q in QUESTIONS)
+
+
+def test_a_leak_outlasts_the_erasure_of_the_trained_task(tmp_path):
+    with open_project(tmp_path / "a", create=True) as project:
+        project.add([{"prompt": "Trained on", "split": "train", "source": "gone"}])
+        project.add(prompts(["Tied to it", "Unrelated"], split="test"))
+        project.add(prompts(["Trained on", "Tied to it"], group="g"))
+        project.erase({"source": "gone"})
+        (tmp_path / "team").mkdir()
+        project.sync(tmp_path / "team")
+    with open_project(tmp_path / "b", create=True) as project:
+        project.sync(tmp_path / "team")
+    for copy in "ab":
+        with Store(tmp_path / copy) as store:
+            found = {case.task.prompt: task_split(case.task) for case in store.cases()}
+        assert found == {"Tied to it": "excluded", "Unrelated": "test"}

@@ -65,8 +65,9 @@ def import_file(
     except _Converted as earlier:
         report = _Import(store, str(path), options, progress, is_converted=True).run(path)
         report.notes.append(_CONVERTED.format(earlier))
-    for source in filter(None, (path, options.join)):
-        mark_as_input(source, store.folder)
+    mark_as_input(path, store.folder)
+    if options.join:
+        mark_as_input(options.join, store.folder)
     return report
 
 

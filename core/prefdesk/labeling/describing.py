@@ -86,6 +86,7 @@ def lettered_words(judgement: Judgement, criterion: Criterion | None, order: Seq
 def winner_words(verdict: Judgement, case: Case) -> str:
     """With the sides numbered as in Browse, and the winner also quoted, or named by its model."""
     numbers = {side: f"#{number}" for number, side in enumerate(case.by_id, 1)}
+    winners: tuple[str, ...]
     if isinstance(verdict, Preference):
         winners = {"a": (verdict.a,), "b": (verdict.b,)}.get(verdict.choice, ())
     elif isinstance(verdict, Ranking):

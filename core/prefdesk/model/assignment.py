@@ -59,6 +59,7 @@ class History:
     is_reserved: bool = False
     has_claims: bool = False  # some line said something of its split
     legacy_links: Links | None = None  # those from imports that recorded no splits
+    was_leaked: bool = False  # when a related task was erased, which no longer shows the leak
 
 
 def fresh_split(tasks: Sequence[tuple[str, Claims]], source_has_test: bool) -> Split:
@@ -119,13 +120,14 @@ def place(tasks: Sequence[History], *, is_single: bool = False) -> list[Placemen
         for n in cluster:
             task = tasks[n]
             split: Split = "excluded" if task.is_reserved and kept[n] != "test" else kept[n]
+            is_tied = task.was_leaked or lowest < _RANK[split]
             placements[n] = Placement(
                 split,
                 cluster=eldest.group or eldest.id,
                 key=split_key(eldest.id, eldest.group),
                 is_reserved=task.is_reserved,
                 has_reserved=has_reserved,
-                is_leaked=split != "excluded" and lowest < _RANK[split],
+                is_leaked=split not in ("train", "excluded") and is_tied,
                 is_default=is_default,
                 is_legacy=task.legacy_links is not None,
             )

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from prefdesk.model.comparison import PartialRanking, comparisons, unsampled_pairs
 from prefdesk.model.judgement import (
@@ -218,7 +218,8 @@ def _limited_to(said: Judgement, kept: list[Question], asked: list[Question]) ->
     if not kept:
         return []
     pairs = frozenset(question.sides for question in kept)
-    return [PartialRanking.model_construct(**dict(said) | {"pairs": pairs})]
+    fields: dict[str, Any] = dict(said, pairs=pairs)
+    return [PartialRanking.model_construct(**fields)]
 
 
 def _time_of(said: Judgement) -> datetime | None:

@@ -132,7 +132,9 @@ class Gathered:
         self.settled |= {n: ruling.answer for (by, n), ruling in ruled.items() if by == "person"}
         votes = [each for each in given if not is_ruling(each[0])]
         # How many of a named judge's answers to a question are still to come.
-        later = Counter((said.origin, said.by, n) for said, _, n in votes if said.by)
+        later: Counter[object] = Counter(
+            (said.origin, said.by, n) for said, _, n in votes if said.by
+        )
         for said, answer, question in votes:
             panel, sides = self.panels[said.origin], answer.sides
             key = said.origin, said.by, question
@@ -184,7 +186,7 @@ class Gathered:
             if scale.name == _OWN_CRITERIA and said.version:
                 value = self._rubric(said.version).criterion(said.criterion).share(value)
             rows.append((said, scale, value, asked))
-        later = Counter((asked, said.by) for said, *_, asked in rows if said.by)
+        later: Counter[object] = Counter((asked, said.by) for said, *_, asked in rows if said.by)
         for said, scale, value, asked in rows:
             if said.by:
                 later[asked, said.by] -= 1

@@ -145,12 +145,13 @@ def _mend_links(path: Path, linked: dict[str, str], statuses: Sequence[Status]) 
     pending = {old: new for old, new in renames.items() if old != new}
     while pending:
         # A name is taken only once it has been left. Runs that swapped names need a third.
-        old = next((old for old, new in pending.items() if new not in pending), None)
-        if old is None:
+        ready = [old for old, new in pending.items() if new not in pending]
+        if ready:
+            old = ready[0]
+            new = pending.pop(old)
+        else:
             old, final = pending.popitem()
             new = f"{old} (renamed)"
             pending[new] = final
-        else:
-            new = pending.pop(old)
         with RunFolder(path) as run:
             links.follow_rename(run, old, new)

@@ -51,7 +51,7 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         wanted = _PROFILE_MODES.get(source.profile.xcolor_space.strip())
-        if wanted != mode and (wanted, mode) != ("RGB", "L"):
+        if not wanted or (wanted != mode and (wanted, mode) != ("RGB", "L")):
             return None
         transform = ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), wanted, "RGB")
     except (OSError, ValueError, ImageCms.PyCMSError):  # browsers ignore a damaged profile too

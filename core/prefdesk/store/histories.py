@@ -69,6 +69,8 @@ class Histories:
         sql = "SELECT thing FROM withdrawn WHERE kind = 'records'"
         self._withdrawn = {n for (n,) in db.rows(sql)}
         self._imports: dict[int, _Import] = {}
+        sql = "SELECT value FROM records, json_each(body, '$.leaked') WHERE kind = 'erase'"
+        self._leaked = {task for (task,) in db.rows(sql)}
 
     def rows(self, numbers: Collection[int]) -> dict[int, TaskRows]:
         """Of those tasks that some import in sight has named, even a withdrawn one."""
@@ -117,6 +119,7 @@ class Histories:
             is_reserved=any(claims.is_reserved for claims in standing),
             has_claims=any(c.stated or c.is_reserved or c.is_source_train for c in standing),
             legacy_links=self._links(task, legacy) if legacy else None,
+            was_leaked=task.id in self._leaked,
         )
         history.assigned += self._legacy_splits(task, legacy)
         for n in records:

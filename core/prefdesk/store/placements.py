@@ -46,6 +46,12 @@ class Placements:
             self._known |= found
         return {n: found.get(n) or self._known[n] for n in numbers}
 
+    def leaked_relatives(self, numbers: Collection[int]) -> list[str]:
+        """The ids of the other tasks in these tasks' clusters that have leaked."""
+        related = self.with_related(self._current_histories(), numbers)
+        others = sorted(related.keys() - set(numbers))
+        return [related[n].id for n, placed in self.of_tasks(others).items() if placed.is_leaked]
+
     def index(self) -> LinkIndex:
         self._index = self._index or LinkIndex(self._db, self._folder)
         return self._index

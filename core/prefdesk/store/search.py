@@ -61,7 +61,7 @@ def match_expression(db: Database, query: str) -> str:
     return " ".join(quoted) + "*" * completes
 
 
-def catch_up(db: Database, progress: Callable[[float], None]) -> None:
+def catch_up(db: Database, progress: Callable[[float], object]) -> None:
     """`progress` may raise; what is left is then indexed by the next call."""
     total, done, size = db.value("SELECT count(*) FROM indexed WHERE stale"), 0, 10
     while stale := db.rows("SELECT task, stale FROM indexed WHERE stale LIMIT ?", (size,)):

@@ -135,9 +135,12 @@ def erase(store: Store, plan: Plan, by: str, watch: Watch = unwatched) -> EraseR
 
 def _write_tombstone(store: Store, plan: Plan, by: str) -> None:
     db = store.db
+    numbers = [n for (n,) in db.rows(f"SELECT * FROM {_NUMBERS}", (json.dumps(plan.tasks),))]
+    leaked = store.placements.leaked_relatives(numbers)
     with db.writing():
         media = sorted(media_named(task_contents(db, plan.tasks)))
         body = {"by": by, "tasks": plan.tasks, "media": media, "imports": plan.imports}
+        body["leaked"] = leaked
         record = Record(db, "erase", body)
         record.seal()
         apply_tombstone(db, record.n, Tombstone.parse(body))

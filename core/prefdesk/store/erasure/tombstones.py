@@ -39,6 +39,7 @@ class Tombstone(Value):
     tasks: tuple[_Id, ...]
     media: tuple[str, ...] = ()  # that the tasks used. A file goes if no other task uses it
     imports: tuple[_Id, ...] = ()  # that were erased whole, with their rejected rows
+    leaked: tuple[_Id, ...] = ()  # related tasks that stay, and had leaked by then
 
 
 def has_erasures(db: Database) -> bool:
