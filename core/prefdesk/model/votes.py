@@ -107,7 +107,8 @@ def in_answer_order(judgements: Sequence[Judgement]) -> list[Judgement]:
             places[judge].append(place)
     ordered = list(judgements)
     for own in (own for own in places.values() if len(own) > 1):
-        times, latest = {}, _NO_TIME
+        times: dict[int, datetime] = {}
+        latest = _NO_TIME
         for place in own:
             times[place] = _time_of(judgements[place]) or latest
             latest = max(latest, times[place])
