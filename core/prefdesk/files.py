@@ -58,6 +58,13 @@ def remove(path: Path) -> None:
     patiently(lambda: path.unlink(missing_ok=True), path)
 
 
+def unlinked(path: Path) -> Path:
+    """For a file that we write in a project. One from someone else may have a link there."""
+    if path.is_symlink():
+        remove(path)
+    return path
+
+
 def clear_away(path: Path) -> None:
     """Removes a file or a folder that is of no more use, as far as it can. Never raises."""
 

@@ -1,10 +1,12 @@
 """Trusting a project's server, and allowing outside media, in the window."""
 
 import shutil
+import zipfile
 
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QFileDialog, QLineEdit
 
 from prefdesk.runs import control
 from prefdesk.runs.folder import read_statuses
@@ -42,7 +44,7 @@ def test_the_form_names_a_projects_server_and_can_trust_it(project, open_window)
     (project.folder / "recipes").mkdir()
     (project.folder / "recipes" / "judge.toml").write_text(f"server = '{ADDRESS}'")
     form = open_form(open_window(project.folder), "judge")
-    assert ADDRESS in form.servers.title.text() and not form.confirm.isEnabled()
+    assert ADDRESS in form.servers.text.text() and not form.confirm.isEnabled()
     form.servers.remedy.click()
     agree(form)
     assert form.confirm.isEnabled() and load_settings().trusted_servers == [ADDRESS]
@@ -67,7 +69,7 @@ def test_a_server_is_trusted_once_it_is_typed_in_full(project, editor):
     editor.open(save_reward(project, term))
     field = editor.fields["server"].editor
     QTest.keyClick(field, Qt.Key.Key_Return)
-    assert "not trusted" in editor.servers.title.text() and not editor.asking.busy
+    assert "until you trust" in editor.servers.title.text() and not editor.asking.busy
     QTest.keyClicks(field, "beta")
     assert not load_settings().trusted_servers
     QTest.keyClick(field, Qt.Key.Key_Return)
@@ -81,6 +83,20 @@ def test_opening_a_recipe_runs_no_reply(project, editor, until):
     editor.run_preview.click()
     assert editor.asking.busy
     until(lambda: not editor.asking.busy)
+
+
+def test_a_bundle_can_be_saved_with_pseudonyms(project, open_window, qtbot, tmp_path):
+    project.add(pair(choice="a", by="Zelda"))
+    window = open_window(project.folder)
+    window.commands["save_bundle"].trigger()
+    dialog = shown(window, QFileDialog)
+    dialog.selectNameFilter(next(each for each in dialog.nameFilters() if "pseudonyms" in each))
+    dialog.findChild(QLineEdit).setText(str(tmp_path / "a.prefdesk"))
+    dialog.accept()
+    settle(qtbot, window)
+    with zipfile.ZipFile(tmp_path / "a.prefdesk") as bundle:
+        records = bundle.read("records.jsonl")
+    assert b"judge-" in records and b"Zelda" not in records
 
 
 def test_a_dropped_file_with_outside_media_asks(project, open_window, qtbot, until, tmp_path):

@@ -1,5 +1,7 @@
 """An imported file takes nothing from outside its own folder, unless the user allows it."""
 
+import zipfile
+
 import numpy
 import pytest
 
@@ -92,6 +94,19 @@ def test_the_video_beside_an_episode(project, sent, as_folder):
     write_video(own := sent.parent / "scans" / "own.mp4", [0, 100, 200])
     link(sent / "walk.mp4", own)
     assert_needs_the_users_word(project, sent if as_folder else sent / "walk.npz")
+
+
+def test_a_link_among_a_projects_media_sends_no_other_file(project, sent, cli):
+    project.add({"prompt": "P", "trajectories": [{"image": str(sent.parent / "scans" / "1.png")}]})
+    (stored,) = project.folder.glob("media/*.png")
+    (private := sent.parent / "private").write_bytes(b"the user's own")
+    stored.unlink()
+    link(stored, private)
+    project.export(sent / "a.jsonl")
+    cli("bundle", project.folder, "-o", sent / "a.prefdesk")
+    with zipfile.ZipFile(sent / "a.prefdesk") as bundle:
+        assert not [name for name in bundle.namelist() if name.startswith("media/")]
+    assert not (sent / "media").exists()
 
 
 def test_all_of_an_imported_folder_is_inside(project, sent):

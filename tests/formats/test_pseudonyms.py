@@ -10,8 +10,10 @@ from PIL import Image, PngImagePlugin
 
 import prefdesk
 from prefdesk.formats.exporting import FORMATS
+from prefdesk.formats.importing import import_file
 from prefdesk.formats.writers.media_metadata import strip_metadata
 from prefdesk.store.media import load_image
+from prefdesk.store.store import Store
 from support.data import pair, read_lines
 from support.imports import write_csv
 from support.media import grey
@@ -112,6 +114,16 @@ def test_a_bundle_holds_all_the_work_and_no_name(named, cli, tmp_path):
             assert theirs.stats()[part] == named.stats()[part]
         assert theirs.settings()["guidelines"].startswith("Ask judge-")
     cli("check", tmp_path / "theirs")
+
+
+def test_a_tasks_own_rubric_follows_its_stripped_picture(named, store, tmp_path):
+    (task,) = [case.task for case in store.cases() if not isinstance(case.task.prompt, str)]
+    named.add({"rubric": "own", "task": task.id, "criteria": [{"id": "c", "text": "Sees it"}]})
+    named.export(tmp_path / "out" / "a.jsonl", pseudonyms=True)
+    with Store(tmp_path / "again", create=True) as again:
+        import_file(again, tmp_path / "out" / "a.jsonl")
+        (owner,) = [rubric.task for rubric in again.rubrics() if rubric.task]
+        assert owner != task.id and again.case(owner).task.steps[0].text == "What?"
 
 
 def png_text():

@@ -234,13 +234,16 @@ def test_a_received_projects_tests_are_not_run_until_it_is_trusted(
     cli("run", copy, "grpo")
 
 
-def test_a_log_that_is_a_link_is_not_written_through(tmp_path):
+def test_a_projects_links_are_not_written_through(project, no_worker, tmp_path):
     (own := tmp_path / "profile").write_bytes(b"mine")
     try:
-        (tmp_path / "log.txt").symlink_to(own)
+        (runs := project.folder / "runs").mkdir(exist_ok=True)
+        for name in (".worker.log", ".changed", ".retired"):
+            (runs / name).symlink_to(own)
     except OSError:
         pytest.skip("this account may not make links")
-    with append_to_log(tmp_path / "log.txt") as log:
+    project.delete_run(project.start_run("judge", server=A, model="m"))
+    with append_to_log(runs / ".worker.log") as log:
         log.write(b"a line")
     assert own.read_bytes() == b"mine"
 
@@ -249,6 +252,5 @@ def test_a_control_judges_server_needs_send_images(project, no_worker):
     keys = {"judge": "eyes", "judge_server": A, "goal": "Up", "origins": "model"}
     with pytest.raises(PrefdeskError, match="send_images: should be on"):
         project.start_run("control", **keys)
-    assert project.run(project.start_run("control", send_images=True, **keys))["recipe"][
-        "send_images"
-    ]
+    name = project.start_run("control", send_images=True, **keys)
+    assert project.run(name)["recipe"]["send_images"]

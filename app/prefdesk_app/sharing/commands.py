@@ -26,6 +26,8 @@ from prefdesk_app.widgets.dialogs import choose_files
 from prefdesk_app.widgets.notice import Notice
 
 _BUNDLES = [f"Bundles (*{ENDING})", "All files (*)"]
+_PSEUDONYMOUS = f"Bundles with pseudonyms, for outsiders (*{ENDING})"
+_SAVED_BUNDLES = [_BUNDLES[0], _PSEUDONYMOUS, *_BUNDLES[1:]]
 _LAST_SYNC_SECONDS = 3
 _MOST_LINES = 6
 _FAILED = "It could not sync. Your labels are safe here."
@@ -63,7 +65,14 @@ class Sharing(QObject):
         return {
             "share": self._ask_folder,
             "sync": self._now,
-            "save_bundle": partial(ask, "Save a bundle", modes.AnyFile, self._save, save_as=name),
+            "save_bundle": partial(
+                ask,
+                "Save a bundle",
+                modes.AnyFile,
+                self._save,
+                filters=_SAVED_BUNDLES,
+                save_as=name,
+            ),
             "open_bundle": partial(
                 ask, "Take a bundle", modes.ExistingFile, lambda paths, _: self.join(paths[0])
             ),
@@ -119,10 +128,13 @@ class Sharing(QObject):
             self.syncing.cancel()
             self._notice.show_result("Stopped syncing. It goes on in ten minutes.")
 
-    def _save(self, paths: list[Path], _: str) -> None:
+    def _save(self, paths: list[Path], kind: str) -> None:
         def work(store: Store) -> list[str]:
+            from prefdesk.formats.pseudonymous_bundle import save_pseudonymous_bundle
+
+            save = save_pseudonymous_bundle if kind == _PSEUDONYMOUS else exchange.save_bundle
             # The file dialog has asked about a file that is there.
-            report = exchange.save_bundle(store, paths[0], self._watch, force=True)
+            report = save(store, paths[0], self._watch, force=True)
             return [f"Wrote {paths[0].name}.", *report.notes]
 
         self._transfers.start("export", paths[0], work)

@@ -70,15 +70,17 @@ class ServerNotice(Notice):
         except PrefdeskError as error:
             self.show_failure("The server cannot be used.", str(error))
 
+    def offer_trust(self, references: Sequence[Reference]) -> None:
+        self.show_warning(
+            "This is not used until you trust it",
+            "\n".join(dict.fromkeys(each.name for each in references)),
+            ("Trust…", lambda: once_trusted(self, references, self.changed.emit)),
+        )
+
     def _show_servers(self, servers: Sequence[str], typed: Collection[str]) -> None:
         doubtful = [s for s in servers if s not in typed and not is_trusted("server", s)]
         if doubtful:
-            references = [Reference("server", "server", server) for server in doubtful]
-            self.show_warning(
-                f"You have not trusted the server {', '.join(doubtful)}",
-                "Nothing is sent there until you do.",
-                ("Trust…", lambda: once_trusted(self, references, self.changed.emit)),
-            )
+            self.offer_trust([Reference("server", "server", server) for server in doubtful])
             return
         if not servers:
             self.hide()

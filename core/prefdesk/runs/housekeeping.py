@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from prefdesk.errors import BadFields, PrefdeskError, suggest
-from prefdesk.files import move
+from prefdesk.files import move, unlinked
 from prefdesk.rewards.recipe import recipe_names, recipe_path
 from prefdesk.runs import retention
 from prefdesk.runs.checking import name_problem, retired_names
@@ -90,7 +90,7 @@ def note_rename(run: RunFolder, old: str) -> None:
 def retire_name(project: Path, name: str) -> None:
     """Records and exports still hold the name, so it is never given out by itself again."""
     path = retired_names(project)
-    with suppress(OSError), path.open("a", encoding="utf-8", newline="\n") as stream:
+    with suppress(OSError), unlinked(path).open("a", encoding="utf-8", newline="\n") as stream:
         stream.write(f"{name}\n")
 
 

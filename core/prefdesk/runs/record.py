@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
+from prefdesk.files import unlinked
 from prefdesk.model.content import Json, printable, random_id, to_json
 from prefdesk.store.database import Database, Schema
 from prefdesk.store.run_names import read_run_id
@@ -169,7 +170,7 @@ class RunRecord:
         self.db.close()
         if self._has_set_status and self.path.parent.name == "runs":
             with suppress(OSError):  # without it, the change only shows later
-                self.path.with_name(CHANGE_MARKER).write_bytes(random_id().encode())
+                unlinked(self.path.with_name(CHANGE_MARKER)).write_bytes(random_id().encode())
 
     def __enter__(self) -> Self:
         return self

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from prefdesk.errors import Cancelled, PrefdeskError, describe
+from prefdesk.files import unlinked
 from prefdesk.store.backing_up import (
     database_size,
     make_backup,
@@ -46,7 +47,7 @@ def attempt_backup(project: Path) -> None:
             if is_needed and not _has_just_failed(project):
                 make_backup(project, AUTOMATIC, is_interim=not _is_due(project))
         except (PrefdeskError, OSError) as error:
-            problem_note(project).write_text(
+            unlinked(problem_note(project)).write_text(
                 describe(error), encoding="utf-8", errors="replace", newline="\n"
             )
 

@@ -61,6 +61,11 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def is_held(path: Path) -> bool:
+    """Whether a stored file is there. A link counts only if it leads to the bytes of its name."""
+    return path.is_file() and (not path.is_symlink() or file_hash(path) == path.stem)
+
+
 class IncomingMedia:
     """The files of one import, held apart until it is known to be good."""
 

@@ -33,7 +33,7 @@ from prefdesk.store.erasure.tombstones import (
     leave_for_purge,
     with_withdrawals_last,
 )
-from prefdesk.store.media import IncomingMedia
+from prefdesk.store.media import IncomingMedia, is_held
 from prefdesk.store.replication import earliest, record_lines
 from prefdesk.store.roots import project_roots
 from prefdesk.store.store import Store, refuse_database
@@ -69,7 +69,7 @@ def write_bundle(
                     lines.write(line.encode() + b"\n")
                     if not place % 500:
                         progress(number / len(records))
-        lost = sorted(name for name in media if not (store.media / name).is_file())
+        lost = sorted(name for name in media if not is_held(store.media / name))
         for name in sorted(media.difference(lost)):
             with (store.media / name).open("rb") as source:
                 _add_file(archive, _MEDIA + name, source, lambda: progress(1))

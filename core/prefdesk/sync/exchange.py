@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.files import clear_away, replacing, taking_turns
+from prefdesk.files import clear_away, replacing, taking_turns, unlinked
 from prefdesk.store.erasure.purge import finish_erasures
 from prefdesk.store.joining import is_joining, note_newcomer
 from prefdesk.store.ledger import Ledger
@@ -43,7 +43,10 @@ def set_shared_folder(store: Store, folder: Path | None) -> None:
         copies.allow_sharing(store, has_held_work=_has_held_work(store, wanted))
     if wanted != shared_folder(store):
         store.set_local(SHARED_FOLDER, wanted and str(wanted))
-        with suppress(PrefdeskError, OSError), replacing(store.folder / SHARED_NOTE) as stream:
+        with (
+            suppress(PrefdeskError, OSError),
+            replacing(unlinked(store.folder / SHARED_NOTE)) as stream,
+        ):
             json.dump(wanted and str(wanted), stream)
 
 

@@ -20,7 +20,7 @@ from prefdesk.runs.given_keys import unavailable_keys
 from prefdesk.runs.model_traits import recipe_traits
 from prefdesk.runs.recipes import RecipeSource
 from prefdesk.runs.record import Status
-from prefdesk.runs.references import Reference, servers_among
+from prefdesk.runs.references import Reference, servers_among, trust_problems, untrusted
 from prefdesk_app.pages.runs import offers
 from prefdesk_app.pages.runs.estimate import MemoryEstimate
 from prefdesk_app.pages.runs.helped import HelpedDialog
@@ -190,12 +190,19 @@ class RunForm(HelpedDialog):
     def references(self, values: Json) -> list[Reference]:
         return planned_references(values, self._project)
 
-    def _show_servers(self) -> None:
+    def _show_servers(self) -> list[Reference]:
+        """Gives what waits to be trusted."""
         changes = self._submitted()
         values = self._source.values(changes)
         values["reward"] = reward_in_force(values, self._statuses, self._project)
-        typed = servers_among(typed_references(self._source, changes, self._project))
-        self.servers.show_servers(servers_among(self.references(values)), typed)
+        typed = typed_references(self._source, changes, self._project)
+        references = self.references(values)
+        doubtful = untrusted(references, typed)
+        if doubtful:
+            self.servers.offer_trust(doubtful)
+        else:
+            self.servers.show_servers(servers_among(references), servers_among(typed))
+        return doubtful
 
     def _check(self) -> None:
         problems, recipe = {}, None
@@ -203,10 +210,12 @@ class RunForm(HelpedDialog):
             recipe = self.checked(self._source, self._submitted(), self._name())
         except BadFields as error:
             problems = error.problems
+        for key, why in trust_problems(self._show_servers()).items():
+            if problems.get(key, why) == why:  # the notice says the rest
+                problems[key] = "is not trusted yet"
         self.keys.show_problems(problems, self._unavailable)
         self.estimate.follow(recipe)
         self._warn()
-        self._show_servers()
         elsewhere = {key: why for key, why in problems.items() if key not in self.fields}
         self.problem.setText(f"In the project's recipes folder, {BadFields(elsewhere)}")
         self.problem.setVisible(bool(elsewhere))

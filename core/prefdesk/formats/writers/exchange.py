@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+from prefdesk.errors import PrefdeskError
 from prefdesk.formats.writers.media import Media
 from prefdesk.formats.writers.selection import Purpose, Selection
 from prefdesk.formats.writers.writer import Writer
@@ -31,18 +33,27 @@ class ExchangeWriter(Writer):
             self._owners[rubric.version] = owner
 
     def head(self) -> Iterator[Json]:
-        return map(_rubric_line, self._by_task[None])
+        return map(self._rubric_line, self._by_task[None])
 
     def rows(self, case: Case) -> Iterator[Json]:
         if len(self._by_task) > 1:
             used = (self._owners.get(getattr(said, "version", None)) for said in case.judgements)
             for owner in filter(None, dict.fromkeys([case.task.id, *used])):
-                yield from map(_rubric_line, self._by_task.get(owner, ()))
+                yield from map(self._rubric_line, self._by_task.get(owner, ()))
         yield case_line(case, self.media.address)
 
+    def _rubric_line(self, rubric: Rubric) -> Json:
+        line = {"rubric": rubric.rubric, "version": rubric.version} | rubric.dump()
+        if rubric.task and self.selection.pseudonyms:
+            # A task is named by its pictures too, and those lose their metadata.
+            with suppress(PrefdeskError):  # it is withdrawn
+                task = self.selection.store.case(rubric.task).task
+                line["task"] = task.map_media(self._exported_name).id
+        return line
 
-def _rubric_line(rubric: Rubric) -> Json:
-    return {"rubric": rubric.rubric, "version": rubric.version} | rubric.dump()
+    def _exported_name(self, _: str, name: str) -> str:
+        source = self.media.source(name)
+        return source.name if source else name
 
 
 def case_line(case: Case, media: MediaMap) -> Json:

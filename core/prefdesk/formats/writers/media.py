@@ -10,7 +10,7 @@ from prefdesk.files import clear_away, move
 from prefdesk.formats.writers.media_metadata import Unreadable, strip_metadata
 from prefdesk.formats.writers.selection import Selection
 from prefdesk.formats.writers.staging import Stage
-from prefdesk.store.media import ABSENT, file_hash, is_remote, is_stored_name, load_image
+from prefdesk.store.media import ABSENT, file_hash, is_held, is_remote, is_stored_name, load_image
 
 _FOLDER = "media"
 _ONLY_BESIDE_A_FILE = "media files, which under pseudonyms are written only beside a file"
@@ -28,7 +28,7 @@ class Media:
     def source(self, name: str) -> Path | None:
         """None for an address, and for a file that is not there."""
         path = self._selection.store.media / name
-        if not is_stored_name(name) or not path.is_file():
+        if not is_stored_name(name) or not is_held(path):
             return None
         if not self._selection.pseudonyms or path.suffix == ".npz":
             return path
