@@ -52,7 +52,8 @@ def finish(project, name):
 def write(folder, scratch):
     cache_models(folder / "models", scratch)
     with prefdesk.open_project(folder / "study", create=True) as project:
-        project.add(kind_pairs(24))
+        project.add([*kind_pairs(24), {"prompt": "Pasted by mistake", "source": "mistake"}])
+        project.erase({"source": "mistake"})
         finish(project, project.start_run("reward", model="tiny/bert", device="cpu"))
         reward = save_reward(project, {"kind": "run", "run": "reward-1"}, pattern("kind"))
         keys = {"model": "tiny/llama", "reward": reward, "steps": 2, "max_new_tokens": 4}

@@ -17,7 +17,9 @@ from prefdesk.runs.recipes import built_in_recipes, check_recipe, find_recipe
 from support.policies import pattern, save_reward
 from support.supervised import ended_run, opened
 
-RELEASED = sorted(Path(__file__).parents[1].glob("releases/projects/*/study/runs/*/recipe.toml"))
+# Only that release saved every key, in force or not.
+FIRST_RELEASE = Path(__file__).parents[1] / "releases" / "projects" / "0.1.0"
+RELEASED = sorted(FIRST_RELEASE.glob("study/runs/*/recipe.toml"))
 ONLINE = {"reward": "exact"}
 ADDRESS = "http://localhost:1/v1"
 
