@@ -8,8 +8,10 @@ The labels are made up by this script, whatever origin they carry. The models ha
 import json
 import os
 import shutil
+import sqlite3
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -78,10 +80,19 @@ def write(folder, scratch):
         lock.unlink()
 
 
+def forget_paths(study, scratch):
+    """A project remembers where its imported files were."""
+    for path in [study / "project.db", *study.glob("backups/*.db")]:
+        with closing(sqlite3.connect(path, isolation_level=None)) as db:
+            db.execute("UPDATE local SET value = replace(value, ?, '')", (f"{scratch}/",))
+            db.execute("VACUUM")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as made:
         os.environ["PREFDESK_HOME"] = f"{made}/home"
         write(Path(made, "release"), Path(made))
+        forget_paths(Path(made, "release", "study"), made)
         for log in Path(made, "release").rglob("log.txt"):
             log.write_text(log.read_text().replace(f"{made}/release/", ""))
         shutil.copytree(Path(made, "release"), Path(__file__).parent / "projects" / sys.argv[1])
