@@ -67,7 +67,10 @@ def test_it_says_what_it_would_replace_and_what_it_refuses(dialog, project, tmp_
         (tmp_path / name).write_text("{}")
     pick(dialog.format, "sharegpt")
     dialog.file.setText("a.json")
-    assert dialog.outcome.text() == "Replaces a.json. Adds to dataset_info.json."
+    assert dialog.outcome.text() == (
+        "Replaces a.json. Adds to dataset_info.json. "
+        "What is in a.json would be lost: it is not an unchanged export."
+    )
     assert dialog.confirm.text() == "Replace"
     for text, cause in (
         (project.folder / "project.db", "own database"),
@@ -87,6 +90,16 @@ def test_a_users_file_is_replaced_only_by_the_button_that_says_so(dialog, tmp_pa
     assert not dialog.started and dialog.confirm.text() == "Replace"
     dialog.confirm.click()
     assert dialog.started == [(tmp_path / "mine.jsonl", "exchange", ExportOptions(force=True))]
+
+
+def test_it_proposes_an_earlier_export_and_never_a_users_file(dialog, project, store, tmp_path):
+    def outcome():
+        return ExportDialog(dialog, store, print).outcome.text()
+
+    project.export(tmp_path / "étude 1.jsonl")
+    assert outcome() == "Replaces étude 1.jsonl."
+    (tmp_path / "étude 1.jsonl").write_text("mine")
+    assert outcome() == "Writes étude 1-export.jsonl."
 
 
 def test_a_file_that_the_dialog_did_not_name_is_not_forced(dialog, tmp_path):

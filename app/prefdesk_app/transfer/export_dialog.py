@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -40,13 +41,15 @@ class ExportDialog(Dialog):
     ) -> None:
         super().__init__(parent, "Export")
         self._store = store
+        # Cached, since telling an earlier export takes reading all of it.
+        self._is_users = cache(lambda path: replaces_users_file(store, [path]))
         self._replaced: list[Path] = []  # as the dialog has named them
         self.format = Choice("Format", {name: each.title for name, each in FORMATS.items()})
         self.kind = Choice("Kind of file")
         self.about, self.outcome = Label(look="hint", wrap=True), Label(wrap=True)
         for label in (self.about, self.outcome):
             label.setMinimumWidth(1)  # a long path must not widen the dialog
-        self.file = line_field("File", str(store.folder.with_name(f"{store.folder.name}.jsonl")))
+        self.file = line_field("File", str(self._proposed_file()))
         self.query = line_field("Search", hint="Words that a task must hold, as on the Browse page")
         self.filters = {
             name: Choice(name.capitalize(), {"": f"Any {name}"} | {v: v for v in values})
@@ -107,6 +110,11 @@ class ExportDialog(Dialog):
             verb="Export",
         )
         self.setMinimumWidth(680)
+
+    def _proposed_file(self) -> Path:
+        """It has the project's name, unless a user's file has that, as the input often does."""
+        usual = self._store.folder.with_name(f"{self._store.folder.name}.jsonl")
+        return usual.with_stem(f"{usual.stem}-export") if self._is_users(usual) else usual
 
     def _path(self) -> Path:
         """A bare name goes beside the project: a window has no current folder that a user knows."""
@@ -184,7 +192,12 @@ class ExportDialog(Dialog):
             outcome, self._replaced = self._outcome()
         except (PrefdeskError, OSError, RuntimeError, ValueError) as error:
             problem = describe(error)
-        restyle(self.outcome, "look", "error" if problem else "hint")
+        lost = [path.name for path in self._replaced if self._is_users(path)]
+        if lost:
+            outcome += (
+                f" What is in {', '.join(lost)} would be lost: it is not an unchanged export."
+            )
+        restyle(self.outcome, "look", "error" if problem or lost else "hint")
         restyle(self.file, "wrong", bool(problem))
         self.outcome.setText(problem or outcome)
         self.confirm.setText("Replace" if self._replaced else "Export")
