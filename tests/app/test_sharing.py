@@ -179,6 +179,8 @@ def test_changing_or_refilling_the_folder_is_asked_about(
     until(lambda: window.workspace.notice.title.text() == "Synced: sent 1 change.")
     new.rename(tmp_path / "unmounted")
     new.mkdir()
+    until(lambda: sharing.status.text() == "Not synced")
+    assert window.workspace.notice.title.text() == "An earlier sync: sent 1 change."
     until(lambda: "is empty now" in sharing.syncing.state.failure)
     sharing.status.click()
     dialog = asked(window, until, "Fill the folder again?")

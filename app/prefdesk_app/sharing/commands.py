@@ -30,6 +30,7 @@ _PSEUDONYMOUS = f"Bundles with pseudonyms, for outsiders (*{ENDING})"
 _SAVED_BUNDLES = [_BUNDLES[0], _PSEUDONYMOUS, *_BUNDLES[1:]]
 _LAST_SYNC_SECONDS = 3
 _MOST_LINES = 6
+_SYNCED = "Synced: "
 _FAILED = "It could not sync. Your labels are safe here."
 _HELD = "This copy of the project does not sync."
 _HELD_WHY = "Nothing that you do here reaches the team, and nothing of theirs arrives."
@@ -167,8 +168,11 @@ class Sharing(QObject):
         self.status.setText(state.words(is_behind=is_behind) if folder else "")
         restyle(self.status, "troubled", state.is_troubled)
         self.line.setVisible(bool(folder))
-        if not state.failure and self._notice.title.text() in (_FAILED, _HELD):
+        title = self._notice.title.text()
+        if not state.failure and title in (_FAILED, _HELD):
             self._notice.hide()
+        if title.startswith(_SYNCED) and (is_behind or state.is_troubled):
+            self._notice.title.setText(f"An earlier sync: {title.removeprefix(_SYNCED)}")
         if state.is_held and not self._was_held:
             self._notice.show_warning(_HELD, _HELD_WHY, ("Share it…", self._now))
         self._was_held = state.is_held
@@ -203,7 +207,7 @@ class Sharing(QObject):
         if len(lines) > _MOST_LINES:
             lines[_MOST_LINES:] = ["…"]
         summary = report.summary()
-        title = f"{summary.capitalize()}." if report.is_partial else f"Synced: {summary}."
+        title = f"{summary.capitalize()}." if report.is_partial else f"{_SYNCED}{summary}."
         show = self._notice.show_warning if lines else self._notice.show_result
         show(title, "\n".join(lines))
         if report.unrelated:
