@@ -89,6 +89,14 @@ def test_an_answer_asks_before_it_drops_a_drawing(project, clips, press, until, 
     assert project.stats()["judgements"] == {"preference": 1, "mark": 1}
 
 
+def test_the_question_names_every_drawing(clips, press):
+    page, viewer, _ = clips
+    draw(viewer)
+    draw(page.stage.sides[1].viewer)
+    press("2")
+    assert question(page)[1].startswith("The box on A and the box on B are not marked")
+
+
 def test_discarding_a_half_made_link_gives_the_answer(project, clips, press):
     page, viewer, _ = clips
     draw(viewer)

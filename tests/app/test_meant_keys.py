@@ -5,7 +5,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from prefdesk_app.pages.label.dialogs import CorrectionDialog, TagDialog
-from prefdesk_app.pages.label.guards import TOO_SOON, NewItemGuard
+from prefdesk_app.pages.label.guards import REPLACED, TOO_SOON, NewItemGuard
 from support.data import pair
 from support.forms import shown
 from support.media import line
@@ -131,6 +131,52 @@ def test_typing_answers_nothing_once_its_item_has_gone(project, label, press, ke
     assert page.interruption.isVisible() and not list(project.judgements())
     press("Esc", "1")
     assert not page.interruption.isVisible() and len(verdicts(project)) == 1
+
+
+def test_the_rest_of_a_ranking_is_not_given_to_the_next_item(project, label, press):
+    page = label(line("Q1", "text", "ab"), line("Q2", "text", "cd"), compare="rankings")
+    press("2")
+    project.withdraw({"task": page.session.current.task.id})
+    page.refresh()
+    press("1", "2", "Return")
+    assert page.interruption.isVisible() and not list(project.judgements())
+
+
+def test_nobody_is_told_to_try_again_on_another_item(project, label, press):
+    page = label(pair("Q1"), pair("Q2"))
+    project.withdraw({"task": page.session.current.task.id})
+    press("2")
+    page.refresh()
+    assert (page.problem.title.text(), page.problem.text.text()) == (
+        "That was not saved.",
+        REPLACED,
+    )
+    assert page.window().message.text() == REPLACED
+
+
+@pytest.mark.parametrize("looking", ["mark", "flip"])
+def test_places_start_at_a_whichever_side_was_looked_at(project, label, press, looking):
+    page = label(line("Q", "text", ["one reply", "two reply"]), compare="rankings")
+    a, b = page.session.current.ids
+    if looking == "mark":
+        select(page.stage.sides[1].view, "reply")
+        press("B")
+    else:
+        press("F", "F", "Esc")
+    assert page.stage.side.id == b and page.stage.sides[0].about.text() == "Its place?"
+    press("2", "1", "Return")
+    assert [j["order"] for j in project.judgements() if "order" in j] == [[[b], [a]]]
+
+
+@pytest.mark.parametrize("keys", [["W"], ["F", "F"], []])
+def test_a_side_that_was_chosen_takes_the_next_place(label, press, keys):
+    page = label(line("Q", "text", "abc"), compare="rankings")
+    if keys:
+        press(*keys)
+    else:
+        click(page.stage.sides[1].badge)
+    press("1", "2")
+    assert page.board.accessibleDescription() == "B 1st, C 2nd"
 
 
 def test_the_item_stays_behind_its_correction(project, label, press):

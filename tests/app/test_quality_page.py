@@ -86,7 +86,8 @@ def test_a_lead_sees_all_answers_and_rules_by_key(quality, store, press):
     page = quality(disputed("Q1"), disputed("Q2"), tab="disputes")
     view = page.disputes
     details = [entry.detail for entry in view.answers.entries]
-    assert details == ["bo · <b>shorter</b>", "cy", "model · gpt"]
+    assert details == ["bo", "cy", "model · gpt"]
+    assert view.answers.entries[0].note.endswith("Note: <b>shorter</b>")
     assert not view.bar.rule.isEnabled()
     first, right = view.current, view.stage.sides[1].id
     press("5", "Return")
@@ -201,13 +202,13 @@ def test_a_rulings_note_rules_nothing_and_waits_for_its_item(quality, store, pre
     page = quality(disputed("Q1"), disputed("Q2"), tab="disputes")
     note = page.disputes.bar.note
     press("2")
-    note.setFocus()
-    QTest.keyClicks(note, "Wrong.\rIt says 12")
+    press("N")
+    QTest.keyClicks(QApplication.focusWidget(), "Wrong.\rIt says 12")
     press("Esc", "Right")
     assert not rulings(store) and note.typed() == ""
     press("Left")
     assert note.typed() == "Wrong.\nIt says 12"
     page.window().close()
     quality(tab="disputes")
-    press("2", "Return")
-    assert [said.note for said in rulings(store)] == ["Wrong.\nIt says 12"]
+    press("N", "3", "Esc", "2", "Return")
+    assert [said.note for said in rulings(store)] == ["Wrong.\nIt says 123"]

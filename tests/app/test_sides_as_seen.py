@@ -59,13 +59,12 @@ def test_disputes_says_whose_a_is_b_here(store, label, press, until):
     until(lambda: workspace.quality.measured)
     workspace.quality.tabs.setCurrentWidget(view := workspace.quality.disputes)
     same, other = ("bo", "cy") if view.stage.sides[0].trajectory.reply == "one" else ("cy", "bo")
-    assert {entry.name: entry.detail for entry in view.answers.entries} == {
-        "A better than B": f"{same} · A is right",
-        "B better than A": f"{other} · their A is B here, their B is A here: A is right",
+    assert {entry.name: (entry.detail, entry.note) for entry in view.answers.entries} == {
+        "A better than B": (same, "Note: A is right"),
+        "B better than A": (other, "Their A is B here, their B is A here.\nNote: A is right"),
     }
-    view.answers.setCurrentRow(["bo", "cy"].index(other))
-    whole = "Their A is B here, their B is A here.\nNote: A is right"
-    assert whole in [each.text() for each in view.findChildren(QLabel) if each.isVisible()]
+    heights = {name: view.answers.sizeHintForRow(row) for row, name in enumerate(["bo", "cy"])}
+    assert heights[other] > heights[same]
     dispute = view.current
     press("2", "Return")
     assert store.case(dispute.task).judgements[-1].shown == dispute.item

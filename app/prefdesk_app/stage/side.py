@@ -24,6 +24,7 @@ class Side(QFrame):
 
     state_changed = Signal()  # as a viewer's
     touched = Signal()
+    picked = Signal()  # a click on the card itself, and not on what it shows
     selected = Signal()
     chosen = Signal(object)
     moved = Signal(object, object)
@@ -120,7 +121,7 @@ class Side(QFrame):
         self.viewer.reveal(region)
 
     def mousePressEvent(self, _: QMouseEvent) -> None:
-        self.touched.emit()
+        self.picked.emit()
 
     def _drawn_in(self) -> Viewer | None:
         viewers = self._viewers.values()

@@ -47,6 +47,7 @@ class Stage(QWidget):
         self.sides: list[Side] = []
         self._cards: list[Side] = []
         self._place, self.flipped = 0, False
+        self._placing = 0
         self._pointed = False  # a pair starts with neither side lit, which would favour it
         self._shown: object = None
         self._remarks: Sequence[str] = ()
@@ -74,6 +75,11 @@ class Stage(QWidget):
     @property
     def side(self) -> Side:
         return self.sides[self._place]
+
+    @property
+    def placing(self) -> int:
+        """The index of the side that a typed place goes to. Reading and marking do not move it."""
+        return self._place if self.flipped else self._placing
 
     @property
     def problem(self) -> str:
@@ -114,6 +120,7 @@ class Stage(QWidget):
         if (shown := (task.id, *(trajectory.id for trajectory in trajectories))) == self._shown:
             return
         self._shown, self._place, self.flipped = (), 0, False
+        self._placing = 0
         self._pointed = len(trajectories) > 2
         self.shared.camera = Camera()
         while len(self._cards) < len(trajectories):
@@ -194,8 +201,13 @@ class Stage(QWidget):
         self._describe()
         self.changed.emit()
 
+    def pick(self, index: int) -> None:
+        """Turns to a side, and gives it the next typed place. After the last comes the first."""
+        self._placing = index % len(self.sides)
+        self.turn_to(self.sides[self._placing])
+
     def next_side(self) -> None:
-        self.turn_to(self.sides[(self._place + 1) % len(self.sides)])
+        self.pick(self._place + 1)
 
     def show_all(self) -> None:
         self.flipped = False
@@ -228,6 +240,7 @@ class Stage(QWidget):
         side.setParent(self)
         for signal in (side.touched, side.selected):
             signal.connect(partial(self.turn_to, side))
+        side.picked.connect(partial(self.pick, len(self._cards)))
         side.state_changed.connect(self._take_state, Qt.ConnectionType.QueuedConnection)
         side.chosen.connect(partial(self._chose, side))
         side.moved.connect(lambda old, new: self.moved.emit((side.id, old), new))

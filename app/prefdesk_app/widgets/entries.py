@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QPoint, QSize, Qt
-from PySide6.QtGui import QColor, QFont, QPainter
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QPoint, QRect, QSize, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter
 from PySide6.QtWidgets import QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from prefdesk.model.content import printable
 from prefdesk_app.theme import colours
 
 _Index = QModelIndex | QPersistentModelIndex
+_WRAPPED = Qt.TextFlag.TextWordWrap
+_NOTE = Qt.ItemDataRole.UserRole  # on the row, since Qt measures rows while they are replaced
+NOTE_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Entry:
     detail: str
     dot: str = ""  # the name of a colour of the theme
     dimmed: bool = False
+    note: str = ""  # wrapped under the detail, and cut after NOTE_CHARACTERS
 
 
 class EntryList(QListWidget):
@@ -33,6 +37,7 @@ class EntryList(QListWidget):
         self.setItemDelegate(_Painter(self))
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMouseTracking(True)
+        self.setResizeMode(QListWidget.ResizeMode.Adjust)
 
     @property
     def key(self) -> str | None:
@@ -47,9 +52,9 @@ class EntryList(QListWidget):
             self.addItems([""] * len(keys))
         self.entries = entries
         for place, entry in enumerate(entries):
-            self.item(place).setText(
-                printable(f"{entry.name}, {entry.detail}")
-            )  # for screen readers
+            spoken = f"{entry.name}, {entry.detail} {entry.note}".strip()
+            self.item(place).setText(printable(spoken))  # for screen readers
+            self.item(place).setData(_NOTE, _short_note(entry))
         if select in keys and select != self.key:
             self.setCurrentRow(keys.index(select))
         self.blockSignals(False)
@@ -60,8 +65,13 @@ class _Painter(QStyledItemDelegate):
         super().__init__(owner)
         self._entries = owner
 
-    def sizeHint(self, option: QStyleOptionViewItem, _: _Index) -> QSize:
-        return QSize(0, option.fontMetrics.height() * 2 + 22)
+    def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
+        height = option.fontMetrics.height() * 2 + 22
+        if note := index.data(_NOTE):
+            room = QRect(0, 0, self._entries.viewport().width() - 20, 0)
+            metrics = QFontMetrics(_small(option.font))
+            height += metrics.boundingRect(room, _WRAPPED, note).height() + 4
+        return QSize(0, height)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
         entry, theme = self._entries.entries[index.row()], colours()
@@ -77,10 +87,14 @@ class _Painter(QStyledItemDelegate):
             painter.setBrush(QColor(getattr(theme, entry.dot)))
             middle = area.top() + option.fontMetrics.height() // 2
             painter.drawEllipse(QPoint(area.left() - 13, middle), 4, 4)
-        bold, small = QFont(option.font), QFont(option.font)
+        bold, small = QFont(option.font), _small(option.font)
+        if note := index.data(_NOTE):
+            area.setHeight(option.fontMetrics.height() * 2 + 4)
+            painter.setFont(small)
+            painter.setPen(QColor(theme.text))
+            painter.drawText(option.rect.adjusted(12, area.height() + 13, -8, 0), _WRAPPED, note)
         bold.setWeight(QFont.Weight.DemiBold)
         bold.setStrikeOut(entry.dimmed)
-        small.setPointSizeF(small.pointSizeF() * 0.9)
         for text, font, colour, side in (
             (
                 entry.name,
@@ -98,3 +112,14 @@ class _Painter(QStyledItemDelegate):
             )
             painter.drawText(area, side, cut)
         painter.restore()
+
+
+def _small(font: QFont) -> QFont:
+    small = QFont(font)
+    small.setPointSizeF(font.pointSizeF() * 0.9)
+    return small
+
+
+def _short_note(entry: Entry) -> str:
+    start = printable(entry.note[:NOTE_CHARACTERS])
+    return f"{start}…" if len(entry.note) > NOTE_CHARACTERS else start

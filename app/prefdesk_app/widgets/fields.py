@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QKeyEvent, QWheelEvent
+from PySide6.QtGui import QKeyEvent, QTextCursor, QWheelEvent
 from PySide6.QtWidgets import QBoxLayout, QComboBox, QLineEdit, QPlainTextEdit, QWidget
 
 from prefdesk.model.content import printable
@@ -55,6 +55,13 @@ class Note(TextField):
     def __init__(self, name: str, lines: int, hint: str) -> None:
         super().__init__(name, lines, hint)
         self.setTabChangesFocus(False)
+
+    def show_text(self, text: str) -> None:
+        """Typing goes on at its end."""
+        is_new = text != self.typed()
+        super().show_text(text)
+        if is_new:
+            self.moveCursor(QTextCursor.MoveOperation.End)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() == Qt.Key.Key_Escape:

@@ -159,7 +159,7 @@ def answer_facts(said: Judgement) -> str:
     role = "ruling" if is_ruling(said) else "repeat" if is_repeat(said) else ""
     origin = {"person": "", "unknown": "origin unknown"}.get(said.origin, said.origin)
     took = pace(said.seconds) if said.seconds else ""
-    return " · ".join(filter(None, [role, origin, said.by or "(unnamed)", took, said.note]))
+    return " · ".join(filter(None, [role, origin, said.by or "(unnamed)", took]))
 
 
 def dispute_words(dispute: Dispute) -> str:

@@ -70,12 +70,12 @@ class Checks(QObject):
     def _leave(self, name: str, handler: Callable[[], object]) -> None:
         if name in _VERDICTS and not self._stage.can_be_seen():
             return
-        if drawing := self._marking.unmarked():
-            self._ask_discard(drawing, handler)
+        if drawings := self._marking.unmarked():
+            self._ask_discard(drawings, handler)
         else:
             handler()
 
-    def _ask_discard(self, drawing: str, go_on: Callable[[], object]) -> None:
+    def _ask_discard(self, drawings: list[str], go_on: Callable[[], object]) -> None:
         shown = self._session().current
 
         def discard() -> None:
@@ -84,7 +84,11 @@ class Checks(QObject):
                 self._marking.discard_unmarked()
                 go_on()
 
-        text = f"{drawing} is not marked as good or bad, so it would not be saved."
+        verb, pronoun = ("is", "it") if len(drawings) == 1 else ("are", "they")
+        text = (
+            f"The {' and the '.join(drawings)} {verb} not marked as good or bad, so {pronoun} "
+            "would not be saved."
+        )
         dialog = Dialog(self._page, "Discard what you drew?")
         dialog.setMinimumWidth(480)
         dialog.lay_out(Label(text, wrap=True), verb="Discard it and go on", cancel="Go back")

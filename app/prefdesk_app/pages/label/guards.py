@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QWidget
 from prefdesk_app.widgets.notice import Notice
 
 TOO_SOON = "Not counted: this item had only just appeared. Press again if you meant it."
+REPLACED = "The item that you were on has gone: it was withdrawn, or the project changed."
 
 
 class NewItemGuard(QObject):
@@ -55,14 +56,14 @@ class NewItemGuard(QObject):
 
 
 class Interruption(Notice):
-    """A notice that takes the rest of the keys when a note or a grid goes away under them."""
+    """A notice that takes the rest of the keys when what they were meant for goes away."""
 
     left = Signal()
 
     def hold_keys(self) -> None:
         self.show_warning(
             "The project changed while you were typing.",
-            "What you were writing or grading is no longer on show, so keys do nothing. "
+            "What you were writing, grading or ranking is no longer on show, so keys do nothing. "
             "Press Esc to go on.",
         )
         self.setFocus()

@@ -105,8 +105,9 @@ class Marking(QWidget):
         self._paint()
         return True
 
-    def unmarked(self) -> str:
-        """Names something that was drawn and is not in the sheet. Empty if there is nothing."""
+    def unmarked(self) -> list[str]:
+        """Names each thing that was drawn and is not in the sheet."""
+        names = []
         for side in self._stage.sides:
             region = side.drawing()
             if (
@@ -116,8 +117,8 @@ class Marking(QWidget):
             ):
                 region = region or self._better[1]
             if region:
-                return f"The {_shape_noun(region)} on {side.letter}"
-        return ""
+                names.append(f"{_shape_noun(region)} on {side.letter}")
+        return names
 
     def discard_unmarked(self) -> None:
         self._better = None

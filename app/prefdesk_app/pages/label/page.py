@@ -19,17 +19,16 @@ from prefdesk.model.judgement import Edit, Mark
 from prefdesk.model.rubric import Criterion
 from prefdesk.runs.helper import Helper
 from prefdesk.store.store import Store
-from prefdesk.wording import ordinal
 from prefdesk_app.actions import Actions, Handlers, key_of
 from prefdesk_app.pages.label.checks import Checks
 from prefdesk_app.pages.label.choosing import Choosing
 from prefdesk_app.pages.label.correcting import ask_correction, correctable_step
 from prefdesk_app.pages.label.dialogs import CriterionDialog, GuidelinesDialog
-from prefdesk_app.pages.label.guards import TOO_SOON, Interruption, NewItemGuard
+from prefdesk_app.pages.label.guards import REPLACED, TOO_SOON, Interruption, NewItemGuard
 from prefdesk_app.pages.label.header import Finished, Header
 from prefdesk_app.pages.label.marking import Marking
 from prefdesk_app.pages.label.panel import Panel
-from prefdesk_app.pages.label.ranking import RankBoard
+from prefdesk_app.pages.label.ranking import RankBoard, place_words
 from prefdesk_app.pages.page import Page
 from prefdesk_app.stage.side import Side
 from prefdesk_app.stage.stage import Stage
@@ -125,6 +124,7 @@ class LabelPage(Page):
 
     def reopen(self) -> None:
         """Takes in what another page, or another machine, has changed."""
+        before = self.session.current
         if self.session.refresh():
             self.header.recount(self.session)
             item, typing_in, lost = self._item, self.panel.typing_in, self.panel.lost.text()
@@ -133,6 +133,8 @@ class LabelPage(Page):
                 self.said.emit(self.panel.lost.text())
             if typing_in and (item, typing_in) != (self._item, self.panel.typing_in):
                 self.interruption.hold_keys()
+            if before and item != self._item:
+                self._tell_replaced(before)
         elif self.session.is_searching:
             self._searching.start()
 
@@ -179,7 +181,7 @@ class LabelPage(Page):
         self.stage.changed.connect(self._show_ranks)
         self.stage.changed.connect(self.changed)
         self.marking.changed.connect(self.changed)
-        self.board.picked.connect(lambda side: self.stage.turn_to(self.stage.sides[side]))
+        self.board.picked.connect(self.stage.pick)
         self.board.placed.connect(self._place)
         self.panel.grid.graded.connect(lambda sheet: self._change(sheet, ""))
         self.panel.grid.left.connect(self.setFocus)
@@ -190,6 +192,14 @@ class LabelPage(Page):
         self.note.textChanged.connect(
             lambda: self.session.type(replace(self._shown.sheet, note=self.note.typed()))
         )
+
+    def _tell_replaced(self, before: OnShow) -> None:
+        if not self.problem.isHidden():  # trying again would now answer another item
+            self.problem.show_failure("That was not saved.", REPLACED)
+        if self.isVisible():
+            self.said.emit(REPLACED)
+            if before.sheet.ranks and not before.answer:
+                self.interruption.hold_keys()
 
     def _search(self) -> None:
         self.session.search()
@@ -251,8 +261,9 @@ class LabelPage(Page):
 
     def _rank(self, place: int) -> None:
         if not self._is_too_soon():  # a stray place would shift all that follow it
-            self._place(self.stage.sides.index(self.stage.side), place)
-            self.stage.next_side()
+            side = self.stage.placing
+            self._place(side, place)
+            self.stage.pick(side + 1)
 
     def _place(self, side: int, place: int | None) -> None:
         shown = self._shown
@@ -308,7 +319,7 @@ class LabelPage(Page):
         self.header.show_item(brief.question or question(shown.sides, shown.mode), shown.answer)
         self.stage.show_item(shown.task, shown.sides)
         if anew and shown.mode == "ranking" and len(shown.sides) == 2:
-            self.stage.turn_to(self.stage.sides[0])  # the stage lights neither side of a pair
+            self.stage.pick(0)  # the stage lights neither side of a pair
         self._can_grade = bool(self.panel.show_item(shown, brief).open_cells)
         self.panel.grid.setEnabled(self.checks.allows("grade"))
         for name, answer in self.answers.items():
@@ -344,7 +355,8 @@ class LabelPage(Page):
             return
         given = shown.sheet.ranks if shown.mode == "ranking" else {}
         places = [given.get(side) for side in shown.ids]
-        self.board.setVisible(shown.mode == "ranking" and self.checks.allows("save"))
-        self.stage.remark([ordinal(place) if place else "" for place in places])
+        is_ranking = shown.mode == "ranking" and self.checks.allows("save")
+        self.board.setVisible(is_ranking)
+        self.stage.remark(place_words(places, self.stage.placing if is_ranking else None))
         ranks = {side: place for side, place in enumerate(places) if place}
-        self.board.show_ranks(len(places), ranks, self.stage.sides.index(self.stage.side))
+        self.board.show_ranks(len(places), ranks, self.stage.placing)

@@ -1,6 +1,6 @@
 """The places of a ranking, with a letter for each side that can be dragged between them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QFont, QMouseEvent, QPainter, QPaintEvent
@@ -11,6 +11,14 @@ from prefdesk.wording import ordinal
 from prefdesk_app.theme import colours
 
 _TILE = 24
+
+
+def place_words(places: Sequence[int | None], placing: int | None) -> list[str]:
+    """For the head of each side: its place, or that the next typed place is its."""
+    words = [ordinal(place) if place else "" for place in places]
+    if placing is not None and not words[placing]:
+        words[placing] = "Its place?"
+    return words
 
 
 class RankBoard(QWidget):

@@ -14,7 +14,7 @@ from prefdesk.labeling.answers import LETTERS
 from prefdesk.labeling.describing import judgement_words
 from prefdesk.labeling.drafts import RulingNotes
 from prefdesk.labeling.gold import gold_items, make_gold, take_back_gold
-from prefdesk.labeling.lettering import keyed_note, letter_key
+from prefdesk.labeling.lettering import keyed_note
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk.model.roles import is_ruling, rulings
 from prefdesk.quality import words
@@ -24,7 +24,7 @@ from prefdesk_app.actions import Actions, Handlers
 from prefdesk_app.pages.quality.ruling import RulingBar
 from prefdesk_app.stage.stage import Stage
 from prefdesk_app.widgets.basics import Empty, Label, Line, button, card, column, fill, row
-from prefdesk_app.widgets.entries import Entry, EntryList
+from prefdesk_app.widgets.entries import NOTE_CHARACTERS, Entry, EntryList
 from prefdesk_app.widgets.fields import Choice
 from prefdesk_app.widgets.notice import Notice
 
@@ -62,14 +62,13 @@ class Disputes(QWidget):
         self.bar.changed.connect(self.changed)
         self._typed = RulingNotes(store)
         self.bar.note.textChanged.connect(self._take_note)
-        self.bar.pointed.connect(lambda side: self.stage.turn_to(self.stage.sides[side]))
+        self.bar.pointed.connect(self.stage.pick)
         self.stage.changed.connect(self._follow_stage)
         self.answers, self._note = (
             EntryList("Answers", elide_end=True),
             Label("", "hint", wrap=True),
         )
         self._note.setMinimumWidth(1)
-        self._notes: list[str] = []
         self.answers.currentRowChanged.connect(self._show_note)
         self.take_back = button("Take the ruling back", self._take_back)
         listed = Label("Answers", "heading"), self.answers, self._note, self.take_back
@@ -145,8 +144,6 @@ class Disputes(QWidget):
             side.chips.hide()
         ruling = rulings(case.judgements).get(dispute.item)
         given = answers_on(case.judgements, dispute.item)
-        here = dict(zip(dispute.item, LETTERS, strict=False))
-        self._notes = [keyed_note(said, here.get) for said in given]
         self.answers.show_entries([_entry(said, dispute.item, ruling) for said in given])
         self._show_note()
         self.take_back.setVisible(ruling is not None)
@@ -158,7 +155,7 @@ class Disputes(QWidget):
             if typed := self._typed.get(dispute.task, dispute.item):
                 self.bar.note.show_text(typed)
             if self.bar.mode == "ranking":
-                self.stage.turn_to(self.stage.sides[0])
+                self.stage.pick(0)
 
     def _take_note(self) -> None:
         if dispute := self.current:
@@ -166,12 +163,13 @@ class Disputes(QWidget):
 
     def _follow_stage(self) -> None:
         if self.stage.sides:
-            self.bar.point_at(self.stage.sides.index(self.stage.side))
+            self.bar.point_at(self.stage.placing)
 
     def _show_note(self) -> None:
         place = self.answers.currentRow()
-        self._note.setText(self._notes[place][:600] if 0 <= place < len(self._notes) else "")
-        self._note.setVisible(bool(self._note.text()))
+        note = self.answers.entries[place].note if place >= 0 else ""
+        self._note.setText(note[:600])
+        self._note.setVisible(len(note) > NOTE_CHARACTERS)  # a shorter one is whole in its row
 
     def _rule(self, gold: bool) -> None:
         if not (dispute := self.current) or not (verdict := self.bar.verdict()):
@@ -213,7 +211,6 @@ def _entry(said: Judgement, item: Item, ruling: Judgement | None) -> Entry:
     is_overruled = is_ruling(said) and said != ruling
     here = dict(zip(item, LETTERS, strict=False))
     answer = judgement_words(said, None, here.__getitem__)
-    if key := letter_key(said, here.get):  # before the note, since the line's end may be cut
-        said = said.model_copy(update={"note": f"{key}: {said.note}"})
     facts = words.answer_facts(said)
-    return Entry(said.id or "", answer, facts, dimmed=is_overruled)
+    note = keyed_note(said, here.get)
+    return Entry(said.id or "", answer, facts, dimmed=is_overruled, note=note)

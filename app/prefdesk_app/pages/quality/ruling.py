@@ -77,6 +77,7 @@ class RulingBar(QWidget):
         found: Handlers = {
             name: partial(self._pick, name) for name in self.answers if mode in ANSWERS[name].modes
         }
+        found["note"] = self.note.setFocus
         if mode == "ranking":
             found |= {f"rank_{n}": partial(self._rank, n) for n in range(1, len(self._item) + 1)}
         return found | ({"save": self.rule.click} if self.rule.isEnabled() else {})
