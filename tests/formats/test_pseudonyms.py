@@ -177,3 +177,22 @@ def test_a_video_loses_its_tags_and_plays_the_same(tmp_path, ending):
     strip_metadata(source, copy := tmp_path / "copy")
     assert names_left(source.read_bytes()) and not names_left(copy.read_bytes())
     assert played(copy) == played(source)
+
+
+def test_the_name_in_a_judges_address_is_replaced(project, tmp_path):
+    note = "Asked zelda.quux, and Zelda agrees. No info"
+    project.add(pair("One", choice="a", by="zelda.quux@lab.org", note=note))
+    project.add(pair("Two", choice="a", by="info@lab.org"))
+    project.export(path := tmp_path / "out.jsonl", pseudonyms=True)
+    said = read_lines(path)[0]["judgements"][0]
+    assert said["note"] == f"Asked {said['by']}, and {said['by']} agrees. No info"
+
+
+def test_an_earlier_exports_signed_media_is_reported(project, tmp_path):
+    image = str(signed_image(tmp_path / "photo.jpg"))
+    project.add({"prompt": "Draw", "trajectories": [{"image": image}]})
+    path = tmp_path / "out" / "data.jsonl"
+    assert not project.export(path, pseudonyms=True)["name_notes"]
+    project.export(path)
+    (note,) = project.export(path, pseudonyms=True)["name_notes"]
+    assert note.startswith("media/ also holds 1 file")

@@ -57,6 +57,8 @@ class Media:
         if not self._stage:
             return str(source)
         copy = self._stage.folder / _FOLDER / source.name
+        if pseudonyms and source.name != name and copy.with_name(name).is_file():
+            pseudonyms.originals_beside.add(name)
         is_there = copy.is_file() and copy.stat().st_size == source.stat().st_size
         if not is_there and not self._stage.holds(copy):
             self._selection.pulse()

@@ -65,6 +65,7 @@ class NameFinder:
         # By first word and longest first, since a project may have many thousands of judges.
         self._names: dict[str, list[tuple[list[str], str]]] = defaultdict(list)
         self._parts: dict[str, str] = {}
+        replacements = _names_in_addresses(replacements) | dict(replacements)
         for name in sorted(replacements, key=lambda name: (-len(name), name)):
             words = [name_key(word) for word in _WORD.findall(_composed(name))]
             if not words or _NAMES_NOBODY.fullmatch(name.strip()):
@@ -90,6 +91,17 @@ class NameFinder:
                 pieces += [text[copied : word.start()], self._parts[words[place]]]
                 copied = word.end()
         return "".join([*pieces, text[copied:]]) if pieces else given
+
+
+def _names_in_addresses(replacements: Mapping[str, str]) -> dict[str, str]:
+    """Such as "eve smith", for eve.smith@lab.org. A single word, such as `info`, may be any."""
+    names = {}
+    known = {name_key(name) for name in replacements}
+    for address, pseudonym in replacements.items():
+        words = _WORD.findall(_composed(address.rpartition("@")[0]))
+        if len(words) > 1 and name_key(name := " ".join(words)) not in known:
+            names[name] = pseudonym
+    return names
 
 
 def _composed(text: str) -> str:

@@ -42,6 +42,7 @@ class Pseudonyms:
         self._dropped: Counter[str] = Counter()
         self._kept_fields: dict[str, None] = {}
         self._tasks_with_names: set[str] = set()
+        self.originals_beside: set[str] = set()  # media that an earlier export copied as it was
         # One person has one pseudonym, however the name was typed.
         self._known: dict[str, str] = {}
         for name in (*sorted(store.judges()), *store.past_members()):
@@ -90,6 +91,12 @@ class Pseudonyms:
         if self._tasks_with_names:
             tasks = count(len(self._tasks_with_names), "task")
             notes.append(f"A judge's name remains in the prompt, replies or reference of {tasks}")
+        if self.originals_beside:
+            files = count(len(self.originals_beside), "file")
+            notes.append(
+                f"media/ also holds {files} from an export without pseudonyms, metadata and all. "
+                "To publish, export to an empty folder"
+            )
         return notes
 
     def _judgement(self, said: Judgement, requests: dict[str, Request]) -> Judgement:
