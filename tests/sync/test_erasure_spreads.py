@@ -212,3 +212,14 @@ def test_copies_converge_whatever_each_erases_and_imports_again(station, share, 
     stores.append(station("newcomer"))
     assert not sync(stores[-1], share).problems()
     assert_agree(*stores)
+
+
+def test_a_sync_says_once_that_it_erased_tasks(team, station, share, tmp_path):
+    lead, peer = team
+    sync(by_bundle := station("by bundle"), share)
+    erase(lead, source="leak")
+    save_bundle(lead, file := tmp_path / "all.prefdesk")
+    for store, place in ((peer, share), (by_bundle, file)):
+        assert sync(store, place).notes[0].startswith("lead erased 1 task")
+        assert sync(store, place).notes == []
+    assert sync(station("newcomer"), share).notes == []

@@ -294,7 +294,8 @@ def test_joining_the_folder_above_a_project_s_names_the_projects_in_it(cli, proj
     project.add(pair())
     (lab := tmp_path / "lab").mkdir()
     assert "To join" not in cli("sync", project.folder, lab / "study").output
-    assert "name that project's folder: study" in cli("sync", tmp_path / "mine", lab).output
+    refusal = cli("sync", tmp_path / "mine", lab, status=1).output
+    assert "name that project's folder: study" in refusal and not (tmp_path / "mine").exists()
     assert "received" in cli("sync", tmp_path / "mine", lab / "study").output
 
 

@@ -23,7 +23,6 @@ from prefdesk.sync.report import SyncReport
 from prefdesk.wording import count
 
 _PATH = click.Path(path_type=Path, readable=False)
-_NAMED = 10
 
 
 @click.command()
@@ -59,8 +58,7 @@ def sync(
         was_empty = not store.clock()
         report = _exchange(store, folder, flags)
         if folder and (lab := look_at_lab(folder.expanduser())).is_only_a_holder:
-            names = ", ".join(each.folder.name for each in lab.projects[:_NAMED])
-            report.notes.append(f"To join a project in it, name that project's folder: {names}")
+            report.notes.append(lab.way_to_join())
         click.echo(f"{folder or report.folder}: {report.summary()}", err=as_json)
         for note in report.notes:
             click.echo(f"  {note}", err=True)

@@ -22,9 +22,10 @@ from prefdesk.sync import copies, rights
 from prefdesk.sync.bundle import ENDING, write_bundle
 from prefdesk.sync.consent import NO_CONSENT, Consent, Copied, Emptied, OtherFolder, Unrelated
 from prefdesk.sync.intake import take_bundle, take_from_folder
+from prefdesk.sync.lab import look_at_lab
 from prefdesk.sync.relatedness import Admitted, Header, admit, read_header
 from prefdesk.sync.report import SyncReport
-from prefdesk.sync.scrubbing import spread_erasures
+from prefdesk.sync.scrubbing import erasure_notes, spread_erasures
 from prefdesk.sync.sending import Sender, lost_media_notes
 from prefdesk.sync.shelf import BOX_SIZE, Shelf
 from prefdesk.sync.watch import Hurried, Watch, unwatched
@@ -82,6 +83,8 @@ def sync(
         return take_bundle(store, place, watch, merge=merge)
     if is_project(place):
         raise PrefdeskError(f"{place} is a project. Sync both projects with a folder apart")
+    if is_named and not store.clock() and (lab := look_at_lab(place)).is_only_a_holder:
+        raise PrefdeskError(f"{place} holds projects' folders, and is not one. {lab.way_to_join()}")
     consent = Consent(is_named, is_named and not once, move, merge, refill)
     is_made = _make_if_new(store, place, consent)
     report = exchange(store, place, watch, consent, mend=mend)
@@ -129,6 +132,7 @@ def exchange(
         _describe_folder(store, shelf, admitted, report, is_empty=is_empty)
 
         ledger.forget(gone)
+        before = store.clock()
         sender = Sender(store, shelf, ledger, report, watch, sum(map(shelf.is_own, known)))
         try:
             damaged = take_from_folder(store, shelf, ledger, admitted.bundles, report, watch)
@@ -136,6 +140,7 @@ def exchange(
             sender.send(ledger.unsent(store.clock(), only_own=True))
             raise
         ledger.forget(lost := [name for name in damaged if name in known])
+        report.notes += erasure_notes(store, before)
         clock = store.clock()
         sender.send(ledger.unsent(clock))
         ledger.mark_sent(clock)

@@ -24,7 +24,7 @@ from prefdesk.sync.checking import checked_batches
 from prefdesk.sync.reading import AwaitedLabels, Reader, Taken
 from prefdesk.sync.relatedness import Header, admit, read_header
 from prefdesk.sync.report import SyncReport
-from prefdesk.sync.scrubbing import report_purge
+from prefdesk.sync.scrubbing import erasure_notes, report_purge
 from prefdesk.sync.shelf import Shelf
 from prefdesk.sync.taking import Taking
 from prefdesk.sync.watch import Watch, unwatched
@@ -42,6 +42,7 @@ def take_bundle(
     finish_erasures(store)
     report, header = SyncReport(str(path)), read_header(path)
     admit(store, path, [header], is_known=False, merge=merge)
+    before = store.clock()
     try:
         (taken,) = _Intake(store, report, watch).take([header])
     except BaseException:
@@ -52,6 +53,7 @@ def take_bundle(
         raise taken.error
     if taken.error:
         raise PrefdeskError(f"{path} {taken.error}")
+    report.notes += erasure_notes(store, before)
     report_purge(purge(store, watch), report)
     return report
 

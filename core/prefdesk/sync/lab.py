@@ -7,10 +7,10 @@ from itertools import count
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.store.store import COPY_FOLDER, Store
-from prefdesk.sync.exchange import shared_folder
+from prefdesk.store.store import COPY_FOLDER, SHARED_FOLDER, Store
 
 _COPY = re.compile(COPY_FOLDER + "[0-9a-f]{12}")
+_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Lab:
     def is_only_a_holder(self) -> bool:
         """Whether it holds projects' folders, and is not one itself."""
         return bool(self.projects) and all(each.folder != self.folder for each in self.projects)
+
+    def way_to_join(self) -> str:
+        names = ", ".join(each.folder.name for each in self.projects[:_NAMED])
+        return f"To join a project in it, name that project's folder: {names}"
 
     def free_place(self, name: str) -> Path:
         """Never one that is there, which may be another project's."""
@@ -58,6 +62,6 @@ def own_copy(shared: Path, projects: list[Path]) -> Path | None:
     """The first of the projects that already syncs with that folder."""
     for project in projects:
         with suppress(PrefdeskError, OSError, ValueError), Store(project) as store:
-            if shared_folder(store) == shared:
+            if store.local(SHARED_FOLDER) == str(shared):
                 return project
     return None

@@ -16,6 +16,7 @@ from prefdesk.sync.report import SyncReport
 from prefdesk.sync.rights import inherit_rights
 from prefdesk.sync.shelf import Shelf
 from prefdesk.sync.watch import Watch
+from prefdesk.wording import count
 
 _WHOLE_FOLDER = ""  # as a bundle's name: the folder has been gone through since the last tombstone
 _ABANDONED_SECONDS = 60  # without a write, after which a half-written file has no writer
@@ -40,6 +41,18 @@ def spread_erasures(
     if thorough or not has_just_failed(store):
         report_purge(purge(store, watch), report)
     report.not_erased += _scrub_folder(store, shelf, present, report.unrelated, watch, thorough)
+
+
+def erasure_notes(store: Store, since: int) -> list[str]:
+    """A sentence for each erasure that arrived after that clock. A new copy has lost nothing."""
+    if not since:
+        return []
+    sql = """SELECT json_extract(body, '$.by'), json_array_length(body, '$.tasks') FROM records
+             WHERE kind = 'erase' AND clock > ? ORDER BY clock"""
+    return [
+        f"{by} erased {count(tasks, 'task')} for the whole team, with the labels given here"
+        for by, tasks in store.db.rows(sql, (since,))
+    ]
 
 
 def report_purge(purged: Purged, report: SyncReport) -> None:
