@@ -6,6 +6,7 @@ import pytest
 
 import prefdesk
 from prefdesk.formats import importing
+from support.data import pair
 from support.imports import write_csv, write_workbook
 
 HEADER = ["prompt", "response_a", "response_b", "vote"]
@@ -112,3 +113,28 @@ def test_files_of_scores_are_raters_if_they_score_the_same_replies(
         write_csv(folder / f"{number}.csv", [["prompt", "reply", "score"], *rows])
     columns = {name: name for name in ("prompt", "reply", "score")}
     assert [added(project, folder, columns=columns) for _ in range(2)] == [rankings, 0]
+
+
+def test_one_raters_file_is_withdrawn_by_its_path(project, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    project.import_file(rater_file(tmp_path / "ann" / "votes.csv", rows=3))
+    with pytest.raises(prefdesk.PrefdeskError, match=r"nothing was imported from 'bo/votes\.csv'"):
+        project.erase({"import": "bo/votes.csv"})
+    project.import_file(rater_file(tmp_path / "bo" / "votes.csv", "B", rows=2))
+    with pytest.raises(prefdesk.PrefdeskError, match=r"(?s)several.*ann.votes.*bo.votes"):
+        project.withdraw({"import": "votes.csv"})
+    project.withdraw({"import": "bo/votes.csv"})
+    assert [said["choice"] for said in project.judgements()] == ["a"] * 3
+
+
+def test_a_projects_own_table_adds_no_ruling_or_named_vote_again(project, tmp_path):
+    project.add(pair("Ruled", choice="a", by="lea", origin="person", meta={"ruling": True}))
+    project.add(pair("Seen", choice="b", by="Ann", origin="person", shown=["y", "x"]))
+    project.add(pair("Typed", choice="b", by="ann ", origin="person"))
+    project.export(tmp_path / "labels.csv")
+    assert added(project, tmp_path / "labels.csv") == 0
+
+
+def test_a_scripts_second_call_is_not_taken_for_a_corrected_file(project):
+    project.add(pair(choice="a", by="ann"))
+    assert project.add(pair(choice="b", by="bo"))["notes"] == []

@@ -406,3 +406,46 @@ def test_a_project_of_format_1_is_read_on_a_read_only_disk(tmp_path, cli, monkey
     cli("bundle", study, "-o", tmp_path / "all.prefdesk")
     assert "read-only" in cli("withdraw", study, "--filter", "state=unlabelled", status=1).stderr
     assert (study / "project.db").read_bytes() == before
+
+
+CALL = {"type": "function", "function": {"name": "sh", "arguments": json.dumps([f"é\n{SECRET}"])}}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"reference": SECRET},
+        {"group": SECRET},
+        {"meta": {"participant": [{"card": SECRET}]}},
+        {"tools": [{"type": "function", "function": {"name": "pay", "description": SECRET}}]},
+        {"trajectories": [{"text": "one", "meta": {"key": SECRET}}]},
+        {"trajectories": [{"messages": [{"role": "assistant", "tool_calls": [CALL]}]}]},
+        pair("Other", choice="a", meta={"pasted": SECRET}),
+        {"requests": [{"trajectories": ["x", "y"], "meta": {"why": SECRET}}]},
+    ],
+)
+def test_a_query_finds_a_secret_in_text_that_is_not_indexed(project, cli, fields):
+    project.add([pair("Plain"), pair(SECRET), pair("Other") | fields])
+    asked = cli("erase", project.folder, "--filter", f"query={SECRET}", status=1).output
+    assert "destroys 2 tasks" in asked and "In 1 task, the words are only" in asked
+    assert project.erase({"query": SECRET})["tasks"] == 2
+    assert traces_apart(project.folder, TRACE) == []
+    assert [line["prompt"] for line in project.tasks()] == ["Plain"]
+
+
+def test_a_query_matches_no_column_name_judge_or_source(project):
+    line = pair(choice="a", by="ann", origin="person") | {"source": "pilot", "meta": {"card": 4111}}
+    project.add(line)
+    for word in ("ann", "person", "pilot", "card"):
+        with pytest.raises(PrefdeskError, match="No task matches"):
+            project.erase({"query": word})
+    assert project.erase({"query": "4111"})["tasks"] == 1
+
+
+def test_it_names_the_runs_that_asked_a_server(folder):
+    with Store(folder) as store:
+        for name, server in (("remote", "http://127.0.0.1:9/v1"), ("local", "")):
+            a_run(folder / "runs" / name, secret_task(store).task.id)
+            (folder / "runs" / name / "recipe.toml").write_text(f'server = "{server}"\n')
+        report = erase(store, **LEAK)
+    assert "What these runs may have sent to a judge's server: remote" in report.out_of_reach

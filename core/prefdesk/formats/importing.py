@@ -27,6 +27,7 @@ from prefdesk.store.conflict_notes import conflict_notes
 from prefdesk.store.details import REPLACES
 from prefdesk.store.draft import Draft, drafting
 from prefdesk.store.erasure.import_guard import Readmit
+from prefdesk.store.import_paths import note_import_path
 from prefdesk.store.outputs import mark_as_input
 from prefdesk.store.schema import THINGS
 from prefdesk.store.search import catch_up
@@ -153,9 +154,12 @@ class _Import:
             if report.skipped == report.records:
                 raise PrefdeskError(f"{report.problems[0]}. No record of the file could be read")
             self._compare_votes(ending, draft)
-            self._finish_report(ending, draft)
+            self._finish_report(ending, draft, is_file=isinstance(what, Path))
             if ending.raters:
                 ending.raters.remember(store)
+        if isinstance(what, Path) and has_files and not self._is_outbox(what):
+            with suppress(PrefdeskError):  # the import stands, and can be found by its name
+                note_import_path(store, draft.record, what)
         for _, key, _, mapping in ending.plans:
             if key and (given.columns or given.values):
                 memory.remember(key, mapping, store.folder)
@@ -169,8 +173,10 @@ class _Import:
     def _readmit(self, what: Path | Source) -> Readmit:
         if self._options.include_erased:
             return Readmit.ALL
-        is_outbox = isinstance(what, Path) and self._store.folder / "runs" in what.resolve().parents
-        return Readmit.PRESENT if is_outbox else Readmit.NONE
+        return Readmit.PRESENT if self._is_outbox(what) else Readmit.NONE
+
+    def _is_outbox(self, what: Path | Source) -> bool:
+        return isinstance(what, Path) and self._store.folder / "runs" in what.resolve().parents
 
     def _batches(self, order: Order) -> Generator[Message, None, None]:
         from prefdesk.formats.reader_process import batches_elsewhere
@@ -211,7 +217,7 @@ class _Import:
         if len(report.problems) < _PROBLEMS_KEPT:
             report.problems.append(said)
 
-    def _finish_report(self, ending: Ending, draft: Draft) -> None:
+    def _finish_report(self, ending: Ending, draft: Draft, *, is_file: bool) -> None:
         report, notes = self._report, self._report.notes
         report.formats = list(dict.fromkeys(title for title, *_ in ending.plans if title))
         report.added = {table: draft.added[table] for table in THINGS}
@@ -223,7 +229,7 @@ class _Import:
         has_namesake = draft.has_namesake()
         self._compare_details(draft, has_namesake)
         if has_namesake:
-            if report.added["judgements"] and report.joined["trajectories"]:
+            if is_file and report.added["judgements"] and report.joined["trajectories"]:
                 notes.append(_AGAIN)
         elif ending.raters and draft.adds_to_unnamed():
             notes.append(_UNNAMED)

@@ -1,6 +1,6 @@
-"""Recognising a project's unnamed votes when they come again, as in its own exported table.
+"""Recognising a project's votes when they come again, as in its own exported table.
 
-Such a file has no ids, and the stored votes are named by the files that they first came from.
+Such a file has no ids, and lacks what marks a judgement as a ruling or a repeat.
 """
 
 import json
@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from prefdesk.model.content import Json, content_id
+from prefdesk.model.roster import name_key
 from prefdesk.store.store import Store, load_judgement
 from prefdesk.store.things import Thing, judgement_thing
 
@@ -31,17 +32,16 @@ class StoredVotes:
 
     def _match(self, task: str, thing: Thing) -> Thing:
         table, _, columns, _ = thing
-        if table != "judgements" or "by" in (said := json.loads(columns[-1])):
+        if table != "judgements":
             return thing
         if task not in self._unmatched:
             self._unmatched[task] = self._read(task)
-        equal = self._unmatched[task].get(_content(said))
+        equal = self._unmatched[task].get(_content(json.loads(columns[-1])))
         return judgement_thing(load_judgement(equal.pop())) if equal else thing
 
     def _read(self, task: str) -> dict[str, list[str]]:
         found = defaultdict(list)
-        sql = """SELECT body FROM live_judgements
-                 WHERE task = (SELECT n FROM tasks WHERE id = ?) AND +judge IS NULL"""
+        sql = "SELECT body FROM live_judgements WHERE task = (SELECT n FROM tasks WHERE id = ?)"
         for (body,) in self._db.rows(sql, (task,)):
             found[_content(json.loads(body))].append(body)
         return found
@@ -50,4 +50,5 @@ class StoredVotes:
 def _content(said: Json) -> str:
     """Of the fields that a table holds."""
     lost = ("id", "meta", "shown", "request", "replaces")
-    return content_id({name: value for name, value in said.items() if name not in lost})
+    held = {name: value for name, value in said.items() if name not in lost}
+    return content_id(held | {"by": name_key(said.get("by", ""))})

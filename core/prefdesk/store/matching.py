@@ -5,18 +5,18 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from typing import Any, Self
 
 from prefdesk.errors import BadInput, suggest
 from prefdesk.model.roster import name_key
 from prefdesk.store.browse import JUDGEMENT_FILTERS, Filters, task_numbers
-from prefdesk.store.file_names import composed
+from prefdesk.store.import_paths import find_import
 from prefdesk.store.records import Record
 from prefdesk.store.run_names import RunNames
 from prefdesk.store.schema import SEARCH_TABLE
 from prefdesk.store.search import catch_up, has_words, match_expression, stored_words
 from prefdesk.store.store import Store
+from prefdesk.store.unindexed import with_unindexed
 
 FILTER_NAMES = (*(each.name for each in fields(Filters)), "task", "import")
 _GIVEN = "(SELECT value FROM json_each(?))"
@@ -31,17 +31,13 @@ _PARTLY_HIDDEN = """
 Progress = Callable[[float], None]
 
 
-class NoSuchImport(BadInput):
-    pass
-
-
 @dataclass(frozen=True)
 class TaskFilter:
     """An export's filters, and two more. A task must pass all, and there is at least one."""
 
     filters: Filters
     tasks: tuple[str, ...] = ()  # ids
-    import_name: str = ""  # an import's id, or its file's name
+    import_name: str = ""  # an import's id, or its file's name or path
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -64,23 +60,6 @@ class TaskFilter:
         return bool(self.import_name) and self.filters == Filters() and not self.tasks
 
 
-def find_import(store: Store, name: str) -> str:
-    """The id of the one import with that id or file name."""
-    rows = store.db.rows(
-        """SELECT id, json_extract(body, '$.file'), at FROM records
-           WHERE kind = 'import' AND clock NOT NULL ORDER BY clock"""
-    )
-    wanted = {composed(name), composed(Path(name).name)}
-    found = {key: at for key, file, at in rows if key == name or composed(file) in wanted}
-    if not found:
-        known = dict.fromkeys(file for _, file, _ in rows)
-        raise NoSuchImport(f"no import is named {name!r}: {suggest(name, known)}")
-    if len(found) > 1:
-        listed = "".join(f"\n  {key}  {at}" for key, at in found.items())
-        raise BadInput(f"several imports are named {name!r}. Give the id of one:{listed}")
-    return str(next(iter(found)))
-
-
 def shown_matches(store: Store, wanted: TaskFilter, progress: Progress) -> set[int]:
     """The numbers of the tasks that an export with these filters would hold."""
     filters = wanted.filters
@@ -92,21 +71,31 @@ def shown_matches(store: Store, wanted: TaskFilter, progress: Progress) -> set[i
 
 
 def hidden_matches(store: Store, wanted: TaskFilter, progress: Progress) -> set[int]:
-    """Those that pass once withdrawn, replaced and retracted things count too."""
+    """Those that pass once withdrawn, replaced, retracted and unindexed text counts too."""
     candidates = {n for (n,) in store.db.rows(_PARTLY_HIDDEN)}
-    return scanned_matches(store, wanted, candidates, progress)
+    if wanted.filters.query:
+        candidates |= {n for (n,) in store.db.rows("SELECT n FROM live_tasks")}
+    return scanned_matches(store, wanted, candidates, progress, unindexed=True)
 
 
 def scanned_matches(
-    store: Store, wanted: TaskFilter, numbers: Collection[int], progress: Progress
+    store: Store,
+    wanted: TaskFilter,
+    numbers: Collection[int],
+    progress: Progress,
+    *,
+    unindexed: bool = False,
 ) -> set[int]:
-    """Those of the tasks that pass by anything that is stored of them. It writes nothing."""
+    """Those of the tasks that pass by anything that is stored of them. It writes nothing.
+
+    With `unindexed`, a query also searches the text that Browse does not.
+    """
     found: set[int] = set()
     pages = list(_pages(sorted(_narrowed(store, replace(wanted, filters=Filters()), set(numbers)))))
     for place, page in enumerate(pages):
         progress(place / len(pages))
         passing = _by_judgements(store, wanted.filters, _by_state(store, wanted.filters, page))
-        found |= _by_words(store, wanted.filters, passing)
+        found |= _by_words(store, wanted.filters, passing, unindexed)
     return _narrowed(store, wanted, found)
 
 
@@ -156,7 +145,7 @@ def _by_judgements(store: Store, filters: Filters, page: list[int]) -> list[int]
     ]
 
 
-def _by_words(store: Store, filters: Filters, page: list[int]) -> set[int]:
+def _by_words(store: Store, filters: Filters, page: list[int], unindexed: bool) -> set[int]:
     if not (filters.query or filters.source or filters.run):
         return set(page)
     texts, facets = stored_words(store.db, page)
@@ -167,6 +156,8 @@ def _by_words(store: Store, filters: Filters, page: list[int]) -> set[int]:
         passing = {n for n in passing if keys & facets[n]}
     if not filters.query:
         return passing
+    if unindexed:
+        texts = with_unindexed(store.db, texts, list(passing))
     with closing(sqlite3.connect(":memory:")) as index:
         index.execute(SEARCH_TABLE)
         rows = ((n, texts.get(n, "")) for n in passing)

@@ -10,6 +10,7 @@ from prefdesk.model.content import Json
 from prefdesk.store import matching
 from prefdesk.store.database import PAUSE_SECONDS, Database
 from prefdesk.store.erasure.tombstones import Erased
+from prefdesk.store.import_paths import find_import
 from prefdesk.store.known_filters import require_known
 from prefdesk.store.records import Record
 from prefdesk.store.store import Store
@@ -31,9 +32,7 @@ def withdraw_matching(
     db = store.db
     if wanted.is_whole_import:
         before = store.task_count()
-        set_withdrawn(
-            store, "import", matching.find_import(store, wanted.import_name), withdrawn, by
-        )
+        set_withdrawn(store, "import", find_import(store, wanted.import_name), withdrawn, by)
         return WithdrawReport(abs(store.task_count() - before), 1)
     if withdrawn:
         numbers = matching.shown_matches(store, wanted, progress)

@@ -14,6 +14,7 @@ from prefdesk.store.erasure.backups import damaged_remains
 from prefdesk.store.erasure.purge import Purged, is_purge_due, purge
 from prefdesk.store.erasure.rows import media_named, task_contents
 from prefdesk.store.erasure.tombstones import Tombstone, apply_tombstone
+from prefdesk.store.import_paths import NoSuchImport, find_import
 from prefdesk.store.known_filters import require_known
 from prefdesk.store.matching import TaskFilter
 from prefdesk.store.records import Record
@@ -38,6 +39,7 @@ class Plan:
     trajectories: int = 0
     judgements: int = 0
     examples: list[str] = field(default_factory=list)  # how the first few prompts start
+    unlisted: int = 0  # tasks that match the query only in text that Browse does not search
     damaged_backups: int = 0
 
     @property
@@ -54,6 +56,11 @@ class Plan:
             "and the shared folder, and on each other workstation at its next sync. "
             "It cannot be undone."
         )
+        if self.unlisted:
+            text += (
+                f" In {count(self.unlisted, 'task')}, the words are only in text that a search "
+                "passes over, such as a reference, metadata or something withdrawn."
+            )
         if self.damaged_backups:
             text += f" It also deletes {count(self.damaged_backups, 'damaged backup')}."
         return text
@@ -98,15 +105,16 @@ def plan_erasure(store: Store, wanted: TaskFilter, watch: Watch = unwatched) -> 
     refusal = None
     try:
         shown = matching.shown_matches(store, wanted, progress)
-        _add_tasks(plan, store, wanted, shown | matching.hidden_matches(store, wanted, progress))
-    except matching.NoSuchImport as error:
+        hidden = matching.hidden_matches(store, wanted, progress) - shown
+        _add_tasks(plan, store, wanted, shown | hidden)
+        plan.unlisted = len(hidden) if wanted.filters.query else 0
+    except NoSuchImport as error:
         refusal = error
     for backup in _undone_backups(store):
         with suppress(PrefdeskError):  # it is damaged, or lacks the import
             numbers = _numbers_only_in(backup, store)
-            _add_tasks(
-                plan, backup, wanted, matching.scanned_matches(backup, wanted, numbers, progress)
-            )
+            found = matching.scanned_matches(backup, wanted, numbers, progress, unindexed=True)
+            _add_tasks(plan, backup, wanted, found)
     if refusal and not plan.tasks:
         raise refusal
     if not plan.tasks and not is_purge_due(store):
@@ -127,7 +135,16 @@ def erase(store: Store, plan: Plan, by: str, watch: Watch = unwatched) -> EraseR
     elif not is_purge_due(store):
         raise PrefdeskError("No task matches, withdrawn or not. Nothing was erased")
     purged = purge(store, watch)
-    report = EraseReport(len(plan.tasks), plan.trajectories, plan.judgements, **vars(purged))
+    report = EraseReport(
+        len(plan.tasks),
+        plan.trajectories,
+        plan.judgements,
+        media=purged.media,
+        trained_runs=purged.trained_runs,
+        paused_runs=purged.paused_runs,
+        problems=purged.problems,
+        notes=purged.notes,
+    )
     _reach_shared_folder(store, report, watch)
     report.out_of_reach = list(_out_of_reach(store, purged))
     return report
@@ -160,7 +177,7 @@ def _add_tasks(plan: Plan, store: Store, wanted: TaskFilter, numbers: Collection
         is_long = len(words) > _EXAMPLE_LENGTH
         plan.examples.append(f"{words[:_EXAMPLE_LENGTH]}…" if is_long else words or "(no text)")
     if wanted.is_whole_import and not plan.imports:
-        plan.imports = [matching.find_import(store, wanted.import_name)]
+        plan.imports = [find_import(store, wanted.import_name)]
 
 
 def _undone_backups(store: Store) -> Iterator[Store]:
@@ -217,6 +234,8 @@ def _out_of_reach(store: Store, purged: Purged) -> Iterator[str]:
     if purged.trained_runs:
         names = ", ".join(purged.trained_runs)
         yield f"The weights and checkpoints of these runs, which may have learned them: {names}"
+    if purged.server_runs:
+        yield f"What these runs may have sent to a judge's server: {', '.join(purged.server_runs)}"
     yield "Exports, exported models and bundle files made earlier, and the files that were imported"
     shared = shared_folder(store)
     for (folder,) in store.db.rows("SELECT DISTINCT folder FROM bundles ORDER BY 1"):

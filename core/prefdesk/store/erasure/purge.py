@@ -42,6 +42,7 @@ class Purged:
 
     media: int = 0  # files that it deleted
     trained_runs: list[str] = field(default_factory=list)  # whose weights may have learned them
+    server_runs: list[str] = field(default_factory=list)  # which may have sent them to a server
     paused_runs: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # a sentence for each place that it missed
@@ -127,6 +128,7 @@ class _Purge:
         self._delete_media()
         self._compact_runs()
         result.trained_runs = sorted(left_for_purge(self._db, "run"))
+        result.server_runs = sorted(left_for_purge(self._db, "server run"))
         if running := [run.path.name for run in live if run.is_alive()]:
             names = ", ".join(running)
             result.problems.append(f"{names} has not paused yet, so the erasure is not finished")
@@ -142,17 +144,21 @@ class _Purge:
     def _pause_runs(self) -> list[RunFiles]:
         """Gives those that are at work with the tasks in their memory."""
         first_clock = min(map(int, left_for_purge(self._db, "clock")), default=None)
-        live, trained = [], []
+        live, trained, sent = [], [], []
         for run in self._runs:
             with suppress(PrefdeskError, OSError, ValueError):  # scrubbing it will say why
                 if not run.may_have_read(first_clock):
                     continue
                 if is_live := run.pause(max(self._pending.values())):
                     live.append(run)
+                name = run.path.relative_to(self._folder / "runs").as_posix()
                 if is_live or run.has_weights():
-                    trained.append(run.path.relative_to(self._folder / "runs").as_posix())
+                    trained.append(name)
+                if run.names_a_server():
+                    sent.append(name)
         with self._db.writing():
             leave_for_purge(self._db, "run", trained)
+            leave_for_purge(self._db, "server run", sent)
         self._result.paused_runs = [run.path.name for run in live]
         return live
 

@@ -5,6 +5,7 @@ any format, and the backups that an upgrade made of its database.
 """
 
 import json
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Collection
@@ -31,6 +32,7 @@ from prefdesk.store.erasure.rows import media_named, without_tasks
 _GIVEN = "task IN (SELECT value FROM json_each(?))"
 _WORDED_KEYS = ("error", "alarm", "note", "report")  # of the status table
 _VERBATIM = ("saved", "versions")  # parts of a report that `check` compares with files
+_SERVER = re.compile(rb"""server *= *["']https?://""")
 _STOP_SECONDS = 8
 _PAUSED = "Tasks that it had read were erased, so it was paused. Resume it to go on without them."
 
@@ -67,6 +69,10 @@ class RunFiles:
 
     def has_weights(self) -> bool:
         return (self.path / "model").is_dir() or any(self.path.glob("checkpoints/step-*"))
+
+    def names_a_server(self) -> bool:
+        """Whether its recipe does, or a reward recipe that it keeps."""
+        return any(_SERVER.search(path.read_bytes()) for path in self.path.glob("*.toml"))
 
     def pause(self, erased_at: float) -> bool:
         """Asks it to pause if it has been at work since before then, and says whether it has."""
