@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, QProcess, Qt
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from prefdesk.model.content import printable
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 
 
 class Notifier(QObject):

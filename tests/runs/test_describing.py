@@ -2,7 +2,7 @@
 
 from prefdesk.model.task import Task
 from prefdesk.runs.model_card import model_card
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.runs.summary import origin_counts, progress_line
 from support.data import kind_pairs
 from support.supervised import ended_run, opened, planted_audits, vote

@@ -5,7 +5,7 @@ from prefdesk.runs import hardware
 from prefdesk.runs.checking import check_run
 from prefdesk.runs.loops import LOOPS
 from prefdesk.runs.recipes import built_in_recipes, check_recipe, find_recipe
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 
 REWARD = Status("r", "reward", "done", report={"saved": {"head": "hash"}})
 

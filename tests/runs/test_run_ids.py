@@ -10,7 +10,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.task import Task
 from prefdesk.quality.report import measure
 from prefdesk.runs.housekeeping import rename_run
-from prefdesk.runs.judge_names import judge_signature
+from prefdesk.runs.judge_names import judge_signature, rule_signature, search_signature
 from prefdesk.store import browse
 from prefdesk.store.items import ItemQueries
 from prefdesk.store.search import catch_up
@@ -159,6 +159,26 @@ def test_the_first_judge_to_label_keeps_the_plain_name(project):
     names = [signature(project, "m", server) for server in (FIRST, SECOND, None) * 2]
     assert names[0] == "m" and len(set(names)) == 3 and names[:3] == names[3:]
     assert signature(project, "M", SECOND).startswith("M@")
+
+
+def test_two_rules_of_one_name_are_two_judges(project):
+    names = []
+    with opened(project, ended_run(project, reward="exact")) as run:
+        for number, rule in enumerate(["steps", "-steps"] * 2):
+            signed = rule_signature(run, "rule", rule, "script")
+            project.add(pair(f"Q{number}", choice="a", **signed.fields))
+            names.append(signed.name)
+    assert project.stats()["judges"] == {"rule": 2, names[1]: 2}
+    assert project.stats()["origins"] == {"script": 4}
+
+
+def test_a_new_search_with_a_deleted_ones_name_is_another_judge(project):
+    for number in range(2):
+        with opened(project, ended_run(project, "beam", "sample")) as run:
+            project.add(pair(f"Q{number}", choice="a", **search_signature(run).fields))
+        project.delete_run("beam")
+    first, second = sorted(project.stats()["judges"])
+    assert first == "beam" and second.startswith("beam@")
 
 
 def test_a_judge_that_is_still_at_work_holds_its_name(project):

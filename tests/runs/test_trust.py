@@ -1,5 +1,7 @@
 """Keys reach only their own servers, and a project from someone else starts and names nothing."""
 
+import json
+import os
 import shutil
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from prefdesk.runs import control, permits
 from prefdesk.runs.approval import job_keys, withdraw_spent_permits
 from prefdesk.runs.folder import RunFolder, read_statuses
 from prefdesk.runs.helper import Helper
+from prefdesk.runs.model_traits import model_traits
 from prefdesk.runs.worker import Worker
 from prefdesk.settings import data_folder, load_settings
 from support.data import kind_pairs, write_lines
@@ -186,6 +189,34 @@ def test_a_projects_data_folder_and_module_need_trust(project, cli, no_worker, t
         assert "have not trusted" in cli("run", project.folder, recipe, status=1).stderr
         cli("trust", name)
         cli("run", project.folder, recipe)
+
+
+@pytest.mark.parametrize("option", ["scene={}", "scenes=[{}]"])
+def test_a_path_among_a_projects_env_options_needs_trust(project, cli, no_worker, tmp_path, option):
+    (private := tmp_path / "private").mkdir()
+    options = ["g=9.8", option.format(json.dumps(str(private)))]
+    write_recipe(project.folder / "recipes" / "control.toml", env_options=options)
+    assert "have not trusted" in cli("run", project.folder, "control", status=1).stderr
+    cli("trust", private)
+    cli("run", project.folder, "control")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="there the path would name a machine")
+def test_a_projects_network_path_is_not_read_until_it_is_trusted(project, cli, no_worker, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "config.json").write_text('{"model_type": "llama"}')
+    model = f"/{tmp_path}/model"  # a share's form, which here is a local folder
+    write_recipe(project.folder / "recipes" / "dpo.toml", model=model)
+    reward = save_reward(project, {"kind": "embedding", "model": model})
+    assert "have not trusted" in cli("run", project.folder, "dpo", status=1).stderr
+    with pytest.raises(PrefdeskError, match="have not trusted"):
+        job_keys(project.folder, {"reward": reward})
+    assert model_traits(model, project.folder).is_pipeline is None
+    cli("trust", model)
+    assert model_traits(model, project.folder).is_pipeline is False
+    cli("run", project.folder, "dpo")
+    cli("trust", model, "--forget")
+    cli("run", project.folder, "dpo", "--set", f"model={model}")
 
 
 def test_a_copys_queue_waits_for_resume(project, cli, no_worker, tmp_path):

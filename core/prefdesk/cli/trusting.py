@@ -11,6 +11,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.launching import KEY_VARIABLE
 from prefdesk.rewards.server import server_address
 from prefdesk.rewards.server_keys import give_key
+from prefdesk.runs.network_paths import network_path
 from prefdesk.settings import load_settings
 from prefdesk.store.store import is_project
 
@@ -53,14 +54,20 @@ def _trust(name: str, with_key: bool) -> str:
             give_key(server)
         trusted.trust("server", server)
         return f"Projects may now send tasks to {server}" + (", with this key" if with_key else "")
+    remote = network_path(name)
     path = Path(name).expanduser().resolve()
+    if remote:
+        trusted.trust("data", remote)
+        if not path.is_file() and not is_project(path):
+            return f"Runs may now read {remote}"
     if not path.exists() and _MODULE_AND_ID.fullmatch(name):
         trusted.trust("module", name)
         return f"Runs may now import {name}"
     if is_project(path):
         trusted.trust("project", str(path))
         return (
-            f"The replies and tests of {path} may now be run. Servers and files are trusted singly"
+            f"The replies and tests of {path} may now be run, and its links followed. "
+            "Servers and files are trusted singly"
         )
     if path.is_dir():
         trusted.trust("data", str(path))
@@ -70,6 +77,6 @@ def _trust(name: str, with_key: bool) -> str:
 
 def _forget(name: str) -> str:
     stored = server_address(name) if "://" in name else str(Path(name).expanduser().resolve())
-    if not (trusted.forget(stored) or trusted.forget(name)):
+    if not (trusted.forget(stored) or trusted.forget(network_path(name) or name)):
         raise PrefdeskError(f"{name} is not trusted. `prefdesk trust --json` lists what is")
     return f"{name} is no longer trusted"

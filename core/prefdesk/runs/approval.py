@@ -14,7 +14,6 @@ from prefdesk.runs import permits
 from prefdesk.runs.folder import RunFolder, reward_terms, run_paths
 from prefdesk.runs.permits import Permit
 from prefdesk.runs.recipes import RecipeSource
-from prefdesk.runs.record import Status
 from prefdesk.runs.references import (
     Reference,
     recipe_references,
@@ -22,6 +21,7 @@ from prefdesk.runs.references import (
     servers_among,
     term_references,
 )
+from prefdesk.runs.status import Status
 from prefdesk.store.store import is_project
 
 SERVER_EVENT = "server"

@@ -26,10 +26,11 @@ from prefdesk.runs.given_keys import review_keys
 from prefdesk.runs.joining import team_problem
 from prefdesk.runs.loops import Makes, loop_of
 from prefdesk.runs.model_traits import recipe_traits
+from prefdesk.runs.network_paths import network_path
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import RecipeSource, check_recipe
-from prefdesk.runs.record import Status
-from prefdesk.runs.references import trust_problems, untrusted
+from prefdesk.runs.references import recipe_references, require_trust, trust_problems, untrusted
+from prefdesk.runs.status import Status
 from prefdesk.store.file_names import is_plain_name
 from prefdesk.trust import require_replies_allowed
 
@@ -109,6 +110,10 @@ def check_run(
     """
     keys = review_keys(source, changes, project)
     values = keys.values
+    typed = typed_references(source, changes, project)
+    # First, since the other checks look at the paths.
+    planned = planned_references(values, project, reward)
+    require_trust(each for each in untrusted(planned, typed) if network_path(each.name))
     problems = name_problem(name, statuses, project) | keys.refused
     if changes.get("method", source.method) not in (source.method, source.name):
         problems["method"] = "comes with the recipe: name another recipe instead"
@@ -127,7 +132,8 @@ def check_run(
         values["audit_judge"] = judge = _judge_address(str(judge).strip(), statuses, project)
         if problem := _judge_problem(judge, statuses, project, values):
             problems["audit_judge"] = problem
-    typed = typed_references(source, changes, project)
+    if "model" in changes:  # made absolute, a folder on a mapped drive is a network path
+        typed += recipe_references({"model": values.get("model")}, project)
     doubtful = untrusted(planned_references(values, project, reward), typed)
     problems = trust_problems(doubtful) | problems
     try:

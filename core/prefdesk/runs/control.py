@@ -26,8 +26,8 @@ from prefdesk.runs.lineage import lineage
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.processes import is_held, kill_marked, start_detached
 from prefdesk.runs.recipes import RecipeSource
-from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
+from prefdesk.runs.status import Status
 from prefdesk.runs.status_cache import StatusCache
 from prefdesk.store.store import Store
 

@@ -25,7 +25,7 @@ from prefdesk.runs.folder import (
     users_of,
 )
 from prefdesk.runs.housekeeping import note_rename, require_rest, retire_name
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.store.run_names import close_requests, closed_runs, read_run_id, set_closed
 from prefdesk.store.store import Store
 

@@ -20,8 +20,9 @@ from prefdesk.runs.effective import effective_recipe
 from prefdesk.runs.model_traits import model_traits
 from prefdesk.runs.permits import as_permitted, permit_new_run
 from prefdesk.runs.processes import is_held
-from prefdesk.runs.record import RunRecord, Status
+from prefdesk.runs.record import RunRecord
 from prefdesk.runs.references import Reference, recipe_references, term_references
+from prefdesk.runs.status import Status
 from prefdesk.store.file_names import composed, listed
 from prefdesk.store.run_names import ID_FILE, read_run_id
 

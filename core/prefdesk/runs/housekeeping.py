@@ -18,7 +18,7 @@ from prefdesk.runs.folder import (
 )
 from prefdesk.runs.links import follow_rename, rename_in_reward
 from prefdesk.runs.processes import kill_marked
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.store.run_names import record_rename
 from prefdesk.store.store import Store
 

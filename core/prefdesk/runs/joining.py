@@ -21,7 +21,7 @@ from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.policy_keys import PolicyRecipe
 from prefdesk.runs.recipes import check_recipe
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 
 _POLL_SECONDS = 0.5
 Followers = list[subprocess.Popen[bytes]]

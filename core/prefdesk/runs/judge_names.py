@@ -1,6 +1,6 @@
-"""The name that a model judge signs its labels with. Two judges never get the same one.
+"""The name that a model or a script signs its labels with. Two judges never get the same one.
 
-A judge is one model on one server, one model on disk or on the hub, or one run's model.
+A judge is one model on one server, one model on disk or on the hub, one run's model, or one rule.
 The first that labels a project has its plain name, and another is `NAME@ID`.
 """
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from prefdesk.model.content import Json, content_id, to_json
-from prefdesk.model.judgement import Judgement
+from prefdesk.model.judgement import Judgement, Origin
 from prefdesk.model.roster import name_key
 from prefdesk.runs.folder import RunFolder, is_run, read_status, readable_runs
 from prefdesk.store.file_names import is_plain_name
@@ -26,15 +26,16 @@ _ID_DIGITS, _SHORT_ID = 16, 6
 class Signature:
     name: str
     id: str
+    origin: Origin = "model"
 
     @property
     def fields(self) -> Json:
         """Those of a judgement."""
-        return {"by": self.name, "origin": "model", "meta": {JUDGE_ID: self.id}}
+        return {"by": self.name, "origin": self.origin, "meta": {JUDGE_ID: self.id}}
 
     def signed(self, said: Judgement) -> bool:
         """Whether a label is this judge's. One without a judge's id goes by its name."""
-        if said.origin != "model":
+        if said.origin != self.origin:
             return False
         judge_id = (said.meta or {}).get(JUDGE_ID)
         return judge_id == self.id if judge_id else said.by == self.name
@@ -59,6 +60,32 @@ def judge_signature(run: RunFolder, model: str, server: str | None) -> Signature
         return qualified if is_contested or (is_shared and not is_public) else plain
     owner = (first.meta or {}).get(JUDGE_ID) or first_user
     return plain if owner == judge_id or (owner is None and is_public) else qualified
+
+
+def rule_signature(run: RunFolder, name: str, rule: object, origin: Origin) -> Signature:
+    """Of a reward recipe or a list of signals. `rule` is all that decides its answers."""
+    return _sign(run, name, content_id("rule", rule), origin, may_race=True)
+
+
+def search_signature(run: RunFolder) -> Signature:
+    """Of the thumbs that a search gives the replies that it finds."""
+    return _sign(run, run.name, content_id("search", run.id), "model", may_race=False)
+
+
+def _sign(run: RunFolder, name: str, identity: str, origin: Origin, *, may_race: bool) -> Signature:
+    """With `may_race`, it leaves a free name to other workstations, as a new server does."""
+    judge_id = identity[:_ID_DIGITS]
+    plain = Signature(name, judge_id, origin)
+    qualified = Signature(f"{name}@{judge_id[:_SHORT_ID]}", judge_id, origin)
+    if not run.id:  # 0.1.0 queued it, and it may have signed already
+        return plain
+    with Store(run.project) as store:
+        if _first_label(store, qualified.name, origin):
+            return qualified
+        first = _first_label(store, name, origin)
+        if first is None:
+            return qualified if may_race and store.local(SHARED_FOLDER) else plain
+    return plain if (first.meta or {}).get(JUDGE_ID) == judge_id else qualified
 
 
 def _judge_id(project: Path, model: str, server: str | None) -> str:
@@ -110,12 +137,12 @@ def _judges_of(run: RunFolder) -> Iterator[tuple[str, str | None]]:
             yield run.recipe[key], run.recipe.get(server)
 
 
-def _first_label(store: Store, name: str) -> Judgement | None:
+def _first_label(store: Store, name: str, origin: Origin = "model") -> Judgement | None:
     """In the order that every copy has, and however the name was spelt."""
     spellings = [judge for judge in store.judges() if name_key(judge) == name_key(name)]
     body = store.db.value(
         """SELECT body FROM live_judgements WHERE judge IN (SELECT value FROM json_each(?))
-           AND origin = 'model' ORDER BY place LIMIT 1""",
-        (to_json(spellings),),
+           AND origin = ? ORDER BY place LIMIT 1""",
+        (to_json(spellings), origin),
     )
     return load_judgement(body) if body else None

@@ -11,7 +11,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.files import replacing
 from prefdesk.rewards.recipe import load_recipe, save_recipe
 from prefdesk.runs.folder import RunFolder
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 
 
 def linked_runs(run: RunFolder, statuses: Sequence[Status]) -> dict[str, str]:

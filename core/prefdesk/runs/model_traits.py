@@ -11,7 +11,9 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.files import read_toml
 from prefdesk.model.content import Json
 from prefdesk.runs.loops import loop_of
+from prefdesk.runs.network_paths import network_path
 from prefdesk.store.file_names import is_plain_name
+from prefdesk.trust import is_trusted
 
 ADAPTER_CONFIG = "adapter_config.json"
 SCHEDULER_CONFIG = "scheduler/scheduler_config.json"
@@ -38,6 +40,9 @@ def recipe_traits(recipe: Json, project: Path) -> ModelTraits:
 def model_traits(model: str, project: Path, seen: tuple[str, ...] = ()) -> ModelTraits:
     """`model` is a run's name, a folder or a Hugging Face name."""
     if not model or model in seen:
+        return ModelTraits()
+    remote = network_path(model, project)
+    if remote and not is_trusted("data", remote):
         return ModelTraits()
     seen = (*seen, model)
     if recipe := _run_recipe(model, project):

@@ -16,8 +16,8 @@ from typing import NamedTuple
 from prefdesk.files import move, partial_beside, remove
 from prefdesk.model.content import Json, content_id, random_id
 from prefdesk.rewards.server_keys import Keys, assign_keys
-from prefdesk.runs.record import Status
 from prefdesk.runs.references import Reference, recipe_references, servers_among
+from prefdesk.runs.status import Status
 from prefdesk.settings import data_folder
 from prefdesk.trust import is_trusted, trust
 

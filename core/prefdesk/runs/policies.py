@@ -11,7 +11,7 @@ from prefdesk.rewards.labels import WORDS
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.loops import loop_of
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.store.store import Store
 
 _MOST_PROMPTS = 200

@@ -8,108 +8,20 @@ from contextlib import suppress
 from dataclasses import astuple, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from prefdesk.files import unlinked
 from prefdesk.model.content import Json, printable, random_id, to_json
-from prefdesk.store.database import Database, Schema
+from prefdesk.runs.schema import SCHEMA
+from prefdesk.runs.status import State, Status
+from prefdesk.store.database import Database
 from prefdesk.store.run_names import read_run_id
 
-State = Literal["queued", "running", "paused", "stopped", "done", "failed", "interrupted"]
-
-if TYPE_CHECKING:
-    import sqlite_utils
-
-
-def m001_run(db: "sqlite_utils.Database") -> None:
-    row = "n INTEGER PRIMARY KEY"
-    db.execute("CREATE TABLE status (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
-    db.execute(f"CREATE TABLE metrics ({row}, name TEXT, step INTEGER, value REAL)")
-    db.execute(f"CREATE TABLE rollouts ({row}, step INTEGER, task TEXT, body TEXT)")
-    db.execute("CREATE TABLE alarms (kind TEXT PRIMARY KEY, step INTEGER, text TEXT)")
-    db.execute("CREATE TABLE judgements (task TEXT, id TEXT, split TEXT)")
-    db.execute(
-        f"CREATE TABLE audits ({row}, step INTEGER, task TEXT, own TEXT, start TEXT, lead REAL)"
-    )
-    # A change has no step until the run takes it up.
-    db.execute(
-        f"CREATE TABLE events ({row}, step INTEGER, at REAL, kind TEXT, text TEXT, keys TEXT)"
-    )
-    db.table("rollouts").create_index(["step"])
-    db.table("rollouts").create_index(["task"])
-    db.table("judgements").create_index(["task"])
-
-
-_SCHEMA = Schema("run", application_id=0x50524652, migrations=[m001_run])
 _AUDIT_REWARDS = "audit_rewards/"  # with a step, a key of the status table
 _AUDIT_CLUSTERS = "audit_clusters"
 _MOST_FOLLOWED = 2000
 # A file beside the runs. Its content changes after any run's status is set.
 CHANGE_MARKER = ".changed"
-
-
-@dataclass(frozen=True)
-class Status:
-    name: str
-    method: str = ""
-    state: State = "queued"
-    step: int = 0
-    steps: int | None = None
-    pid: int | None = None
-    device: str | None = None
-    phase: str = ""  # what a running run is doing between steps
-    beat: int = 0  # goes up for as long as it is at work
-    seconds_left: float | None = None
-    step_seconds: float | None = None
-    usage: Json | None = None  # bytes `used` of a `total`, and for a card how `busy` it is
-    error: str | None = None
-    alarm: str = ""  # the latest
-    report: Json | None = None
-    based_on: str = ""  # the recipe that it was queued from
-    former: Sequence[str] = ()  # names
-    note: str = ""
-    queued_at: float = 0.0
-    place: float = 0.0  # in the queue, where the lowest goes first
-    attempt: int = 0  # how often it was resumed
-    started_at: float | None = None  # of this attempt
-    ended_at: float | None = None
-    seconds_before: float = 0.0  # of earlier attempts
-    stop_by: float | None = None  # set by a stop: the run is killed if it is still alive then
-    pausing: bool = False  # that stop is a pause
-    clock: int | None = None  # the run sees the project as it stood then
-    versions: Json | None = None
-    keeps: str = "newest"  # the rule for its checkpoints
-    parent: Json | None = None  # the `run` and `step` that it was forked from
-    successor: str | None = None  # the run that goes on from it, with a retrained reward
-    round_due: bool = False
-    deleted_links: Json | None = None  # the identity of a `parent` or `successor` that was deleted
-    deletion: Json | None = None  # of a deleted run: what bringing it back has to restore
-    # These three are seen, not stored.
-    id: str | None = None  # None for a run that 0.1.0 queued
-    lost: bool = False  # its process has died, and nobody has tidied up yet
-    unsent: bool = False
-
-    @property
-    def active(self) -> bool:
-        return self.state in ("queued", "running")
-
-    @property
-    def identity(self) -> str:
-        """What tells it from any other run here, whatever either is named."""
-        return self.id or repr(self.queued_at)
-
-    @property
-    def forked(self) -> int:
-        """The last of the steps that are its parent's."""
-        return int(self.parent["step"]) if self.parent else 0
-
-    @property
-    def needs_worker(self) -> bool:
-        return self.active or self.lost or self.unsent or self.round_due
-
-    @property
-    def resumable(self) -> bool:
-        return self.state in ("paused", "stopped", "failed", "interrupted")
 
 
 @dataclass(frozen=True)
@@ -164,7 +76,7 @@ class RunRecord:
         self.name = path.name
         self.path = path
         self._has_set_status = False
-        self.db = Database(path / "run.db", _SCHEMA, create=create, durable=False)
+        self.db = Database(path / "run.db", SCHEMA, create=create, durable=False)
 
     def close(self) -> None:
         self.db.close()

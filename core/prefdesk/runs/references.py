@@ -3,6 +3,7 @@
 A project may come from anyone, so each of these must be typed by this user, or trusted.
 """
 
+import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +12,15 @@ from typing import Any, NamedTuple
 from prefdesk.errors import BadFields
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.rewards.server import check_address
+from prefdesk.runs.network_paths import network_path
 from prefdesk.store.records import is_original
 from prefdesk.store.store import Store
 from prefdesk.trust import Kind, is_trusted, why_untrusted
 
 _SERVER_KEYS = ("server", "audit_server", "judge_server")
+# These need trust where they name another machine.
+_PATH_KEYS = ("model", "image_model", "judge", "audit_judge", "tools", "environment", "env")
+_TERM_PATH_KEYS = ("model", "file", "database")
 
 
 class Reference(NamedTuple):
@@ -30,20 +35,32 @@ def recipe_references(values: Mapping[str, Any], project: Path) -> Iterator[Refe
         with suppress(ValueError):
             if values.get(key):
                 yield Reference(key, "server", str(check_address(str(values[key]))))
-    data = _outside_data(values.get("environment_data"), project)
-    if data:
-        yield Reference("environment_data", "data", str(data))
+    for key in _PATH_KEYS:
+        remote = network_path(values.get(key), project)
+        if remote:
+            yield Reference(key, "data", remote)
+    read = [("environment_data", values.get("environment_data"))]
+    read += [("env_options", text) for text in _option_texts(values.get("env_options"))]
+    for key, value in read:
+        data = network_path(value, project) or _outside_data(value, project)
+        if data:
+            yield Reference(key, "data", str(data))
     env = str(values.get("env") or "").strip()
     if ":" in env and ".py" not in env.lower():  # Gymnasium imports the module of `module:id`
         yield Reference("env", "module", env)
 
 
 def term_references(key: str, reward: RewardTerms | None, project: Path) -> Iterator[Reference]:
-    """The servers of the reward that a key names, and the project if it would run others' code."""
+    """A reward's servers and network paths, and the project if it would run others' code."""
     if not reward:
         return
     for server in reward.servers:
         yield Reference(key, "server", server)
+    for term in reward.terms:
+        for field in _TERM_PATH_KEYS:
+            remote = network_path(getattr(term, field, None), project)
+            if remote:
+                yield Reference(key, "data", remote)
     if reward.runs_replies:
         with Store(project) as store:
             is_own = is_original(store.db)
@@ -71,6 +88,25 @@ def require_trust(references: Iterable[Reference]) -> None:
     problems = trust_problems(untrusted(references))
     if problems:
         raise BadFields(problems)
+
+
+def _option_texts(options: object) -> Iterator[str]:
+    """The text in the values of `name=value` options, also within a JSON value."""
+    listed = options if isinstance(options, list | tuple) else str(options or "").split(",")
+    for option in listed:
+        text = str(option).partition("=")[2].strip()
+        try:
+            yield from _texts_in(json.loads(text))
+        except ValueError:
+            yield text
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(inner)
 
 
 def _outside_data(value: object, project: Path) -> Path | None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.files import size_of
 from prefdesk.runs.folder import RunFolder
-from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
+from prefdesk.runs.status import Status
 from prefdesk.runs.steering import retrain
 from prefdesk.store.store import Store
 from prefdesk.wording import duration, file_size

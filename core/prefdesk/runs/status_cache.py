@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prefdesk.runs.folder import is_run, read_status
-from prefdesk.runs.record import CHANGE_MARKER, Status
+from prefdesk.runs.record import CHANGE_MARKER
+from prefdesk.runs.status import Status
 from prefdesk.store.file_names import listed
 from prefdesk.store.read_only import logs_of
 

@@ -18,9 +18,9 @@ from prefdesk.runs.changes import WEIGHT, changeable, check_changes, plain_keys,
 from prefdesk.runs.folder import RunFolder, read_statuses, run_path
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.runs.recipes import RecipeSource, check_recipe, with_unused_defaults
-from prefdesk.runs.record import Status
 from prefdesk.runs.references import require_trust
 from prefdesk.runs.review import Review, review_audits
+from prefdesk.runs.status import Status
 from prefdesk.store.store import Store
 
 # A checkpoint's weights mean nothing with others.
@@ -111,7 +111,7 @@ def fork_run(
             if step:
                 shutil.copytree(parent.checkpoint(step), child.checkpoint(step))
                 child.inherit(parent, step)
-                for file in (parent.media / name for name in child.rollout_files()):
+                for file in (parent.media / Path(name).name for name in child.rollout_files()):
                     child.media.mkdir(exist_ok=True)
                     with suppress(FileNotFoundError):  # then the project has it
                         shutil.copyfile(file, child.media / file.name)

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from prefdesk.model.content import Json
 from prefdesk.rewards.verdict import baseline_words, doubt, interval_words
-from prefdesk.runs.record import Event, Status
+from prefdesk.runs.record import Event
+from prefdesk.runs.status import Status
 from prefdesk.wording import count, duration
 
 

@@ -20,8 +20,9 @@ from prefdesk.runs.deleted import remove_expired
 from prefdesk.runs.folder import RunFolder
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.policies import saved_steps
-from prefdesk.runs.record import Event, Rollout, Status
+from prefdesk.runs.record import Event, Rollout
 from prefdesk.runs.review import Review, review_audits
+from prefdesk.runs.status import Status
 from prefdesk.runs.status_cache import StatusCache, database_files, settled_fingerprint
 from prefdesk.store.store import DATABASE, Store
 

@@ -22,9 +22,9 @@ from prefdesk.runs.audit_sending import AuditSending
 from prefdesk.runs.claims import CardClaims
 from prefdesk.runs.folder import DISK_FULL, RunFolder
 from prefdesk.runs.processes import kill_marked, start_detached
-from prefdesk.runs.record import Status
 from prefdesk.runs.review import review_audits
 from prefdesk.runs.sentry import Sentry
+from prefdesk.runs.status import Status
 from prefdesk.runs.status_cache import StatusCache
 from prefdesk.store.automatic_backups import back_up_changes
 from prefdesk.store.store import Store

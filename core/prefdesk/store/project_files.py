@@ -6,30 +6,9 @@ from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.store.backup_names import BACKUPS, named_in
-from prefdesk.store.erasure.tombstones import TOMBSTONES
-from prefdesk.store.store import (
-    COPY_FOLDER,
-    DATABASE,
-    SHARED_NOTE,
-    is_project,
-    refuse_database,
-)
+from prefdesk.store.own_names import is_own_name
+from prefdesk.store.store import COPY_FOLDER, is_project, refuse_database
 
-# At the top of a project's folder. Whatever else is there is the user's.
-_OWN_NAMES = (
-    f"{DATABASE}*",
-    "*.lock",
-    SHARED_NOTE,
-    "sync.json",
-    BACKUPS,
-    "cache",
-    "media",
-    "recipes",
-    "rejected",
-    "rewards",
-    "runs",
-    TOMBSTONES,
-)
 _COPY_NAME = COPY_FOLDER + "[0-9a-f]" * 12
 
 
@@ -40,7 +19,7 @@ def refuse_project_file(path: Path) -> None:
     for spelling in (os.path.realpath(path), os.path.abspath(path)):  # noqa: PTH100
         for place in (Path(spelling), *Path(spelling).parents):
             name = place.name.lower()
-            if any(fnmatchcase(name, own) for own in _OWN_NAMES) and _holds_project(place.parent):
+            if is_own_name(name) and _holds_project(place.parent):
                 raise PrefdeskError(
                     f"{path} is among the project's own files: {place.parent} keeps "
                     f"{place.name} for itself. Choose another place"

@@ -4,6 +4,7 @@ import platform
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -37,7 +38,7 @@ def now() -> str:
 
 def copy_id(db: Database) -> str:
     """A folder that was copied or moved gets a new one. Call it inside a write transaction."""
-    place = _place(db)
+    place = copy_key(db.path)
     copy: str | None = db.value("SELECT value FROM local WHERE key = ?", (place,))
     if copy is None:
         copy = random_id()
@@ -49,11 +50,12 @@ def copy_id(db: Database) -> str:
 def is_original(db: Database) -> bool:
     """Whether the project began in this very file: it was not copied, moved, restored or joined."""
     first = db.value("SELECT copy FROM records WHERE clock NOT NULL ORDER BY clock LIMIT 1")
-    return first in (None, db.value("SELECT value FROM local WHERE key = ?", (_place(db),)))
+    return first in (None, db.value("SELECT value FROM local WHERE key = ?", (copy_key(db.path),)))
 
 
-def _place(db: Database) -> str:
-    return "copy " + content_id(platform.node(), str(db.path), db.path.stat().st_ino)
+def copy_key(database: Path) -> str:
+    """The key of `local` that has the copy id, once this very file was written where it is now."""
+    return "copy " + content_id(platform.node(), str(database), database.stat().st_ino)
 
 
 def first_place(lamport: int, record: str) -> bytes:

@@ -26,6 +26,7 @@ from prefdesk.store.connecting import FROZEN, Damaged, connect, explain, explain
 from prefdesk.store.copying import appearing, copy_database, scribbling
 from prefdesk.store.database import WAIT_SECONDS
 from prefdesk.store.erasure.purge import finish_erasures_in
+from prefdesk.store.foreign_links import refuse_foreign_links
 from prefdesk.store.presence import being_alone
 from prefdesk.store.read_only import logs_of, size_or_zero
 from prefdesk.store.store import DATABASE, PSEUDONYM_SECRET, SHARED_FOLDER, SHARED_NOTE
@@ -55,6 +56,7 @@ class Restored:
 def restore(project: Path, name: str) -> Restored:
     project = project.expanduser().resolve()
     find_backup(project, name)  # before anything is made in what may be no project
+    refuse_foreign_links(project)
     scratch = project / BACKUPS / ".restoring.partial"
     with turn_at_backups(project):
         backup, ready = find_backup(project, name), scratch / DATABASE

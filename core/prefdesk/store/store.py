@@ -27,17 +27,18 @@ from prefdesk.store.connecting import Damaged
 from prefdesk.store.database import Database
 from prefdesk.store.details import Details
 from prefdesk.store.erasure.rows import without_erased_drafts
+from prefdesk.store.foreign_links import refuse_foreign_links
 from prefdesk.store.judge_names import JudgeNames
+from prefdesk.store.own_names import DATABASE as DATABASE
+from prefdesk.store.own_names import SHARED_NOTE as SHARED_NOTE
 from prefdesk.store.placements import Placements
 from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
 from prefdesk.store.things import is_worded, judgement_thing, request_thing, rubric_thing
 
-DATABASE = "project.db"
 COPY_FOLDER = "prefdesk-"  # in a shared folder, before the start of each copy's id
 # Keys of the `local` table that a restore carries over.
 SHARED_FOLDER, PSEUDONYM_SECRET = "shared folder", "pseudonym secret"
-SHARED_NOTE = "shared-folder.json"  # the first again, for a restore that cannot read the database
 # In a project's folder, its cache or a run's folder.
 _LOCKED_BY_SQLITE = re.compile(r".+\.db(-wal|-shm|-journal)?|open\.lock", re.IGNORECASE)
 
@@ -96,6 +97,8 @@ class Store:
                 raise Damaged(f"{self.folder / DATABASE} is missing")
             why = f"it has no {DATABASE}" if self.folder.exists() else "there is no such folder"
             raise PrefdeskError(f"{folder} is not a Prefdesk project: {why}")
+        if not backup:
+            refuse_foreign_links(self.folder)
         self.db = Database(
             backup or self.folder / DATABASE,
             SCHEMA,

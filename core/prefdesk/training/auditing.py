@@ -7,12 +7,12 @@ from itertools import cycle, islice
 from statistics import fmean
 
 from prefdesk.model.content import Json, content_id
-from prefdesk.model.judgement import Choice, Preference
+from prefdesk.model.judgement import Choice, Origin, Preference
 from prefdesk.model.split import task_cluster
 from prefdesk.model.task import Task
 from prefdesk.rewards.questions import choice_of, pair_questions
 from prefdesk.runs.audit_keys import AuditedRecipe
-from prefdesk.runs.judge_names import judge_signature
+from prefdesk.runs.judge_names import judge_signature, rule_signature
 from prefdesk.runs.record import AuditPair, MeanRewards
 from prefdesk.runs.replies import priority_at
 from prefdesk.training.job import Job
@@ -123,10 +123,8 @@ class _StandIn:
         self._lacks_images = bool(recipe.audit_server) and not recipe.send_images
         self._choose: Callable[[Task, Pair], Choice | None]
         if terms:
-            self._signature: Json = {
-                "by": self._name,
-                "origin": "model" if terms.needs else "script",
-            }
+            origin: Origin = "model" if terms.needs else "script"
+            self._signature = rule_signature(job.folder, self._name, terms.dump(), origin).fields
             script = Composite(terms, setting)
             self._choose = lambda task, pair: _choice(_rewards(script, task, pair))
             return

@@ -9,7 +9,7 @@ from prefdesk.rewards.labels import WORDS
 from prefdesk.runs.checking import policy_for
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.helper import Helper
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.runs.summary import progress_line
 from prefdesk.store.store import Store
 from prefdesk_app.actions import Actions

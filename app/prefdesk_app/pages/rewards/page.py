@@ -13,7 +13,7 @@ from prefdesk.model.content import Json
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.runs.checking import policy_for
 from prefdesk.runs.helper import Helper
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.runs.summary import state_line
 from prefdesk.store.store import Store
 from prefdesk_app.actions import Actions, Handlers

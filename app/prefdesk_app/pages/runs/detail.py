@@ -11,8 +11,8 @@ from prefdesk.model.content import Json
 from prefdesk.runs.checking import policy_for, usable_rewards
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.loops import loop_of
-from prefdesk.runs.record import Status
 from prefdesk.runs.review import AUDIT_ALARMS
+from prefdesk.runs.status import Status
 from prefdesk.runs.summary import device_line, progress_line
 from prefdesk.runs.watching import RunView
 from prefdesk.wording import count

@@ -13,7 +13,7 @@ from prefdesk.runs.checking import name_problem
 from prefdesk.runs.deleted import KEPT_DAYS
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.methods import METHODS
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.runs.steering import RetrainPlan
 from prefdesk.runs.watching import RunView
 from prefdesk.wording import file_size

@@ -9,7 +9,7 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.runs.watching import Focus, RunView, Watcher
 from prefdesk_app.background import Background
 

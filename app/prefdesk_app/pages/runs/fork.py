@@ -13,8 +13,8 @@ from prefdesk.runs.audits import audit_line
 from prefdesk.runs.common_keys import Recipe
 from prefdesk.runs.folder import RunFolder, run_path
 from prefdesk.runs.recipes import RecipeSource
-from prefdesk.runs.record import Status
 from prefdesk.runs.references import Reference
+from prefdesk.runs.status import Status
 from prefdesk.runs.watching import RunView
 from prefdesk_app.pages.runs.form import RunForm
 

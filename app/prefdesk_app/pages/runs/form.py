@@ -19,8 +19,8 @@ from prefdesk.runs.folder import reward_terms
 from prefdesk.runs.given_keys import unavailable_keys
 from prefdesk.runs.model_traits import recipe_traits
 from prefdesk.runs.recipes import RecipeSource
-from prefdesk.runs.record import Status
 from prefdesk.runs.references import Reference, servers_among, trust_problems, untrusted
+from prefdesk.runs.status import Status
 from prefdesk_app.pages.runs import offers
 from prefdesk_app.pages.runs.estimate import MemoryEstimate
 from prefdesk_app.pages.runs.helped import HelpedDialog

@@ -10,7 +10,7 @@ from prefdesk.runs import hardware
 from prefdesk.runs.checking import usable_rewards
 from prefdesk.runs.loops import loop_of
 from prefdesk.runs.recipes import RecipeSource
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 
 USUAL_ENVS = ("Pendulum-v1", "CartPole-v1", "Acrobot-v1", "MountainCarContinuous-v0")
 _OF_TOOLS = ("tools", "environment", "environment_data")

@@ -11,7 +11,7 @@ from prefdesk.runs.checking import policy_for, usable_rewards
 from prefdesk.runs.helper import Helper
 from prefdesk.runs.housekeeping import queue_order
 from prefdesk.runs.recipes import RecipeSource, find_recipe
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.runs.summary import listed_state
 from prefdesk.store.store import Store
 from prefdesk.wording import ordinal

@@ -13,7 +13,7 @@ from prefdesk.model.task import Task, merge_details
 from prefdesk.reading.pictures import images_in
 from prefdesk.rewards.recipe import PLAIN_KINDS
 from prefdesk.runs.policies import held_out_prompts, text_rewards
-from prefdesk.runs.record import Status
+from prefdesk.runs.status import Status
 from prefdesk.runs.watching import RunView
 from prefdesk_app.background import Latest
 from prefdesk_app.pages.runs.attaching import Attachments

@@ -40,7 +40,7 @@ class Asker:
         self._job, self._recipe, self._task = job, recipe, task
         self._store, self._studio = store, studio
         self._names = {job.folder.name, *job.folder.recorded_status().former}
-        self._heron = Heron(recipe) if recipe.ranked_signals else None
+        self._heron = Heron(job, recipe) if recipe.ranked_signals else None
         self._watcher = Watcher(job, recipe) if recipe.judge else None
         if self._watcher and not studio.has_pictures:
             raise PrefdeskError(f"A model judge needs pictures, and {recipe.env} renders none.")
@@ -48,6 +48,14 @@ class Asker:
         self._seen: object = None
         self.case = Case(task)
         self.look()
+
+    @property
+    def judges(self) -> tuple[str, ...]:
+        """The recipe's `judges`, with its own stand-in as that signs: perhaps as `NAME@ID`."""
+        named = tuple(self._recipe.judges)
+        stand_in = self._heron or self._watcher
+        signed = str(stand_in.signature["by"]) if stand_in else ""
+        return (*named, signed) if signed.rpartition("@")[0] in named else named
 
     def look(self) -> bool:
         """Says whether anything is new."""

@@ -42,11 +42,12 @@ class _Loop:
         self._world = world = World(recipe)
         state, action = world.widths
         self._reward = Reward(job, recipe, state, action, choices_of(world.action_space))
-        self._teacher = Teacher(job.folder.path, recipe, state, action)
         infos = infos_read(recipe)
         self._agent = agent = Agent(world, recipe, self._reward, job.device, job.resumed, infos)
         self._showcase = Showcase(job, recipe, task, agent.act)
         self._asker = Asker(job, recipe, task, store, self._showcase.studio)
+        taught = recipe.model_copy(update={"judges": self._asker.judges})
+        self._teacher = Teacher(job.folder.path, taught, state, action)
         self._auditor = Auditor(job, recipe, self._showcase.contest, [task])
         self._memory, self._explored = Memory(recipe.memory_steps), False
         if job.resumed:

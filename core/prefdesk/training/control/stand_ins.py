@@ -6,13 +6,12 @@ from typing import Any
 import numpy
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.model.content import Json
 from prefdesk.model.judgement import Choice
 from prefdesk.model.task import Task
 from prefdesk.rewards.heron import RankedSignal, deciding, read_signal
 from prefdesk.rewards.questions import Showing, choice_of, pair_questions
 from prefdesk.runs.control_keys import ControlRecipe
-from prefdesk.runs.judge_names import judge_signature
+from prefdesk.runs.judge_names import judge_signature, rule_signature
 from prefdesk.training.control.episodes import Excerpt
 from prefdesk.training.job import Job
 from prefdesk.training.made import Made
@@ -26,8 +25,9 @@ def infos_read(recipe: ControlRecipe) -> list[str]:
 
 
 class Heron:
-    def __init__(self, recipe: ControlRecipe) -> None:
-        self.signature: Json = {"by": "HERON rule", "origin": "script"}
+    def __init__(self, job: Job, recipe: ControlRecipe) -> None:
+        rule = [list(recipe.ranked_signals), recipe.signal_margin]
+        self.signature = rule_signature(job.folder, "HERON rule", rule, "script").fields
         self._written, self._margin = recipe.ranked_signals, recipe.signal_margin
         self._signals = list(map(read_signal, recipe.ranked_signals))
 

@@ -11,6 +11,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.case import Case
 from prefdesk.model.content import Json, content_id
 from prefdesk.model.judgement import Mark
+from prefdesk.runs.judge_names import search_signature
 from prefdesk.runs.sample_keys import SampleRecipe
 from prefdesk.training.budget import Budget
 from prefdesk.training.checkpoints import Checkpoints, Counts
@@ -42,6 +43,7 @@ def run(job: Job, recipe: SampleRecipe) -> None:
         searcher = Searcher(policy, actor, recipe, job.folder.reward, setting)
     report = Counts(prompts=0, prompts_cut=0, replies=0, repeats=0, cut_off=0, failed=0)
     is_good: dict[str, bool] = {}  # by task, of the reply that the search found
+    signed = search_signature(job.folder).fields if searcher else None
     checkpoints = Checkpoints(job, parts={"report": report})
     at_once = Budget(recipe.prompts_per_batch, "prompts", job.alarm)
 
@@ -71,8 +73,9 @@ def run(job: Job, recipe: SampleRecipe) -> None:
                 for task, scene in scenes
             ]
             answered = list(zip(cases, at_once.spend(partial(answer, asks)), strict=True))
+            thumbs = {case.task.id: signed for case in cases if is_good.get(case.task.id)}
             lines = [
-                _line(case, group, recipe, job.folder.origin, is_good.get(case.task.id, False))
+                _line(case, group, recipe, job.folder.origin, thumbs.get(case.task.id))
                 for case, group in answered
             ]
             job.send(lines, f"{start:09d}")
@@ -110,15 +113,16 @@ def _count_new(case: Case, replies: Sequence[Reply]) -> int:
 
 
 def _line(
-    case: Case, replies: Sequence[Reply], recipe: SampleRecipe, run: Json, is_good: bool
+    case: Case, replies: Sequence[Reply], recipe: SampleRecipe, run: Json, signed: Json | None
 ) -> Json:
+    """With the fields of a signature, the first reply gets a thumb up."""
     made = [reply.fields(case.task.id, model=recipe.model, **run) for reply in replies]
     line = case.task.body
     if recipe.search != "none":
         # Named apart, so that standings tell whether people like what the search finds.
         made[0]["model"] = f"{recipe.model} ({recipe.search})"
-    if is_good:
-        pick = Mark(on=made[0]["id"], verdict="good", by=run["run"], origin="model").dump()
+    if signed:
+        pick = Mark.parse({"on": made[0]["id"], "verdict": "good"} | signed).dump()
         line |= {"judgements": [pick | {"id": content_id(pick)}]}
     sides = {side["id"]: side for side in reversed(made)}
     # Requests bring the new pairs to the front, ahead of older unlabelled ones.
