@@ -100,6 +100,20 @@ def test_a_lead_sees_all_answers_and_rules_by_key(quality, store, press):
     assert page.tabs.tabText(3) == "Disputes (1)"
 
 
+def test_an_item_with_a_missing_image_takes_no_ruling(quality, store, press):
+    sides = [{"id": side, "image": f"absent:{side}.png"} for side in "xy"]
+    view = quality(
+        disputed("Q1") | {"trajectories": sides}, disputed("Q2"), tab="disputes"
+    ).disputes
+    if not view.stage.problem:
+        view.next.click()
+    press("5", "Return")
+    assert not rulings(store) and not view.bar.isVisible()
+    (view.next if view.next.isEnabled() else view.back).click()
+    press("5", "Return")
+    assert len(rulings(store)) == 1
+
+
 def test_a_ruling_can_make_gold_and_be_taken_back(quality, store):
     page = quality(disputed("Q"), tab="disputes")
     view, before = page.disputes, page.measured

@@ -64,6 +64,7 @@ class Disputes(QWidget):
         self.bar.note.textChanged.connect(self._take_note)
         self.bar.pointed.connect(self.stage.pick)
         self.stage.changed.connect(self._follow_stage)
+        self.stage.failed.connect(self._offer_ruling)
         self.answers, self._note = (
             EntryList("Answers", elide_end=True),
             Label("", "hint", wrap=True),
@@ -74,7 +75,8 @@ class Disputes(QWidget):
         listed = Label("Answers", "heading"), self.answers, self._note, self.take_back
         side = card(column(*listed, gap=8, grow=self.answers), 12, 10)
         side.setFixedWidth(250)
-        main = column(self.stage, self.bar, gap=10, grow=self.stage)
+        self._unseen = Label("You cannot rule on an item that cannot be shown in full.", "hint")
+        main = column(self.stage, self.bar, self._unseen, gap=10, grow=self.stage)
         self.empty, self._stack = Empty(), QStackedWidget()
         self._stack.addWidget(self.empty)
         self._stack.addWidget(fill(QWidget(), row(main, side, gap=10, grow=main)))
@@ -99,7 +101,8 @@ class Disputes(QWidget):
         if not self.current or not self.stage.isVisible():
             return {}
         turns: Handlers = {"back": self.back.click, "forward": self.next.click}
-        return self.stage.handlers() | self.bar.handlers() | turns
+        ruling = {} if self.stage.problem else self.bar.handlers()
+        return self.stage.handlers() | ruling | turns
 
     def keep_notes(self) -> None:
         with suppress(PrefdeskError, OSError):  # the ruling itself will say what is wrong
@@ -156,6 +159,13 @@ class Disputes(QWidget):
                 self.bar.note.show_text(typed)
             if self.bar.mode == "ranking":
                 self.stage.pick(0)
+        self._offer_ruling()
+
+    def _offer_ruling(self) -> None:
+        """Not on an item with an image or a clip that cannot be shown."""
+        self.bar.setVisible(not self.stage.problem)
+        self._unseen.setVisible(bool(self.stage.problem))
+        self.changed.emit()
 
     def _take_note(self) -> None:
         if dispute := self.current:
@@ -173,6 +183,9 @@ class Disputes(QWidget):
 
     def _rule(self, gold: bool) -> None:
         if not (dispute := self.current) or not (verdict := self.bar.verdict()):
+            return
+        if not self.stage.can_be_seen():
+            self._offer_ruling()
             return
 
         def write() -> None:
