@@ -219,6 +219,15 @@ def test_a_thought_gets_what_room_a_small_context_has(tmp_path):
         assert asked(address, tmp_path, "x") == ([[0, 1]], {})
 
 
+def test_a_server_votes_on_the_whole_of_a_long_text(tmp_path):
+    def respond(body):
+        return completion("No" if "a fault" in str(body) else "Yes")
+
+    text = "words " * 5000 + "a fault" + " words" * 5000
+    with exacting_server(respond) as (address, _):
+        assert asked(address, tmp_path, text) == ([[0, 1]], {})
+
+
 def test_a_prompt_that_the_server_cut_in_silence_gives_no_vote(tmp_path):
     def respond(body):
         tokens = len(body["messages"][0]["content"].split()) * 4 // 3

@@ -158,3 +158,9 @@ def test_a_real_model_grades_through_a_real_server_and_here(project):
     assert len(served) + run["report"]["missing"] == 2
     here = train_here(project, "judge", **keys)["report"]
     assert here["grades"] == 2 and set(served.values()) <= {0, 1}
+
+
+def test_a_run_says_when_a_local_judge_did_not_read_all(project, tiny):
+    project.add(pair("word " * 400))
+    run = train_here(project, "judge", model=tiny["judge"], max_tokens=128)
+    assert "judge_cut" in [alarm["kind"] for alarm in run["alarms"]]

@@ -21,7 +21,7 @@ from prefdesk.rewards.server_errors import Missing
 from prefdesk.store.cache import Cache
 
 _AT_ONCE = 4
-_MOST_CHARACTERS = 24_000  # of each text
+_MOST_CHARACTERS = 24_000  # of each text that it writes about. A vote is on the whole text
 _ANSWER_TOKENS = 32
 _CACHE_VERSION = 2  # raise it when answers are read differently
 
@@ -76,7 +76,7 @@ class ServerJudge:
 
     def write(self, question: Question, tokens: int) -> str:
         try:
-            return self._ask(question, tokens, Event()).answer
+            return self._ask(question.content(_MOST_CHARACTERS), tokens, Event()).answer
         except Missing as why:
             raise PrefdeskError(f"The judge's server gave no text: {why}.") from None
 
@@ -85,10 +85,10 @@ class ServerJudge:
             media = self._pictures[0]
             keyed = tuple((under, picture_key(media, name)) for under, name in question.pictures)
             question = replace(question, pictures=keyed)
-        return content_id(*self._identity, question.content(_MOST_CHARACTERS))
+        return content_id(*self._identity, question.content())
 
     def _choice(self, question: Question, over: Event) -> int:
-        completion = self._ask(question, _ANSWER_TOKENS, over)
+        completion = self._ask(question.content(), _ANSWER_TOKENS, over)
         vote = read_vote(completion.answer, question.options)
         if vote is None:
             raise Missing(UNREADABLE)
@@ -96,8 +96,8 @@ class ServerJudge:
             raise Missing(NEGLIGIBLE)
         return vote.option
 
-    def _ask(self, question: Question, tokens: int, over: Event) -> Completion:
-        message: Json = {"role": "user", "content": question.content(_MOST_CHARACTERS)}
+    def _ask(self, content: str | list[Json], tokens: int, over: Event) -> Completion:
+        message: Json = {"role": "user", "content": content}
         embedded = map_images([message], self._embedded)[0]
         assert isinstance(embedded, dict)
         return self._model.ask(embedded, tokens, over)

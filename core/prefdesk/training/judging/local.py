@@ -31,6 +31,10 @@ ANSWERS_AT_ONCE = "judge_without_thinking"
 BATCH_TOKENS = 2048
 _ANSWER_TOKENS = 48
 _CPU_THINKING_TOKENS = 2048
+_CUT = (
+    "Some texts are too long for the judge, which does not read their middles. Raise "
+    "`max_tokens`, or use a model or a server with a longer context."
+)
 _CUE = "Answer:"  # starts the answer for a model that wrote something else in its place
 _CACHE_VERSION = 2  # raise it when answers are read differently
 
@@ -119,6 +123,7 @@ class LocalJudge:
         self._seed = seed if self.thinks else 0
         self._identity = _CACHE_VERSION, fingerprint(address), load_in_4bit, self._seed
         self._budget = Budget(BATCH_TOKENS, "tokens", alarm)
+        self._alarm = alarm
 
     def encode(self, question: Question, answer_tokens: int | None = None) -> list[int]:
         """Its longest texts lose their middles until its words fit. Pictures come on top."""
@@ -126,7 +131,8 @@ class LocalJudge:
         defused = self.prompts.dialect.defused
         texts = tuple((title, defused(text)) for title, text in question.texts)
         question = replace(question, texts=texts, ask=defused(question.ask))
-        most = min(max(len(text) for _, text in texts), self._max_tokens * 8)
+        longest = max(len(text) for _, text in texts)
+        most = min(longest, self._max_tokens * 8)
         spare = self._room_for(answer_tokens)
         if self.thinks:
             spare += min(self._thinking_tokens, self._context // 2)
@@ -135,6 +141,8 @@ class LocalJudge:
             task = Task([{"role": "user", "content": question.content(most)}])
             ids, was_cut = self.prompts.fitted(task, self._max_tokens, room, self._media)
             if not was_cut or most < 16:
+                if was_cut or most < longest:
+                    self._alarm("judge_cut", _CUT)
                 return ids
             most = most * 3 // 4
 
