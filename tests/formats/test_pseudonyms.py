@@ -188,11 +188,26 @@ def test_the_name_in_a_judges_address_is_replaced(project, tmp_path):
     assert said["note"] == f"Asked {said['by']}, and {said['by']} agrees. No info"
 
 
-def test_an_earlier_exports_signed_media_is_reported(project, tmp_path):
-    image = str(signed_image(tmp_path / "photo.jpg"))
-    project.add({"prompt": "Draw", "trajectories": [{"image": image}]})
+def test_its_media_is_kept_apart_from_a_plain_exports(project, tmp_path):
+    image = signed_image(tmp_path / "photo.jpg")
+    project.add({"prompt": "Draw", "trajectories": [{"image": str(image)}]})
     path = tmp_path / "out" / "data.jsonl"
     assert not project.export(path, pseudonyms=True)["name_notes"]
     project.export(path)
     (note,) = project.export(path, pseudonyms=True)["name_notes"]
-    assert note.startswith("media/ also holds 1 file")
+    assert note.startswith("Do not hand on media/: it holds 1 file")
+    (copy,) = (path.parent / "media-pseudonymous").iterdir()
+    assert path.parent / read_lines(path)[0]["trajectories"][0]["image"] == copy
+    assert not names_left(copy.read_bytes())
+    (original,) = (path.parent / "media").iterdir()
+    assert original.read_bytes() == image.read_bytes()
+
+
+@pytest.mark.parametrize("ending", [".csv", ".xlsx", ".jsonl"])
+def test_its_own_project_does_not_take_it_as_further_judges(project, tmp_path, cli, ending):
+    project.add([pair(choice="a", by="ann"), pair(choice="b", by="judge-0123456789")])
+    project.export(path := tmp_path / f"out{ending}", pseudonyms=True)
+    assert "would count twice" in cli("import", project.folder, path, status=1).stderr
+    assert project.stats()["judgements"] == {"preference": 2}
+    project.add(pair(choice="a", by="judge-abcdefabcd"))  # another project's pseudonym
+    assert project.stats()["judgements"] == {"preference": 3}

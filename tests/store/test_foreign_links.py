@@ -4,8 +4,13 @@ import os
 import shutil
 
 import pytest
+from PIL import Image
 
-from prefdesk import open_project
+from prefdesk import PrefdeskError, open_project
+from prefdesk.model.task import Trajectory
+from prefdesk.reading.availability import check_present
+from prefdesk.reading.clips import open_clip
+from prefdesk.reading.pictures import load_picture
 from prefdesk.store import foreign_links
 from support.data import pair
 
@@ -67,3 +72,22 @@ def test_the_users_own_links_need_no_trust(received, tmp_path, cli, monkeypatch)
         cli("stats", received)
     monkeypatch.setattr(foreign_links, "_passed", set())
     cli("stats", received)
+
+
+def test_a_link_in_media_is_read_only_if_it_leads_to_what_was_imported(project, store, tmp_path):
+    Image.new("RGB", (4, 4), "red").save(imported := tmp_path / "imported.png")
+    Image.new("RGB", (8, 8), "blue").save(private := tmp_path / "private.png")
+    project.add({"prompt": "Draw", "trajectories": [{"image": str(imported)}]})
+    (stored,) = store.media.glob("*.png")
+    link(stored, imported)
+    assert load_picture(store.media, stored.name, 64).size == (4, 4)
+    link(stored, private)
+    for read in (
+        lambda: load_picture(store.media, stored.name, 64),  # as training and judges do
+        lambda: check_present(store.media, stored.name, "image"),  # as the window does first
+        lambda: open_clip(store.media, Trajectory("", {"video": stored.name})),
+    ):
+        with pytest.raises(PrefdeskError, match="is a link to something other"):
+            read()
+    project.add({"prompt": "Again", "trajectories": [{"image": str(imported)}]})
+    assert load_picture(store.media, stored.name, 64).size == (4, 4)

@@ -63,7 +63,7 @@ def erase(project: Path, filters: Sequence[str], yes: bool, as_json: bool) -> No
     with Store(project) as store:
         with ProgressLine() as line:
             plan = erasing.plan_erasure(store, wanted, _shown_on(line))
-        if plan.tasks and not yes:
+        if not plan.is_empty and not yes:
             _ask(plan)
         with ProgressLine() as line:
             report = erasing.erase(store, plan, default_annotator(), _shown_on(line))

@@ -60,7 +60,7 @@ def export(
     options: ExportOptions | None = None,
     progress: Progress = no_progress,
 ) -> ExportReport:
-    """A file gets its media in a `media` folder beside it. Nothing shows until all is written."""
+    """A file gets its media in a folder beside it. Nothing shows until all is written."""
     options = options or ExportOptions()
     if not isinstance(target, Path):
         return _to_stream(store, target, find_format(format), options, progress)

@@ -16,6 +16,7 @@ from prefdesk.formats.conversions import UNNAMED_VOTES, converted_from
 from prefdesk.formats.detail_notes import conflict_note
 from prefdesk.formats.mapping import memory
 from prefdesk.formats.options import ReadOptions
+from prefdesk.formats.own_pseudonyms import OwnPseudonyms
 from prefdesk.formats.own_votes import OwnTable, StoredVotes
 from prefdesk.formats.progress import Progress, no_progress
 from prefdesk.formats.rater_files import KEYED, RaterFiles
@@ -130,6 +131,7 @@ class _Import:
         self._files = ExitStack()
         self._own_tables: dict[str, StoredVotes] = {}  # by file
         self._converted = StoredVotes(store) if is_converted else None
+        self._pseudonyms = OwnPseudonyms(store)
         self._rejects: TextIO | None = None
 
     def run(self, what: Path | Source) -> ImportReport:
@@ -186,7 +188,7 @@ class _Import:
 
     def _add(self, batch: Sequence[Parcel], draft: Draft) -> None:
         report = self._report
-        batch = list(map(self._with_stored_votes, batch))
+        batch = [self._with_stored_votes(self._unless_pseudonymous(each)) for each in batch]
         outcomes = iter(draft.add([things for *_, things in batch if not isinstance(things, str)]))
         for file, place, text, things in batch:
             outcome = things if isinstance(things, str) else next(outcomes)
@@ -196,6 +198,13 @@ class _Import:
                 report.new_records += outcome
                 report.joined_records += not outcome
             report.records += bool(place)
+
+    def _unless_pseudonymous(self, parcel: Parcel) -> Parcel:
+        file, place, text, items = parcel
+        if isinstance(items, str):
+            return parcel
+        problem = self._pseudonyms.problem(thing for things in items for thing in things)
+        return (file, place, text, problem) if problem else parcel
 
     def _with_stored_votes(self, parcel: Parcel) -> Parcel:
         file, place, text, items = parcel

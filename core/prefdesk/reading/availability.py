@@ -10,7 +10,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.model.steps import Step
 from prefdesk.model.task import Trajectory
 from prefdesk.reading.clips import open_animation, open_clip, unreadable
-from prefdesk.store.media import ABSENT, is_remote, load_image
+from prefdesk.store.media import ABSENT, is_remote, load_image, stored_file
 
 
 def check_present(media: Path, name: str, noun: str) -> None:
@@ -20,7 +20,7 @@ def check_present(media: Path, name: str, noun: str) -> None:
     if is_remote(name):
         raise PrefdeskError(f"This {noun} is on the web, and is never fetched.")
     with unreadable(noun):
-        (media / name).stat()
+        stored_file(media, name).stat()
 
 
 def check_all_present(media: Path, steps: Iterable[Step]) -> None:

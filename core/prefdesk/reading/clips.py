@@ -28,6 +28,7 @@ from prefdesk.store.media import (
     is_remote,
     load_image,
     open_image,
+    stored_file,
 )
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ def media_path(media: Path, name: str) -> Path:
         raise PrefdeskError(f"Not found when it was imported: {name.removeprefix(ABSENT)}")
     if is_remote(name):
         raise PrefdeskError(f"Not fetched: {name}")
-    return media / name
+    return stored_file(media, name)
 
 
 def open_clip(media: Path, trajectory: Trajectory) -> Clip:

@@ -40,7 +40,7 @@ def refuse_foreign_links(project: Path) -> None:
 def _own_links(project: Path) -> Iterator[Path]:
     for entry in _entries(project):
         if entry.name.lower() == "media" and not _is_link(entry):
-            # There may be a million files, and `is_held` checks each as it leaves the project.
+            # There may be a million files, so each is checked as it is read, or leaves.
             incoming = Path(entry.path, ".incoming")
             if incoming.is_symlink():
                 yield incoming

@@ -11,6 +11,7 @@ from prefdesk.errors import BadInput, suggest
 from prefdesk.model.roster import name_key
 from prefdesk.store.browse import JUDGEMENT_FILTERS, Filters, task_numbers
 from prefdesk.store.import_paths import find_import
+from prefdesk.store.inside_words import inner_term, longer_word
 from prefdesk.store.records import Record
 from prefdesk.store.run_names import RunNames
 from prefdesk.store.schema import SEARCH_TABLE
@@ -59,6 +60,11 @@ class TaskFilter:
     def is_whole_import(self) -> bool:
         return bool(self.import_name) and self.filters == Filters() and not self.tasks
 
+    @property
+    def is_query_alone(self) -> bool:
+        query = self.filters.query
+        return bool(query) and self == TaskFilter(Filters(query=query))
+
 
 def shown_matches(store: Store, wanted: TaskFilter, progress: Progress) -> set[int]:
     """The numbers of the tasks that an export with these filters would hold."""
@@ -88,7 +94,7 @@ def scanned_matches(
 ) -> set[int]:
     """Those of the tasks that pass by anything that is stored of them. It writes nothing.
 
-    With `unindexed`, a query also searches the text that Browse does not.
+    With `unindexed`, a query also searches the text that Browse does not, and inside words.
     """
     found: set[int] = set()
     pages = list(_pages(sorted(_narrowed(store, replace(wanted, filters=Filters()), set(numbers)))))
@@ -97,6 +103,33 @@ def scanned_matches(
         passing = _by_judgements(store, wanted.filters, _by_state(store, wanted.filters, page))
         found |= _by_words(store, wanted.filters, passing, unindexed)
     return _narrowed(store, wanted, found)
+
+
+def texts_matching(
+    store: Store, query: str, texts: Mapping[int, str], *, inside_words: bool
+) -> set[int]:
+    """The keys of the `searchable` texts that the query matches."""
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute(SEARCH_TABLE)
+        index.executemany("INSERT INTO search (rowid, words) VALUES (?, ?)", texts.items())
+        sql = "SELECT rowid FROM search WHERE search MATCH ?"
+        found = {n for (n,) in index.execute(sql, (match_expression(store.db, query),))}
+    term = inner_term(query) if inside_words else ""
+    return found | {n for n, text in texts.items() if longer_word(term, text)}
+
+
+def longer_words(
+    store: Store, query: str, numbers: Collection[int], progress: Progress
+) -> Iterator[str]:
+    """For each of the tasks that has the query only inside a longer word, that word."""
+    term = inner_term(query)
+    if not term:
+        return
+    for page in _pages(sorted(numbers)):
+        progress(1)
+        texts = with_unindexed(store.db, stored_words(store.db, page)[0], page)
+        whole = texts_matching(store, query, texts, inside_words=False)
+        yield from (longer_word(term, texts[n]) for n in page if n not in whole)
 
 
 def task_ids(store: Store, numbers: Collection[int]) -> list[str]:
@@ -158,13 +191,8 @@ def _by_words(store: Store, filters: Filters, page: list[int], unindexed: bool) 
         return passing
     if unindexed:
         texts = with_unindexed(store.db, texts, list(passing))
-    with closing(sqlite3.connect(":memory:")) as index:
-        index.execute(SEARCH_TABLE)
-        rows = ((n, texts.get(n, "")) for n in passing)
-        index.executemany("INSERT INTO search (rowid, words) VALUES (?, ?)", rows)
-        expression = match_expression(store.db, filters.query)
-        sql = "SELECT rowid FROM search WHERE search MATCH ?"
-        return {n for (n,) in index.execute(sql, (expression,))}
+    chosen = {n: texts.get(n, "") for n in passing}
+    return texts_matching(store, filters.query, chosen, inside_words=unindexed)
 
 
 def _pages(numbers: Sequence[int]) -> Iterator[Sequence[int]]:

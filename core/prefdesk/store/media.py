@@ -9,10 +9,11 @@ import warnings
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from prefdesk.errors import BadInput
+from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.files import clear_away, flush, flush_names, move, remove
 from prefdesk.store.file_names import listed
 
@@ -64,6 +65,24 @@ def file_hash(path: Path) -> str:
 def is_held(path: Path) -> bool:
     """Whether a stored file is there. A link counts only if it leads to the bytes of its name."""
     return path.is_file() and (not path.is_symlink() or file_hash(path) == path.stem)
+
+
+def stored_file(media: Path, name: str) -> Path:
+    """A file to read. In a received project, a link in media/ may lead to any of the user's."""
+    path = media / name
+    if media.name == "media" and path.parent == media and path.is_symlink():
+        target = path.stat() if path.is_file() else None
+        if not target or not _was_held(path, target.st_ino, target.st_size, target.st_mtime_ns):
+            raise PrefdeskError(
+                "This file is a link to something other than what was imported. Import it again."
+            )
+    return path
+
+
+@lru_cache(maxsize=4096)
+def _was_held(path: Path, *stamp: int) -> bool:
+    """A clip is opened for each frame, and should be hashed once."""
+    return is_held(path)
 
 
 class IncomingMedia:

@@ -32,22 +32,26 @@ def with_unindexed(db: Database, texts: dict[int, str], tasks: Sequence[int]) ->
     pieces: dict[int, list[str]] = defaultdict(list)
     for task, body in db.execute(_STORED, {"tasks": json.dumps(tasks)}).fetchall():
         fields = json.loads(body)
-        pieces[task] += _values([fields.get(name) for name in _FIELDS])
+        pieces[task] += values_in([fields.get(name) for name in _FIELDS])
     whole = {}
     for task in tasks:
         text = "\n".join([texts.get(task, ""), searchable("\n".join(pieces[task]))])
-        # In JSON, as a tool call's arguments are, an escape runs into the word after it.
-        if _ESCAPE.search(text):
-            text += "\n" + searchable(_ESCAPE.sub(_unescaped, text))
-        whole[task] = text
+        whole[task] = with_unescaped(text)
     return whole
 
 
-def _values(value: Any) -> Iterator[str]:
+def with_unescaped(text: str) -> str:
+    """In JSON, as a tool call's arguments are, an escape runs into the word after it."""
+    if not _ESCAPE.search(text):
+        return text
+    return text + "\n" + searchable(_ESCAPE.sub(_unescaped, text))
+
+
+def values_in(value: Any) -> Iterator[str]:
     """The texts and whole numbers in it, at any depth."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _values(item)
+            yield from values_in(item)
     elif type(value) in (str, int):
         yield str(value)
 

@@ -1,6 +1,7 @@
 """Erasing tasks: finding them, writing their tombstone, and reaching every place that has them."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from prefdesk.store.backups import LAST_RECORD, backup_files, peek
 from prefdesk.store.draft import turn_to_draft
 from prefdesk.store.erasure.backups import damaged_remains
 from prefdesk.store.erasure.purge import Purged, is_purge_due, purge
+from prefdesk.store.erasure.rejected import RejectedRow, delete_rows, matching_rows
 from prefdesk.store.erasure.rows import media_named, task_contents
 from prefdesk.store.erasure.tombstones import Tombstone, apply_tombstone
 from prefdesk.store.import_paths import NoSuchImport, find_import
@@ -41,6 +43,19 @@ class Plan:
     examples: list[str] = field(default_factory=list)  # how the first few prompts start
     unlisted: int = 0  # tasks that match the query only in text that Browse does not search
     damaged_backups: int = 0
+    query: str = ""
+    longer_words: Counter[str] = field(default_factory=Counter)  # the tasks that match by each
+    rejected: list[RejectedRow] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.tasks and not self.rejected
+
+    @property
+    def subject(self) -> str:
+        if self.tasks:
+            return count(len(self.tasks), "task")
+        return count(len(self.rejected), "rejected row")
 
     @property
     def counts(self) -> dict[str, int]:
@@ -51,6 +66,9 @@ class Plan:
         }
 
     def warning(self) -> str:
+        rows = count(len(self.rejected), "rejected row")
+        if self.rejected and not self.tasks:
+            return f"No task matches. This destroys {rows} in this project. It cannot be undone."
         text = (
             f"This destroys {counted_things(self.counts)}: in this project, its backups, its runs "
             "and the shared folder, and on each other workstation at its next sync. "
@@ -61,13 +79,33 @@ class Plan:
                 f" In {count(self.unlisted, 'task')}, the words are only in text that a search "
                 "passes over, such as a reference, metadata or something withdrawn."
             )
+        if self.longer_words:
+            text += (
+                f" In {count(self.longer_words.total(), 'task')}, the query is only inside a "
+                "longer word. Put it in double quotes to match whole words only."
+            )
+        if self.rejected:
+            text += f" It also deletes {rows} that the query matches."
         if self.damaged_backups:
             text += f" It also deletes {count(self.damaged_backups, 'damaged backup')}."
         return text
 
     def listed_examples(self) -> list[str]:
-        more = len(self.tasks) - len(self.examples)
-        return [*self.examples, f"and {more:,} more"] if more else self.examples
+        words = [
+            f"Inside a longer word, in {count(tasks, 'task')}: {word}"
+            for word, tasks in self.longer_words.most_common(_EXAMPLES)
+        ]
+        rows = [f"Rejected row: {row.excerpt(self.query)}" for row in self.rejected[:_EXAMPLES]]
+        return [
+            *_with_rest(self.examples, len(self.tasks)),
+            *_with_rest(words, len(self.longer_words)),
+            *_with_rest(rows, len(self.rejected)),
+        ]
+
+
+def _with_rest(shown: list[str], total: int) -> list[str]:
+    more = total - len(shown)
+    return [*shown, f"and {more:,} more"] if more else shown
 
 
 @dataclass
@@ -76,6 +114,7 @@ class EraseReport:
     trajectories: int = 0
     judgements: int = 0
     media: int = 0  # files
+    rejected_rows: int = 0  # that the query matched
     trained_runs: list[str] = field(default_factory=list)
     paused_runs: list[str] = field(default_factory=list)
     out_of_reach: list[str] = field(default_factory=list)  # sentences, as are the next two
@@ -84,9 +123,13 @@ class EraseReport:
 
     def summary(self) -> str:
         things = {name: getattr(self, name) for name in ("tasks", "trajectories", "judgements")}
+        rows = count(self.rejected_rows, "rejected row")
+        if self.rejected_rows and not self.tasks:
+            return f"Erased {rows}. No task matches"
         if not self.tasks:
             return "No task matches. An earlier erasure was taken up again"
-        return f"Erased {counted_things(things | {'media files': self.media})}"
+        erased = f"Erased {counted_things(things | {'media files': self.media})}"
+        return f"{erased}. The query also matched {rows}" if self.rejected_rows else erased
 
     def remarks(self) -> list[str]:
         if not self.paused_runs:
@@ -101,13 +144,17 @@ def plan_erasure(store: Store, wanted: TaskFilter, watch: Watch = unwatched) -> 
     def progress(done: float) -> None:
         watch("Searching", done)
 
-    plan = Plan(damaged_backups=len(damaged_remains(store.folder)))
+    query = wanted.filters.query
+    plan = Plan(damaged_backups=len(damaged_remains(store.folder)), query=query)
+    if wanted.is_query_alone:  # a rejected row has nothing that another filter could pass
+        plan.rejected = list(matching_rows(store, query, progress))
     refusal = None
     try:
         shown = matching.shown_matches(store, wanted, progress)
         hidden = matching.hidden_matches(store, wanted, progress) - shown
         _add_tasks(plan, store, wanted, shown | hidden)
-        plan.unlisted = len(hidden) if wanted.filters.query else 0
+        plan.longer_words.update(matching.longer_words(store, query, hidden, progress))
+        plan.unlisted = len(hidden) - plan.longer_words.total() if query else 0
     except NoSuchImport as error:
         refusal = error
     for backup in _undone_backups(store):
@@ -115,9 +162,10 @@ def plan_erasure(store: Store, wanted: TaskFilter, watch: Watch = unwatched) -> 
             numbers = _numbers_only_in(backup, store)
             found = matching.scanned_matches(backup, wanted, numbers, progress, unindexed=True)
             _add_tasks(plan, backup, wanted, found)
+            plan.longer_words.update(matching.longer_words(backup, query, found, progress))
     if refusal and not plan.tasks:
         raise refusal
-    if not plan.tasks and not is_purge_due(store):
+    if plan.is_empty and not is_purge_due(store):
         require_known(store, wanted.filters, lambda: progress(1))
     _refuse_shared_rubrics(store, plan.tasks)
     return plan
@@ -126,12 +174,18 @@ def plan_erasure(store: Store, wanted: TaskFilter, watch: Watch = unwatched) -> 
 def erase(store: Store, plan: Plan, by: str, watch: Watch = unwatched) -> EraseReport:
     """Once its tombstone is written the tasks are gone, and a cancel only puts off the purge.
 
-    With a plan that has no tasks, it finishes an earlier erasure, or else refuses.
+    With an empty plan, it finishes an earlier erasure, or else refuses.
     """
-    if plan.tasks:
+    missed: list[str] = []
+    if not plan.is_empty:
         with turn_to_draft(store, lambda: watch("Waiting for an import", 0)):
             watch("Erasing", 0)
-            _write_tombstone(store, plan, by)
+            if plan.tasks:
+                _write_tombstone(store, plan, by)
+            try:
+                delete_rows(plan.rejected)
+            except (PrefdeskError, OSError) as error:
+                missed.append(f"The rejected rows may still be there: {describe(error)}")
     elif not is_purge_due(store):
         raise PrefdeskError("No task matches, withdrawn or not. Nothing was erased")
     purged = purge(store, watch)
@@ -142,11 +196,14 @@ def erase(store: Store, plan: Plan, by: str, watch: Watch = unwatched) -> EraseR
         media=purged.media,
         trained_runs=purged.trained_runs,
         paused_runs=purged.paused_runs,
-        problems=purged.problems,
+        rejected_rows=0 if missed else len(plan.rejected),
+        problems=[*missed, *purged.problems],
         notes=purged.notes,
     )
     _reach_shared_folder(store, report, watch)
     report.out_of_reach = list(_out_of_reach(store, purged))
+    if plan.rejected and shared_folder(store):
+        report.out_of_reach.append("Rejected rows on other workstations: repeat the query there")
     return report
 
 

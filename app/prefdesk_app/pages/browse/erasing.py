@@ -13,7 +13,6 @@ from prefdesk.store.matching import TaskFilter
 from prefdesk.store.search import has_words
 from prefdesk.store.store import Store
 from prefdesk.sync.erasing import EraseReport, Plan, erase, plan_erasure
-from prefdesk.wording import count
 from prefdesk_app.background import Background, with_own_store
 from prefdesk_app.widgets.basics import Label, Line, button, card, column
 from prefdesk_app.widgets.dialogs import Dialog
@@ -24,14 +23,13 @@ _OR_WITHDRAW = "To hide tasks in a way that can be undone, withdraw them instead
 
 class EraseDialog(Dialog):
     def __init__(self, parent: QWidget, plan: Plan) -> None:
-        tasks = count(len(plan.tasks), "task")
-        super().__init__(parent, f"Erase {tasks} for good?")
+        erase_them = f"Erase {plan.subject}"
+        super().__init__(parent, f"{erase_them} for good?")
         self.setMinimumWidth(560)
         self.warning = Label(plan.warning(), wrap=True)
         prompts = card(column(*map(Line, plan.listed_examples()), gap=4), 12, 10)
-        self.lay_out(
-            prompts, self.warning, Label(_OR_WITHDRAW, "muted", wrap=True), verb=f"Erase {tasks}"
-        )
+        advice = [Label(_OR_WITHDRAW, "muted", wrap=True)] if plan.tasks else []
+        self.lay_out(prompts, self.warning, *advice, verb=erase_them)
         # So that neither Enter nor the space bar erases.
         self.confirm.setDefault(False)
         next(each for each in self.findChildren(QPushButton) if each is not self.confirm).setFocus()
@@ -107,7 +105,7 @@ class Eraser(QObject):
         self._enable()
         if isinstance(result, EraseReport):
             self._show_report(result)
-        elif result.tasks:
+        elif not result.is_empty:
             self.notice.hide()
             dialog = EraseDialog(self._page, result)
             dialog.accepted.connect(lambda: self._erase(result))

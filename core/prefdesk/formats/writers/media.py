@@ -13,6 +13,7 @@ from prefdesk.formats.writers.staging import Stage
 from prefdesk.store.media import ABSENT, file_hash, is_held, is_remote, is_stored_name, load_image
 
 _FOLDER = "media"
+_PSEUDONYMOUS_FOLDER = "media-pseudonymous"  # which no plain export writes to
 _ONLY_BESIDE_A_FILE = "media files, which under pseudonyms are written only beside a file"
 
 
@@ -21,6 +22,7 @@ class Media:
 
     def __init__(self, selection: Selection, stage: Stage | None) -> None:
         self._selection, self._stage = selection, stage
+        self._folder = _PSEUDONYMOUS_FOLDER if selection.pseudonyms else _FOLDER
         self._lost: set[str] = set()
         self._not_streamed: set[str] = set()
         self._stripped: dict[str, Path | None] = {}
@@ -56,20 +58,20 @@ class Media:
             return ABSENT + name  # the export still imports
         if not self._stage:
             return str(source)
-        copy = self._stage.folder / _FOLDER / source.name
-        if pseudonyms and source.name != name and copy.with_name(name).is_file():
+        copy = self._stage.folder / self._folder / source.name
+        if pseudonyms and source.name != name and (self._stage.folder / _FOLDER / name).is_file():
             pseudonyms.originals_beside.add(name)
         is_there = copy.is_file() and copy.stat().st_size == source.stat().st_size
         if not is_there and not self._stage.holds(copy):
             self._selection.pulse()
             shutil.copyfile(source, self._stage.file(copy))
-        return f"{_FOLDER}/{source.name}"
+        return f"{self._folder}/{source.name}"
 
     def upright(self, source: Path) -> str | None:
         """A copy with its pixels turned, for tools that ignore EXIF. A stream can have none."""
         if not self._stage:
             return None
-        name = f"{_FOLDER}/{source.stem}-upright.png"
+        name = f"{self._folder}/{source.stem}-upright.png"
         if not self._stage.holds(self._stage.folder / name):
             self._selection.pulse()
             load_image(source).save(self._stage.file(self._stage.folder / name), "PNG")

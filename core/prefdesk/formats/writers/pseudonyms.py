@@ -1,6 +1,5 @@
 """Other names for judges, made with a secret that never leaves this copy of the project."""
 
-import hmac
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +7,7 @@ from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
 
+from prefdesk.formats.own_pseudonyms import keyed_hash, pseudonym
 from prefdesk.formats.writers.names import NameFinder, is_person_field, names_in
 from prefdesk.model import consensus
 from prefdesk.model.case import Case
@@ -94,8 +94,8 @@ class Pseudonyms:
         if self.originals_beside:
             files = count(len(self.originals_beside), "file")
             notes.append(
-                f"media/ also holds {files} from an export without pseudonyms, metadata and all. "
-                "To publish, export to an empty folder"
+                f"Do not hand on media/: it holds {files} from an export without pseudonyms, "
+                "metadata and all. This export's are in media-pseudonymous/"
             )
         return notes
 
@@ -160,11 +160,10 @@ class Pseudonyms:
         return self._known.get(name_key(name)) or self._hashed(name)
 
     def _hashed(self, name: str) -> str:
-        return f"judge-{self._keyed('judge', name)[:10]}"
+        return pseudonym(self._secret, name)
 
     def _keyed(self, purpose: str, text: str) -> str:
-        message = f"{purpose} {text}".encode("utf-8", "surrogatepass")
-        return hmac.digest(self._secret, message, "sha256").hex()
+        return keyed_hash(self._secret, purpose, text)
 
 
 def _names_in_meta(store: Store, pulse: Callable[[], object]) -> Iterator[str]:

@@ -20,6 +20,7 @@ from prefdesk.store.connecting import Damaged
 from prefdesk.store.draft import turn_to_draft
 from prefdesk.store.erasure import backups
 from prefdesk.store.erasure.quotes import Quotes
+from prefdesk.store.erasure.rejected import rejected_files
 from prefdesk.store.erasure.rewriting import compact, is_plain_file, keep_lines, opened, read_lines
 from prefdesk.store.erasure.rows import delete_drafts, media_named, unused_media
 from prefdesk.store.erasure.runs import RunFiles, remove_half_deleted, run_folders
@@ -33,7 +34,6 @@ _FAILED_AT = "purge failed at"  # a key of `local`
 _RETRY_SECONDS = 600  # after a failure, unless someone asks for it
 _PAUSING_SECONDS = 60
 _PAGE = 500
-_REJECTED = "rejected/[0-9]*-[0-9]*-[0-9]*.jsonl"
 
 
 @dataclass
@@ -249,7 +249,7 @@ class _Purge:
         return {name for (name,) in self._db.rows(sql, (json.dumps(imports),))}
 
     def _drop_rejected(self, is_erased: Callable[[str], bool]) -> None:
-        for path in filter(is_plain_file, self._folder.glob(_REJECTED)):
+        for path in rejected_files(self._folder):
             with self._trying(path):
                 keep_lines(path, [row for row in read_lines(path) if not is_erased(row)])
 

@@ -193,7 +193,8 @@ class _Loss:
 
     def _encode(self, side: str) -> torch.Tensor:
         with unreadable("image"):
-            image = load_image(self._job.store.media / self._labels.replies[side].body["image"])
+            name = self._labels.replies[side].body["image"]
+            image = load_image(media_path(self._job.store.media, name))
         return self._tuner.denoiser.encode(image)
 
 

@@ -11,6 +11,7 @@ from prefdesk.model.task import merge_details
 from prefdesk.rewards import terms
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.recipe import trusted_file
+from prefdesk.store.media import stored_file
 from prefdesk.training.reward.scorers import Group, Scorer, Setting
 
 
@@ -42,7 +43,8 @@ def python_scorer(term: terms.PythonTerm, setting: Setting) -> Scorer:
         }
         if wants_files and all(side.medium != "text" for side in group.sides):
             # Of an episode with a video, its arrays.
-            given["files"] = [str(setting.store.media / x.body[min(x.body)]) for x in group.sides]
+            names = [side.body[min(side.body)] for side in group.sides]
+            given["files"] = [str(stored_file(setting.store.media, name)) for name in names]
         scores = function(**{name: [value] * size for name, value in columns.items()} | given)
         return list(scores)
 
