@@ -226,3 +226,14 @@ def test_a_rulings_note_rules_nothing_and_waits_for_its_item(quality, store, pre
     quality(tab="disputes")
     press("N", "3", "Esc", "2", "Return")
     assert [said.note for said in rulings(store)] == ["Wrong.\nIt says 123"]
+
+
+def test_a_picked_answer_waits_for_its_item(quality, store, press):
+    view = quality(disputed("Q1"), disputed("Q2"), tab="disputes").disputes
+    first = view.current
+    view.bar.answers["tie"].click()
+    press("Right")
+    assert view.bar.verdict() is None
+    press("Left", "Return")
+    assert [(said.item, said.choice) for said in rulings(store)] == [(first.item, "tie")]
+    assert view.bar.verdict() is None

@@ -1,4 +1,5 @@
 import pytest
+from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QLabel
 
@@ -166,7 +167,10 @@ def test_a_lead_makes_an_answer_gold_and_takes_it_back(project, label, press, li
     page.tabs.setCurrentIndex(1)
     listed(page, 0, ["Q1"])
     click(page.open_row)
-    click(page.reader.gold)
+    gold, window = page.reader.gold, page.window()
+    QApplication.processEvents()
+    place = gold.mapTo(window, gold.rect().center())
+    QTest.mouseDClick(window.windowHandle(), Qt.MouseButton.LeftButton, pos=place)  # counts once
     assert [entry.detail.split(" · ")[0] for entry in page.reader.list.entries] == ["ann", "gold"]
     assert [j.get("meta") for j in project.judgements()] == [None, {"ruling": True}]
     press("Esc")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from PySide6.QtCore import QSize, Qt, QTimer
+from PySide6.QtCore import QEvent, QObject, QSize, Qt, QTimer
 from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -64,6 +64,17 @@ def button(text: str, clicked: Callable[[], object], look: str = "") -> QPushBut
     made.setAutoDefault(False)
     made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     made.clicked.connect(lambda: clicked())
+    return made
+
+
+class _SecondClicks(QObject):
+    def eventFilter(self, _: QObject, event: QEvent) -> bool:
+        return event.type() == QEvent.Type.MouseButtonDblClick
+
+
+def single_click(made: QPushButton) -> QPushButton:
+    """Makes a double click count once, for a button that means something else after a click."""
+    made.installEventFilter(_SecondClicks(made))
     return made
 
 

@@ -30,7 +30,7 @@ from prefdesk_app.actions import Actions
 from prefdesk_app.stage.stage import Stage
 from prefdesk_app.viewers.base import Look
 from prefdesk_app.viewers.chat import ChatView
-from prefdesk_app.widgets.basics import Label, Line, button, card, column, fill, row
+from prefdesk_app.widgets.basics import Label, Line, button, card, column, fill, row, single_click
 from prefdesk_app.widgets.entries import Entry, EntryList
 
 _AT_ONCE = 2
@@ -77,7 +77,7 @@ class Reader(QWidget):
         self.revise = button("", lambda: self.revised.emit(self._task, self._to_label()), "primary")
         self.retract = button("Retract", lambda: self.retracted.emit(self._task, self.chosen))
         self.withdraw = button("Withdraw the task", lambda: self.withdrawn.emit(self._task), "link")
-        self.gold = button("", self._toggle_gold)
+        self.gold = single_click(button("", self._toggle_gold))
         top = row(self._count, None, self.history)
         buttons = row(self.revise, self.retract, gap=8)
         side = card(

@@ -210,6 +210,7 @@ class Disputes(QWidget):
             self.notice.show_failure("That was not saved.", describe(error))
             return
         self.notice.hide()
+        self.bar.forget_pick()
         is_ruled, is_gold = (
             dispute.item in x for x in (rulings(case.judgements), gold_items(case))
         )

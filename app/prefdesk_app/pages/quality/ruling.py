@@ -12,7 +12,7 @@ from prefdesk.model.brief import Brief
 from prefdesk.model.judgement import Item, Judgement
 from prefdesk_app.actions import Handlers
 from prefdesk_app.pages.label.ranking import RankBoard
-from prefdesk_app.widgets.basics import button, column, fill, row
+from prefdesk_app.widgets.basics import button, column, fill, row, single_click
 from prefdesk_app.widgets.fields import Note
 
 
@@ -27,6 +27,10 @@ class RulingBar(QWidget):
         self._brief = Brief()
         self._answer, self._side = "", 0
         self._ranks: dict[str, int] = {}
+        # What was picked for the items that were left, each beside the ruling that it had then.
+        self._picked: dict[Item, tuple[Judgement | None, str, dict[str, int]]] = {}
+        self._ruling: Judgement | None = None
+        self._is_stored = False
         self.answers = {
             name: button(answer.words, partial(self._pick, name))
             for name, answer in ANSWERS.items()
@@ -40,6 +44,8 @@ class RulingBar(QWidget):
         self.board.placed.connect(self._place)
         self.rule = button("Rule", lambda: self.ruled.emit(False), "primary")
         self.gold = button("Rule and make it gold", lambda: self.ruled.emit(True))
+        single_click(self.rule)  # the next item may come with an answer picked
+        single_click(self.gold)
         self.gold.setAccessibleDescription("Members get it unawares, and are scored on it.")
         finish = row(self.note, self.gold, self.rule, gap=8, grow=self.note)
         fill(self, column(row(*self.answers.values(), gap=6), self.board, finish, gap=8))
@@ -49,14 +55,27 @@ class RulingBar(QWidget):
         return mode_of(self._item, self._brief)
 
     def open(self, item: Item, ruling: Judgement | None, brief: Brief) -> None:
-        self._brief = brief
+        """What was picked for the item before comes back, unless its ruling has changed."""
+        if not self._is_stored:
+            self._picked[self._item] = self._ruling, self._answer, self._ranks
+        self._is_stored = False
+        if brief.compare != self._brief.compare:  # items now take another kind of answer
+            self._picked.clear()
+        self._brief, self._ruling = brief, ruling
         self._item, self._side = item, 0
         self._answer = answer_of(ruling, item) if ruling else ""
         self._ranks = dict(Sheet.of([ruling] if ruling else []).ranks)
+        earlier = self._picked.pop(item, None)
+        if earlier and earlier[0] == ruling:
+            _, self._answer, self._ranks = earlier
         # A note that was written with other letters would be wrong on the new ruling.
         note = ruling.note if ruling and order_seen(ruling) in (item, ()) else None
         self.note.show_text(note or "")
         self._show()
+
+    def forget_pick(self) -> None:
+        """It has been stored, so it is not brought back."""
+        self._is_stored = True
 
     def point_at(self, side: int) -> None:
         self._side = side
