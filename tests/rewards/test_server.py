@@ -299,3 +299,37 @@ def test_without_the_package_only_a_server_is_refused(tmp_path, monkeypatch):
         pytest.raises(PrefdeskError, match="pip install openai"),
     ):
         asked(address, tmp_path, "x")
+
+
+@pytest.mark.parametrize(
+    ("first", "change"),
+    [
+        ({"id": "m", "root": "/models/one"}, {"root": "/models/two"}),
+        ({"id": "one.gguf"}, {"id": "two.gguf"}),
+        ({"id": "m", "meta": {"size": 1}}, {"meta": {"size": 2}}),
+        ({"id": "m:latest", "owned_by": "library", "created": 1}, {"created": 2}),
+    ],
+)
+def test_a_swapped_model_is_asked_anew_and_the_same_one_is_not(tmp_path, first, change):
+    def vote():
+        return asked(address, tmp_path, "x")[0]
+
+    def models():
+        return listed if isinstance(listed, int) else [{"created": time.time_ns()} | listed]
+
+    listed, answers = first, iter(["Yes", "No"])
+    with scripted_server(lambda _: next(answers), models) as (address, seen):
+        assert vote() == vote() == [[1, 0]]
+        listed = 503
+        assert vote() == [[1, 0]] and len(seen) == 1
+        listed = first | change
+        assert vote() == [[0, 1]]
+        listed = first
+        assert vote() == [[1, 0]] and len(seen) == 2
+
+
+@pytest.mark.parametrize("listed", [404, 401, 302, None, "text", [1, {"id": [], "meta": 3}]])
+def test_a_server_needs_no_list_of_models(tmp_path, listed):
+    with scripted_server(lambda _: "Yes", lambda: listed) as (address, seen):
+        assert asked(address, tmp_path, "x") == asked(address, tmp_path, "x") == ([[1, 0]], {})
+    assert len(seen) == 1

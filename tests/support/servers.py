@@ -32,11 +32,20 @@ def _serving(handler):
 
 
 @contextmanager
-def scripted_server(answer):
-    """`answer` gets a prompt, and gives text or a status. Gives the address and the requests."""
+def scripted_server(answer, models=lambda: 501):
+    """`answer` gets a prompt, and gives text or a status. Gives the address and the requests.
+
+    `models` gives the entries of its list of models, or a status."""
     seen = []
 
     class Handler(_Handler):
+        def do_GET(self):
+            listed = models() if self.path == "/v1/models" else 404
+            with suppress(OSError):
+                self.send_response(listed if isinstance(listed, int) else 200)
+                self.end_headers()
+                self.wfile.write(json.dumps({"data": listed}).encode())
+
         def do_POST(self):
             body = self.body()
             seen.append((self.path, self.headers["Authorization"], body["messages"][0]["content"]))

@@ -73,6 +73,25 @@ class Server:
                 self._stayed_busy = False
                 return response
 
+    def models(self, timeout: float) -> list[Json]:
+        """The entries of its /models route, or none if it has no such route. It is tried once."""
+        import openai
+
+        listing = self._client.models.with_streaming_response
+        try:
+            with listing.list(extra_headers=self._headers, timeout=timeout) as response:
+                data = _read(response, timeout)
+        except openai.APIStatusError as error:
+            if error.status_code in (404, 405, 501):
+                return []
+            raise Transient(f"server errors ({error.status_code})") from None
+        except openai.APIConnectionError:
+            raise Transient("failed connections") from None
+        try:
+            return [entry for entry in json.loads(data)["data"] if isinstance(entry, dict)]
+        except (ValueError, TypeError, LookupError, RecursionError):
+            return []
+
     def _post(self, fields: Json, timeout: float) -> Json:
         import openai
 

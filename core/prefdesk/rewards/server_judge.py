@@ -16,6 +16,7 @@ from prefdesk.reading.pictures import load_picture, picture_key
 from prefdesk.rewards.judge_answers import MIN_OPTION_PROBABILITY, NEGLIGIBLE, UNREADABLE, read_vote
 from prefdesk.rewards.questions import THINKING_TOKENS, Chances, Question
 from prefdesk.rewards.served_model import Completion, ServedModel
+from prefdesk.rewards.served_weights import ServedWeights
 from prefdesk.rewards.server import Server
 from prefdesk.rewards.server_errors import Missing
 from prefdesk.store.cache import Cache
@@ -44,13 +45,17 @@ class ServerJudge:
         connection = Server(server, model)
         room = thinking_tokens or THINKING_TOKENS
         self._model = ServedModel(connection, timeout, thinking, room)
+        self._weights = ServedWeights(connection, cache, timeout)
         side = pictures and pictures[1]
         self._identity = _CACHE_VERSION, connection.address, model, side, thinking
         self._cache, self._breathe, self._pictures = cache, breathe, pictures
         self.problems: Counter[str] = Counter()
 
     def answer(self, questions: Sequence[Question]) -> list[Chances]:
-        keys = list(map(self._cache_key, questions))
+        if not questions:
+            return []
+        weights = self._weights.facts()
+        keys = [self._cache_key(question, weights) for question in questions]
         chosen = {key: int(stored) for key in keys if (stored := self._cache.get(key))}
         asked = {key: q for key, q in zip(keys, questions, strict=True) if key not in chosen}
         pool, over = ThreadPoolExecutor(_AT_ONCE), Event()
@@ -80,12 +85,12 @@ class ServerJudge:
         except Missing as why:
             raise PrefdeskError(f"The judge's server gave no text: {why}.") from None
 
-    def _cache_key(self, question: Question) -> str:
+    def _cache_key(self, question: Question, weights: Json) -> str:
         if self._pictures:
             media = self._pictures[0]
             keyed = tuple((under, picture_key(media, name)) for under, name in question.pictures)
             question = replace(question, pictures=keyed)
-        return content_id(*self._identity, question.content())
+        return content_id(*self._identity, *sorted(weights.items()), question.content())
 
     def _choice(self, question: Question, over: Event) -> int:
         completion = self._ask(question.content(), _ANSWER_TOKENS, over)
