@@ -6,8 +6,8 @@ import torch
 
 from prefdesk.model.judgement import Retract
 from prefdesk.model.task import Task, Trajectory
-from prefdesk.rewards.questions import pair_questions
-from prefdesk.training.judging.local import LocalJudge
+from prefdesk.rewards.questions import Question, pair_questions
+from prefdesk.training.judging.local import TOO_LONG, LocalJudge, open_judge
 from support.data import kind_pairs, kindness, pair
 from support.programs import train_here
 from support.real import POLICY, pretrained
@@ -121,6 +121,9 @@ def test_a_local_judge_answers_alike_in_any_batch_and_keeps_its_question(tiny):
     assert (
         len(words) <= 100 and words.count("</s>") == 1 and {"kind", "rude", "reply_B"} <= set(words)
     )
+    assert judge.answer(questions[:1]) == [None]
+    sides[0] = Trajectory("", {"text": "kind " * 20})
+    questions[:2] = pair_questions(Task("Q"), *sides[:2])
     alone = [judge.answer([question])[0][0] for question in questions]
     assert [chances[0] for chances in judge.answer(questions)] == pytest.approx(alone, abs=1e-5)
 
@@ -160,7 +163,31 @@ def test_a_real_model_grades_through_a_real_server_and_here(project):
     assert here["grades"] == 2 and set(served.values()) <= {0, 1}
 
 
-def test_a_run_says_when_a_local_judge_did_not_read_all(project, tiny):
-    project.add(pair("word " * 400))
-    run = train_here(project, "judge", model=tiny["judge"], max_tokens=128)
-    assert "judge_cut" in [alarm["kind"] for alarm in run["alarms"]]
+def test_a_local_judge_votes_on_all_that_its_context_holds(project, tiny, monkeypatch):
+    # The tiny model learned to answer short questions only.
+    monkeypatch.setattr(LocalJudge, "_ask", lambda _, prompts, __: [[1, 0]] * len(prompts))
+    endless = [pair(f"Q{n}", "red " * 2100, "blue") for n in range(13)]
+    project.add([*endless, pair("long", "red " * 900, "blue"), pair("short")])
+    run = train_here(project, "judge", model=tiny["judge"])
+    assert run["state"] == "done", run["error"]
+    assert run["report"]["problems"] == {TOO_LONG: 26} and run["report"]["missing"] == 13
+    judged = {line["prompt"] for line in project.tasks() if line.get("judgements")}
+    assert judged == {"long", "short"}
+
+
+def test_a_judge_for_rewards_and_audits_misses_no_middle(project, tiny, monkeypatch):
+    judge = open_judge(project.folder, tiny["judge"], None, torch.device("cpu"), lambda: None)
+    texts = [f"{'red ' * 900}{middle}{' red' * 900}" for middle in ("kind", "rude")]
+    asked = [Question((("reply", x),), "Good?", ("Yes", "No")) for x in (*texts, "red " * 2100)]
+    read = []
+    monkeypatch.setattr(judge, "_ask", lambda prompts, _: read.extend(prompts) or [[1, 0]])
+    assert judge.answer(asked) == [[1, 0], [1, 0], None] and judge.problems == {TOO_LONG: 1}
+    assert read[0] != read[1] and min(map(len, read)) > 1800
+
+
+def test_tuning_leaves_out_what_is_too_long(project, tiny):
+    long = pair("long", "red " * 300, "blue", choice="a", origin="person") | {"split": "train"}
+    project.add([*kind_pairs(8, origin="person"), long])
+    run = train_here(project, "judge-tune", model=tiny["judge"], steps=1, max_tokens=128)
+    assert run["report"]["too_long"] == 2
+    assert "too_long" in [alarm["kind"] for alarm in run["alarms"]]

@@ -32,7 +32,10 @@ class _JudgingRecipe(Recipe):
         ),
         LISTED,
     ] = ("pairs", "grades")
-    max_tokens: Annotated[Whole, key("Tokens read", "Longer texts lose their middles.", ge=32)]
+    max_tokens: Annotated[
+        Whole | None,
+        key("Tokens read", "A longer question gets no answer. Empty is the whole context.", ge=32),
+    ] = None
     goal: Annotated[
         Name | None, key("Goal", "What a good image or clip shows. Empty is its prompt.")
     ] = None

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from statistics import fmean
@@ -121,6 +122,7 @@ class _StandIn:
             job.folder.scripted_judge,
         )
         self._lacks_images = bool(recipe.audit_server) and not recipe.send_images
+        self._problems: Counter[str] = Counter()
         self._choose: Callable[[Task, Pair], Choice | None]
         if terms:
             origin: Origin = "model" if terms.needs else "script"
@@ -130,6 +132,7 @@ class _StandIn:
             return
         self._signature = judge_signature(job.folder, self._name, recipe.audit_server).fields
         judge = setting.judge(self._name, recipe.audit_server, recipe.send_images)
+        self._problems = judge.problems
         question = job.store.brief().question
 
         def ask(task: Task, pair: Pair) -> Choice | None:
@@ -141,6 +144,8 @@ class _StandIn:
     def judgements(self, task: Task, replies: Pair, own: str, start: str) -> list[Json]:
         if not (choice := self._choose(task, replies)):
             text = f"{self._name} left some audit pairs unjudged. Check it, or label them yourself."
+            if self._problems:
+                text += f" The cause: {self._problems.most_common(1)[0][0]}."
             if self._lacks_images:
                 text += " A server is sent pairs with pictures only with `send_images`."
             self._job.alarm("audit_missing", text)

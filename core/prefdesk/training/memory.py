@@ -130,7 +130,7 @@ def _judging_bytes(
 ) -> float:
     """What a judge needs beside its weights."""
     size = precision(torch.device(device)).itemsize
-    length = recipe.max_tokens + _A_PICTURE * is_seeing(config)
+    length = (recipe.max_tokens or BATCH_TOKENS) + _A_PICTURE * is_seeing(config)
     may_think = recipe.thinking == "auto" and isinstance(recipe, JudgeRecipe)
     if recipe.thinking == "on" or (may_think and _thinks(address)):
         length += recipe.thinking_tokens or default_thinking_tokens(hardware.device_kind(device))

@@ -32,7 +32,7 @@ from prefdesk.runs.judge_keys import JudgeRecipe
 from prefdesk.runs.judge_names import Signature, judge_signature
 from prefdesk.store.on_request import OrdinaryTrajectories
 from prefdesk.training.job import Job
-from prefdesk.training.judging.local import open_judge
+from prefdesk.training.judging.local import TOO_LONG, open_judge
 from prefdesk.training.loading import sees
 
 _GIVE_UP_AFTER = 12  # missing answers in a row
@@ -85,6 +85,7 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
             job.breathe()
             case = store.case(task)
             pairs = _pairs(case, ordinary.of(task)) if "pairs" in recipe.asks else []
+            too_long = judge.problems[TOO_LONG]
             answers = list(_preferences(judge, case, pairs, question, showing))
             answers += _grades(judge, case, rubrics(task) if rubrics else (), showing)
             said = [answer for answer in answers if answer]
@@ -109,7 +110,10 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
                 step,
                 {"missing": counts["missing"]} | ({} if share is None else {"agreement": share}),
             )
-            unanswered = 0 if said else unanswered + len(answers)
+            if said:
+                unanswered = 0
+            elif judge.problems[TOO_LONG] == too_long:  # long texts say nothing of the judge
+                unanswered += len(answers)
             if unanswered >= _GIVE_UP_AFTER or (unanswered and step == len(tasks) == 1):
                 break
     if unsent:
@@ -119,7 +123,7 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
         why = f"The judge's answers keep going missing: {problems}. Earlier labels stay."
         raise PrefdeskError(
             why
-            if unanswered
+            if counts["missing"]
             else "There is no pair to judge, and no rubric in use: name one in `rubrics`."
         )
     if problems:

@@ -20,6 +20,7 @@ from prefdesk.runs.common_keys import ThinkingMode
 from prefdesk.runs.folder import model_address
 from prefdesk.store.cache import Cache
 from prefdesk.training.budget import Budget
+from prefdesk.training.failures import is_out_of_memory
 from prefdesk.training.judging.decoding import Answer, Decoder
 from prefdesk.training.loading import end_tokens, fingerprint, is_seeing, load_language_model
 from prefdesk.training.policy.sampling import Draw
@@ -31,10 +32,7 @@ ANSWERS_AT_ONCE = "judge_without_thinking"
 BATCH_TOKENS = 2048
 _ANSWER_TOKENS = 48
 _CPU_THINKING_TOKENS = 2048
-_CUT = (
-    "Some texts are too long for the judge, which does not read their middles. Raise "
-    "`max_tokens`, or use a model or a server with a longer context."
-)
+TOO_LONG = "questions too long for the judge's context, its `max_tokens` or the memory"
 _CUE = "Answer:"  # starts the answer for a model that wrote something else in its place
 _CACHE_VERSION = 2  # raise it when answers are read differently
 
@@ -46,7 +44,7 @@ def open_judge(
     device: torch.device,
     breathe: Callable[[], None],
     *,
-    max_tokens: int = 2048,
+    max_tokens: int | None = None,
     timeout: float = 60,
     image_size: int = 512,
     send_images: bool = False,
@@ -91,7 +89,7 @@ class LocalJudge:
         name: str,
         address: str,
         device: torch.device,
-        max_tokens: int,
+        max_tokens: int | None,
         cache: Cache | None,
         breathe: Callable[[], None],
         pictures: tuple[Path, int] = (Path(), 512),
@@ -119,32 +117,25 @@ class LocalJudge:
         self._thinking_tokens = thinking_tokens or default_thinking_tokens(device.type)
         self._answer_tokens = min(_ANSWER_TOKENS, self._context // 8)
         self._cue = self.tokenizer.encode(_CUE, add_special_tokens=False)
-        self._max_tokens = max_tokens
+        self._max_tokens = max_tokens or self._context
         self._seed = seed if self.thinks else 0
         self._identity = _CACHE_VERSION, fingerprint(address), load_in_4bit, self._seed
         self._budget = Budget(BATCH_TOKENS, "tokens", alarm)
-        self._alarm = alarm
 
     def encode(self, question: Question, answer_tokens: int | None = None) -> list[int]:
-        """Its longest texts lose their middles until its words fit. Pictures come on top."""
-        # A reply that spells the end of a turn must not be able to answer for its judge.
-        defused = self.prompts.dialect.defused
-        texts = tuple((title, defused(text)) for title, text in question.texts)
-        question = replace(question, texts=texts, ask=defused(question.ask))
-        longest = max(len(text) for _, text in texts)
-        most = min(longest, self._max_tokens * 8)
-        spare = self._room_for(answer_tokens)
-        if self.thinks:
-            spare += min(self._thinking_tokens, self._context // 2)
-        room = max(self._context - spare, 8)
-        while True:
-            task = Task([{"role": "user", "content": question.content(most)}])
-            ids, was_cut = self.prompts.fitted(task, self._max_tokens, room, self._media)
-            if not was_cut or most < 16:
-                if was_cut or most < longest:
-                    self._alarm("judge_cut", _CUT)
-                return ids
+        """Its longest texts lose their middles until it fits. No vote is on such a question."""
+        ids, was_cut = self._fitted(question, None, answer_tokens)
+        most = min(max(len(text) for _, text in question.texts), self._max_tokens * 8)
+        while was_cut and most >= 16:
             most = most * 3 // 4
+            ids, was_cut = self._fitted(question, most, answer_tokens)
+        return ids
+
+    def is_too_long(self, question: Question) -> bool:
+        try:
+            return self._fitted(question)[1]
+        except PrefdeskError:  # a picture's fault, which is reported when the question is put
+            return False
 
     def think(
         self, prompts: Sequence[list[int]], answer_tokens: int | None = None
@@ -176,7 +167,8 @@ class LocalJudge:
             asked = [n for n in map(keys.index, stored) if prompts[n] and keys[n] not in found]
             for batch in by_token_budget([len(prompts[n]) for n in asked], batch_tokens):
                 places = [asked[n] for n in batch]
-                results = self._ask([prompts[n] for n in places], [questions[n] for n in places])
+                some = [prompts[n] for n in places]
+                results = self._ask_in_memory(some, [questions[n] for n in places])
                 for place, result in zip(places, results, strict=True):
                     found[keys[place]] = self._kept(keys[place], result)
 
@@ -195,6 +187,32 @@ class LocalJudge:
     def unfinished(self) -> str:
         """The reason for an answer that its thought never reached."""
         return f"{long_thoughts(self._thinking_tokens)}, or that never ended"
+
+    def _fitted(
+        self, question: Question, most: int | None = None, answer_tokens: int | None = None
+    ) -> tuple[list[int], bool]:
+        """With `most` characters of each text, and pictures on top. Also whether that was cut."""
+        # A reply that spells the end of a turn must not be able to answer for its judge.
+        defused = self.prompts.dialect.defused
+        texts = tuple((title, defused(text)) for title, text in question.texts)
+        question = replace(question, texts=texts, ask=defused(question.ask))
+        spare = self._room_for(answer_tokens)
+        if self.thinks:
+            spare += min(self._thinking_tokens, self._context // 2)
+        room = max(self._context - spare, 8)
+        task = Task([{"role": "user", "content": question.content(most)}])
+        return self.prompts.fitted(task, self._max_tokens, room, self._media)
+
+    def _ask_in_memory(
+        self, prompts: list[list[int]], questions: list[Question]
+    ) -> list[list[float] | str]:
+        """A question that is longer than any batch has no answer if memory runs out on it."""
+        try:
+            return self._ask(prompts, questions)
+        except Exception as error:
+            if is_out_of_memory(error) and len(prompts) == 1 and len(prompts[0]) > BATCH_TOKENS:
+                return [TOO_LONG]
+            raise
 
     def _ask(self, prompts: list[list[int]], questions: list[Question]) -> list[list[float] | str]:
         """Each question's chances, or why it has none."""
@@ -254,14 +272,18 @@ class LocalJudge:
         return str(self.tokenizer.decode(ids, skip_special_tokens=True))
 
     def _encoded(self, question: Question) -> list[int]:
-        """Empty if one of its pictures cannot be read."""
+        """Empty if it is too long, or one of its pictures cannot be read."""
         if question.pictures and not self.sees:
             raise PrefdeskError(f"There are images to judge, and {self.name} reads text alone.")
         try:
-            return self.encode(question)
+            ids, was_cut = self._fitted(question)
         except PrefdeskError as error:
             self.problems[f"questions that could not be put ({error})"] += 1
             return []
+        if was_cut:
+            self.problems[TOO_LONG] += 1
+            return []
+        return ids
 
     def spelling(self, text: str) -> list[int]:
         """A text's tokens, from the first that is more than a space."""

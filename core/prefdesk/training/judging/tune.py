@@ -64,7 +64,6 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
         )
     if adapter_base(job.model):
         raise PrefdeskError(f"{recipe.model} is an adapter. Tune the model that it was made from.")
-    job.folder.set_judgements(dict.fromkeys((e.task, e.judgement, e.split) for e in train + test))
     job.phase(f"Loading {recipe.model}")
     pictures = job.store.media, recipe.image_size
     judge = LocalJudge(
@@ -82,8 +81,19 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
         seed=recipe.seed,
         alarm=job.alarm,
     )
+    given = len(train) + len(test)
+    train = [example for example in train if not judge.is_too_long(example.question)]
+    test = [example for example in test if not judge.is_too_long(example.question)]
+    too_long = given - len(train) - len(test)
+    left_out = f"{too_long:,} of {given:,} questions are too long for `max_tokens` or the context"
+    if len(train) < MIN_LESSONS:
+        raise PrefdeskError(f"{left_out}, which leaves too few. Raise `max_tokens`.")
+    if too_long:
+        job.alarm("too_long", f"{left_out}, and are left out.")
+    job.folder.set_judgements(dict.fromkeys((e.task, e.judgement, e.split) for e in train + test))
     job.phase("Testing it untuned")
     report: Json = {"train_questions": len(train), "test_questions": len(test), "accuracy": None}
+    report["too_long"] = too_long
     report |= {f"{key}_before": value for key, value in _test(judge, test).items()}
     judge.model = add_lora(judge.model, recipe.lora_rank, "CAUSAL_LM")
     adapter = [p for p in judge.model.parameters() if p.requires_grad]
