@@ -267,7 +267,7 @@ def test_held_out_episodes_of_a_goal_are_tested_on(project, store, tmp_path):
         numpy.savez(tmp_path / f"{n}.npz", observations=[[n], [0]], actions=[[1]])
         line = {"prompt": "Walk", "trajectories": [{"episode": str(tmp_path / f"{n}.npz")}]}
         write_lines(folder / f"{n}.jsonl", [line])
-    project.import_file(tmp_path / "set")
+    project.import_file(tmp_path / "set", outside_media=True)
     (case,) = store.cases()
     found = {"train": set(), "test": set()}
     for side in case.trajectories:
