@@ -33,6 +33,12 @@ def opened(address, cache=None, **keys):
     return LocalJudge("j", address, CPU, 1024, cache, lambda: None, **keys)
 
 
+@torch.no_grad()
+def least_probability(model, prompt, reply):
+    logits = model(input_ids=torch.tensor([prompt + reply]), use_cache=False).logits
+    return logits[0, len(prompt) - 1 : -1].softmax(-1)[range(len(reply)), reply].min()
+
+
 def taught(family, folder, replies, steps=70):
     """`replies` gets the model's `Reasoning`, and gives what to write for a mode and a question."""
     address = save_family(family, folder)
@@ -44,6 +50,11 @@ def taught(family, folder, replies, steps=70):
         prompt = PromptEncoder(tokenizer, thinking=mode).encode(task)
         examples.append((prompt, tokenizer.encode(reply + tokenizer.eos_token)))
     teach(model, [examples] * steps)
+    # Some templates write today's date, so the steps that it takes differ from day to day.
+    for _ in range(20):
+        if min(least_probability(model, *example) for example in examples) > 0.97:
+            break
+        teach(model, [examples] * 25, 3e-3)
     model.save_pretrained(folder / "taught")
     tokenizer.save_pretrained(folder / "taught")
     return str(folder / "taught")

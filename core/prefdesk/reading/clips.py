@@ -30,6 +30,7 @@ from prefdesk.store.media import (
     open_image,
     stored_file,
 )
+from prefdesk.store.video import DEMUXERS, open_video
 
 if TYPE_CHECKING:
     from av import VideoFrame
@@ -37,14 +38,6 @@ if TYPE_CHECKING:
 DEFAULT_FPS = 10.0
 MAX_ARRAY_BYTES = 1_000_000_000
 _SIGNALS = {"observations": "State", "actions": "Action"}
-_DEMUXERS = {
-    ".mp4": "mp4",
-    ".mov": "mov",
-    ".mkv": "matroska",
-    ".webm": "matroska",
-    ".avi": "avi",
-    ".ogv": "ogg",
-}
 # Pillow raises SyntaxError for a broken PNG.
 _DECODING_ERRORS = (
     OSError, ValueError, EOFError, LookupError, SyntaxError, zipfile.BadZipFile, zlib.error,
@@ -108,7 +101,7 @@ def open_clip(media: Path, trajectory: Trajectory) -> Clip:
             elif path.suffix == ".frames":
                 clip = _folder(path, fps, files)
             else:
-                clip = (_video if path.suffix.lower() in _DEMUXERS else _animation)(path, files)
+                clip = (_video if path.suffix.lower() in DEMUXERS else _animation)(path, files)
         if name := trajectory.body.get("episode"):
             clip = _episode(media_path(media, name), clip, fps)
         if clip is None or not clip.times:
@@ -164,15 +157,9 @@ def _animation(path: Path, files: ExitStack) -> Clip:
 
 
 def _video(path: Path, files: ExitStack) -> Clip:
-    import av
-
-    # With the container named, FFmpeg cannot take the file for a playlist of other addresses.
-    source, demuxer = files.enter_context(path.open("rb")), _DEMUXERS[path.suffix.lower()]
-    # Older tools write a title in the local encoding. PyAV refuses that by default until
-    # version 19, which has no such argument.
-    is_strict = int(av.__version__.partition(".")[0]) < 19
-    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if is_strict else {}
-    container = files.enter_context(av.open(source, "r", format=demuxer, **lenient))
+    source = files.enter_context(path.open("rb"))
+    container = files.enter_context(open_video(source, path.suffix))
+    is_avi = path.suffix.lower() == ".avi"
     stream = container.streams.video[0]
     codec = stream.codec_context
     if codec is None:
@@ -180,17 +167,17 @@ def _video(path: Path, files: ExitStack) -> Clip:
     if codec.width * codec.height > MAX_PIXELS:
         raise PrefdeskError(f"This clip's frames have more than {MAX_PIXELS:,} pixels.")
     packets = [(p.pts, p.is_keyframe, p.is_discard) for p in container.demux(stream) if p.size]
-    if len(packets) < stream.frames and demuxer != "avi":  # whose count takes in repeats
+    if len(packets) < stream.frames and not is_avi:  # whose count takes in repeats
         raise EOFError
     stamps = sorted({pts for pts, _, discard in packets if pts is not None and not discard})
     keys = sorted(pts for pts, is_key, _ in packets if is_key and pts is not None)
-    if demuxer == "avi" or any(pts is None for pts, *_ in packets):
+    if is_avi or any(pts is None for pts, *_ in packets):
         # Some containers give the times only to a decoder.
         container.seek(0)
         stamps, keys = sorted(f.pts for f in container.decode(stream) if f.pts is not None), []
     unit = float(stream.time_base or 1)
     times = [(stamp - stamps[0]) * unit for stamp in stamps]
-    decoded: Iterator[av.VideoFrame] = iter(())
+    decoded: Iterator[VideoFrame] = iter(())
     at: int | None = None
 
     def frame(index: int) -> Image.Image:

@@ -12,6 +12,8 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
+from prefdesk.store.video import open_video
+
 _ORIENTATION = 0x0112
 _JPEG_MARKER = re.compile(rb"\xff([^\x00\xff\xd0-\xd7])")
 _JPEG_KEPT = {0xE0: b"JFIF\0", 0xE2: b"ICC_PROFILE\0", 0xEE: b"Adobe"}
@@ -171,7 +173,7 @@ def _remux(source: Path, target: Path) -> None:
     name, flags = _CONTAINERS[source.suffix], {"fflags": "+bitexact"}
     with (
         source.open("rb") as stream,
-        av.open(stream, "r", metadata_errors="ignore") as given,
+        open_video(stream, source.suffix) as given,
         av.open(str(target), "w", name, container_options=flags) as written,
     ):
         tracks = [*given.streams.video[:1], *given.streams.audio]

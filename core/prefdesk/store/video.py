@@ -1,0 +1,27 @@
+"""Opening a stored video with PyAV."""
+
+from typing import IO, TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
+DEMUXERS = {
+    ".mp4": "mp4",
+    ".mov": "mov",
+    ".mkv": "matroska",
+    ".webm": "matroska",
+    ".avi": "avi",
+    ".ogv": "ogg",
+}
+
+
+def open_video(source: IO[bytes], ending: str) -> "InputContainer":
+    """The container of a video whose file has this ending. The caller closes it."""
+    import av
+
+    # Older tools write a title in the local encoding. PyAV refuses that by default until
+    # version 19, which has no such argument.
+    is_strict = int(av.__version__.partition(".")[0]) < 19
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if is_strict else {}
+    # With the container named, FFmpeg cannot take the file for a playlist of other addresses.
+    return av.open(source, "r", format=DEMUXERS[ending.lower()], **lenient)
