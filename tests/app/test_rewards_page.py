@@ -39,7 +39,8 @@ def test_a_card_paints_tries_compares_and_leads_to_relabelling(project, tiny, la
     headline = next(
         bars for bars in card.findChildren(Bars) if bars.accessibleName() == "Held-out accuracy"
     )
-    assert [bar.share for bar in headline.bars] == [report["accuracy"], report["longer_wins"]]
+    shares = [report[key] for key in ("accuracy", "longer_wins", "shorter_wins")]
+    assert [bar.share for bar in headline.bars] == shares
 
     workspace = labelling.window().workspace
     press("Ctrl+6")

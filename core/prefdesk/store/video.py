@@ -24,4 +24,5 @@ def open_video(source: IO[bytes], ending: str) -> "InputContainer":
     is_strict = int(av.__version__.partition(".")[0]) < 19
     lenient: dict[str, Any] = {"metadata_errors": "ignore"} if is_strict else {}
     # With the container named, FFmpeg cannot take the file for a playlist of other addresses.
-    return av.open(source, "r", format=DEMUXERS[ending.lower()], **lenient)
+    container: InputContainer = av.open(source, "r", format=DEMUXERS[ending.lower()], **lenient)
+    return container
