@@ -1,6 +1,8 @@
 """A run's state and result in plain words."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 from prefdesk.domain.content import Json
 from prefdesk.errors import describe
@@ -12,18 +14,48 @@ from prefdesk.system.logs import log_error
 from prefdesk.system.wording import duration
 
 
+class HeadlineFigure(NamedTuple):
+    """The one number that stands for a run's result. It is never a figure of training."""
+
+    name: str
+    value: float
+    higher_is_better: bool = True
+    is_share: bool = False
+
+    def __str__(self) -> str:
+        if self.is_share:
+            return f"{self.name} {self.value:.0%}"
+        return f"{self.name} {self.value:{'z,.0f' if abs(self.value) >= 100 else 'z.3g'}}"
+
+
+# By their keys in a report. The first that a run has is its headline.
+_FIGURES = {
+    "true_return": partial(HeadlineFigure, "return"),
+    "held_out_pass_rate": partial(HeadlineFigure, "held-out pass rate", is_share=True),
+    "held_out_reward": partial(HeadlineFigure, "held-out reward"),
+    "accuracy": partial(HeadlineFigure, "accuracy", is_share=True),
+    "held_out_loss": partial(HeadlineFigure, "held-out loss", higher_is_better=False),
+}
+
+
+def headline_figure(status: Status) -> HeadlineFigure | None:
+    """From the run's report. None until it has one, or if the run held nothing out."""
+    report = status.report or {}
+    # A control run's accuracy is that of its learned reward, and not its result.
+    keys = ["true_return"] if method_of(status.method).policy == "actions" else list(_FIGURES)
+    known = (key for key in keys if isinstance(report.get(key), int | float))
+    return next((_FIGURES[key](report[key]) for key in known), None)
+
+
 def state_line(status: Status) -> str:
     """Short, for a list."""
-    report = status.report or {}
     if status.state == "running":
         if status.stop_by:
             return "pausing" if status.pausing else "stopping"
         begun = status.steps and (status.step or not status.phase)
         return f"running · {status.step:,} of {status.steps:,}" if begun else "starting"
-    # A control run's accuracy is that of its learned reward, and not its result.
-    is_tested = report.get("accuracy") is not None and method_of(status.method).policy != "actions"
-    if status.state == "done" and is_tested:
-        return f"done · accuracy {report['accuracy']:.0%}"
+    if status.state == "done" and (figure := headline_figure(status)):
+        return f"done · {figure}"
     if status.state in ("paused", "stopped", "interrupted") and status.step:
         return f"{status.state} at {status.step:,}"
     return status.state
