@@ -30,6 +30,8 @@ from prefdesk.runs.replies import send_step
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.state import deleted
 from prefdesk.runs.state.folder import reward_folder
+from prefdesk.runs.sweeps.grid import Grid
+from prefdesk.runs.sweeps.queueing import queue_sweep
 from prefdesk.store.backup.scripts import ScriptBackups
 from prefdesk.store.corrections.origins import set_origin
 from prefdesk.store.erasure.purge import finish_erasures
@@ -242,6 +244,13 @@ class Project:
         """Queues a built-in recipe or a TOML file, with `keys` changed. Gives the run's name."""
         source = find_recipe(os.path.expanduser(recipe), self.folder)  # noqa: PTH111
         return queue.queue_run(self.folder, source, keys, name)
+
+    def sweep(
+        self, recipe: PathLike, /, grid: Grid, *, name: str | None = None, **keys: Any
+    ) -> Json:
+        """Queues a run for each combination of the `grid`'s values. As `sweep --json`."""
+        source = find_recipe(os.path.expanduser(recipe), self.folder)  # noqa: PTH111
+        return queue_sweep(self.folder, source, grid, keys, name)._asdict()
 
     def runs(self) -> list[Json]:
         return [queue.status_json(status) for status in queue.list_runs(self.folder)]

@@ -18,6 +18,7 @@ _MODULES = {
     "quality": ("quality",),
     "backups": ("backups", "restore"),
     "runs": ("recipes", "run", "runs", "score", "export-model"),
+    "sweeps": ("sweep",),
     "trusting": ("trust",),
     "steering": ("pause", "resume", "stop", "change", "fork", "retrain", "send"),
     "housekeeping": (
@@ -30,7 +31,7 @@ _MODULES = {
 }
 # For the help. Any other command is about a project and its labels.
 _HEADINGS = {
-    "Runs": ("runs", "trusting"),
+    "Runs": ("runs", "sweeps", "trusting"),
     "Steering a run": ("steering",),
     "Looking after runs": ("housekeeping",),
     "Checks and set-up": ("machine", "plugins", "training"),

@@ -126,10 +126,15 @@ class ProgressLine:
             click.echo(text, err=True)
         self._text = text
 
+    def clear(self) -> None:
+        """Makes way for a line that stays."""
+        if self._live and self._text:
+            rewrite_line(" " * len(self._text))
+            rewrite_line("")
+            self._text = ""
+
     def __enter__(self) -> "ProgressLine":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._live and self._text:
-            rewrite_line(" " * len(self._text))
-            rewrite_line("")
+        self.clear()

@@ -1,5 +1,6 @@
 """What the commands that queue a run print, and how they wait for it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -12,8 +13,12 @@ from prefdesk.runs.scheduler import queue
 from prefdesk.runs.scheduler.approval import server_notice
 from prefdesk.runs.state.folder import RunFolder, run_path
 from prefdesk.runs.state.record import Event
+from prefdesk.runs.state.status import Status
 from prefdesk.runs.summary import device_line, history, plugins_line, progress_line, result_lines
+from prefdesk.runs.sweeps.grid import settings_text
+from prefdesk.runs.sweeps.steering import as_they_end
 from prefdesk.store.store import Store
+from prefdesk.system.wording import as_typed, count
 
 wait_option = click.option(
     "--wait", is_flag=True, help="Show progress, and exit 1 unless the run ends well."
@@ -50,12 +55,66 @@ def follow(folder: Path, name: str, *, wait: bool, as_json: bool) -> None:
         describe_run(folder, name)
 
 
+def follow_sweep(
+    folder: Path, sweep: str, names: Sequence[str], *, wait: bool, as_json: bool
+) -> None:
+    """`names` are the runs of it that were queued just now."""
+    click.echo(f"Queued {sweep}, with {count(len(names), 'run')}", err=as_json)
+    notices = []
+    for name in names:
+        with RunFolder(run_path(folder, name)) as run:
+            click.echo(f"  {name}: {settings_text(run.recorded_status().swept or {})}", err=as_json)
+            notices += [event.text for event in run.events() if event.kind == "unused"]
+            notices.append(server_notice(run))
+    for notice in filter(None, dict.fromkeys(notices)):
+        click.echo(notice, err=True)
+    failed = _wait_for_sweep(folder, sweep, names, as_json) if wait else []
+    if as_json:
+        print_json({"sweep": sweep, "runs": list(names)})
+    if failed:
+        share = f"{len(failed):,} of {count(len(names), 'run')}"
+        raise PrefdeskError(f"{share} of {sweep} did not end well: {', '.join(failed)}")
+
+
+def _wait_for_sweep(folder: Path, sweep: str, names: Sequence[str], as_json: bool) -> list[str]:
+    """Reports each run as it ends. Gives those that are not done."""
+    failed = []
+    ended = 0
+    line = ProgressLine(quiet_seconds=0)
+
+    def watch(status: Status) -> None:
+        line.show(f"{ended:,} of {len(names):,} ended · {status.name}: {progress_line(status)}")
+
+    try:
+        with line:
+            for name, status in as_they_end(folder, names, watch):
+                ended += 1
+                line.clear()
+                click.echo(f"{name}: {_outcome(name, status)}", err=as_json)
+                if not status or status.state != "done":
+                    failed.append(name)
+    except KeyboardInterrupt:
+        stop = as_typed("prefdesk", "stop", folder, sweep)
+        click.echo(f"\n{sweep} goes on. `{stop}` ends it.", err=True)
+        raise SystemExit(1) from None
+    return failed
+
+
+def _outcome(name: str, status: Status | None) -> str:
+    if status is None:
+        return "deleted"
+    later = f"as {status.name}, " if status.name != name else ""
+    why = status.error or (status.alarm if status.state == "paused" else "")
+    return f"{later}{status.state}. {why or next(iter(result_lines(status)), '')}".strip()
+
+
 def describe_run(folder: Path, name: str) -> None:
     with RunFolder(run_path(folder, name)) as run, Store(folder) as store:
         audits = review_audits(run, store).audits
         status = run.status()
         lines = [
             " · ".join(filter(None, [f"{name}: {progress_line(status)}", device_line(status)])),
+            status.sweep and f"Of {status.sweep}, with {settings_text(status.swept or {})}",
             status.note and f"Note: {status.note}",
             status.error,
             *result_lines(status),

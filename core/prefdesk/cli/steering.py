@@ -7,12 +7,13 @@ from pathlib import Path
 import click
 
 from prefdesk.cli.common import assignments, json_option, project_argument, project_folder
-from prefdesk.cli.following import follow, wait_option
+from prefdesk.cli.following import follow, follow_sweep, wait_option
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.runs import steering
 from prefdesk.runs.replies import send_step
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.summary import state_line
+from prefdesk.runs.sweeps.steering import is_sweep, resume_sweep, stop_sweep
 from prefdesk.system.wording import count
 
 _name = click.argument("name")
@@ -25,7 +26,7 @@ _changes = click.option(
 @project_argument
 @_name
 def pause(project: Path, name: str) -> None:
-    """Save a checkpoint and free the device, until the run is resumed."""
+    """Save a checkpoint and free the device, until the run or sweep is resumed."""
     _end(project_folder(project), name, pausing=True)
 
 
@@ -33,7 +34,7 @@ def pause(project: Path, name: str) -> None:
 @project_argument
 @_name
 def stop(project: Path, name: str) -> None:
-    """Stop a run. It keeps its curves and its model so far."""
+    """Stop a run, or all of a sweep. A run keeps its curves and its model so far."""
     _end(project_folder(project), name, pausing=False)
 
 
@@ -43,8 +44,14 @@ def stop(project: Path, name: str) -> None:
 @wait_option
 @json_option
 def resume(project: Path, name: str, wait: bool, as_json: bool) -> None:
-    """Go on with a paused, stopped, interrupted or failed run, from its newest checkpoint."""
+    """Go on with a paused, stopped, interrupted or failed run, from its newest checkpoint.
+
+    With a sweep's name, all such runs of it go on.
+    """
     folder = project_folder(project)
+    if is_sweep(folder, name):
+        follow_sweep(folder, name, resume_sweep(folder, name), wait=wait, as_json=as_json)
+        return
     queue.resume_run(folder, name)
     follow(folder, name, wait=wait, as_json=as_json)
 
@@ -142,5 +149,10 @@ def _can_ask() -> bool:
 
 
 def _end(folder: Path, name: str, *, pausing: bool) -> None:
-    queue.stop_run(folder, name, pausing=pausing)
-    click.echo(f"{name}: {state_line(queue.wait_for_run(folder, name))}")
+    if is_sweep(folder, name):
+        names = stop_sweep(folder, name, pausing=pausing)
+    else:
+        queue.stop_run(folder, name, pausing=pausing)
+        names = [name]
+    for each in names:
+        click.echo(f"{each}: {state_line(queue.wait_for_run(folder, each))}")

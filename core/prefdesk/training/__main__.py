@@ -24,6 +24,7 @@ from prefdesk.runs.scheduler.followers import with_followers
 from prefdesk.runs.scheduler.permits import permitted_keys
 from prefdesk.runs.scheduler.run_plugins import record_plugins
 from prefdesk.runs.state.folder import DISK_FULL, RunFolder
+from prefdesk.runs.sweeps.shared_labels import starting_clock
 from prefdesk.store.past import keep_past_splits, require_same_past
 from prefdesk.store.store import Store
 from prefdesk.system.channel import json_lines, parent_channel
@@ -37,8 +38,7 @@ def run(path: str, devices: str) -> None:
     """With several devices, this process takes the first and starts one for each of the rest."""
     with RunFolder(Path(path)) as folder, filelock.FileLock(folder.alive, timeout=5):
         with Store(folder.project) as store:
-            began_at = folder.recorded_status().clock  # 0 in a project that was empty
-            clock = store.clock() if began_at is None else began_at
+            clock = starting_clock(folder, store)
         step = max(folder.checkpoints(), default=0)
         started = {"pid": os.getpid(), "device": devices, "clock": clock, "phase": "Loading torch"}
         # Before the claim, after which other machines may come to meet it.

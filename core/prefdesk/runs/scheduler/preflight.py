@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -94,15 +94,20 @@ def retired_names(project: Path) -> Path:
 
 
 def free_name(stem: str, statuses: Sequence[Status], project: Path) -> str:
+    return next(free_names(stem, statuses, project))
+
+
+def free_names(stem: str, statuses: Sequence[Status], project: Path) -> Iterator[str]:
     path = retired_names(project)
     retired = (
         path.read_text(encoding="utf-8", errors="replace").splitlines() if path.exists() else []
     )
-    used = *(status.name for status in statuses), *recipe_names(project), *retired
+    of_runs = (name for status in statuses for name in (status.name, status.sweep) if name)
+    used = *of_runs, *recipe_names(project), *retired
     taken = {name.casefold() for name in used}
     stem = "-".join(re.findall(r"\w+", stem))[:50] or "run"
     names = (f"{stem}-{number}" for number in itertools.count(1))
-    return next(name for name in names if name.casefold() not in taken)
+    return (name for name in names if name.casefold() not in taken)
 
 
 def check_run(
@@ -318,6 +323,8 @@ def name_problem(name: str, statuses: Sequence[Status], project: Path) -> dict[s
         }
     if name.casefold() in {status.name.casefold() for status in statuses}:
         return {"name": f"there is already a run named {name!r}"}
+    if name.casefold() in {status.sweep.casefold() for status in statuses if status.sweep}:
+        return {"name": f"there is already a sweep named {name!r}"}
     if name.casefold() in map(str.casefold, recipe_names(project)):
         return {"name": f"there is already a reward recipe named {name!r}"}
     return {}

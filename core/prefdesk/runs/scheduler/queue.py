@@ -15,6 +15,7 @@ from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.interpreter.compatibility import examine_python
 from prefdesk.recipes.files import RecipeSource
 from prefdesk.recipes.given_keys import KeyReview, review_keys
+from prefdesk.recipes.keys.common import Recipe
 from prefdesk.recipes.method import require_method
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.audits.results import audit_json
@@ -35,7 +36,7 @@ from prefdesk.system.subprocesses import module_command
 
 _PUBLIC = (
     *("name", "method", "based_on", "state", "step", "steps", "pid", "device", "error", "report"),
-    *("note", "parent", "successor", "seconds_left", "usage", "id", "plugins"),
+    *("note", "parent", "successor", "seconds_left", "usage", "id", "plugins", "sweep"),
 )
 
 
@@ -64,13 +65,7 @@ def queue_run(
         building = project / "runs" / f".{random_id()}"
         target = project / "runs" / chosen
         try:
-            RunFolder.create(building, recipe, reward, source.name)
-            with RunFolder(building) as run:
-                run.update(defaults_for=source.device_table(recipe.dump()))
-                prepare(run)
-                require_plugins(run)
-                approve_queued(run, source, changes)
-                _record_keys(run, review_keys(source, changes, project))
+            build_run(building, source, changes, recipe, reward, prepare)
             move(building, target)
         except OSError:
             if not target.exists():
@@ -83,6 +78,24 @@ def queue_run(
         ensure_worker(project)
         remove_expired(project)
         return chosen
+
+
+def build_run(
+    path: Path,
+    source: RecipeSource,
+    changes: Mapping[str, Any],
+    recipe: Recipe,
+    reward: RewardTerms | None,
+    prepare: Callable[[RunFolder], object],
+) -> None:
+    """Makes the folder of a checked recipe, with its permit, ready to be moved into the queue."""
+    RunFolder.create(path, recipe, reward, source.name)
+    with RunFolder(path) as run:
+        run.update(defaults_for=source.device_table(recipe.dump()))
+        prepare(run)
+        require_plugins(run)
+        approve_queued(run, source, changes)
+        _record_keys(run, review_keys(source, changes, run.project))
 
 
 def _record_keys(run: RunFolder, keys: KeyReview) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prefdesk.domain.splits.split import task_split
 from prefdesk.domain.task_data import TaskData
-from prefdesk.errors import PrefdeskError
+from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.recipes.keys.common import Recipe
 from prefdesk.recipes.method import method_of
 from prefdesk.rewards.recipe import RewardTerms
@@ -31,6 +31,22 @@ def reward_input_problems(
         if problem:
             problems[key] = problem
     return problems
+
+
+class RewardInputCheck:
+    """For many recipes: the tasks are searched once for each choice of rewards."""
+
+    def __init__(self, project: Path) -> None:
+        self._project = project
+        self._problems: dict[tuple[object, ...], dict[str, str]] = {}
+
+    def require(self, recipe: Recipe, reward: RewardTerms | None = None) -> None:
+        keys = ("method", "reward", "audit_judge", "audit_server")
+        choice = tuple(getattr(recipe, key, None) for key in keys)
+        if choice not in self._problems:
+            self._problems[choice] = reward_input_problems(recipe, self._project, reward)
+        if self._problems[choice]:
+            raise BadFields(self._problems[choice])
 
 
 def _rewards(

@@ -42,6 +42,8 @@ class Status:
     alarm: str = ""  # the latest
     report: Json | None = None
     based_on: str = ""  # the recipe that it was queued from
+    sweep: str | None = None  # the name of the sweep that queued it
+    swept: Json | None = None  # its value for each key of that sweep's grid
     former: Sequence[str] = ()  # names
     note: str = ""
     queued_at: float = 0.0

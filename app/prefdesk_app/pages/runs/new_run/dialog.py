@@ -15,12 +15,11 @@ from prefdesk.recipes.given_keys import unavailable_keys
 from prefdesk.recipes.keys.common import Recipe
 from prefdesk.recipes.model_traits import recipe_traits
 from prefdesk.rewards.evaluation.verdict import reason_to_distrust
-from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.scheduler import preflight
 from prefdesk.runs.scheduler.approval import planned_references, typed_references
 from prefdesk.runs.scheduler.preflight import reward_in_force, uses_reward
 from prefdesk.runs.scheduler.references import Reference, servers_among, trust_problems, untrusted
-from prefdesk.runs.scheduler.reward_inputs import reward_input_problems
+from prefdesk.runs.scheduler.reward_inputs import RewardInputCheck
 from prefdesk.runs.state.folder import reward_terms
 from prefdesk.runs.state.status import Status
 from prefdesk_app.forms.schema_form import SchemaField
@@ -62,7 +61,7 @@ class NewRunDialog(InferenceDialog):
         self._aside: Json = {}  # a chosen reward, while a recipe that has no use for it is shown
         self._typed_name: str | None = None
         self._is_edited = False
-        self._input_problems: dict[tuple[object, ...], dict[str, str]] = {}
+        self._inputs = RewardInputCheck(project)
         self._unavailable: dict[str, str] = {}  # keys without effect, each with the reason
         self.recipes = GroupedList(
             "Recipe",
@@ -124,17 +123,8 @@ class NewRunDialog(InferenceDialog):
 
     def checked(self, source: RecipeSource, changes: Json, name: str) -> Recipe:
         recipe = preflight.check_run(source, changes, name, self._statuses, self._project)
-        self.require_inputs(recipe)
+        self._inputs.require(recipe)
         return recipe
-
-    def require_inputs(self, recipe: Recipe, reward: RewardTerms | None = None) -> None:
-        """The tasks are searched once for each choice of rewards, and not at every keystroke."""
-        keys = ("method", "reward", "audit_judge", "audit_server")
-        choice = tuple(getattr(recipe, key, None) for key in keys)
-        if choice not in self._input_problems:
-            self._input_problems[choice] = reward_input_problems(recipe, self._project, reward)
-        if self._input_problems[choice]:
-            raise BadFields(dict(self._input_problems[choice]))
 
     def _show_recipe(self, recipe: str) -> None:
         before = self._source

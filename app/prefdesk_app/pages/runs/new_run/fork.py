@@ -81,7 +81,7 @@ class ForkDialog(NewRunDialog):
         except PrefdeskError as error:  # its checkpoint was pruned meanwhile
             raise BadFields({"name": str(error)}) from None
         recipe = preflight.check_run(source, changes, name, self._statuses, self._project, reward)
-        self.require_inputs(recipe, reward)
+        self._inputs.require(recipe, reward)
         return recipe
 
 

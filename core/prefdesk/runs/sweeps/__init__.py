@@ -1,0 +1,1 @@
+"""Sweeps: a run for each combination of some keys' values, and their results side by side."""
