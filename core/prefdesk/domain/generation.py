@@ -29,6 +29,8 @@ class Generation:
     messages: list[Json] | None = None  # an agent's turns and their results
     rewards: list[float] | None = None  # its environment's, for each turn
     ids: Sequence[int] = ()  # its tokens, where they are known
+    stated_reason: str | None = None  # a server's own finish reason, such as `tool_calls`
+    token_count: int | None = None  # as a server counted them
 
     @property
     def cut_off(self) -> bool:
@@ -41,7 +43,9 @@ class Generation:
 
     @property
     def details(self) -> Json:
-        return {} if self.rewards is None else {"meta": {"rewards": self.rewards}}
+        meta = {"rewards": self.rewards, "finish_reason": self.stated_reason}
+        known = {name: value for name, value in meta.items() if value is not None}
+        return {"meta": known} if known else {}
 
     def trajectory(self, task_id: str) -> Trajectory:
         return Trajectory(task_id, self.body, (self.details | {"cut_off": self.cut_off},))

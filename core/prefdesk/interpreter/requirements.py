@@ -11,7 +11,7 @@ OLDEST_SQLITE = "3.35"  # for RETURNING and MATERIALIZED
 EXTRAS = {
     "control": "Training a control policy",
     "images": "Using an image generator",
-    "servers": "Asking a judge on a server",
+    "servers": "Asking a server",
 }
 # Training starts without these: they are an extra's needs, or read only files that users import,
 # or are lent to it by `system/subprocesses.py`.

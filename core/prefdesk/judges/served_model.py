@@ -12,11 +12,11 @@ from prefdesk.judges.answers import UNREADABLE
 from prefdesk.judges.questions import long_thoughts
 from prefdesk.judges.server import Server
 from prefdesk.judges.server_errors import TOO_LONG, MissingAnswer, Refused
+from prefdesk.judges.server_messages import FILTERED, THOUGHT_FIELDS, text_of
 
 _TOKENS_PER_TIMEOUT = 1024
 # vLLM, SGLang and llama.cpp take the first, and OpenAI and Ollama the second.
-_SWITCHES = ("chat_template_kwargs", "reasoning_effort")
-_THOUGHT_FIELDS = ("reasoning", "reasoning_content", "thinking")
+THINKING_SWITCHES = ("chat_template_kwargs", "reasoning_effort")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class ServedModel:
         """
         while True:
             response, had_room = self._respond(message, tokens, cancelled)
-            if _was_truncated(message, response):
+            if was_truncated(text_of(message["content"]), response):
                 raise MissingAnswer(f"{TOO_LONG}, which cut them")
             completion = parse_completion(response)
             if completion.thought and self._thinking == "off":
@@ -94,10 +94,7 @@ class ServedModel:
             fields[self._limit_name] = limit
         if "logprobs" not in omitted | self._refused:
             fields |= {"logprobs": True, "top_logprobs": 5}
-        if self._thinking != "auto":
-            thinks = self._thinking == "on"
-            fields["chat_template_kwargs"] = {"enable_thinking": thinks, "thinking": thinks}
-            fields["reasoning_effort"] = "medium" if thinks else "none"
+        fields |= thinking_fields(self._thinking)
         return {name: value for name, value in fields.items() if name not in self._refused}
 
     def _learn_from(self, refusal: Refused, sent: Json) -> bool:
@@ -108,20 +105,34 @@ class ServedModel:
             self._limit_name = "max_completion_tokens"
             self._needs_room = True
             return True
-        optional = ("temperature", "logprobs", *_SWITCHES)
+        optional = ("temperature", "logprobs", *THINKING_SWITCHES)
         named = {field for field in optional if field in sent and refusal.names(field)}
         if "reasoning_effort" in sent and refusal.names("does not support thinking"):
             raise self._cannot("does not think")
         self._refused |= named
-        if self._thinking == "on" and self._refused.issuperset(_SWITCHES):
+        if self._thinking == "on" and self._refused.issuperset(THINKING_SWITCHES):
             raise self._cannot("has no switch for it")
         return bool(named)
 
     def _cannot(self, why: str) -> PrefdeskError:
-        return PrefdeskError(
-            f"`thinking` is {self._thinking}, and {self._server.model} on this server {why}. "
-            "Set `thinking` to auto."
-        )
+        return thinking_error(self._thinking, self._server.model, why)
+
+
+def thinking_fields(thinking: str) -> Json:
+    """The fields of a request that switch thinking on or off."""
+    if thinking == "auto":
+        return {}
+    thinks = thinking == "on"
+    return {
+        "chat_template_kwargs": {"enable_thinking": thinks, "thinking": thinks},
+        "reasoning_effort": "medium" if thinks else "none",
+    }
+
+
+def thinking_error(thinking: str, model: str, why: str) -> PrefdeskError:
+    return PrefdeskError(
+        f"`thinking` is {thinking}, and {model} on this server {why}. Set `thinking` to auto."
+    )
 
 
 def parse_completion(response: Json) -> Completion:
@@ -129,23 +140,16 @@ def parse_completion(response: Json) -> Completion:
     try:
         choice = response["choices"][0]
         if choice.get("finish_reason") == "content_filter":
-            raise MissingAnswer("answers that a content filter stopped")
+            raise MissingAnswer(FILTERED)
         message = choice["message"]
-        parsed = split_thinking(_text_of(message.get("content")))
-        thoughts = [parsed.thought, *(message.get(field) for field in _THOUGHT_FIELDS)]
+        parsed = split_thinking(text_of(message.get("content")))
+        thoughts = [parsed.thought, *(message.get(field) for field in THOUGHT_FIELDS)]
         details = (response.get("usage") or {}).get("completion_tokens_details") or {}
         thought = any(str(x or "").strip() for x in thoughts) or details.get("reasoning_tokens")
         is_cut = parsed.unfinished or choice.get("finish_reason") == "length"
     except (LookupError, TypeError, AttributeError):
         raise MissingAnswer(UNREADABLE) from None
     return Completion(parsed.answer, bool(thought), is_cut, _token_probabilities(choice))
-
-
-def _text_of(content: str | list[Json] | None) -> str:
-    if not isinstance(content, list):
-        return content or ""
-    parts = ({"text": part} if isinstance(part, str) else part for part in content)
-    return "".join(x["text"] for x in parts if x.get("type", "text") in ("text", "output_text"))
 
 
 def _token_probabilities(choice: Json) -> tuple[tuple[str, dict[str, float]], ...]:
@@ -161,14 +165,12 @@ def _token_probabilities(choice: Json) -> tuple[tuple[str, dict[str, float]], ..
         return ()
 
 
-def _was_truncated(message: Json, response: Json) -> bool:
+def was_truncated(text: str, response: Json) -> bool:
     """Ollama cuts a prompt to its context in silence, and only the count of tokens shows it."""
     usage = response.get("usage")
-    content = message["content"]
     read = usage.get("prompt_tokens") if isinstance(usage, dict) else None
     if not isinstance(read, int) or read < 128:  # no context is so small
         return False
-    text = _text_of(content)
     # Every word takes a token, and so do a few Chinese or Japanese characters, and most signs.
     at_least = 0.75 * len(re.findall(r"[\u3040-\u9fff]{1,3}|[^\W_]+|[^\w\s]+", text))
     fills_a_context = read >= 2047 and 1 in (read.bit_count(), (read + 1).bit_count())

@@ -9,7 +9,13 @@ from urllib.parse import urlsplit
 
 from prefdesk.domain.content import Json
 from prefdesk.errors import PrefdeskError
-from prefdesk.judges.server_errors import MissingAnswer, Transient, failure, retry_after
+from prefdesk.judges.server_errors import (
+    NO_COMPLETION,
+    MissingAnswer,
+    Transient,
+    failure,
+    retry_after,
+)
 from prefdesk.judges.server_keys import key_for
 from prefdesk.system.subprocesses import KEY_VARIABLE
 
@@ -39,7 +45,7 @@ def server_address(server: str) -> str:
     try:
         return str(check_address(server))
     except ValueError as error:
-        raise PrefdeskError(f"The judge's server {error}") from None
+        raise PrefdeskError(f"The server {error}") from None
 
 
 class Server:
@@ -133,7 +139,7 @@ class Server:
         try:
             return dict(json.loads(data))
         except (ValueError, TypeError, RecursionError):
-            raise MissingAnswer("responses that are no chat completion") from None
+            raise MissingAnswer(NO_COMPLETION) from None
 
 
 def _failure(state: "RetryCallState") -> Transient:
@@ -148,7 +154,7 @@ def _connect(base: str, key: str) -> tuple[Any, dict[str, Any]]:
         import openai  # only here: it is slow to import, and an environment may lack it
     except ImportError:
         raise PrefdeskError(
-            "A judge on a server needs the openai package. Run `prefdesk setup-training --repair`, "
+            "Asking a server needs the openai package. Run `prefdesk setup-training --repair`, "
             f"or in your own environment: {sys.executable} -m pip install openai"
         ) from None
     try:

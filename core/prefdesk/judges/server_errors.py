@@ -9,6 +9,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.system.subprocesses import KEY_VARIABLE
 
 TOO_LONG = "questions too long for the context of the server's model"
+NO_COMPLETION = "responses that are no chat completion"
 _LONGEST_WAIT = 120  # as in OpenAI's own client
 _OVERFLOW = re.compile(
     r"context[ _](?:length|window|size)|maximum context|max_model_len|maximum model length"
@@ -48,16 +49,16 @@ def failure(status: int, text: str, retry_header: str, address: str, model: str)
     """The error for an HTTP status. A `PrefdeskError` is one that every request would meet."""
     if status == 401:
         return PrefdeskError(
-            f"The judge's server refused the key, or got none (401): set {KEY_VARIABLE}. "
+            f"The server refused the key, or got none (401): set {KEY_VARIABLE}. "
             "A key that was used with another server also needs `prefdesk trust ADDRESS --key`."
         )
     if status in (404, 405) or status < 400:
         return PrefdeskError(
-            f"The judge's server answered {status} at {address}. "
+            f"The server answered {status} at {address}. "
             f"Check the address, which often ends in /v1, and the model's name, {model}."
         )
     if status == 429 and "insufficient_quota" in text:
-        return PrefdeskError("The judge's server says that the key's quota is spent.")
+        return PrefdeskError("The server says that the key's quota is spent.")
     refused = Refused(status, text)
     if status not in (408, 409, 429) and (status < 500 or refused.overflows):
         return refused

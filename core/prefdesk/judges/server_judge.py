@@ -1,7 +1,5 @@
 """A judge behind a server. Its answer is the option that its text commits to."""
 
-import base64
-import io
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -18,7 +16,8 @@ from prefdesk.judges.served_model import Completion, ServedModel
 from prefdesk.judges.served_weights import ServedWeights
 from prefdesk.judges.server import Server
 from prefdesk.judges.server_errors import MissingAnswer
-from prefdesk.media.pictures import load_picture, picture_key
+from prefdesk.judges.server_messages import picture_url
+from prefdesk.media.pictures import picture_key
 from prefdesk.store.sqlite.cache import Cache
 
 _CONCURRENT_REQUESTS = 4
@@ -118,11 +117,7 @@ class ServerJudge:
                 "questions with pictures, which a server gets only with `send_images`"
             )
         media, side = self._pictures
-        try:
-            load_picture(media, address, side).save(data := io.BytesIO(), "PNG")
-        except PrefdeskError:
-            raise MissingAnswer("unreadable pictures") from None
-        return f"data:image/png;base64,{base64.b64encode(data.getvalue()).decode()}"
+        return picture_url(media, address, side)
 
 
 def _is_negligible(completion: Completion, options: Sequence[str], chosen: int) -> bool:

@@ -296,7 +296,7 @@ def _out_of_reach(store: Store, purged: Purged) -> Iterator[str]:
         names = ", ".join(purged.trained_runs)
         yield f"The weights and checkpoints of these runs, which may have learned them: {names}"
     if purged.server_runs:
-        yield f"What these runs may have sent to a judge's server: {', '.join(purged.server_runs)}"
+        yield f"What these runs may have sent to a server: {', '.join(purged.server_runs)}"
     yield "Exports, exported models and bundle files made earlier, and the files that were imported"
     shared = shared_folder(store)
     for (folder,) in store.db.rows("SELECT DISTINCT folder FROM bundles ORDER BY 1"):

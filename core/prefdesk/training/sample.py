@@ -7,7 +7,11 @@ from prefdesk.training.engine.job import Job
 
 
 def run(job: Job, recipe: SampleRecipe) -> None:
-    if pipeline_index(adapter_base(job.model) or job.model):
+    if recipe.server:
+        from prefdesk.training.lm.sample_server import run as sample_served
+
+        sample_served(job, recipe, recipe.server)
+    elif pipeline_index(adapter_base(job.model) or job.model):
         # Imported here, since diffusers may be missing.
         from prefdesk.training.diffusion.sample import run as sample_images
 

@@ -239,4 +239,4 @@ def test_it_names_the_runs_that_asked_a_server(folder):
             a_run(folder / "runs" / name, secret_task(store).task.id)
             (folder / "runs" / name / "recipe.toml").write_text(f'server = "{server}"\n')
         report = erase(store, **LEAK)
-    assert "What these runs may have sent to a judge's server: remote" in report.out_of_reach
+    assert "What these runs may have sent to a server: remote" in report.out_of_reach

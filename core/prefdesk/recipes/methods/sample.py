@@ -1,5 +1,6 @@
 """Sampling: a model answers the project's prompts, with replies or with images.
 
+The model runs here, or on a `server`.
 With `search`, a reward chooses among whole replies, lines or next tokens.
 """
 
@@ -7,11 +8,12 @@ from collections.abc import Collection
 from functools import partial
 from typing import Annotated, Literal
 
-from pydantic import ValidationInfo, field_validator
+from pydantic import AfterValidator, ValidationInfo, field_validator
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.keys import key
 from prefdesk.domain.value import Name, Number, Whole
+from prefdesk.judges.server import check_address
 from prefdesk.recipes.key_rules import (
     CONDITIONAL_KEYS,
     TOOL_KEYS,
@@ -46,11 +48,21 @@ from prefdesk.system.registry import LazyImport
 from prefdesk.system.wording import count
 
 _search = partial(key, section="Search")
+_server = partial(key, section="Server")
 
 
 class SampleRecipe(GeneratingRecipe, ImageSamplingRecipe):
     """The keys of a run that samples replies or images."""
 
+    model: Annotated[
+        str,
+        key(
+            "Model",
+            "A Hugging Face name, a folder, a policy run, or the server's name for it.",
+            basic=True,
+            min_length=1,
+        ),
+    ]
     steps: Annotated[
         Whole | None,
         key("Prompts", "Those with fewest samples go first. Empty is all.", basic=True, ge=1),
@@ -59,6 +71,18 @@ class SampleRecipe(GeneratingRecipe, ImageSamplingRecipe):
         Whole,
         key("Samples a prompt", "Replies or images. Two make a pair.", basic=True, ge=1, le=1024),
     ] = 2
+    server: Annotated[
+        str | None,
+        key("Server", "An OpenAI-compatible address. Empty runs the model here.", basic=True),
+        AfterValidator(check_address),
+    ] = None
+    concurrent_requests: Annotated[
+        Whole, _server("Requests at once", "Lower it under a rate limit.", ge=1, le=512)
+    ] = 8
+    timeout: Annotated[Number, _server("Time-out", "Seconds for a reply.", gt=0, le=86_400)] = 600
+    send_images: Annotated[
+        bool, _server("Send images", "The server's model sees, and may be sent prompts' pictures.")
+    ] = False
     temperature: Temperature = 1.0
     top_p: TopP = 1.0
     top_k: TopK = 0
@@ -92,10 +116,33 @@ class SampleRecipe(GeneratingRecipe, ImageSamplingRecipe):
             info.data.get("tools") or info.data.get("environment")
         ):
             raise ValueError("should be best_of_n with tools, whose effects cannot be taken back")
+        if search in ("beam", "guided") and info.data.get("server"):
+            raise ValueError("should be best_of_n with a `server`, which gives only whole replies")
         return search
 
 
 _RULES = (
+    needs("concurrent_requests timeout send_images", "server"),
+    KeyRule(
+        "sampler load_in_4bit max_prompt_tokens",
+        lambda values, _: not values["server"],
+        "has no effect with a `server`, which runs the model itself",
+    ),
+    KeyRule(
+        f"tools environment environment_data max_trace_tokens {TOOL_LIMITS}",
+        lambda values, _: not values["server"],
+        "has no effect with a `server`, whose tool calls are stored and not run",
+    ),
+    KeyRule(
+        "denoising_steps guidance_scale resolution batch_images",
+        lambda values, _: not values["server"],
+        "has no effect with a `server`, which draws no images",
+    ),
+    KeyRule(
+        "image_size",
+        lambda values, _: not values["server"] or values["send_images"],
+        "has no effect with a `server`, unless `send_images` is on",
+    ),
     KeyRule(
         "max_new_tokens max_prompt_tokens temperature sampler prompts_per_batch load_in_4bit "
         "image_size thinking system_prompt answer_format search reward candidates beams "
@@ -124,6 +171,7 @@ _RULES = (
 _NOTES = {
     "repeats": "repeated another reply, and added nothing.",
     "failed": "of the searches found no reply that passes, and gave no thumb up.",
+    "missing": "got no reply from the server: the log says why.",
     "cut_off": "reached the token limit.",
     "prompts_cut": "of the prompts lost their start.",
 }

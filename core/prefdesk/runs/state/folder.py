@@ -176,7 +176,8 @@ class RunFolder(RunRecord):
         """The names of all that it loads, any of which may be a run's."""
         judge = None if self.scripted_judge else self.recipe.get("audit_judge")
         terms = (each for each in (self.reward, self.scripted_judge) if each)
-        names = {self.recipe.get("model"), self.recipe.get("judge"), judge}
+        model = None if self.recipe.get("server") else self.recipe.get("model")
+        names = {model, self.recipe.get("judge"), judge}
         names |= {name for each in terms for name in each.needs}
         return {name for name in names if name and name != self.name}
 

@@ -28,7 +28,9 @@ def follow_rename(run: RunFolder, old: str, new: str) -> None:
         run.add_event(status.step, "renamed", f"{old} is now named {new}")
     for path in (run.path / "reward.toml", run.path / "audit_judge.toml"):
         rename_in_reward(path, old, new)
-    naming = "model", "reward", "judge", "audit_judge"
+    naming = ["reward", "judge", "audit_judge"]
+    if not run.recipe.get("server"):  # which has its own names for models
+        naming.append("model")
     if named := {key: new for key in naming if run.recipe.get(key) == old}:
         with replacing(run.path / "recipe.toml") as stream:
             stream.write(tomli_w.dumps(run.recipe | named))

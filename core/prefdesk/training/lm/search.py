@@ -10,17 +10,17 @@ from typing import NamedTuple
 import torch
 from torch.nn.functional import logsigmoid
 
+from prefdesk.domain.generation import Generation
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.recipes.methods.sample import SampleRecipe
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.passing import passing
 from prefdesk.rewards.recipe import RewardTerms
-from prefdesk.training.audit.outputs import as_group
 from prefdesk.training.lm.actor import Actor, RolloutRequest
 from prefdesk.training.lm.policy import Policy
 from prefdesk.training.lm.reply import Reply
 from prefdesk.training.reward_model.model import RewardModel
-from prefdesk.training.scoring import ScoringContext
+from prefdesk.training.scoring import ReplyGroup, ScoringContext
 from prefdesk.training.scoring.composite import CompositeReward
 
 
@@ -31,8 +31,32 @@ class SearchResult(NamedTuple):
     is_good: bool  # it deserves a thumb up
 
 
-def _has_answer(task: Task, reply: Reply) -> bool:
-    return bool(reply.trace or (reply.trajectory(task.id).reply or "").strip())
+def score_replies(
+    reward: CompositeReward, task: Task, replies: Sequence[Generation]
+) -> list[Score]:
+    return reward.score(_as_group(task, replies)).totals
+
+
+def best_reply(
+    reward: CompositeReward, task: Task, replies: Sequence[Generation]
+) -> tuple[int, bool]:
+    """The place of the best reply that passes, or of the best if none does. And whether it does."""
+    scored = reward.score(_as_group(task, replies))
+    passed = passing(reward.recipe, scored.totals, list(scored.terms.values()))
+    ranks = [
+        (passes and _has_answer(task, reply), -inf if total is None else total)
+        for reply, passes, total in zip(replies, passed, scored.totals, strict=True)
+    ]
+    best = ranks.index(max(ranks))
+    return best, ranks[best][0]
+
+
+def _as_group(task: Task, replies: Sequence[Generation]) -> ReplyGroup:
+    return ReplyGroup(task, [x.trajectory(task.id) for x in replies], [x.ids for x in replies])
+
+
+def _has_answer(task: Task, reply: Generation) -> bool:
+    return bool(reply.messages or (reply.trajectory(task.id).reply or "").strip())
 
 
 class Searcher:
@@ -61,23 +85,17 @@ class Searcher:
         if self._recipe.search == "best_of_n":
             return self._best_of_n(request, rng)
         reply = methods[self._recipe.search](request, rng)
-        return SearchResult(reply, _has_answer(request.task, reply))
+        return SearchResult(reply, _has_answer(request.task, reply.generation))
 
     def score(self, task: Task, replies: Sequence[Reply]) -> list[Score]:
-        return self._reward.score(as_group(task, replies)).totals
+        return score_replies(self._reward, task, [reply.generation for reply in replies])
 
     def _best_of_n(self, request: RolloutRequest, rng: random.Random) -> SearchResult:
         """The best of the candidates that pass, if any does."""
         seeds = (rng.getrandbits(32) for _ in range(self._recipe.candidates))
         replies = self._actor.rollout([request._replace(seed=seed) for seed in seeds])
-        scored = self._reward.score(as_group(request.task, replies))
-        passed = passing(self._reward.recipe, scored.totals, list(scored.terms.values()))
-        ranks = [
-            (passes and _has_answer(request.task, reply), -inf if total is None else total)
-            for reply, passes, total in zip(replies, passed, scored.totals, strict=True)
-        ]
-        best = ranks.index(max(ranks))
-        return SearchResult(replies[best], ranks[best][0])
+        best, is_good = best_reply(self._reward, request.task, [x.generation for x in replies])
+        return SearchResult(replies[best], is_good)
 
     def _beam(self, request: RolloutRequest, rng: random.Random) -> Reply:
         """Each round gives every open beam some next lines. A finished one keeps competing."""

@@ -40,10 +40,12 @@ def agree(parent):
     question.confirm.click()
 
 
-def test_the_form_names_a_projects_server_and_can_trust_it(project, open_window):
+@pytest.mark.parametrize("recipe", ["judge", "sample"])
+def test_the_form_names_a_projects_server_and_can_trust_it(project, open_window, recipe):
     (project.folder / "recipes").mkdir()
-    (project.folder / "recipes" / "judge.toml").write_text(f"server = '{ADDRESS}'")
-    form = open_form(open_window(project.folder), "judge")
+    (project.folder / "recipes" / f"{recipe}.toml").write_text(f"server = '{ADDRESS}'")
+    form = open_form(open_window(project.folder), recipe)
+    assert form.fields["server"].isVisible() and not form.fields["load_in_4bit"].editor.isEnabled()
     assert ADDRESS in form.servers.text.text() and not form.confirm.isEnabled()
     form.servers.remedy.click()
     agree(form)

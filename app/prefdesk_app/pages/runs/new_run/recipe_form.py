@@ -33,6 +33,7 @@ _SECTIONS = (
     "Optimiser",
     "LoRA",
     "Prompts",
+    "Server",
     "Search",
     "Tools",
     "Supervision",
@@ -58,8 +59,8 @@ class RecipeForm(SchemaForm):
             if info.title or key not in Recipe.model_fields
         }
         self.basic = ["name", *(key for key, info in keys.items() if form_option(info, "basic"))]
-        if source.generates_images and "max_new_tokens" in self.basic:
-            self.basic.remove("max_new_tokens")
+        if source.generates_images:
+            self.basic = [key for key in self.basic if key not in ("max_new_tokens", "server")]
         super().__init__({"name": _NAME} | keys)
 
     def choices(self, key: str) -> Choices | None:
