@@ -15,7 +15,7 @@ from prefdesk.formats.read.containers.row import Row
 from prefdesk.formats.read.conversions import UNNAMED_VOTES, converted_from
 from prefdesk.formats.read.detail_notes import report_details
 from prefdesk.formats.read.episodes.stored_videos import StoredVideos
-from prefdesk.formats.read.mapping import memory
+from prefdesk.formats.read.guessing import memory
 from prefdesk.formats.read.options import ReadOptions
 from prefdesk.formats.read.own_pseudonyms import OwnPseudonyms
 from prefdesk.formats.read.own_votes import OwnTable, StoredVotes

@@ -12,6 +12,16 @@ from prefdesk.domain.content import Json
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.formats.read.containers.table import is_chat
 from prefdesk.formats.read.fields import as_object
+from prefdesk.formats.read.guessing import memory
+from prefdesk.formats.read.guessing.guess import guess_mapping, system_names_models
+from prefdesk.formats.read.guessing.public_sets import public_set
+from prefdesk.formats.read.guessing.suggesting import (
+    Suggestion,
+    advice,
+    has_plain_prompt,
+    shown,
+    suggestion,
+)
 from prefdesk.formats.read.layouts import known, trl
 from prefdesk.formats.read.layouts.annotation.mturk import without_rejected
 from prefdesk.formats.read.layouts.answered import as_items
@@ -25,20 +35,10 @@ from prefdesk.formats.read.layouts.context import (
 from prefdesk.formats.read.layouts.datasets.common_columns import with_common_columns
 from prefdesk.formats.read.layouts.datasets.row_shape import CHATS, shape_of
 from prefdesk.formats.read.layouts.forms.answers import form_advice
-from prefdesk.formats.read.mapping import memory
 from prefdesk.formats.read.mapping.column_map import JUDGEMENTS, OF_TASK, ColumnMap, Found
 from prefdesk.formats.read.mapping.columns import Column, column_names
-from prefdesk.formats.read.mapping.guessing import guess_mapping, system_names_models
 from prefdesk.formats.read.mapping.mapped_judges import about_judge
 from prefdesk.formats.read.mapping.mapped_rows import MappedRows
-from prefdesk.formats.read.mapping.public_sets import public_set
-from prefdesk.formats.read.mapping.suggesting import (
-    Suggestion,
-    advice,
-    has_plain_prompt,
-    shown,
-    suggestion,
-)
 from prefdesk.formats.read.mapping.summary_rows import lone_remark, summary_label
 from prefdesk.formats.read.qualifiers.rows import qualified_lines
 from prefdesk.formats.read.sources.source import Source

@@ -10,12 +10,12 @@ from prefdesk.domain.rubric import Rubric
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import BadInput, PrefdeskError, describe
 from prefdesk.formats.read.exchange_reader import ExchangeLine
+from prefdesk.formats.read.guessing.guess import guess_mapping
+from prefdesk.formats.read.guessing.public_sets import public_set
 from prefdesk.formats.read.incoming import media_from
 from prefdesk.formats.read.layouts.forms.answers import form_advice
 from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.columns import column_names, find_columns, is_file
-from prefdesk.formats.read.mapping.guessing import guess_mapping
-from prefdesk.formats.read.mapping.public_sets import public_set
 from prefdesk.formats.read.mapping.vote_listing import VoteListing, list_votes
 from prefdesk.formats.read.options import ReadOptions
 from prefdesk.formats.read.planning import NeedsMapping, ReadPlan

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prefdesk.formats.read.mapping.sample import ColumnSample
+from prefdesk.formats.read.guessing.sample import ColumnSample
 from prefdesk.formats.read.names import without_scale
 
 

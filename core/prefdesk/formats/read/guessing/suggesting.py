@@ -11,15 +11,16 @@ from textwrap import shorten
 
 from prefdesk.domain.content import Json
 from prefdesk.formats.read.containers.table import is_chat
+from prefdesk.formats.read.guessing import memory
+from prefdesk.formats.read.guessing.draft import Doubt
+from prefdesk.formats.read.guessing.guess import Guess, guess_mapping
+from prefdesk.formats.read.guessing.public_sets import public_set
+from prefdesk.formats.read.guessing.sample import ColumnSample
+from prefdesk.formats.read.guessing.trial import problem_with
 from prefdesk.formats.read.layouts.answered import as_items
-from prefdesk.formats.read.mapping import memory, votes
+from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.column_map import JUDGEMENTS, TO_FILL_IN, ColumnMap
 from prefdesk.formats.read.mapping.columns import is_file
-from prefdesk.formats.read.mapping.draft import Doubt
-from prefdesk.formats.read.mapping.guessing import Guess, guess_mapping
-from prefdesk.formats.read.mapping.public_sets import public_set
-from prefdesk.formats.read.mapping.sample import ColumnSample
-from prefdesk.formats.read.mapping.trial import problem_with
 from prefdesk.formats.read.mapping.vote_advice import VoteWords
 from prefdesk.formats.read.names import PROMPTS, first_named, side_of
 from prefdesk.formats.read.sources.source import Source

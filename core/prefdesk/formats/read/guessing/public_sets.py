@@ -8,11 +8,11 @@ from prefdesk.domain.content import Json
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.containers.table import decoded
 from prefdesk.formats.read.fields import plain_name
+from prefdesk.formats.read.guessing.sample import ColumnSample
 from prefdesk.formats.read.layouts.answered import as_items
 from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.columns import find_columns
-from prefdesk.formats.read.mapping.sample import ColumnSample
 from prefdesk.formats.read.names import names_a_model
 
 _STEERLM_TURN = re.compile(r"\n?<extra_id_1>(User|Assistant)\n")

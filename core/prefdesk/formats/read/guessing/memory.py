@@ -9,9 +9,9 @@ from typing import Any
 from prefdesk.domain.content import Json, content_id, to_json
 from prefdesk.errors import PrefdeskError
 from prefdesk.formats.read.fields import plain_name
+from prefdesk.formats.read.guessing.guess import Guess
 from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.columns import CONSTANT
-from prefdesk.formats.read.mapping.guessing import Guess
 from prefdesk.system.files import replacing
 from prefdesk.system.settings import settings_file
 

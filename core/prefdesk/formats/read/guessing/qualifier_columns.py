@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from prefdesk.formats.read.guessing.draft import Doubt, MappingDraft
 from prefdesk.formats.read.mapping import screen_order, votes
-from prefdesk.formats.read.mapping.draft import Doubt, MappingDraft
 
 _CRITERION = "(criterion|criteria|metric|aspect|dimension|attribute|axis)(_name)?"
 _BY_CRITERION = {"choice", "score", "rank", "order", "verdict", "grade"}

@@ -8,12 +8,14 @@ from prefdesk.domain.content import Json
 from prefdesk.formats.read import names
 from prefdesk.formats.read.containers.table import is_chat
 from prefdesk.formats.read.fields import plain_name
-from prefdesk.formats.read.mapping import guessing_votes, votes
+from prefdesk.formats.read.guessing.draft import Doubt, MappingDraft
+from prefdesk.formats.read.guessing.judgements import guess_judgements
+from prefdesk.formats.read.guessing.label_columns import NAMED, REPLY_WORD
+from prefdesk.formats.read.guessing.sample import ColumnSample
+from prefdesk.formats.read.guessing.vote_names import asking_columns, is_vote
+from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.columns import CONSTANT
-from prefdesk.formats.read.mapping.draft import Doubt, MappingDraft
-from prefdesk.formats.read.mapping.guessing_votes import NAMED, REPLY_WORD
-from prefdesk.formats.read.mapping.sample import ColumnSample
 
 _CHOSEN = f"(chosen|preferred|accepted|winning|better|good){REPLY_WORD}|y_w"
 _REJECTED = f"(rejected|reject|dispreferred|non_preferred|losing|worse|bad){REPLY_WORD}|y_l"
@@ -81,7 +83,7 @@ class _Guesser:
         self._prompt()
         replies = self._replies()
         if replies:
-            guessing_votes.guess_judgements(draft, replies)
+            guess_judgements(draft, replies)
         self._prompt_images(replies)
         # A column called `system` may name the model instead.
         systems = [name for name in draft.named(_SYSTEM) if sample.is_text(name)]
@@ -90,7 +92,7 @@ class _Guesser:
             draft.take("model", ["system"])
         references = [name for name in draft.named(_REFERENCE) if sample.is_text(name)]
         if len(replies) > 1:  # an `answer` of A or B is then a vote
-            references = [name for name in references if not guessing_votes.is_vote(sample, name)]
+            references = [name for name in references if not is_vote(sample, name)]
         draft.take("reference", references[:1])
         prompt_keys = {*draft.columns.get("prompt", ()), *draft.columns.get("prompt_image", ())}
         is_bare = not replies and bool(sample.top - prompt_keys)
@@ -160,7 +162,7 @@ class _Guesser:
         sample = self._sample
         is_varied = sample.is_text(name) and len(sample.words(name)) == len(sample.values(name))
         is_worded = is_varied and not sample.holds_labels(name)
-        return sample.is_prose(name) or (is_worded and not guessing_votes.is_vote(sample, name))
+        return sample.is_prose(name) or (is_worded and not is_vote(sample, name))
 
     def _named_by_votes(self, top: Sequence[str]) -> list[str]:
         """Columns named after their models, where a vote such as `winner` holds those names."""
@@ -173,7 +175,7 @@ class _Guesser:
             and not _ABOUT_A_REPLY.search(plain_name(name))
             and not re.fullmatch(_REFERENCE, plain_name(name))
         ]
-        for vote in guessing_votes.asking_columns(draft):
+        for vote in asking_columns(draft):
             others = [name for name in texts if name != vote and self._holds_sentences(name)]
             named = set()
             for word in sample.words(vote):
@@ -245,7 +247,7 @@ class _Guesser:
             if sample.is_prose(name)
             and not sample.is_constant(name)
             and not _ABOUT_A_REPLY.search(plain_name(name))
-            and not guessing_votes.is_vote(sample, name)
+            and not is_vote(sample, name)
         ]
         embedded = [name for name in shown if sample.is_embedded(name)]
         family = names.sided_family(worded) or names.sided_family(embedded or shown)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from prefdesk.formats.read import names
 from prefdesk.formats.read.fields import plain_name
+from prefdesk.formats.read.guessing.draft import Doubt, MappingDraft
+from prefdesk.formats.read.guessing.sample import ColumnSample
 from prefdesk.formats.read.layouts.answered import as_items
 from prefdesk.formats.read.mapping import measures, votes
-from prefdesk.formats.read.mapping.draft import Doubt, MappingDraft
-from prefdesk.formats.read.mapping.sample import ColumnSample
 
 # With one of these words, a column such as `score_std_a` does not say how good a reply is.
 _NO_QUALITY = {
