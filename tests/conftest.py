@@ -159,6 +159,21 @@ def tiny(tmp_path_factory):
     return build_all(tmp_path_factory.mktemp("models"))
 
 
+@pytest.fixture
+def classifier(tiny, tmp_path):
+    from support.classifiers import save_classifier
+
+    return lambda kind, *labels, **config: save_classifier(tiny[kind], tmp_path, *labels, **config)
+
+
+@pytest.fixture
+def inference_here(monkeypatch):
+    """The inference service's jobs run in this process, where torch is loaded, still as JSON."""
+    from support.programs import call_here
+
+    monkeypatch.setattr("prefdesk.runs.inference.InferenceClient.call", call_here)
+
+
 @pytest.fixture(scope="session")
 def tiny_agent(tmp_path_factory):
     from support.tiny_agent import build

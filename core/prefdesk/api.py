@@ -29,7 +29,7 @@ from prefdesk.runs.inference import InferenceClient
 from prefdesk.runs.replies import send_step
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.state import deleted
-from prefdesk.runs.state.folder import reward_folder
+from prefdesk.runs.state.folder import outside_model, reward_folder
 from prefdesk.runs.sweeps.grid import Grid
 from prefdesk.runs.sweeps.queueing import queue_sweep
 from prefdesk.store.backup.scripts import ScriptBackups
@@ -317,14 +317,16 @@ class Project:
     def export_model(
         self, name: str, folder: PathLike, *, merged: bool = False, step: int | None = None
     ) -> Json:
-        """A policy run's final model, or its checkpoint at `step`, in a new or empty folder."""
+        """A run's final model, or a policy's checkpoint at `step`, in a new or empty folder."""
         with closing(InferenceClient(self.folder)) as inference:
             return model_export.export_model(
                 self.folder, name, os.fspath(folder), inference, merged=merged, step=step
             )
 
     def load_reward(self, name: str, *, device: str | None = None) -> Reward:
-        return load_reward(reward_folder(self.folder, name), device=device)
+        """A reward run, or a SequenceClassification model's name or folder."""
+        model = outside_model(self.folder, os.fspath(name))
+        return load_reward(model or reward_folder(self.folder, name), device=device)
 
 
 def open_project(folder: PathLike, *, create: bool = False) -> Project:
@@ -332,17 +334,16 @@ def open_project(folder: PathLike, *, create: bool = False) -> Project:
 
 
 def load_reward(folder: PathLike, *, device: str | None = None) -> Reward:
-    """Loads a reward run's folder, or its `model` folder, into this process. Needs torch."""
-    path = _path(folder)
+    """Loads a reward run's folder, or a SequenceClassification model, here. Needs torch."""
     # By name: this is the one door into training, and only a caller's own script opens it.
     try:
-        model = importlib.import_module("prefdesk.training.reward_model.model").RewardModel
+        load = importlib.import_module("prefdesk.training.reward_model.pretrained").load_any_reward
     except ModuleNotFoundError as error:  # as in an installed copy, which trains in another Python
         raise PrefdeskError(
             f"{sys.executable} lacks {error.name}, which a reward model needs. Run this script "
             "in a Python that has Prefdesk's `train` extra, or use `prefdesk score`."
         ) from error
-    reward: Reward = model.load(path / "model" if (path / "model").is_dir() else path, device)
+    reward: Reward = load(_path(folder), device)
     return reward
 
 

@@ -1,22 +1,29 @@
 """Running the real command, real training and a real X server."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import time
+import weakref
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 import tomli_w
 
+from prefdesk.domain.content import to_json
+from prefdesk.judges.server_keys import only_servers
 from prefdesk.recipes.files import find_recipe
 from prefdesk.runs.scheduler import preflight
 from prefdesk.runs.scheduler import queue as run_queue
+from prefdesk.runs.scheduler.approval import job_keys
 from prefdesk.runs.scheduler.worker import Worker
 from prefdesk.runs.state.folder import RunFolder, read_statuses
+from prefdesk.store.store import Store
 from prefdesk.system.processes import is_held
+from prefdesk.system.progress import no_progress
 
 PREFDESK = shutil.which("prefdesk", path=Path(sys.executable).parent)
 # The same program, but counting answers that come faster than anyone could see their items.
@@ -70,6 +77,17 @@ def _run_here(project, name, device):
         with RunFolder(path) as folder:
             Worker(project.folder)._deliver(folder)
     return project.wait(name)
+
+
+def call_here(client, job, progress=no_progress, /, **arguments):
+    """In place of `InferenceClient.call`."""
+    from prefdesk.training.inference_service import InferenceService
+
+    if "_here" not in vars(client):
+        client._here = InferenceService(Store(client._project), "cpu", progress)
+        weakref.finalize(client, client._here._store.close)
+    with only_servers(job_keys(client._project, arguments)):
+        return json.loads(to_json(getattr(client._here, job)(**json.loads(to_json(arguments)))))
 
 
 @contextmanager

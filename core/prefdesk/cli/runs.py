@@ -120,7 +120,7 @@ def runs(project: Path, name: str | None, as_json: bool) -> None:
 @reading_options
 @click.option("--units", is_flag=True, help="Add each token's, patch's or frame's score.")
 def score(project: Path, name: str, file: Path, options: ReadOptions, units: bool) -> None:
-    """Score each trajectory of a file with a reward run or a reward recipe."""
+    """Score each trajectory of a file with a reward run, recipe or model."""
     options = replace(options, unlabeled=True)
     warned = []
     folder = project_folder(project)
@@ -143,7 +143,7 @@ def score(project: Path, name: str, file: Path, options: ReadOptions, units: boo
 def export_model(
     project: Path, name: str, folder: str, merged: bool, step: int | None, as_json: bool
 ) -> None:
-    """Save a policy, with its model card, in a new or empty folder."""
+    """Save a policy or a reward model, with its model card, in a new or empty folder."""
     home = project_folder(project)
     with closing(InferenceClient(home)) as inference, ProgressLine() as line:
         made = model.export_model(

@@ -45,6 +45,7 @@ class LeftOut(StrEnum):
     UNFINISHED_THOUGHT = "judgements of an unfinished thought, with thinking off"
     # The loss cannot use them.
     UNUSABLE_SIGNAL = "{} that this loss cannot use"
+    NOT_OVERALL = "judgements of regions or criteria, which a classifier head does not score"
     IMAGE_REGION = "regions, which `diffusion-region-dpo` learns from"
 
     def of(self, detail: str) -> "FilledReason":

@@ -100,6 +100,12 @@ def run_recipe(name: str, project: Path) -> Json:
     return {}
 
 
+def model_config(model: str, project: Path) -> Json:
+    """The `config.json` of a folder or of a downloaded model. Empty while that is unknown."""
+    remote = network_path(model, project)
+    return {} if remote and not is_trusted("data", remote) else _config(model, "config.json")
+
+
 def _config(model: str, name: str) -> Json:
     """One of a model's JSON files. Empty if it is absent or damaged: loading will say which."""
     with suppress(OSError, RuntimeError, ValueError):

@@ -53,6 +53,10 @@ class RewardTerms:
         return cls((TERMS["run"].model_validate({"kind": "run", "run": name}),))
 
     @classmethod
+    def of_classifier(cls, model: str) -> Self:
+        return cls((read_term({"kind": "classifier", "model": model}),))
+
+    @classmethod
     def of_kind(cls, name: str) -> Self | None:
         """The reward that is one term, named by its kind. None unless that term stands alone."""
         if name in TERMS and _stands_alone(TERMS[name]):

@@ -38,8 +38,10 @@ def score_file(
     if is_run := terms is None:
         with RunFolder(reward_folder(project, name).parent) as run:
             reads = {(run.status().report or {})["reads"]}
+            if units and run.recipe.get("head") == "classifier":
+                raise PrefdeskError(f"{name} has a classifier head, which scores no units")
     elif units:
-        raise PrefdeskError(f"{name} is a reward recipe, and only a reward run scores units")
+        raise PrefdeskError(f"{name} is not a reward run, and only one of those scores units")
     if not (terms and terms.sends_images):  # the pictures are neither stored nor sent
         options = replace(options, outside_media=True)
     for _ in _lines(path, options, reads):

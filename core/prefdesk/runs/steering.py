@@ -132,8 +132,9 @@ def fork_run(
                     child.media.mkdir(exist_ok=True)
                     with suppress(FileNotFoundError):  # then the project has it
                         shutil.copyfile(file, child.media / file.name)
-            if parent.scripted_judge and child.recipe.get("audit_judge") == before["audit_judge"]:
-                shutil.copy(parent.path / "audit_judge.toml", child.path)
+            judge = parent.path / "audit_judge.toml"
+            if judge.is_file() and child.recipe.get("audit_judge") == before["audit_judge"]:
+                shutil.copy(judge, child.path)
             inherit_keys(parent, child)
             child.update(defaults_for=parent.recorded_status().defaults_for)
             based_on = parent.recorded_status().based_on

@@ -58,6 +58,7 @@ _ADVICE: dict[str, str] = {
     LeftOut.UNUSABLE_SIGNAL.of("regions"): "`region-dpo` learns from those",
     LeftOut.UNUSABLE_SIGNAL.of("thumbs"): "`kto` learns from those",
     LeftOut.SPLIT_EVENLY: "Rule on them on the Quality page, or set `consensus` to `off`",
+    LeftOut.NOT_OVERALL: "Set `head` to `units`, which learns from those",
     LeftOut.WITH_IMAGES: VISION_ADVICE,
 }
 

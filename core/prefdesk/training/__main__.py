@@ -71,7 +71,10 @@ def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
                 require_same_past(store, clock or 0, folder.path / "past.txt")
             keep_past_splits(store, folder.path / "past.txt")
             with _loading_libraries():
-                from prefdesk.training.backbone.key_check import check_pending_keys
+                from prefdesk.training.backbone.key_check import (
+                    check_pending_keys,
+                    fetch_judge_config,
+                )
                 from prefdesk.training.engine.job import Job
 
                 job = Job(folder, store, recipe, device, rank)
@@ -79,6 +82,7 @@ def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
                 loop = method.loop.load()
             if not rank:
                 check_pending_keys(folder, job.model)
+            fetch_judge_config(folder)
             with job.logging_warnings():
                 loop(job, recipe)
         if not rank:

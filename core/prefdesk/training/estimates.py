@@ -12,7 +12,7 @@ from prefdesk.recipes.methods.judge import JudgeRecipe
 from prefdesk.recipes.methods.judge_tune import JudgeTuneRecipe
 from prefdesk.recipes.methods.reward import RewardRecipe
 from prefdesk.rewards.recipe import RewardTerms
-from prefdesk.runs.state.folder import reward_terms
+from prefdesk.runs.state.folder import judge_terms, reward_terms
 from prefdesk.store.store import Store
 from prefdesk.system import hardware
 from prefdesk.training.backbone.loading import adapter_base
@@ -53,5 +53,5 @@ def estimate_memory(
 def _scorers_need(recipe: GeneratingRecipe, project: Path, room: Room) -> Need:
     name = getattr(recipe, "reward", None)
     reward = (reward_terms(project, name) or RewardTerms.of_run(name)) if name else None
-    scripted_judge = reward_terms(project, getattr(recipe, "audit_judge", None) or "")
+    scripted_judge = judge_terms(project, recipe.dump())
     return scorers_need(recipe, reward, scripted_judge, project, room)

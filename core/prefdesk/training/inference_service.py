@@ -31,6 +31,7 @@ from prefdesk.training.estimates import estimate_memory
 from prefdesk.training.evaluation.checkpoints import CheckpointComparison
 from prefdesk.training.evaluation.reward_distance import compare
 from prefdesk.training.reward_model.active_sampler import ActiveSampler
+from prefdesk.training.reward_model.export import export_classifier
 from prefdesk.training.scoring import ReplyGroup, ScoringContext
 from prefdesk.training.scoring.composite import CompositeReward
 from prefdesk.training.tuning.full import FullTuning
@@ -180,6 +181,9 @@ class InferenceService:
     def export_whole(self, saved: str, base: str, revision: str | None, folder: str) -> None:
         self._progress(0.1, "Loading the model")
         FullTuning.export_merged(saved, base, revision, Path(folder), self._progress)
+
+    def export_reward(self, saved: str, folder: str) -> Json:
+        return export_classifier(Path(saved), Path(folder), self._progress)
 
     def rename_adapter(self, folder: str, base: str) -> None:
         LoraTuning.export(Path(folder), base)

@@ -5,34 +5,18 @@ from pathlib import Path
 
 import pytest
 import torch
-import transformers
 
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.training.reward_model.encoders.base import ENCODERS
 from prefdesk.training.reward_model.encoders.classifier import describe_classifier
 from prefdesk.training.reward_model.head import RewardHead
 from prefdesk.training.reward_model.model import RewardModel, pooled_rows
+from support.classifiers import chat, logits
 from support.data import FILLER, kind_pairs, pair
 from support.programs import train_here
 
 CPU = torch.device("cpu")
 REPLIES = ["kind cat", " rude dog sits here now\n", "", "red bird eats"]
-
-
-@pytest.fixture
-def classifier(tiny, tmp_path):
-    def build(kind, labels=("LABEL_0",), **config):
-        torch.manual_seed(0)
-        settings = transformers.AutoConfig.from_pretrained(
-            tiny[kind], id2label=dict(enumerate(labels)), initializer_range=0.3, **config
-        )
-        model = transformers.AutoModelForSequenceClassification.from_config(settings).float().eval()
-        tokenizer = transformers.AutoTokenizer.from_pretrained(tiny[kind])
-        for part in (model, tokenizer):
-            part.save_pretrained(tmp_path / kind)
-        return str(tmp_path / kind), model, tokenizer
-
-    return build
 
 
 def untrained(path, max_tokens=64):
@@ -43,16 +27,6 @@ def untrained(path, max_tokens=64):
     head = RewardHead([""], 33, 18, 8, pretrained=True)
     head.measure(rows, torch.ones(len(rows), dtype=torch.bool), torch.rand(5, 18))
     return RewardModel("text", encoder, head)
-
-
-@torch.no_grad()
-def logits(model, inputs):
-    return model(**{key: torch.tensor([row]) for key, row in inputs.items()}).logits[0]
-
-
-def chat(*texts):
-    roles = ("user", "assistant")
-    return [{"role": roles[n % 2], "content": text} for n, text in enumerate(texts)]
 
 
 @pytest.mark.parametrize(

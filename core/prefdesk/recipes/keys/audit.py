@@ -29,7 +29,7 @@ class AuditedRecipe(Recipe):
     ] = 30
     audit_judge: Annotated[
         Name | None,
-        _audits("Stand-in judge", "A language model or a reward recipe. People can judge too."),
+        _audits("Stand-in judge", "A language or reward model, or a recipe. People can judge too."),
     ] = None
     audit_server: Annotated[
         str | None,

@@ -29,7 +29,13 @@ class OnlineRecipe(PolicyRecipe):
     """The keys of a run that trains a language policy on its own replies."""
 
     reward: Annotated[
-        str, key("Reward", "A reward run, a recipe, or a built-in term.", basic=True, min_length=1)
+        str,
+        key(
+            "Reward",
+            "A reward run, a recipe, a built-in term, or a model's name or folder.",
+            basic=True,
+            min_length=1,
+        ),
     ]
     steps: Annotated[Whole, key("Steps", "Each samples, scores and updates.", basic=True, ge=1)]
     prompts_per_step: Annotated[Whole, key("Prompts a step", "Groups in one update.", ge=1)]

@@ -63,6 +63,13 @@ class RewardRecipe(LoraKeys, OptimizerKeys, Recipe):
             basic=True,
         ),
     ]
+    head: Annotated[
+        Literal["units", "classifier"],
+        key(
+            "Head",
+            "units scores each token; classifier scores a whole text, and can be exported.",
+        ),
+    ] = "units"
     origins: Origins = ("person", "script", "unknown")
     signals: Signals = get_args(Signal)
     extras: Annotated[
@@ -128,6 +135,15 @@ class RewardRecipe(LoraKeys, OptimizerKeys, Recipe):
             raise ValueError("cannot go with full tuning: 4-bit weights cannot be trained")
         return load_in_4bit
 
+    @field_validator("reads", "load_in_4bit")
+    @classmethod
+    def _suits_the_head(cls, value: object, info: ValidationInfo) -> object:
+        if info.data.get("head") != "classifier" or value in ("auto", "text", False):
+            return value
+        if info.field_name == "reads":
+            raise ValueError("should be text, which is all that a classifier head reads")
+        raise ValueError("cannot go with a classifier head: its export would not score alike")
+
     @property
     def tuning_choice(self) -> TuningChoice:
         """Of the backbone, unless the head is fitted alone."""
@@ -147,6 +163,7 @@ _RULES = (
     needs("image_model", "reads", "auto", *PICTURE_READS),
     needs("image_size", "reads", "auto", "multimodal"),
     needs(LORA_KEYS, "reads", "auto", "text", "multimodal", *PICTURE_READS),
+    needs("extras image_model image_size", "head", "units"),
     VISION_KEYS,
 )
 
@@ -178,6 +195,16 @@ def _summary(report: Json) -> Summary:
     if auroc is not None:
         notes.append(f"It finds held-out faults with an AUROC of {auroc:.2f} (chance is 0.50).")
     notes.append(trained_on(report, "max_tokens"))
+    if report.get("starts_cut"):
+        notes.append(
+            f"{count(report['starts_cut'], 'text')} of {report['replies']:,} lost their start. "
+            "Raise max_tokens to read more."
+        )
+    if report.get("head") == "classifier":
+        notes.append(
+            "A classifier head reads no references or checks, has no scores for tokens or "
+            "criteria, and has no defence against filler."
+        )
     if report.get("accuracy") is None:
         why = "No decided pair is in the test split yet"
         if report["test_pairs"]:

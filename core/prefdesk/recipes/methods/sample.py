@@ -93,7 +93,7 @@ class SampleRecipe(GeneratingRecipe, ImageSamplingRecipe):
         _search("Search", "How a reward finds each prompt's first reply. The rest are plain."),
     ] = "none"
     reward: Annotated[
-        Name | None, _search("Reward", "A reward run. best_of_n also takes a reward recipe.")
+        Name | None, _search("Reward", "A reward run. best_of_n also takes a recipe or a model.")
     ] = None
     answer_format: AnswerFormat = "auto"
     candidates: Annotated[

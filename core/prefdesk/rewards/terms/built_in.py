@@ -4,6 +4,7 @@ from prefdesk.rewards.terms import code_terms, model_terms, rule_terms
 from prefdesk.rewards.terms.base import TERMS
 
 TERMS.register("run", model_terms.RunTerm)
+TERMS.register("classifier", model_terms.ClassifierTerm)
 TERMS.register("rubric", model_terms.RubricTerm)
 TERMS.register("judge", model_terms.JudgeTerm)
 TERMS.register("exact", rule_terms.ExactTerm)

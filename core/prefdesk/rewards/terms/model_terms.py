@@ -1,14 +1,16 @@
 """The built-in terms that a model scores: a reward model, a judge or a pretrained model."""
 
 import json
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 from prefdesk.domain.keys import key
-from prefdesk.domain.value import Name
+from prefdesk.domain.value import Name, Whole
 from prefdesk.errors import PrefdeskError
 from prefdesk.labeling.rubrics import rubrics_for
-from prefdesk.rewards.terms.base import A_REFERENCE, JudgedTerm, TaskNeed, Term
+from prefdesk.rewards.terms.base import A_REFERENCE, JudgedTerm, TaskNeed, Term, term_path
 from prefdesk.store.store import Store
 from prefdesk.system.registry import LazyImport
 
@@ -36,6 +38,27 @@ class RunTerm(Term):
             return
         if saved.get("format") == 1 and saved.get("reader", {}).get("reference"):
             yield A_REFERENCE
+
+
+class ClassifierTerm(Term):
+    """The score of a SequenceClassification model, such as a published reward model."""
+
+    scorer = LazyImport("prefdesk.training.scoring.graded:classifier_scorer")
+
+    model: Annotated[Name, key("Model", "A Hugging Face name or a folder.", basic=True)]
+    label: Annotated[
+        Name | None, key("Label", "The one to score, if the model has more than two.")
+    ] = None
+    max_tokens: Annotated[
+        Whole | None,
+        key("Tokens read", "A longer text loses its start. Empty is the whole context.", ge=16),
+    ] = None
+    load_in_4bit: Annotated[bool, key("4-bit weights", "Less memory, and slower.")] = False
+
+    def address(self, project: Path) -> str:
+        """Its model's Hugging Face name, or its folder's whole path."""
+        folder = term_path(self.model, project)
+        return str(folder) if os.path.isdir(folder) else self.model  # noqa: PTH112 (never raises)
 
 
 class RubricTerm(JudgedTerm):

@@ -1,4 +1,4 @@
-"""A policy as a folder that loads without Prefdesk."""
+"""A policy or a reward model as a folder that loads without Prefdesk."""
 
 import json
 import shutil
@@ -12,13 +12,15 @@ from prefdesk.recipes.method import method_of
 from prefdesk.recipes.model_traits import ADAPTER_CONFIG, TRAINED_FROM, located_base, model_traits
 from prefdesk.runs.export.model_card import model_card
 from prefdesk.runs.export.public_names import hub_model, remove_origins
+from prefdesk.runs.export.reward_card import reward_card
 from prefdesk.runs.inference import InferenceClient
 from prefdesk.runs.policies import saved_adapter
-from prefdesk.runs.state.folder import RunFolder, run_path
+from prefdesk.runs.state.folder import RunFolder, reward_folder, run_path
 from prefdesk.store.folder.project_files import refuse_project_file
 from prefdesk.system.file_names import contents
 from prefdesk.system.files import clear_away, inherit_mode, may_write, move
 from prefdesk.system.progress import Progress, no_progress
+from prefdesk.system.wording import as_typed
 
 
 def export_target(folder: str | Path) -> Path:
@@ -52,6 +54,8 @@ def export_model(
 ) -> Json:
     """Saves all of it or nothing. `bring_along` is the local base model that an adapter needs."""
     with RunFolder(run_path(project, name)) as run:
+        if method_of(run.recipe["method"]).trains_reward:
+            return _export_reward(run, folder, step, inference, progress)
         adapter = saved_adapter(run, step)
         target = export_target(folder)
         acts = method_of(run.recipe["method"]).policy == "actions"
@@ -102,6 +106,44 @@ def export_model(
         "files": sorted(path.name for path in contents(target)),
         "dtype": dtype,
         "bring_along": None if merged or public else base,
+    }
+
+
+def _export_reward(
+    run: RunFolder,
+    folder: str | Path,
+    step: int | None,
+    inference: InferenceClient,
+    progress: Progress,
+) -> Json:
+    if run.recipe.get("head") != "classifier":
+        raise PrefdeskError(
+            f"{run.name} has a `units` head, which transformers cannot load. Train one that it "
+            f"can: prefdesk fork PROJECT {as_typed(run.name)} --step 0 --set head=classifier. "
+            "Or score with this one through `prefdesk.load_reward`."
+        )
+    if step is not None:
+        raise PrefdeskError(f"{run.name} is a reward run, and only its final model is exported.")
+    saved = reward_folder(run.project, run.name)
+    target = export_target(folder)
+    base = (run.status().report or {})["backbone"]
+    public = hub_model(base)
+    with _building(target) as partial:
+        progress(0, "Loading torch")
+        places = {"saved": str(saved), "folder": str(partial)}
+        exported = inference.call("export_reward", progress, **places)
+        remove_origins(partial)
+        inherit_mode(partial)
+        card = reward_card(run, public.name if public else base, exported)
+        (partial / "README.md").write_text(card, encoding="utf-8", newline="\n")
+    return {
+        "folder": str(target),
+        "run": run.name,
+        "step": None,
+        "merged": True,
+        "files": sorted(path.name for path in contents(target)),
+        "dtype": _saved_dtype(target),
+        "bring_along": None,
     }
 
 

@@ -59,7 +59,7 @@ def model_card(
         what = f"A full fine-tune of {source}"
     how = "against a reward" if run.reward else "straight from labels"
     if not base:
-        place = _public(run.recipe).get("env") or "recorded episodes"
+        place = public_keys(run.recipe).get("env") or "recorded episodes"
         what = f"A control policy for `{place}`"
         how = "against a learned reward"
     versions = report.get("versions") or status.versions or {}
@@ -67,7 +67,7 @@ def model_card(
         "Loading": files.loading,
         "Trained on": list(_trained_on(run, step)),
         "Results": [*_audited(run, step), *_results(run, step)],
-        "Recipe": [f"```toml\n{tomli_w.dumps(_public(run.effective_recipe))}```"],
+        "Recipe": [f"```toml\n{tomli_w.dumps(public_keys(run.effective_recipe))}```"],
         "Library versions": [
             ", ".join(f"{name} {number}" for name, number in versions.items())
             or "They were not recorded.",
@@ -76,14 +76,19 @@ def model_card(
         "Limits": ["\n".join(f"- {limit}" for limit in _limits(run, merged, dtype))],
     }
     blocks = [
-        # JSON is YAML, and needs no rules for quoting.
-        "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in front.items()), "---"]),
+        front_matter(front),
         f"# {run.name}",
         f"{what}, trained {how} with Prefdesk ({_method(run.recipe)}). This is {which}.",
     ]
     for title, paragraphs in sections.items():
         blocks += [f"## {title}", *paragraphs]
     return "\n\n".join(blocks) + "\n"
+
+
+def front_matter(fields: Json) -> str:
+    """JSON is YAML, and needs no rules for quoting."""
+    lines = (f"{key}: {json.dumps(value)}" for key, value in fields.items())
+    return "\n".join(["---", *lines, "---"])
 
 
 def _method(recipe: Json) -> str:
@@ -137,19 +142,19 @@ def _data(run: RunFolder, subject: str) -> Iterator[str]:
             "text": f"wrote its own replies to {prompts} of the project's train split, and ",
             "images": f"drew its own images for {prompts} of the project's train split, and ",
         }.get(method_of(recipe["method"]).policy or "text", "")
-        yield f"{subject} {did}learned from the reward `{recipe['reward']}`."
+        yield f"{subject} {did}learned from the reward `{shown_name(recipe['reward'])}`."
         yield from _terms(run.reward)
         if not recipe.get("sft_weight"):
             return
         subject = "Its imitation term"
     elif method_of(recipe["method"]).trains_reward:
         subject += f", a reward model on `{shown_name(report.get('backbone') or recipe['model'])}`,"
-    yield f"{subject} learned from {_labels(run)}."
+    yield f"{subject} learned from {label_counts(run)}."
     if method_of(recipe["method"]).trains_reward and report.get("accuracy") is not None:
         yield " ".join(filter(None, [result_lines(run.status())[0], reason_to_distrust(report)]))
 
 
-def _labels(run: RunFolder) -> str:
+def label_counts(run: RunFolder) -> str:
     report = run.status().report or {}
     if report.get("demonstrations"):
         return training_data(report)
@@ -178,7 +183,7 @@ def _origins_so_far(run: RunFolder) -> dict[str, int]:
 def _terms(reward: RewardTerms) -> Iterator[str]:
     several = f", combined as {_COMBINED[reward.combine]}" if len(reward.terms) > 1 else ""
     yield f"That reward has {count(len(reward.terms), 'term')}{several}:"
-    terms = [_public(term.dump()) for term in reward.terms]
+    terms = [public_keys(term.dump()) for term in reward.terms]
     yield f"```toml\n{tomli_w.dumps({'terms': terms})}```"
     if any(term["kind"] in ("judge", "rubric") and term.get("model") for term in terms):
         yield "A term with a judge takes its scores from a language model, not from people."
@@ -233,9 +238,9 @@ def _limits(run: RunFolder, merged: bool, dtype: str | None) -> Iterator[str]:
     yield f"The licences of the {basis} and of the data apply to it."
 
 
-def _public(values: Json) -> Json:
+def public_keys(values: Json) -> Json:
     shown = dict(values)
-    for key in shown.keys() & {"model", "judge", "audit_judge", "env"}:
+    for key in shown.keys() & {"model", "reward", "judge", "audit_judge", "env"}:
         shown[key] = shown_name(shown[key])
     for key in shown.keys() & {"file", "database", "tools", "environment", "environment_data"}:
         shown[key] = PureWindowsPath(shown[key]).name

@@ -25,13 +25,14 @@ from prefdesk.rewards.recipe import (
     standalone_terms,
 )
 from prefdesk.runs.scheduler.approval import planned_references, typed_references
+from prefdesk.runs.scheduler.classifier_rewards import classifier_problem
 from prefdesk.runs.scheduler.references import (
     recipe_references,
     require_trust,
     trust_problems,
     untrusted,
 )
-from prefdesk.runs.state.folder import reward_terms
+from prefdesk.runs.state.folder import judge_terms, reward_terms
 from prefdesk.runs.state.status import Status
 from prefdesk.system import hardware
 from prefdesk.system.file_names import is_plain_name
@@ -135,7 +136,7 @@ def check_run(
     problems |= _resolve_tools(values)
     if uses_reward(values):
         rewards = usable_rewards(statuses)
-        values["reward"] = reward_in_force(values, statuses, project)
+        values["reward"] = _address(reward_in_force(values, statuses, project), statuses, project)
         if problem := _reward_problem(str(values["reward"]), rewards, project, values, reward):
             problems["reward"] = problem
     if method_of(source.method).policy == "actions":
@@ -145,7 +146,7 @@ def check_run(
     problems = _reads_problem(values, statuses) | problems
     judge = values.get("audit_judge")
     if judge and not values.get("audit_server"):
-        values["audit_judge"] = judge = _judge_address(str(judge).strip(), statuses, project)
+        values["audit_judge"] = judge = _address(str(judge).strip(), statuses, project)
         if problem := _judge_problem(judge, statuses, project, values):
             problems["audit_judge"] = problem
     if "model" in changes:  # made absolute, a folder on a mapped drive is a network path
@@ -276,6 +277,8 @@ def _reward_problem(
         advice = suggest(run, known) if rewards or recipe_names(project) else "train one first"
         return f"{what} is not a reward run with a model: {advice}"
     parts = (terms or RewardTerms.of_run(name)).terms
+    if problem := classifier_problem(parts, values, project):
+        return problem
     if values.get("credit") in ("span", "step") and not any(term.is_local for term in parts):
         needs = "a reward run's scores, or a term that scores each turn"
         return f"credit by {values['credit']} needs {needs}, and {name} has none"
@@ -290,12 +293,10 @@ def _reward_problem(
     return None
 
 
-def _judge_address(judge: str, statuses: Sequence[Status], project: Path) -> str:
-    return (
-        judge
-        if judge in (*recipe_names(project), *standalone_terms())
-        else _model_address(judge, statuses)
-    )
+def _address(name: str, statuses: Sequence[Status], project: Path) -> str:
+    """Of a reward or a judge."""
+    is_model = name and name not in (*recipe_names(project), *standalone_terms())
+    return _model_address(name, statuses) if is_model else name
 
 
 def _judge_problem(
@@ -306,7 +307,7 @@ def _judge_problem(
     if any(s.name == name and method_of(s.method).saves != "language_model" for s in statuses):
         return f"the run {name} is no language model: to judge by it, put it in a reward recipe"
     known = [*recipe_names(project), *standalone_terms()]
-    if name not in known:
+    if name not in known and not judge_terms(project, values):
         # A name on the hub has a slash, and a folder's is absolute by now.
         unknown = Path(name).name == name and name not in (s.name for s in statuses)
         close = unknown and get_close_matches(name, known, cutoff=0.75)

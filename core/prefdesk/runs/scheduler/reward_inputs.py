@@ -11,7 +11,7 @@ from prefdesk.recipes.keys.common import Recipe
 from prefdesk.recipes.method import method_of
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.rewards.terms.base import TaskNeed
-from prefdesk.runs.state.folder import reward_terms
+from prefdesk.runs.state.folder import judge_terms, reward_terms
 from prefdesk.store.queries.task_fields import tasks_with_boxes, tasks_with_field
 from prefdesk.store.store import Store
 
@@ -56,7 +56,7 @@ def _rewards(
         yield "reward", reward or reward_terms(project, name) or RewardTerms.of_run(name)
     judge = getattr(recipe, "audit_judge", None)
     if judge and not getattr(recipe, "audit_server", None):
-        terms = reward_terms(project, judge)
+        terms = judge_terms(project, recipe.dump())
         if terms:
             yield "audit_judge", terms
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,8 +17,16 @@ from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.recipes.effective import effective_recipe
 from prefdesk.recipes.keys.common import Recipe
 from prefdesk.recipes.method import method_of
-from prefdesk.recipes.model_traits import model_traits
-from prefdesk.rewards.recipe import RewardTerms, load_recipe, recipe_names, recipe_path, save_recipe
+from prefdesk.recipes.model_traits import model_config, model_traits
+from prefdesk.rewards.classifiers import is_classifier_config
+from prefdesk.rewards.recipe import (
+    RewardTerms,
+    load_recipe,
+    recipe_names,
+    recipe_path,
+    save_recipe,
+    standalone_terms,
+)
 from prefdesk.runs.scheduler.permits import as_permitted, permit_new_run
 from prefdesk.runs.scheduler.references import Reference, recipe_references, term_references
 from prefdesk.runs.state.record import RunRecord
@@ -27,6 +36,7 @@ from prefdesk.system.file_names import composed, listed
 from prefdesk.system.files import is_disk_full, read_toml, replacing
 from prefdesk.system.launchers import LOCAL, launcher_or_local
 from prefdesk.system.launchers.local import ALIVE_LOCK
+from prefdesk.system.network_paths import network_path
 
 # How long a run has to notice a stop, before it is killed.
 STOP_SECONDS = 8
@@ -60,13 +70,41 @@ def reward_folder(project: Path, name: str) -> Path:
 
 
 def reward_terms(project: Path, name: str) -> RewardTerms | None:
-    """The reward recipe of that name, if there is one."""
+    """The reward recipe, built-in term or outside model of that name. None for a run's name."""
     names_run = name in (path.name for path in run_paths(project))
     if name not in recipe_names(project):
-        return None if names_run else RewardTerms.of_kind(name)
+        if names_run:
+            return None
+        model = outside_model(project, name)
+        return RewardTerms.of_classifier(model) if model else RewardTerms.of_kind(name)
     if names_run:
         raise PrefdeskError(f"both a run and a reward recipe are named {name!r}: rename one")
     return load_recipe(recipe_path(project, name))
+
+
+def judge_terms(project: Path, recipe: Json) -> RewardTerms | None:
+    """The reward that a recipe's `audit_judge` names. None for a language model."""
+    name = str(recipe.get("audit_judge") or "")
+    model = outside_model(project, name)
+    if model and (
+        recipe.get("audit_server") or not is_classifier_config(model_config(model, project))
+    ):
+        return None
+    return reward_terms(project, name)
+
+
+def outside_model(project: Path, name: str) -> str | None:
+    """The address of the model that a reward's name stands for, unless it is the project's own.
+
+    A name with a slash is a model's, and so is one that a model on this machine has.
+    """
+    name = name.strip()
+    own = (*(path.name for path in run_paths(project)), *recipe_names(project), *standalone_terms())
+    if not name or name in own or not (re.search(r"[\\/]", name) or model_config(name, project)):
+        return None
+    if not network_path(name, project) and os.path.isdir(os.path.expanduser(name)):  # noqa: PTH111, PTH112
+        return str(Path(name).expanduser().resolve())  # a run starts from somewhere else
+    return name
 
 
 def model_address(project: Path, model: str) -> str:
@@ -137,8 +175,13 @@ class RunFolder(RunRecord):
         with replacing(path / "recipe.toml") as stream:
             stream.write(tomli_w.dumps(effective_recipe(recipe.dump(), path.parent.parent)))
         # Copies, so that the run keeps the reward and the judge that it was queued with.
-        for key, given in (("reward", reward), ("audit_judge", None)):
-            if terms := given or reward_terms(path.parent.parent, getattr(recipe, key, "") or ""):
+        project = path.parent.parent
+        reward = reward or reward_terms(project, getattr(recipe, "reward", "") or "")
+        for key, terms in (
+            ("reward", reward),
+            ("audit_judge", judge_terms(project, recipe.dump())),
+        ):
+            if terms:
                 save_recipe(path / f"{key}.toml", terms)
         with cls(path, create=True) as run:
             now = time.time()
@@ -166,10 +209,13 @@ class RunFolder(RunRecord):
         name = self.recipe.get("reward")
         return self._terms("reward") or (RewardTerms.of_run(name) if name else None)
 
-    @cached_property
+    @property
     def scripted_judge(self) -> RewardTerms | None:
-        """If a reward recipe judges its audits."""
-        return self._terms("audit_judge")
+        """If a reward judges its audits. A model is known to be one only once it is downloaded."""
+        saved = self._terms("audit_judge")
+        if saved or "/" not in self.recipe.get("audit_judge", ""):
+            return saved
+        return judge_terms(self.project, self.recipe)
 
     @property
     def needs(self) -> set[str]:

@@ -26,6 +26,13 @@ def check_pending_keys(folder: RunFolder, model: str) -> None:
     _refuse(folder, unused_keys(folder.recipe, recipe_traits(folder.recipe, folder.project)))
 
 
+def fetch_judge_config(folder: RunFolder) -> None:
+    """By it, an audit's judge is known to be a language model or a SequenceClassification one."""
+    name = folder.recipe.get("audit_judge", "")
+    if "/" in name and not folder.recipe.get("audit_server"):
+        load_config(adapter_base(name) or name)
+
+
 def check_keys_for_labels(folder: RunFolder, reads: str) -> None:
     """Refuses a key that is for another kind of data than the labels are of."""
     if folder.pending_keys.is_file():

@@ -41,6 +41,7 @@ from prefdesk.training.engine.oom_backoff import OomBackoff
 from prefdesk.training.reward_model.encoders.base import ENCODERS, Encoded, Encoder, Units
 from prefdesk.training.reward_model.encoders.classifier import describe_classifier
 from prefdesk.training.reward_model.encoders.episodes import episode_settings
+from prefdesk.training.reward_model.encoders.sequence import of_whole_texts
 from prefdesk.training.reward_model.fitting import choose_ridge, fit, fit_steps
 from prefdesk.training.reward_model.head import RewardHead
 from prefdesk.training.reward_model.loss import Row, build_table
@@ -63,6 +64,8 @@ def read_reward_labels(
 ) -> Labels:
     """In a project that has pictures, a vision-language model reads them with the text."""
     found = all_labels(store, all_task_data, wanted)
+    if recipe.head == "classifier":
+        return of_whole_texts(found)
     labels = found.read_as(ways_to_read(recipe))
     may_see = recipe.reads == "auto" and labels.reads == "text"
     is_known = labels.left_out[LeftOut.WITH_IMAGES] or is_on_this_machine(recipe.model)
@@ -90,7 +93,10 @@ def new_encoder(
     if labels.reads not in TEXT_READS and not is_image_model(name):
         name = recipe.image_model
     settings = {"model": name} | _extras(recipe, labels, store)
-    if labels.reads in TEXT_READS:
+    if recipe.head == "classifier":
+        settings = {"model": name, "max_tokens": recipe.max_tokens, "head": recipe.head}
+        settings["tuned"] = recipe.tuning != "head"
+    elif labels.reads in TEXT_READS:
         settings["pictures"] = labels.reads == "multimodal"
         if recipe.load_in_4bit:  # absent otherwise, so that cached features keep their keys
             settings["load_in_4bit"] = True
@@ -233,7 +239,8 @@ class RewardDataset:
         self, names: Sequence[str], rows: torch.Tensor, chosen: torch.Tensor, ignored: torch.Tensor
     ) -> RewardHead:
         """A head scaled to the `chosen` rows. It ignores a column that it never saw vary."""
-        head = RewardHead(names, *self._sizes, pretrained="classifier" in self.encoder.settings)
+        pretrained = "classifier" in self.encoder.settings
+        head = self.encoder.head_class(names, *self._sizes, pretrained=pretrained)
         wholes = (chosen & self.is_whole).nonzero()[:_MAX_MEASURED, 0].tolist()
         unit_features = numpy.concatenate(
             [self.encoded[self.table.rows[n][0]].unit_features for n in wholes]

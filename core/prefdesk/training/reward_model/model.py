@@ -139,7 +139,7 @@ class RewardModel:
         encoder.restore(folder)
 
         def load_head(path: Path) -> RewardHead:
-            head = RewardHead(
+            head = encoder.head_class(
                 saved["heads"], *saved["sizes"], pretrained="classifier" in encoder.settings
             )
             head.load_state_dict(load_file(path))
@@ -188,7 +188,7 @@ class RewardModel:
         reference: Any = None,
     ) -> list[float]:
         """A score for each reply. Higher is better."""
-        return self.head_scores(*_given(prompt, replies, tools, reference), Path())[OVERALL]
+        return self.head_scores(*given_replies(prompt, replies, tools, reference), Path())[OVERALL]
 
     def explain(
         self,
@@ -198,7 +198,7 @@ class RewardModel:
         reference: Any = None,
     ) -> Json:
         """Its `score`, each graded criterion from 0 to 1, and each unit's region and score."""
-        task, (trajectory,) = _given(prompt, [reply], tools, reference)
+        task, (trajectory,) = given_replies(prompt, [reply], tools, reference)
         return self.explain_trajectory(task, trajectory, Path())
 
     @torch.no_grad()
@@ -286,10 +286,15 @@ class RewardModel:
                 "The prompt's start was cut, since this reward model reads "
                 f"{limit:,} tokens at once. All of the reply was read."
             )
+        if encoded.was_cut:
+            self.warn(
+                "The start of a prompt or of a reply was cut, since this reward model reads "
+                f"{self.encoder.settings['max_tokens']:,} tokens. Their end was read."
+            )
         return encoded
 
 
-def _given(
+def given_replies(
     prompt: Conversation, replies: Sequence[Reply], tools: list[Json] | None, reference: Any
 ) -> tuple[Task, list[Trajectory]]:
     if isinstance(replies, str | dict):

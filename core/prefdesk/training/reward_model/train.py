@@ -170,5 +170,7 @@ def _data_report(dataset: RewardDataset) -> Json:
         "replies": len(encoded),
         "prompts_cut": sum(item.prompt_cut for item in encoded),
         "replies_cut": 0,  # a long reply is read in windows
+        "head": dataset.recipe.head,
+        "starts_cut": sum(item.was_cut for item in encoded),
         "left_out": dict(labels.left_out),
     }

@@ -103,7 +103,7 @@ class CompositeReward:
         for name, term in zip(self.recipe.names, self.recipe.terms, strict=True):
             if name in scored.steps:
                 found.append(SegmentScores(term.weight, _adds_up(term), scored.steps[name]))
-            elif isinstance(term, RunTerm) and not term.head:
+            elif isinstance(term, RunTerm) and self._scores_units(term):
                 model = self._context.reward(term.run)
                 score_regions = model.region_scores if credit == "span" else model.step_scores
                 try:
@@ -123,10 +123,13 @@ class CompositeReward:
             if values and criterion.id in values and criterion.merit(values[criterion.id]) < _MET
         ]
 
+    def _scores_units(self, term: RunTerm) -> bool:
+        return not term.head and self._context.reward(term.run).encoder.scores_units
+
     def _by_step(
         self, name: str, term: Term, scorer: Scorer, group: ReplyGroup
     ) -> list[Steps | None]:
-        if isinstance(term, RunTerm) and not term.head:
+        if isinstance(term, RunTerm) and self._scores_units(term):
             model = self._context.reward(term.run)
             media = self._context.store.media
             try:

@@ -1,6 +1,7 @@
-"""Scorers for the terms that a reward run or a judge grades."""
+"""Scorers for the terms that a reward run, a classifier or a judge grades."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 
@@ -9,9 +10,13 @@ from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.judges.questions import Judge, expected_grade, grade_question
 from prefdesk.labeling.rubrics import rubrics_for
 from prefdesk.rewards.combining import Score
-from prefdesk.rewards.terms.model_terms import JudgeTerm, RubricTerm, RunTerm
+from prefdesk.rewards.terms.base import CannotCheck
+from prefdesk.rewards.terms.model_terms import ClassifierTerm, JudgeTerm, RubricTerm, RunTerm
 from prefdesk.targets.label_targets import OVERALL, head_name
-from prefdesk.training.scoring import ReplyGroup, ScoringContext
+from prefdesk.training.backbone.loading import fingerprint
+from prefdesk.training.reward_model.classifier_inputs import NotText
+from prefdesk.training.reward_model.pretrained import PretrainedReward
+from prefdesk.training.scoring import ReplyGroup, Scorer, ScoringContext
 
 
 class RunScorer:
@@ -33,6 +38,24 @@ class RunScorer:
         overall = heads.pop(OVERALL)
         self.criteria = {name: torch.tensor(x).sigmoid().tolist() for name, x in heads.items()}
         return self.criteria[self._head] if self._head else overall
+
+
+def classifier_scorer(term: ClassifierTerm, context: ScoringContext) -> Scorer:
+    address = term.address(context.store.folder)
+    keys = term.model_dump(include={"label", "max_tokens", "load_in_4bit"})
+    model: PretrainedReward = context.cached(
+        ("classifier", str(fingerprint(address)), *keys.values()),
+        partial(PretrainedReward, address, context.device, alarm=context.alarm, **keys),
+    )
+    model.warn = context.warn
+
+    def score(group: ReplyGroup) -> Sequence[Score]:
+        try:
+            return model.scores(group.task, group.replies)
+        except NotText as error:
+            raise CannotCheck(str(error)) from None
+
+    return score
 
 
 class JudgeScorer:

@@ -8,7 +8,13 @@ from pathlib import Path
 import torch
 
 from prefdesk.rewards.terms.base import JudgedTerm, Term
-from prefdesk.rewards.terms.model_terms import EmbeddingTerm, LogProbTerm, RubricTerm, RunTerm
+from prefdesk.rewards.terms.model_terms import (
+    ClassifierTerm,
+    EmbeddingTerm,
+    LogProbTerm,
+    RubricTerm,
+    RunTerm,
+)
 from prefdesk.runs.state.folder import RunFolder, run_path, run_paths
 from prefdesk.training.engine.devices import precision
 from prefdesk.training.judge.local import BATCH_TOKENS
@@ -16,6 +22,8 @@ from prefdesk.training.judge.memory import judge_need
 from prefdesk.training.memory.estimate import Need
 from prefdesk.training.memory.footprint import Footprint
 from prefdesk.training.reward_model.memory import scoring_need
+
+_LONG_CONVERSATION = 4096  # tokens, for a classifier whose context holds more
 
 
 def terms_need(terms: Iterable[Term], project: Path, device: torch.device) -> Need:
@@ -30,6 +38,12 @@ def _models_of(term: Term, project: Path, device: torch.device) -> Iterator[tupl
             saved = run.model / "reward.json"
             settings = json.loads(saved.read_bytes())["reader"] if saved.is_file() else run.recipe
         yield ("run", term.run), scoring_need(settings, device)
+    if isinstance(term, ClassifierTerm):
+        settings = term.model_dump(include={"load_in_4bit"}) | {
+            "model": term.address(project),
+            "max_tokens": term.max_tokens or _LONG_CONVERSATION,
+        }
+        yield ("classifier", term.label, *settings.values()), scoring_need(settings, device)
     if isinstance(term, JudgedTerm) and term.model and not term.server:
         need = judge_need(published_model(project, term.model), device, four_bit=term.load_in_4bit)
         yield ("judge", term.model, term.load_in_4bit), need

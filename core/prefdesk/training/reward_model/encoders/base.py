@@ -17,6 +17,7 @@ from prefdesk.recipes.keys.tuning import TuningChoice
 from prefdesk.rewards.lexical_features import Floats
 from prefdesk.system.registry import Registry
 from prefdesk.training.backbone.tokens import by_token_budget
+from prefdesk.training.reward_model.head import RewardHead
 from prefdesk.training.tuning.base import Tuning
 from prefdesk.training.tuning.full import FullBackboneTuning
 from prefdesk.training.tuning.lora import LoraTuning
@@ -37,6 +38,7 @@ class Encoded:
     whole_features: Floats  # extra features of all of it, such as its length
     prompt_cut: bool = False
     has_reference: bool = False
+    was_cut: bool = False  # its start, be that the prompt's or the reply's, as a classifier cuts
 
 
 class Encoder:
@@ -44,6 +46,8 @@ class Encoder:
 
     backbone: Any
     settings: Json  # all that is needed to make it again
+    head_class: Callable[..., RewardHead] = RewardHead
+    scores_units = True  # or else a trajectory is one unit, and has no regions
     _tuning: Tuning | None = None
     _saved_as = "adapter"  # the folder of its tuned weights
 

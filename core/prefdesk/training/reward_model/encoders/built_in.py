@@ -9,10 +9,13 @@ from prefdesk.training.reward_model.encoders.base import ENCODERS, Encoder, Enco
 from prefdesk.training.reward_model.encoders.classifier import ClassifierEncoder
 from prefdesk.training.reward_model.encoders.episodes import EpisodeEncoder
 from prefdesk.training.reward_model.encoders.pictures import ClipEncoder, ImageEncoder
+from prefdesk.training.reward_model.encoders.sequence import SequenceEncoder
 from prefdesk.training.reward_model.encoders.text import TextEncoder
 
 
 def _text_encoder(settings: Json, device: torch.device, saved: Path | None) -> Encoder:
+    if settings.get("head") == "classifier":
+        return SequenceEncoder(settings, device, saved)
     kind = ClassifierEncoder if settings.get("classifier") else TextEncoder
     return kind(settings, device, saved)
 

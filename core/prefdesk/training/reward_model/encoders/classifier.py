@@ -1,6 +1,5 @@
 """Text, by a pretrained SequenceClassification model, whose own score is one more feature."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,47 +12,32 @@ from prefdesk.domain.content import Json
 from prefdesk.domain.steps import transcript
 from prefdesk.domain.task import Task, Trajectory, has_media
 from prefdesk.errors import PrefdeskError
+from prefdesk.rewards.classifiers import (
+    best_label,
+    is_classifier_config,
+    label_names,
+    polarity,
+    reads_prompt,
+)
 from prefdesk.training.backbone.loading import load_config
 from prefdesk.training.reward_model.encoders.conversation import tokenize_conversation
 from prefdesk.training.reward_model.encoders.text import TextEncoder, load_backbone
 from prefdesk.training.reward_model.encoders.windows import SpecialTokens, Tokens, Window
 
-_GOOD = (
-    "pos|positive|good|better|chosen|preferred|accepted|acceptable|helpful|correct|relevant"
-    "|entailment|consistent|safe|yes|true"
-)
-_BAD = (
-    "neg|negative|bad|worse|rejected|wrong|contradiction|hallucinated|toxic|toxicity|hate"
-    "|offensive|harmful|spam|no|false"
-)
-# Labels of sentiment, toxicity and grammar, whose classifiers are trained on single texts.
-_OF_ONE_TEXT = re.compile(r"positive|negative|toxic|hate|offensive|spam|acceptable|\d stars?", re.I)
-
 
 def describe_classifier(name: str) -> Json | None:
     """How to read a model's classification head as a score. None if it has no such head."""
-    config = load_config(name)
-    if not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
+    config = load_config(name).to_dict()
+    if not is_classifier_config(config):
         return None
-    labels = [str(config.id2label[number]) for number in range(config.num_labels)]
-    # Where their names do not tell, the last label is the best, as 1 is of 0 and 1.
-    best = max(range(len(labels)), key=lambda number: (_polarity(labels[number]), number))
+    labels = label_names(config)
+    best = best_label(labels)
     return {
         "label": best,
         "name": labels[best] if len(labels) > 1 else None,
-        "sign": -1 if len(labels) == 1 and _polarity(labels[0]) < 0 else 1,
-        "reads_prompt": not any(map(_OF_ONE_TEXT.search, labels)),
+        "sign": -1 if len(labels) == 1 and polarity(labels[0]) < 0 else 1,
+        "reads_prompt": reads_prompt(labels),
     }
-
-
-def _polarity(label: str) -> int:
-    """1 for a label that names something good, -1 for something bad, and else 0."""
-    found = re.fullmatch(rf"(?:(not|non|no|un|in|ir)[-_ ]?)?(?:({_GOOD})|{_BAD})", label.lower())
-    if not found:
-        return 0
-    is_negated = bool(found[1])
-    is_good = bool(found[2])
-    return 1 if is_good != is_negated else -1
 
 
 class ClassifierEncoder(TextEncoder):
