@@ -24,6 +24,8 @@ from prefdesk.judges.server import server_address
 from prefdesk.judges.server_keys import give_key
 from prefdesk.recipes.files import find_recipe
 from prefdesk.runs import deleting, steering
+from prefdesk.runs.evaluation import differing
+from prefdesk.runs.evaluation.queueing import evaluation_result, queue_evaluation
 from prefdesk.runs.export import model as model_export
 from prefdesk.runs.inference import InferenceClient
 from prefdesk.runs.replies import send_step
@@ -251,6 +253,27 @@ class Project:
         """Queues a run for each combination of the `grid`'s values. As `sweep --json`."""
         source = find_recipe(os.path.expanduser(recipe), self.folder)  # noqa: PTH111
         return queue_sweep(self.folder, source, grid, keys, name)._asdict()
+
+    def evaluate(
+        self, *subjects: PathLike, name: str | None = None, columns: Json | None = None, **keys: Any
+    ) -> Json:
+        """As `prefdesk evaluate`. `keys` include `reward`, `file` and `samples`. It waits."""
+        options = ReadOptions(ColumnMap.of(columns or {}, {}), part=keys.pop("part", None))
+        name = queue_evaluation(self.folder, list(map(os.fspath, subjects)), keys, name, options)
+        queue.wait_for_run(self.folder, name)
+        return self.evaluation(name)
+
+    def evaluation(self, name: str) -> Json:
+        """The result of an evaluation that has ended."""
+        return evaluation_result(self.folder, name)
+
+    def differing_prompts(self, name: str, a: str, b: str) -> Json:
+        """The `prompts` on which two of its subjects differ, and what `annotators` have said."""
+        return differing.differing_json(self.folder, name, a, b)
+
+    def send_differing(self, name: str, a: str, b: str, *, most: int | None = None) -> Json:
+        """Sends the two subjects' replies to those prompts to annotators, blind."""
+        return differing.send_differing(self.folder, name, a, b, most)
 
     def runs(self) -> list[Json]:
         return [queue.status_json(status) for status in queue.list_runs(self.folder)]

@@ -19,6 +19,7 @@ _MODULES = {
     "backups": ("backups", "restore"),
     "runs": ("recipes", "run", "runs", "score", "export-model"),
     "sweeps": ("sweep",),
+    "evaluation": ("evaluate", "evaluation"),
     "trusting": ("trust",),
     "steering": ("pause", "resume", "stop", "change", "fork", "retrain", "send"),
     "housekeeping": (
@@ -31,7 +32,7 @@ _MODULES = {
 }
 # For the help. Any other command is about a project and its labels.
 _HEADINGS = {
-    "Runs": ("runs", "sweeps", "trusting"),
+    "Runs": ("runs", "sweeps", "evaluation", "trusting"),
     "Steering a run": ("steering",),
     "Looking after runs": ("housekeeping",),
     "Checks and set-up": ("machine", "plugins", "training"),

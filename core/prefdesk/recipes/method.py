@@ -65,6 +65,7 @@ class Method:
     policy: PolicyKind | None = None  # what the policy that it trains produces
     saves: ModelKind | None = None  # in the run's `model` folder
     makes: Literal["samples", "labels", "queries"] | None = None  # and adds to the project
+    evaluates: bool = False  # whether it compares other models, on prompts that it chooses
     curve_alarms: bool = False  # whether it raises the alarms on KL, entropy and length
 
     # Its keys. A function gives rules that depend on what else is registered.

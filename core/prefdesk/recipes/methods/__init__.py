@@ -12,6 +12,7 @@ from prefdesk.recipes.methods import (  # noqa: F401 (in the order of the catalo
     iql,
     diffusion_dpo,
     ddpo,
+    evaluate,
 )
 
 RECIPES.register_shipped()

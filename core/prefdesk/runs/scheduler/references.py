@@ -38,8 +38,11 @@ def recipe_references(values: Mapping[str, Any], project: Path) -> Iterator[Refe
         with suppress(ValueError):
             if values.get(key):
                 yield Reference(key, "server", str(check_address(str(values[key]))))
-    for key in _PATH_KEYS:
-        remote = network_path(values.get(key), project)
+    subjects = values.get("subjects") or ()
+    paths = [(key, values.get(key)) for key in _PATH_KEYS]
+    paths += [("subjects", x) for x in (subjects if isinstance(subjects, list) else [subjects])]
+    for key, value in paths:
+        remote = network_path(value, project)
         if remote:
             yield Reference(key, "data", remote)
     read = [("environment_data", values.get("environment_data"))]

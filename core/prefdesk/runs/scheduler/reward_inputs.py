@@ -23,6 +23,8 @@ def reward_input_problems(
     recipe: Recipe, project: Path, reward: RewardTerms | None = None
 ) -> dict[str, str]:
     """By key, of a recipe that has been checked. A fork brings its own `reward`."""
+    if method_of(recipe.method).evaluates:  # its prompts may be a file's, and it checks them itself
+        return {}
     problems = {}
     for key, terms in _rewards(recipe, project, reward):
         trains = key == "reward" and method_of(recipe.method).needs_reward

@@ -41,6 +41,7 @@ from prefdesk.system.network_paths import network_path
 # How long a run has to notice a stop, before it is killed.
 STOP_SECONDS = 8
 DISK_FULL = "The disk is full. Free some space, and resume it."
+_UNFINISHED = ("queued", "running", "paused")
 
 
 def is_run(path: Path) -> bool:
@@ -225,6 +226,9 @@ class RunFolder(RunRecord):
         model = None if self.recipe.get("server") else self.recipe.get("model")
         names = {model, self.recipe.get("judge"), judge}
         names |= {name for each in terms for name in each.needs}
+        evaluates = method_of(self.recipe.get("method", "")).evaluates
+        if evaluates and self.recorded_status().state in _UNFINISHED:  # a result needs no model
+            names |= set(self.recipe["subjects"])
         return {name for name in names if name and name != self.name}
 
     def references(self) -> list[Reference]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tomli_w
 
+from prefdesk.domain.content import Json
 from prefdesk.errors import PrefdeskError
 from prefdesk.rewards.recipe import load_recipe, save_recipe
 from prefdesk.runs.state.folder import RunFolder
@@ -31,7 +32,11 @@ def follow_rename(run: RunFolder, old: str, new: str) -> None:
     naming = ["reward", "judge", "audit_judge"]
     if not run.recipe.get("server"):  # which has its own names for models
         naming.append("model")
-    if named := {key: new for key in naming if run.recipe.get(key) == old}:
+    named: Json = {key: new for key in naming if run.recipe.get(key) == old}
+    subjects = [name.partition("@") for name in run.recipe.get("subjects", ())]
+    if any(name == old for name, _, _ in subjects):
+        named["subjects"] = ["".join([new if x == old else x, *step]) for x, *step in subjects]
+    if named:
         with replacing(run.path / "recipe.toml") as stream:
             stream.write(tomli_w.dumps(run.recipe | named))
     if reward and old in reward.runs:

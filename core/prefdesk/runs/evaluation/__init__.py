@@ -1,0 +1,1 @@
+"""Comparing policies and other models on held-out prompts. An evaluation is a run."""
