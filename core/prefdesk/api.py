@@ -32,8 +32,10 @@ from prefdesk.runs.replies import send_step
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.state import deleted
 from prefdesk.runs.state.folder import outside_model, reward_folder
+from prefdesk.runs.sweeps import steering as sweeps
 from prefdesk.runs.sweeps.grid import Grid
 from prefdesk.runs.sweeps.queueing import queue_sweep
+from prefdesk.runs.sweeps.results import results_table
 from prefdesk.store.backup.scripts import ScriptBackups
 from prefdesk.store.corrections.origins import set_origin
 from prefdesk.store.erasure.purge import finish_erasures
@@ -253,6 +255,19 @@ class Project:
         """Queues a run for each combination of the `grid`'s values. As `sweep --json`."""
         source = find_recipe(os.path.expanduser(recipe), self.folder)  # noqa: PTH111
         return queue_sweep(self.folder, source, grid, keys, name)._asdict()
+
+    def wait_for_sweep(self, name: str, timeout: float | None = None) -> list[Json]:
+        """Its `results` once all of its runs have ended, well or not: look at each `state`."""
+        sweeps.wait_for_sweep(self.folder, name, timeout)
+        return self.results(name)
+
+    def stop_sweep(self, name: str) -> list[Json]:
+        sweeps.stop_sweep(self.folder, name)
+        return self.wait_for_sweep(name)
+
+    def results(self, *names: str, means: bool = False) -> list[Json]:
+        """As `results --json`: the settings and headline figures of sweeps and runs."""
+        return results_table(self.folder, names, means=means).as_json()
 
     def evaluate(
         self, *subjects: PathLike, name: str | None = None, columns: Json | None = None, **keys: Any

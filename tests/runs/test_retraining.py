@@ -56,3 +56,13 @@ def test_the_command_shows_them_and_asks_in_a_terminal(
     stderr = cli("retrain", project.folder, "grpo-1", *options).stderr
     assert "after step 10: kl_weight from 0.04 to 0.5, weight.reward-1 from 1 to 3" in stderr
     assert settings(project) == expected
+
+
+def test_the_command_asks_in_a_terminal_before_it_stops_a_live_run(project, cli, monkeypatch):
+    project.resume("grpo-1")
+    monkeypatch.setattr("prefdesk.cli.steering._can_ask", lambda: True)
+    command = "retrain", project.folder, "grpo-1", "--keep-changes"
+    assert "Stop it, and retrain?" in cli(*command, status=1).stderr  # with no answer
+    assert [run["state"] for run in project.runs()] == ["done", "queued"]
+    assert "Retraining stops it" in cli(*command, "--yes").stderr
+    assert project.run("grpo-1")["state"] == "stopped"

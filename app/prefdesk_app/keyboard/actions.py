@@ -158,6 +158,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
     "R&un": [
         [
             ActionSpec("new_run", "New run…", "Ctrl+R"),
+            ActionSpec("runs_table", "Table of runs", "Ctrl+T"),
             ActionSpec("pause_run", "Pause", "Ctrl+P"),
             ActionSpec("resume_run", "Resume", "Ctrl+Shift+P"),
             ActionSpec("stop_run", "Stop"),
@@ -177,6 +178,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("deleted_runs", "Deleted runs…"),
         ],
         [
+            ActionSpec("export_results", "Export results as CSV…"),
             ActionSpec("export_plots", "Export plots as PNG…"),
             ActionSpec("export_csv", "Export curves as CSV…"),
             ActionSpec("export_events", "Export for TensorBoard…"),

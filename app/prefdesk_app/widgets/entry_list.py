@@ -2,9 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QPoint, QRect, QSize, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QPoint, QRect, QSize, Qt, Signal
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QFontMetrics,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPen,
+)
 from PySide6.QtWidgets import QListWidget, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from prefdesk.domain.content import printable
@@ -14,6 +23,8 @@ _Index = QModelIndex | QPersistentModelIndex
 _WRAPPED = Qt.TextFlag.TextWordWrap
 _NOTE = Qt.ItemDataRole.UserRole  # on the row, since Qt measures rows while they are replaced
 NOTE_CHARACTERS = 200
+_ARROW = 28  # pixels at the end of a group's row
+_INDENT = 12
 
 
 @dataclass(frozen=True)
@@ -26,10 +37,15 @@ class Entry:
     dot: str = ""  # the name of a colour of the theme
     dimmed: bool = False
     note: str = ""  # wrapped under the detail, and cut after NOTE_CHARACTERS
+    is_open: bool | None = None  # for the heading of a group: whether its children follow it
+    is_child: bool = False
+    tip: str = ""
 
 
 class EntryList(QListWidget):
     """A list widget that draws each entry on two lines, and keeps its selection by key."""
+
+    fold_asked = Signal(str, bool)  # a group's key, and whether it should be open
 
     def __init__(self, name: str, *, elide_end: bool = False) -> None:
         super().__init__()
@@ -51,17 +67,66 @@ class EntryList(QListWidget):
         """Sends no signal: only the user's own choice does."""
         keys = [entry.key for entry in entries]
         self.blockSignals(True)
-        if keys != [entry.key for entry in self.entries]:
-            self.clear()
-            self.addItems([""] * len(keys))
+        before = self.entries
+        if keys != [entry.key for entry in before]:
+            before = ()
+            self._replace_rows(keys)
         self.entries = entries
         for index, entry in enumerate(entries):
-            spoken = f"{entry.name}, {entry.detail} {entry.note}".strip()
+            if before and before[index] == entry:
+                continue
+            folding = {None: "", True: "expanded", False: "collapsed"}[entry.is_open]
+            more = " ".join(filter(None, [entry.note, entry.tip, folding]))
+            spoken = f"{entry.name}, {entry.detail} {more}".strip()
+            self.item(index).setToolTip(entry.tip and f"<p>{escape(printable(entry.tip))}</p>")
             self.item(index).setText(printable(spoken))  # for screen readers
             self.item(index).setData(_NOTE, _short_note(entry))
         if select in keys and select != self.key:
             self.setCurrentRow(keys.index(select))
         self.blockSignals(False)
+
+    def select(self, key: str | None) -> None:
+        """Sends no signal. With a key that is not listed, no entry is selected."""
+        keys = [entry.key for entry in self.entries]
+        place = keys.index(key) if key in keys else -1
+        if place != self.currentRow():
+            self.blockSignals(True)
+            self.setCurrentRow(place)
+            self.blockSignals(False)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        is_on_arrow = event.position().x() >= self.viewport().width() - _ARROW
+        if not (is_on_arrow and self._toggle_at(event)):
+            super().mousePressEvent(event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if not self._toggle_at(event):
+            super().mouseDoubleClickEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Right opens a group. Left closes it, also from one of its children."""
+        place = self.currentRow()
+        opens = {Qt.Key.Key_Right: True, Qt.Key.Key_Left: False}.get(Qt.Key(event.key()))
+        while opens is False and place > 0 and self.entries[place].is_child:
+            place -= 1
+        if opens is not None and place >= 0 and self.entries[place].is_open is not None:
+            self.fold_asked.emit(self.entries[place].key, opens)
+        else:
+            super().keyPressEvent(event)
+
+    def _toggle_at(self, event: QMouseEvent) -> bool:
+        place = self.indexAt(event.position().toPoint()).row()
+        if place < 0 or self.entries[place].is_open is None:
+            return False
+        self.fold_asked.emit(self.entries[place].key, not self.entries[place].is_open)
+        return True
+
+    def _replace_rows(self, keys: Sequence[str]) -> None:
+        """The list stays scrolled as it was."""
+        scrolled = self.verticalScrollBar().value()
+        self.clear()
+        self.addItems([""] * len(keys))
+        self.verticalScrollBar().setValue(scrolled)
 
 
 class _EntryDelegate(QStyledItemDelegate):
@@ -87,7 +152,11 @@ class _EntryDelegate(QStyledItemDelegate):
         if selected or option.state & QStyle.StateFlag.State_MouseOver:
             painter.setBrush(QColor(theme.tint if selected else theme.chip))
             painter.drawRoundedRect(option.rect.adjusted(0, 1, 0, -1), 7, 7)
-        area = option.rect.adjusted(28 if entry.dot else 12, 9, -8, -9)
+        indent = (28 if entry.dot else 12) + (_INDENT if entry.is_child else 0)
+        area = option.rect.adjusted(indent, 9, -8, -9)
+        if entry.is_open is not None:
+            _draw_arrow(painter, option.rect, is_open=entry.is_open)
+            area.setRight(option.rect.right() - _ARROW + 6)
         if entry.dot:
             painter.setBrush(QColor(getattr(theme, entry.dot)))
             middle = area.top() + option.fontMetrics.height() // 2
@@ -118,6 +187,14 @@ class _EntryDelegate(QStyledItemDelegate):
             )
             painter.drawText(area, side, cut)
         painter.restore()
+
+
+def _draw_arrow(painter: QPainter, row: QRect, *, is_open: bool) -> None:
+    corners = ((-4, -2), (0, 2), (4, -2)) if is_open else ((-2, -4), (2, 0), (-2, 4))
+    centre = QPoint(row.right() - _ARROW // 2, row.center().y())
+    painter.setPen(QPen(QColor(colours().muted), 1.6))
+    painter.drawPolyline([centre + QPoint(*corner) for corner in corners])
+    painter.setPen(Qt.PenStyle.NoPen)
 
 
 def _small(font: QFont) -> QFont:

@@ -18,7 +18,7 @@ _MODULES = {
     "quality": ("quality",),
     "backups": ("backups", "restore"),
     "runs": ("recipes", "run", "runs", "score", "export-model"),
-    "sweeps": ("sweep",),
+    "sweeps": ("sweep", "results"),
     "evaluation": ("evaluate", "evaluation"),
     "trusting": ("trust",),
     "steering": ("pause", "resume", "stop", "change", "fork", "retrain", "send"),

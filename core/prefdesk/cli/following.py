@@ -9,6 +9,7 @@ from prefdesk.cli.common import ProgressLine, print_json
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs.audits.results import audit_line
 from prefdesk.runs.audits.review import review_audits
+from prefdesk.runs.export.results import aligned
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.scheduler.approval import server_notice
 from prefdesk.runs.state.folder import RunFolder, run_path
@@ -16,7 +17,8 @@ from prefdesk.runs.state.record import Event
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.summary import device_line, history, plugins_line, progress_line, result_lines
 from prefdesk.runs.sweeps.grid import settings_text
-from prefdesk.runs.sweeps.steering import as_they_end
+from prefdesk.runs.sweeps.results import read_results, table_of_means, table_of_runs
+from prefdesk.runs.sweeps.steering import as_they_end, sweep_progress
 from prefdesk.store.store import Store
 from prefdesk.system.wording import as_typed, count
 
@@ -71,9 +73,19 @@ def follow_sweep(
     failed = _wait_for_sweep(folder, sweep, names, as_json) if wait else []
     if as_json:
         print_json({"sweep": sweep, "runs": list(names)})
+    elif wait and len(failed) < len(names):
+        describe_sweep(folder, sweep)
     if failed:
         share = f"{len(failed):,} of {count(len(names), 'run')}"
         raise PrefdeskError(f"{share} of {sweep} did not end well: {', '.join(failed)}")
+
+
+def describe_sweep(folder: Path, sweep: str) -> None:
+    results = read_results(folder, [sweep])
+    click.echo(f"{sweep}: {sweep_progress([result.status for result in results])}")
+    runs, means = table_of_runs(results), table_of_means(results)
+    for table in (runs, means) if len(means.rows) < len(runs.rows) else (runs,):
+        click.echo(f"\n{aligned(table)}")
 
 
 def _wait_for_sweep(folder: Path, sweep: str, names: Sequence[str], as_json: bool) -> list[str]:

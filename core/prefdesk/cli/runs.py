@@ -15,7 +15,7 @@ from prefdesk.cli.common import (
     project_argument,
     project_folder,
 )
-from prefdesk.cli.following import describe_run, follow, wait_option
+from prefdesk.cli.following import describe_run, describe_sweep, follow, wait_option
 from prefdesk.cli.importing import reading_options
 from prefdesk.domain.content import Json
 from prefdesk.errors import BadFields, PrefdeskError
@@ -29,6 +29,7 @@ from prefdesk.runs.scheduler import preflight, queue
 from prefdesk.runs.scoring import score_file, scoring_servers
 from prefdesk.runs.state.folder import read_statuses
 from prefdesk.runs.summary import listed_state
+from prefdesk.runs.sweeps.steering import is_sweep, sweep_runs
 
 
 @click.command()
@@ -94,10 +95,13 @@ def run(
 @click.argument("name", required=False)
 @json_option
 def runs(project: Path, name: str | None, as_json: bool) -> None:
-    """List the runs, or show one."""
+    """List the runs, or show one run or sweep."""
     folder = project_folder(project)
     statuses = queue.list_runs(folder)
-    if name is not None and as_json:
+    if name is not None and is_sweep(folder, name):
+        members = [queue.status_json(status) for status in sweep_runs(statuses, name)]
+        print_json(members) if as_json else describe_sweep(folder, name)
+    elif name is not None and as_json:
         print_json(queue.run_json(folder, name))
     elif name is not None:
         describe_run(folder, name)

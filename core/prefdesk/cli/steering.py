@@ -12,6 +12,7 @@ from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.runs import steering
 from prefdesk.runs.replies import send_step
 from prefdesk.runs.scheduler import queue
+from prefdesk.runs.state.folder import read_status, run_path
 from prefdesk.runs.summary import state_line
 from prefdesk.runs.sweeps.steering import is_sweep, resume_sweep, stop_sweep
 from prefdesk.system.wording import count
@@ -107,14 +108,26 @@ def fork(
     default=None,
     help="Settings that were changed after that step. Default: ask, or with no terminal keep.",
 )
+@click.option("--yes", is_flag=True, help="Stop the run, if it is active, without asking.")
 @wait_option
 @json_option
 def retrain(
-    project: Path, name: str, step: int | None, keep_changes: bool | None, wait: bool, as_json: bool
+    project: Path,
+    name: str,
+    step: int | None,
+    keep_changes: bool | None,
+    yes: bool,
+    wait: bool,
+    as_json: bool,
 ) -> None:
     """Retrain a policy's reward with the new labels, and go on from its best checkpoint."""
     folder = project_folder(project)
     plan = steering.plan_retrain(folder, name, step)
+    status = read_status(run_path(folder, name))
+    if status.active:
+        click.echo(steering.retrain_warning(status, plan), err=True)
+        if not yes and _can_ask():
+            click.confirm("Stop it, and retrain?", abort=True, err=True)
     keep = _keeps_changes(plan, keep_changes)
     made = steering.retrain(folder, name, step, keep_changes=keep)
     rewards = ", ".join(made["rewards"])

@@ -163,6 +163,15 @@ class RetrainPlan:
         return [f"{key} from {old:g} to {new:g}" for key, (old, new) in self.later_changes.items()]
 
 
+def retrain_warning(status: Status, plan: RetrainPlan) -> str:
+    """For a run that is queued or running, which a retrain would stop."""
+    start = f"step {plan.step:,}" if plan.step else "the starting model"
+    return (
+        f"{status.name} is still {status.state}, at step {status.step:,}. Retraining stops it, "
+        f"and a new run goes on from {start}."
+    )
+
+
 def plan_retrain(project: Path, name: str, step: int | None = None) -> RetrainPlan:
     """What `retrain` would do, to show before it starts. Raises if it cannot be done."""
     with RunFolder(run_path(project, name)) as run, Store(project) as store:

@@ -3,12 +3,11 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy
-from numpy.typing import NDArray
 
 from prefdesk.domain.content import Json
 from prefdesk.errors import PrefdeskError
@@ -18,13 +17,16 @@ from prefdesk.runs.changes import WEIGHT, changeable
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.policies import saved_steps
 from prefdesk.runs.scheduler.queue import list_runs
+from prefdesk.runs.searching import RolloutScan, Search
 from prefdesk.runs.state.deleted import remove_expired
 from prefdesk.runs.state.folder import RunFolder
 from prefdesk.runs.state.record import Event, Rollout
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.state.status_cache import StatusCache, database_files, settled_fingerprint
+from prefdesk.runs.sweeps.spread import Curve
+from prefdesk.runs.sweeps.watching import ALL_RUNS, GroupView, GroupWatcher
 from prefdesk.store.store import DATABASE, Store
-from prefdesk.system.files import size_of
+from prefdesk.system.files import read_toml, size_of
 
 _LOG_BYTES = 200_000
 _EXPIRY_SECONDS = 3600  # between two looks for deleted runs whose time is up
@@ -32,17 +34,21 @@ _EXPIRY_SECONDS = 3600  # between two looks for deleted runs whose time is up
 _VIEWED = ("recipe.toml", "reward.toml", "log.txt", "checkpoints", "model")
 
 T = TypeVar("T")
-Curve = tuple[NDArray[numpy.float64], NDArray[numpy.float64]]
 
 
 @dataclass(frozen=True)
 class RunFocus:
     """Which run the window shows, which of its rollouts, and which runs beside it."""
 
-    run: str | None = None  # None is the newest
+    run: str | None = None  # or a sweep, or ALL_RUNS. None is the newest run
     step: int | None = None  # whose rollouts to read. None is the latest
     task: str | None = None  # or those of one prompt, at every step
     beside: tuple[str, ...] = ()  # runs to compare it with
+    search: Search = field(default_factory=Search)  # of rollouts: without a step, in all steps
+    metric: str | None = None  # whose curves are drawn for a group of runs
+
+    def moved_to(self, run: str) -> "RunFocus":
+        return replace(self, run=run, step=None, task=None)
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,7 @@ class RunView(RunCurves):
     beside: Sequence[RunCurves] = ()
     reward: RewardTerms | None = None
     rollouts: Sequence[Rollout] = ()
+    is_searching: bool = False  # more rollouts may be found at the next look
     alarms: Sequence[Json] = ()
     events: Sequence[Event] = ()
     log: str = ""
@@ -81,12 +88,15 @@ class RunWatcher:
         self._project = project
         self._caches: dict[str, _RunCache] = {}
         self._statuses = StatusCache(project)
+        self._groups = GroupWatcher(project)
+        self._recipes: dict[str, Json] = {}
+        self._recipes_of: list[tuple[str, str]] = []
         self._expiry_due = time.monotonic()
         self._view: RunView | None = None
         self._view_source: object = None  # all that the view follows from, if that stands still
 
-    def look(self, focus: RunFocus) -> tuple[list[Status], RunView | None]:
-        """All runs, and the one in focus in full; the newest, if there is none of that name.
+    def look(self, focus: RunFocus) -> tuple[list[Status], RunView | GroupView | None]:
+        """All runs, and the run or group in focus; the newest run, if none has that name.
 
         Both are the same objects for as long as nothing has changed.
         """
@@ -96,19 +106,38 @@ class RunWatcher:
         statuses = list_runs(self._project, self._statuses)
         if not statuses:
             return [], None
+        members = [s for s in statuses if focus.run and focus.run in (s.sweep, ALL_RUNS)]
+        if focus.run and members and all(s.name != focus.run for s in statuses):
+            return statuses, self._groups.look(focus.run, members, focus.metric)
         status = next((status for status in statuses if status.name == focus.run), statuses[-1])
         others = [
             s
             for s in statuses
             if s.name in focus.beside and s is not status and s.method == status.method
         ]
-        place = (focus.step, focus.task) if status.name == focus.run else (None, None)
-        focus = RunFocus(status.name, *place, tuple(other.name for other in others))
+        if status.name != focus.run:
+            focus = focus.moved_to(status.name)
+        focus = replace(focus, beside=tuple(other.name for other in others))
         source = self._source(statuses, focus, [status, *others])
         if source is None or source != self._view_source:
             self._view = self._read_view(status, others, focus)
-            self._view_source = source if self._view.recipe else None
+            self._view_source = None if self._view.is_searching or not self._view.recipe else source
         return statuses, self._view
+
+    def recipes(self, statuses: Sequence[Status]) -> dict[str, Json]:
+        """Each run's, by its name. One changes only when a run that it names is renamed."""
+        runs = [(status.name, status.identity) for status in statuses]
+        if runs != self._recipes_of:
+            kept = self._recipes if set(self._recipes_of) <= set(runs) else {}
+            self._recipes = {name: kept.get(name) or self._read_recipe(name) for name, _ in runs}
+            self._recipes_of = runs
+        return self._recipes
+
+    def _read_recipe(self, name: str) -> Json:
+        try:
+            return read_toml(self._project / "runs" / name / "recipe.toml")
+        except (PrefdeskError, OSError):  # it can still be found by its name
+            return {}
 
     def _source(self, statuses: list[Status], focus: RunFocus, shown: Sequence[Status]) -> object:
         """A value that differs whenever the view would. None while it may change at any time."""
@@ -162,12 +191,14 @@ class _RunCache:
             lambda: (size_of(run.path), {step: size_of(run.checkpoint(step)) for step in steps}),
         )
         origin = status.state, status.versions, status.parent, run.needs
+        rollouts, is_searching = self._rollouts(run, status, focus)
         return RunView(
             **vars(self.curves(run, status)),
             focus=focus,
             beside=beside,
             reward=run.reward,
-            rollouts=run.rollouts_of(focus.task) if focus.task else run.rollouts(focus.step),
+            rollouts=rollouts,
+            is_searching=is_searching,
             alarms=run.alarms(),
             events=run.events(),
             log=_tail(run.log),
@@ -176,6 +207,16 @@ class _RunCache:
             size=size,
             lineage=self._cached("lineage", origin, lambda: lineage(run.project, run.name)),
         )
+
+    def _rollouts(
+        self, run: RunFolder, status: Status, focus: RunFocus
+    ) -> tuple[list[Rollout], bool]:
+        """With whether a search has more of them to read."""
+        if not focus.search:
+            return run.rollouts_of(focus.task) if focus.task else run.rollouts(focus.step), False
+        scope = focus.search, None if focus.task else focus.step, focus.task
+        scan = self._cached("scan", (scope, status.started_at), lambda: RolloutScan(*scope))
+        return scan.look(run), not scan.is_complete
 
     def _review(self, run: RunFolder) -> AuditReview:
         if not (steps := run.audited_steps()):

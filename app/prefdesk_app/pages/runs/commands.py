@@ -164,8 +164,8 @@ class RunCommands:
         step = self._view.review.best_of(list(self._view.checkpoints)) or 0
         with RunFolder(run_path(self._project, self._name)) as run:
             plan = steering.RetrainPlan.of(run, step)
-        if plan.later_changes:
-            RetrainDialog(self._page, self._name, plan, start).open()
+        if plan.later_changes or self._view.status.active:
+            RetrainDialog(self._page, self._view.status, plan, start).open()
         else:
             start(keep_changes=True)
 

@@ -4,12 +4,14 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from prefdesk.domain.content import Json
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.runs.state.status import Status
+from prefdesk.runs.sweeps.watching import GroupView
 from prefdesk.runs.watching import RunFocus, RunView, RunWatcher
 from prefdesk_app.background import BackgroundTask
 
@@ -17,8 +19,15 @@ _POLL_MS = 500
 # Pages also show things that are no run's, such as reward recipes, so they hear from time to time.
 _MAX_QUIET_POLLS = 5
 
-# Gives the name of the run to show next, if that changes.
+# Gives the name of the run or sweep to show next, if that changes.
 RunCommand = Callable[[], str | None]
+
+
+class _Seen(NamedTuple):
+    statuses: list[Status]
+    recipes: dict[str, Json]
+    focus: RunFocus
+    shown: RunView | GroupView | None
 
 
 class RunFeed(QObject):
@@ -31,6 +40,8 @@ class RunFeed(QObject):
         super().__init__(parent)
         self.statuses: list[Status] = []
         self.view: RunView | None = None
+        self.group: GroupView | None = None  # in place of a view
+        self.recipes: dict[str, Json] = {}
         self.ready = False
         self._quiet_polls_left = 0
         self._focus = self._asked = RunFocus()
@@ -52,7 +63,7 @@ class RunFeed(QObject):
         self.submit(lambda: name)
 
     def focus(self, **changes: Any) -> None:
-        """On a step, a prompt, or other runs beside the chosen one."""
+        """On a step, a prompt, a search, a metric, or other runs beside the chosen one."""
         self._focus = replace(self._focus, **changes)
         self._poll()
 
@@ -72,18 +83,22 @@ class RunFeed(QObject):
         self._asked = focus = self._focus
         watcher = self._watcher
 
-        def look() -> tuple[list[Status], RunView | None]:
+        def look() -> _Seen:
             name = command and command()
-            return watcher.look(RunFocus(name, beside=focus.beside) if name else focus)
+            wanted = focus.moved_to(name) if name else focus
+            statuses, shown = watcher.look(wanted)
+            return _Seen(statuses, watcher.recipes(statuses), wanted, shown)
 
         self._work.start(look)
 
-    def _polled(self, seen: tuple[list[Status], RunView | None]) -> None:
-        statuses, view = seen
-        if statuses is not self.statuses or view is not self.view:
+    def _polled(self, seen: _Seen) -> None:
+        if seen.statuses is not self.statuses or seen.shown is not (self.view or self.group):
             self._quiet_polls_left = 0
-        self.statuses, self.view = seen
-        shown = self.view.focus if self.view else RunFocus()
+        self.statuses = seen.statuses
+        self.recipes = seen.recipes
+        self.view = seen.shown if isinstance(seen.shown, RunView) else None
+        self.group = seen.shown if isinstance(seen.shown, GroupView) else None
+        shown = self.view.focus if self.view else seen.focus if self.group else RunFocus()
         moved = self._focus != self._asked
         self._focus = replace(self._focus, run=shown.run) if moved else shown
         self.ready = True
@@ -92,8 +107,10 @@ class RunFeed(QObject):
         elif self._quiet_polls_left:
             self._quiet_polls_left -= 1
         else:
-            self._quiet_polls_left = _MAX_QUIET_POLLS if statuses else 0
+            self._quiet_polls_left = _MAX_QUIET_POLLS if seen.statuses else 0
             self.changed.emit()
+        if self.view and self.view.is_searching:
+            self._poll()
 
     def _failed(self, error: Exception) -> None:
         if not isinstance(error, PrefdeskError | OSError):

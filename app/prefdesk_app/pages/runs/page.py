@@ -8,14 +8,13 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from prefdesk.domain.content import Json
 from prefdesk.recipes.files import RecipeSource, find_recipe
 from prefdesk.recipes.method import method_of
-from prefdesk.runs.housekeeping import queue_order
 from prefdesk.runs.inference import InferenceClient
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.scheduler.preflight import policy_for, usable_rewards
-from prefdesk.runs.state.status import Status
-from prefdesk.runs.summary import listed_state
+from prefdesk.runs.sweeps.grid import Grid
+from prefdesk.runs.sweeps.queueing import queue_sweep
+from prefdesk.runs.sweeps.watching import ALL_RUNS
 from prefdesk.store.store import Store
-from prefdesk.system.wording import ordinal
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.runs.commands import RunCommands
@@ -25,13 +24,14 @@ from prefdesk_app.pages.runs.dialogs.deleted import DeletedRunsDialog
 from prefdesk_app.pages.runs.dialogs.export import ExportModelDialog
 from prefdesk_app.pages.runs.dialogs.inference import InferenceDialog
 from prefdesk_app.pages.runs.feed import RunFeed
+from prefdesk_app.pages.runs.group.commands import GroupCommands
+from prefdesk_app.pages.runs.group.view import GroupDetail
 from prefdesk_app.pages.runs.new_run.dialog import NewRunDialog
+from prefdesk_app.pages.runs.run_list import RunList
 from prefdesk_app.pages.runs.setup import TrainingSetup
-from prefdesk_app.pages.runs.status import dot_colour
 from prefdesk_app.pages.runs.trial.dialog import TryDialog
 from prefdesk_app.transfer.queue import TransferQueue
 from prefdesk_app.widgets.basics import EmptyState, action_button, button, card, column, fill, row
-from prefdesk_app.widgets.entry_list import Entry, EntryList
 from prefdesk_app.widgets.notice import Notice
 
 # Long enough for one person to label a hundred pairs.
@@ -50,7 +50,7 @@ _FIRST_STEPS = {
 
 
 class RunsPage(Page):
-    """The Runs page, which shows a run, the training set-up, or how to start a first run."""
+    """The Runs page, which shows a run, a sweep, the training set-up, or a first step."""
 
     card_asked = Signal(str)
 
@@ -67,8 +67,11 @@ class RunsPage(Page):
         self._feed = feed
         self._transfers = transfers
         self._offered: set[str] = set()
-        self.list = EntryList("Runs")
-        self.list.currentRowChanged.connect(lambda: feed.choose(self.list.key))
+        self.run_list = RunList()
+        self.run_list.chosen.connect(feed.choose)
+        self.run_list.table_asked.connect(self._show_all_runs)
+        self.run_list.searched.connect(self._show)
+        self.list = self.run_list.entries
         self.new_run = action_button("New run", actions["new_run"], "primary")
         self.list.clicked.connect(lambda: self._show_setup(False))
         self._inference = inference
@@ -84,7 +87,7 @@ class RunsPage(Page):
         starts = [self.new_run, self.pendulum] if store.setting("sample") else [self.new_run]
         self.deleted_link = button("Deleted runs", self._open_deleted, "link")
         links = column(self.deleted_link, self.setup_link, gap=2)
-        side = card(column(*starts, self.list, links, gap=10), 10, 12)
+        side = card(column(*starts, self.run_list, links, gap=10, grow=self.run_list), 10, 12)
         side.setFixedWidth(220)
         self.first_step = button("", lambda: self._start_default(self._first_recipe()), "primary")
         self.empty = EmptyState(self.first_step)
@@ -101,11 +104,16 @@ class RunsPage(Page):
         self.detail.checkpoints.rule_asked.connect(lambda rule: self._commands().keep(rule))
         self.detail.checkpoints.fork_asked.connect(lambda step: self._commands().fork(step))
         self.detail.policy_asked.connect(self._start_policy)
-        self.detail.card_asked.connect(lambda: self.card_asked.emit(self.list.key))
+        self.detail.card_asked.connect(lambda: self.card_asked.emit(self.chosen_runs()[0]))
         self.detail.trial_asked.connect(self._open_trial)
         self.detail.export_asked.connect(self._open_export)
+        rollouts_tab.search_asked.connect(lambda search: feed.focus(search=search, step=None))
+        self.group = GroupDetail(actions)
+        self.group.run_asked.connect(feed.choose)
+        self.group.metric_asked.connect(lambda metric: feed.focus(metric=metric))
+        self.group.status_message.connect(self.status_message)
         self._stack = QStackedWidget()
-        for widget in (QWidget(), self.empty, self.detail, self.setup):
+        for widget in (QWidget(), self.empty, self.detail, self.group, self.setup):
             self._stack.addWidget(widget)
         content = column(self.unready, self._stack, grow=self._stack)
         fill(self, row(side, content, gap=16, grow=content), 16, 12)
@@ -119,7 +127,11 @@ class RunsPage(Page):
     def handlers(self) -> Handlers:
         """Each acts on the run as it is when it is called."""
         of_run: Handlers = {name: partial(self._do, name) for name in self._offered}
-        return of_run | {"deleted_runs": self._open_deleted}
+        return of_run | {"deleted_runs": self._open_deleted, "find": self._find}
+
+    def chosen_runs(self) -> list[str]:
+        """The run on show, or those that are chosen in a group's table."""
+        return [self._feed.view.status.name] if self._feed.view else self.group.chosen_runs()
 
     def shutdown(self) -> None:
         self.detail.rollouts_tab.drop_work()
@@ -133,7 +145,22 @@ class RunsPage(Page):
             return
         statuses = self._feed.statuses
         recipe = recipe or self._next_recipe()
-        NewRunDialog(self, self._store.folder, statuses, recipe, self._start, changes or {}).open()
+        project = self._store.folder
+        NewRunDialog(
+            self, project, statuses, recipe, self._start, changes or {}, sweep=self._start_sweep
+        ).open()
+
+    def _find(self) -> None:
+        """Among the rollouts if the keys are with the run, and else among the runs."""
+        tab = self.detail.rollouts_tab
+        focused = self.window().focusWidget()
+        is_in_run = focused and self.detail.isAncestorOf(focused) and tab.fields.query.isVisible()
+        (tab.fields if is_in_run else self.run_list.fields).take_focus()
+
+    def _show_all_runs(self) -> None:
+        self._feed.choose(ALL_RUNS)
+        self.setup_link.setChecked(False)
+        self.run_list.table_link.setChecked(True)
 
     def _show_setup(self, shown: bool) -> None:
         self.setup_link.setChecked(shown)
@@ -151,9 +178,8 @@ class RunsPage(Page):
         is_needed = self.setup.is_needed
         fitness = self.setup.fitness
         shown = self.setup_link.isChecked() or (is_needed and not has_runs)
-        self._stack.setCurrentWidget(
-            self.setup if shown else self.detail if has_runs else self.empty
-        )
+        runs = self.group if self._feed.group else self.detail
+        self._stack.setCurrentWidget(self.setup if shown else runs if has_runs else self.empty)
         if is_needed and fitness and not shown:
             title = "Training is being set up." if self.setup.work.busy else fitness.sentence
             self.unready.show_warning(title, "", ("Set up…", lambda: self._show_setup(True)))
@@ -187,14 +213,15 @@ class RunsPage(Page):
         if not self._feed.ready or not self.isVisible():
             return
         view = self._feed.view
-        places = {name: n for n, name in enumerate(queue_order(self._feed.statuses), 1)}
-        entries = [_entry(status, places) for status in reversed(self._feed.statuses)]
+        group = self._feed.group
         offered = set(self._handlers())
         if offered != self._offered:
             self._offered = offered
             self.changed.emit()
-        self.list.show_entries(entries, view.status.name if view else None)
-        self._show_content(bool(view))
+        shown = view.status.name if view else group.name if group else None
+        self.run_list.show_runs(self._feed.statuses, self._feed.recipes, shown)
+        self.run_list.table_link.setChecked(shown == ALL_RUNS)
+        self._show_content(bool(shown))
         self.first_step.setEnabled(True)
         self.detail.policy.setEnabled(True)
         self.pendulum.setEnabled(
@@ -209,7 +236,12 @@ class RunsPage(Page):
                 form.follow(self._feed.statuses)
         if view:
             self.detail.show_run(view, self._feed.statuses)
-            return
+        elif group:
+            self.group.show_group(group, self.run_list.found)
+        else:
+            self._show_first_step()
+
+    def _show_first_step(self) -> None:
         recipe = self._first_recipe()
         verb, text = _FIRST_STEPS[recipe]
         model = find_recipe(recipe, self._store.folder).values({})["model"]
@@ -220,11 +252,18 @@ class RunsPage(Page):
         self.empty.say("No runs yet", advice)
 
     def _start(self, source: RecipeSource, changes: Json, name: str | None = None) -> None:
+        self.run_list.fields.clear()  # or the search might hide it
         # Until the new run shows, so that a double click does not start two.
         self.first_step.setEnabled(False)
         self.detail.policy.setEnabled(False)
         project = self._store.folder
         self._feed.submit(lambda: queue.queue_run(project, source, changes, name))
+
+    def _start_sweep(self, source: RecipeSource, grid: Grid, changes: Json, name: str) -> None:
+        project = self._store.folder
+        self.run_list.fields.clear()
+        self.status_message.emit(f"Queueing {name}…")
+        self._feed.submit(lambda: queue_sweep(project, source, grid, changes, name).sweep)
 
     def _start_default(self, recipe: str, **changes: str) -> None:
         self._start(find_recipe(recipe, self._store.folder), changes)
@@ -247,7 +286,16 @@ class RunsPage(Page):
         return RunCommands(self, project, self._feed, self._transfers, self._inference, view)
 
     def _handlers(self) -> Handlers:
-        return self._commands().handlers(self.detail.board) if self._feed.view else {}
+        feed = self._feed
+        handlers: Handlers = {"runs_table": self._show_all_runs} if feed.statuses else {}
+        if feed.view:
+            handlers |= self._commands().handlers(self.detail.board)
+        elif feed.group:
+            project = self._store.folder
+            handlers |= GroupCommands(
+                self.group, project, feed, self._transfers, feed.group
+            ).handlers()
+        return handlers
 
     def _do(self, name: str) -> None:
         if handler := self._handlers().get(name):
@@ -258,9 +306,3 @@ class RunsPage(Page):
         if view and view.rollouts:
             now = view.rollouts[-1].step if view.focus.step is None else view.focus.step
             self._feed.focus(step=min(max(now + by, 0), view.status.step), task=None)
-
-
-def _entry(status: Status, places: dict[str, int]) -> Entry:
-    is_in_line = status.name in places and len(places) > 1
-    place = f" · {ordinal(places[status.name])}" if is_in_line else ""
-    return Entry(status.name, status.name, listed_state(status, place), dot_colour(status))

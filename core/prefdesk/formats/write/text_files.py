@@ -122,11 +122,12 @@ def csv_file(place: Place, ending: str, columns: Sequence[str]) -> Iterator[Writ
         csv.writer(stream, lineterminator="\n").writerow(columns)
 
         def write(row: Json) -> int:
-            table.writerow(_inert(row.get(name)) for name in columns)
+            table.writerow(inert(row.get(name)) for name in columns)
             return 1
 
         yield write
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
+    """A cell that no spreadsheet takes for a formula."""
     return f"'{cell}" if isinstance(cell, str) and RUNS.match(cell) else cell

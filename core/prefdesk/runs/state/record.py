@@ -176,6 +176,9 @@ class RunRecord:
         sql = "SELECT step, value FROM metrics WHERE name = ? AND value NOT NULL ORDER BY n"
         return dict(self.db.rows(sql, (name,)))
 
+    def metric_names(self) -> list[str]:
+        return [name for (name,) in self.db.rows("SELECT DISTINCT name FROM metrics")]
+
     def rollouts(self, near: int | None = None) -> list[Rollout]:
         """Those of one step: the nearest that has any, or else the latest."""
         found = (
@@ -191,6 +194,15 @@ class RunRecord:
     def rollouts_of(self, task: str) -> list[Rollout]:
         """The latest, if there are thousands."""
         return self._rollouts(f"task = ? ORDER BY n DESC LIMIT {_MOST_FOLLOWED}", task)[::-1]
+
+    def rollouts_after(self, row: int, step: int | None, task: str | None) -> dict[int, Rollout]:
+        """The next few hundred by their row numbers, of one step or one task if that is given."""
+        sql = """SELECT n, body FROM rollouts WHERE n > ? AND step = coalesce(?, step)
+                 AND task = coalesce(?, task) ORDER BY n LIMIT 500"""
+        return {n: Rollout(**json.loads(body)) for n, body in self.db.rows(sql, (row, step, task))}
+
+    def rollouts_numbered(self, rows: Sequence[int]) -> list[Rollout]:
+        return self._rollouts("n IN (SELECT value FROM json_each(?)) ORDER BY n", to_json(rows))
 
     def rollout_files(self) -> set[str]:
         sql = """SELECT file.value FROM rollouts, json_each(body, '$.media') AS file

@@ -83,6 +83,11 @@ def combinations(grid: Grid, changes: Mapping[str, Any]) -> list[Json]:
     return [dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())]
 
 
+def one_at_a_time(points: Sequence[Json]) -> list[Json]:
+    """The first combination, and those that differ from it in one key. They have every value."""
+    return [each for each in points if sum(each[key] != points[0][key] for key in each) <= 1]
+
+
 def check_combinations(
     points: Sequence[Json], changes: Mapping[str, Any], check: Callable[[Json], Recipe]
 ) -> list[Recipe]:

@@ -1,6 +1,7 @@
 """A sweep as a whole: finding its runs, and stopping, resuming or waiting for them."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.state.folder import read_statuses
-from prefdesk.runs.state.status import Status
+from prefdesk.runs.state.status import State, Status
 from prefdesk.runs.state.status_cache import StatusCache
 
 
@@ -19,6 +20,21 @@ def sweeps_of(statuses: Sequence[Status]) -> dict[str, list[Status]]:
         if status.sweep:
             sweeps.setdefault(status.sweep, []).append(status)
     return sweeps
+
+
+def sweep_progress(runs: Sequence[Status]) -> str:
+    """How many are in each state."""
+    counts = Counter(run.state for run in runs)
+    order: tuple[State, ...] = (
+        "failed",
+        "interrupted",
+        "running",
+        "done",
+        "queued",
+        "paused",
+        "stopped",
+    )
+    return ", ".join(f"{counts[state]:,} {state}" for state in order if counts[state])
 
 
 def is_sweep(project: Path, name: str) -> bool:
@@ -75,6 +91,12 @@ def resume_sweep(project: Path, sweep: str) -> list[str]:
         resumed = f"{len(names) - len(refusals)} of {len(names)} runs were resumed."
         raise PrefdeskError("\n".join([resumed, *dict.fromkeys(refusals)]))
     return names
+
+
+def wait_for_sweep(project: Path, sweep: str, timeout: float | None = None) -> None:
+    names = [run.name for run in sweep_runs(read_statuses(project), sweep)]
+    for _ in as_they_end(project, names, timeout=timeout):
+        pass
 
 
 def as_they_end(

@@ -19,11 +19,16 @@ from prefdesk.store.media import file_hash
 from prefdesk.system.files import clear_away, replacing
 from prefdesk.system.settings import data_folder
 
-Kind = Literal["export", "bundle", "curves"]
+Kind = Literal["export", "bundle", "curves", "results"]
 
 WAY_OUT = "Choose another name, or give --force to replace it"
 _RECEIPTS = "exports"
-_WORDS = {"export": "an export", "bundle": "a bundle", "curves": "an export of curves"}
+_WORDS = {
+    "export": "an export",
+    "bundle": "a bundle",
+    "curves": "an export of curves",
+    "results": "a table of results",
+}
 
 
 @dataclass(frozen=True)

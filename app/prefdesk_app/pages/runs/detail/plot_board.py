@@ -20,7 +20,7 @@ from prefdesk_app.widgets.charts.plot import Plot
 from prefdesk_app.widgets.charts.view_state import PlotViewState
 from prefdesk_app.widgets.fields import ComboBox
 
-_SMOOTHING = {"0": "No smoothing", "0.05": "Light smoothing", "0.2": "Smoothed"}
+SMOOTHING = {"0": "No smoothing", "0.05": "Light smoothing", "0.2": "Smoothed"}
 _SIGNS = {"change": "Δ", "forked": "»", "resumed": "▸", "retrained": "↻"}
 _HINT = "Click a step to read it. Drag to zoom."
 
@@ -43,7 +43,7 @@ class PlotBoard(QWidget):
         self.main, self.terms, self.further = (
             PlotGrid(view_state, least) for least in (0, 130, 130)
         )
-        self.smoothing = ComboBox("Smoothing", _SMOOTHING)
+        self.smoothing = ComboBox("Smoothing", SMOOTHING)
         self.log = QCheckBox("Log scale")
         self.smoothing.setMinimumWidth(150)
         self.smoothing.choose(str(view_state.smoothing))

@@ -14,7 +14,7 @@ from prefdesk.runs.scheduler.preflight import name_problem
 from prefdesk.runs.state.deleted import KEPT_DAYS
 from prefdesk.runs.state.folder import RunFolder, run_path
 from prefdesk.runs.state.status import Status
-from prefdesk.runs.steering import RetrainPlan
+from prefdesk.runs.steering import RetrainPlan, retrain_warning
 from prefdesk.runs.watching import RunView
 from prefdesk.system.wording import file_size
 from prefdesk_app.forms.schema_form import SchemaField, SchemaForm
@@ -60,18 +60,21 @@ def _weight_key(key: str) -> FieldInfo:
 
 
 class RetrainDialog(Dialog):
-    """Shows the changes made after the step that a retrain goes on from, to keep or to drop."""
+    """Asks before a retrain stops a live run, and whether its later changes are kept."""
 
     def __init__(
-        self, parent: QWidget, name: str, plan: RetrainPlan, retrain: Callable[[bool], object]
+        self, parent: QWidget, status: Status, plan: RetrainPlan, retrain: Callable[[bool], object]
     ) -> None:
-        super().__init__(parent, f"Retrain {name}")
+        super().__init__(parent, f"Retrain {status.name}")
         start = f"step {plan.step:,}" if plan.step else "the starting model"
-        about = Label(f"It goes on from {start}. After that, these were changed:", "muted")
+        words = retrain_warning(status, plan) if status.active else f"It goes on from {start}."
+        self.about = Label(words, wrap=True)
         self.changes = Label("\n".join(plan.change_lines))
         self.keep = QCheckBox("Keep these changes")
         self.keep.setChecked(True)
-        self.lay_out(about, self.changes, self.keep, verb="Retrain")
+        later = Label("After that, these were changed:", "muted"), self.changes, self.keep
+        verb = "Stop and retrain" if status.active else "Retrain"
+        self.lay_out(self.about, *(later if plan.later_changes else ()), verb=verb)
         self.setMinimumWidth(480)
         self.accepted.connect(lambda: retrain(self.keep.isChecked()))
 

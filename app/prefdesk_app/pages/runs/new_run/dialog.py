@@ -22,10 +22,20 @@ from prefdesk.runs.scheduler.references import Reference, servers_among, trust_p
 from prefdesk.runs.scheduler.reward_inputs import RewardInputCheck
 from prefdesk.runs.state.folder import reward_terms
 from prefdesk.runs.state.status import Status
+from prefdesk.runs.sweeps.grid import (
+    Grid,
+    check_combinations,
+    combinations,
+    one_at_a_time,
+    read_grid,
+)
+from prefdesk.runs.sweeps.queueing import free_sweep_name
+from prefdesk.system.wording import count
 from prefdesk_app.forms.schema_form import SchemaField
 from prefdesk_app.forms.server_trust import ServerNotice
 from prefdesk_app.pages.runs.dialogs.inference import InferenceDialog
 from prefdesk_app.pages.runs.new_run import choices
+from prefdesk_app.pages.runs.new_run.grid_editor import GridEditor
 from prefdesk_app.pages.runs.new_run.memory_estimate import MemoryEstimate
 from prefdesk_app.pages.runs.new_run.recipe_form import RecipeForm
 from prefdesk_app.widgets.basics import Label, card, column, row, scrolling
@@ -33,6 +43,8 @@ from prefdesk_app.widgets.grouped_list import GroupedList
 from prefdesk_app.widgets.notice import Notice
 
 Start = Callable[[RecipeSource, Json, str], object]
+StartSweep = Callable[[RecipeSource, Grid, Json, str], object]
+_CHECKED_AS_TYPED = 24  # combinations. The others are checked when it is started
 
 
 class NewRunDialog(InferenceDialog):
@@ -49,8 +61,12 @@ class NewRunDialog(InferenceDialog):
         *,
         title: str = "New run",
         groups: dict[str, list[RecipeSource]] | None = None,
+        sweep: StartSweep | None = None,
     ) -> None:
+        """With `sweep`, it offers to vary settings."""
         super().__init__(parent, title, project)
+        self._start = start
+        self._start_sweep = sweep
         self._statuses = statuses
         self._project = project
         groups = groups or recipe_groups(project)
@@ -78,13 +94,23 @@ class NewRunDialog(InferenceDialog):
         self.servers.changed.connect(self._check)
         self.estimate = MemoryEstimate(self.inference)
         self._area = scrolling(QWidget())
+        self.grid = GridEditor()
+        self.grid.edited.connect(self._edit_grid)
         about = column(self._title, self.about, gap=2)
         chosen = column(
-            about, self.warning, self.servers, self._area, self.problem, gap=14, grow=self._area
+            about,
+            self.warning,
+            self.servers,
+            self._area,
+            self.grid,
+            self.problem,
+            gap=14,
+            grow=self._area,
         )
         body = row(side, chosen, gap=20, grow=chosen)
         self.lay_out(body, verb="Start", grow=body, note=self.estimate)
-        self.accepted.connect(lambda: start(self._source, self._submitted(), self._name()))
+        self.grid.setVisible(bool(sweep))
+        self.accepted.connect(self._submit)
         self.fit(1160, 700)
         self.choose(recipe)
         self.recipes.setFocus()
@@ -102,6 +128,13 @@ class NewRunDialog(InferenceDialog):
         self._statuses = statuses
         if [(s.name, s.state) for s in before] != [(s.name, s.state) for s in statuses]:
             self._check()
+
+    def accept(self) -> None:
+        if self.grid.rows:
+            self._check(every_combination=True)
+            if not self.confirm.isEnabled():
+                return
+        super().accept()
 
     def has_unsaved_work(self) -> bool:
         """What was typed under one recipe is kept while another is shown."""
@@ -144,8 +177,10 @@ class NewRunDialog(InferenceDialog):
         self._area.setWidget(self.recipe_form)
         for first, second in pairwise([self.recipes, *self.recipe_form.tab_stops()]):
             self.setTabOrder(first, second)
-        name = self._typed_name or preflight.free_name(self.stem(), self._statuses, self._project)
-        for key, value in (self._changes | {"name": name}).items():
+        self.grid.set_keys(
+            {key: field.title for key, field in self.fields.items() if key != "name"}
+        )
+        for key, value in (self._changes | {"name": self._usual_name()}).items():
             self.fields[key].set_value(value)
         self.recipe_form.reveal(self._changes)
         self._show_defaults()
@@ -162,11 +197,39 @@ class NewRunDialog(InferenceDialog):
     def _name(self) -> str:
         return str(self.fields["name"].value())
 
+    def _usual_name(self) -> str:
+        if self.grid.rows:
+            return self._typed_name or free_sweep_name(self._statuses, self._project)
+        return self._typed_name or preflight.free_name(self.stem(), self._statuses, self._project)
+
+    def _submit(self) -> None:
+        if self._start_sweep and self.grid.rows:
+            grid = read_grid(self.grid.typed())
+            self._start_sweep(self._source, grid, self._submitted(), self._name())
+        else:
+            self._start(self._source, self._submitted(), self._name())
+
+    def _first_values(self) -> Json:
+        """Those of a sweep's first run, for which the form shows defaults and unused keys."""
+        try:
+            return {
+                key: values[0] for key, values in read_grid(self.grid.typed()).items() if values
+            }
+        except BadFields:
+            return {}
+
     def _submitted(self) -> Json:
         """What was typed, but for disabled fields. Those are emptied if a recipe file sets them."""
         written = self._source.file_keys(self._changes)
         typed = {key: v for key, v in self._changes.items() if key not in self._unavailable}
-        return typed | {key: "" for key in self._unavailable if key in written}
+        typed |= {key: "" for key in self._unavailable if key in written}
+        return {key: v for key, v in typed.items() if key not in dict(self.grid.typed())}
+
+    def _edit_grid(self) -> None:
+        self._is_edited = True
+        if self._typed_name is None:
+            self.fields["name"].set_value(self._usual_name())
+        self._show_defaults()
 
     def _edit(self, key: str) -> None:
         self._is_edited = True
@@ -181,16 +244,17 @@ class NewRunDialog(InferenceDialog):
 
     def _show_defaults(self) -> None:
         """Fields that were not touched follow the device, and the reward the environment."""
-        values = self._source.values(self._changes)
+        first = self._first_values()
+        values = self._source.values(self._changes | first)
         was_unavailable = self._unavailable
         self._unavailable = unavailable_keys(values, self._project)
-        for key in self.fields.keys() - self._changes.keys() - {"name"}:
+        for key in self.fields.keys() - self._changes.keys() - first.keys() - {"name"}:
             self.fields[key].set_value(values.get(key))
         if rank := inherited_rank(values, recipe_traits(values, self._project)):
             self.fields["lora_rank"].set_value(rank)
         elif "lora_rank" in was_unavailable.keys() & self._changes.keys():
             self.fields["lora_rank"].set_value(self._changes["lora_rank"])
-        if reward := self.fields.get("reward"):
+        if "reward" not in first and (reward := self.fields.get("reward")):
             reward.set_value(reward_in_force(values, self._statuses, self._project))
         self._check()
 
@@ -218,7 +282,7 @@ class NewRunDialog(InferenceDialog):
 
     def _show_servers(self) -> list[Reference]:
         """Gives what waits to be trusted."""
-        changes = self._submitted()
+        changes = self._submitted() | self._first_values()
         values = self._source.values(changes)
         values["reward"] = reward_in_force(values, self._statuses, self._project)
         typed = typed_references(self._source, changes, self._project)
@@ -230,21 +294,38 @@ class NewRunDialog(InferenceDialog):
             self.servers.show_servers(servers_among(references), servers_among(typed))
         return doubtful
 
-    def _check(self) -> None:
+    def _checked_sweep(self, *, every_combination: bool) -> Recipe:
+        """Gives the recipe of its first run."""
+        changes = self._submitted()
+        points = combinations(read_grid(self.grid.typed()), changes)
+        self.confirm.setText(f"Start {count(len(points), 'run')}")
+        if not every_combination and len(points) > _CHECKED_AS_TYPED:
+            points = one_at_a_time(points)[:_CHECKED_AS_TYPED]
+        name = self._name()
+        return check_combinations(points, changes, lambda k: self.checked(self._source, k, name))[0]
+
+    def _check(self, *, every_combination: bool = False) -> None:
         problems = {}
         recipe = None
+        self.confirm.setText("Start")
         try:
-            recipe = self.checked(self._source, self._submitted(), self._name())
+            if self.grid.rows:
+                recipe = self._checked_sweep(every_combination=every_combination)
+            else:
+                recipe = self.checked(self._source, self._submitted(), self._name())
         except BadFields as error:
             problems = error.problems
         for key, why in trust_problems(self._show_servers()).items():
             if problems.get(key, why) == why:  # the notice says the rest
                 problems[key] = "is not trusted yet"
-        self.recipe_form.show_check(problems, self._unavailable)
+        varied = dict.fromkeys(dict(self.grid.typed()), "varies in this sweep")
+        others = {key: why for key, why in problems.items() if key not in (*varied, "grid")}
+        self.grid.show_problems(problems)
+        self.recipe_form.show_check(others, self._unavailable | varied)
         self.estimate.follow(recipe)
         self._warn()
         elsewhere = {
-            path: why for path, why in problems.items() if path.partition(".")[0] not in self.fields
+            path: why for path, why in others.items() if path.partition(".")[0] not in self.fields
         }
         self.problem.setText(f"In the project's recipes folder, {BadFields(elsewhere)}")
         self.problem.setVisible(bool(elsewhere))

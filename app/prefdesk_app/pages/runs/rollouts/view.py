@@ -11,16 +11,20 @@ from prefdesk.errors import describe
 from prefdesk.recipes.method import method_of
 from prefdesk.rewards.terms.model_terms import RunTerm
 from prefdesk.runs.inference import InferenceClient
+from prefdesk.runs.searching import MAX_FOUND, ROLLOUT_KINDS
 from prefdesk.runs.state.record import Rollout
 from prefdesk.runs.watching import RunView
+from prefdesk.system.wording import count
 from prefdesk_app.background import LatestTask
 from prefdesk_app.pages.runs.rollouts.gallery import RolloutGallery
 from prefdesk_app.pages.runs.rollouts.reader import RolloutReader, is_long
 from prefdesk_app.pages.runs.rollouts.shading import HeatmapDelegate
+from prefdesk_app.pages.runs.search_fields import SearchFields
 from prefdesk_app.viewers.base import HEATMAP_LEGEND, Heatmap, heatmaps_from
 from prefdesk_app.widgets.basics import Label, button, column, fill, plain_table, row
 
 _MAX_SHADED = 128
+_SEARCH_TIP = 'Words of a prompt or reply, "a phrase", and conditions such as reward>1 or step>20'
 
 
 class RolloutsTab(QWidget):
@@ -29,6 +33,7 @@ class RolloutsTab(QWidget):
     step_asked = Signal(object)  # None is the latest
     task_asked = Signal(str)
     send_asked = Signal(object)
+    search_asked = Signal(object)
     room_asked = Signal(bool)  # whether what is being read is long
 
     def __init__(self, media: Path, inference: InferenceClient) -> None:
@@ -58,7 +63,15 @@ class RolloutsTab(QWidget):
         self.latest = button("Back to the latest", lambda: self.step_asked.emit(None), "link")
         self.follow = button("Follow this prompt", self._follow, "link")
         self.send = button("Send to annotators", self._send, "link")
-        tools = row(self.latest, None, self.follow, self.send, gap=2)
+        kinds = {kind: words for kind, (words, _) in ROLLOUT_KINDS.items()}
+        self.fields = SearchFields(self, "Search all steps", _SEARCH_TIP, kinds)
+        self.fields.query.setMaximumWidth(220)
+        self.fields.kind.setMinimumWidth(120)
+        self.fields.changed.connect(lambda: self.search_asked.emit(self.fields.search))
+        self.fields.left.connect(self.table.setFocus)
+        search = row(self.fields.query, self.fields.kind, gap=6)
+        search.setContentsMargins(0, 4, 6, 0)
+        tools = row(search, self.latest, None, self.follow, self.send, gap=2)
         self.gallery = RolloutGallery(media)
         self.gallery.chosen.connect(self._chosen)
         self.gallery.hide()
@@ -70,11 +83,28 @@ class RolloutsTab(QWidget):
 
     @property
     def title(self) -> str:
+        if self._view and self._view.focus.search:
+            return self._found_words(self._view)
         if self._view and self._view.focus.task:
             acts = method_of(self._view.status.method).policy == "actions"
             return "Every step's rollout" if acts else "One prompt"
         at = f" at step {self._rollouts[0].step:,}" if self._rollouts else ""
         return self._noun.capitalize() + at
+
+    def _found_words(self, view: RunView) -> str:
+        found = count(len(view.rollouts), "match", "matches")
+        if view.focus.task:
+            found += " for one prompt"
+        elif view.focus.step is not None:
+            found += f" at step {view.focus.step:,}"
+        if view.is_searching:
+            return f"{found} so far…"
+        return f"The first {found}" if len(view.rollouts) == MAX_FOUND else found
+
+    @property
+    def _spans_steps(self) -> bool:
+        """Then rows are only ever added, so the table holds still of itself."""
+        return bool(self._view and (self._view.focus.task or self._view.focus.search))
 
     @property
     def _noun(self) -> str:
@@ -97,10 +127,13 @@ class RolloutsTab(QWidget):
             self._forget_shading()
             self.close_reader()
             self._fill(view.rollouts)
-        elif view.rollouts != self._rollouts:
+        elif view.rollouts != self._rollouts or view.focus.search != before.focus.search:
             self._fill(view.rollouts)
         noun = self._noun
-        self.nothing.setText(f"No {noun} yet" if view.status.active else f"It made no {noun}")
+        nothing = f"No {noun} yet" if view.status.active else f"It made no {noun}"
+        if view.focus.search:
+            nothing = "Searching…" if view.is_searching else f"No {noun} match"
+        self.nothing.setText(nothing)
         self.nothing.setVisible(not view.rollouts)
         self._update_controls()
         # Shading takes a core, so a live table waits until it is held still.
@@ -123,8 +156,7 @@ class RolloutsTab(QWidget):
         self.gallery.setVisible(self._has_media)
         if self._view and self._has_media:
             run = self._runs / self._view.status.name
-            by_step = bool(self._view.focus.task)
-            self.gallery.show_rollouts(run, rollouts, by_step=by_step)
+            self.gallery.show_rollouts(run, rollouts, by_step=self._spans_steps)
             return
         if not grows:
             self._forget_shading()
@@ -160,7 +192,7 @@ class RolloutsTab(QWidget):
         prompt = table.columnCount() - 2
         header = table.horizontalHeader()
         unscored = all(rollout.reward is None for rollout in self._rollouts)
-        hidden = {0: not following, 1: unscored, prompt: following or bool(self._read_one)}
+        hidden = {0: not self._spans_steps, 1: unscored, prompt: following or bool(self._read_one)}
         for number in range(table.columnCount()):
             table.setColumnHidden(number, hidden.get(number, False))
             fitted = QHeaderView.ResizeMode.ResizeToContents
@@ -178,7 +210,7 @@ class RolloutsTab(QWidget):
     def _chosen(self) -> None:
         view = self._view
         some = self._selected()
-        if view and some and view.focus.step is None and not view.focus.task:
+        if view and some and view.focus.step is None and not self._spans_steps:
             self.step_asked.emit(some[0].step)  # so that the table holds still
         self._update_controls()
 
@@ -189,10 +221,15 @@ class RolloutsTab(QWidget):
         some = self._selected()
         focus = view.focus
         self.latest.setVisible(focus.step is not None or bool(focus.task))
+        self.latest.setText("Back to all steps" if focus.search else "Back to the latest")
+        for field in (self.fields.query, self.fields.kind):
+            field.setVisible(bool(view.rollouts or focus.search or self.fields.search))
         policy = method_of(view.status.method).policy if self._rollouts else None
         self.follow.setText("Show every step" if policy == "actions" else "Follow this prompt")
         self.follow.setVisible((bool(some) or policy == "actions") and not focus.task)
         self.send.setVisible(bool(policy))
+        if focus.search and not some:
+            some = list(self._rollouts)  # which may be hundreds
         self.send.setText(f"Send {len(some):,} to annotators" if some else "Send to annotators")
 
     def _follow(self) -> None:

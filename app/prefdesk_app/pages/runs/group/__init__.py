@@ -1,0 +1,1 @@
+"""A sweep, or all runs, side by side: a table of their results, and their curves."""
