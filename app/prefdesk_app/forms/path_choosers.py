@@ -25,6 +25,10 @@ def add_database_chooser(field: SchemaField) -> None:
     _add_chooser(field, "Choose a database", _FILE, filters)
 
 
+def add_file_chooser(field: SchemaField) -> None:
+    _add_chooser(field, "Choose a file", _FILE)
+
+
 def add_folder_chooser(field: SchemaField) -> None:
     _add_chooser(field, "Choose a folder", _FOLDER)
 

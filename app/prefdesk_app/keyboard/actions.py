@@ -166,6 +166,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("run_later", "Later in the queue", "Alt+Down"),
         ],
         [
+            ActionSpec("evaluate_runs", "Evaluate…"),
             ActionSpec("change_run", "Change settings…"),
             ActionSpec("fork_run", "Fork…"),
             ActionSpec("retrain_run", "Retrain reward, and go on"),

@@ -137,6 +137,21 @@ def difference_table(result: Json, part: Json) -> Table:
     return [["Difference", unit, "95% interval", "Verdict"], *rows]
 
 
+def differences_from(part: Json, baseline: str) -> list[Json]:
+    """Each subject or group that was compared with the baseline, minus the baseline."""
+    found = []
+    for each in (*part["group_differences"], *part["differences"]):
+        if each["b"] == baseline:
+            found.append(each)
+        elif each["a"] == baseline:
+            interval = each["interval"] and [-end for end in reversed(each["interval"])]
+            difference = each["difference"] and -each["difference"]
+            found.append(
+                {"a": each["b"], "b": baseline, "difference": difference, "interval": interval}
+            )
+    return found
+
+
 def parts(result: Json) -> dict[str, Json]:
     """The figures for all prompts and for each subset of them, by title."""
     found = {"All": result}

@@ -34,7 +34,8 @@ def lineage_lines(entry: Json) -> Iterator[tuple[str, str]]:
         yield "Forked from", f"{parent['run']} at step {parent['step']:,}{gone}"
     if entry["env"]:
         yield "Environment", entry["env"]
-    yield "Model", entry["model"] + (f" at {entry['revision']}" if entry["revision"] else "")
+    if entry["model"]:
+        yield "Model", entry["model"] + (f" at {entry['revision']}" if entry["revision"] else "")
     if entry["reward"]:
         yield "Reward", ", ".join(f"{name} × {w:g}" for name, w in entry["reward"].items())
     if labels := entry["labels"]:

@@ -29,8 +29,8 @@ _SAMPLED_TASKS = 500  # that stand for the project
 def estimate_memory(
     address: str, recipe: Recipe, project: Path | None = None
 ) -> MemoryEstimate | None:
-    """None for image generators, control and servers. With the `project`, its rewards count too."""
-    if getattr(recipe, "server", None):
+    """None for images, control, servers and evaluations. With the `project`, its rewards count."""
+    if getattr(recipe, "server", None) or not recipe.model:
         return None
     # The driver may list a card that this torch cannot use.
     device = next(filter(is_usable, hardware.places(recipe.device, 1)), "cpu")

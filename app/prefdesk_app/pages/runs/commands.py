@@ -31,6 +31,7 @@ from prefdesk_app.pages.runs.dialogs.run_actions import (
     RenameDialog,
     RetrainDialog,
 )
+from prefdesk_app.pages.runs.evaluation.start import EvaluateDialog, usual_subjects
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.new_run.fork import ForkDialog
 from prefdesk_app.pages.runs.rollouts.gallery import RolloutGallery
@@ -83,6 +84,7 @@ class RunCommands:
                     page, self._project, view, self._with(steering.change_run)
                 ).open(),
             ),
+            "evaluate_runs": (view.recipe, self._evaluate),
             "fork_run": (view.settings and view.checkpoints, self.fork),
             "retrain_run": (
                 learned and view.review.best is not None and not status.successor,
@@ -93,7 +95,10 @@ class RunCommands:
                 place is not None and place + 1 < len(queue),
                 partial(self._move, queue, 1),
             ),
-            "clone_run": (view.recipe and status.method in METHODS, partial(self.fork, 0)),
+            "clone_run": (
+                view.recipe and status.method in METHODS and not METHODS[status.method].evaluates,
+                partial(self.fork, 0),
+            ),
             "rename_run": (
                 not status.active,
                 lambda: RenameDialog(
@@ -155,6 +160,15 @@ class RunCommands:
 
     def _with(self, act: Callable[..., object]) -> Callable[..., None]:
         return partial(self._submit, act)
+
+    def _evaluate(self) -> None:
+        """After an evaluation, it begins with the same runs and checkpoints."""
+        statuses = self._feed.statuses
+        runs = {status.name for status in statuses}
+        earlier = [x for x in self._view.recipe.get("subjects", ()) if x.partition("@")[0] in runs]
+        shown = [run.status.name for run in (self._view, *self._view.beside)]
+        chosen = earlier or usual_subjects(shown, statuses)
+        EvaluateDialog(self._page, self._project, statuses, chosen, self._feed.choose).open()
 
     def _retrain(self) -> None:
         def start(keep_changes: bool) -> None:

@@ -24,7 +24,6 @@ from prefdesk.recipes.keys.common import (
 )
 from prefdesk.recipes.method import BUILT_IN_FOLDER, METHODS, Method
 from prefdesk.recipes.parts.samplers import SamplerName
-from prefdesk.recipes.plots import TOKEN_SPEED
 from prefdesk.system.registry import LazyImport
 
 _server = partial(key, section="Server")
@@ -42,7 +41,10 @@ class EvaluateRecipe(GeneratingRecipe):
     reward: Annotated[
         Name, key("Reward", "A reward run, a recipe, or a built-in term.", basic=True)
     ]
-    file: str | None = None  # only a record: its prompts are read when the run is queued
+    # The run keeps only its name, as its prompts are read when it is queued.
+    file: Annotated[str | None, key("File", "Of prompts. Empty is the test split.", basic=True)] = (
+        None
+    )
     split: Annotated[
         Literal["test", "audit"], key("Split", "audit is for choosing among checkpoints.")
     ] = "test"
@@ -110,6 +112,6 @@ METHODS.register(
         evaluates=True,
         rules=_RULES,
         summary=evaluation_summary,
-        plots=[TOKEN_SPEED],
+        plots=(),
     ),
 )

@@ -12,6 +12,7 @@ import numpy
 from prefdesk.domain.comparison import comparisons, narrowed
 from prefdesk.domain.content import Json
 from prefdesk.domain.generation import Generation
+from prefdesk.domain.reference import references
 from prefdesk.domain.splits.split import task_split
 from prefdesk.domain.task import Task, merge_details
 from prefdesk.domain.votes import count_votes
@@ -62,6 +63,11 @@ class DifferingPrompt:
     @property
     def difference(self) -> float:
         return self.figures[0] - self.figures[1]
+
+    @property
+    def reference(self) -> str:
+        """The first answer that the task accepts, on one line. Empty if it has none."""
+        return " ".join(next(iter(references(self.task)), "").split())
 
     def dump(self) -> Json:
         sides = {

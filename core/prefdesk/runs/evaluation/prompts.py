@@ -24,26 +24,32 @@ from prefdesk.runs.state.folder import RunFolder
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.store import Store
 from prefdesk.system.file_names import listed
-from prefdesk.system.progress import CancelCheck
+from prefdesk.system.progress import CancelCheck, Progress
 
 # In the `meta` of a file's task that came into the project only to have its replies judged.
 SENT_FROM_FILE = "sent_by_evaluation"
 _NO_WORDS = "that ask for no text reply"
 
 
-def store_file_prompts(run: RunFolder, path: Path, options: ReadOptions) -> None:
+def store_file_prompts(
+    run: RunFolder, path: Path, options: ReadOptions, progress: Progress
+) -> None:
     """Reads the file as an import would, into the run alone. One bad row refuses it."""
     incoming = IncomingMedia(run.media)
     tasks: dict[str, Task] = {}
     wordless = set()
+    stage = f"Reading {path.name}"
     uses_rubrics = run.reward and any(isinstance(t, RubricTerm) for t in run.reward.terms)
     reading: SourceReader = SourceReader(
         replace(options, unlabeled=True),
         lambda source: media_from(source, incoming, reading.findings),
         project=run.project,
+        check_cancelled=lambda: progress(0, stage),
     )
     with reading:
-        for record in reading.records(reading.sources(path)):
+        for number, record in enumerate(reading.records(reading.sources(path))):
+            if not number % 200:
+                progress(record.done, stage)
             if isinstance(record.items, BadInput):
                 raise PrefdeskError(record.problem(record.items))
             for item in record.items:

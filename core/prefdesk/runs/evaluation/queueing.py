@@ -17,6 +17,7 @@ from prefdesk.runs.evaluation.record import EvaluationRecord
 from prefdesk.runs.evaluation.subjects import Subject, find_subject, own_reward, shared_settings
 from prefdesk.runs.scheduler.queue import queue_run
 from prefdesk.runs.state.folder import RunFolder, run_path
+from prefdesk.system.progress import Progress, no_progress
 
 _LOCAL_KEYS = ("sampler", "load_in_4bit", "max_prompt_tokens", "prompts_per_batch")
 
@@ -75,6 +76,7 @@ def queue_evaluation(
     keys: Mapping[str, Any],
     name: str | None = None,
     options: ReadOptions | None = None,
+    progress: Progress = no_progress,
 ) -> str:
     """Gives the run's name. `options` say how to read the prompts of the key `file`."""
     source, changes, reward = evaluation_request(project, subjects, keys)
@@ -89,7 +91,7 @@ def queue_evaluation(
         record.create()
         record.put(names=[subject.strip() for subject in subjects])
         if file:
-            store_file_prompts(run, file, options or ReadOptions())
+            store_file_prompts(run, file, options or ReadOptions(), progress)
 
     return queue_run(project, source, changes, name, reward, prepare)
 

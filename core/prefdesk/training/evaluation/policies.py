@@ -5,7 +5,8 @@ Every reply and score is stored as it comes, so a resumed run only does what is 
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import cache
 
 from accelerate.utils.memory import clear_device_cache
@@ -13,6 +14,7 @@ from accelerate.utils.memory import clear_device_cache
 from prefdesk.domain.content import Json
 from prefdesk.domain.generation import Generation
 from prefdesk.errors import PrefdeskError
+from prefdesk.judges.server_errors import MissingAnswer
 from prefdesk.recipes.methods.evaluate import EvaluateRecipe
 from prefdesk.recipes.model_traits import run_recipe
 from prefdesk.rewards.passing import pass_outcomes
@@ -139,19 +141,8 @@ class _Evaluation:
         cut = sum(map(source.is_cut, tasks.values()))
         self._record.put(prompts_cut=max(cut, self._record.get("prompts_cut") or 0))
         self._job.phase(f"Sampling {name}")
-        waiting = iter(requests)
-        began = time.monotonic()
-        tokens = 0
-        for batch in source.stream(list(requests.values())):
-            replies = {}
-            for reply, key in zip(batch, waiting, strict=False):
-                if isinstance(reply, Generation):
-                    replies[key] = reply
-                    tokens += len(reply.ids) or reply.token_count or 0
-                else:
-                    self._problems[f"{name} gave no reply, after {reply}"] += 1
-            self._record.add_replies(replies)
-            self._advance(len(batch), tokens_per_second=tokens / (time.monotonic() - began + 1e-6))
+        with closing(source.stream(list(requests.values()))) as batches:
+            self._keep(name, iter(requests), batches)
 
     def score(self) -> None:
         self._job.phase("Scoring")
@@ -204,6 +195,22 @@ class _Evaluation:
         address = subject.address(project)
         return LocalReplies(self._job, recipe, address, self._instructions, self._record.media)
 
+    def _keep(
+        self,
+        name: str,
+        keys: Iterator[ReplyKey],
+        batches: Iterable[Sequence[Generation | MissingAnswer]],
+    ) -> None:
+        for batch in batches:
+            replies = {}
+            for reply, key in zip(batch, keys, strict=False):
+                if isinstance(reply, Generation):
+                    replies[key] = reply
+                else:
+                    self._problems[f"{name} gave no reply, after {reply}"] += 1
+            self._record.add_replies(replies)
+            self._advance(len(batch))
+
     def _score_prompt(self, prompt: EvaluationPrompt) -> None:
         """All subjects' replies as one group, since some rewards only order a group's own."""
         replies = self._record.replies(prompt.task.id)
@@ -227,9 +234,9 @@ class _Evaluation:
             for total, row in zip(totals, rows, strict=True)
         ]
 
-    def _advance(self, steps: int, **metrics: float) -> None:
+    def _advance(self, steps: int) -> None:
         self._step += steps
         self._job.heartbeat()
         if time.monotonic() - self._logged_at >= _LOG_SECONDS:
             self._logged_at = time.monotonic()
-            self._job.log(self._step, metrics)
+            self._job.log(self._step, {})

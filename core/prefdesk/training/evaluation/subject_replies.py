@@ -1,6 +1,6 @@
 """One subject's replies in an evaluation, from a model that is loaded here or from a server."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import fields
 from functools import partial
@@ -10,8 +10,9 @@ from prefdesk.domain.generation import Generation, GenerationRequest
 from prefdesk.domain.task import Task
 from prefdesk.domain.task_data import TaskData
 from prefdesk.judges.server_errors import MissingAnswer
-from prefdesk.judges.server_generator import ServerGenerator, ServerSampling
+from prefdesk.judges.server_generator import ReplyCache, ServerGenerator, ServerSampling
 from prefdesk.recipes.methods.evaluate import EvaluateRecipe
+from prefdesk.store.sqlite.cache import Cache
 from prefdesk.training.backbone.loading import adapter_base, context_size, load_config, tokenizer_of
 from prefdesk.training.engine.job import Job
 from prefdesk.training.engine.oom_backoff import OomBackoff
@@ -69,7 +70,9 @@ class LocalReplies:
     def is_cut(self, task: Task) -> bool:
         return self._policy.prompt(task)[1]
 
-    def stream(self, requests: Sequence[GenerationRequest]) -> Iterator[list[Generation]]:
+    def stream(
+        self, requests: Sequence[GenerationRequest]
+    ) -> Generator[list[Generation], None, None]:
         """The replies in order, a batch at a time."""
         for start in range(0, len(requests), self._batch_size):
             batch = [
@@ -86,8 +89,9 @@ class ServedReplies:
     def __init__(self, job: Job, recipe: EvaluateRecipe, instructions: Instructions) -> None:
         assert recipe.server
         keys = {field.name: getattr(recipe, field.name) for field in fields(ServerSampling)}
+        kept = ReplyCache(Cache(job.folder.project, "replies"), job.folder.id or job.folder.name)
         self._generator = ServerGenerator(
-            recipe.server, recipe.model, ServerSampling(**keys), job.store.media
+            recipe.server, recipe.model, ServerSampling(**keys), job.store.media, kept
         )
         self._instructions = instructions
         self._heartbeat = job.heartbeat
@@ -97,7 +101,7 @@ class ServedReplies:
 
     def stream(
         self, requests: Sequence[GenerationRequest]
-    ) -> Iterator[list[Generation | MissingAnswer]]:
+    ) -> Generator[list[Generation | MissingAnswer], None, None]:
         """The replies in order, each as soon as it has come."""
         asked = (each._replace(task=self._instructions(each.task)) for each in requests)
         with closing(self._generator.stream(asked, self._heartbeat)) as replies:

@@ -24,6 +24,7 @@ from prefdesk_app.pages.runs.detail.tables import (
     LineageTable,
     SettingsTab,
 )
+from prefdesk_app.pages.runs.evaluation.tabs import EvaluationTabs
 from prefdesk_app.pages.runs.rollouts.view import RolloutsTab
 from prefdesk_app.pages.runs.status import show_result
 from prefdesk_app.widgets.basics import (
@@ -75,6 +76,8 @@ class RunDetail(QWidget):
         self.card = button("Report card", self.card_asked.emit)
         self.trial = button("Try it", self.trial_asked.emit)
         self.trial.setToolTip("Its replies to a prompt, beside the starting model's")
+        self.evaluate = action_button("Evaluate…", actions["evaluate_runs"])
+        self.evaluate.setToolTip("Compares it with its starting model, on the test split")
         self.export = button("Export…", self.export_asked.emit)
         self.more = button("More ▾", self._pop_up)
         self._menu = QMenu(self)
@@ -105,6 +108,7 @@ class RunDetail(QWidget):
             (self.log, "Log"),
         ):
             self.tabs.addTab(tab, title)
+        self.evaluation = EvaluationTabs(self.tabs, media.parent)
         self._halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=10)
         self._shares = _FOR_WORDS
         self._wants_room = False
@@ -120,7 +124,15 @@ class RunDetail(QWidget):
     def _top_row(self) -> QBoxLayout:
         """Pause and Stop stand by the name, where no button that comes or goes can move them."""
         steering = self.pause, self.resume, self.stop, self.sooner, self.later
-        using = self.fork, self.card, self.trial, self.export, self.policy, self.label
+        using = (
+            self.fork,
+            self.card,
+            self.trial,
+            self.evaluate,
+            self.export,
+            self.policy,
+            self.label,
+        )
         for widget in (*steering, *using):
             widget.hide()  # all at once, they would widen the window
         self._title.setContentsMargins(0, 0, 8, 0)
@@ -148,7 +160,10 @@ class RunDetail(QWidget):
         for tab in (self.checkpoints, self.record, self.lineage, self.settings):
             tab.show_run(view)
         self.log.show_text(view.log, follow=True)
+        self.evaluation.follow(status)
+        evaluates = method_of(status.method).evaluates
         for index, (shown, title) in {
+            self.tabs.indexOf(self.rollouts_tab): (not evaluates, ""),
             self.tabs.indexOf(self._terms): (self.board.terms.plots, ""),
             self.tabs.indexOf(self._further): (self.board.further.plots, ""),
             self.tabs.indexOf(self.checkpoints): (view.settings and view.checkpoints, ""),
@@ -164,7 +179,7 @@ class RunDetail(QWidget):
             before.focus.step,
             before.focus.task,
         ):
-            self.tabs.setCurrentWidget(self.rollouts_tab)
+            self.tabs.setCurrentWidget(self.log if evaluates else self.rollouts_tab)
         self.rollouts_tab.show_run(view)
         self.tabs.setTabText(0, self.rollouts_tab.title)
 
@@ -184,7 +199,9 @@ class RunDetail(QWidget):
         """The plots give way for as long as a trace or a picture is being read."""
         if view := self.view:
             is_reading = self._wants_room and self.tabs.currentWidget() is self.rollouts_tab
-            self.board.setVisible((view.status.active or bool(view.curves)) and not is_reading)
+            has_plots = view.status.active or bool(view.curves)
+            evaluates = method_of(view.status.method).evaluates
+            self.board.setVisible(has_plots and not (is_reading or evaluates))
 
     def _show_head(self, view: RunView) -> None:
         status = view.status
@@ -205,6 +222,9 @@ class RunDetail(QWidget):
         # A rule leaves no pair to people, and a run that has ended may have had all its answers.
         needs_labels &= not view.recipe.get("ranked_signals") and report.get("waiting") != 0
         against = f" against {' + '.join(view.reward.names)}" if view.reward else ""
+        if method_of(status.method).evaluates:
+            model = count(len(view.recipe.get("subjects", ())), "subject")
+            against = ""
         how = f"{status.based_on} on " if status.based_on not in ("", status.method) else ""
         facts = (
             progress_line(status),
@@ -230,6 +250,7 @@ class RunDetail(QWidget):
                 (method_of(status.method).makes == "samples" or needs_labels) and status.step > 0,
             ),
             (self.trial, view.saved and policy == "text"),
+            (self.evaluate, view.saved and policy == "text" and not status.active),
             (self.export, view.saved),
             (self._bar, status.active),
         ):

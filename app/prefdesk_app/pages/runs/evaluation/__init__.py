@@ -1,0 +1,1 @@
+"""Starting an evaluation, and reading its result."""
