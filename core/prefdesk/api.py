@@ -29,6 +29,7 @@ from prefdesk.runs.evaluation.queueing import evaluation_result, queue_evaluatio
 from prefdesk.runs.export import model as model_export
 from prefdesk.runs.inference import InferenceClient
 from prefdesk.runs.replies import send_step
+from prefdesk.runs.reward_evaluation.evaluating import evaluate_reward
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.state import deleted
 from prefdesk.runs.state.folder import outside_model, reward_folder
@@ -44,6 +45,7 @@ from prefdesk.store.store import Store
 from prefdesk.store.withdrawals import withdraw_matching
 from prefdesk.sync import erasing, exchange
 from prefdesk.system.plugins import naming_plugins, project_plugins
+from prefdesk.system.progress import Progress, no_progress
 from prefdesk.system.settings import default_annotator
 from prefdesk.system.trust import trust
 
@@ -359,6 +361,27 @@ class Project:
         with closing(InferenceClient(self.folder)) as inference:
             return model_export.export_model(
                 self.folder, name, os.fspath(folder), inference, merged=merged, step=step
+            )
+
+    def evaluate_reward(
+        self,
+        reward: PathLike,
+        file: PathLike | None = None,
+        *,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
+        values: Mapping[str, str] | None = None,
+        part: str | None = None,
+        encoding: str | None = None,
+        server: str | None = None,
+        progress: Progress = no_progress,
+    ) -> Json:
+        """As `prefdesk evaluate-reward --json`; `columns` is its `--map`."""
+        mapping = ColumnMap.of(columns or {}, values or {})
+        options = ReadOptions(mapping, part=part, encoding=encoding)
+        with closing(InferenceClient(self.folder)) as inference:
+            path = _path(file) if file else None
+            return evaluate_reward(
+                self.folder, os.fspath(reward), path, options, inference, server, progress
             )
 
     def load_reward(self, name: str, *, device: str | None = None) -> Reward:

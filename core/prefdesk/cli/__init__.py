@@ -20,6 +20,7 @@ _MODULES = {
     "runs": ("recipes", "run", "runs", "score", "export-model"),
     "sweeps": ("sweep", "results"),
     "evaluation": ("evaluate", "evaluation"),
+    "reward_evaluation": ("evaluate-reward",),
     "trusting": ("trust",),
     "steering": ("pause", "resume", "stop", "change", "fork", "retrain", "send"),
     "housekeeping": (
@@ -32,7 +33,7 @@ _MODULES = {
 }
 # For the help. Any other command is about a project and its labels.
 _HEADINGS = {
-    "Runs": ("runs", "sweeps", "evaluation", "trusting"),
+    "Runs": ("runs", "sweeps", "evaluation", "reward_evaluation", "trusting"),
     "Steering a run": ("steering",),
     "Looking after runs": ("housekeeping",),
     "Checks and set-up": ("machine", "plugins", "training"),

@@ -24,6 +24,9 @@ from prefdesk.formats.read.report import ImportReport
 from prefdesk.store.store import Store, made_if_needed
 
 _PATH = click.Path(path_type=Path, readable=False)
+values_option = click.option(
+    "--values", multiple=True, metavar="VALUE=MEANING,...", help="What votes mean: 1=a,2=b,0=tie."
+)
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -63,9 +66,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 @project_argument
 @click.argument("files", nargs=-1, required=True, type=_PATH)
 @reading_options
-@click.option(
-    "--values", multiple=True, metavar="VALUE=MEANING,...", help="What votes mean: 1=a,2=b,0=tie."
-)
+@values_option
 @click.option("--join", type=_PATH, metavar="FILE", help="Add a second file's columns to each row.")
 @click.option("--on", metavar="COLUMN[=ITS_COLUMN]", help="The column to join them by.")
 @click.option("--fetch", is_flag=True, help="Download media that the file gives by http address.")
@@ -91,7 +92,7 @@ def import_files(
     **switches: Any,
 ) -> None:
     """Add files, folders or hf://OWNER/NAME to a project, making it if need be."""
-    mapping = ColumnMap.of(options.columns.columns, _meanings(values))
+    mapping = ColumnMap.of(options.columns.columns, value_meanings(values))
     options = replace(options, columns=mapping, together=tuple(expanded(files)), **switches)
     reports = []
     collect_garbage_rarely()
@@ -107,7 +108,7 @@ def import_files(
         print_json({"added": added, "skipped": skipped, "files": [asdict(r) for r in reports]})
 
 
-def _meanings(lists: Sequence[str]) -> dict[str, str]:
+def value_meanings(lists: Sequence[str]) -> dict[str, str]:
     """A value may itself hold a comma or an equals sign, as `A=B` does."""
     meanings = {}
     held = ""

@@ -1,13 +1,13 @@
 """Scoring a file with a reward run or a reward recipe, in the training interpreter."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from prefdesk.domain.content import Json
-from prefdesk.domain.task import MediaMap, merge_details
+from prefdesk.domain.task import MediaMap, Task, Trajectory, merge_details
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.formats.read.exchange_reader import ExchangeLine
 from prefdesk.formats.read.incoming import media_from
@@ -91,9 +91,13 @@ def _to_score(line: ExchangeLine, reads: set[str]) -> Json:
     sides = line.task_data.trajectories
     if any(reads - set(readable_as(task, side)) for side in sides):
         raise BadInput(f"has a trajectory that this {min(reads)} reward model cannot read")
-    replies = (
-        side.body | {"fps": merge_details(side.details).get("fps"), "cut_off": side.cut_off}
-        for side in sides
-    )
-    named = dict(zip(line.names, replies, strict=True))
+    return scoring_line(task, dict(zip(line.names, sides, strict=True)))
+
+
+def scoring_line(task: Task, replies: Mapping[str, Trajectory]) -> Json:
+    """A task and its named replies, as the inference service takes them."""
+    named = {
+        name: side.body | {"fps": merge_details(side.details).get("fps"), "cut_off": side.cut_off}
+        for name, side in replies.items()
+    }
     return task.body | {"details": merge_details(task.details), "replies": named}

@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections.abc import Collection
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from prefdesk.domain.task import Task, Trajectory
 from prefdesk.errors import PrefdeskError
 from prefdesk.interpreter.model_cache import pipeline_index
 from prefdesk.judges import drafting
+from prefdesk.judges.questions import MediaPresentation
 from prefdesk.judges.server_keys import key_for, only_servers
 from prefdesk.recipes.files import check_recipe
 from prefdesk.rewards.recipe import RewardTerms
@@ -28,8 +29,10 @@ from prefdesk.targets.label_targets import OVERALL
 from prefdesk.training.engine.devices import best_device, unused_gpu
 from prefdesk.training.engine.failures import explain, is_out_of_memory
 from prefdesk.training.estimates import estimate_memory
+from prefdesk.training.evaluation import judging
 from prefdesk.training.evaluation.checkpoints import CheckpointComparison
 from prefdesk.training.evaluation.reward_distance import compare
+from prefdesk.training.judge.opening import open_judge
 from prefdesk.training.reward_model.active_sampler import ActiveSampler
 from prefdesk.training.reward_model.export import export_classifier
 from prefdesk.training.scoring import ReplyGroup, ScoringContext
@@ -79,6 +82,42 @@ class InferenceService:
         }
         found = {"scores": dict(zip(names, scored.totals, strict=True)), "terms": terms}
         return found | _if_any(problems=composite.problems, warnings=scored.warnings)
+
+    def is_language_model(self, reward: str) -> bool:
+        return judging.is_language_model(reward)
+
+    def judge_items(
+        self,
+        keys: Json,
+        server: str | None,
+        line: Json,
+        items: list[tuple[list[str], bool]],
+    ) -> Json:
+        """A judge's scores for each item: some of the line's replies, and whether to rate each."""
+        scoring = self._scoring
+        showing = MediaPresentation(**{k: keys.pop(k) for k in ("goal", "frames") if k in keys})
+        judge = scoring.cached(
+            ("judge", server, server and key_for(server), *keys.items()),
+            partial(
+                open_judge,
+                self._store.folder,
+                server=server,
+                device=self.device,
+                heartbeat=scoring.heartbeat,
+                **keys,
+            ),
+        )
+        judge.problems.clear()
+        group = _group(line)
+        by_name = dict(zip(line["replies"], group.replies, strict=True))
+        ask = self._store.project_settings().question
+        scores = [
+            judging.judged_scores(
+                judge, group.task, [by_name[x] for x in names], ask, showing, rated=rated
+            )
+            for names, rated in items
+        ]
+        return {"scores": scores} | _if_any(problems=judge.problems)
 
     def paint(self, run: str, task: str, sides: list[str]) -> list[Json]:
         model = self._scoring.reward(run)

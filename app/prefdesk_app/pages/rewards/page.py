@@ -20,6 +20,7 @@ from prefdesk.store.store import Store
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.rewards.card import RewardCard
+from prefdesk_app.pages.rewards.evaluation import EvaluateRewardDialog
 from prefdesk_app.pages.rewards.recipe import RewardRecipeEditor
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.status import dot_colour
@@ -52,9 +53,11 @@ class RewardsPage(Page):
         self.card = RewardCard(store, inference, actions)
         self.editor = RewardRecipeEditor(store, inference)
         self.new_recipe = button("New recipe", lambda: self.choose(_RECIPE))
+        self.evaluate = button("Evaluate…", self._open_evaluation)
         self.list.currentRowChanged.connect(lambda: self.choose(self.list.key))
         self.editor.saved.connect(self._saved)
         self.card.policy_asked.connect(lambda run: new_run(*policy_for(run) or ("", {})))
+        self.card.exported.connect(lambda to: self.status_message.emit(f"Exported to {to}"))
         self.card.disagreements.revised.connect(self.revised)
         self.card.tabs.currentChanged.connect(self.changed)
         self.card.disagreements.inference_status.answered.connect(self.changed)
@@ -67,7 +70,7 @@ class RewardsPage(Page):
             "A reward model learns from the labels, and gets a report card here. A recipe adds "
             "checks, judges and your own functions to it.",
         )
-        side = card(column(train[1], self.new_recipe, self.list, gap=8), 10, 12)
+        side = card(column(train[1], self.new_recipe, self.evaluate, self.list, gap=8), 10, 12)
         side.setFixedWidth(196)
         self._stack = QStackedWidget()
         for widget in (QWidget(), self.empty, self.card, self.editor):
@@ -128,6 +131,10 @@ class RewardsPage(Page):
             )
         else:
             go()
+
+    def _open_evaluation(self) -> None:
+        reward = (self._chosen or "").removeprefix(_RECIPE)
+        EvaluateRewardDialog(self, self._store.folder, self._feed.statuses, reward).open()
 
     def _saved(self, name: str) -> None:
         self._chosen = _RECIPE + name

@@ -91,7 +91,8 @@ class TryRewardTab(QWidget):
         )
         self.viewer.show_trajectory(Trajectory("", {"text": text}), FoldedPrefix())
         self.viewer.show_heatmap(heatmaps_from([answer["units"]["r"]])[0])
-        self.inference_status.say(" ".join([*answer.get("warnings", ()), HEATMAP_LEGEND]))
+        legend = [HEATMAP_LEGEND] if answer["units"]["r"] else []
+        self.inference_status.say(" ".join([*answer.get("warnings", ()), *legend]))
 
 
 class CompareRewardsTab(QWidget):

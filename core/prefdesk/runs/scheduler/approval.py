@@ -1,7 +1,7 @@
 """Giving a run its permit when this user queues, resumes, forks or joins it, and taking it back."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from prefdesk.runs.state.folder import RunFolder, reward_terms, run_paths
 from prefdesk.runs.state.status import Status
 from prefdesk.store.store import is_project
 from prefdesk.system.files import remove
+from prefdesk.system.trust import trust
 
 SERVER_EVENT = "server"
 _BUILDING_SECONDS = 600  # a run that is being queued has its permit before it has its name
@@ -107,6 +108,14 @@ def job_keys(project: Path, arguments: Mapping[str, Any]) -> Keys:
         references += term_references("reward", RewardTerms.parse(arguments["recipe"]), project)
     require_trust(references)
     return assign_keys(servers_among(references))
+
+
+def approve_job(references: Sequence[Reference], typed: Sequence[Reference]) -> list[str]:
+    """Trusts what the user has `typed`, requires it of the rest, and describes each server."""
+    for each in typed:
+        trust(each.kind, each.name)
+    require_trust(references)
+    return describe_servers(assign_keys(servers_among(references), servers_among(typed)))
 
 
 def server_notice(run: RunFolder) -> str:

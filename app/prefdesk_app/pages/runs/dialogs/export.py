@@ -1,4 +1,4 @@
-"""Saving a policy for use outside Prefdesk."""
+"""Saving a policy or a reward model for use outside Prefdesk."""
 
 from pathlib import Path
 
@@ -42,8 +42,10 @@ class ExportModelDialog(InferenceDialog):
         self.problem = Label(wrap=True)
         self.problem.setMinimumWidth(1)
         self.folder = line_field("Folder", str(project.parent / f"{project.name}-{self._run}"))
-        self._only_form = "full" if view.recipe.get("tuning") == "full" else None
-        if method_of(view.status.method).policy == "actions":
+        method = method_of(view.status.method)
+        is_whole = view.recipe.get("tuning") == "full" or method.trains_reward
+        self._only_form = "full" if is_whole else None
+        if method.policy == "actions":
             self._only_form = "control"
         self.kind.activated.connect(self._check)
         self.folder.textChanged.connect(self._check)

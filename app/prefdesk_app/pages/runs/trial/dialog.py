@@ -13,6 +13,7 @@ from prefdesk.errors import describe
 from prefdesk.media.pictures import images_in
 from prefdesk.rewards.recipe import standalone_terms
 from prefdesk.runs.policies import held_out_prompts, text_rewards
+from prefdesk.runs.state.folder import outside_model
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.watching import RunView
 from prefdesk_app.background import LatestTask
@@ -50,6 +51,8 @@ class TryDialog(InferenceDialog):
         self.saved = CheckpointComboBox(view)
         own = view.recipe.get("reward", "")
         plain = {own: f"{own} (built in)"} if own in standalone_terms() else {}
+        if outside_model(project, own):
+            plain = {own: own}
         self.reward = ComboBox(
             "Scored by", {"": "Nothing"} | plain | text_rewards(project, statuses)
         )

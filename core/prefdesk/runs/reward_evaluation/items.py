@@ -1,0 +1,163 @@
+"""The pairs and best-of-n rows that a reward is tested on. Nothing is added to the project."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
+
+from prefdesk.domain.comparison import comparisons
+from prefdesk.domain.judgement import Judgement, Origin
+from prefdesk.domain.splits.split import task_cluster
+from prefdesk.domain.task import Task, Trajectory, merge_details, task_meta
+from prefdesk.domain.task_data import TaskData
+from prefdesk.domain.votes import count_votes
+from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.formats.read.exchange_reader import ExchangeLine
+from prefdesk.formats.read.findings import KEPT_AS_META
+from prefdesk.formats.read.incoming import media_from
+from prefdesk.formats.read.options import ReadOptions
+from prefdesk.formats.read.reading import SourceReader
+from prefdesk.rewards.evaluation.benchmark import NO_SUBSET, BenchmarkItem
+from prefdesk.rewards.evaluation.card import decided
+from prefdesk.store.media import IncomingMedia
+from prefdesk.store.store import Store
+from prefdesk.system.progress import Progress
+from prefdesk.system.wording import count
+from prefdesk.targets.labels import LabelFilter, all_labels
+
+_NOT_A_MODELS = ("person", "script", "unknown")
+
+
+@dataclass
+class Benchmark:
+    """What there is to test on, and what the user should know about how it was read."""
+
+    items: list[BenchmarkItem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_test_split(store: Store, progress: Progress) -> Benchmark:
+    """The pairs of a report card. A model's labels count only where there are no others."""
+
+    def all_task_data() -> Iterator[TaskData]:
+        total = store.task_count()
+        for number, task_data in enumerate(store.all_task_data()):
+            if not number % 200:
+                progress(number / total, "Reading the test split")
+            yield task_data
+
+    for origins in (_NOT_A_MODELS, get_args(Origin)):
+        labels = all_labels(store, all_task_data(), LabelFilter(origins, ["preferences"]))
+        items = [
+            BenchmarkItem(
+                labels.tasks[pair.task],
+                tuple(labels.replies[side] for side in pair.label_target.sides),
+                pair.group,
+                _subset(labels.tasks[pair.task], [labels.replies[pair.label_target.first.side]]),
+            )
+            for pair in decided(labels.test)
+        ]
+        if items:
+            by_models = "Every label in the test split is a model's, so those were used."
+            return Benchmark(items, [] if origins is _NOT_A_MODELS else [by_models])
+    raise PrefdeskError("No decided pair is in the test split yet. Label more, or give a file.")
+
+
+def read_file(
+    store: Store, path: Path, options: ReadOptions, media: IncomingMedia, progress: Progress
+) -> Benchmark:
+    """As an import would read it. Its images and clips go to `media`."""
+    stage = f"Reading {path.name}"
+    votes = _FileVotes(by_source="source" in options.columns.columns)
+    with SourceReader(
+        options,
+        lambda source: media_from(source, media, reading.findings),
+        store.rubrics(),
+        store.folder,
+        lambda: progress(0, stage),
+    ) as reading:
+        for number, record in enumerate(reading.records(reading.sources(path))):
+            if not number % 200:
+                progress(record.done, stage)
+            if isinstance(record.items, BadInput):
+                raise PrefdeskError(record.problem(record.items))
+            for line in (item for item in record.items if isinstance(item, ExchangeLine)):
+                votes.add(line)
+    chosen = (plan for plan in reading.plans if plan.how)
+    notes = [f"The mapping was {plan.how}: {plan.mapping.as_options()}" for plan in chosen]
+    notes += (note for note in reading.findings.notes() if not note.startswith(KEPT_AS_META))
+    notes += (f"Left out: {what}: {n:,}" for what, n in (+reading.findings.left_out).items())
+    items, ties = votes.items()
+    if not items:
+        raise PrefdeskError(
+            f"{path} has no pair with a winner, and no best-of-n row. If a column holds the votes, "
+            "name it with --map choice=COLUMN"
+        )
+    if ties:
+        notes.append(f"Left out: {count(ties, 'pair')} with no winner, or of equal replies.")
+    return Benchmark(items, list(dict.fromkeys(notes)))
+
+
+class _FileVotes:
+    """Gathers a file's lines. One task may come in several rows, and in several subsets."""
+
+    def __init__(self, *, by_source: bool) -> None:
+        self._by_source = by_source
+        self._rows: list[BenchmarkItem] = []
+        self._tasks: dict[tuple[str, str], Task] = {}  # by id and subset
+        self._subsets: dict[str, str] = {}  # each task's first
+        self._replies: dict[str, Trajectory] = {}
+        self._judgements: dict[tuple[str, str], list[Judgement]] = defaultdict(list)
+
+    def add(self, line: ExchangeLine) -> None:
+        task = line.task_data.task
+        subset = _subset(task, line.task_data.trajectories, by_source=self._by_source)
+        chosen = _chosen_count(line.names)
+        if chosen and line.task_data.judgements:
+            replies = line.task_data.trajectories
+            row_id = str(task_meta(task).get("id", ""))
+            row = BenchmarkItem(task, replies, task_cluster(task), subset, chosen, True, row_id)
+            self._rows.append(row)
+            return
+        first_subset = self._subsets.setdefault(task.id, subset)
+        # A ranking by scores comes after its rows, and has only their prompt.
+        key = task.id, subset if line.names else first_subset
+        self._tasks.setdefault(key, task)
+        self._replies |= line.task_data.by_id
+        self._judgements[key] += line.task_data.judgements
+
+    def items(self) -> tuple[list[BenchmarkItem], int]:
+        """With the number of pairs that say nothing of which reply is better."""
+        items = list(self._rows)
+        ties = 0
+        for key, given in self._judgements.items():
+            task = self._tasks[key]
+            replaced = {judgement.replaces for judgement in given} - {None}
+            standing = [j for j in given if j.id not in replaced and j.is_verdict]
+            for judgement in count_votes(standing, pooled=True).judgements:
+                for pair in comparisons(judgement):
+                    if pair.strength and pair.winner != pair.loser:
+                        replies = self._replies[pair.winner], self._replies[pair.loser]
+                        items.append(BenchmarkItem(task, replies, task_cluster(task), key[1]))
+                    else:
+                        ties += 1
+        return items, ties
+
+
+def _chosen_count(names: Sequence[str]) -> int:
+    """Of a row with lists of chosen and rejected replies, by the ids that its layout gives them."""
+    chosen = sum(name.startswith("chosen ") for name in names)
+    sizes = {"chosen": chosen, "rejected": len(names) - chosen}
+    listed = [f"{side} {number + 1}" for side, size in sizes.items() for number in range(size)]
+    return chosen if list(names) == listed and chosen < len(names) else 0
+
+
+def _subset(task: Task, replies: Sequence[Trajectory], *, by_source: bool = False) -> str:
+    """`by_source` is for a user who has mapped a column to `source`."""
+    source = merge_details(task.details).get("source")
+    # A row of one reply keeps its other columns with that reply.
+    holders = [*task.details, *(details for reply in replies for details in reply.details)]
+    meta = {} if by_source else merge_details([fields.get("meta", {}) for fields in holders])
+    names = (meta.get("subset"), source, meta.get("category"))
+    return next((str(name) for name in names if name not in (None, "")), NO_SUBSET)
