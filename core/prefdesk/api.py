@@ -373,16 +373,14 @@ class Project:
         part: str | None = None,
         encoding: str | None = None,
         server: str | None = None,
-        progress: Progress = no_progress,
+        progress: Progress | None = None,
     ) -> Json:
         """As `prefdesk evaluate-reward --json`; `columns` is its `--map`."""
         mapping = ColumnMap.of(columns or {}, values or {})
         options = ReadOptions(mapping, part=part, encoding=encoding)
         with closing(InferenceClient(self.folder)) as inference:
-            path = _path(file) if file else None
-            return evaluate_reward(
-                self.folder, os.fspath(reward), path, options, inference, server, progress
-            )
+            given = self.folder, os.fspath(reward), _path(file) if file else None, options
+            return evaluate_reward(*given, inference, server, progress or no_progress)
 
     def load_reward(self, name: str, *, device: str | None = None) -> Reward:
         """A reward run, or a SequenceClassification model's name or folder."""

@@ -180,7 +180,7 @@ def test_a_served_judge_is_asked_in_both_orders(project, cli, tmp_path):
 
 @pytest.mark.long
 def test_a_tuned_judge_is_tested_by_its_runs_name(project, tiny, tmp_path):
-    lines = kind_pairs(20)
+    lines = kind_pairs(20, origin="person")
     project.add(lines)
     run = train_here(project, "judge-tune", model=tiny["judge"], steps=1)
     found = project.evaluate_reward(run["name"], write_lines(tmp_path / "f.jsonl", lines))

@@ -18,6 +18,7 @@ from prefdesk.training.reward_model.pretrained import PretrainedReward
 from prefdesk.training.scoring.memory import terms_need
 from support.classifiers import chat, logits, save_classifier
 from support.data import kind_pairs, pair, write_lines
+from support.evaluations import evaluate_here
 from support.programs import train_here
 
 REPLIES = ["kind cat", "rude dog sits here now", "red", "kind cat"]
@@ -148,6 +149,14 @@ def test_it_is_a_runs_reward_and_its_audits_judge(project, classifier, tiny, mon
     assert project.stats()["origins"]["model"]
     keys = {"reward": path, "steps": 2, "candidates": 3, "max_new_tokens": 4}
     assert train_here(project, "best-of-n", model=tiny["llama"], **keys)["state"] == "done"
+
+
+def test_policies_are_evaluated_by_it(project, classifier, tiny):
+    project.add(kind_pairs(40))
+    path, _, _ = classifier("bert")
+    run = evaluate_here(project, tiny["llama"], reward=path, samples=1, max_new_tokens=3)
+    assert run["state"] == "done", run["error"]
+    assert project.evaluation(run["name"])["subjects"][0]["reward"] is not None
 
 
 def test_a_run_that_cannot_use_it_is_refused_when_it_is_queued(project, classifier, tiny, tmp_path):
