@@ -116,13 +116,13 @@ def ours(work, model, rows, device, scratch, steps):
         else:
             keys |= {"checkpoints": 0, "max_prompt_tokens": size, "max_new_tokens": new or 150}
         if work == "dpo":
-            keys |= {"batch_size": PAIRS}
+            keys |= {"batch_size": PAIRS, "test_examples": 0}
         if new:
             (project.folder / "rewards").mkdir()
             term = f'[[terms]]\nkind = "pattern"\npattern = "{REWARDED}"'
             (project.folder / "rewards" / "the.toml").write_text(term)
             keys |= {"reward": "the", "prompts_per_step": PROMPTS, "samples": SAMPLES}
-            keys |= {"kl_weight": KL_WEIGHT, "audit_every": 0}
+            keys |= {"kl_weight": KL_WEIGHT, "audit_every": 0, "held_out_samples": 0}
         run = train_here(project, "grpo" if new else work, **keys)
     assert run["state"] == "done", run["error"]
     return times, {name: [value for _, value in curve] for name, curve in run["metrics"].items()}

@@ -38,7 +38,7 @@ def keys(project, tiny):
 
 def test_it_samples_an_online_run_and_hears_of_each_update(project, keys, capsys):
     keys |= {"reward": "json", "prompts_per_step": 2, "audit_every": 0, "sampler": "short"}
-    run = queued_here(project, lambda: project.start_run("grpo", **keys))
+    run = queued_here(project, lambda: project.start_run("grpo", held_out_samples=0, **keys))
     assert run["state"] == "done", run["error"]
     assert [length for _, length in run["metrics"]["length"]] == [1, 1]
     calls = [word for word in capsys.readouterr().out.split() if word in ("SAMPLED", "UPDATED")]

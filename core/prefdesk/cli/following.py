@@ -122,15 +122,15 @@ def _outcome(name: str, status: Status | None) -> str:
 
 def describe_run(folder: Path, name: str) -> None:
     with RunFolder(run_path(folder, name)) as run, Store(folder) as store:
-        audits = review_audits(run, store).audits
+        review = review_audits(run, store)
         status = run.status()
         lines = [
             " · ".join(filter(None, [f"{name}: {progress_line(status)}", device_line(status)])),
             status.sweep and f"Of {status.sweep}, with {settings_text(status.swept or {})}",
             status.note and f"Note: {status.note}",
             status.error,
-            *result_lines(status),
-            *(f"Audit at step {audit.step:,}: {audit_line(audit)}" for audit in audits),
+            *result_lines(status, review),
+            *(f"Audit at step {audit.step:,}: {audit_line(audit)}" for audit in review.audits),
             *map(_event_line, history(run.alarms(), run.events())),
             plugins_line(status),
             f"Folder: {run.path}",

@@ -31,7 +31,6 @@ class LeftOut(StrEnum):
     SPLIT_CONFLICT = "judgements of tasks with a split conflict"
     TEST_SPLIT = "held out for testing"
     AUDIT_SPLIT = "in the audit split"
-    KEPT_FOR_AUDITS = "judgements kept for audits"
     OWN_AUDITS = "verdicts of its own audits"
     RESERVED_EPISODE = "judgements of episodes that their source holds out"
     # The model cannot read them.

@@ -54,6 +54,7 @@ AUDIT_RULES = (
         "has no effect without a judge's server, such as `audit_server`",
     ),
 )
+HELD_OUT_EVERY = needs("held_out_every", "held_out_samples")
 NEEDS_LORA = needs(LORA_KEYS, "tuning", "lora")
 NEW_ADAPTER_KEYS = KeyRule(
     "lora_alpha lora_target_modules",

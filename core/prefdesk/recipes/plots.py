@@ -40,6 +40,8 @@ ACCURACY = PlotSpec("accuracy", "Accuracy", share=True)
 MARGIN = PlotSpec("margin", "Winner's margin")
 HELD_OUT_LOSS = PlotSpec("held_out_loss", "Held-out loss")
 HELD_OUT_ACCURACY = PlotSpec("held_out_accuracy", "Held-out accuracy", share=True)
+HELD_OUT_REWARD = PlotSpec("held_out_reward", "Held-out reward", exact=True)
+HELD_OUT_PASS_RATE = PlotSpec("held_out_pass_rate", "Held-out pass rate", share=True, exact=True)
 REWARD = PlotSpec("reward", "Reward")
 KL = PlotSpec("kl", "KL from the start")
 ENTROPY = PlotSpec("entropy", "Entropy")
@@ -60,6 +62,8 @@ _KNOWN_CURVES = (
     MARGIN,
     HELD_OUT_LOSS,
     HELD_OUT_ACCURACY,
+    HELD_OUT_REWARD,
+    LENGTH,
     PlotSpec("grad_norm", "Gradient norm"),
     TOKEN_SPEED,
     TURNS,
@@ -94,6 +98,11 @@ def in_rows(specs: Iterable[PlotSpec], columns: int = 4) -> PlotLayout:
 def logged(specs: Iterable[PlotSpec], metrics: Collection[str]) -> list[PlotSpec]:
     """Those that have a point. A plot that a run may never fill waits for its first."""
     return [spec for spec in specs if spec.metric in metrics]
+
+
+def held_out_plot(metrics: Collection[str]) -> list[PlotSpec]:
+    """For the main plots: the pass rate if there is one, or else the reward, or neither."""
+    return logged([HELD_OUT_PASS_RATE, HELD_OUT_REWARD], metrics)[:1]
 
 
 def first_curves(metrics: Collection[str], audited: bool) -> PlotLayout:

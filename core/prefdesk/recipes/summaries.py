@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from prefdesk.domain.content import Json
 from prefdesk.rewards.evaluation.verdict import interval_words
+from prefdesk.stats.intervals import FEWEST_TASKS
 from prefdesk.system.wording import count
 
 ORIGINS = {
@@ -106,15 +107,52 @@ def held_out_summary(report: Json, data: str) -> Summary:
     return Summary(headline, f"Tested on {count(report['test_examples'], 'example')}. {data}")
 
 
-def mean_reward_summary(report: Json, *notes: str) -> Summary:
-    """Of a policy that learned against a reward."""
+def held_out_reward_summary(report: Json, *notes: str) -> Summary:
+    """Of a policy that learned against a reward. Its training reward is only a detail."""
+    training = _training_reward(report)
+    if "held_out_reward" not in report:
+        untested = "This model was not tested on held-out prompts."
+        return Summary(untested, sentences(training, *notes))
+    changes = [_held_out_change(report, "held_out_reward", "reward", "z.2f")]
+    if "held_out_pass_rate" in report:
+        pass_rate = _held_out_change(report, "held_out_pass_rate", "pass rate", "z.0%")
+        is_same = all(  # as it is where the reward is one check
+            report[f"held_out_reward{when}"] == report[f"held_out_pass_rate{when}"]
+            for when in ("_before", "")
+        )
+        changes = [pass_rate] if is_same else [pass_rate, *changes]
+    prompts = report["held_out_prompts"]
+    basis = (
+        f"That is against the starting model, on {count(report['held_out_samples'], 'sample')} "
+        f"for {count(prompts, 'prompt')}, by the reward's own measure."
+    )
+    few = "So few prompts say little about others." if prompts < FEWEST_TASKS else ""
+    return Summary(changes[0], sentences(basis, few, *changes[1:], training, *notes))
+
+
+def _held_out_change(report: Json, key: str, name: str, style: str) -> str:
+    before, after = (format(report[each], style) for each in (f"{key}_before", key))
+    interval = report[f"{key}_gain_interval"]
+    if not interval:
+        return f"Held-out {name} went from {before} to {after}."
+    scale, signed, unit = (100, "+z.0f", " points") if "%" in style else (1, "+z.2f", "")
+    gain, low, high = (format(scale * x, signed) for x in (report[f"{key}_gain"], *interval))
+    noise = ", which may be noise" if interval[0] <= 0 <= interval[1] else ""
+    return (
+        f"Held-out {name} went from {before} to {after}: "
+        f"{gain}{unit} (95% interval {low} to {high}){noise}."
+    )
+
+
+def _training_reward(report: Json) -> str:
     last = report["reward_last"]
     if report["steps"] <= 1:
-        return Summary(f"Mean reward was {last:z.2f}, in its one step.", sentences(*notes))
+        return f"Mean reward in training was {last:z.2f}, in its one step."
     window = "step" if report["window"] == 1 else count(report["window"], "step")
-    basis = f"That compares the first and the last {window}, by the reward's own measure."
-    headline = f"Mean reward went from {report['reward_first']:z.2f} to {last:z.2f}."
-    return Summary(headline, sentences(basis, *notes))
+    return (
+        f"Mean reward in training went from {report['reward_first']:z.2f} to {last:z.2f}, "
+        f"between the first and the last {window}."
+    )
 
 
 def control_summary(report: Json) -> Summary:

@@ -7,11 +7,14 @@ from typing import NamedTuple
 from prefdesk.domain.content import Json
 from prefdesk.errors import describe
 from prefdesk.recipes.method import METHODS, method_of, unknown_method
-from prefdesk.recipes.summaries import plain_summary
+from prefdesk.recipes.summaries import plain_summary, sentences
+from prefdesk.rewards.evaluation.verdict import interval_words
+from prefdesk.runs.audits.results import judges_name, origins_of
+from prefdesk.runs.audits.review import AuditReview
 from prefdesk.runs.state.record import Event
 from prefdesk.runs.state.status import Status
 from prefdesk.system.logs import log_error
-from prefdesk.system.wording import duration
+from prefdesk.system.wording import count, duration
 
 
 class HeadlineFigure(NamedTuple):
@@ -97,8 +100,33 @@ def device_line(status: Status) -> str:
     return ", ".join(filter(None, parts))
 
 
-def result_lines(status: Status) -> list[str]:
-    """The result, and then what one needs to read it rightly."""
+def result_lines(status: Status, review: AuditReview | None = None) -> list[str]:
+    """The result, and then what one needs to read it rightly.
+
+    A policy can exploit its reward on held-out prompts too. So where the `review` has a judged
+    audit of the final model, that is the result, and the run's own figures follow it.
+    """
+    lines = _reported_lines(status)
+    audited = _audited_result(status, review) if lines and review else ""
+    return [audited, sentences(*lines)] if audited else lines
+
+
+def _audited_result(status: Status, review: AuditReview) -> str:
+    """People's votes go before a model's or a script's."""
+    if method_of(status.method).policy == "actions":  # the environment's own return says more
+        return ""
+    for audit in (each for each in review.audits if each.step == status.step):
+        for origin in filter(audit.counts, origins_of([audit])):
+            votes, judges = audit.verdicts[origin], judges_name([audit], origin)
+            return (
+                f"Its win rate against the starting model is {votes.rate.value:.0%} "
+                f"(95% interval {interval_words(votes.rate.interval)}), "
+                f"in {count(len(votes.pairs), 'blind comparison')} by {judges}."
+            )
+    return ""
+
+
+def _reported_lines(status: Status) -> list[str]:
     if _lacks_method(status):
         return list(unknown_method(status.method))
     if not status.report:

@@ -327,6 +327,8 @@ def test_iql_does_better_than_the_episodes_that_it_learns_from(project, tmp_path
     assert abs(cloned["report"]["true_return"]) < 8 and learned["report"]["true_return"] > 12
     assert learned["report"]["episodes"] == 40 and learned["report"]["env_steps"] == 800
     assert all(norm > 0 for _, norm in learned["metrics"]["grad_norm"])
+    start, *_, last = learned["metrics"]["true_return"]
+    assert start == cloned["metrics"]["true_return"][0] and start[0] == 0 and start[1] < last[1]
 
 
 @pytest.mark.long

@@ -165,6 +165,9 @@ def test_ddpo_raises_its_reward(project, tiny_pipelines, brightness, recipe, dev
         **keys,
     )
     assert run["report"]["reward_last"] > run["report"]["reward_first"] + 0.03
+    assert run["metrics"]["held_out_reward"][0] == [0, run["report"]["held_out_reward_before"]]
+    assert run["report"]["held_out_reward_gain_interval"][0] > 0
+    assert "held_out_pass_rate" not in run["metrics"]
     assert pixels(saved(project, run)).mean() > pixels(tiny_pipelines["plain"]).mean() + 5
 
 

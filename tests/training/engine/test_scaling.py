@@ -39,6 +39,8 @@ def assert_same(project, one, other):
     assert gap(learned(project, one), learned(project, other)) < 1e-3
     assert curve(one, "loss") == pytest.approx(curve(other, "loss"), abs=1e-4)
     assert curve(one, "grad_norm") == pytest.approx(curve(other, "grad_norm"), rel=1e-2)
+    for name in (name for name in other["metrics"] if name.startswith("held_out")):
+        assert curve(one, name) == pytest.approx(curve(other, name), abs=1e-3)
 
 
 def audited_replies(project, name):

@@ -35,9 +35,9 @@ def keys(project, tiny):
 def at_step(monkeypatch, step, act):
     log = Job.log
 
-    def logged(job, number, *rest):
-        log(job, number, *rest)
-        if number == step:
+    def logged(job, number, metrics, *rest):
+        log(job, number, metrics, *rest)
+        if number == step and "loss" in metrics:
             act()
 
     monkeypatch.setattr(Job, "log", logged)
@@ -291,6 +291,7 @@ def test_a_stall_is_an_alarm_and_its_pause_frees_the_device(
     cli("trust", code)
     save_reward(project, {"kind": "python", "file": str(code)})
     monkeypatch.setattr("prefdesk.runs.state.folder.STOP_SECONDS", 0.2)
+    keys |= {"held_out_samples": 0}  # whose calls would count too
     ended_run(project, state="queued", steps=9, pause_on="stall", checkpoint_minutes=0, **keys)
     worker = Worker(project.folder)
     with filelock.FileLock(project.folder / "runs" / ".worker.lock"):

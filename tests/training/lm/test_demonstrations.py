@@ -32,7 +32,7 @@ def test_sft_trains_on_prompts_with_completions(project, tiny, cli, tmp_path):
     report = run["report"]
     assert run["state"] == "done", run["error"]
     assert report["demonstrations"] == report["train_examples"] > 30
-    assert (report["origins"], report["left_out"].keys() - {"in the audit split"}) == ({}, set())
+    assert (report["origins"], report["left_out"].keys() - {"held out for testing"}) == ({}, set())
     assert report["held_out_loss"] < report["held_out_before"]
     output = cli("runs", project.folder, run["name"]).output
     assert f"Trained on {report['demonstrations']} demonstrations." in " ".join(output.split())

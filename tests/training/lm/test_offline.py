@@ -10,7 +10,7 @@ from prefdesk.training.lm import offline
 from prefdesk.training.lm.learner import Learner
 from support.data import kind_pairs, pair
 from support.policies import TRAIN_PROMPTS, curve
-from support.programs import train_here
+from support.programs import queued_here, train_here
 from support.tiny import VOCABULARY
 
 GOOD, BAD = "red kind cat", "blue rude dog now"
@@ -120,18 +120,29 @@ def test_regions_pick_the_tokens_that_carry_the_loss(label_targets, judgements, 
     assert label_targets("region-dpo", *judgements) == wanted
 
 
-def test_a_policy_learns_from_the_train_split_and_is_tested_on_the_test_split(project, tiny):
+def test_a_policy_learns_from_the_train_split_and_is_tested_on_the_audit_split(project, tiny):
     project.add(lines := kind_pairs())
     run = train_here(project, "dpo", model=tiny["llama"], steps=30, learning_rate=5e-3)
     splits, report = [task_split(Task(line["prompt"])) for line in lines], run["report"]
     assert report["train_examples"] == report["origins"]["script"] == splits.count("train")
-    assert report["left_out"] == {"in the audit split": splits.count("audit")}
-    assert report["test_examples"] == splits.count("test") and report["accuracy"] > 0.8
+    assert report["left_out"] == {"held out for testing": splits.count("test")}
+    assert report["test_examples"] == splits.count("audit") and report["accuracy"] > 0.8
     assert [step for step, _ in run["metrics"]["held_out_loss"]] == [0, 8, 15, 23, 30]
-    assert curve(run, "accuracy")[0] == 0.5
+    assert curve(run, "accuracy")[0] == curve(run, "held_out_accuracy")[0] == 0.5
     with RunFolder(project.folder / "runs" / run["name"]) as folder:
         assert "Held-out loss went from 0.693" in result_lines(folder.status())[0]
-        assert len(folder.rollouts()) == 3
+        assert [task_split(Task(each.prompt)) for each in folder.rollouts()] == ["audit"] * 3
+        assert len(folder.trained_tasks()) == splits.count("train")
+
+
+def test_a_forks_loss_is_compared_with_the_starting_models_by_its_own_keys(project, tiny):
+    project.add(kind_pairs(40))
+    keys = {"model": tiny["llama"], "steps": 2, "max_new_tokens": 8}
+    train_here(project, "dpo", **keys)
+    fork = queued_here(project, lambda: project.fork("dpo-1", step=1, loss="ipo"))
+    own_start = curve(train_here(project, "ipo", **keys), "held_out_loss")[0]
+    assert fork["report"]["held_out_before"] == pytest.approx(own_start)
+    assert own_start > 10 * curve(fork, "held_out_loss")[0]
 
 
 def test_reference_log_probabilities_are_computed_once_for_each_starting_model(

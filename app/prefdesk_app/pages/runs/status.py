@@ -2,6 +2,7 @@
 
 from prefdesk.recipes.method import method_of
 from prefdesk.rewards.evaluation.verdict import reason_to_distrust
+from prefdesk.runs.audits.review import AuditReview
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.summary import result_lines
 from prefdesk_app.widgets.notice import Notice
@@ -14,9 +15,11 @@ def dot_colour(status: Status) -> str:
     return "second" if is_troubled else _DOTS.get(status.state, "faint")
 
 
-def show_result(notice: Notice, status: Status, *, brief: bool = False) -> None:
+def show_result(
+    notice: Notice, status: Status, review: AuditReview | None = None, *, brief: bool = False
+) -> None:
     """A reward model that is not to be trusted says that first."""
-    lines = result_lines(status)
+    lines = result_lines(status, review)
     if not lines:
         notice.hide()
         return

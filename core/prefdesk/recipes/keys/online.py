@@ -10,6 +10,7 @@ from prefdesk.domain.keys import key
 from prefdesk.domain.value import Number, Whole
 from prefdesk.recipes.keys.audit import Rounds
 from prefdesk.recipes.keys.common import LISTED, AnswerFormat, Temperature, TopK, TopP, Truncation
+from prefdesk.recipes.keys.held_out import HeldOutKeys
 from prefdesk.recipes.keys.policy import PolicyRecipe
 from prefdesk.recipes.parts.advantages import ADVANTAGES, AdvantageSpec
 from prefdesk.recipes.parts.options import ChosenFrom, parts_with
@@ -25,7 +26,7 @@ _TOP_K_WITH_TOP_P = 512
 _MAX_TOP_K = 1024
 
 
-class OnlineRecipe(PolicyRecipe):
+class OnlineRecipe(HeldOutKeys, PolicyRecipe):
     """The keys of a run that trains a language policy on its own replies."""
 
     reward: Annotated[

@@ -5,6 +5,7 @@ PPO's clipped loss. Training Diffusion Models with Reinforcement Learning, arXiv
 model takes the stochastic steps of Flow-GRPO, github.com/yifan123/flow_grpo.
 """
 
+from collections.abc import Collection
 from functools import partial
 from typing import Annotated
 
@@ -14,18 +15,20 @@ from prefdesk.domain.value import Number, Whole
 from prefdesk.recipes.key_rules import (
     AUDIT_RULES,
     CONDITIONAL_KEYS,
+    HELD_OUT_EVERY,
     NEW_ADAPTER_KEYS,
     ONE_UPDATE,
     KeyRule,
 )
 from prefdesk.recipes.keys.audit import Rounds
+from prefdesk.recipes.keys.held_out import HeldOutKeys
 from prefdesk.recipes.keys.image import ImagePolicyRecipe
 from prefdesk.recipes.method import BUILT_IN_FOLDER, METHODS, Method
-from prefdesk.recipes.plots import CLIPPED, KL, REWARD
+from prefdesk.recipes.plots import CLIPPED, KL, REWARD, PlotLayout, held_out_plot, in_rows
 from prefdesk.recipes.summaries import (
     Summary,
+    held_out_reward_summary,
     images_left_out,
-    mean_reward_summary,
     missing_rewards,
 )
 from prefdesk.system.registry import LazyImport
@@ -34,7 +37,7 @@ from prefdesk.system.wording import count
 _loss = partial(key, section="Loss")
 
 
-class DdpoRecipe(ImagePolicyRecipe):
+class DdpoRecipe(HeldOutKeys, ImagePolicyRecipe):
     """The keys of a run that trains an image generator against a reward."""
 
     reward: Annotated[
@@ -71,6 +74,7 @@ _RULES = (
         lambda _, model: model.is_flow is not False,
         "has no effect unless `model` is a flow model",
     ),
+    HELD_OUT_EVERY,
     CONDITIONAL_KEYS,
     NEW_ADAPTER_KEYS,
     *AUDIT_RULES,
@@ -79,7 +83,11 @@ _RULES = (
 
 def _summary(report: Json) -> Summary:
     drew = f"It drew {count(report['images'], 'image')}."
-    return mean_reward_summary(report, drew, missing_rewards(report), images_left_out(report))
+    return held_out_reward_summary(report, drew, missing_rewards(report), images_left_out(report))
+
+
+def _plots(metrics: Collection[str], audited: bool) -> PlotLayout:
+    return in_rows([*held_out_plot(metrics), REWARD, KL, CLIPPED])
 
 
 METHODS.register(
@@ -99,6 +107,6 @@ METHODS.register(
         rules=_RULES,
         changeable=("learning_rate", "kl_weight"),
         summary=_summary,
-        plots=[REWARD, KL, CLIPPED],
+        plots=_plots,
     ),
 )

@@ -11,6 +11,7 @@ from typing import Any
 from prefdesk.domain.content import Json
 from prefdesk.recipes.key_rules import (
     AUDIT_RULES,
+    HELD_OUT_EVERY,
     NEEDS_LORA,
     NEW_ADAPTER_KEYS,
     ONE_UPDATE,
@@ -33,9 +34,10 @@ from prefdesk.recipes.plots import (
     GridCell,
     PlotLayout,
     PlotSpec,
+    held_out_plot,
     in_rows,
 )
-from prefdesk.recipes.summaries import Summary, mean_reward_summary, missing_rewards
+from prefdesk.recipes.summaries import Summary, held_out_reward_summary, missing_rewards
 from prefdesk.system.registry import LazyImport
 from prefdesk.system.wording import count
 
@@ -80,6 +82,7 @@ def _rules() -> tuple[KeyRule, ...]:
             f"has no effect with {' or '.join(paired)}, which has its own clip: "
             "choose another `advantage`",
         ),
+        HELD_OUT_EVERY,
         TOOL_KEYS,
         NEEDS_LORA,
         NEW_ADAPTER_KEYS,
@@ -110,18 +113,23 @@ def _summary(report: Json) -> Summary:
     if report["prompts_cut"]:
         prompts += f", {report['prompts_cut']:,} with their start cut"
     cut_off = f"{report['cut_off']:.0%} of replies reached the token limit."
-    return mean_reward_summary(report, f"Trained on {prompts}.", cut_off, missing_rewards(report))
+    return held_out_reward_summary(
+        report, f"Trained on {prompts}.", cut_off, missing_rewards(report)
+    )
 
 
 def _plots(metrics: Collection[str], audited: bool) -> PlotLayout:
     uses_tools = TURNS.metric in metrics
+    rewards = [*held_out_plot(metrics), REWARD]
     if audited:
-        return in_rows([REWARD, KL, LENGTH, _TOOL_ERRORS if uses_tools else ENTROPY])
-    layout = {REWARD: GridCell(0, 0, rows=3, columns=3)}
+        others = [KL, _TOOL_ERRORS, LENGTH] if uses_tools else [KL, LENGTH, ENTROPY]
+        return in_rows([*rewards, *others][:4])
+    width = 6 // len(rewards)
+    layout = {spec: GridCell(0, n * width, 3, width) for n, spec in enumerate(rewards)}
     if uses_tools:
-        layout |= {_TOOL_ERRORS: GridCell(0, 3, rows=3), TURNS: GridCell(3, 3, rows=2)}
-    for column, spec in enumerate([KL, LENGTH, ENTROPY]):
-        layout[spec] = GridCell(3, column, rows=2)
+        layout |= {_TOOL_ERRORS: GridCell(0, 6, 3, 2), TURNS: GridCell(3, 6, 2, 2)}
+    for n, spec in enumerate([KL, LENGTH, ENTROPY]):
+        layout[spec] = GridCell(3, 2 * n, 2, 2)
     return layout
 
 

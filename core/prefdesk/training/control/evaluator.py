@@ -22,8 +22,9 @@ from prefdesk.training.engine.generated_media import GeneratedMedia
 from prefdesk.training.engine.job import Job
 
 _MAX_RENDERED = 4  # the most of an episode that is rendered, in clips
-_TEST_EPISODES = 20
 _TEST_SEED = 2**31  # above any that training draws
+_TEST_SEEDS = range(_TEST_SEED, _TEST_SEED + 20)
+_CURVE_SEEDS = range(_TEST_SEEDS.stop, _TEST_SEEDS.stop + 3)
 
 
 class PolicyEvaluator:
@@ -68,19 +69,20 @@ class PolicyEvaluator:
             for seed in [rng.getrandbits(31) for _ in tasks]
         ]
 
-    def true_return(
-        self, episodes: int = _TEST_EPISODES, act: ActionFunction | None = None
-    ) -> float:
-        seeds = range(_TEST_SEED, _TEST_SEED + episodes)
-        return fmean(_true_return(self._run_episode(act or self._act, seed)) for seed in seeds)
+    def held_out_return(self) -> float:
+        """For a curve: from the same few starts at every step, which are not the final test's."""
+        return self._mean_return(self._act, _CURVE_SEEDS)
 
     def report(self) -> Json:
         self._job.phase("Testing the policy")
         return {
-            "true_return": self.true_return(),
-            "random_return": self.true_return(act=random_policy(self._env, _TEST_SEED)),
-            "test_episodes": _TEST_EPISODES,
+            "true_return": self._mean_return(self._act, _TEST_SEEDS),
+            "random_return": self._mean_return(random_policy(self._env, _TEST_SEED), _TEST_SEEDS),
+            "test_episodes": len(_TEST_SEEDS),
         }
+
+    def _mean_return(self, act: ActionFunction, seeds: range) -> float:
+        return fmean(_true_return(self._run_episode(act, seed)) for seed in seeds)
 
     def _run_episode(self, act: ActionFunction, seed: int) -> Episode:
         return run_episode(self._env, act, seed, self._job.heartbeat)

@@ -22,8 +22,6 @@ from prefdesk.training.engine.driver import StepDriver
 from prefdesk.training.engine.job import Job
 from prefdesk.training.engine.optimizers import gradient_norm
 
-_EPISODES_A_STEP = 3
-
 
 def run(job: Job, recipe: IqlRecipe) -> None:
     """Trains a policy on a task's stored episodes. An `env` serves only to test it."""
@@ -44,6 +42,8 @@ def run(job: Job, recipe: IqlRecipe) -> None:
 
     with StepDriver(job, recipe, recipe.steps, state, auditor=auditor) as steps:
         learner.update_acting_policy()
+        if evaluator and not job.resumed_step:
+            job.log(0, {"true_return": evaluator.held_out_return()})
         for step in steps:
             rng = torch.Generator().manual_seed(recipe.seed << 24 | step.number)
             updates = []
@@ -57,7 +57,7 @@ def run(job: Job, recipe: IqlRecipe) -> None:
             learner.update_acting_policy()
             rollouts = []
             if evaluator:
-                metrics["true_return"] = evaluator.true_return(_EPISODES_A_STEP)
+                metrics["true_return"] = evaluator.held_out_return()
                 rollouts = evaluator.rollouts(step.number, reward)
             job.log(step.number, metrics, rollouts)
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import torch
 from PIL import Image
 
+from prefdesk.domain.generation import GenerationRequest
 from prefdesk.domain.task import Task
 from prefdesk.errors import PrefdeskError
 from prefdesk.recipes.methods.ddpo import DdpoRecipe
@@ -88,12 +89,15 @@ class DdpoLearner:
         if self._action_count < 1 or len(self._times) < 3:
             raise PrefdeskError("DDPO needs at least 2 `denoising_steps`.")
 
-    @torch.no_grad()
     def sample(self, task: Task, rng: random.Random) -> list[DenoisingRollout]:
-        """A group of images for the task. Each one's noise depends only on its own seed."""
-        seeds = [rng.getrandbits(32) for _ in range(self._recipe.samples)]
-        denoise = partial(self._denoise, prompt_of(task))
-        batches = self._trainer.map_micro_batches(seeds, denoise, lambda _: 1)
+        """A group of images for the task."""
+        seeds = (rng.getrandbits(32) for _ in range(self._recipe.samples))
+        return self.generate([GenerationRequest(task, seed) for seed in seeds])
+
+    @torch.no_grad()
+    def generate(self, requests: Sequence[GenerationRequest]) -> list[DenoisingRollout]:
+        """An image for each request. Its noise depends only on its own seed."""
+        batches = self._trainer.map_micro_batches(requests, self._denoise, lambda _: 1)
         return [rollout for batch in batches for rollout in batch]
 
     def update(
@@ -150,8 +154,9 @@ class DdpoLearner:
             values |= {"loss": pg_loss + kl * (kl_weight or 0), "kl": kl}
         return {name: each.sum() for name, each in values.items()}
 
-    def _denoise(self, prompt: str, seeds: list[int]) -> list[DenoisingRollout]:
-        generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+    def _denoise(self, requests: list[GenerationRequest]) -> list[DenoisingRollout]:
+        prompts = [prompt_of(request.task) for request in requests]
+        generators = [torch.Generator().manual_seed(request.seed) for request in requests]
 
         def noise() -> torch.Tensor:
             return torch.stack([torch.randn(self._denoiser.shape, generator=g) for g in generators])
@@ -160,12 +165,12 @@ class DdpoLearner:
         means = []
         for index in range(len(self._times) - 1):
             current = latents[-1].to(self._device)
-            step = self._step([prompt] * len(seeds), current, [index] * len(seeds))
+            step = self._step(prompts, current, [index] * len(prompts))
             means.append(step.mean.cpu())
             latents.append(means[-1] + step.std.cpu()[:, None, None, None] * noise())
         images = self._denoiser.decode(latents[-1])
-        by_image = zip(torch.stack(latents, 1), torch.stack(means, 1), images, strict=True)
-        return [DenoisingRollout(prompt, *each) for each in by_image]
+        by_image = zip(prompts, torch.stack(latents, 1), torch.stack(means, 1), images, strict=True)
+        return [DenoisingRollout(*each) for each in by_image]
 
     def _step(
         self, prompts: Sequence[str], latents: torch.Tensor, steps: Sequence[int]

@@ -94,20 +94,25 @@ class DiffusionDpoLoss:
         by_group = in_batches(
             (each for batch in batches for each in batch), len(_TEST_NOISE_LEVELS)
         )
-        losses = []
+        losses: list[float] = []
+        start_losses: list[
+            float
+        ] = []  # the starting model is the reference model, so its logits are 0
         margins = []
         for group, by_level in zip(groups, by_group, strict=True):
             for draws in zip(*by_level, strict=True):
                 contrast = draws[0][0]
                 logits = torch.stack([logit for _, logit in draws])
                 target = torch.full_like(logits, contrast.target)
-                loss = binary_cross_entropy_with_logits(logits - contrast.margin, target)
-                losses.append(contrast.weight * loss.item())
+                for each, found in ((logits, losses), (torch.zeros_like(logits), start_losses)):
+                    loss = binary_cross_entropy_with_logits(each - contrast.margin, target)
+                    found.append(contrast.weight * loss.item())
                 if contrast.is_decided:
                     margin = logits.mean().item() * (contrast.target - 0.5)
                     margins.append((group.examples[0].group, margin))
         right = accuracy(margins) if margins else None
         return {
+            "held_out_before": sum(start_losses) / len(groups) if losses else None,
             "held_out_loss": sum(losses) / len(groups) if losses else None,
             "accuracy": right and right.value,
             "accuracy_interval": right and right.interval,

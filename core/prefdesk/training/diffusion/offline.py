@@ -30,7 +30,10 @@ def run(job: Job, recipe: DiffusionDpoRecipe) -> None:
     labels = _read_image_labels(job, recipe)
     examples = _training_examples(labels)
     train = group_examples(examples, recipe.group_size)
-    test = group_examples(labels.test, recipe.group_size)[: recipe.test_examples]
+    audit = [example for example in labels.examples if example.split == "audit"]
+    test = group_examples(audit, recipe.group_size)[: recipe.test_examples]
+    if recipe.test_examples and not test:
+        job.say("No usable label is in the audit split, so there will be no held-out curves")
     trainer = DiffusionTrainer(job, recipe, prompts, guided=False)
     auditor = Auditor(job, recipe, trainer.sample_audit_pairs, prompts.audit)
     loss = DiffusionDpoLoss(job, recipe, trainer, labels)
@@ -65,7 +68,6 @@ def run(job: Job, recipe: DiffusionDpoRecipe) -> None:
                 job.log(step.number, metrics)
 
     report = loss.evaluate(test) | _describe(labels, examples, recipe)
-    report["held_out_before"] = job.folder.curve("held_out_loss").get(0)
     report["train_examples"] = len(train)
     report["examples_seen"] = min(job.step * batch_size, len(train))
     trainer.finish(report)
@@ -105,11 +107,10 @@ def _read_image_labels(job: Job, recipe: DiffusionDpoRecipe) -> Labels:
 
 
 def _training_examples(labels: Labels) -> list[LabelExample]:
-    """Those outside the audit split. Raises if none of them has a winner."""
-    is_lone = len(labels.tasks) == 1  # which has no other prompts to keep for audits
-    examples = [e for e in labels.train if is_lone or e.split == "train"]
-    labels.left_out[LeftOut.KEPT_FOR_AUDITS] += len(labels.train) - len(examples)
+    """Those of the train split. Raises if none of them has a winner."""
+    examples = [example for example in labels.examples if example.split == "train"]
     if not any(example.label_target.target != 0.5 for example in examples):
+        labels.drop(lambda example: LeftOut.AUDIT_SPLIT if example.split == "audit" else None)
         advice = "" if labels.replies else " `sample-images` draws images to label."
         raise PrefdeskError(
             f"No decided label of an image is left to train on{labels.shortfall()}{advice}"
@@ -129,5 +130,7 @@ def _describe(labels: Labels, examples: Sequence[LabelExample], recipe: Diffusio
         "train_judgements": origins.total(),
         "region_judgements": judgement_count(of_regions) if recipe.regions else None,
         "origins": dict(origins),
-        "left_out": dict(+labels.left_out),
+        "left_out": dict(
+            labels.left_out + Counter[str]({LeftOut.TEST_SPLIT: judgement_count(labels.test)})
+        ),
     }

@@ -3,18 +3,23 @@
 import random
 import tempfile
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 from itertools import chain
 from math import isnan, nan
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
-from prefdesk.domain.content import Json, content_id
+from prefdesk.domain.content import Json, content_id, random_id
+from prefdesk.domain.generation import GenerationRequest
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.errors import PrefdeskError
 from prefdesk.recipes.methods.ddpo import DdpoRecipe
 from prefdesk.runs.alarms import WINDOW
 from prefdesk.runs.state.record import Rollout
 from prefdesk.training.audit.auditor import Auditor
+from prefdesk.training.audit.held_out import HeldOutRewards
 from prefdesk.training.diffusion.ddpo_loss import DdpoLearner, DenoisingRollout, advantages
 from prefdesk.training.diffusion.sampler import save_image
 from prefdesk.training.diffusion.trainer import DiffusionTrainer, split_prompts
@@ -42,8 +47,22 @@ def run(job: Job, recipe: DdpoRecipe) -> None:
     batches = in_batches(order, recipe.prompts_per_step, skip=job.resumed_step)
     tied_shares = []
     state = trainer.training_state()
+    scratch = tempfile.TemporaryDirectory(prefix="prefdesk-", ignore_cleanup_errors=True)
+    sample_held_out = partial(_sample_to_files, trainer, learner, Path(scratch.name))
+    held_out = HeldOutRewards(job, recipe, sample_held_out, prompts.audit, reward)
 
-    with StepDriver(job, recipe, recipe.steps, state, reward=reward, auditor=auditor) as steps:
+    with (
+        scratch,
+        StepDriver(
+            job,
+            recipe,
+            recipe.steps,
+            state,
+            reward=reward,
+            evaluate=held_out.run_if_due,
+            auditor=auditor,
+        ) as steps,
+    ):
         for step in steps:
             rng = random.Random(content_id(recipe.seed, step.number))
             tasks = next(batches)
@@ -62,15 +81,41 @@ def run(job: Job, recipe: DdpoRecipe) -> None:
             job.log(step.number, metrics, _images_to_show(job, tasks, groups, scores))
             tied_shares.append(metrics["tied_groups"])
             _raise_alarms(job, reward, metrics, tied_shares)
-    trainer.finish(_report(job, recipe))
+    trainer.finish(_report(job, recipe) | held_out.report)
+
+
+class _ImageFile(NamedTuple):
+    """An image that is only scored, and never reaches the project."""
+
+    path: Path
+    ids: Sequence[int] = ()  # it has no tokens
+
+    def trajectory(self, task: str) -> Trajectory:
+        return Trajectory(task, {"image": str(self.path)})
+
+
+def _saved(rollouts: Sequence[DenoisingRollout], folder: Path) -> list[_ImageFile]:
+    """A scorer may cache by a file's name, so none is used twice."""
+    files = [_ImageFile(folder / f"{random_id()}.png") for _ in rollouts]
+    for rollout, file in zip(rollouts, files, strict=True):
+        rollout.image.save(file.path, compress_level=1)
+    return files
+
+
+def _sample_to_files(
+    trainer: DiffusionTrainer,
+    learner: DdpoLearner,
+    folder: Path,
+    requests: Sequence[GenerationRequest],
+    reference: bool,
+) -> list[_ImageFile]:
+    with trainer.policy.tuning.as_reference() if reference else nullcontext():
+        return _saved(learner.generate(requests), folder)
 
 
 def _score(reward: CompositeReward, task: Task, group: Sequence[DenoisingRollout]) -> GroupScores:
     with tempfile.TemporaryDirectory(prefix="prefdesk-", ignore_cleanup_errors=True) as folder:
-        paths = [Path(folder, f"{number}.png") for number in range(len(group))]
-        for rollout, path in zip(group, paths, strict=True):
-            rollout.image.save(path, compress_level=1)
-        images = [Trajectory(task.id, {"image": str(path)}) for path in paths]
+        images = [file.trajectory(task.id) for file in _saved(group, Path(folder))]
         return reward.score(ReplyGroup(task, images))
 
 

@@ -20,6 +20,7 @@ from prefdesk.targets.labels import (
     LabelFilter,
     Labels,
     all_labels,
+    judgement_count,
     signal_of,
 )
 from prefdesk.targets.picks import LabelData, pick_targets
@@ -77,7 +78,7 @@ class OfflineExamples:
     """A run's examples by split, with the counts that its report gives."""
 
     train: list[OfflineExample] = field(default_factory=list)
-    test: list[OfflineExample] = field(default_factory=list)
+    held_out: list[OfflineExample] = field(default_factory=list)  # from the audit split
     seen: dict[tuple[str, str | None, str], str] = field(default_factory=dict)  # with its origin
     left_out: Counter[str] = field(default_factory=Counter)
     replies: int = 0
@@ -90,7 +91,7 @@ class OfflineExamples:
     def origins(self) -> Counter[str]:
         """Of the judgements that are trained on."""
         trained = (
-            x for (_, judgement, split), x in self.seen.items() if judgement and split != "test"
+            x for (_, judgement, split), x in self.seen.items() if judgement and split == "train"
         )
         return Counter(trained)
 
@@ -111,18 +112,17 @@ def read_policy_labels(
 
     def refusal(example: LabelExample) -> Reason | None:
         sides = (labels.replies[side] for side in example.label_target.sides)
-        if not all(side.own_steps for side in sides):
-            return LeftOut.SILENT_TRACE
-        return LeftOut.AUDIT_SPLIT if example.split == "audit" else None
+        return None if all(side.own_steps for side in sides) else LeftOut.SILENT_TRACE
 
     labels.drop(refusal)
     # Before the model is loaded, which may mean a long download.
-    picked = (x for _, _, some in _by_task(labels.train) for x in pick_targets(some, data))
+    train = (example for example in labels.examples if example.split == "train")
+    picked = (x for _, _, some in _by_task(train) for x in pick_targets(some, data))
     if not _has_some(picked):
         labels.drop(
             lambda e: (
                 None
-                if e.split == "test" or e.label_target.target == 0.5
+                if e.split != "train" or e.label_target.target == 0.5
                 else _unusable(e.label_target)
             )
         )
@@ -140,12 +140,14 @@ def encode_labels(job: Job, policy: Policy, labels: Labels, data: LabelData) -> 
 
     def encode() -> OfflineExamples:
         encoder = _Encoder(labels, policy, data)
-        for task, split, label_targets in _by_task(labels.examples):
+        for task, split, label_targets in _by_task(labels.train):
             job.heartbeat()
             encoder.add_task(task, split, label_targets)
         if not _has_some(encoder.found.train):
             raise _too_few(labels, data)
-        job.folder.set_judgements(encoder.found.seen)
+        job.folder.set_judgements(key for key in encoder.found.seen if key[2] == "train")
+        if labels.test:
+            encoder.found.left_out[LeftOut.TEST_SPLIT] += judgement_count(labels.test)
         return encoder.found
 
     return job.distributed.from_main_process(encode)
@@ -163,6 +165,7 @@ def _has_some(usable: Iterable[LabelTarget | OfflineExample]) -> bool:
 
 def _too_few(labels: Labels, data: LabelData) -> PrefdeskError:
     needs = _NEEDS[data]
+    labels.drop(lambda example: LeftOut.AUDIT_SPLIT if example.split == "audit" else None)
     problem = f"Too few labels: the train split has no {needs}{labels.shortfall()}"
     if data == "winners" and not labels.examples and not labels.left_out:
         problem += " To imitate every imported reply as it is, set `demonstrations` to all."
@@ -223,7 +226,7 @@ class _Encoder:
             if is_demonstration(judgement):  # the project has no such judgement
                 del unused[judgement.id]
                 found.seen[task, None, split] = judgement.origin
-                if split != "test":
+                if split == "train":
                     found.demonstrations += 1
                 continue
             found.seen |= {
@@ -234,7 +237,7 @@ class _Encoder:
         )
         # A winner is imitated once, however often it won.
         kept = dict.fromkeys(examples) if self._data == "winners" else examples
-        (found.test if split == "test" else found.train).extend(kept)
+        (found.train if split == "train" else found.held_out).extend(kept)
 
     def _stored(self, side: str) -> StoredTokens | None:
         reply = self._labels.replies[side]

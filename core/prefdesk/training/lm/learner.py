@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import torch
 
 from prefdesk.domain.content import Json, content_id
+from prefdesk.domain.generation import Generation, GenerationRequest
 from prefdesk.domain.steps import steps_of
 from prefdesk.domain.task import Task
 from prefdesk.media.pictures import images_in
@@ -125,15 +126,15 @@ class Learner:
         ]
         if rng is None:
             self._seeds_drawn += len(requests)
-        local = self._distributed.split(requests)
-        # A process that has no reply left to write still lends its shards of these weights.
-        with self._acting_as(reference=reference), self.policy.keeping_gathered():
-            replies = self._infer(self._reply_budget, partial(self.actor.rollout, local))
-        return_freed_memory(self.policy.device)
-        if vision := self.policy.prompts.vision:  # another process may have met a tool's pictures
-            traces = (steps_of(x.trace.messages, "user") for x in replies if x.trace)
-            vision.pictures.register(chain(*map(images_in, traces)), self.policy.media)
-        return list(in_batches(replies, samples))
+        return list(in_batches(self._rollout(requests, reference), samples))
+
+    def generate(self, requests: Sequence[GenerationRequest], reference: bool) -> list[Generation]:
+        """Samples with the requests' own seeds, so the run's own draws are left alone."""
+        rollouts = [
+            RolloutRequest(each.task, each.seed, each.environment_seed, reference=reference)
+            for each in requests
+        ]
+        return [reply.generation for reply in self._rollout(rollouts, reference)]
 
     def sample_audit_pairs(self, tasks: Sequence[Task], rng: random.Random) -> list[list[Reply]]:
         """For each task, the policy's reply and the reference model's."""
@@ -242,6 +243,17 @@ class Learner:
         }
         with self.policy.tuning.gathered():
             self._job.finish(report | about, self.policy.save)
+
+    def _rollout(self, requests: Sequence[RolloutRequest], reference: bool) -> list[Reply]:
+        local = self._distributed.split(requests)
+        # A process that has no reply left to write still lends its shards of these weights.
+        with self._acting_as(reference=reference), self.policy.keeping_gathered():
+            replies = self._infer(self._reply_budget, partial(self.actor.rollout, local))
+        return_freed_memory(self.policy.device)
+        if vision := self.policy.prompts.vision:  # another process may have met a tool's pictures
+            traces = (steps_of(x.trace.messages, "user") for x in replies if x.trace)
+            vision.pictures.register(chain(*map(images_in, traces)), self.policy.media)
+        return replies
 
     def _micro_batch_losses(
         self, objectives: Sequence[Objective], max_tokens: int

@@ -53,7 +53,7 @@ def run(job: Job, recipe: OfflineRecipe) -> None:
     order = _shuffled(data.train, recipe, recipe.seed)
     batches = in_batches(order, batch_size, skip=job.resumed_step)
     builder = BatchBuilder(job, recipe, learner, data)
-    test = HeldOutTest(job, recipe, learner, builder, data.test, total_steps)
+    test = HeldOutTest(job, recipe, learner, builder, data.held_out, total_steps)
     audit_tasks = job.distributed.from_main_process(
         lambda: split_tasks(job, recipe)[1] if recipe.audit_every else []
     )
@@ -71,9 +71,8 @@ def run(job: Job, recipe: OfflineRecipe) -> None:
             sums = learner.update(batch.objective(sources))
             job.log(step.number, _step_metrics(sums, recipe, sources, step.seconds))
         # Only this test is of the model that gets saved.
-        report |= test.run(total_steps)
+        report |= test.final_report()
 
-    report["held_out_before"] = job.folder.curve("held_out_loss").get(0)
     report["examples_seen"] = min(job.step * batch_size, len(data.train))
     learner.finish(report)
 
@@ -121,7 +120,7 @@ class BatchBuilder:
 
 
 class HeldOutTest:
-    """The loss and accuracy on the test split, with a few of the policy's replies to look at."""
+    """The loss and accuracy on the audit split, with a few of the policy's replies to look at."""
 
     def __init__(
         self,
@@ -140,39 +139,57 @@ class HeldOutTest:
         # Not by the run's own seed, so that runs can be compared.
         order = _shuffled(examples, recipe, seed=0)
         self._examples = list(islice(order, min(recipe.test_examples, len(examples))))
+        self._start_loss: float | None = None
+        if recipe.test_examples and not examples:
+            job.say("No usable label is in the audit split, so there will be no held-out curves")
 
     def run_if_due(self, step: int) -> None:
         """At step 0 and at each planned checkpoint but the last, unless it was made already."""
         job = self._job
-        if step < self._total_steps and self._recipe.is_planned(step, self._total_steps):
+        is_due = step < self._total_steps and self._recipe.is_planned(step, self._total_steps)
+        if is_due and self._examples:
             tested = job.distributed.from_main_process(lambda: job.folder.curve("held_out_loss"))
             if step not in tested:
-                self.run(step)
+                self._run(step)
 
-    def run(self, step: int) -> Json:
-        """Logs the figures at this step, and gives them for the run's report."""
-        examples = self._examples
-        if not examples:
+    def final_report(self) -> Json:
+        """Tests the last step. The starting model's loss is by this run's keys, not a parent's."""
+        if not self._examples:
             return {}
+        if self._start_loss is None:  # after a resume or a fork
+            self._start_loss = self._measure(reference=True)["held_out_loss"]
+        return self._run(self._total_steps) | {"held_out_before": self._start_loss}
+
+    def _run(self, step: int) -> Json:
+        """Logs the figures at this step, and gives them for the run's report."""
         self._job.phase("Testing on held-out labels")
-        outputs = self._learner.compute_log_probs([example.packed for example in examples])
+        result = self._measure()
+        metrics = {"held_out_loss": result["held_out_loss"]}
+        if "accuracy" in result:
+            metrics["held_out_accuracy"] = result["accuracy"]
+        if not step:
+            self._start_loss = result["held_out_loss"]
+        rollouts = self._sample_rollouts()
+        if step not in self._job.folder.curve("held_out_loss"):  # a resumed run may have it
+            self._job.log(step, metrics, rollouts)
+        return result
+
+    def _measure(self, *, reference: bool = False) -> Json:
+        examples = self._examples
+        packs = [example.packed for example in examples]
+        outputs = self._learner.compute_log_probs(packs, reference=reference)
         log_probs = sequence_log_probs(examples, [output.log_probs for output in outputs])
         batch = self._builder.build(examples, training=False)
         losses, margins = batch.losses(list(range(len(examples))), log_probs)
-        metrics = {"held_out_loss": losses.sum().item()}
-        result: Json = metrics | {"test_examples": len(examples)}
+        result: Json = {"held_out_loss": losses.sum().item(), "test_examples": len(examples)}
         decided = [
             (example.cluster, margin * (example.target - 0.5))
             for example, margin in zip(examples, margins.tolist(), strict=True)
             if example.target != 0.5
         ]
-        if step and decided and self._recipe.label_data != "winners":
+        if decided and self._recipe.label_data != "winners":
             share = accuracy(decided)
-            metrics["held_out_accuracy"] = share.value
             result |= {"accuracy": share.value, "accuracy_interval": share.interval}
-        rollouts = self._sample_rollouts()
-        if step not in self._job.folder.curve("held_out_loss"):  # a resumed run may have it
-            self._job.log(step, metrics, rollouts)
         return result
 
     def _sample_rollouts(self) -> list[Rollout]:
@@ -232,6 +249,7 @@ def _describe(data: OfflineExamples, recipe: OfflineRecipe) -> Json:
         "replies": data.replies,
         "replies_cut": data.replies_cut,
         "prompts_cut": data.prompts_cut,
+        "held_out_before": None,
         "held_out_loss": None,
         "accuracy": None,
     }

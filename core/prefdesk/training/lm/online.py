@@ -8,6 +8,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.recipes.keys.online import OnlineRecipe
 from prefdesk.targets.labels import LabelFilter, Signal
 from prefdesk.training.audit.auditor import Auditor
+from prefdesk.training.audit.held_out import HeldOutRewards
 from prefdesk.training.engine.driver import StepDriver
 from prefdesk.training.engine.job import Job
 from prefdesk.training.engine.kl_steps import needs_kl
@@ -57,9 +58,18 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
     sft_batches = in_batches(sft_order, recipe.prompts_per_step, skip=job.resumed_step)
     kl_control = KlController(recipe)
     auditor = Auditor(job, recipe, learner.sample_audit_pairs, audit_tasks, reward)
+    held_out = HeldOutRewards(job, recipe, learner.generate, audit_tasks, reward)
     state = learner.training_state(pool=pool, progress=metrics, kl=kl_control)
 
-    with StepDriver(job, recipe, recipe.steps, state, reward=reward, auditor=auditor) as steps:
+    with StepDriver(
+        job,
+        recipe,
+        recipe.steps,
+        state,
+        reward=reward,
+        evaluate=held_out.run_if_due,
+        auditor=auditor,
+    ) as steps:
         for step in steps:
             # Sample a group of replies to each prompt, and score them. The curves show the first
             # groups; hints and refills may give others to learn from.
@@ -91,7 +101,9 @@ def run(job: Job, recipe: OnlineRecipe) -> None:
             if with_kl:
                 kl_control.observe(extra["kl"])
 
-    report = metrics.report() | {"answer_instructions": sorted(instructions.added)}
+    report = (
+        metrics.report() | held_out.report | {"answer_instructions": sorted(instructions.added)}
+    )
     if sft_data:
         report |= _describe_sft(sft_data, job.step * recipe.prompts_per_step)
     learner.finish(report)

@@ -270,7 +270,8 @@ class RunDetail(QWidget):
         elif of_audits:
             self.result.hide()
         else:
-            show_result(self.result, status, brief=bool(alarm))  # the plots need the room
+            # Beside an alarm it is brief, since the plots need the room.
+            show_result(self.result, status, view.review, brief=bool(alarm))
         if not alarm:
             self.alarm.hide()
             return
