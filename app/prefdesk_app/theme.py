@@ -29,6 +29,7 @@ class Colours:
     button: str
     button_hover: str
     second: str  # a plot's other curve
+    third: str
     good: str
     bad: str
     good_tint: str
@@ -43,14 +44,14 @@ LIGHT = Colours(
     page="#f4f5f8", card="#ffffff", chip="#eef0f5", line="#e0e3ea", edge="#c6ccd8",
     text="#1b2130", muted="#5c677d", faint="#a3abba", accent="#2b59cf", tint="#e7ecfb",
     button="#2f5fd6", button_hover="#2750ba", second="#b85c00", good="#15803d", bad="#c0322b",
-    good_tint="#d6f2df", bad_tint="#fddedb",
+    third="#8b3fc7", good_tint="#d6f2df", bad_tint="#fddedb",
     warning="#fff4de", warning_edge="#efcf8e", failure="#fdeceb", failure_edge="#efb4b0",
 )  # fmt: skip
 DARK = Colours(
     page="#14171d", card="#1d212a", chip="#2a303c", line="#2d333f", edge="#454d5e",
     text="#e7eaf0", muted="#9da7b9", faint="#616a7b", accent="#88a9ff", tint="#26324f",
     button="#3866da", button_hover="#4673e6", second="#f0a24f", good="#58c983", bad="#ff8d86",
-    good_tint="#1f4630", bad_tint="#55292a",
+    third="#cfa3f7", good_tint="#1f4630", bad_tint="#55292a",
     warning="#392f19", warning_edge="#6b5623", failure="#3d2223", failure_edge="#7a3a39",
 )  # fmt: skip
 

@@ -70,7 +70,7 @@ def fill(run, rollouts):
 
     rng = random.Random(run.name)
     gain = (4 - abs(RATES.index(run.recipe["learning_rate"]) - 4)) * rng.gauss(0.25, 0.03)
-    last = STEPS if rng.random() < 0.9 else STEPS // 2
+    last = STEPS if rollouts or rng.random() < 0.9 else STEPS // 2
     rewards = [gain * (1 - 0.98**step) + rng.gauss(0, 0.02) for step in range(last + 1)]
     for step, reward in enumerate(rewards):
         metrics = {name: reward + rng.gauss(0, 0.1) for name in METRICS}
@@ -124,15 +124,16 @@ def measure(folder):
     feed = window.workspace.feed
     window.commands["runs_page"].trigger()
     page = window.workspace.runs
-    while not page.detail.view:
+    while not page.group.view:
         wait(0.02)
     window.repaint()
     found = {"runs": len(feed.statuses), "open_ms": round((time.process_time() - start) * 1000)}
     wait(3)  # until the runs' files have settled, and the check of the training Python is over
 
+    cost(lambda: feed.choose(feed.statuses[-1].name), lambda: page.detail.view)
     tab = page.detail.rollouts_tab
     found["search_rollouts_ms"] = cost(
-        lambda: tab.fields.query.setText("absent"), lambda: tab.title == "0 matches"
+        lambda: tab.fields.query.setText("absent"), lambda: tab.title == "0 matching rollouts"
     )
     tab.fields.clear()
     found["choose_run_ms"] = median(

@@ -35,18 +35,26 @@ def test_the_table_has_each_run_or_the_means_of_those_that_are_done(project, cli
 
     assert results() == project.results("sweep-1") == project.wait_for_sweep("sweep-1")
     assert results()[2] == {
-        "run": "grpo-3", "state": "stopped at 1", "held-out reward": 100,
-        "samples": 16, "seed": 2, "runs": ["grpo-3"],
+        "run": "grpo-3",
+        "state": "stopped at 1",
+        "held-out reward": 100,
+        "samples": 16,
+        "seed": 2,
+        "runs": ["grpo-3"],
     }
     assert [row["run"] for row in results("--sort", "run")] == [f"grpo-{n}" for n in range(1, 13)]
     assert [row["samples"] for row in results("--means", "--sort", "samples")] == [2, 4, 8, 16]
     assert results("--means", "--sort", "held-out reward")[0] == {
-        "samples": 16, "held-out reward": 16.5, "sd": statistics.stdev([16, 17]),
-        "done": 2, "seeds": 3, "runs": ["grpo-1", "grpo-2", "grpo-3"],
+        "samples": 16,
+        "held-out reward": 16.5,
+        "sd": statistics.stdev([16, 17]),
+        "done": 2,
+        "seeds": 3,
+        "runs": ["grpo-1", "grpo-2", "grpo-3"],
     }
     lines = cli("runs", project.folder, "sweep-1").stdout.splitlines()
     assert lines[0] == "sweep-1: 8 done, 4 stopped"
-    assert lines[-1].split() == ["4", "4.5", "0.7071", "2", "3"]
+    assert lines[-1].split() == ["4", "4.500", "0.707", "2", "3"]
     last = cli("results", project.folder, "--sort", "held-out reward", "--json").json[-1]
     assert (last["run"], last["held-out reward"]) == ("other", None)
     assert "did you mean 'sweep-1'" in cli("results", project.folder, "swep-1", status=1).stderr

@@ -76,7 +76,7 @@ class EntryList(QListWidget):
             if before and before[index] == entry:
                 continue
             folding = {None: "", True: "expanded", False: "collapsed"}[entry.is_open]
-            more = " ".join(filter(None, [entry.note, entry.tip, folding]))
+            more = " ".join(filter(None, [entry.note, folding]))
             spoken = f"{entry.name}, {entry.detail} {more}".strip()
             self.item(index).setToolTip(entry.tip and f"<p>{escape(printable(entry.tip))}</p>")
             self.item(index).setText(printable(spoken))  # for screen readers

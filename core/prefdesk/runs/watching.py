@@ -40,7 +40,7 @@ T = TypeVar("T")
 class RunFocus:
     """Which run the window shows, which of its rollouts, and which runs beside it."""
 
-    run: str | None = None  # or a sweep, or ALL_RUNS. None is the newest run
+    run: str | None = None  # or a sweep, or ALL_RUNS. None is the newest
     step: int | None = None  # whose rollouts to read. None is the latest
     task: str | None = None  # or those of one prompt, at every step
     beside: tuple[str, ...] = ()  # runs to compare it with
@@ -96,7 +96,7 @@ class RunWatcher:
         self._view_source: object = None  # all that the view follows from, if that stands still
 
     def look(self, focus: RunFocus) -> tuple[list[Status], RunView | GroupView | None]:
-        """All runs, and the run or group in focus; the newest run, if none has that name.
+        """All runs, and the run or group in focus; the newest, if none has that name.
 
         Both are the same objects for as long as nothing has changed.
         """
@@ -106,10 +106,13 @@ class RunWatcher:
         statuses = list_runs(self._project, self._statuses)
         if not statuses:
             return [], None
-        members = [s for s in statuses if focus.run and focus.run in (s.sweep, ALL_RUNS)]
-        if focus.run and members and all(s.name != focus.run for s in statuses):
-            return statuses, self._groups.look(focus.run, members, focus.metric)
-        status = next((status for status in statuses if status.name == focus.run), statuses[-1])
+        known = {ALL_RUNS, *(name for s in statuses for name in (s.name, s.sweep) if name)}
+        newest = statuses[-1].sweep or statuses[-1].name
+        name = focus.run if focus.run and focus.run in known else newest
+        status = next((status for status in statuses if status.name == name), None)
+        if status is None:
+            members = [s for s in statuses if name in (s.sweep, ALL_RUNS)]
+            return statuses, self._groups.look(name, members, focus.metric)
         others = [
             s
             for s in statuses

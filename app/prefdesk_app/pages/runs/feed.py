@@ -98,7 +98,9 @@ class RunFeed(QObject):
         self.recipes = seen.recipes
         self.view = seen.shown if isinstance(seen.shown, RunView) else None
         self.group = seen.shown if isinstance(seen.shown, GroupView) else None
-        shown = self.view.focus if self.view else seen.focus if self.group else RunFocus()
+        shown = self.view.focus if self.view else RunFocus()
+        if self.group:
+            shown = seen.focus.moved_to(self.group.name)
         moved = self._focus != self._asked
         self._focus = replace(self._focus, run=shown.run) if moved else shown
         self.ready = True

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from prefdesk.domain.content import Json
@@ -263,6 +263,8 @@ class RunsPage(Page):
         project = self._store.folder
         self.run_list.fields.clear()
         self.status_message.emit(f"Queueing {name}…")
+        once = Qt.ConnectionType.SingleShotConnection
+        self._feed.changed.connect(lambda: self.status_message.emit(""), once)
         self._feed.submit(lambda: queue_sweep(project, source, grid, changes, name).sweep)
 
     def _start_default(self, recipe: str, **changes: str) -> None:

@@ -21,7 +21,7 @@ from prefdesk_app.widgets.basics import Label, button, column, fill, row
 from prefdesk_app.widgets.entry_list import Entry, EntryList
 
 _TIP = "Words of a name, note, model or reward, and settings such as seed=1 or learning_rate>1e-5"
-_DOT_ORDER = "bad", "accent", "second", "faint", "good"  # a sweep has the first that a run has
+_DOT_ORDER = "bad", "accent", "second", "good", "faint"  # a sweep has the first that a run has
 _FEWEST_SEARCHED = 2
 
 
@@ -95,10 +95,10 @@ class RunList(QWidget):
                 is_open = self._unfolded.get(sweep, bool(search))
                 entries.append(_sweep_entry(sweep, sweeps[sweep], is_open))
                 entries += [_member_entry(run, places) for run in runs if is_open]
-        self.entries.show_entries(entries)
-        self.entries.select(self._shown)
         self._tools.setVisible(len(statuses) >= _FEWEST_SEARCHED or bool(search))
         self.nothing.setVisible(bool(statuses) and not found)
+        self.entries.show_entries(entries)
+        self.entries.select(self._shown)
 
     def _search(self) -> None:
         """What it finds is unfolded. Afterwards, only the sweep of the run on show is."""
@@ -126,13 +126,17 @@ class RunList(QWidget):
 def _entry(status: Status, places: Mapping[str, int]) -> Entry:
     is_in_line = status.name in places and len(places) > 1
     place = f" · {ordinal(places[status.name])}" if is_in_line else ""
-    return Entry(status.name, status.name, listed_state(status, place), dot_colour(status))
+    state = listed_state(status, place)
+    short = state.replace("held-out ", "")  # for which the list has no room
+    return Entry(status.name, status.name, short, dot_colour(status), tip=f"{status.name}: {state}")
 
 
 def _member_entry(status: Status, places: Mapping[str, int]) -> Entry:
-    return replace(_entry(status, places), is_child=True, tip=settings_text(status.swept or {}))
+    entry = _entry(status, places)
+    return replace(entry, is_child=True, tip=f"{entry.tip} · {settings_text(status.swept or {})}")
 
 
 def _sweep_entry(name: str, runs: Sequence[Status], is_open: bool) -> Entry:
     dot = min(map(dot_colour, runs), key=_DOT_ORDER.index)
-    return Entry(name, name, sweep_progress(runs), dot, is_open=is_open)
+    progress = sweep_progress(runs)
+    return Entry(name, name, progress, dot, is_open=is_open, tip=f"{name}: {progress}")

@@ -5,25 +5,28 @@ from typing import Any, NamedTuple
 
 import numpy
 import pyqtgraph
-from PySide6.QtGui import QColor, QPen
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QColor, QPainter, QPen, QPixmap
+from PySide6.QtWidgets import QWidget
 
 from prefdesk.recipes.plots import PlotSpec
 from prefdesk.runs.sweeps.spread import Curve, Spread, spread_of
 from prefdesk_app.theme import colours
-from prefdesk_app.widgets.basics import Label
+from prefdesk_app.widgets.basics import Label, fill, row
 from prefdesk_app.widgets.charts.chart import Chart
 from prefdesk_app.widgets.charts.curves import Floats, moving_average, nearest
 from prefdesk_app.widgets.charts.view_state import PlotViewState
 
-# A colour, and dashes as they are drawn and written.
+# A colour of the theme, and its dashes.
 LINE_STYLES = (
-    ("accent", None, "—"),
-    ("second", [5, 3], "– –"),
-    ("good", [1, 2], "· · ·"),
-    ("muted", [6, 2, 1, 2], "– · –"),
-    ("bad", [12, 3], "— —"),
-    ("text", [4, 2, 1, 2, 1, 2], "– · ·"),
+    ("accent", None),
+    ("second", [5, 3]),
+    ("good", [1, 2]),
+    ("third", [6, 2, 1, 2]),
+    ("bad", [9, 2]),
+    ("muted", [4, 2, 1, 2, 1, 2]),
 )
+SWATCH = QSize(30, 10)
 _FEW_POINTS = 10
 _MOST_POINTS = 500
 
@@ -36,11 +39,23 @@ class Line(NamedTuple):
 
 
 def line_pen(style: int, *, faint: bool = False) -> QPen:
-    name, dashes, _ = LINE_STYLES[style]
+    name, dashes = LINE_STYLES[style]
     colour = QColor(getattr(colours(), name))
     colour.setAlpha(150 if faint else 255)
     pen: QPen = pyqtgraph.mkPen(colour, width=1 if faint else 2, dash=dashes)
     return pen
+
+
+def swatch(style: int | None, pixel_ratio: float) -> QPixmap:
+    """A sample of a line, for a legend. Without a style it is blank."""
+    pixmap = QPixmap(SWATCH * pixel_ratio)
+    pixmap.setDevicePixelRatio(pixel_ratio)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    if style is not None:
+        with QPainter(pixmap) as painter:
+            painter.setPen(line_pen(style))
+            painter.drawLine(0, SWATCH.height() // 2, SWATCH.width(), SWATCH.height() // 2)
+    return pixmap
 
 
 class SpreadChart(Chart):
@@ -56,11 +71,10 @@ class SpreadChart(Chart):
         self._curves: Sequence[Line] = ()
         self._smoothing: float | None = None
         self._items: list[Any] = []
-        self._readouts = [Label() for _ in LINE_STYLES]
+        self._readouts = [_Readout(style) for style in range(len(LINE_STYLES))]
         super().__init__(spec.title, view_state, share=spec.share)
-        for place, label in enumerate(self._readouts, self.heading.indexOf(self.latest)):
-            label.setMinimumWidth(1)  # six of them must not widen the window
-            self.heading.insertWidget(place, label)
+        for readout in self._readouts:
+            self.heading.insertWidget(self.heading.indexOf(self.latest), readout)
         view_state.pointed.connect(self._show_readouts)
 
     def show_lines(self, lines: Sequence[Line]) -> None:
@@ -71,7 +85,7 @@ class SpreadChart(Chart):
         self.redraw()
 
     def readout(self, step: float | None) -> tuple[float | None, str]:
-        """Each line has a label of its own for its value."""
+        """Each line has a `_Readout` of its own for its value."""
         if step is None or not self.spreads:
             return None, ""
         steps = (spread.steps[nearest(spread.steps, step)] for spread in self.spreads.values())
@@ -129,31 +143,43 @@ class SpreadChart(Chart):
 
     def _show_readouts(self) -> None:
         step = self.readout(self.view_state.pointer)[0]
-        for style, label in enumerate(self._readouts):
+        for style, readout in enumerate(self._readouts):
             spread = self.spreads.get(style)
-            is_shown = bool(
-                spread and (step is None or spread.steps[0] <= step <= spread.steps[-1])
-            )
-            label.setVisible(is_shown)
-            if spread and is_shown:
-                colour, _, sign = LINE_STYLES[style]
-                label.setText(f"{sign} {self._words(spread, step)}")
-                label.setStyleSheet(f"color: {getattr(colours(), colour)}")
+            if spread and step is not None and spread.steps[0] <= step <= spread.steps[-1]:
+                readout.show_text(self._words(spread, step))
+            else:
+                readout.hide()
 
-    def _words(self, spread: Spread, step: float | None) -> str:
-        """Without a step, at the last one that all of its runs have reached."""
+    def _words(self, spread: Spread, step: float) -> str:
         most = spread.runs.max()
-        whole = numpy.flatnonzero(spread.runs == most)
-        place = whole[-1] if step is None else nearest(spread.steps, step)
+        place = nearest(spread.steps, step)
         mean, sd, runs = spread.mean[place], spread.sd[place], spread.runs[place]
         if self.spec.share:
             words = f"{mean:.0%}", f"{sd:.0%}"
         elif abs(mean) >= 100:
             words = f"{mean:,.0f}", f"{sd:,.0f}"
         else:
-            words = f"{mean:.3g}", f"{sd:.2g}"
+            words = f"{mean:z.3g}", f"{sd:.2g}"
         text = " ± ".join(words) if runs > 1 else words[0]
         return text if runs == most else f"{text} ({runs} of {most})"
+
+
+class _Readout(QWidget):
+    """A line's swatch, and its value at the crosshair."""
+
+    def __init__(self, style: int) -> None:
+        super().__init__()
+        self._style = style
+        self._swatch = Label()
+        self._text = Label(look="hint")
+        self.setMinimumWidth(1)  # six of them must not widen the window
+        fill(self, row(self._swatch, self._text, gap=4))
+        self.hide()
+
+    def show_text(self, text: str) -> None:
+        self._swatch.setPixmap(swatch(self._style, self.devicePixelRatio()))
+        self._text.setText(text)
+        self.show()
 
 
 def _trend(curve: Curve, smoothing: float) -> Curve:

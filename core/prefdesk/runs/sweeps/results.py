@@ -26,10 +26,14 @@ class RunResult:
     changes: Json  # the settings that were changed while it trained
 
     @classmethod
+    def of(cls, run: RunFolder, status: Status) -> Self:
+        return cls(status, run.recipe, run.changes(status.step + 1))
+
+    @classmethod
     def read(cls, project: Path, status: Status) -> Self:
         try:
             with RunFolder(project / "runs" / status.name) as run:
-                return cls(status, run.recipe, run.changes(status.step + 1))
+                return cls.of(run, status)
         except (PrefdeskError, OSError):  # its state says what is wrong with it
             return cls(status, {}, {})
 
@@ -39,7 +43,7 @@ class RunResult:
         return figure if figure and math.isfinite(figure.value) else None
 
 
-class Column(NamedTuple):
+class ResultColumn(NamedTuple):
     """A column of a `ResultsTable`. One of figures has an example of them, for their kind."""
 
     title: str
@@ -52,10 +56,10 @@ class Column(NamedTuple):
             return value_text(value)
         if self.figure.is_share:
             return f"{value:.1%}"
-        return format(value, "z,.1f" if abs(value) >= 100 else "z.4g")
+        return format(value, ".1e" if 0 < abs(value) < 0.0005 else "z,.3f")
 
 
-class Row(NamedTuple):
+class ResultRow(NamedTuple):
     """One run, or the runs that differ only in their seed. A cell without a value is None."""
 
     runs: tuple[str, ...]
@@ -64,10 +68,10 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class ResultsTable:
-    """Settings and results, as values. Each `Column` says how its own are shown."""
+    """Settings and results, as values. Each `ResultColumn` says how its own are shown."""
 
-    columns: tuple[Column, ...] = ()
-    rows: tuple[Row, ...] = ()
+    columns: tuple[ResultColumn, ...] = ()
+    rows: tuple[ResultRow, ...] = ()
 
     @property
     def titles(self) -> list[str]:
@@ -116,8 +120,8 @@ def table_of_runs(results: Sequence[RunResult]) -> ResultsTable:
         figure = result.figure
         values = (figure.value if figure and figure.name == c.title else None for c in figures)
         state = status.state if status.state == "done" else state_line(status)
-        rows.append(Row((status.name,), (status.name, state, *values, *map(own.get, keys))))
-    columns = Column("run"), Column("state"), *figures, *map(Column, keys)
+        rows.append(ResultRow((status.name,), (status.name, state, *values, *map(own.get, keys))))
+    columns = ResultColumn("run"), ResultColumn("state"), *figures, *map(ResultColumn, keys)
     return ResultsTable(columns, tuple(rows))
 
 
@@ -128,7 +132,7 @@ def table_of_means(results: Sequence[RunResult]) -> ResultsTable:
     stopped has trained for less.
     """
     keys, settings = _varied_settings(results)
-    keys = [key for key in keys if key != "seed"]
+    keys = [key for key in keys if key != "seed"] or ["recipe"]
     figures = _figure_columns(results)
     groups: dict[str, tuple[list[Any], list[RunResult]]] = {}
     for result, own in zip(results, settings, strict=True):
@@ -141,13 +145,13 @@ def table_of_means(results: Sequence[RunResult]) -> ResultsTable:
         done = [member for member in members if member.status.state == "done"]
         summaries = (cell for column in figures for cell in _mean_and_sd(done, column.title))
         names = tuple(member.status.name for member in members)
-        rows.append(Row(names, (*values, *summaries, len(done), len(members))))
-    columns = list(map(Column, keys))
+        rows.append(ResultRow(names, (*values, *summaries, len(done), len(members))))
+    columns = list(map(ResultColumn, keys))
     for column in figures:
         assert column.figure is not None
         title = "sd" if len(figures) == 1 else f"sd of {column.title}"
-        columns += [column, Column(title, column.figure._replace(higher_is_better=False))]
-    return ResultsTable((*columns, Column("done"), Column("seeds")), tuple(rows))
+        columns += [column, ResultColumn(title, column.figure._replace(higher_is_better=False))]
+    return ResultsTable((*columns, ResultColumn("done"), ResultColumn("seeds")), tuple(rows))
 
 
 def _mean_and_sd(results: Sequence[RunResult], name: str) -> tuple[float | None, float | None]:
@@ -157,10 +161,10 @@ def _mean_and_sd(results: Sequence[RunResult], name: str) -> tuple[float | None,
     return mean, statistics.stdev(values) if len(values) > 1 else None
 
 
-def _figure_columns(results: Sequence[RunResult]) -> list[Column]:
+def _figure_columns(results: Sequence[RunResult]) -> list[ResultColumn]:
     """One for each kind of headline, so that an accuracy is never sorted among losses."""
     figures = {figure.name: figure for result in results if (figure := result.figure)}
-    return [Column(name, figure._replace(value=0)) for name, figure in figures.items()]
+    return [ResultColumn(name, figure._replace(value=0)) for name, figure in figures.items()]
 
 
 def _varied_settings(results: Sequence[RunResult]) -> tuple[list[str], list[Json]]:

@@ -16,6 +16,7 @@ from prefdesk.runs.sweeps.results import RunResult
 from prefdesk.runs.sweeps.spread import Curve
 
 ALL_RUNS = "*"  # the name of the group of every run, which no run or sweep can have
+_NO_CURVE = numpy.empty(0), numpy.empty(0)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,13 @@ class _CachedRun:
     result: RunResult
     metrics: list[str] = field(default_factory=list)
     metric: str | None = None
-    curve: Curve = field(default_factory=lambda: (numpy.empty(0), numpy.empty(0)))
+    curve: Curve = _NO_CURVE
+
+    def read_curve(self, run: RunFolder, metric: str) -> None:
+        points = sorted(run.curve(metric).items())
+        steps, values = numpy.array(points, dtype=float).reshape(-1, 2).T
+        self.metric = metric
+        self.curve = steps, values
 
 
 class GroupWatcher:
@@ -51,7 +58,8 @@ class GroupWatcher:
         if self._view and self._source == (name, statuses, metric):
             return self._view
         self._source = name, statuses, metric
-        self._runs = {status.name: self._cached(status) for status in statuses}
+        likely = metric or (self._view.plot.metric if self._view and self._view.plot else None)
+        self._runs = {status.name: self._cached(status, likely) for status in statuses}
         runs = self._runs.values()
         metrics = list(dict.fromkeys(each for run in runs for each in run.metrics))
         plots = _plots(statuses[-1].method, metrics)
@@ -62,24 +70,23 @@ class GroupWatcher:
         self._view = GroupView(name, [run.result for run in runs], plots, plot, curves)
         return self._view
 
-    def _cached(self, status: Status) -> _CachedRun:
+    def _cached(self, status: Status, metric: str | None) -> _CachedRun:
+        """Opening a run costs the most, so the curve that will likely be drawn is read too."""
         cached = self._runs.get(status.name)
         if cached and cached.result.status == status:
             return cached
-        cached = _CachedRun(RunResult.read(self._project, status))
+        cached = _CachedRun(RunResult(status, {}, {}))
         with suppress(PrefdeskError, OSError), self._open(status) as run:
-            cached.metrics = run.metric_names()
+            cached = _CachedRun(RunResult.of(run, status), run.metric_names())
+            if metric:
+                cached.read_curve(run, metric)
         return cached
 
     def _curve(self, cached: _CachedRun, metric: str) -> Curve:
-        if cached.metric != metric:
-            points = {}
+        if cached.metric != metric and metric in cached.metrics:
             with suppress(PrefdeskError, OSError), self._open(cached.result.status) as run:
-                points = run.curve(metric)
-            steps, values = numpy.array(sorted(points.items()), dtype=float).reshape(-1, 2).T
-            cached.metric = metric
-            cached.curve = steps, values
-        return cached.curve
+                cached.read_curve(run, metric)
+        return cached.curve if cached.metric == metric else _NO_CURVE
 
     def _open(self, status: Status) -> RunFolder:
         return RunFolder(self._project / "runs" / status.name)

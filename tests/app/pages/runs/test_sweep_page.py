@@ -90,7 +90,7 @@ def test_a_sweep_is_grouped_drawn_sorted_and_copied(project, open_page, press, u
     press("Down")
     group, results = page.group, page.group.results
     until(group.isVisible)
-    assert column(results, "held-out reward") == ["16.5", "2.5", "8.5"]
+    assert column(results, "held-out reward") == ["16.500", "2.500", "8.500"]
     first = group.chart.spreads[0]
     assert group.chart.spec.metric == "held_out_reward"
     assert (first.runs.tolist(), first.mean[-1]) == ([3, 3, 2, 2], 16.5)
@@ -145,10 +145,10 @@ def test_runs_and_rollouts_are_searched(project, open_page, press, until):
     tab.table.setFocus()
     press("Ctrl+F")
     QTest.keyClicks(QApplication.focusWidget(), "sorry reward>2")
-    until(lambda: tab.title == "3 matches")
+    until(lambda: tab.title == "3 matching rollouts")
     assert [tab.table.item(row, 3).text() for row in range(3)] == ["Sorry 3", "Sorry 4", "Sorry 5"]
     page.detail.board.view_state.picked.emit(4)
-    until(lambda: tab.title == "1 match at step 4")
+    until(lambda: tab.title == "1 matching rollout at step 4")
     press("Esc")
     until(lambda: tab.title == "Rollouts at step 5")
 

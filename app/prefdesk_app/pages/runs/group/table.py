@@ -10,22 +10,21 @@ from PySide6.QtCore import (
     QItemSelectionModel,
     QModelIndex,
     QPersistentModelIndex,
-    QSize,
     Qt,
     Signal,
 )
-from PySide6.QtGui import QGuiApplication, QIcon, QKeyEvent, QKeySequence, QPainter, QPixmap
+from PySide6.QtGui import QGuiApplication, QIcon, QKeyEvent, QKeySequence
 from PySide6.QtWidgets import QTableView
 
 from prefdesk.domain.content import printable
 from prefdesk.runs.export.results import delimited
-from prefdesk.runs.sweeps.results import ResultsTable, Row
+from prefdesk.runs.sweeps.results import ResultRow, ResultsTable
 from prefdesk_app.widgets.basics import plain_table
-from prefdesk_app.widgets.charts.spread_chart import line_pen
+from prefdesk_app.widgets.charts.spread_chart import SWATCH, swatch
 
 _Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
-_SWATCH = QSize(30, 10)
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _WIDEST = 260  # pixels
 _TIPS = {
     "sd": "The sample standard deviation over seeds",
@@ -53,8 +52,10 @@ class ResultsModel(QAbstractTableModel):
         return 0 if parent.isValid() else len(self.table.columns)
 
     def data(self, index: _Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        if role == Qt.ItemDataRole.DecorationRole and not index.column():
+        if role == Qt.ItemDataRole.DecorationRole and not index.column() and self.swatches:
             return self.swatches.get(self.table.rows[index.row()].runs, self.blank)
+        if role == Qt.ItemDataRole.TextAlignmentRole and self.table.columns[index.column()].figure:
+            return _RIGHT
         if role not in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole):
             return None
         row = self.table.rows[index.row()]
@@ -70,9 +71,10 @@ class ResultsModel(QAbstractTableModel):
         if orientation != Qt.Orientation.Horizontal or section >= len(self.table.columns):
             return None
         title = self.table.columns[section].title
+        if role == Qt.ItemDataRole.TextAlignmentRole and self.table.columns[section].figure:
+            return _RIGHT
         if role == Qt.ItemDataRole.DisplayRole:
-            is_sorted = self.order and self.order[0] == title
-            arrow = (" ▾" if self.order and self.order[1] else " ▴") if is_sorted else ""
+            arrow = {(title, True): " ▾", (title, False): " ▴"}.get(self.order or ("", False), "")
             return printable(title) + arrow
         return _TIPS.get(title) if role == Qt.ItemDataRole.ToolTipRole else None
 
@@ -95,7 +97,7 @@ class ResultsView(QTableView):
         self.setSelectionMode(QTableView.SelectionMode.ExtendedSelection)
         self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.setIconSize(_SWATCH)
+        self.setIconSize(SWATCH)
         header = self.horizontalHeader()
         header.setStretchLastSection(True)
         header.sectionClicked.connect(self.sort_by)
@@ -107,7 +109,7 @@ class ResultsView(QTableView):
         """In the order shown."""
         return self._model.table
 
-    def selected_rows(self) -> list[Row]:
+    def selected_rows(self) -> list[ResultRow]:
         ranges = self.selectionModel().selection()
         places = {place for each in ranges for place in range(each.top(), each.bottom() + 1)}
         return [self.table.rows[place] for place in sorted(places)]
@@ -197,7 +199,7 @@ class ResultsView(QTableView):
             texts = {column.text(row.cells[number])[:60] for row in self.table.rows}
             longest = sorted([f"{column.title} ▾", *texts], key=len)[-3:]
             width = min(max(map(metrics.horizontalAdvance, longest)) + 32, _WIDEST)
-            width += 0 if number else _SWATCH.width() + 6
+            width += 0 if number else SWATCH.width() + 6
             self.setColumnWidth(number, width if anew else max(width, self.columnWidth(number)))
 
     def _chosen(self) -> None:
@@ -205,14 +207,7 @@ class ResultsView(QTableView):
             self.rearranged.emit()
 
     def _swatch(self, style: int | None) -> QIcon:
-        ratio = self.devicePixelRatio()
-        pixmap = QPixmap(_SWATCH * ratio)
-        pixmap.setDevicePixelRatio(ratio)
-        pixmap.fill(Qt.GlobalColor.transparent)
-        if style is not None:
-            with QPainter(pixmap) as painter:
-                painter.setPen(line_pen(style))
-                painter.drawLine(0, _SWATCH.height() // 2, _SWATCH.width(), _SWATCH.height() // 2)
+        pixmap = swatch(style, self.devicePixelRatio())
         icon = QIcon(pixmap)
         icon.addPixmap(pixmap, QIcon.Mode.Selected)  # or Qt would tint it
         return icon

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QCheckBox, QSplitter, QWidget
+from PySide6.QtWidgets import QCheckBox, QMenu, QSplitter, QWidget
 
 from prefdesk.runs.sweeps.results import ResultsTable, table_of_means, table_of_runs
 from prefdesk.runs.sweeps.steering import sweep_progress
@@ -27,6 +27,8 @@ from prefdesk_app.widgets.charts.spread_chart import LINE_STYLES, Line, SpreadCh
 from prefdesk_app.widgets.charts.view_state import PlotViewState
 from prefdesk_app.widgets.fields import ComboBox
 from prefdesk_app.widgets.notice import Notice
+
+_MORE = "export_results", "export_plots", "export_csv", "export_events", "delete_run"
 
 
 class GroupDetail(QWidget):
@@ -54,6 +56,7 @@ class GroupDetail(QWidget):
                 ("pause_run", "Pause all"),
                 ("resume_run", "Resume all"),
                 ("stop_run", "Stop all"),
+                ("evaluate_runs", "Evaluate…"),
             )
         }
         self._bar = progress_bar("Runs ended")
@@ -74,7 +77,11 @@ class GroupDetail(QWidget):
         halves.addWidget(self.board)
         halves.addWidget(card(column(tools, self.results, gap=0), 10, 6))
         halves.setSizes([2700, 2300])
-        top = row(self._title, *self.buttons.values(), None, gap=8)
+        self.more = button("More ▾", self._pop_up)
+        self._menu = QMenu(self)
+        self._menu.addActions([actions[name] for name in _MORE])
+        steering = (self.buttons[name] for name in ("pause_run", "resume_run", "stop_run"))
+        top = row(self._title, *steering, None, self.buttons["evaluate_runs"], self.more, gap=8)
         head = column(top, self.subtitle, self._bar, gap=4)
         fill(self, column(head, self.failure, halves, gap=8, grow=halves))
 
@@ -177,6 +184,7 @@ class GroupDetail(QWidget):
         """The selected rows, or else the first. A row keeps its style where there are enough."""
         view = self.view
         if not (view and view.plot and self.chart):
+            self._drawn = None
             self.results.show_styles({})
             self.hint.setText("Click a heading to sort.")
             return
@@ -210,6 +218,9 @@ class GroupDetail(QWidget):
             return
         self.means.setChecked(False)
         self.results.select_runs(runs)
+
+    def _pop_up(self) -> None:
+        self._menu.popup(self.more.mapToGlobal(self.more.rect().bottomLeft()))
 
     def _copy(self) -> None:
         self.status_message.emit(f"Copied {count(self.results.copy(), 'row')}")

@@ -183,15 +183,19 @@ class NewRunDialog(InferenceDialog):
         self._title.setText(self._source.about("title"))
         self.about.setText(self._source.about("description"))
         self._area.setWidget(self.recipe_form)
-        for first, second in pairwise([self.recipes, *self.recipe_form.tab_stops()]):
-            self.setTabOrder(first, second)
         self.grid.set_keys(
             {key: field.title for key, field in self.fields.items() if key != "name"}
         )
+        self._order_tabs()
         for key, value in (self._changes | {"name": self._usual_name()}).items():
             self.fields[key].set_value(value)
         self.recipe_form.reveal(self._changes)
         self._show_defaults()
+
+    def _order_tabs(self) -> None:
+        stops = self.recipes, *self.recipe_form.tab_stops(), *self.grid.tab_stops()
+        for first, second in pairwise(stops):
+            self.setTabOrder(first, second)
 
     def _choices(self, key: str) -> dict[str, str] | None:
         if key == "reward":
@@ -241,6 +245,7 @@ class NewRunDialog(InferenceDialog):
 
     def _edit_grid(self) -> None:
         self._is_edited = True
+        self._order_tabs()
         if self._typed_name is None:
             self.fields["name"].set_value(self._usual_name())
         self._show_defaults()
@@ -334,7 +339,7 @@ class NewRunDialog(InferenceDialog):
                 problems[key] = "is not trusted yet"
         varied = dict.fromkeys(dict(self.grid.typed()), "varies in this sweep")
         others = {key: why for key, why in problems.items() if key not in (*varied, "grid")}
-        self.grid.show_problems(problems)
+        self.grid.show_check(problems, self._unavailable)
         self.recipe_form.show_check(others, self._unavailable | varied)
         self.estimate.follow(recipe)
         self._warn()

@@ -1,6 +1,6 @@
 """The part of the New run form that makes it a sweep: keys to vary, each with its values."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
@@ -42,45 +42,57 @@ class GridEditor(QWidget):
         super().__init__()
         self.rows: list[GridRow] = []
         self._keys: Mapping[str, str] = {}
+        self._unavailable: Collection[str] = ()
         self._rows = column(gap=6)
         self.add = button("+ Vary a setting", self._add_row, "link")
         self.add.setToolTip("Makes this a sweep, with a run for each value")
         self.message = Label(look="hint", wrap=True)
-        fill(self, column(self._rows, row(self.add, self.message, grow=self.message), gap=4))
+        self._heading = Label("Sweep over", "heading")
+        fill(
+            self,
+            column(
+                self._heading, self._rows, row(self.add, self.message, grow=self.message), gap=4
+            ),
+        )
 
     def typed(self) -> list[tuple[str, str]]:
         return [(each.key.value, each.values.text()) for each in self.rows]
 
+    def tab_stops(self) -> list[QWidget]:
+        stops = (stop for each in self.rows for stop in (each.key, each.values, each.remove))
+        return [*stops, self.add]
+
     def set_keys(self, titles: Mapping[str, str]) -> None:
         """Those of another recipe. A row stays if that has its key too."""
         ordered = sorted(titles, key=lambda key: titles[key].casefold())
-        self._keys = {key: f"{titles[key]} ({key})" for key in ordered}
+        self._keys = {key: _key_words(key, titles[key]) for key in ordered}
         for each in list(self.rows):
             if each.key.value in titles:
                 each.key.set_options(self._keys)
             else:
                 self._drop(each)
 
-    def show_problems(self, problems: Mapping[str, str]) -> None:
+    def show_check(self, problems: Mapping[str, str], unavailable: Collection[str]) -> None:
+        """A new row starts with none of the `unavailable` keys."""
+        self._unavailable = unavailable
         for each in self.rows:
             why = problems.get(each.key.value, "") if each.values.text().strip() else ""
             each.problem.setText(why[:1].upper() + why[1:])
             each.problem.setVisible(bool(why))
             restyle(each.values, "wrong", bool(why))
+        self._heading.setVisible(bool(self.rows))
         why = problems.get("grid")
         self.message.setText(f"The grid {why}." if why else _HINT if self.rows else "")
         restyle(self.message, "look", "error" if why else "hint")
 
     def _add_row(self) -> None:
-        used = {each.key.value for each in self.rows}
+        used = {*self._unavailable, *(each.key.value for each in self.rows)}
         offered = (key for key in ("seed", "learning_rate", *self._keys) if key in self._keys)
         added = GridRow(self._keys, next((key for key in offered if key not in used), ""))
         added.edited.connect(self.edited)
         added.removed.connect(lambda: self._remove(added))
         self.rows.append(added)
         self._rows.addWidget(added)
-        for widget in (added.key, added.values, added.remove):  # each goes just before the link
-            self.setTabOrder(self.add.previousInFocusChain(), widget)
         added.show()
         added.values.setFocus()
         self.edited.emit()
@@ -94,3 +106,8 @@ class GridEditor(QWidget):
         self.rows.remove(dropped)
         dropped.hide()
         dropped.deleteLater()
+
+
+def _key_words(key: str, title: str) -> str:
+    """With the key, by which the table of results names it, unless the title is the same."""
+    return title if title.casefold() == key.replace("_", " ") else f"{title} ({key})"

@@ -20,7 +20,7 @@ from prefdesk_app.pages.runs.new_run.choices import (
 )
 from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, row
 
-_NAME = FieldInfo(title="Name", description="Of the run, and of its folder.")
+_NAME = FieldInfo(title="Name", description="Of the run and its folder, or the sweep.")
 _SECTIONS = (
     "",
     "Images",

@@ -65,12 +65,12 @@ class RolloutsTab(QWidget):
         self.send = button("Send to annotators", self._send, "link")
         kinds = {kind: words for kind, (words, _) in ROLLOUT_KINDS.items()}
         self.fields = SearchFields(self, "Search all steps", _SEARCH_TIP, kinds)
-        self.fields.query.setMaximumWidth(220)
+        self.fields.query.setFixedWidth(200)
         self.fields.kind.setMinimumWidth(120)
         self.fields.changed.connect(lambda: self.search_asked.emit(self.fields.search))
         self.fields.left.connect(self.table.setFocus)
         search = row(self.fields.query, self.fields.kind, gap=6)
-        search.setContentsMargins(0, 4, 6, 0)
+        search.setContentsMargins(0, 6, 6, 2)
         tools = row(search, self.latest, None, self.follow, self.send, gap=2)
         self.gallery = RolloutGallery(media)
         self.gallery.chosen.connect(self._chosen)
@@ -92,7 +92,7 @@ class RolloutsTab(QWidget):
         return self._noun.capitalize() + at
 
     def _found_words(self, view: RunView) -> str:
-        found = count(len(view.rollouts), "match", "matches")
+        found = count(len(view.rollouts), "matching rollout")
         if view.focus.task:
             found += " for one prompt"
         elif view.focus.step is not None:
