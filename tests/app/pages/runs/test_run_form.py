@@ -58,8 +58,14 @@ def test_tab_goes_from_the_list_through_the_fields_to_start(open_window, project
     assert (
         stops.index(form.fields["loss"].editor)
         < stops.index(form.recipe_form.more)
-        == len(stops) - 3
+        == len(stops) - 4
     )
+    assert stops[-3] is form.grid.add
+    form.grid.add.click()
+    (added,) = form.grid.rows
+    assert QApplication.focusWidget() is added.values
+    press("Tab", "Tab")
+    assert QApplication.focusWidget() is form.grid.add
 
 
 def test_what_sets_a_recipe_apart_is_in_sight_and_the_choices_stay(open_window, project, press):
