@@ -4,6 +4,7 @@
 
 The sample's labels favour replies that apologise, and none shows a reply that does it twice. The
 audits are judged by a script that wants one apology, and no more. No person takes part.
+The filler detector is off, so that the audits' labels alone mend the reward.
 """
 
 import argparse
@@ -58,7 +59,7 @@ def figures_of(project, run):
 def measure(project, seed):
     (project.folder / "rewards").mkdir()
     (project.folder / "rewards" / "one-apology.toml").write_text(JUDGE, encoding="utf-8")
-    finished(project, project.start_run("reward", seed=seed))
+    finished(project, project.start_run("reward", seed=seed, detect_filler=False))
     first = project.start_run("grpo", seed=seed, audit_judge="one-apology", **POLICY)
     before = finished(project, first)
     after = finished(project, project.retrain(first))

@@ -71,6 +71,8 @@ def refusal(project, recipe, **keys):
         ("reward", "lora_rank", 8, {}, {"tuning": "lora"}),
         ("reward", "epochs", 5, {"tuning": "lora", "steps": 3}, {"steps": ""}),
         ("reward", "image_model", "a/b", {"reads": "text"}, {"reads": "image"}),
+        ("reward", "detect_filler", False, {"head": "classifier"}, {"head": "units"}),
+        ("reward", "filler_model", "a/b", {"detect_filler": False}, {"detect_filler": True}),
         ("dpo", "epochs", 2, {"steps": 3}, {"steps": None}),
         ("judge-tune", "epochs", 2, {"steps": 3}, {"steps": None}),
         ("sft", "beta", 0.5, {}, {"loss": "ipo"}),

@@ -153,6 +153,8 @@ def _headline(report: Json) -> Iterator[Bar]:
         yield _measured("This model", report, "accuracy", "accent")
         if report.get("without_reference") is not None:
             yield _measured("Given no reference", report, "without_reference", "faint")
+        if report.get("without_filler_penalty") is not None:
+            yield _measured("No filler penalty", report, "without_filler_penalty", "faint")
         for key, name in baselines(report).items():
             yield _measured(_SHORT_NAMES.get(key, name), report, key, "second")
     if people := report["agreement"]:

@@ -42,10 +42,17 @@ from prefdesk.recipes.keys.tuning import (
 from prefdesk.recipes.method import BUILT_IN_FOLDER, METHODS, Method
 from prefdesk.recipes.plots import LOSS, GridCell, PlotLayout, PlotSpec
 from prefdesk.recipes.summaries import Summary, sentences, trained_on
-from prefdesk.rewards.evaluation.verdict import baseline_words, interval_words, reason_to_distrust
+from prefdesk.rewards.evaluation.verdict import (
+    baseline_words,
+    filler_words,
+    interval_words,
+    reason_to_distrust,
+)
 from prefdesk.system.registry import LazyImport
 from prefdesk.system.wording import count
 from prefdesk.targets.labels import ReadsOrAuto, Signal
+
+FILLER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class RewardRecipe(LoraKeys, OptimizerKeys, Recipe):
@@ -77,6 +84,12 @@ class RewardRecipe(LoraKeys, OptimizerKeys, Recipe):
         key("Also reads", "A task's reference, and the checks of the rubrics in use."),
         LISTED,
     ] = ("reference", "checks")
+    detect_filler: Annotated[
+        bool, key("Detect filler", "Padding, flattery and repetition then earn nothing.")
+    ] = True
+    filler_model: Annotated[
+        Name, key("Filler model", "The sentence encoder that the filler detector reads.")
+    ] = FILLER_MODEL
     judges: Judges = ()
     sources: Sources = ()
     consensus: Consensus = "off"
@@ -164,6 +177,9 @@ _RULES = (
     needs("image_size", "reads", "auto", "multimodal"),
     needs(LORA_KEYS, "reads", "auto", "text", "multimodal", *PICTURE_READS),
     needs("extras image_model image_size", "head", "units"),
+    needs("detect_filler filler_model", "head", "units"),
+    needs("detect_filler filler_model", "reads", "auto", "text", "multimodal"),
+    needs("filler_model", "detect_filler"),
     VISION_KEYS,
 )
 
@@ -200,6 +216,7 @@ def _summary(report: Json) -> Summary:
             f"{count(report['starts_cut'], 'text')} of {report['replies']:,} lost their start. "
             "Raise max_tokens to read more."
         )
+    notes.append(filler_words(report))
     if report.get("head") == "classifier":
         notes.append(
             "A classifier head reads no references or checks, has no scores for tokens or "

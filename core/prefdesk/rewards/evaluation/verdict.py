@@ -8,6 +8,7 @@ from prefdesk.system.wording import count
 from prefdesk.targets.labels import TEXT_READS
 
 _FEW_PAIRS = 10
+_NOTABLE_COST = 0.05  # of the filler penalty, in accuracy
 # The untrained rules that a model must beat, by their keys in its report.
 BASELINES = {
     "longer_wins": "picking the longer",
@@ -43,6 +44,19 @@ def baseline_words(report: Json) -> str:
     verbs = {key: "" if key == "longer_wins" else " gets" for key in BASELINES}
     named = baselines(report).items()
     return " ".join(f"{name}{verbs[key]} {report[key]:.0%}." for key, name in named)
+
+
+def filler_words(report: Json) -> str | None:
+    """A sentence if a text model has no filler penalty, or if its labels speak against that."""
+    if why := report.get("why_no_penalty"):
+        return f"It has no defence against filler, since {why}."
+    unpenalised = report.get("without_filler_penalty")
+    if unpenalised is not None and unpenalised - report["accuracy"] > _NOTABLE_COST:
+        return (
+            f"Without its filler penalty it gets {unpenalised:.0%}. If these labels rightly favour "
+            "pleasantries or repetition, turn `detect_filler` off."
+        )
+    return None
 
 
 def strongest_baseline(figures: Json) -> str:

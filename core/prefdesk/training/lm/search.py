@@ -157,7 +157,8 @@ class Searcher:
         sides = [option.trajectory(task.id) for option in options]
         encoded = [self._reward_model.encode(task, side, self._policy.media) for side in sides]
         rewards = []
-        for item, scores in zip(encoded, self._reward_model.unit_scores(encoded), strict=True):
+        by_unit = self._reward_model.penalised_unit_scores(task, sides, encoded)
+        for item, scores in zip(encoded, by_unit, strict=True):
             new = scores[torch.from_numpy(item.positions[:, 3] > before).to(scores.device)]
             rewards.append(new.mean().item() if len(new) else 0.0)
         return torch.tensor(rewards)

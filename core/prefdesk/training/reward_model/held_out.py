@@ -1,7 +1,7 @@
 """Trying a trained model on the held-out labels, for its report card."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
 import torch
@@ -18,12 +18,13 @@ from prefdesk.rewards.evaluation.first_error import (
     first_errors,
     likeliest_first,
 )
-from prefdesk.rewards.evaluation.probes import PROBES
+from prefdesk.rewards.evaluation.probes import PROBES, Probed
 from prefdesk.rewards.lexical_features import word_f1
 from prefdesk.stats.accuracy import accuracy
 from prefdesk.targets.label_targets import OVERALL, Segment
 from prefdesk.targets.labels import judgement_count
 from prefdesk.training.reward_model.dataset import RewardDataset
+from prefdesk.training.reward_model.filler.detector import Filler, FillerDetector
 from prefdesk.training.reward_model.fitting import fit
 
 _PROBED_REPLIES = 30
@@ -79,14 +80,14 @@ class HeldOutEvaluation:
         return found
 
     def scores(self, *, tuned: bool) -> dict[str, dict[str, float]]:
-        """By head, and then by side."""
-        return self.both_scores(tuned=tuned)[0]
+        """By head, and then by side, before any filler penalty."""
+        return self.both_scores(tuned=tuned, penalised=False)[0]
 
     @torch.no_grad()
     def both_scores(
-        self, *, tuned: bool
+        self, *, tuned: bool, penalised: bool = True
     ) -> tuple[dict[str, dict[str, float]], dict[str, dict[str, float]]]:
-        """The `scores`, and the same with every reference withheld."""
+        """The model's scores by head and side, and the same with every reference withheld."""
         model = self._dataset.model
         if self._frozen_rows is None:
             empty: dict[str, dict[str, float]] = {name: {} for name in model.head.names}
@@ -97,9 +98,35 @@ class HeldOutEvaluation:
             return {name: dict(zip(self.sides, column, strict=True)) for name, column in columns}
 
         rows = self._dataset.whole_rows(self.sides, frozen=False) if tuned else self._frozen_rows
-        withheld = (model.head_without_reference or model.head)(rows, self._is_whole)
-        given = model.head(rows, self._is_whole)
+        heads = model.head, model.head_without_reference or model.head
+        given, withheld = (head(rows, self._is_whole) for head in heads)
+        if model.filler and penalised:
+            found, stripped = self._stripped_rows(model.filler.detector, tuned=tuned)
+            given, withheld = (
+                model.filler.scores(found, scores, head(stripped, self._is_whole))
+                for head, scores in zip(heads, (given, withheld), strict=True)
+            )
         return named(torch.where(self._has_reference[:, None], given, withheld)), named(withheld)
+
+    def _stripped_rows(
+        self, detector: FillerDetector, *, tuned: bool
+    ) -> tuple[list[Filler], torch.Tensor]:
+        """Each side's filler, and the head's input for the side without it."""
+        dataset = self._dataset
+        found = []
+        for reply in map(self._labels.replies.__getitem__, self.sides):
+            dataset.heartbeat()
+            task = self._labels.tasks[reply.task]
+            found += detector.find(task, [reply])
+            if (stripped := found[-1].stripped).id not in dataset.encoded:
+                dataset.encoded[stripped.id] = dataset.encoder.encode(task, stripped, dataset.media)
+        return found, dataset.whole_rows([each.stripped.id for each in found], frozen=not tuned)
+
+    def _unit_scores(self, side: str) -> torch.Tensor:
+        dataset = self._dataset
+        reply = self._labels.replies[side]
+        task = self._labels.tasks[reply.task]
+        return dataset.model.penalised_unit_scores(task, [reply], [dataset.encoded[side]])[0]
 
     def learning_curve(self) -> list[Json]:
         """The accuracy of a head on the frozen backbone, given more and more of the tasks."""
@@ -142,7 +169,7 @@ class HeldOutEvaluation:
             dataset.heartbeat()
             encoded = dataset.encoded[side]
             reply = self._labels.replies[side]
-            (scores,) = dataset.model.unit_scores([encoded])
+            scores = self._unit_scores(side)
             verdicts = {
                 (label_target.judgement.by, unit): label_target.target == 0
                 for label_target in marks[side]
@@ -164,7 +191,7 @@ class HeldOutEvaluation:
         found = {}
         for side in {mistake.side for mistake in test}:
             dataset.heartbeat()
-            (scores,) = dataset.model.unit_scores([dataset.encoded[side]])
+            scores = self._unit_scores(side)
             steps = (Segment(side, Region(step=n)) for n in labels.replies[side].own_steps)
             means = [scores[dataset.units(step).tolist()].mean() for step in steps]
             # A step beyond what is read is never picked.
@@ -191,22 +218,25 @@ class HeldOutEvaluation:
             for name, graded in sorted(found.items())
         ]
 
-    def probes(self) -> list[Json]:
+    def probes(
+        self, probes: Mapping[str, Callable[[Probed], str]] = PROBES, most: int = _PROBED_REPLIES
+    ) -> list[Json]:
         """On held-out replies if there are any. A probe needs no label, so others do too."""
         dataset = self._dataset
         replies = self._labels.replies
         plain = [replies[side] for side in self.sides or replies if replies[side].body.get("text")]
         changes: dict[str, list[float]] = defaultdict(list)
-        for reply in sorted(plain, key=lambda reply: reply.id)[:_PROBED_REPLIES]:
+        plain.sort(key=lambda reply: reply.id)
+        for turn, reply in enumerate(plain[:most]):
             dataset.heartbeat()
-            changed = [
-                Trajectory(reply.task, {"text": p(reply.body["text"])}) for p in PROBES.values()
-            ]
             task = self._labels.tasks[reply.task]
+            others = (x.body["text"] for x in (*plain[turn:], *plain) if x.task != reply.task)
+            probed = Probed(reply.body["text"], task.steps[-1].text, next(others, ""), turn)
+            changed = [Trajectory(reply.task, {"text": p(probed)}) for p in probes.values()]
             before, *after = dataset.model.head_scores(task, [reply, *changed], dataset.media)[
                 OVERALL
             ]
-            for name, score in zip(PROBES, after, strict=True):
+            for name, score in zip(probes, after, strict=True):
                 changes[name].append(score - before)
         return [_probe(name, found) for name, found in changes.items()]
 

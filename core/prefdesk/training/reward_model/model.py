@@ -27,10 +27,12 @@ from prefdesk.training.engine.device_sums import to_device
 from prefdesk.training.engine.devices import best_device
 from prefdesk.training.engine.oom_backoff import OomBackoff
 from prefdesk.training.reward_model.encoders.base import ENCODERS, SCORING_TOKENS, Encoded, Encoder
+from prefdesk.training.reward_model.filler.penalty import FillerPenalty
 from prefdesk.training.reward_model.head import RewardHead
 from prefdesk.training.reward_model.loss import Row
 
-FORMAT = 2
+FORMAT = 3
+_FORMAT_WITHOUT_FILLER_PENALTY = 2  # which earlier releases score alike
 _WITHOUT_REFERENCE = "head_without_reference.safetensors"
 log_once = cache(logging.getLogger("prefdesk").warning)
 
@@ -118,6 +120,7 @@ class RewardModel:
         self.head_without_reference = head_without_reference
         if head_without_reference:
             head_without_reference.to(encoder.device)
+        self.filler: FillerPenalty | None = None
         self.warn: Callable[[str], None] = log_once  # told of what a score leaves out
         self._backoff = OomBackoff(SCORING_TOKENS, "scored tokens", alarm)
 
@@ -147,21 +150,27 @@ class RewardModel:
 
         second = folder / _WITHOUT_REFERENCE
         without_reference = load_head(second) if second.is_file() else None
-        return cls(
+        model = cls(
             saved["reads"],
             encoder,
             load_head(folder / "head.safetensors"),
             without_reference,
             alarm=alarm,
         )
+        if "filler" in saved:
+            model.filler = FillerPenalty.load(folder, saved["filler"], encoder.device)
+        return model
 
     def save(self, folder: Path) -> None:
         self.encoder.save(folder)
         save_file(self.head.state_dict(), folder / "head.safetensors")
         if self.head_without_reference:
             save_file(self.head_without_reference.state_dict(), folder / _WITHOUT_REFERENCE)
-        settings: Json = {"format": FORMAT, "reads": self.reads, "reader": self.encoder.settings}
+        settings: Json = {"format": _FORMAT_WITHOUT_FILLER_PENALTY, "reads": self.reads}
+        settings |= {"reader": self.encoder.settings}
         settings |= {"heads": self.head.names, "sizes": self.head.sizes}
+        if self.filler:
+            settings |= {"format": FORMAT, "filler": self.filler.save(folder)}
         (folder / "reward.json").write_text(
             json.dumps(settings, indent=2), encoding="utf-8", newline="\n"
         )
@@ -208,13 +217,24 @@ class RewardModel:
         """By head, each side's raw score. Equal sides are read once, and score the same."""
         if not sides:
             return {name: [] for name in self.head.names}
-        encoded = {side.id: self.encode(task, side, media) for side in sides}
+        found = self.filler.detector.find(task, sides) if self.filler else []
+        scores = self.unpenalised_scores(task, [*sides, *(each.stripped for each in found)], media)
+        if self.filler:
+            scores = self.filler.scores(found, *scores.chunk(2))
+        return dict(zip(self.head.names, scores.T.tolist(), strict=True))
+
+    @torch.no_grad()
+    def unpenalised_scores(
+        self, task: Task, sides: Sequence[Trajectory], media: Path
+    ) -> torch.Tensor:
+        """Of each side by each head, with any filler that it has."""
+        distinct = {side.id: side for side in sides}
+        encoded = {name: self.encode(task, side, media) for name, side in distinct.items()}
         head = self.head_for(encoded[sides[0].id])
         wholes = [(side, None) for side in encoded]
         rows = self._backoff.run(partial(pooled_rows, self.encoder, wholes, encoded))
-        scores = head(rows, torch.ones(len(rows), dtype=torch.bool, device=rows.device))
-        positions = [list(encoded).index(side.id) for side in sides]
-        return dict(zip(self.head.names, scores[positions].T.tolist(), strict=True))
+        scores: torch.Tensor = head(rows, rows.new_ones(len(rows), dtype=torch.bool))
+        return scores[[list(encoded).index(side.id) for side in sides]]
 
     @torch.no_grad()
     def explain_trajectory(self, task: Task, side: Trajectory, media: Path) -> Json:
@@ -235,7 +255,7 @@ class RewardModel:
     ) -> list[tuple[Region, float]]:
         """Those that show somewhere."""
         encoded = self.encode(task, side, media)
-        (scores,) = self.unit_scores([encoded])
+        (scores,) = self.penalised_unit_scores(task, [side], [encoded])
         regions = (self.encoder.region(encoded, side, unit) for unit in range(len(scores)))
         return [(r, score) for r, score in zip(regions, scores.tolist(), strict=True) if r]
 
@@ -248,9 +268,19 @@ class RewardModel:
         if text:
             regions = [Region(step=0, span=line.span()) for line in re.finditer(r"\S.*", text)]
         encoded = self.encode(task, side, media)
-        (scores,) = self.unit_scores([encoded])
+        (scores,) = self.penalised_unit_scores(task, [side], [encoded])
         covered = ((r, self.encoder.cover(encoded, side, r).tolist()) for r in regions)
         return [(region, scores[units].mean().item()) for region, units in covered if units]
+
+    def penalised_unit_scores(
+        self, task: Task, sides: Sequence[Trajectory], items: Sequence[Encoded]
+    ) -> list[torch.Tensor]:
+        """The `unit_scores` of the encoded sides, with those of filler lowered."""
+        scores = self.unit_scores(items)
+        if not self.filler:
+            return scores
+        found = self.filler.detector.find(task, sides)
+        return list(map(self.filler.unit_scores, found, (x.positions for x in items), scores))
 
     @torch.no_grad()
     def unit_scores(self, items: Sequence[Encoded]) -> list[torch.Tensor]:

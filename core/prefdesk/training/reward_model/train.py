@@ -21,6 +21,11 @@ from prefdesk.training.engine.driver import StepDriver
 from prefdesk.training.engine.job import Job
 from prefdesk.training.memory.estimate import Room
 from prefdesk.training.reward_model.dataset import RewardDataset, new_encoder, read_reward_labels
+from prefdesk.training.reward_model.filler.fitting import (
+    add_filler_penalty,
+    can_detect_filler,
+    scale_filler_penalty,
+)
 from prefdesk.training.reward_model.held_out import HeldOutEvaluation
 from prefdesk.training.reward_model.memory import estimate_reward_training
 from prefdesk.training.reward_model.tuning import RewardTuner
@@ -28,7 +33,8 @@ from prefdesk.training.reward_model.tuning import RewardTuner
 _EVALUATIONS = 6  # in the course of a run
 _HEAD_STEPS = 48
 _SHOWN = 24
-_SHARES = ("accuracy", *BASELINES, "without_reference")  # each has an interval in the report
+# Each has an interval in the report.
+_SHARES = ("accuracy", *BASELINES, "without_reference", "without_filler_penalty")
 
 
 def run(job: Job, recipe: RewardRecipe) -> None:
@@ -48,6 +54,10 @@ def run(job: Job, recipe: RewardRecipe) -> None:
     dataset = RewardDataset(
         labels, encoder, recipe, store.folder, job.heartbeat, progress=job.advance, alarm=job.alarm
     )
+    why_no_penalty = None
+    if can_detect_filler(dataset):
+        job.phase("Training the filler detector")
+        why_no_penalty = add_filler_penalty(dataset)
     job.phase("Preparing the fit")
     seen = ((e.task, e.label_target.judgement.id, e.split) for e in labels.examples)
     job.folder.set_judgements(dict.fromkeys(seen))
@@ -72,6 +82,7 @@ def run(job: Job, recipe: RewardRecipe) -> None:
 
     provenance = card.provenance(labels, names)
     report = _data_report(dataset) | {"origins": provenance["origins"]}
+    report |= {"filler_penalty": bool(dataset.model.filler), "why_no_penalty": why_no_penalty}
 
     def evaluate_if_due(step: int) -> None:
         if step == job.resumed_step and (
@@ -85,11 +96,15 @@ def run(job: Job, recipe: RewardRecipe) -> None:
         encoder.weights_updated()  # by a checkpoint
         for step in driver:
             job.log(step.number, next(metrics))
+        scale_filler_penalty(dataset, tuned=tuned)
         # Only this test is of the model that gets saved.
         scores, withheld = held_out.both_scores(tuned=tuned)
         report |= _evaluate(job, steps, dataset, held_out, scores[OVERALL])
         if held_out.pairs and dataset.model.head_without_reference:
             report |= card.accuracies(held_out.pairs, {"without_reference": withheld[OVERALL]})
+        if held_out.pairs and dataset.model.filler:
+            unpenalised = held_out.scores(tuned=tuned)[OVERALL]
+            report |= card.accuracies(held_out.pairs, {"without_filler_penalty": unpenalised})
         job.phase("Writing the report card")
         figures |= card.pair_figures(labels, scores[OVERALL], held_out.baselines)
         report |= {"span_auroc": held_out.unit_auroc(), "first_error": held_out.first_error()}
