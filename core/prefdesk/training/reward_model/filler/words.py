@@ -93,7 +93,7 @@ def _gap(between: str, word: str) -> str:
 
 
 def repeats_of_start(words: Sequence[str]) -> slice:
-    """The longest stretch that says all the words before it again, once or more. It may be empty."""
+    """The longest stretch, if any, that says all the words before it again, once or more."""
     shared = [0] * len(words)  # of each place, how many words from it are those at the start
     left = right = 0
     best = slice(0, 0)
