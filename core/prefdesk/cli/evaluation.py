@@ -125,9 +125,12 @@ def _print_tables(result: Json) -> None:
     for title, part in islice(parts.items(), _MOST_PARTS):
         click.echo(f"\n{title}")
         _print_table(words.subject_table(result, part))
-        if part["differences"]:
+        differences = [*part["group_differences"], *part["differences"]]
+        if part is not result:  # or each source would repeat every pair
+            differences = words.differences_from(part, part["subjects"][-1]["name"])
+        if differences:
             click.echo()
-            _print_table(words.difference_table(result, part))
+            _print_table(words.difference_table(differences, result["metric"]))
     if len(parts) > _MOST_PARTS:
         click.echo(f"\n--json has {count(len(parts) - _MOST_PARTS, 'smaller source')} too.")
 

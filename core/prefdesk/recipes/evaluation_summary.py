@@ -32,22 +32,26 @@ def headline(result: Json) -> str:
 
 
 def difference_sentence(difference: Json, metric: str) -> str:
-    sides = f"{difference['a']} minus {difference['b']}"
+    a, b = difference["a"], difference["b"]
     if difference["difference"] is None:
-        return f"{sides} is not known: no prompt has a score for both."
+        return f"{a} cannot be compared with {b}: no prompt has a score for both."
     unit = "points of pass@1" if metric == "pass_at_1" else "in mean reward"
     interval = difference["interval"] and f" (95% interval {gap_span(difference, metric)})"
-    size = gap(difference["difference"], metric)
-    return f"{sides} is {size} {unit}{interval or ''}: {verdict(difference)}."
+    size = f"{gap(difference['difference'], metric)} {unit}{interval or ''}"
+    relation = {"ahead": "is ahead of", "behind": "is behind"}.get(verdict(difference))
+    if relation:
+        return f"{a} {relation} {b}: {size}."
+    return f"{a} minus {b} is {size}: {verdict(difference)}."
 
 
 def verdict(difference: Json) -> str:
+    """Where its first side stands."""
     if not difference["interval"]:
         return "too little variation to tell"
     low, high = difference["interval"]
     if low <= 0 <= high:
         return "no clear difference"
-    return f"{difference['a'] if low > 0 else difference['b']} is ahead"
+    return "ahead" if low > 0 else "behind"
 
 
 def setting_line(result: Json) -> str:
@@ -122,8 +126,7 @@ def subject_table(result: Json, part: Json) -> Table:
     ]
 
 
-def difference_table(result: Json, part: Json) -> Table:
-    metric = result["metric"]
+def difference_table(differences: Sequence[Json], metric: str) -> Table:
     unit = "Points of pass@1" if metric == "pass_at_1" else "Mean reward"
     rows = (
         [
@@ -132,7 +135,7 @@ def difference_table(result: Json, part: Json) -> Table:
             gap_span(each, metric),
             verdict(each),
         ]
-        for each in (*part["group_differences"], *part["differences"])
+        for each in differences
     )
     return [["Difference", unit, "95% interval", "Verdict"], *rows]
 

@@ -1,8 +1,10 @@
 """Evaluating served and local models: the figures, equal treatment, files, resuming, refusals."""
 
+import re
 import shutil
 
 import pytest
+from PIL import Image
 
 import prefdesk
 from prefdesk.errors import PrefdeskError
@@ -16,6 +18,7 @@ from support.data import kind_pairs, write_lines
 from support.evaluations import evaluate_here, known_models, questions
 from support.policies import TRAIN_PROMPTS, pattern, save_reward
 from support.programs import queued_here, train_here
+from support.servers import completion, exacting_server
 
 
 def by_name(rows):
@@ -61,8 +64,9 @@ def test_the_figures_of_known_replies(project, cli):
     system, user = seen[0]["messages"]
     assert system["content"] == "Hi" and "The answer is" in user["content"]
     shown = cli("evaluation", project.folder, name)
-    assert "half minus patchy is -62.5 points of pass@1" in shown.stdout
-    assert "right is ahead" in shown.stdout and "no clear difference" in shown.stdout
+    assert shown.stdout.startswith("half minus patchy is -62.5 points of pass@1 (95% interval -")
+    assert re.search(r"half minus right +-75.0 .* behind", shown.stdout)
+    assert re.search(r"right minus patchy +\+12.5 .* no clear difference", shown.stdout)
     assert "8 of patchy" in shown.stderr and "patchy gave no reply" in shown.stderr
 
 
@@ -155,6 +159,28 @@ def test_a_files_prompts_stay_outside_and_those_that_were_trained_on_are_told(tr
     assert texts[0] == texts[1]
 
 
+@pytest.mark.long
+def test_a_script_evaluates_a_run_that_is_still_queued_against_its_reward_model(trained, tiny):
+    train_here(trained, "reward", "liked", model=tiny["bert"])
+    keys = {"model": tiny["llama"], "steps": 1, "max_new_tokens": 4, "audit_every": 0}
+    name = trained.start_run("grpo", device="cpu", environment="calculator", reward="liked", **keys)
+    result = trained.evaluate(name, f"{name}@0", device="cpu", steps=2, samples=2)
+    assert result["metric"] == "reward" and result["trained_against_reward"]
+    assert [subject["pass_at_1"] for subject in result["subjects"]] == [None, None]
+    assert all(reply.messages for reply in replies_of(trained, result["run"]).values())
+
+
+def test_a_source_can_be_chosen_and_a_misspelt_one_fails(project):
+    project.add(questions(6, split="test"))
+    with known_models() as (address, _):
+        odd, misspelt = (
+            evaluate_here(project, "half", server=address, reward="exact", sources=sources)
+            for sources in ("odd", "odd,evan")
+        )
+    assert (odd["report"]["prompts"], odd["report"]["subjects"][0]["pass_at_1"]) == (3, 0)
+    assert "'evan'" in misspelt["error"] and "even" in misspelt["error"]
+
+
 def test_a_stopped_evaluation_goes_on_where_it_was(trained, monkeypatch):
     keys = {"steps": 6, "samples": 2, "prompts_per_batch": 2}
     whole = evaluate_here(trained, "seed-1", "seed-1@0", **keys)
@@ -206,10 +232,6 @@ def test_a_setting_that_the_runs_differ_in_can_be_given(trained):
 
 
 def test_the_pictures_of_a_files_prompts_reach_the_model_and_then_the_annotators(project, tmp_path):
-    from PIL import Image
-
-    from support.servers import completion, exacting_server
-
     Image.new("RGB", (4, 4), "red").save(tmp_path / "red.png")
     content = [
         {"type": "text", "text": "?"},

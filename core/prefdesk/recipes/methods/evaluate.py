@@ -49,9 +49,9 @@ class EvaluateRecipe(GeneratingRecipe):
         Literal["test", "audit"], key("Split", "audit is for choosing among checkpoints.")
     ] = "test"
     sources: Sources = ()
-    steps: Annotated[
-        Whole | None, key("Prompts", "The same ones every time. Empty is all.", basic=True, ge=1)
-    ] = None
+    steps: Annotated[Whole | None, key("Prompts", "At most. Empty is all.", basic=True, ge=1)] = (
+        None
+    )
     samples: Annotated[
         Whole, key("Replies a prompt", "The k of pass@k.", basic=True, ge=1, le=1024)
     ] = 4

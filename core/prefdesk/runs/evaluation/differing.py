@@ -1,7 +1,7 @@
 """The prompts on which two subjects differ, and asking annotators about them blind."""
 
 import random
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -100,7 +100,6 @@ def send_differing(
     a: str,
     b: str,
     most: int | None = None,
-    tasks: Collection[str] | None = None,
 ) -> Json:
     """Puts pairs that were not sent yet at the front of the annotators' queue.
 
@@ -112,11 +111,7 @@ def send_differing(
     with RunFolder(run_path(project, name)) as run, Store(project) as store:
         record = EvaluationRecord(run)
         places = _places(run, a, b)
-        unsent = [
-            each
-            for each in _differing(record, *places)
-            if not each.is_sent and (tasks is None or each.task.id in tasks)
-        ]
+        unsent = [each for each in _differing(record, *places) if not each.is_sent]
         splits = {each.task.id: _project_split(store, each.task) for each in unsent}
         allowed = ("test", "excluded", run.recipe.get("split"), None)
         sendable = [each for each in unsent if splits[each.task.id] in allowed]

@@ -11,7 +11,7 @@ from prefdesk.domain.splits.related import TaskLinks, clusters, group_key, promp
 from prefdesk.domain.splits.split import task_cluster, task_split
 from prefdesk.domain.task import Task, has_media
 from prefdesk.domain.task_data import TaskData
-from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.errors import BadInput, PrefdeskError, suggest
 from prefdesk.formats.read.exchange_reader import ExchangeLine
 from prefdesk.formats.read.incoming import media_from
 from prefdesk.formats.read.options import ReadOptions
@@ -93,9 +93,12 @@ def choose_prompts(
     left_out = Counter(record.get("left_out") or {})
     advice = ""
     tasks = []
+    sources = set()
     for task_data in _candidates(record, recipe, store, check_cancelled):
         task = task_data.task
-        if recipe.sources and EvaluationPrompt(task).source not in recipe.sources:
+        source = EvaluationPrompt(task).source
+        sources.add(source)
+        if recipe.sources and source not in recipe.sources:
             continue
         if not task_data.asks_for_words:
             left_out[_NO_WORDS] += 1
@@ -108,6 +111,9 @@ def choose_prompts(
             advice = f" {unmet.advice}."
         else:
             tasks.append(task)
+    for name in (name for name in recipe.sources if sources and name not in sources):
+        known = filter(None, sources)
+        raise PrefdeskError(f"No prompt is from the source {name!r}: {suggest(name, known)}")
     if not tasks:
         raise PrefdeskError(_why_none(recipe, +left_out) + advice)
     # Ids are hashes, so the lowest are a random sample, and the same one every time.
@@ -169,8 +175,6 @@ def _why_none(recipe: EvaluateRecipe, left_out: Counter[str]) -> str:
     place = recipe.file or f"The {recipe.split} split"
     if left_out:
         return f"{place} has only prompts {', or '.join(left_out)}."
-    if recipe.sources:
-        return f"{place} has no prompt from {', '.join(recipe.sources)}."
     if recipe.file:
         return f"The prompts of {place} were not read. Start it with `prefdesk evaluate --file`."
     return f"{place} has no prompts. Import more, or evaluate on a file."

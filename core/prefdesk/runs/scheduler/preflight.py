@@ -54,7 +54,7 @@ def usable_rewards(statuses: Sequence[Status], method: str = "") -> list[str]:
 
     With a `method`, without those that are known to read something else than its policy makes.
     """
-    policy = method_of(method).policy
+    policy = _policy_kind(method)
     return [
         status.name
         for status in reversed(statuses)
@@ -62,6 +62,11 @@ def usable_rewards(statuses: Sequence[Status], method: str = "") -> list[str]:
         and (status.active or status.state == "paused" or (status.report or {}).get("saved"))
         and (not policy or (status.report or {}).get("reads") in (None, *_READS[policy]))
     ]
+
+
+def _policy_kind(method: str) -> PolicyKind | None:
+    """Of the policies that its reward scores."""
+    return "text" if method_of(method).evaluates else method_of(method).policy
 
 
 def policy_for(reward: Status) -> tuple[str, Json] | None:
@@ -261,7 +266,7 @@ def _reward_problem(
     name: str, rewards: Sequence[str], project: Path, values: Json, terms: RewardTerms | None
 ) -> str | None:
     if not name:
-        writes = method_of(values["method"]).policy == "text"
+        writes = _policy_kind(values["method"]) == "text"
         other = "a term such as exact" if writes else "a recipe"
         which = "that reads what this makes" if rewards else "yet"
         return f"there is no reward run {which}: train one first, or name {other}"

@@ -102,7 +102,7 @@ def _plan(job: Job, recipe: EvaluateRecipe, record: EvaluationRecord) -> None:
 
 
 class _Evaluation:
-    """The work of one run. A step is one reply, sampled or scored."""
+    """The work of one run. A step is one sampled reply."""
 
     def __init__(
         self, job: Job, recipe: EvaluateRecipe, record: EvaluationRecord, reward: CompositeReward
@@ -117,8 +117,8 @@ class _Evaluation:
         self._problems: Counter[str] = Counter()  # why a server gave no reply
         self._earlier = record.outcomes()  # from before it was resumed
         self._logged_at = 0.0
-        self.steps = 2 * len(self._prompts) * len(recipe.subjects) * recipe.samples
-        self._step = sum(1 + (each.reward is not None) for each in self._earlier.values())
+        self.steps = len(self._prompts) * len(recipe.subjects) * recipe.samples
+        self._step = len(self._earlier)
         job.resumed_step = job.step = self._step
 
     def sample(self, place: int) -> None:
@@ -145,21 +145,21 @@ class _Evaluation:
             self._keep(name, iter(requests), batches)
 
     def score(self) -> None:
+        self._log()
         self._job.phase("Scoring")
         per_prompt = len(self._recipe.subjects) * self._recipe.samples
         scored = Counter(key.task for key, each in self._earlier.items() if each.reward is not None)
-        for prompt in self._prompts:
-            if left := per_prompt - scored[prompt.task.id]:
+        for place, prompt in enumerate(self._prompts):
+            self._job.advance(place / len(self._prompts))
+            if scored[prompt.task.id] < per_prompt:
                 self._score_prompt(prompt)
-                self._advance(left)
-        self._job.log(self.steps, {})
         outcomes = self._record.outcomes()
         causes = (self._problems + self._reward.problems).most_common(1)
         cause = f" The main cause: {causes[0][0]}." if causes else ""
         totals = [each.reward for each in outcomes.values()]
         if all(total is None for total in totals):
             raise PrefdeskError(f"No reply got a score.{cause}")
-        if None in totals or len(totals) < per_prompt * len(self._prompts):
+        if None in totals or len(totals) < self.steps:
             self._job.alarm("missing", f"Some replies have no score.{cause}")
         rows = [each.terms or [] for each in outcomes.values()]
         self._record.set_passed(dict(zip(outcomes, self._passed(totals, rows), strict=True)))
@@ -239,4 +239,7 @@ class _Evaluation:
         self._job.heartbeat()
         if time.monotonic() - self._logged_at >= _LOG_SECONDS:
             self._logged_at = time.monotonic()
-            self._job.log(self._step, {})
+            self._log()
+
+    def _log(self) -> None:
+        self._job.log(self._step, {"unanswered": self._problems.total()})

@@ -48,7 +48,10 @@ def test_a_run_is_evaluated_beside_its_starting_model(
     _, rows = detail.evaluation.result.table.shown
     assert result["prompts"] == 3 and [row[0] for row in rows] == ["grpo-1", "grpo-1@1", "grpo-1@0"]
     assert [row[1] for row in rows] == [f"{x['pass_at_1']:.1%}" for x in result["subjects"]]
-    assert detail.result.title.text().startswith("grpo-1 minus grpo-1@0 is")
+    assert (
+        detail.result.title.text().startswith("grpo-1 ")
+        and "grpo-1@0" in detail.result.title.text()
+    )
 
 
 def test_the_result_by_source_and_the_way_from_a_differing_prompt_to_the_label_page(
@@ -76,9 +79,13 @@ def test_the_result_by_source_and_the_way_from_a_differing_prompt_to_the_label_p
     differing.table.setCurrentCell(9, 0)
     prompt, *replies = (pane.reader.steps[-1].text for pane in differing.panes)
     assert prompt == differing.table.item(9, 3).text() and replies == [WRONG, RIGHT]
+    pick(differing.ahead, "a")
+    assert not differing.table.rowCount()
     differing.send.click()
     dialog = shown(window, SendDialog)
-    dialog.number.setValue(3)
+    dialog.number.setText("11")
+    assert not dialog.confirm.isEnabled()
+    dialog.number.setText("3")
     dialog.confirm.click()
     until(lambda: "Put 3 pairs" in differing.tally.text())
     window.commands["label_page"].trigger()

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QSpinBox, QSplitter, QWidget
+from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtWidgets import QFrame, QSplitter, QWidget
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.steps import Step
@@ -19,12 +19,13 @@ from prefdesk_app.background import BackgroundTask, LatestTask
 from prefdesk_app.pages.runs.detail.tables import TextTable
 from prefdesk_app.viewers.base import TextOptions
 from prefdesk_app.viewers.chat import ChatView
-from prefdesk_app.widgets.basics import ElidedLabel, Label, button, column, fill, row
+from prefdesk_app.widgets.basics import ElidedLabel, Label, button, column, fill, restyle, row
 from prefdesk_app.widgets.dialogs import Dialog
-from prefdesk_app.widgets.fields import ComboBox
+from prefdesk_app.widgets.fields import ComboBox, line_field
 
 _MOST_ROWS = 1000
 _USUAL_PAIRS = 50
+_AHEAD = {"": "Either ahead", "a": "First ahead", "b": "Second ahead"}
 _SENDING = (
     "A random sample of the differing replies goes to the front of the annotators' queue. They "
     "see neither the model nor the score."
@@ -36,7 +37,7 @@ _LEARNING = {
 }
 
 
-class _Pane(QWidget):
+class _Pane(QFrame):
     """A prompt or a reply, under its title and its facts."""
 
     def __init__(self, name: str, media: Path) -> None:
@@ -46,7 +47,8 @@ class _Pane(QWidget):
         self.reader = ChatView(name, media)
         self.reader.set_text_options(TextOptions(raw=True))
         head = column(self.title, self.facts, gap=0)
-        fill(self, column(head, self.reader, gap=6, grow=self.reader), 6, 4)
+        layout = column(head, self.reader, gap=6, grow=self.reader)
+        fill(restyle(self, "look", "card"), layout, 12, 8)
 
     def show_steps(self, title: str, facts: Sequence[object], steps: Sequence[Step]) -> None:
         self.title.setText(title)
@@ -62,12 +64,16 @@ class DifferingTab(QWidget):
         self._project = project
         self._result: Json = {}
         self.prompts: Sequence[DifferingPrompt] = ()
+        self._listed: Sequence[DifferingPrompt] = ()
         self._news = ""  # of the last sending
         self.a = ComboBox("First subject")
         self.b = ComboBox("Second subject")
         for choice in (self.a, self.b):
-            choice.setMinimumWidth(200)
+            choice.setMinimumWidth(170)
             choice.activated.connect(self._choose)
+        self.ahead = ComboBox("Who is ahead", _AHEAD)
+        self.ahead.setMinimumWidth(150)
+        self.ahead.activated.connect(self._list)
         self.send = button("Send to annotators…", self._ask_to_send)
         self.tally = Label(look="muted", wrap=True)
         self.table = TextTable("Prompts on which they differ")
@@ -80,7 +86,7 @@ class DifferingTab(QWidget):
         halves.addWidget(self.table)
         halves.addWidget(self._reader)
         halves.setSizes([2000, 3000])
-        top = row(self.a, Label("and", "muted"), self.b, None, self.send, gap=8)
+        top = row(self.a, Label("and", "muted"), self.b, self.ahead, None, self.send, gap=8)
         fill(self, column(top, self.tally, halves, gap=8, grow=halves), 6, 8)
         self._loading = LatestTask(self)
         self._loading.finished.connect(self._show)
@@ -122,11 +128,18 @@ class DifferingTab(QWidget):
         a, b = self.a.value, self.b.value
         text = "Reading the replies…"
         if verdict:
-            more = f"The table has the {_MOST_ROWS:,} largest." if self.prompts[_MOST_ROWS:] else ""
+            more = f"The table has at most {_MOST_ROWS:,}." if self.prompts[_MOST_ROWS:] else ""
             tally = differing.tally_sentence(self.prompts, a, b)
             said = differing.verdict_sentence(verdict, a)
             text = " ".join(filter(None, [tally, more, self._news or said]))
         self.tally.setText("Choose two different subjects." if a == b else text)
+        self.send.setEnabled(bool(self._unsent()) and not self._sending.busy)
+        self._list()
+
+    def _list(self) -> None:
+        side = self.ahead.value
+        listed = [x for x in self.prompts if not side or (x.difference > 0) == (side == "a")]
+        self._listed = listed[:_MOST_ROWS]
         metric = self._result["metric"]
         rows = [
             [
@@ -134,20 +147,20 @@ class DifferingTab(QWidget):
                 "sent" if each.is_sent else "",
                 " ".join(each.task.steps[-1].text[:300].split()),
             ]
-            for each in self.prompts[:_MOST_ROWS]
+            for each in self._listed
         ]
         place = max(self.table.currentRow(), 0)
-        self.table.show_rows([Path(a).name, Path(b).name, "Annotators", "Prompt"], rows)
+        names = (Path(choice.value).name for choice in (self.a, self.b))
+        self.table.show_rows([*names, "Annotators", "Prompt"], rows)
         self.table.setColumnHidden(2, not any(each.is_sent for each in self.prompts))
         self.table.setCurrentCell(min(place, len(rows) - 1), 0)
         self._read(self.table.currentRow())
-        self.send.setEnabled(bool(self._unsent()) and not self._sending.busy)
 
     def _read(self, index: int) -> None:
-        self._reader.setVisible(0 <= index < len(self.prompts))
-        if not 0 <= index < len(self.prompts):
+        self._reader.setVisible(0 <= index < len(self._listed))
+        if not 0 <= index < len(self._listed):
             return
-        prompt = self.prompts[index]
+        prompt = self._listed[index]
         asked, *sides = self.panes
         reference = prompt.reference and f"Reference: {prompt.reference}"
         asked.show_steps("Prompt", [reference, prompt.source], prompt.shown.steps)
@@ -170,7 +183,7 @@ class DifferingTab(QWidget):
         self._news = differing.sent_sentence(report)
         self._load()
 
-    def hideEvent(self, _: object) -> None:
+    def hideEvent(self, _: QHideEvent) -> None:
         self._news = ""
 
 
@@ -182,12 +195,22 @@ class SendDialog(Dialog):
     ) -> None:
         super().__init__(parent, "Send to annotators")
         self.setMinimumWidth(480)
-        self.number = QSpinBox(minimum=1, maximum=unsent, value=min(unsent, _USUAL_PAIRS))
-        self.number.setAccessibleName("Pairs to send")
-        self.number.setMinimumWidth(90)
+        self._unsent = unsent
+        self.number = line_field("Pairs to send", str(min(unsent, _USUAL_PAIRS)))
+        self.number.setFixedWidth(90)
+        self.number.selectAll()
+        self.number.textChanged.connect(self._check)
         choice = row(self.number, Label(f"of {count(unsent, 'pair')}"), None, gap=8)
         self.lay_out(Label(f"{_SENDING} {learning}", wrap=True), choice, verb="Send")
-        self.accepted.connect(lambda: send(self.number.value()))
+        self.accepted.connect(lambda: send(int(self.number.text())))
+
+    def has_unsaved_work(self) -> bool:
+        return False
+
+    def _check(self, text: str) -> None:
+        is_valid = text.strip().isdecimal() and 1 <= int(text) <= self._unsent
+        restyle(self.number, "wrong", not is_valid)
+        self.confirm.setEnabled(is_valid)
 
 
 def _facts(reply: ScoredReply) -> list[str]:

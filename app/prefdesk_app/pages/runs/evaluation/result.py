@@ -35,7 +35,7 @@ class ResultTab(QWidget):
             QWidget(), column(heading, self._chart_place, Label(_HINT, "hint", wrap=True), gap=8)
         )
         self._choice = fill(QWidget(), row(Label("Prompts", "heading"), self.part, None, gap=8))
-        content = column(self._choice, self.table, self._differences, None, gap=14)
+        content = column(self._choice, self._differences, self.table, None, gap=14)
         fill(self, column(scrolling(fill(QWidget(), content, 6, 10))))
 
     def show_result(self, result: Json) -> None:
@@ -72,8 +72,6 @@ class ResultTab(QWidget):
 def _chart_row(difference: Json, metric: str) -> IntervalRow:
     interval = difference["interval"]
     note = words.verdict(difference)
-    if interval and not interval[0] <= 0 <= interval[1]:
-        note = "ahead" if interval[0] > 0 else "behind"
     return IntervalRow(
         difference["a"],
         difference["difference"],

@@ -32,8 +32,8 @@ from prefdesk_app.widgets.dialogs import Dialog
 from prefdesk_app.widgets.notice import Notice
 
 _ABOUT = (
-    "Each answers the same held-out prompts, with the same settings. "
-    "Those that you leave alone come from the runs."
+    "Every model answers the same held-out prompts in the same way. "
+    "Settings that you leave alone come from the runs."
 )
 # How to read the file. They are no keys of the run.
 _READING = {
@@ -131,7 +131,7 @@ class EvaluateDialog(Dialog):
 
     def _choices(self, key: str) -> Choices | None:
         if key == "reward":
-            rewards = choices.reward_choices({"method": "grpo"}, self._statuses, self._project)
+            rewards = choices.reward_choices({"method": "evaluate"}, self._statuses, self._project)
             return {"": "The runs' own"} | {name: words for name, words in rewards.items() if name}
         if key == "launcher":
             return choices.launcher_choices(None)

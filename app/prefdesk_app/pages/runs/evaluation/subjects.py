@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem, QWidget
 
 from prefdesk.errors import PrefdeskError
@@ -16,6 +16,7 @@ from prefdesk_app.forms.editors import TextEditor
 from prefdesk_app.widgets.basics import Label, card, column, fill
 
 _SUBJECT = Qt.ItemDataRole.UserRole
+_ROW = 28
 
 
 def can_evaluate(status: Status) -> bool:
@@ -90,6 +91,7 @@ class SubjectChooser(QWidget):
 
 def _checkable(text: str, subject: str) -> QTreeWidgetItem:
     item = QTreeWidgetItem([text])
+    item.setSizeHint(0, QSize(0, _ROW))
     item.setData(0, _SUBJECT, subject)
     item.setCheckState(0, Qt.CheckState.Unchecked)
     return item

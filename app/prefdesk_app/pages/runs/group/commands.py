@@ -15,6 +15,8 @@ from prefdesk.runs.sweeps.watching import ALL_RUNS, GroupView
 from prefdesk.system.wording import count
 from prefdesk_app.keyboard.actions import Handlers
 from prefdesk_app.pages.runs.commands import save_png
+from prefdesk_app.pages.runs.evaluation.start import EvaluateDialog, usual_subjects
+from prefdesk_app.pages.runs.evaluation.subjects import can_evaluate
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.group.view import GroupDetail
 from prefdesk_app.transfer.queue import TransferQueue
@@ -56,6 +58,10 @@ class GroupCommands:
                 is_active or any(run.state == "paused" for run in runs),
                 partial(self._submit, steering.stop_sweep),
             ),
+            "evaluate_runs": (
+                any(can_evaluate(result.status) for result in view.results),
+                self._evaluate,
+            ),
             "delete_run": (is_sweep and not is_active, self._delete),
             "export_results": (True, self._export_results),
             "export_plots": (view.plot, self._export_picture),
@@ -69,6 +75,11 @@ class GroupCommands:
             act(self._project, self._view.name, **options)
 
         self._feed.submit(command)
+
+    def _evaluate(self) -> None:
+        feed = self._feed
+        chosen = usual_subjects(self._detail.chosen_runs(), feed.statuses)
+        EvaluateDialog(self._detail, self._project, feed.statuses, chosen, feed.choose).open()
 
     def _delete(self) -> None:
         names = self._detail.chosen_runs()
