@@ -24,6 +24,7 @@ from prefdesk.recipes.keys.common import (
 )
 from prefdesk.recipes.method import BUILT_IN_FOLDER, METHODS, Method
 from prefdesk.recipes.parts.samplers import SamplerName
+from prefdesk.recipes.plots import LENGTH
 from prefdesk.system.registry import LazyImport
 
 _server = partial(key, section="Server")
@@ -112,6 +113,6 @@ METHODS.register(
         evaluates=True,
         rules=_RULES,
         summary=evaluation_summary,
-        plots=(),
+        plots=[LENGTH],
     ),
 )

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cache
+from statistics import fmean
 
 from accelerate.utils.memory import clear_device_cache
 
@@ -117,6 +118,7 @@ class _Evaluation:
         self._problems: Counter[str] = Counter()  # why a server gave no reply
         self._earlier = record.outcomes()  # from before it was resumed
         self._logged_at = 0.0
+        self._lengths: list[int] = []  # of the replies since then
         self.steps = len(self._prompts) * len(recipe.subjects) * recipe.samples
         self._step = len(self._earlier)
         job.resumed_step = job.step = self._step
@@ -206,6 +208,7 @@ class _Evaluation:
             for reply, key in zip(batch, keys, strict=False):
                 if isinstance(reply, Generation):
                     replies[key] = reply
+                    self._lengths.append(len(reply.ids) or reply.token_count or 0)
                 else:
                     self._problems[f"{name} gave no reply, after {reply}"] += 1
             self._record.add_replies(replies)
@@ -242,4 +245,6 @@ class _Evaluation:
             self._log()
 
     def _log(self) -> None:
-        self._job.log(self._step, {"unanswered": self._problems.total()})
+        if self._step > self._job.step:
+            self._job.log(self._step, {"length": fmean(self._lengths)} if self._lengths else {})
+            self._lengths.clear()

@@ -199,9 +199,8 @@ class RunDetail(QWidget):
         """The plots give way for as long as a trace or a picture is being read."""
         if view := self.view:
             is_reading = self._wants_room and self.tabs.currentWidget() is self.rollouts_tab
-            has_plots = view.status.active or bool(view.curves)
-            evaluates = method_of(view.status.method).evaluates
-            self.board.setVisible(has_plots and not (is_reading or evaluates))
+            keeps_plots = bool(view.curves) and not method_of(view.status.method).evaluates
+            self.board.setVisible((view.status.active or keeps_plots) and not is_reading)
 
     def _show_head(self, view: RunView) -> None:
         status = view.status
