@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy
@@ -97,4 +97,6 @@ def _plots(method_name: str, metrics: Sequence[str]) -> list[PlotSpec]:
     method = method_of(method_name)
     main = method.main_plots(metrics, audited=False)
     specs = *main, *further_plots(metrics, main, method.more_plots), *term_plots(metrics)
-    return sorted(logged(specs, metrics), key=lambda spec: not spec.metric.startswith("held_out"))
+    # A run's own interval is not drawn here, so its title must not promise it.
+    plain = (replace(spec, title=spec.title.partition(", with ")[0]) for spec in specs)
+    return sorted(logged(plain, metrics), key=lambda spec: not spec.metric.startswith("held_out"))

@@ -72,7 +72,7 @@ class ResultsModel(QAbstractTableModel):
             return None
         title = self.table.columns[section].title
         if role == Qt.ItemDataRole.TextAlignmentRole and self.table.columns[section].figure:
-            return _RIGHT
+            return Qt.AlignmentFlag.AlignRight
         if role == Qt.ItemDataRole.DisplayRole:
             arrow = {(title, True): " ▾", (title, False): " ▴"}.get(self.order or ("", False), "")
             return printable(title) + arrow

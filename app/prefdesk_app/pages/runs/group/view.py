@@ -169,7 +169,7 @@ class GroupDetail(QWidget):
                 self.chart.deleteLater()
             self.chart = SpreadChart(view.plot, self._view_state)
             self._chart_place.addWidget(self.chart)
-            self.smoothing.setEnabled(not view.plot.exact)
+            self.smoothing.setVisible(not view.plot.exact)
 
     @property
     def _table(self) -> ResultsTable:
@@ -206,7 +206,7 @@ class GroupDetail(QWidget):
             self.chart.show_lines(lines)
             self.results.show_styles(styles)
         has_bands = any(len(runs) > 1 for runs in styles)
-        bands = "Mean ± 1 standard deviation. A thin line is of only some of the seeds."
+        bands = "Mean ± 1 standard deviation. A line is thin where some seeds are missing."
         self.legend.setText(bands if has_bands else "Drag to zoom.")
         more = f"The first {most} rows are drawn. " if len(wanted) > most else ""
         self.hint.setText(f"{more}Select rows to draw them. Click a heading to sort.")
