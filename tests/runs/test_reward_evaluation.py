@@ -64,7 +64,7 @@ def test_mapped_votes_and_scores_are_read_as_an_import_reads_them(project, cli, 
     options = [f"--map={field}={column}" for field, column in columns.items()]
     options += ["--values", "1=a,2=b,0=tie", "--json"]
     found = cli("evaluate-reward", project.folder, kindness, file, *options).json
-    assert found["subsets"] == {"t": 1, "u": 0} and "1 pair with no winner" in found["notes"][-1]
+    assert found["subsets"] == {"t": 1, "u": 0} and "no winner, or of equal replies: 1" in found["notes"][-1]
     values = {"1": "a", "2": "b", "0": "tie"}
     assert project.evaluate_reward(kindness, file, columns=columns, values=values) == found
 

@@ -1,6 +1,6 @@
 """The pairs and best-of-n rows that a reward is tested on. Nothing is added to the project."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +23,6 @@ from prefdesk.rewards.evaluation.card import decided
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.store import Store
 from prefdesk.system.progress import Progress
-from prefdesk.system.wording import count
 from prefdesk.targets.labels import LabelFilter, all_labels
 
 _NOT_A_MODELS = ("person", "script", "unknown")
@@ -88,14 +87,13 @@ def read_file(
     notes = [f"The mapping was {plan.how}: {plan.mapping.as_options()}" for plan in chosen]
     notes += (note for note in reading.findings.notes() if not note.startswith(KEPT_AS_META))
     notes += (f"Left out: {what}: {n:,}" for what, n in (+reading.findings.left_out).items())
-    items, ties = votes.items()
+    items, uncounted = votes.items()
+    notes += (f"Left out: {what}: {n:,}" for what, n in uncounted.items())
     if not items:
         raise PrefdeskError(
             f"{path} has no pair with a winner, and no best-of-n row. If a column holds the votes, "
             "name it with --map choice=COLUMN"
         )
-    if ties:
-        notes.append(f"Left out: {count(ties, 'pair')} with no winner, or of equal replies.")
     return Benchmark(items, list(dict.fromkeys(notes)))
 
 
@@ -127,22 +125,24 @@ class _FileVotes:
         self._replies |= line.task_data.by_id
         self._judgements[key] += line.task_data.judgements
 
-    def items(self) -> tuple[list[BenchmarkItem], int]:
-        """With the number of pairs that say nothing of which reply is better."""
+    def items(self) -> tuple[list[BenchmarkItem], Counter[str]]:
+        """With the number of votes that are left out, by the reason."""
         items = list(self._rows)
-        ties = 0
+        left_out: Counter[str] = Counter()
         for key, given in self._judgements.items():
             task = self._tasks[key]
             replaced = {judgement.replaces for judgement in given} - {None}
             standing = [j for j in given if j.id not in replaced and j.is_verdict]
-            for judgement in count_votes(standing, pooled=True).judgements:
+            counted = count_votes(standing, pooled=True)
+            left_out.update(counted.left_out)
+            for judgement in counted.judgements:
                 for pair in comparisons(judgement):
                     if pair.strength and pair.winner != pair.loser:
                         replies = self._replies[pair.winner], self._replies[pair.loser]
                         items.append(BenchmarkItem(task, replies, task_cluster(task), key[1]))
                     else:
-                        ties += 1
-        return items, ties
+                        left_out["pairs with no winner, or of equal replies"] += 1
+        return items, left_out
 
 
 def _chosen_count(names: Sequence[str]) -> int:
