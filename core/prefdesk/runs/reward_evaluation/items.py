@@ -18,6 +18,13 @@ from prefdesk.formats.read.findings import KEPT_AS_META
 from prefdesk.formats.read.incoming import media_from
 from prefdesk.formats.read.options import ReadOptions
 from prefdesk.formats.read.reading import SourceReader
+from prefdesk.formats.read.split_notes import (
+    COLUMN_HOLDS_OUT,
+    HELD_OUT,
+    LINES_STAND,
+    NAME_STANDS,
+    UNNAMED,
+)
 from prefdesk.rewards.evaluation.benchmark import NO_SUBSET, BenchmarkItem
 from prefdesk.rewards.evaluation.card import decided
 from prefdesk.store.media import IncomingMedia
@@ -26,6 +33,8 @@ from prefdesk.system.progress import Progress
 from prefdesk.targets.labels import LabelFilter, all_labels
 
 _NOT_A_MODELS = ("person", "script", "unknown")
+# Notes on what a project would keep, and in which split.
+_ONLY_OF_IMPORTS = (KEPT_AS_META, HELD_OUT, COLUMN_HOLDS_OUT, NAME_STANDS, LINES_STAND, UNNAMED)
 
 
 @dataclass
@@ -85,7 +94,7 @@ def read_file(
                 votes.add(line)
     chosen = (plan for plan in reading.plans if plan.how)
     notes = [f"The mapping was {plan.how}: {plan.mapping.as_options()}" for plan in chosen]
-    notes += (note for note in reading.findings.notes() if not note.startswith(KEPT_AS_META))
+    notes += (note for note in reading.findings.notes() if not note.startswith(_ONLY_OF_IMPORTS))
     notes += (f"Left out: {what}: {n:,}" for what, n in (+reading.findings.left_out).items())
     items, uncounted = votes.items()
     notes += (f"Left out: {what}: {n:,}" for what, n in uncounted.items())
