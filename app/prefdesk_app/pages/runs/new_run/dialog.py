@@ -13,7 +13,6 @@ from prefdesk.recipes.effective import inherited_rank
 from prefdesk.recipes.files import RecipeSource
 from prefdesk.recipes.given_keys import unavailable_keys
 from prefdesk.recipes.keys.common import Recipe
-from prefdesk.recipes.method import method_of
 from prefdesk.recipes.model_traits import recipe_traits
 from prefdesk.rewards.evaluation.verdict import reason_to_distrust
 from prefdesk.runs.scheduler import preflight
@@ -38,7 +37,6 @@ from prefdesk_app.pages.runs.dialogs.inference import InferenceDialog
 from prefdesk_app.pages.runs.new_run import choices
 from prefdesk_app.pages.runs.new_run.grid_editor import GridEditor
 from prefdesk_app.pages.runs.new_run.memory_estimate import MemoryEstimate
-from prefdesk_app.pages.runs.new_run.outside_reward import OutsideRewardDialog
 from prefdesk_app.pages.runs.new_run.recipe_form import RecipeForm
 from prefdesk_app.widgets.basics import Label, card, column, row, scrolling
 from prefdesk_app.widgets.grouped_list import GroupedList
@@ -166,13 +164,8 @@ class NewRunDialog(InferenceDialog):
         before = self._source
         self._source = self._sources[recipe]
         usual = usual_values(self._source, self._project, self._changes)
-        self.recipe_form = RecipeForm(self._source, usual, self._choices)
+        self.recipe_form = RecipeForm(self._source, usual, self._choices, self._outside_rewards)
         self.recipe_form.edited.connect(self._edit)
-        if "reward" in self.fields and method_of(self._source.method).policy in (None, "text"):
-            self.fields["reward"].add_chooser(
-                "Use a published reward model",
-                lambda: OutsideRewardDialog(self, self._use_outside_reward).open(),
-            )
         if before is not self._source:
             self._typed[before.method] = self._aside | self._changes
             self._changes = self.kept(self._typed.get(self._source.method, {}), usual)
@@ -199,18 +192,12 @@ class NewRunDialog(InferenceDialog):
 
     def _choices(self, key: str) -> dict[str, str] | None:
         if key == "reward":
-            own = choices.reward_choices(self._source.values({}), self._statuses, self._project)
-            return own | {model: model for model in self._outside_rewards}
+            return choices.reward_choices(self._source.values({}), self._statuses, self._project)
         if key == "launcher":
             return choices.launcher_choices(self._source.values({}).get("launcher"))
         if key == "device":
             return choices.device_choices(self._source.values(self._changes).get("launcher"))
         return None
-
-    def _use_outside_reward(self, model: str) -> None:
-        self._outside_rewards.append(model)
-        self.recipe_form.refresh_choices("reward")
-        self.fields["reward"].enter(model)
 
     def _name(self) -> str:
         return str(self.fields["name"].value())

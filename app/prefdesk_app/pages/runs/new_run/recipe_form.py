@@ -18,6 +18,7 @@ from prefdesk_app.pages.runs.new_run.choices import (
     central_keys,
     model_suggestions,
 )
+from prefdesk_app.pages.runs.new_run.outside_reward import OutsideRewardDialog
 from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, row
 
 _NAME = FieldInfo(title="Name", description="Of the run and its folder, or the sweep.")
@@ -46,9 +47,17 @@ class RecipeForm(SchemaForm):
     """The form for a run's name and its method's keys."""
 
     def __init__(
-        self, source: RecipeSource, usual: Json, choices: Callable[[str], Choices | None]
+        self,
+        source: RecipeSource,
+        usual: Json,
+        choices: Callable[[str], Choices | None],
+        outside_rewards: list[str] | None = None,
     ) -> None:
-        """`usual` has the method's own value for each key that the recipe sets otherwise."""
+        """`usual` has the method's own value for each key that the recipe sets otherwise.
+
+        A published model that is named as the reward joins `outside_rewards`, for a later form.
+        """
+        self._outside_rewards = [] if outside_rewards is None else outside_rewards
         self._source = source
         self._usual = usual
         self._choices = choices
@@ -62,9 +71,17 @@ class RecipeForm(SchemaForm):
         if source.generates_images:
             self.basic = [key for key in self.basic if key not in ("max_new_tokens", "server")]
         super().__init__({"name": _NAME} | keys)
+        if "reward" in self.fields and method_of(source.method).policy in (None, "text"):
+            self.fields["reward"].add_chooser(
+                "Use a published reward model",
+                lambda: OutsideRewardDialog(self, self._use_outside_reward).open(),
+            )
 
     def choices(self, key: str) -> Choices | None:
-        return self._choices(key)
+        own = self._choices(key)
+        if key == "reward" and own is not None:
+            return {**own, **{model: model for model in self._outside_rewards}}
+        return own
 
     def arrange(self) -> QBoxLayout:
         keys = [key for key in self.fields if key != "name"]
@@ -103,6 +120,11 @@ class RecipeForm(SchemaForm):
         folded = (key for key, field in self.fields.items() if self._more.isAncestorOf(field))
         if self._more.isHidden() and any(key in keys for key in folded):
             self._toggle_more()
+
+    def _use_outside_reward(self, model: str) -> None:
+        self._outside_rewards.append(model)
+        self.refresh_choices("reward")
+        self.fields["reward"].enter(model)
 
     def _with_titles(self, text: str) -> str:
         """Each `key` in it becomes the title of that key's field."""
