@@ -1,7 +1,6 @@
-"""Each published family trains in each method, on the CPU and on a pretend GPU."""
+"""Each published family trains in each method, on each device and on a pretend GPU."""
 
 import math
-from contextlib import nullcontext
 
 import pytest
 import torch
@@ -43,16 +42,25 @@ def train_in_every_method(project, model, device, *, writes=True):
     return max(curve(grpo, "sampler_gap"))
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("kind", ["cpu", "cuda"])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_family_trains_on_its_fast_path(project, tiny_family, caplog, family, kind):
-    model = tiny_family(family)
-    with nullcontext("cpu") if kind == "cpu" else pretend_gpu(kind) as device:
-        gap = train_in_every_method(project, model, device, writes=family in DECODERS)
-    assert gap < (0.001 if kind == "cpu" else 0.05)  # the card computes in bf16
+def assert_trains_on_its_fast_path(project, model, family, device, caplog):
+    gap = train_in_every_method(project, model, device, writes=family in DECODERS)
+    assert gap < (0.05 if device.startswith("cuda") else 0.001)  # the card computes in bf16
     expected = ("packed pass", "plain torch") if family in HYBRID else ()
     assert [text for text in caplog.messages if not any(x in text for x in expected)] == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_trains_on_its_fast_path(project, tiny_family, caplog, family, device):
+    assert_trains_on_its_fast_path(project, tiny_family(family), family, device, caplog)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_trains_on_a_pretend_card(project, tiny_family, caplog, family):
+    model = tiny_family(family)
+    with pretend_gpu("cuda") as device:
+        assert_trains_on_its_fast_path(project, model, family, device, caplog)
 
 
 def test_a_run_has_nothing_that_an_apple_gpu_refuses(project, tiny_family):
