@@ -240,7 +240,7 @@ def test_every_command_option_recipe_key_and_public_name_is_documented():
     for command in main.commands.values():
         wanted |= {o for p in command.params for o in p.opts if o.startswith("--")}
     wanted |= {f"`{key}`" for method in METHODS.values() for key in method.fields}
-    wanted |= {f"`{name}(" for name in vars(prefdesk.Project) if not re.match("_", name)}
+    wanted |= {f"`{name}(" for name in dir(prefdesk.Project) if not re.match("_", name)}
     assert not {word for word in wanted if word not in docs}
 
 

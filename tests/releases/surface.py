@@ -50,7 +50,7 @@ def _python():
             yield from _function(name, thing)
             continue
         yield f"python {name}"
-        for part, method in vars(thing).items():
+        for part, method in inspect.getmembers(thing):
             if inspect.isfunction(method) and (part[0] != "_" or part in ("__enter__", "__exit__")):
                 yield from _function(f"{name}.{part}", method)
 
