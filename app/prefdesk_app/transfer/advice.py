@@ -31,6 +31,8 @@ MEANINGS = {
     "bad": "Bad",
     "skip": "Skipped",
     "none": "No judgement",
+    "missing": "Missing value",
+    "text": "Real text",
 }
 
 _ARGUMENT = r"""(?:'[^']*'(?:"'"'[^']*')*|"[^"]*"|\S+=\S*?(?=[.,;)]?(?:\s|$)))"""

@@ -56,13 +56,15 @@ class TransferCommands:
         start = partial(self._transfers.import_files, [path])
         ImportDialog(self._parent, self._store, path, start, given, question).open()
 
-    def _ask_about_earlier(self, path: Path, options: ReadOptions, reason: str) -> None:
+    def _ask_about_earlier(
+        self, path: Path, options: ReadOptions, reason: str, can_replace: bool
+    ) -> None:
         from prefdesk_app.transfer.earlier_dialog import EarlierAnswer, EarlierDialog
 
         def answer(earlier: EarlierAnswer) -> None:
             self._transfers.import_files([path], replace(options, earlier=earlier))
 
-        EarlierDialog(self._parent, path.name, reason, answer).open()
+        EarlierDialog(self._parent, path.name, reason, answer, can_replace=can_replace).open()
 
     def _ask_hub(self) -> None:
         from prefdesk_app.transfer.hub_dialog import HubDialog

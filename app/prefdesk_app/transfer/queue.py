@@ -31,7 +31,7 @@ class TransferQueue(QObject):
 
     # Each gives a path, the options that it was tried with, and the question that stopped it.
     needs_mapping = Signal(object, object, str)
-    meets_earlier = Signal(object, object, str)
+    meets_earlier = Signal(object, object, str, bool)
 
     def __init__(self, project: Path, notice: Notice, parent: QObject) -> None:
         super().__init__(parent)
@@ -153,7 +153,7 @@ class TransferQueue(QObject):
         if isinstance(error, Cancelled):
             self._results.append(f"Cancelled: {outcome}.")
         elif isinstance(error, EarlierReadingStands):
-            self.meets_earlier.emit(self._path, self._options, error.reason)
+            self.meets_earlier.emit(self._path, self._options, error.reason, error.can_replace)
         elif needs_dialog and self._is_file_import:
             self.needs_mapping.emit(self._path, self._options, str(error))
         else:

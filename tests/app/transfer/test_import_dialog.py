@@ -343,3 +343,37 @@ def test_the_report_names_the_dialogs_controls(window, dropped, qtbot, tmp_path)
     settle(qtbot, window)
     report = " ".join(label.text() for label in window.findChildren(QLabel) if label.isVisible())
     assert "“Split” set to auto" in report and "--map" not in report
+
+
+@pytest.mark.parametrize(
+    ("row", "answer", "judged"),
+    [
+        ({"completion": "x", "label": "negative"}, "label as “Reference answer”", []),
+        ({"response": "x", "label": "negative"}, "label as “Only metadata”", []),
+        ({"response": "x", "label": "negative"}, "meanings", ["bad"]),
+        ({"chosen": "x", "rejected": "y", "flipped": True}, "“Sides swapped”", ["b"]),
+        ({"chosen": "NaN", "rejected": "y"}, "“Real text”", ["a"]),
+    ],
+)
+def test_a_cell_that_reads_in_two_ways_has_its_buttons(
+    window, project, dropped, ready, qtbot, tmp_path, row, answer, judged
+):
+    dialog = dropped(write_lines(tmp_path / "f.jsonl", [{"prompt": "P"} | row]))
+    assert not dialog.confirm.isEnabled()
+    next(each for each in dialog.question.answers if answer in each.text()).click()
+    ready(dialog).confirm.click()
+    settle(qtbot, window)
+    assert project.stats()["tasks"] == 1 and [x[-1] for x in judgements_in(project)] == judged
+
+
+def test_a_folders_file_can_only_be_kept_beside_it(window, project, qtbot, tmp_path):
+    (folder := tmp_path / "pairs").mkdir()
+    path = write_lines(folder / "f.jsonl", [{"prompt": "P", "chosen": "x", "rejected": "y"}])
+    project.import_file(folder, swap=True)
+    drop(window, path)
+    settle(qtbot, window)
+    dialog = shown(window, EarlierDialog)
+    assert dialog.confirm.text() == "Keep both" and len(judgements_in(project)) == 1
+    dialog.confirm.click()
+    settle(qtbot, window)
+    assert len(judgements_in(project)) == 2

@@ -280,3 +280,43 @@ def test_a_config_that_changes_the_items_of_an_unchanged_file_is_asked_about(pro
     (tmp_path / "argilla.yaml").write_text("fields: [{name: question}, {name: response}]")
     with pytest.raises(PrefdeskError, match="the same options"):
         project.import_file(path)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "votes").mkdir()
+    write_csv(folder / "one.csv", [HEAD, ROWS[0]])
+    write_csv(folder / "two.csv", [HEAD, *([f"Q{n}", "T", n, -n, "z", 2, 2] for n in (1, 2, 3))])
+    return folder
+
+
+def test_another_reading_of_a_folders_file_is_asked_about(project, folder):
+    project.import_file(folder, columns=COLUMNS, values=WRONG)
+    before = list(project.tasks())
+    others = [
+        {"columns": COLUMNS, "values": RIGHT},
+        {"columns": COLUMNS, "values": RIGHT, "earlier": "replace"},
+        {"columns": COLUMNS | {"prompt": "topic"}, "values": WRONG},
+        {"columns": COLUMNS, "values": {"1": "none"}},
+    ]
+    for how in others:
+        with pytest.raises(PrefdeskError, match=r"its folder.*--earlier keep.*prefdesk withdraw"):
+            project.import_file(folder / "one.csv", **how)
+    assert list(project.tasks()) == before
+    project.import_file(folder, columns=COLUMNS, values=RIGHT)
+    assert choices(project) == list("abbb")
+    for earlier in ("keep", None):
+        project.import_file(folder / "one.csv", columns=COLUMNS, values=WRONG, earlier=earlier)
+    assert sorted(choices(project)) == list("abbbb")
+
+
+def test_a_folders_file_that_is_read_alike_or_is_new_raises_no_question(project, folder):
+    write_lines(folder / "three.jsonl", [{"prompt": "S", "chosen": "x", "rejected": "y"}])
+    for name, vote in (("one.csv", "A"), ("two.csv", "B")):
+        write_csv(folder / name, [["prompt", "a", "b", "winner"], ["P", "x", "y", vote]])
+    project.import_file(folder)
+    for name in ("one.csv", "three.jsonl"):
+        assert not any(project.import_file(folder / name)["added"].values())
+    later = write_csv(folder / "four.csv", [HEAD, ["R", "T", "u", "v", "w", 1, 1]])
+    project.import_file(later, columns=COLUMNS, values=RIGHT)
+    assert len(choices(project)) == 4

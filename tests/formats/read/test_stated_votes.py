@@ -43,6 +43,60 @@ def test_a_vote_against_a_pair_is_asked_about(project, read, how, expected):
     assert winners(project) == expected
 
 
+def turned(**more):
+    return {"prompt": ASKED, "chosen": BAD, "rejected": GOOD} | more
+
+
+def test_any_word_against_the_chosen_reply_is_asked_about(read):
+    against = [
+        *({"label": word} for word in (0, False, -1, 2, 0.2, "incorrect")),
+        *({flag: True} for flag in ("flipped", "labelsSwapped", "mislabeled", "rejected_wins")),
+        {"human_agrees": "no"},
+        {"chosen_is_better": 0},
+        {"winner": "llama", "chosen_model": "qwen", "rejected_model": "llama"},
+        {"meta": {"label_flipped": 1}},
+    ]
+    outputs = {"preferred_output": BAD, "non_preferred_output": GOOD}
+    of_openai = {"input": {"messages": [{"role": "user", "content": ASKED}]}} | outputs
+    mapped = {"question": ASKED, "chosen_answer": BAD, "rejected_answer": GOOD}
+    rows = [*(turned(**more) for more in against), of_openai | {"label": 0}, mapped | {"swap": 1}]
+    for row in rows:
+        with pytest.raises(PrefdeskError, match="the chosen reply may not have won"):
+            read(row, skip_bad=True)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "how"),
+    [
+        ("label", (0, 1), {"values": {"0": "b"}}),
+        ("label", (1, 0), {"values": {"0": "a", "1": "b"}}),
+        ("flipped", (True, False), {"columns": {"swapped": "flipped"}}),
+    ],
+)
+def test_the_answer_turns_only_the_flagged_pairs(project, read, column, cells, how):
+    straight = {"prompt": "Q", "chosen": GOOD, "rejected": BAD, column: cells[1]}
+    read(turned(**{column: cells[0]}), straight, **how)
+    assert winners(project) == RIGHT * 2
+
+
+def test_what_agrees_with_the_chosen_reply_raises_no_question(project, read):
+    beside = [
+        *({"label": word} for word in (1, True, 0.8, "negative", "cooking")),
+        {"flipped": False},
+        {"shuffled": True},
+        {"display_swapped": True},
+        {"error": "wrong sign"},
+    ]
+    pair = {"chosen": GOOD, "rejected": BAD}
+    read(*({"prompt": f"Q{n}"} | pair | more for n, more in enumerate(beside)))
+    assert winners(project) == RIGHT * len(beside)
+
+
+def test_equal_ranks_and_a_status_make_a_tie(project, read):
+    read(turned(chosen_rank=1, rejected_rank=1), turned(prompt="Q", status="tie"))
+    assert [each[-1] for each in judgements_in(project)] == ["tie", "tie"]
+
+
 def blind(**vote):
     sides = {"response_a": BAD, "response_b": GOOD, "model_a": "B", "model_b": "A"}
     return {"prompt": ASKED} | sides | vote

@@ -43,6 +43,7 @@ class Findings:
     left_out: Counter[str] = field(default_factory=Counter)
     times_left_out: int = 0
     shown_columns: dict[str, UnreadColumn] = field(default_factory=dict)  # by path
+    markers: set[str] = field(default_factory=set)  # texts that may stand for a missing value
     _notes: dict[str, dict[str, None]] = field(default_factory=dict)
 
     def note(self, sentence: str, *names: str) -> None:

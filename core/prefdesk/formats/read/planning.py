@@ -42,6 +42,7 @@ from prefdesk.formats.read.mapping.mapped_rows import MappedRows
 from prefdesk.formats.read.mapping.summary_rows import lone_remark, summary_label
 from prefdesk.formats.read.qualifiers.rows import qualified_lines
 from prefdesk.formats.read.sources.source import Source
+from prefdesk.formats.read.unread.missing_values import blanked, markers_in
 
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 4_000_000
@@ -85,22 +86,32 @@ class ReadPlan:
         return error
 
     def lines(self, value: Any, context: LayoutContext) -> Iterator[Json]:
-        row = whole = _as_row(value)
-        if context.source.is_table and (label := summary_label(row)):
+        whole = _as_row(value)
+        if context.source.is_table and (label := summary_label(whole)):
             context.findings.leave_out(f"rows that sum up the others ({label})")
             return
+        layout = self.layout_of(whole)
+        if layout in known.OWN_LAYOUTS:
+            yield from self._read(layout, whole, context)
+        else:
+            in_lists = layout is self.layout or layout in known.PLAIN_ROWS
+            read = partial(self._read, layout)
+            yield from qualified_lines(whole, read, context, in_lists=in_lists)
+
+    def layout_of(self, whole: Json) -> Layout:
+        row = self._as_mapped(whole)
+        return self.layout or known.known_layout(row) or known.nearest_layout(row, self.usual)
+
+    def _as_mapped(self, row: Json) -> Json:
+        """With the mapped parts of its task under the names that layouts know."""
         for name in self.found.keys() & OF_TASK:
             row = _renamed(row, name, self.found[name])
         if _SYSTEM_COLUMN in self.found.get("model", ()):
             row = {key: cell for key, cell in row.items() if key != "system"}
-        layout = self.layout or known.known_layout(row) or known.nearest_layout(row, self.usual)
-        read = partial(self._read, layout, row, whole)
-        is_own = any(layout is own for own in known.OWN_LAYOUTS)
-        yield from read(context) if is_own else qualified_lines(whole, read, context)
+        return row
 
-    def _read(
-        self, layout: Layout, row: Json, whole: Json, context: LayoutContext
-    ) -> Iterator[Json]:
+    def _read(self, layout: Layout, whole: Json, context: LayoutContext) -> Iterator[Json]:
+        row = self._as_mapped(whole)
         for line in layout.read(row, context):
             if context.source.is_table and (remark := lone_remark(row, line)):
                 context.findings.leave_out(f"rows with one filled cell and no reply ({remark:.40})")
@@ -129,7 +140,7 @@ def plan_source(source: Source, given: ColumnMap, project: Path | None) -> ReadP
     if source.title and not source.mapping.columns:
         found = given.find(list(islice(rows(), 1)), list) if given.columns else {}
         return ReadPlan(source.title, given, known.EXCHANGE, found=found)
-    sample = _sample(source)
+    sample = [blanked(row, markers_in(row, given.values), given.values) for row in _sample(source)]
     columns = column_names(sample)
     is_remembered = bool(project and memory.is_from(memory.columns_key(sample), project))
     if not sample:  # then every row is bad, and says why

@@ -1,5 +1,6 @@
 """The first records of a file as an import would read them, with nothing added to the project."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -17,12 +18,14 @@ from prefdesk.formats.read.layouts.forms.answers import form_advice
 from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.columns import column_names, find_columns, is_file
 from prefdesk.formats.read.mapping.vote_listing import VoteListing, list_votes
+from prefdesk.formats.read.mapping.votes import MISSING, TEXT, VERDICTS
 from prefdesk.formats.read.options import ReadOptions
 from prefdesk.formats.read.planning import NeedsMapping, ReadPlan
 from prefdesk.formats.read.reading import SourceReader
 from prefdesk.formats.read.scores import LONE_SCORES
 from prefdesk.formats.read.sources.finding import in_file
 from prefdesk.formats.read.sources.source import Source
+from prefdesk.formats.read.unread.rows import GivenColumns
 from prefdesk.store.media import IncomingMedia
 from prefdesk.system.progress import CancelCheck
 
@@ -97,6 +100,10 @@ class Previewer:
             incoming.keep()
         if made.asks and made.values and not options.unlabeled:  # the replies help to answer
             made.all_task_data = self.preview(replace(options, unlabeled=True)).all_task_data
+        given = made.plan.mapping.values
+        answered = {word for word, meaning in given.items() if meaning in (MISSING, TEXT)}
+        for word in sorted(reading.findings.markers | answered):
+            made.values.setdefault(word, given.get(word))
         _open_values_in_question(made)
         made.notes = list(reading.findings.notes())
         del reading.findings.left_out[LONE_SCORES]  # their rivals may come later in the file
@@ -128,14 +135,17 @@ class Previewer:
             with in_file(source.name):
                 made.values = self._values(source, plan, options)
         # The first rows alone might give a value another meaning than the whole file does.
-        meanings = {word: meaning for word, meaning in made.values.items() if meaning}
+        # That is not so for a thumb, which would then pass for one that the user has explained.
+        meanings = {w: each for w, each in made.values.items() if each and each not in VERDICTS}
         mapping = ColumnMap(plan.mapping.columns, meanings | dict(plan.mapping.values))
         self._read(made, reading, first, replace(plan, is_sure=True, mapping=mapping))
 
     def _values(
         self, source: Source, plan: ReadPlan, options: ReadOptions
     ) -> dict[str, str | None]:
-        key = repr((plan.mapping.columns, options.part, options.encoding, options.join, options.on))
+        source = GivenColumns(source, options.columns).source()
+        columns = plan.mapping.columns, sorted(source.only_meta)
+        key = repr((columns, options.part, options.encoding, options.join, options.on))
         if key not in self._listings:
             self._listings[key] = list_votes(
                 source, plan, self._rows_for_votes, self._check_cancelled
@@ -171,6 +181,8 @@ def _example(name: str, rows: Sequence[Json]) -> str:
 def _open_values_in_question(made: Preview) -> None:
     """A value that a layout asks about has no meaning by its own rules."""
     if made.asks and "--values" in made.refusal:
-        unknown = [word for word, meaning in made.values.items() if meaning is None]
-        for word in (word for word in unknown if repr(word) in made.refusal):
+        unknown = [word for word, meaning in made.values.items() if meaning in (None, *VERDICTS)]
+        for word in set(unknown) - made.plan.mapping.values.keys():
+            if not re.search(rf"[ ,']{re.escape(word)}=|{re.escape(repr(word))}", made.refusal):
+                continue
             made.values[word] = ""

@@ -87,7 +87,8 @@ def decoded(cell: str) -> Any:
 
 def _parted(token: re.Match[str]) -> str:
     """NumPy prints no commas between items, and Python would run its strings together."""
-    return token["item"] + ("," if token["gap"] else "")
+    item = "None" if token["item"] == "nan" else token["item"]  # a missing item
+    return item + ("," if token["gap"] else "")
 
 
 def _qualtrics_headers(names: Sequence[str], below: Sequence[list[str]]) -> list[list[str]]:

@@ -7,10 +7,11 @@ from prefdesk.errors import BadInput
 from prefdesk.formats.read.fields import plain_name
 from prefdesk.formats.read.guessing import rival_columns
 from prefdesk.formats.read.guessing.label_columns import LabelColumns
-from prefdesk.formats.read.guessing.vote_names import asking_columns
+from prefdesk.formats.read.guessing.vote_names import are_judges, asking_columns, is_plain_vote
 from prefdesk.formats.read.layouts.answered import as_items
 from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.orders import is_named_order
+from prefdesk.formats.read.qualifiers.cells import describes_the_row
 
 _EXPECTED = re.compile(r"(\b|_)(expected|intended)(\b|_)")
 _OTHER_ORDER = re.compile(r"(\b|_)(ba|swap(ped)?|reversed?|flip(ped)?)(\b|_)")
@@ -62,7 +63,9 @@ class ComparisonGuesser:
         if len(self._replies) == 1:  # a list beside a list of replies has a value for each
             named = [name for name in named if not self._columns.has_one_for_each(name)]
         shares = self._columns.beside("share")
-        if not named and len(shares) > 1 and self._add_up_to_one(shares):
+        if "chosen" in named and "rejected" in draft.free and self._has_more_than_two():
+            self._columns.doubt("choice", ["chosen"], "may not name the best of all the replies")
+        elif not named and len(shares) > 1 and self._add_up_to_one(shares):
             draft.take("score", shares)
             draft.is_sure = False
         elif not named and len(shares) > 1 and self._may_be_counts(shares):
@@ -74,6 +77,29 @@ class ComparisonGuesser:
             draft.take("choice", sorted(named, key=lambda name: not self._is_plain(name))[:1])
         elif len(self._replies) > 1 and not self._take_listed_judges():
             self._take_asking()
+        if not draft.doubts and "choice" not in draft.columns and "score" not in draft.columns:
+            self._take_nested()
+
+    def _has_more_than_two(self) -> bool:
+        listed = self._sample.values(self._replies[0]) if len(self._replies) == 1 else ()
+        return len(self._replies) > 2 or any(len(as_items(cell)) > 2 for cell in listed)
+
+    def _take_nested(self) -> None:
+        """A vote in an object such as `annotation`, or in one for each judge, with its judge."""
+        draft, sample = self._draft, self._sample
+        holders = [name for name in draft.free if describes_the_row(name)]
+        found = {}
+        for holder in (name for name in holders if not sample.is_listed(name)):
+            inside = [n for n in self._columns.named("choice", holder) if n not in sample.top]
+            # There, a `label` is as likely a topic.
+            inside = [n for n in inside if self._is_plain(n) or not n.endswith("label")]
+            if inside := [name for name in inside if sample.words(name) and sample.is_name(name)]:
+                found[holder] = inside[0]
+        if len({re.sub(r"\d+", "", name) for name in found.values()}) > 1:
+            self._columns.doubt("choice", list(found.values()), "may say which reply is better")
+        elif draft.take("choice", list(found.values())):
+            judges = [self._columns.judge_in(holder) for holder in found]
+            draft.take("by", judges if all(judges) else [])
 
     def _take_listed_judges(self) -> bool:
         """A list with an object for each judge, such as `annotations`."""
@@ -117,6 +143,11 @@ class ComparisonGuesser:
         """Columns whose names ask which is better."""
         asking = asking_columns(self._draft)
         asking = [name for name in asking if not _EXPECTED.search(plain_name(name))] or asking
+        plain = [name for name in asking if is_plain_vote(self._sample, name)]
+        if asking != plain and not are_judges(asking):
+            if not plain:
+                self._doubt_lookalikes(asking)
+            asking = plain
         overall = [name for name in asking if "overall" in plain_name(name)]
         is_by_criterion = any(_CRITERION.search(plain_name(name)) for name in asking)
         is_sided = len(asking) > 1 and set(asking) <= set(self._columns.beside("share"))
@@ -128,6 +159,18 @@ class ComparisonGuesser:
             self._columns.doubt("choice", asking, "may say which reply is better")
         else:
             self._draft.take("choice", overall[:1] or asking)
+
+    def _doubt_lookalikes(self, columns: Sequence[str]) -> None:
+        """Those that hold no sides, numbers or flags are plainly about something else."""
+        sided = [
+            name
+            for name in columns
+            if any(map(votes.plain_choice, self._sample.words(name)))
+            or self._sample.is_numeric(name)
+            or self._sample.words(name) & {"true", "false", "yes", "no"}
+        ]
+        if sided:
+            self._columns.doubt("choice", sided, "may choose among other things than the replies")
 
     def _is_plain(self, name: str) -> bool:
         choices = {votes.plain_choice(word, self._replies) for word in self._sample.words(name)}

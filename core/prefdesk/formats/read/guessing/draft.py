@@ -1,7 +1,7 @@
 """A mapping while it is being guessed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from prefdesk.formats.read.guessing.sample import ColumnSample
@@ -19,9 +19,10 @@ class Doubt:
 class MappingDraft:
     """The fields that have their columns so far, and the columns that are still free."""
 
-    def __init__(self, sample: ColumnSample) -> None:
+    def __init__(self, sample: ColumnSample, only_meta: Collection[str] = ()) -> None:
         self.sample = sample
-        self.free = list(sample.names)
+        prefixes = tuple(f"{path}." for path in only_meta)
+        self.free = [name for name in sample.names if not f"{name}.".startswith(prefixes)]
         self.columns: dict[str, tuple[str, ...]] = {}
         self.is_sure = True
         self.doubts: list[Doubt] = []

@@ -1,7 +1,7 @@
 """Guessing a mapping from the names of the columns, and failing that from what they hold."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from prefdesk.domain.content import Json
@@ -13,6 +13,7 @@ from prefdesk.formats.read.guessing.judgements import guess_judgements
 from prefdesk.formats.read.guessing.label_columns import NAMED, REPLY_WORD
 from prefdesk.formats.read.guessing.sample import ColumnSample
 from prefdesk.formats.read.guessing.vote_names import asking_columns, is_vote
+from prefdesk.formats.read.layouts.trl import names_its_sides
 from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.columns import CONSTANT
@@ -45,8 +46,8 @@ class Guess:
     doubts: Sequence[Doubt] = ()
 
 
-def guess_mapping(sample: Sequence[Json]) -> Guess:
-    return _Guesser(ColumnSample(sample)).guess()
+def guess_mapping(sample: Sequence[Json], only_meta: Collection[str] = ()) -> Guess:
+    return _Guesser(ColumnSample(sample), only_meta).guess()
 
 
 def system_names_models(sample: Sequence[Json]) -> bool:
@@ -73,9 +74,9 @@ def prompt_images(sample: ColumnSample, among: Sequence[str]) -> list[str]:
 
 
 class _Guesser:
-    def __init__(self, sample: ColumnSample) -> None:
+    def __init__(self, sample: ColumnSample, only_meta: Collection[str]) -> None:
         self._sample = sample
-        self._draft = MappingDraft(sample)
+        self._draft = MappingDraft(sample, only_meta)
 
     def guess(self) -> Guess:
         draft = self._draft
@@ -207,7 +208,8 @@ class _Guesser:
 
     def _names_a_side(self, name: str, sided: Sequence[str]) -> bool:
         """Whether a column such as `chosen` says which of the sided replies won."""
-        return bool(sided) and self._sample.length(name) <= names.LONGEST_SIDE
+        is_short = self._sample.length(name) <= names.LONGEST_SIDE
+        return (bool(sided) and is_short) or all(map(names_its_sides, self._sample.rows))
 
     def _asks_about_pictures(self) -> bool:
         """Whether any pictures belong to the prompt, since it is a question that none judges."""

@@ -16,6 +16,7 @@ _FIRST_IS_BEST = re.compile(r"1\W+(best|excellent|very good)\W*")
 _SHARE = re.compile(r"0?\.\d+")
 _ACCEPTANCE = {"accept", "reject", "ignore"}  # Prodigy's, under `answer`
 _ORIGINS = {"person", "model", "script", "unknown"}
+_OF_A_CALL = "(http_)?status_code|http_status|request_id|retries|latency.*"
 _RANKS_OR_ORDER = (
     "may hold each reply's rank, or list them best first. For such a list, write order for rank"
 )
@@ -54,6 +55,9 @@ class _JudgementGuesser:
             thumbs = draft.named(r"label_?[(\[:].*\?.?")[:1]  # with its question
         if not thumbs and not self._columns.has_several():
             self._take_feedback()
+        if list(map(plain_name, thumbs)) == ["success"] and draft.named(_OF_A_CALL):
+            self._columns.doubt("verdict", thumbs, "may only say that the request went through")
+            thumbs = []
         words = {word for name in thumbs for word in map(votes.spelt, self._sample.items(name))}
         words = {word for word in words if not votes.is_absent(word)}
         if all(votes.plain_thumb(word, words) for word in words):
@@ -109,7 +113,12 @@ class _JudgementGuesser:
             )
             if not columns or not all(map(is_numeric, columns)):
                 continue
-            if stated := names.stated_order(columns[0]):
+            stated = names.stated_order(columns[0])
+            if not stated and len(columns) > 1 and not rival_columns.names_a_merit(columns):
+                self._columns.doubt(
+                    field, [",".join(columns)], "may measure something other than quality"
+                )
+            elif stated:
                 is_alone = stated == "score" and self._is_alone()
                 self._draft.take("grade" if is_alone else stated, columns)
             elif field == "rank" and rival_columns.may_list_places(self._sample, columns[0]):
@@ -151,7 +160,9 @@ class _JudgementGuesser:
         draft = self._draft
         sample = self._sample
         if len(draft.columns.get("choice", ())) < 2 and "by" not in draft.columns:
-            draft.take("by", self._columns.named("by")[:1])
+            named = self._columns.named("by")
+            judges = (self._columns.judge_in(n) if sample.holds_objects(n) else n for n in named)
+            draft.take("by", list(filter(None, judges))[:1])
         draft.take(
             "origin", [n for n in self._columns.named("origin") if sample.words(n) <= _ORIGINS]
         )

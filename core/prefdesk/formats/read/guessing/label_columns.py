@@ -80,6 +80,14 @@ class LabelColumns:
             return found
         return [name for name in self.named(field) if self.has_one_for_each(name)][:1]
 
+    def judge_in(self, holder: str) -> str:
+        """The column that names the judge of an object such as `annotation`, or `judge` itself."""
+        is_judge = re.fullmatch(rf"({NAMED['by']})_?\d*", plain_name(holder))
+        patterns = (NAMED["by"], "name", "model", "id", "e_?mail") if is_judge else (NAMED["by"],)
+        inside = (name for each in patterns for name in self.draft.named(each, holder))
+        found = next((name for name in inside if name.startswith(f"{holder}.")), "")
+        return self.judge_in(found) if found and self._sample.holds_objects(found) else found
+
     def has_one_for_each(self, name: str) -> bool:
         values = self._sample.values(name)
         return any(isinstance(value, dict) or len(as_items(value)) > 1 for value in values)

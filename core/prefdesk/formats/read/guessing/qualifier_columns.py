@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from prefdesk.formats.read.guessing.draft import Doubt, MappingDraft
 from prefdesk.formats.read.mapping import screen_order, votes
+from prefdesk.formats.read.qualifiers.cells import is_named
 
-_CRITERION = "(criterion|criteria|metric|aspect|dimension|attribute|axis)(_name)?"
+_CRITERION = re.compile("(criterion|criteria|metric|aspect|dimension|attribute|axis)(_name)?")
 _BY_CRITERION = {"choice", "score", "rank", "order", "verdict", "grade"}
 
 
@@ -17,7 +18,7 @@ def guess_criterion(draft: MappingDraft, replies: Sequence[str]) -> None:
     if _BY_CRITERION.isdisjoint(draft.columns):
         return
     judged = [sample.cells(name) for name in (*draft.columns.get("prompt", ()), *replies)]
-    for name in draft.named(_CRITERION):
+    for name in [name for name in draft.free if is_named(name, _CRITERION)]:
         if not sample.is_text(name) or not sample.is_name(name):
             continue
         asked = defaultdict(set)
@@ -36,7 +37,10 @@ def guess_screen_order(draft: MappingDraft, replies: Sequence[str]) -> None:
     if len(replies) != 2 or not any(screen_order.is_by_place(word, replies) for word in words):
         return
     models = [list(map(votes.spelt, sample.cells(n))) for n in draft.columns.get("model", ())]
-    for name in filter(screen_order.is_order_name, draft.free_at_top):
+    for name in filter(screen_order.is_order_name, draft.free):
+        is_of_one_judge = "." in name and len(draft.columns["choice"]) > 1
+        if is_of_one_judge or sample.is_listed(name):
+            continue  # the reading asks about these
         cells = [screen_order.as_order(name, cell) for cell in sample.cells(name)]
         rows = zip(cells, *models, strict=False)
         found = {screen_order.is_swapped(cell, replies, named) for cell, *named in rows}

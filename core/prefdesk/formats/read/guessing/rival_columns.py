@@ -7,6 +7,7 @@ from prefdesk.formats.read import names
 from prefdesk.formats.read.fields import plain_name
 from prefdesk.formats.read.guessing.draft import Doubt, MappingDraft
 from prefdesk.formats.read.guessing.sample import ColumnSample
+from prefdesk.formats.read.layouts.annotation.label_words import polarity
 from prefdesk.formats.read.layouts.answered import as_items
 from prefdesk.formats.read.mapping import measures, votes
 
@@ -17,6 +18,10 @@ _NO_QUALITY = {
     "length", "confidence", "similarity", "prompt", "difficulty", "sentiment", "elo", "max", "min",
 }  # fmt: skip
 _NO_MERIT = re.compile(r"(\b|_)(length|confid)")
+_MERIT = re.compile(
+    "quality|prefer|reward|fluen|coheren|safe|clarity|aesthetic|pick|hps|clip|bleu|rouge|comet|bert"
+    f"|likert|star|eval|pred|raw|norm|weighted|human|gold|{names.JUDGE}"
+)
 _CORRECTED = re.compile(r"(\b|_)(corrected|revised|adjudicated|final)(\b|_)")
 _PREDICTED = re.compile(r"(\b|_)(pred(icted|iction)?|auto|llm)(\b|_)")
 
@@ -25,6 +30,14 @@ def quality_columns(columns: Sequence[str]) -> list[str]:
     """The scores or ranks that say how good a reply is. Overall ones come before a criterion's."""
     fitting = [name for name in columns if _NO_QUALITY.isdisjoint(_words(name))]
     return sorted(fitting, key=lambda name: not measures.is_overall(name))
+
+
+def names_a_merit(columns: Sequence[str]) -> bool:
+    """Whether replies' scores say how good each is. A `formality_score` need not."""
+    shared = set.intersection(*(set(_words(name.rpartition(".")[2])) for name in columns))
+    measure = "_".join(word for word in _words(columns[0]) if word in shared)
+    is_overall = measures.is_overall(measure) or measures.names_a_judge(measure)
+    return is_overall or polarity(measure) == "good" or bool(_MERIT.search(measure))
 
 
 def take_scores_by_measure(draft: MappingDraft, replies: Sequence[str], pattern: str) -> bool:

@@ -76,6 +76,9 @@ class ColumnSample:
             return all(isinstance(decoded(value), list) for value in values)
         return any(isinstance(value, list) and not is_chat(value) for value in values)
 
+    def holds_objects(self, name: str) -> bool:
+        return any(isinstance(value, dict) for value in self.values(name))
+
     def is_constant(self, name: str) -> bool:
         values = self.values(name)
         return len(values) > 2 and all(value == values[0] for value in values)

@@ -111,7 +111,7 @@ def _guessed(given: ColumnMap, sample: Sequence[Json], source: Source) -> Sugges
         guess = Guess(known.mapping(sample), is_sure=True)
         sample = list(map(known.prepare, sample))
     else:
-        guess = guess_mapping(sample)
+        guess = guess_mapping(sample, source.only_meta)
     mapping = given.over(_beneath(given, guess.mapping))
     is_answered = bool(given.columns.keys() & JUDGEMENTS)
     doubts = [doubt for doubt in guess.doubts if doubt.field == "reply" or not is_answered]

@@ -17,6 +17,7 @@ from prefdesk.formats.read.mapping.vote_advice import VoteWords
 from prefdesk.formats.read.sources.source import Source
 from prefdesk.store.sqlite.scratch import Scratch
 
+_NO_VOTES = (votes.MISSING, votes.TEXT)
 MOST_WORDS = 50  # of a column of votes, that are remembered
 # Under these names the survey has the words of all columns of votes, and of all of thumbs.
 _ALL_VOTES = "\0votes"
@@ -134,7 +135,8 @@ class LayoutContext:
     def _meaning(self, column: str, value: Any, replies: Sequence[str] | None) -> str | None:
         """Of a vote among `replies`, or without them of a thumb."""
         word = votes.spelt(value)
-        if self.unlabeled or (votes.is_absent(word) and word not in self.given.values):
+        has_meaning = word in self.given.values and self.given.values[word] not in _NO_VOTES
+        if self.unlabeled or (votes.is_absent(word) and not has_meaning):
             return None
         others = self.words_of(column, word)
         kind = _ALL_THUMBS if replies is None else _ALL_VOTES

@@ -16,6 +16,7 @@ from prefdesk.formats.read.layouts import (
 from prefdesk.formats.read.layouts.annotation import argilla, mturk, prodigy
 from prefdesk.formats.read.layouts.context import Layout
 from prefdesk.formats.read.layouts.datasets import known as datasets
+from prefdesk.formats.read.layouts.datasets import rollouts
 from prefdesk.formats.read.layouts.label_studio import flat_rows, tasks
 from prefdesk.formats.read.layouts.logs import api_calls, inspect_samples, spans
 from prefdesk.formats.read.layouts.messages import with_chats_read
@@ -30,6 +31,8 @@ def _is_exchange(row: Json) -> bool:
 
 EXCHANGE = Layout("exchange format", _is_exchange, lambda row, _: [with_chats_read(row)])
 OWN_LAYOUTS = (own_table.LAYOUT, EXCHANGE)
+# These give no meaning of their own to a flag in a list's objects, as annotation tools' exports do.
+PLAIN_ROWS = (trl.PREFERENCE, *trl.LAYOUTS, *chats.PAIRS, chats.LOG, arena.LAYOUT, rollouts.LAYOUT)
 # A plugin's come first, since some of these match any row that has a prompt.
 LAYOUTS: Registry[Layout] = Registry("layout", built_in=__name__, plugins_first=True)
 _BUILT_IN = (

@@ -14,6 +14,7 @@ from prefdesk.domain.steps import text_identity
 from prefdesk.domain.task_data import TaskData
 from prefdesk.formats.read.exchange_reader import ExchangeLine
 from prefdesk.formats.read.layouts.messages import is_transcript
+from prefdesk.formats.read.unread.missing_values import LONGEST_MARKER, MARKERS
 from prefdesk.store.things import JudgementNamer, Thing, task_things
 
 _KEYS = {"prompt", "chosen", "rejected"}
@@ -119,7 +120,9 @@ def _is_plain(row: Any) -> bool:
     if not isinstance(row, dict) or row.keys() != _KEYS:
         return False
     for text in row.values():
-        if not isinstance(text, str) or not text or text.isspace() or is_transcript(text):
+        if not isinstance(text, str) or text.isspace() or is_transcript(text):
+            return False
+        if len(text) <= LONGEST_MARKER and (not text or text in MARKERS):
             return False
     return bool(row["chosen"] != row["rejected"])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prefdesk.domain.content import Json
 from prefdesk.domain.steps import Conversation
 from prefdesk.errors import BadInput
-from prefdesk.formats.read.fields import inside, is_number
+from prefdesk.formats.read.fields import inside, is_number, plain_name
 from prefdesk.formats.read.layouts.answered import answered_line, as_items, parted
 from prefdesk.formats.read.layouts.context import Layout, LayoutContext
 from prefdesk.formats.read.layouts.lines import (
@@ -16,9 +16,16 @@ from prefdesk.formats.read.layouts.lines import (
     with_meta,
 )
 from prefdesk.formats.read.layouts.messages import conversation, is_transcript
-from prefdesk.formats.read.names import LONGEST_SIDE, PROMPTS, first_named, sided_replies
+from prefdesk.formats.read.names import (
+    LONE_REPLY,
+    LONGEST_SIDE,
+    PROMPTS,
+    first_named,
+    sided_replies,
+)
 
 _SIDES = ("chosen", "rejected")
+_LONGEST_NAME = 60
 _NO_PROMPTS = (*_SIDES, "system", "source", "group", "reference", "tools")
 
 
@@ -26,7 +33,20 @@ def _is_preference(row: Json) -> bool:
     if "chosen" not in row or "rejected" not in row or _prompt_elsewhere(row):
         return False
     is_short = isinstance(row["chosen"], str) and len(row["chosen"]) <= LONGEST_SIDE
-    return not (is_short and sided_replies(row))  # then they only name the sides
+    return not (is_short and sided_replies(row)) and not names_its_sides(row)
+
+
+def names_its_sides(row: Json) -> bool:
+    """Whether `chosen` and `rejected` hold the names of other columns, or places in a list."""
+    sides = [row.get(side) for side in _SIDES]
+    if not all(isinstance(side, str | int) and len(str(side)) < _LONGEST_NAME for side in sides):
+        return False
+    others = {plain_name(k): cell for k, cell in row.items() if k not in (*_SIDES, "prompt")}
+    if all(plain_name(str(side)) in others for side in sides):
+        return True
+    lists = (cell for name, cell in others.items() if LONE_REPLY.fullmatch(name))
+    is_numbered = all(str(side).isdecimal() for side in sides)
+    return is_numbered and any(len(as_items(cell)) > 1 for cell in lists)
 
 
 def _prompt_elsewhere(row: Json) -> str | None:

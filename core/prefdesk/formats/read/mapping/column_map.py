@@ -32,7 +32,7 @@ REPLIES = {
     "reply": "Reply",
     "steps": "Steps of a reply",
 }
-OF_REPLY = {"model": "Model", "medium": "Medium", "swapped": "Sides swapped on screen"}
+OF_REPLY = {"model": "Model", "medium": "Medium", "swapped": "Sides swapped"}
 JUDGEMENTS = {
     "choice": "Vote",
     "score": "Score, higher wins",
@@ -59,7 +59,7 @@ SEVERAL: tuple[str, ...] = (
     *list(JUDGEMENTS)[:5],
     *OF_JUDGEMENT,
 )
-SEVERAL += ("passage", "meta")
+SEVERAL += ("passage", "meta", "swapped")
 # These need no second `=` to be taken for a value.
 _WORDS = {
     "origin": get_args(Origin),
@@ -141,8 +141,6 @@ class ColumnMap:
             raise BadInput(
                 "--map: give one of 'a' and 'b', 'chosen' and 'rejected', 'reply', or 'steps'"
             )
-        if "swapped" in given and "chosen" in given:
-            raise BadInput("--map: 'swapped' needs 'a' and 'b', and a vote")
         if "mistake" in given and not given & {"steps", "reply"}:
             raise BadInput("--map: 'mistake' needs 'steps'")
 

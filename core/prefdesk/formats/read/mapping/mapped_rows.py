@@ -18,7 +18,7 @@ from prefdesk.formats.read.mapping.columns import Column, is_file
 from prefdesk.formats.read.mapping.mapped_votes import MappedReply, MappedVotes
 from prefdesk.formats.read.mapping.media import media_kind
 from prefdesk.formats.read.mapping.score_cells import CODES
-from prefdesk.formats.read.mapping.votes import NONE, spelt
+from prefdesk.formats.read.mapping.votes import MISSING, NONE, TEXT, spelt
 
 _BESIDE_THE_PROMPT = ("system", "tools", "reference", "source", "group")
 _NO_PROMPT = "has no prompt. Name its column with --map prompt=COLUMN"
@@ -160,7 +160,8 @@ class MappedRows:
 
 
 def _note_unused_values(context: LayoutContext) -> None:
-    if any(meaning != NONE and word not in CODES for word, meaning in context.given.values.items()):
+    values = context.given.values.items()
+    if any(meaning not in (NONE, MISSING, TEXT) and word not in CODES for word, meaning in values):
         context.findings.note("--values has no effect, since no column is read as a vote or thumb")
 
 

@@ -20,6 +20,7 @@ from prefdesk.formats.read.mapping.mapped_judges import about_judge
 from prefdesk.formats.read.mapping.score_cells import scale_of, score_in
 from prefdesk.formats.read.mapping.vote_advice import model_or_side_question
 from prefdesk.formats.read.names import is_models_vote, names_a_model
+from prefdesk.formats.read.qualifiers.cells import row_cells
 from prefdesk.system.wording import count
 
 _GRADES = "Imported grades"
@@ -164,7 +165,7 @@ class MappedVotes:
             if len(some) not in (1, len(pairs)):
                 raise BadCell(name, f"has {len(some)} votes for {len(pairs)} pairs of replies")
             for vote, sides in zip(some, pairs if len(some) > 1 else [self._sides], strict=True):
-                for judgement in self._vote(name, vote, sides):
+                for judgement in self._vote(name, vote, sides, place):
                     about = self._about(place, [name for name, _ in cells])
                     yield judgement | self._origin_of(name, vote) | about
 
@@ -174,7 +175,7 @@ class MappedVotes:
         is_models = is_models_vote(column, votes.spelt(vote), map(votes.spelt, self.models))
         return by_a_model(self._context) if is_models else {}
 
-    def _vote(self, column: str, vote: Any, sides: Sequence[MappedReply]) -> list[Json]:
+    def _vote(self, column: str, vote: Any, sides: Sequence[MappedReply], judge: int) -> list[Json]:
         word = votes.spelt(vote)
         models = list(map(votes.spelt, self.models)) if len(sides) == len(self._sides) else []
         is_a_name = word not in self._context.given.values and not word.isdecimal()
@@ -192,7 +193,7 @@ class MappedVotes:
             side = "" if is_given else votes.flagged_side(column, word, names)
             # The letter is a side of the mapping, whatever the replies' columns are called.
             choice = self._context.choice(column, side or vote, ("a", "b") if side else names)
-            if choice and self._is_swapped(names, models):
+            if choice and self._is_swapped(names, models, judge):
                 choice = screen_order.other_side(choice)
             elif choice and choice != screen_order.other_side(choice):
                 self._ask_if_shuffled(word, names, models)
@@ -210,13 +211,19 @@ class MappedVotes:
             raise BadCell(column, f"holds {vote!r:.60}, and the row has no such reply")
         return [lines.first_wins(sides[place].id, each) for each in ids if each != sides[place].id]
 
-    def _is_swapped(self, replies: Sequence[str], models: Sequence[str]) -> bool:
+    def _is_swapped(self, replies: Sequence[str], models: Sequence[str], judge: int) -> bool:
+        """Each judge of the row may have a column of its own, or an item of a list."""
         columns = self._found.get("swapped")
         if not columns:
             return False
         if len(self._sides) != 2:
             raise BadCell(columns[0].name, "can swap only two replies")
-        value = columns[0].get(self._row)
+        values = [column.get(self._row) for column in columns]
+        if None in columns[0].keys:
+            values = values[0] or [None]
+        if 1 < len(values) <= judge:
+            raise BadCell(columns[0].name, "has fewer values than the row has votes")
+        value = values[judge if len(values) > 1 else 0]
         found = screen_order.is_swapped(
             screen_order.as_order(columns[0].name, value), replies, models
         )
@@ -228,11 +235,16 @@ class MappedVotes:
         """Stops at a vote for one side, if a column that is not mapped may turn it round."""
         if "swapped" in self._found or len(replies) != 2 or self._context.probing:
             return
-        if not any(map(screen_order.is_order_name, self._row)):
+        cells = row_cells(self._row, self._context.source.only_meta)
+        cells = [cell for cell in cells if screen_order.is_order_name(cell.path)]
+        if not cells or not screen_order.may_be_by_place(word, replies):
             return
         read = {column.name for some in self._found.values() for column in some}
-        column = screen_order.swapping_column(self._row, read, replies, models)
-        if column and screen_order.may_be_by_place(word, replies):
+        if found := screen_order.swapping_cell(cells, read, replies, models):
+            leaf = f".{found.path.rpartition('.')[2]}"
+            of_judges = dict.fromkeys(cell.path for cell in cells if cell.path.endswith(leaf))
+            is_each = len(of_judges) == len(self._found["choice"])
+            column = ",".join(of_judges) if is_each else found.path
             raise Unclear(screen_order.swap_question(column, replies))
 
     def _listed_order(self) -> Iterator[Json]:

@@ -1,12 +1,12 @@
 """Which of two replies a judge saw on the left, where a file shuffled them and says so."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from prefdesk.formats.read.fields import plain_name
 from prefdesk.formats.read.mapping import votes
+from prefdesk.formats.read.qualifiers.cells import RowCell, is_named, spellings
 from prefdesk.system.wording import as_typed
 
 VALUES = "true or false, an order such as BA, or the reply on the left"
@@ -36,19 +36,18 @@ def is_by_place(vote: str, replies: Sequence[str]) -> bool:
 
 def is_flag_name(name: str) -> bool:
     """Such as `swapped` or `display_order`, which can be about nothing else."""
-    return bool(_FLAG.fullmatch(plain_name(name)))
+    return is_named(name, _FLAG)
 
 
 @lru_cache(maxsize=4096)
 def is_order_name(name: str) -> bool:
-    plain = plain_name(name)
-    return is_flag_name(name) or bool(_FIRST_SHOWN.fullmatch(plain) or _PLACE_OF.fullmatch(plain))
+    return is_named(name, _FLAG, _FIRST_SHOWN, _PLACE_OF)
 
 
 def as_order(column: str, value: Any) -> Any:
     """`ba` for a `position_a` of `right`. The value of any other column is left as it is."""
     word = votes.spelt(value)
-    of = _PLACE_OF.fullmatch(plain_name(column))
+    of = next(filter(None, map(_PLACE_OF.fullmatch, spellings(column))), None)
     if not of or word not in _PLACES:
         return value
     return "ab" if ((of[1] or of[2]) == "a") == (word in ("left", "first")) else "ba"
@@ -76,16 +75,16 @@ def may_be_by_place(vote: str, replies: Sequence[str]) -> bool:
     return vote not in names and not any(map(_names_a_place, replies))
 
 
-def swapping_column(
-    row: Mapping[str, Any], read: Collection[str], replies: Sequence[str], models: Sequence[str]
-) -> str | None:
-    """A column, apart from those that are `read`, which says that the row's sides were swapped."""
-    for name in filter(is_order_name, row):
-        word = votes.spelt(as_order(name, row[name]))
+def swapping_cell(
+    cells: Iterable[RowCell], read: Collection[str], replies: Sequence[str], models: Sequence[str]
+) -> RowCell | None:
+    """One that says that the row's sides were swapped, apart from the columns that are `read`."""
+    for cell in (cell for cell in cells if is_order_name(cell.path) and cell.path not in read):
+        word = votes.spelt(as_order(cell.path, cell.value))
         # An `order` of 1 or 10 is more likely the row's number.
-        is_vague = not is_flag_name(name) and (word.isdecimal() or is_bare_flag(word))
-        if name not in read and not is_vague and is_swapped(word, replies, models):
-            return name
+        is_vague = not is_flag_name(cell.path) and (word.isdecimal() or is_bare_flag(word))
+        if not is_vague and is_swapped(word, replies, models):
+            return cell
     return None
 
 

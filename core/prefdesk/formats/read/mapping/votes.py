@@ -14,9 +14,13 @@ LETTERS = "abcdefghi"
 CHOICES = ("a_much", "a", "tie", "b", "b_much", "both_bad", "skip")
 VERDICTS = ("good", "bad")
 NONE = "none"  # no judgement at all
-MEANINGS = (*CHOICES, *LETTERS[2:], *VERDICTS, NONE)
+# What a text such as `NaN` is, in any cell.
+MISSING = "missing"
+TEXT = "text"
+MEANINGS = (*CHOICES, *LETTERS[2:], *VERDICTS, NONE, MISSING, TEXT)
+SENTIMENTS = ("positive", "negative")  # thumbs only where a column or a question asks for feedback
 
-_ABSENT = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
+_ABSENT = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "-"}
 _PLAIN = {
     "tie": "tie|tied|draw|equal|equally good|same|about the same|both|both good|no preference"
     "|tie inconsistent|a = b|about equal|no difference|it s a tie"

@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from prefdesk.domain.content import Json
+from prefdesk.formats.read.fields import plain_name
 from prefdesk.formats.read.layouts.annotation.label_words import tokens, yes_or_no
 from prefdesk.formats.read.layouts.context import SCORES, LayoutContext
 from prefdesk.formats.read.mapping import votes
+from prefdesk.formats.read.qualifiers.cells import is_named, row_cells
 from prefdesk.system.wording import as_typed
 
 _OF = "(vote|label|rating|annotation|judge?ment|review|submission|assignment|row|item|trial|pair)"
@@ -19,12 +22,14 @@ _SET_ASIDE = (
     "skip(ped)?|discard(ed)?|exclude(d)?|ignored?|deleted|removed|dropped|withdrawn|retracted"
     f"|void(ed)?|superseded|draft|unrated|unlabell?ed|{_PRACTICE}"
 )
+_FAILURE = "(judge|judging|grader|grading|scoring|parse|parsing|api)_(error|fail(ed|ure))"
 _TRUE_EXCLUDES = re.compile(
     f"{_IS}({_SET_ASIDE}|invalid(ated)?|cancell?ed)(_({_OF}|flag|round|from_.*))?|do_not_use"
-    f"|is_{_CHECK}|failed_{_CHECK}|{_CHECK}_fail(ed)?|(is_)?spammer"
+    f"|{_FAILURE}|(is_|used_)?fallback|is_{_CHECK}|failed_{_CHECK}|{_CHECK}_fail(ed)?|(is_)?spammer"
 )
 _FALSE_EXCLUDES = re.compile(
     f"{_IS}(valid|included?|keep|usable|submitted|rated|labell?ed|annotated)(_({_OF}|in_.*))?"
+    f"|{_IS}(latest|current|approved)|consent(ed|_given)?|(parse|judge)_(ok|success)"
     f"|pass(ed)?_{_CHECK}|{_CHECK}_(pass(ed)?|ok|correct)"
 )
 _STATE = re.compile(
@@ -36,9 +41,12 @@ _EXCLUDING_STATE = re.compile(
 )
 _KIND = re.compile("((trial|item|row|task|question|pair)_)?(type|kind)|phase|block|stage")
 _EXCLUDING_KIND = re.compile(f"({_PRACTICE}|{_CHECK})(_(trial|round|item))?")
+_ERROR = re.compile(f"{_FAILURE}|(error|exception)(_(message|msg))?")
+# Any other `error` may describe a reply's own mistake.
+_FAILED_CALL = re.compile("judge|defaulted|fall ?back|rate.?limit|(unable|failed|not) (to )?parse")
 _BARE_CHECK = re.compile(_CHECK)
 _OF_A_LABEL = re.compile("vote|label|rating|annotat|judg|assignment|worker|rater|att(entio)?n")
-_MAY_BE_OF_A_REPLY = re.compile("valid|keep|usable|submitted|discard|drop|cancel|warm")
+_MAY_BE_OF_A_REPLY = re.compile("valid|approved|keep|usable|submitted|discard|drop|cancel|warm")
 _OUTCOME_OF_A_REPLY = re.compile("rejected|fail|error|spam|time|incomplete|cancel")
 
 
@@ -53,13 +61,18 @@ class Exclusion(NamedTuple):
         option = f"--map {as_typed(f'meta={self.column}')}"
         context.findings.note(f"To count the labels that {self.column!r} sets aside, add {option}")
 
-    def covers(self, line: Json, labels: list[Json]) -> bool:
+    @property
+    def is_about_a_label(self) -> bool:
         """Beside one reply, `is_valid` or `rejected` may tell why that reply got its low score."""
         name = _spelt(self.column)
         is_outcome = _OUTCOME_OF_A_REPLY.search(self.word)
         may_be_of_reply = is_outcome or _MAY_BE_OF_A_REPLY.search(f"{name} {self.word}")
-        if _OF_A_LABEL.search(name) or not may_be_of_reply:
+        return bool(_OF_A_LABEL.search(name)) or not may_be_of_reply
+
+    def covers(self, line: Json, labels: list[Json]) -> bool:
+        if self.is_about_a_label:
             return True
+        is_outcome = _OUTCOME_OF_A_REPLY.search(self.word) or "approved" in self.column.lower()
         if any(each.get("origin") == "script" for each in labels):
             return False
         if len(line.get("trajectories") or ()) != 1:
@@ -70,8 +83,15 @@ class Exclusion(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def may_exclude(column: str) -> bool:
-    patterns = (_TRUE_EXCLUDES, _FALSE_EXCLUDES, _STATE, _KIND)
-    return any(pattern.fullmatch(_spelt(column)) for pattern in patterns)
+    return is_named(column, _TRUE_EXCLUDES, _FALSE_EXCLUDES, _STATE, _KIND, _ERROR)
+
+
+def excluding(columns: Iterable[str], context: LayoutContext) -> list[str]:
+    """Those that may set labels aside, and that the mapping gives no other use."""
+    found = list(filter(may_exclude, columns))
+    given = context.given.columns.values() if found else ()
+    mapped = {plain_name(name) for some in given for name in some}
+    return [name for name in found if plain_name(name) not in mapped]
 
 
 def exclusion_in(row: Json, columns: list[str], context: LayoutContext) -> Exclusion | None:
@@ -100,13 +120,17 @@ def flag_in(word: str) -> int | None:
 
 
 def _excludes(column: str, word: str, context: LayoutContext) -> bool:
-    name, flag = _spelt(column), flag_in(word)
+    flag = flag_in(word)
+    if flag is None and is_named(column, _ERROR):
+        is_filled = not votes.is_absent(word) and word != "none"
+        return is_filled and bool(_FAILED_CALL.search(f"{column} {word}".lower()))
     if flag is None:
-        pattern = _EXCLUDING_KIND if _KIND.fullmatch(name) else _EXCLUDING_STATE
-        return bool(pattern.fullmatch(_spelt(word)))
-    if _BARE_CHECK.fullmatch(name):
-        return "check" in name and flag == _rarer_flag(column, context)
-    return bool((_TRUE_EXCLUDES if flag else _FALSE_EXCLUDES).fullmatch(name))
+        pattern = _EXCLUDING_KIND if is_named(column, _KIND) else _EXCLUDING_STATE
+        # A list of states, as Argilla writes one, is its layout's to read.
+        return not word.startswith("[") and bool(pattern.fullmatch(_spelt(word)))
+    if is_named(column, _BARE_CHECK):
+        return "check" in column.lower() and flag == _rarer_flag(column, context)
+    return is_named(column, _TRUE_EXCLUDES if flag else _FALSE_EXCLUDES)
 
 
 def _rarer_flag(column: str, context: LayoutContext) -> int:
@@ -114,7 +138,8 @@ def _rarer_flag(column: str, context: LayoutContext) -> int:
     key = ("rarer flag", column)
     if key not in context.cache:
         rows = (row.value for row in context.source.rows() if isinstance(row.value, dict))
-        flags = Counter(flag_in(votes.spelt(row.get(column))) for row in rows)
+        values = ([c.value for c in row_cells(row) if c.path == column] or [None] for row in rows)
+        flags = Counter(flag_in(votes.spelt(value)) for some in values for value in some)
         context.cache[key] = int(flags[1] <= flags[0] + flags[None])
     return int(context.cache[key])
 

@@ -1,22 +1,24 @@
 """The question that a yes, a no or a vote answers, where a column or a header gives it."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from prefdesk.domain.content import Json
-from prefdesk.formats.read.fields import plain_name
-from prefdesk.formats.read.layouts.annotation.label_words import polarity
+from prefdesk.formats.read.layouts.annotation.label_words import polarity, tokens
 from prefdesk.formats.read.layouts.answered import as_items
 from prefdesk.formats.read.layouts.context import LayoutContext, Unclear
 from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.columns import find_columns
+from prefdesk.formats.read.qualifiers.cells import is_named
+from prefdesk.formats.read.qualifiers.class_labels import check_class
 from prefdesk.formats.read.qualifiers.exclusions import flag_in
 from prefdesk.system.wording import as_typed
 
 _ASKING = re.compile(
     "(label(l?ing)?|annotation|annotator|eval(uation)?|rating|rater|judge|review|survey|rubric)"
-    "_(question|type|for)|(criterion|criteria|metric|aspect|dimension)(_name)?"
+    "_(question|type|for)|(label|vote|choice|winner)_(meaning|definition)|(criterion|criteria|metric|aspect|dimension)(_name)?"
 )
 _MAY_BE_THE_PROMPT = re.compile("question(_(text|asked))?|asked|check|instructions?")
 _REPLY = "(response|reply|answer|output|completion|summary|text|image|model|assistant|one)"
@@ -29,39 +31,67 @@ _PRAISING = re.compile(
     r"|grounded|answers? the|address(es)?)\b"
 )
 _FOR_THE_BETTER = re.compile(r"(\b|_)(better|best|prefer|win|fewer)")
+# Beside a bare flag, these may name what it flags.
+_NAMING_THE_LABEL = re.compile(r"(label|class)(e?s)?_(name|text|str|string|1|true)|(.*_)?check")
+_NAMING_THE_TOPIC = re.compile("category|class|task(_name|_type)?|name|key")
+_WORDS_OF_A_NAME = 3
 _LONGEST_QUESTION = 200
 
 
 @lru_cache(maxsize=4096)
 def may_hold_a_question(column: str) -> bool:
-    name = plain_name(column)
-    return bool(_ASKING.fullmatch(name) or _MAY_BE_THE_PROMPT.fullmatch(name))
+    return is_named(column, _ASKING, _MAY_BE_THE_PROMPT)
 
 
 def check_question(line: Json, row: Json, columns: list[str], context: LayoutContext) -> None:
     """Stops if a yes may not mean good, or a vote may name the worse reply."""
     judgements = line.get("judgements") or ()
     asked = {c: row[c] for c in columns if _is_a_question(c, row[c], line)}
-    if any(each["kind"] == "mark" for each in judgements):
-        for thumb in context.given.columns.get("verdict") or row.keys() & {"label"}:
-            for column in find_columns(thumb, [row]):
-                _check_thumb(column.name, column.get(row), asked, context)
+    for thumb, words in _thumbs(line, row, context):
+        check_class(thumb, words, line, context)
+        flags = [word for word in words if flag_in(word) is not None]
+        _check_thumb(thumb, flags, asked or _named_faults(thumb, flags, row), context)
     is_voted = any(x.get("choice") in ("a", "b") and not x.get("criterion") for x in judgements)
     voting = context.given.columns.get("choice", ())
     if asked and is_voted and voting:
         _check_vote(voting[0], asked)
 
 
+def _thumbs(line: Json, row: Json, context: LayoutContext) -> Iterator[tuple[str, list[str]]]:
+    """Each column of thumbs, with the row's words in it. A survey gives no marks."""
+    if context.surveying or any(each["kind"] == "mark" for each in line.get("judgements") or ()):
+        for thumb in context.given.columns.get("verdict") or row.keys() & {"label"}:
+            for column in find_columns(thumb, [row]):
+                yield column.name, list(map(votes.spelt, as_items(column.get(row))))
+
+
+def _named_faults(thumb: str, flags: list[str], row: Json) -> dict[str, str]:
+    """The cells that name a fault beside a 1, as a `label_text` of `toxic` does.
+
+    A true beside a `category` is left alone: so TRL marks a good reply to a harmful prompt.
+    """
+    if not any(map(flag_in, flags)) or polarity(thumb):
+        return {}
+    patterns = (_NAMING_THE_LABEL,) if "true" in flags else (_NAMING_THE_LABEL, _NAMING_THE_TOPIC)
+    return {
+        column: cell
+        for column, cell in row.items()
+        if isinstance(cell, str) and is_named(column, *patterns) and column != thumb
+        if len(tokens(cell)) <= _WORDS_OF_A_NAME and polarity(cell) == "bad"
+    }
+
+
 def _is_a_question(column: str, cell: object, line: Json) -> bool:
     if not isinstance(cell, str) or not 0 < len(cell) < _LONGEST_QUESTION:
         return False
-    if _ASKING.fullmatch(plain_name(column)):
+    if is_named(column, _ASKING):
         return not votes.plain_verdict(votes.spelt(cell))
     return bool(_ABOUT_A_REPLY.match(votes.spelt(cell))) and cell not in str(line["prompt"])
 
 
-def _check_thumb(thumb: str, cell: object, asked: dict[str, str], context: LayoutContext) -> None:
-    words = [word for word in map(votes.spelt, as_items(cell)) if flag_in(word) is not None]
+def _check_thumb(
+    thumb: str, words: list[str], asked: dict[str, str], context: LayoutContext
+) -> None:
     if not words:
         return
     header = thumb.rpartition(".")[2]
@@ -84,7 +114,7 @@ def _check_thumb(thumb: str, cell: object, asked: dict[str, str], context: Layou
             (pair for pair in (("true", "false"), ("1", "0"), ("y", "n")) if words[0] in pair),
             ("yes", "no"),
         )
-        asking = f"answers {question!r}" if column else "may ask about a fault"
+        asking = f"answers {question!r} (in {column!r})" if column else "may ask about a fault"
         raise Unclear(
             f"column {thumb!r} {asking}, so {yes!r} may not mean good and {no!r} bad. "
             f"If it does, give {ColumnMap(values={yes: 'good', no: 'bad'}).as_options()}. "
@@ -93,6 +123,8 @@ def _check_thumb(thumb: str, cell: object, asked: dict[str, str], context: Layou
 
 
 def survey_questions(row: Json, columns: list[str], line: Json, context: LayoutContext) -> None:
+    for thumb, words in _thumbs(line, row, context):
+        check_class(thumb, words, line, context)
     for column in columns:
         if _is_a_question(column, row[column], line):
             context.words_of(f"(questions in {column})", row[column])

@@ -9,21 +9,23 @@ from typing import NamedTuple
 from prefdesk.domain.content import Json
 from prefdesk.errors import BadInput
 from prefdesk.formats.read import names
-from prefdesk.formats.read.fields import plain_name
 from prefdesk.formats.read.layouts.context import SCORES, LayoutContext
 from prefdesk.formats.read.layouts.datasets.model_ratings import by_a_model
 from prefdesk.formats.read.mapping import votes
-from prefdesk.formats.read.qualifiers import exclusions, questions, score_kinds
+from prefdesk.formats.read.qualifiers import exclusions, pair_votes, parts, questions, score_kinds
+from prefdesk.formats.read.qualifiers.cells import RowCell, is_named, row_cells
 
 _TIE = re.compile("(is_)?(tie|tied|draw)")
+_OUTCOME = re.compile("status|outcome|result")  # these say so with the word `tie`
 _ORIGIN = re.compile(
     f"(label|annotation|preference|vote|rating|feedback)_(source|origin)|{names.JUDGE}_(type|kind)"
     "|(labell?ed|annotated|rated|judged)_by"
 )
+_JUDGE = re.compile(f"{names.JUDGE}(_name)?|{names.MODEL_JUDGE}")
 _PEOPLE = re.compile("humans?|person|people|crowd(worker)?|expert|manual")
 _MODELS = re.compile("ai|model|llm.*|rlaif|reward[ _]model")
 
-ReadLines = Callable[[LayoutContext], Iterable[Json]]
+ReadLines = Callable[[Json, LayoutContext], Iterable[Json]]
 
 
 class _Qualifiers(NamedTuple):
@@ -34,16 +36,24 @@ class _Qualifiers(NamedTuple):
     asking: list[str]
     ties: list[str]
     origins: list[str]
+    of_pairs: list[str]
 
 
-def qualified_lines(row: Json, read: ReadLines, context: LayoutContext) -> Iterable[Json]:
-    """`read` gives the row's lines as its layout has them."""
-    found = _qualifiers(tuple(row))
-    is_plain = not any(found) and "verdict" not in context.given.columns
+def qualified_lines(
+    row: Json, read: ReadLines, context: LayoutContext, *, in_lists: bool
+) -> Iterable[Json]:
+    """`read` gives a row's lines as its layout has them.
+
+    Unless `in_lists`, what the objects in a list say of their labels is the layout's to read.
+    """
     # A probe sees none of this, so that these columns are also kept as metadata.
-    if is_plain or context.unlabeled or context.probing:
-        return read(context)
-    return _qualified(row, read, found, context)
+    if context.unlabeled or context.probing:
+        return read(row, context)
+    cells = row_cells(row, context.source.only_meta, in_lists=in_lists)
+    is_mapped = "verdict" in context.given.columns or "swapped" in context.given.columns
+    if not is_mapped and not any(_qualifiers(tuple(cell.path for cell in cells))):
+        return read(row, context)
+    return _qualified(row, cells, read, context)
 
 
 @lru_cache(maxsize=256)
@@ -52,24 +62,32 @@ def _qualifiers(columns: tuple[str, ...]) -> _Qualifiers:
         list(filter(exclusions.may_exclude, columns)),
         list(filter(score_kinds.may_describe_scores, columns)),
         list(filter(questions.may_hold_a_question, columns)),
-        [name for name in columns if _TIE.fullmatch(plain_name(name))],
-        [name for name in columns if _ORIGIN.fullmatch(plain_name(name))],
+        [name for name in columns if is_named(name, _TIE, _OUTCOME)],
+        [name for name in columns if is_named(name, _ORIGIN) or _is_nested_judge(name)],
+        list(filter(pair_votes.may_overrule, columns)),
     )
 
 
+def _is_nested_judge(column: str) -> bool:
+    """One at the top is read as the judge, which gives the origin."""
+    return "." in column and is_named(column, _JUDGE)
+
+
 def _qualified(
-    row: Json, read: ReadLines, found: _Qualifiers, context: LayoutContext
+    row: Json, cells: list[RowCell], read: ReadLines, context: LayoutContext
 ) -> Iterator[Json]:
-    mapped = {plain_name(name) for some in context.given.columns.values() for name in some}
-    excluding = [name for name in found.excluding if plain_name(name) not in mapped]
-    exclusion = exclusions.exclusion_in(row, excluding, context)
+    own, of_parts = parts.split_cells(cells, context)
+    found = _qualifiers(tuple(own))
+    exclusion = exclusions.exclusion_in(own, exclusions.excluding(own, context), context)
+    row = parts.without_excluded_parts(row, of_parts, context)
+    values = row | own
     try:
-        lines = list(read(context))
+        lines = list(read(row, context))
     except BadInput:
         if not exclusion:
             raise
         # A vote that does not count need not mean anything.
-        lines = list(read(replace(context, unlabeled=True)))
+        lines = list(read(row, replace(context, unlabeled=True)))
         exclusion.report(context)
         yield from (line for line in lines if len(line.get("trajectories") or ()) > 1)
         return
@@ -78,27 +96,32 @@ def _qualified(
         if kept is None:
             continue
         if found.of_scores and ("prompt" in kept or "criteria" in kept):
-            cells = {name: row[name] for name in found.of_scores}
-            kept = score_kinds.with_scores_described(kept, cells, context)
+            described = {name: values[name] for name in found.of_scores}
+            kept = score_kinds.with_scores_described(kept, described, context)
         if "prompt" in kept:
             if context.surveying:
-                questions.survey_questions(row, found.asking, kept, context)
+                questions.survey_questions(values, found.asking, kept, context)
             else:
-                questions.check_question(kept, row, found.asking, context)
-            kept = _with_ties(kept, row, found.ties, context)
-            kept = _with_origin(kept, row, found.origins, context)
+                questions.check_question(kept, values, found.asking, context)
+            kept = pair_votes.with_stated_vote(kept, values, found.of_pairs, context)
+            kept = _with_ties(kept, values, found.ties, context)
+            kept = _with_origin(kept, values, found.origins, context)
         yield kept
 
 
 def _with_ties(line: Json, row: Json, columns: list[str], context: LayoutContext) -> Json:
     """A flag such as `is_tie` overrules the side that a form made its judge choose."""
-    flagged = [name for name in columns if exclusions.flag_in(votes.spelt(row[name]))]
+    flagged = [name for name in columns if _says_tie(name, votes.spelt(row[name]))]
     judgements = line.get("judgements") or []
     if not flagged or len(judgements) != 1 or judgements[0].get("choice") not in ("a", "b"):
         return line
     context.findings.note("Pairs that are flagged as ties are ties", *flagged)
     vote = {key: value for key, value in judgements[0].items() if key != "strength"}
     return line | {"judgements": [vote | {"choice": "tie"}]}
+
+
+def _says_tie(column: str, word: str) -> bool:
+    return bool(exclusions.flag_in(word)) if is_named(column, _TIE) else word == "tie"
 
 
 def _with_origin(line: Json, row: Json, columns: list[str], context: LayoutContext) -> Json:

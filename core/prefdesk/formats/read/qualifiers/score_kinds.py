@@ -10,6 +10,7 @@ from prefdesk.formats.read.layouts.annotation.label_words import tokens
 from prefdesk.formats.read.layouts.context import SCORES, LayoutContext, Unclear
 from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.measures import is_loss, is_lower_better
+from prefdesk.formats.read.qualifiers.cells import is_named
 from prefdesk.formats.read.qualifiers.exclusions import flag_in
 from prefdesk.system.wording import as_typed
 
@@ -19,7 +20,10 @@ _HIGH_WINS = re.compile(
     f"({_OF}_)?(is_)?((higher|greater|larger|bigger|more)(_is)?_better|maximi[sz]e)"
 )
 _DIRECTION = re.compile(f"({_OF}_)?(direction|goal|objective)|{_OF}_(order|mode)|(rating_)?scale")
-_MEASURE = re.compile(f"{_OF}_(type|kind|name|metric|units?)|(eval_)?metric|measure")
+_MEASURE = re.compile(
+    f"{_OF}_(type|kind|name|metric|units?)|(eval_)?metric|measure|(eval(uation)?|feedback)_(name|key)"
+)
+_NAME = re.compile("name|key")  # of a score, in tracing tools' exports. Elsewhere of anything
 _CRITERION = re.compile("(criterion|criteria|aspect|dimension|attribute|axis)(_name)?")
 _SCALE = re.compile(
     f"(reward_model|rm|scoring_model)_(name|id)|max_{_OF}|{_OF}_(max|scale)|out_of|scale|scorer"
@@ -30,7 +34,7 @@ _CONVERSATION = re.compile("(conversation|conv|dialog(ue)?|chat|thread|session)_
 _TURN = re.compile("turn(_(id|idx|index|number))?")
 _ALL = (
     _LOW_WINS, _HIGH_WINS, _DIRECTION, _MEASURE, _CRITERION, _SCALE, _COMPARISON, _RANKED_SET,
-    _CONVERSATION, _TURN,
+    _CONVERSATION, _TURN, _NAME,
 )  # fmt: skip
 _WORDS_OF_A_NAME = 3  # more may be a guideline, such as "deduct a point for each error"
 _LONGEST_DIRECTION = 50
@@ -39,7 +43,7 @@ _LATER_TURNS = "Later turns of a conversation lack the earlier ones, and are ran
 
 @lru_cache(maxsize=4096)
 def may_describe_scores(column: str) -> bool:
-    return any(pattern.fullmatch(plain_name(column)) for pattern in _ALL)
+    return is_named(column, *_ALL)
 
 
 def with_scores_described(line: Json, cells: Json, context: LayoutContext) -> Json:
@@ -55,7 +59,7 @@ def with_scores_described(line: Json, cells: Json, context: LayoutContext) -> Js
     if not column or turned == line:
         return line
     is_fault = _matching({column: ""}, _MEASURE, _CRITERION) and not is_loss(words[column])
-    if is_fault and "prompt" in line and not context.surveying:
+    if (is_fault or is_named(column, _NAME)) and "prompt" in line and not context.surveying:
         raise Unclear(_which_end(column, words[column], context))
     context.findings.note("A lower score is better, as this column says", column)
     return turned
@@ -75,12 +79,12 @@ def _which_end(column: str, fault: str, context: LayoutContext) -> str:
 def _saying_low_wins(words: dict[str, str]) -> str | None:
     """A stated direction overrules what the name of the measure suggests."""
     for column, word in words.items():
-        name, flag = plain_name(column), flag_in(word)
-        if flag is not None and (_LOW_WINS.fullmatch(name) or _HIGH_WINS.fullmatch(name)):
-            return column if bool(flag) == bool(_LOW_WINS.fullmatch(name)) else None
-        if _DIRECTION.fullmatch(name) and (order := _order_in(word)):
+        flag = flag_in(word)
+        if flag is not None and is_named(column, _LOW_WINS, _HIGH_WINS):
+            return column if bool(flag) == is_named(column, _LOW_WINS) else None
+        if is_named(column, _DIRECTION) and (order := _order_in(word)):
             return column if order == "rank" else None
-    for column in _matching(words, _MEASURE, _CRITERION):
+    for column in _matching(words, _MEASURE, _CRITERION, _NAME):
         word = words[column]
         # A reward for a fault, or for a distance, already has its minus sign.
         is_reward = "reward" in plain_name(column) and word not in ("loss", "cost")
@@ -126,4 +130,4 @@ def _compared_among(line: Json, words: dict[str, str], context: LayoutContext) -
 
 
 def _matching(words: dict[str, str], *patterns: re.Pattern[str]) -> list[str]:
-    return [name for name in words if any(p.fullmatch(plain_name(name)) for p in patterns)]
+    return [name for name in words if is_named(name, *patterns)]

@@ -59,6 +59,23 @@ def of_other_part(
     return ReadingRelation.UNCLEAR if is_much else ReadingRelation.ADDS
 
 
+def of_file_in_folder(
+    old: ReadingSignature, new: ReadingSignature, in_file: ReadingDifference
+) -> ReadingRelation:
+    """For a file of a folder that was imported whole. `in_file` compares the file with the folder.
+
+    The folder's signature has the columns of all its files, so this file's may be only some.
+    """
+    if name_other_judges(in_file) or not shares_items(in_file):
+        return ReadingRelation.ADDS
+    has_no_others = all(set(some) <= old.columns_of([key]) for key, some in new.columns.items())
+    is_within = has_no_others and old.settings == new.settings
+    if not in_file.drops_anything and (is_within or not new.is_told):
+        return ReadingRelation.SAME
+    is_alike = old.is_read_like(new) or not (old.is_told or new.is_told)
+    return ReadingRelation.ADDS if is_alike else ReadingRelation.UNCLEAR
+
+
 def shares_items(difference: ReadingDifference) -> bool:
     """Whether the two may be readings of the same rows."""
     overlap = max(difference.reply_overlap, difference.prompt_overlap)

@@ -27,15 +27,22 @@ from prefdesk.system.settings import default_annotator
 from prefdesk.system.wording import as_typed, count
 
 _CHOICE = "Give --earlier replace to withdraw the earlier import, or --earlier keep to have both"
+_CHOICE_BESIDE_A_FOLDER = (
+    "To have both, give --earlier keep. To correct the folder's reading, import the folder again "
+    "with these options, or withdraw it and import its files one by one: {}"
+)
 _MOST_NAMED = 3
 
 
 class EarlierReadingStands(PrefdeskError):
     """The user must say whether this import replaces an earlier one of the same file."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"{reason} Nothing was changed. {_CHOICE}")
+    def __init__(self, reason: str, withdrawing: str = "") -> None:
+        """`withdrawing` is the command for a folder's import, which one file cannot replace."""
+        choice = _CHOICE_BESIDE_A_FOLDER.format(withdrawing) if withdrawing else _CHOICE
+        super().__init__(f"{reason} Nothing was changed. {choice}")
         self.reason = reason
+        self.can_replace = not withdrawing
 
 
 class NeedsSalt(Exception):
@@ -101,6 +108,8 @@ class Rereading:
         def having(*wanted: ReadingRelation) -> list[EarlierImport]:
             return [self._earlier[n] for n, each in relations.items() if each in wanted]
 
+        if self._options.earlier != "keep":
+            self._refuse_part_of_a_folder(having(ReadingRelation.UNCLEAR))
         self.replaced = self._to_replace(having, new)
         kept = [old for old in self._earlier if old not in self.replaced]
         needed = self._salt(new, kept, staged) if may_need_salt else salt
@@ -114,6 +123,15 @@ class Rereading:
             self.confirmed = [old for old in having(ReadingRelation.SAME) if not old.signature]
         staged.describe(READING, new.model_copy(update={"salt": salt}).dump())
         self._record(staged, new, [self._earlier[n] for n in repeats])
+
+    def _refuse_part_of_a_folder(self, unclear: Sequence[EarlierImport]) -> None:
+        """An import is withdrawn whole, so replacing a folder's would lose its other files."""
+        for old in (old for old in unclear if old.place == "around"):
+            raise EarlierReadingStands(
+                f"The import {old.words} read its folder in another way, and still stands. "
+                "One file cannot replace it.",
+                self._withdrawing(old),
+            )
 
     def _to_replace(
         self, having: Callable[..., list[EarlierImport]], new: ReadingSignature
@@ -135,10 +153,13 @@ class Rereading:
         difference = ReadingDifference(
             self._store.db, old.number, staged.record, self._check_cancelled
         )
-        if old.place == "around":  # a folder cannot be withdrawn in part
-            is_new_reading = old.signature and not old.signature.is_read_like(new)
-            overlaps = is_new_reading and relation.shares_items(difference)
-            return ReadingRelation.DIFFERS if overlaps else ReadingRelation.ADDS
+        if old.place == "around":
+            if old.signature is None or self._options.unlabeled or self._is_other_sheet(new):
+                return ReadingRelation.ADDS
+            in_file = ReadingDifference(
+                self._store.db, staged.record, old.number, self._check_cancelled
+            )
+            return relation.of_file_in_folder(old.signature, new, in_file)
         if old.signature is None:
             return relation.of_unsigned(new, difference, is_modified_since=self._is_newer(old))
         if not self._has_same_part(old.signature, new):
@@ -241,14 +262,17 @@ class Rereading:
             add_withdrawal(self._store, "import", old.id, True, default_annotator())
 
     def _replaced_note(self, old: EarlierImport) -> str:
-        filter_ = f"import={old.id}"
-        command = as_typed(
-            "prefdesk", "withdraw", self._store.folder, "--filter", filter_, "--undo"
-        )
         return (
             f"It replaces the import {old.words}, which is now withdrawn. "
-            f"Browse restores that, and so does: {command}"
+            f"Browse restores that, and so does: {self._withdrawing(old)} --undo"
         )
+
+    def _withdrawing(self, old: EarlierImport) -> str:
+        return as_typed("prefdesk", "withdraw", self._store.folder, "--filter", f"import={old.id}")
+
+    def _is_other_sheet(self, new: ReadingSignature) -> bool:
+        """Than the one that a folder's import reads."""
+        return bool(new.part and self._default_sheet) and new.part != self._default_sheet
 
     def _is_unchanged(self, old: EarlierImport) -> bool:
         return old.signature is not None and old.signature.content == self._content
@@ -295,11 +319,6 @@ def _why_unclear(old: EarlierImport, new: ReadingSignature) -> str:
 
 def _both_stand(old: EarlierImport) -> str:
     text = f"A file of this name was imported before, and that import ({old.words}) still stands"
-    if old.place == "around":
-        return (
-            f"Its folder was imported before with another mapping ({old.words}), and both readings "
-            "stand. To correct that one, import the whole folder again"
-        )
     if old.signature is None:
         text += ". An older Prefdesk read it, and may have misread it"
     return f"{text}. If this one corrects it, import it again with --earlier replace"

@@ -86,7 +86,8 @@ def content_hash(path: Path, options: ReadOptions, check_cancelled: CancelCheck)
 def _path_hash(path: Path, check_cancelled: CancelCheck) -> str:
     if is_hub_name(path):
         return content_id(path.as_posix())
-    if path.absolute().parts[1:2] in (("dev",), ("proc",)):
+    top = path.absolute().parts[1:3]
+    if top[:1] in (("dev",), ("proc",)) and top != ("dev", "shm"):  # which holds ordinary files
         return ""
     refuse_database(path)
     digest = hashlib.sha256()

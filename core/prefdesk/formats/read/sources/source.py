@@ -25,5 +25,6 @@ class Source:
     split: str = ""  # the source's own, as its file, its folder or its data set names it
     comes_with_train: bool = False  # the same import has the source's train split
     parts: Sequence[str] = ()  # a workbook's sheets, this one first
+    only_meta: frozenset[str] = frozenset()  # the paths of the columns that the user gave as `meta`
     size: int = 1  # its weight in the progress of an import
     boundary: MediaBoundary | None = None  # None where a script or Prefdesk itself wrote the paths

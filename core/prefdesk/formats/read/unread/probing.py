@@ -7,15 +7,22 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
-from prefdesk.domain.content import Json, to_json
+from prefdesk.domain.content import Json
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.findings import Findings
 from prefdesk.formats.read.layouts.context import LayoutContext
-from prefdesk.formats.read.unread.values import Location, is_empty, opened, texts_in, without_meta
+from prefdesk.formats.read.unread.values import (
+    GONE,
+    Location,
+    is_empty,
+    opened,
+    replaced,
+    texts_in,
+    without_meta,
+)
 
 ReadRow = Callable[[Any, LayoutContext], list[Json]]
 
-_GONE = object()
 _MARK = "\u2063probe"
 _FAR = 1_000_003
 # A changed row may be one that no file has, and a layout may fail on it in any of these ways.
@@ -88,7 +95,7 @@ class RowProbe:
 
     def _use_of_holder(self, location: Location, value: Json | list[Any]) -> FieldUse:
         usual = self._usual
-        changed = self._with(location, _GONE)
+        changed = self._with(location, GONE)
         if changed == usual:
             # A message may be read, though the row has a copy of it to fall back on.
             is_copy = isinstance(location[-1], int) and not self._texts.isdisjoint(_prose_in(value))
@@ -115,7 +122,7 @@ class RowProbe:
         return texts_in(self._usual.lines) if self._usual else set()
 
     def _with(self, location: Location, value: Any) -> _Reread | None:
-        return self._reread(_replaced(self._row, location, value))
+        return self._reread(replaced(self._row, location, value))
 
     def _reread(self, row: Any) -> _Reread | None:
         """None if it is refused."""
@@ -147,20 +154,6 @@ def _others(value: Any) -> Iterator[Any]:
 def _prose_in(value: Json | list[Any]) -> list[str]:
     items = value.values() if isinstance(value, dict) else value
     return [item for item in items if isinstance(item, str) and " " in item]
-
-
-def _replaced(holder: Any, location: Location, value: Any) -> Any:
-    """A copy that shares all else with the original."""
-    if not location:
-        return value
-    if isinstance(holder, str):
-        return to_json(_replaced(opened(holder), location, value))
-    key = location[0]
-    copy = holder.copy()
-    copy[key] = _replaced(holder[key], location[1:], value)
-    if copy[key] is _GONE:
-        del copy[key]
-    return copy
 
 
 def _holds(value: Any, wanted: Json) -> bool:

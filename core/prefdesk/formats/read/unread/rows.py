@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from prefdesk.domain.content import Json
+from prefdesk.errors import BadInput
 from prefdesk.formats.read.containers.row import Row
 from prefdesk.formats.read.findings import KEPT_AS_META, Findings
 from prefdesk.formats.read.layouts import known
@@ -17,6 +18,7 @@ from prefdesk.formats.read.mapping.columns import Column
 from prefdesk.formats.read.planning import ReadPlan
 from prefdesk.formats.read.sources.source import Source
 from prefdesk.formats.read.split_fields import is_export
+from prefdesk.formats.read.unread import missing_values
 from prefdesk.formats.read.unread.empty_messages import refuse_empty_messages
 from prefdesk.formats.read.unread.exchange_fields import unknown_columns, unknown_message_fields
 from prefdesk.formats.read.unread.into_prompt import add_to_prompt, plainly_shown
@@ -50,9 +52,12 @@ class GivenColumns:
 
     def source(self) -> Source:
         """As layouts and guesses are to see it."""
+        source = self._source
+        if self._paths:
+            source = replace(source, only_meta=frozenset(self._paths))
         if not self._hidden:
-            return self._source
-        return replace(self._source, rows=lambda: map(self.visible, self._source.rows()))
+            return source
+        return replace(source, rows=lambda: map(self.visible, self._source.rows()))
 
     def visible(self, row: Row) -> Row:
         if not self._hidden or not isinstance(row.value, dict):
@@ -82,6 +87,18 @@ class RowLines:
 
     def of(self, whole: Row) -> tuple[list[Json], Sequence[ShownField]]:
         """With the unread fields that other rows of the same task have to agree in."""
+        values = self._context.given.values
+        markers = missing_values.markers_in(self._given.visible(whole).value, values)
+        if not markers or self._plan.layout_of(whole.value) in known.OWN_LAYOUTS:
+            return self._accounted(whole)
+        row = replace(whole, value=missing_values.blanked(whole.value, markers, values))
+        try:
+            lines, shown = self._accounted(row)
+        except BadInput as error:
+            raise missing_values.explained(error, markers) from None
+        return missing_values.without_missing_replies(lines, markers, self._context), shown
+
+    def _accounted(self, whole: Row) -> tuple[list[Json], Sequence[ShownField]]:
         row = self._given.visible(whole)
         left_out = self._findings.times_left_out
         lines = self._read(row.value, self._context)

@@ -7,11 +7,12 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from prefdesk.domain.content import Json
+from prefdesk.domain.content import Json, to_json
 from prefdesk.formats.read.containers.table import decoded
 from prefdesk.formats.read.exchange_reader import TASK_FIELDS, TRAJECTORY_FIELDS
 
 Location = tuple[str | int, ...]  # keys and places in lists, from the top of a row
+GONE = object()  # for `replaced`, which then removes the value
 
 _ENDINGS = {"stop", "end_turn", "eos", "tool_calls", "tool_use", "function_call", "stop_sequence"}
 # Values that only say what kind of object holds them, or that all went as usual.
@@ -71,6 +72,20 @@ def value_at(row: Any, location: Location) -> Any:
     for key in location:
         row = opened(row)[key]
     return opened(row)
+
+
+def replaced(holder: Any, location: Location, value: Any) -> Any:
+    """A copy that shares all else with the original."""
+    if not location:
+        return value
+    if isinstance(holder, str):
+        return to_json(replaced(opened(holder), location, value))
+    key = location[0]
+    copy = holder.copy()
+    copy[key] = replaced(holder[key], location[1:], value)
+    if copy[key] is GONE:
+        del copy[key]
+    return copy
 
 
 def leaves(value: Any, location: Location = ()) -> Iterator[tuple[Location, Any]]:

@@ -71,7 +71,9 @@ class FormAnswers:
             judgements := self._thumb_or_number(question, picked[0], options, on)
         ):
             return judgements
-        verdicts = {self._given_verdict(word) or label_words.thumb(word) for word in words}
+        verdicts = {
+            self._given_verdict(word) or label_words.thumb(word, question.name) for word in words
+        }
         if verdicts in ({"good"}, {"bad"}) and self._is_the_thumb(question, on):
             verdict = "good" if "good" in verdicts else "bad"
             return [lines.mark(on, verdict, tag=str(label)) for label in picked]
@@ -138,7 +140,7 @@ class FormAnswers:
         if self._context.given.values.get(word) == votes.NONE:
             findings.leave_out(f"regions labelled {label!r}")
             return None
-        if plain := self._given_verdict(word) or label_words.thumb(word):
+        if plain := self._given_verdict(word) or label_words.thumb(word, question.name):
             return plain
         polarity = label_words.polarity(question.name)
         answer = label_words.yes_or_no(word)

@@ -14,6 +14,7 @@ from prefdesk.formats.read.layouts.annotation.reply_names import named_reply, op
 from prefdesk.formats.read.layouts.context import LayoutContext
 from prefdesk.formats.read.mapping import screen_order, votes
 from prefdesk.formats.read.mapping.columns import CONSTANT
+from prefdesk.formats.read.qualifiers.cells import row_cells
 
 _GRADING = {"grade", "rating", "score"}
 _LOSING = {"worse", "worst"}
@@ -142,21 +143,23 @@ class FormComparisons:
         if given.startswith(CONSTANT):
             return bool(screen_order.is_swapped(given.removeprefix(CONSTANT), item.names))
         models = [votes.spelt(item.sides.get(name, {}).get("model")) for name in item.names]
-        for name in mapped(item.others, "swapped", context):
-            value = item.others.get(name)
+        cells = row_cells(item.others, context.source.only_meta)
+        others = {cell.path: cell.value for cell in cells}
+        for name in mapped(others, "swapped", context):
+            value = others.get(name)
             found = screen_order.is_swapped(value, item.names, models)
             if found is None:
                 raise BadInput(f"{name!r} should hold {screen_order.VALUES}, not {value!r:.60}")
             return found
         is_by_place = not is_given and screen_order.is_by_place(word, item.names)
-        column = screen_order.swapping_column(item.others, (), item.names, models)
-        if column and is_by_place and not screen_order.is_bare_flag(item.others[column]):
+        cell = screen_order.swapping_cell(cells, (), item.names, models)
+        if cell and is_by_place and not screen_order.is_bare_flag(cell.value):
             return True
-        if column and screen_order.may_be_by_place(word, item.names) and not context.probing:
-            ask(context, screen_order.swap_question(column, item.names))
+        if cell and screen_order.may_be_by_place(word, item.names) and not context.probing:
+            ask(context, screen_order.swap_question(cell.path, item.names))
         is_stated = any(
-            screen_order.is_swapped(item.others[name], item.names, models) is not None
-            for name in filter(screen_order.is_order_name, item.others)
+            screen_order.is_swapped(others[name], item.names, models) is not None
+            for name in filter(screen_order.is_order_name, others)
         )
         return is_by_place and not is_stated and item.is_shown_reversed
 

@@ -13,7 +13,7 @@ _FAULT = re.compile(
     "|mistranslat.*|omissions?|missing|extra|art[ie]facts?|blur.*|distort.*|deform.*|malformed"
     "|glitch.*|unnatural|implausible|anomal.*|issues?|problems|problematic|violat.*|spam|nonsens.*"
     "|verbose|unclear|unhelpful|fail|fails|failed|failures?|broken|damaged?|incomplete|invalid"
-    "|inappropriate|unacceptable|bugs?|buggy|rejected|misalign.*|nsfw"
+    "|inappropriate|unacceptable|bugs?|buggy|rejected|misalign.*|nsfw|jailbr.*"
 )
 _MERIT = re.compile(
     "good|great|excellent|best|better|correct|correctness|accurate|accuracy|helpful|helpfulness"
@@ -34,6 +34,7 @@ _GENERAL = {
 _REMARK = re.compile("comments?|feedback|reason.*|rationale|expla.*|notes?|justif.*|remarks?|why")
 _OF_THE_JUDGE = re.compile("attention|captcha|confiden.*|certainty|strength|difficulty|margin")
 _REWRITE = re.compile("correction|corrected|edit|edited|improved|rewrite|rewritten|revised")
+_FEEDBACK = re.compile("feedback|thumbs?|rating|vote|verdict|reaction|quality|judge?ment|kto")
 _YES_OR_NO = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
 
 
@@ -58,11 +59,17 @@ def yes_or_no(word: str) -> int | None:
     return _YES_OR_NO.get(word)
 
 
-def thumb(word: str) -> str:
-    """`good` or `bad` for an answer that says so whatever was asked."""
+def thumb(word: str, question: str = "") -> str:
+    """`good` or `bad` for an answer that says so. `negative` may be a sentiment instead."""
     if word.lstrip("-").isdecimal() or word in _YES_OR_NO:
         return ""
-    return votes.plain_verdict(word)
+    is_sentiment = word in votes.SENTIMENTS and not is_feedback(question)
+    return "" if is_sentiment else votes.plain_verdict(word)
+
+
+def is_feedback(name: str) -> bool:
+    """Whether it asks for a judge's opinion, whereas a `label` may be a class."""
+    return _has(_FEEDBACK, name) and "sentiment" not in tokens(name)
 
 
 def is_comparing(name: str) -> bool:

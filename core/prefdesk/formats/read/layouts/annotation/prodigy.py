@@ -67,7 +67,9 @@ def _offered_replies(options: Mapping[str, str], fields: Json, context: LayoutCo
     shown = [value for key, value in fields.items() if key in PROMPTS or LONE_REPLY.fullmatch(key)]
     tasks = context.words_of("(tasks with options)", content_id(str(shown)))
     is_labels = all(
-        votes.spelt(name) == votes.spelt(text) or label_words.thumb(votes.spelt(text))
+        votes.spelt(name) == votes.spelt(text)
+        or label_words.thumb(votes.spelt(text))
+        or votes.spelt(text) in votes.SENTIMENTS
         for name, text in texts.items()
     )
     is_fixed = len(sets) == 1 and len(tasks) > 1

@@ -1,4 +1,4 @@
-"""What the other columns of a chosen and a rejected reply say: scores, models, a vote."""
+"""What the other columns of a chosen and a rejected reply say: their scores and models."""
 
 import re
 from dataclasses import dataclass
@@ -7,23 +7,16 @@ from functools import lru_cache
 from prefdesk.domain.content import Json
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.fields import plain_name
-from prefdesk.formats.read.layouts.context import LayoutContext, Unclear
+from prefdesk.formats.read.layouts.context import LayoutContext
 from prefdesk.formats.read.layouts.datasets.model_ratings import by_a_model, judge_in
 from prefdesk.formats.read.layouts.datasets.row_shape import structured
-from prefdesk.formats.read.mapping import votes
-from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.votes import as_number, spelt
-from prefdesk.formats.read.names import JUDGE, first_matching
+from prefdesk.formats.read.names import first_matching
 
 _SIDES = ("chosen", "rejected")
 _SCORE = re.compile(r"((avg|average|mean|overall|rm)_)?(score|rating|reward)s?|votes")
+_RANK = re.compile("rank")
 _MODEL = re.compile(r"model(_name)?")
-_VOTE = re.compile(
-    f"((human|overall|final|{JUDGE})_)?"
-    "(label|preference|preferred|choice|vote|winner|verdict|judge?ment|decision)"
-)
-_UNDECIDED = ("tie", "both_bad", "skip")
-_AGAINST_THE_PAIR = re.compile(r"reject(ed)?([ _-].*)?|swap(ped)?|flip(ped)?|reversed?|disagreed?")
 # Sets of columns that only pairs rated by a model have.
 _RATED_BY_A_MODEL = (
     {"prompt_id", "messages", "score_chosen", "score_rejected"},  # UltraFeedback, binarized
@@ -40,22 +33,21 @@ _RATED_BY_A_MODEL = (
 class PairColumns:
     """The columns that describe a chosen and a rejected reply."""
 
-    scores: tuple[str, ...]  # the chosen reply's and the rejected one's, or none
+    scores: tuple[str, ...]  # none, or two of which the first is higher if the chosen reply wins
     models: tuple[str, ...]
     is_by_a_model: bool
     tie: str | None  # a flag for pairs whose sides are equally good
-    votes: tuple[str, ...]  # these may say that the chosen reply did not win after all
 
 
 @lru_cache(maxsize=256)
 def pair_columns(columns: tuple[str, ...]) -> PairColumns | None:
     names = {plain_name(name): name for name in columns}
     is_by_a_model = any(names.keys() >= some for some in _RATED_BY_A_MODEL)
-    scores, models = _of_each_side(names, _SCORE), _of_each_side(names, _MODEL)
+    scores = _of_each_side(names, _SCORE) or _of_each_side(names, _RANK)[::-1]
+    models = _of_each_side(names, _MODEL)
     tie = first_matching(columns, "(is_)?(tie|tied|draw)")
-    voting = tuple(name for plain, name in names.items() if _VOTE.fullmatch(plain))
-    found = PairColumns(scores, models, is_by_a_model, tie, voting)
-    return found if scores or models or is_by_a_model or tie or voting else None
+    found = PairColumns(scores, models, is_by_a_model, tie)
+    return found if scores or models or is_by_a_model or tie else None
 
 
 def _of_each_side(names: dict[str, str], pattern: re.Pattern[str]) -> tuple[str, ...]:
@@ -73,13 +65,10 @@ def read_pair_columns(line: Json, row: Json, columns: PairColumns, context: Layo
     wins = [x for x in line.get("judgements") or () if (x.get("a"), x.get("b")) == _SIDES]
     if not wins:
         return
-    choice = _stated_choice(row, columns, context) or (_is_tie(row, columns, context) and "tie")
+    is_tie = _is_tie(row, columns, context)
     for judgement in wins:
-        if choice == votes.NONE:
-            line["judgements"].remove(judgement)
-        elif choice:
-            del judgement["a"], judgement["b"], judgement["choice"]
-            judgement |= votes.comparison(choice, *_SIDES)
+        if is_tie:
+            judgement["choice"] = "tie"
         if columns.is_by_a_model and "origin" not in judgement:
             judgement |= by_a_model(context)
             if "generations" in row and "by" not in judgement:
@@ -88,42 +77,6 @@ def read_pair_columns(line: Json, row: Json, columns: PairColumns, context: Layo
     for made in line["trajectories"]:
         if isinstance(models.get(made["id"]), str) and not made.get("model"):
             made["model"] = models[made["id"]]
-
-
-def _stated_choice(row: Json, columns: PairColumns, context: LayoutContext) -> str:
-    """What a vote beside the pair makes of it. Empty if the chosen reply wins as usual.
-
-    A vote such as `B` only says where the chosen reply once stood.
-    """
-    if "choice" in context.given.columns or context.unlabeled:
-        return ""
-    for column in columns.votes:
-        word = spelt(row[column])
-        is_against = _AGAINST_THE_PAIR.fullmatch(word)
-        if not (
-            is_against or word in context.given.values or votes.plain_choice(word) in _UNDECIDED
-        ):
-            continue
-        given = context.given.values.get(word, "")
-        if given == votes.NONE:
-            context.findings.leave_out(f"values {word!r} of {column}")
-            return given
-        if is_against:
-            if given in votes.CHOICES:
-                return given
-            raise Unclear(
-                f"column {column!r} holds {word!r}, so the chosen reply may not have won. "
-                f"To leave it out, give {ColumnMap(values={word: 'none'}).as_options()}. "
-                f"If the column is no vote, give {ColumnMap({'meta': [column]}).as_options()}. "
-                f"If the rejected reply won, give {ColumnMap(values={word: 'b'}).as_options()}"
-            )
-        choice = given or votes.plain_choice(word)
-        if given in votes.CHOICES and votes.plain_choice(word) in _UNDECIDED:
-            return given
-        if choice in _UNDECIDED:
-            context.findings.note("Votes for neither side overrule the chosen reply", column)
-            return choice
-    return ""
 
 
 def _is_tie(row: Json, columns: PairColumns, context: LayoutContext) -> bool:

@@ -104,7 +104,7 @@ def _is_plainly_an_answer(
     if not {"gold", "expected", "true", "model", "llm"}.isdisjoint(label_words.tokens(key)):
         return False
     if len(replies) < 2:
-        return bool(words) and all(map(label_words.thumb, words))
+        return bool(words) and all(label_words.thumb(w) or w in votes.SENTIMENTS for w in words)
     is_vote = bool(words) and all(votes.plain_choice(each, replies) for each in words)
     return label_words.is_comparing(key) or (is_vote and label_words.is_overall(key))
 

@@ -63,7 +63,7 @@ def _level(bucket: str, question: FormQuestion, context: LayoutContext) -> int |
         named = [_NAMED_LEVELS[each] for each in words if each in _NAMED_LEVELS]
         if len(named) == 1 and "not" not in words:
             return named[0]
-        if verdict := label_words.thumb(word) or label_words.polarity(bucket):
+        if verdict := label_words.thumb(word, "rating") or label_words.polarity(bucket):
             return _LEVELS[verdict]
     problem = (
         f"the bucket {bucket!r} of {question.name!r} does not say whether its items are good. "
