@@ -188,10 +188,11 @@ class MappingForm(QWidget):
                 self._add(field, "")
 
     def assign(self, assignments: Sequence[tuple[str, str]]) -> None:
-        """Gives columns to fields. A field that takes only one column loses the one that it had."""
+        """Moves columns to these fields. A field that takes only one loses the one that it had."""
         single = {field for field, _ in assignments if field not in SEVERAL}
+        taken = {name for _, name in assignments}
         for each in list(self.rows):
-            if each.field.value in single or (each.field.value, each.column.value) in assignments:
+            if each.field.value in single or each.column.value in taken:
                 self._drop(each)
         for field, name in assignments:
             self._add(field, name)

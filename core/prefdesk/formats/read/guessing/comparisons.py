@@ -59,7 +59,8 @@ class ComparisonGuesser:
 
     def _take_votes(self) -> None:
         draft = self._draft
-        named = self._columns.named("choice")
+        named = self._without_holders(self._columns.named("choice"))
+        judges = self._without_holders(self._columns.named("judges"))
         if len(self._replies) == 1:  # a list beside a list of replies has a value for each
             named = [name for name in named if not self._columns.has_one_for_each(name)]
         shares = self._columns.beside("share")
@@ -70,7 +71,7 @@ class ComparisonGuesser:
             draft.is_sure = False
         elif not named and len(shares) > 1 and self._may_be_counts(shares):
             self._columns.doubt("score", [",".join(shares)], "may count each reply's votes")
-        elif len(judges := self._columns.named("judges")) > 1 and not self._may_be_thumbs(judges):
+        elif len(judges) > 1 and not self._may_be_thumbs(judges):
             draft.take("choice", judges)
         elif named:
             # A `label` may as well be the topic, so one whose words are votes goes first.
@@ -79,6 +80,15 @@ class ComparisonGuesser:
             self._take_asking()
         if not draft.doubts and "choice" not in draft.columns and "score" not in draft.columns:
             self._take_nested()
+
+    def _without_holders(self, columns: Sequence[str]) -> list[str]:
+        """An object such as `rater_1` is no vote itself, if it has one inside."""
+        return [
+            name
+            for name in columns
+            if not self._sample.holds_objects(name)
+            or not any(each.startswith(f"{name}.") for each in self._columns.named("choice", name))
+        ]
 
     def _has_more_than_two(self) -> bool:
         listed = self._sample.values(self._replies[0]) if len(self._replies) == 1 else ()
@@ -141,7 +151,7 @@ class ComparisonGuesser:
 
     def _take_asking(self) -> None:
         """Columns whose names ask which is better."""
-        asking = asking_columns(self._draft)
+        asking = self._without_holders(asking_columns(self._draft))
         asking = [name for name in asking if not _EXPECTED.search(plain_name(name))] or asking
         plain = [name for name in asking if is_plain_vote(self._sample, name)]
         if asking != plain and not are_judges(asking):
