@@ -6,7 +6,13 @@ from prefdesk.domain.task import Task
 from prefdesk.recipes.summaries import origin_counts
 from prefdesk.runs.export.model_card import model_card
 from prefdesk.runs.state.status import Status
-from prefdesk.runs.summary import headline_figure, progress_line, result_lines, state_line
+from prefdesk.runs.summary import (
+    headline_figure,
+    listed_state,
+    progress_line,
+    result_lines,
+    state_line,
+)
 from support.data import kind_pairs
 from support.supervised import ended_run, opened, planted_audits, vote
 
@@ -40,6 +46,12 @@ def test_a_list_gives_a_held_out_figure_or_none(method, report, line):
     status = Status("a", method, "done", report=report)
     assert state_line(status) == (f"done · {line}" if line else "done")
     assert not line or headline_figure(status).higher_is_better == ("loss" not in line)
+
+
+def test_a_narrow_list_gives_a_short_figure_or_the_alarm():
+    done = {"method": "online", "state": "done", "report": {"held_out_pass_rate": 1.0}}
+    assert listed_state(Status("a", **done), narrow=True) == "done · pass rate 100%"
+    assert listed_state(Status("a", **done, alarm="Long."), narrow=True) == "done · alarm"
 
 
 def test_the_headline_is_the_last_audit_or_else_held_out_and_never_from_training(project, cli):

@@ -64,9 +64,15 @@ def state_line(status: Status) -> str:
     return status.state
 
 
-def listed_state(status: Status, place: str = "") -> str:
-    """An error speaks for itself, but a run that is done can hide an alarm."""
-    parts = [state_line(status) + place]
+def listed_state(status: Status, place: str = "", *, narrow: bool = False) -> str:
+    """An error speaks for itself, but a run that is done can hide an alarm.
+
+    A `narrow` list has room for a figure or for an alarm, but not for both.
+    """
+    state = state_line(status)
+    if narrow and status.state == "done":
+        state = "done" if status.alarm else state.replace("held-out ", "")
+    parts = [state + place]
     if status.alarm and not status.error:
         parts.append("alarm")
     if _lacks_method(status):

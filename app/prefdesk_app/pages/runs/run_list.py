@@ -126,7 +126,7 @@ class RunList(QWidget):
 def _entry(status: Status, places: Mapping[str, int]) -> Entry:
     is_in_line = status.name in places and len(places) > 1
     place = f" · {ordinal(places[status.name])}" if is_in_line else ""
-    state = listed_state(status, place)
+    state = listed_state(status, place, narrow=True)
     short = state.replace("held-out ", "")  # for which the list has no room
     return Entry(status.name, status.name, short, dot_colour(status), tip=f"{status.name}: {state}")
 
