@@ -6,18 +6,16 @@ of w is a Laplace approximation (MacKay 1992, "The Evidence Framework Applied to
 Networks").
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
 from numpy.typing import NDArray
 
 Floats = NDArray[numpy.floating[Any]]
+Ints = NDArray[numpy.int64]
 
 COMPONENTS = 64
-PRIOR_PRECISION = (
-    1.0  # the precision of each weight, where a pair's gap has a mean square length of 1
-)
-_FEATURE_SCALE = 0.15  # of each standardised extra feature, beside hidden features of length 1
 
 
 def sigmoid(values: Floats) -> Floats:
@@ -44,27 +42,29 @@ def fit_logistic(inputs: Floats, targets: Floats, prior: float) -> tuple[Floats,
     return weights, numpy.linalg.inv(hessian)
 
 
-def rescale_features(rows: Floats, hidden: int) -> Floats:
-    """Hidden features with a total variance of 1, and each extra feature on a like scale."""
+def rescale_features(rows: Floats, ridge: float, feature_ridges: Sequence[float]) -> Floats:
+    """In units in which a reward head's prior is N(0, I).
+
+    The first columns are hidden features, which share one scale and one `ridge`. Each of the
+    others is standardised, and has its own.
+    """
+    hidden = rows.shape[1] - len(feature_ridges)
     variance = rows.var(0)
-    variance[:hidden] = variance[:hidden].sum() * _FEATURE_SCALE**2
-    scaled: Floats = (
-        rows * _FEATURE_SCALE / numpy.sqrt(numpy.where(variance > 1e-10, variance, numpy.inf))
-    )
+    variance[:hidden] = variance[:hidden].sum()
+    variance = numpy.where(variance > 1e-10, variance, numpy.inf)
+    scaled: Floats = rows / numpy.sqrt(variance * [*[ridge] * hidden, *feature_ridges])
     return scaled
 
 
 def principal_components(differences: Floats) -> Floats:
     """A projection onto the main directions in which pairs differ. It needs no labels."""
-    sizes, directions = numpy.linalg.eigh(
-        differences.T.astype(float) @ differences / len(differences)
-    )
-    kept: Floats = directions[:, -COMPONENTS:] / numpy.sqrt(max(sizes[-COMPONENTS:].sum(), 1e-12))
+    _, directions = numpy.linalg.eigh(differences.T.astype(float) @ differences)
+    kept: Floats = directions[:, -COMPONENTS:]
     return kept
 
 
 def most_informative(
-    candidates: Floats, weights: Floats, covariance: Floats, number: int
+    candidates: Floats, weights: Floats, covariance: Floats, number: int, tasks: Ints, labels: Ints
 ) -> list[int]:
     """The candidates that would shrink the posterior most, picked greedily.
 
@@ -74,19 +74,24 @@ def most_informative(
 
     A label divides the covariance's determinant by 1 + gain. Each pick counts as answered before
     the next, so that a batch asks nothing twice.
+
+    `tasks` has each candidate's task, as a place in `labels`, which counts each task's labels. The
+    gain is divided by 1 + that count. The model takes labels as independent, but those of one task
+    share its replies and their errors, and a task with one odd reply would take a whole batch.
     """
     chosen: list[int] = []
-    covariance = covariance.copy()
+    covariance, labels = covariance.copy(), labels.copy()
     means = candidates @ weights
     variance = ((candidates @ covariance) * candidates).sum(1)
     for _ in range(min(number, len(candidates))):
         # Moderated by its variance, or a wrong early guess would never be tested.
         probabilities = sigmoid(means / numpy.sqrt(1 + numpy.pi * variance.clip(0) / 8))
         information = probabilities * (1 - probabilities)
-        gains = information * variance
+        gains = information * variance / (1 + labels[tasks])
         gains[chosen] = -numpy.inf
         best = int(gains.argmax())
         chosen.append(best)
+        labels[tasks[best]] += 1
         along = covariance @ candidates[best]
         shrink = information[best] / (1 + information[best] * variance[best])
         covariance -= shrink * numpy.outer(along, along)

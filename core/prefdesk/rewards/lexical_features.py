@@ -18,13 +18,16 @@ from prefdesk.domain.task import Task
 
 Floats = NDArray[numpy.float32]
 # A word's 18 columns, and then the whole's 8; and those of them that need a reference.
+WORD_COLUMNS = 18
 COLUMNS = 26
 REFERENCE_COLUMNS = (*range(7, 11), *range(14, 18), *range(19, 26))
+BASELINE_COLUMNS = 3  # those of `baseline_features`, the last of which needs a reference
 
 _DENSE = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W{_DENSE}]+|[{_DENSE}]")
 _SENTENCE_END = re.compile(r"(?<=[^\W\dA-Z]{2}|\d\d|.[)\"'’”])[.!?][\"')’”]*\s|[。！？\n]")
 _SHORT = 3  # letters; shorter words are mostly grammar
+_CHARACTER_GRAM = 4
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,18 @@ def text_features(text: str, prompt: str, references: Sequence[str]) -> LexicalF
     return LexicalFeatures(
         starts, rows if words else numpy.zeros((1, rows.shape[1]), numpy.float32), whole
     )
+
+
+def baseline_features(text: str, prompt: str, answer: str, references: Sequence[str]) -> Floats:
+    """The untrained rules that a reward model has to beat, as features of a whole text.
+
+    They are its length in characters, its number of distinct character 4-grams that are not in the
+    prompt, and its answer's word F1. Only words count, so spaces and punctuation gain nothing.
+    """
+    words, prompt_words = (" ".join(_words(each)) for each in (text, prompt))
+    new = set(_ngrams(words, _CHARACTER_GRAM)).difference(_ngrams(prompt_words, _CHARACTER_GRAM))
+    features = math.log1p(len(words)), math.log1p(len(new)), word_f1(answer, references)
+    return numpy.array(features, numpy.float32)
 
 
 def has_reference(task: Task) -> bool:

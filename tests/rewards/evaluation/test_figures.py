@@ -85,7 +85,21 @@ def test_epic_ignores_scale_and_shaping_and_sees_the_rest():
 
 def test_a_batch_does_not_ask_one_thing_twice():
     candidates = numpy.array([[4.0, 0], [4.0, 0], [0, 3.0], [0.1, 0.1]])
-    assert active_learning.most_informative(candidates, numpy.zeros(2), numpy.eye(2), 2) == [0, 2]
+    unlabelled = numpy.arange(4), numpy.zeros(4, int)
+    picks = active_learning.most_informative(
+        candidates, numpy.zeros(2), numpy.eye(2), 2, *unlabelled
+    )
+    assert picks == [0, 2]
+
+
+def test_a_batch_is_spread_over_tasks():
+    def picks(labels):
+        candidates, tasks = numpy.diag([1.2, 1.1, 1.0]), numpy.array([0, 0, 1])
+        return active_learning.most_informative(
+            candidates, numpy.zeros(3), numpy.eye(3), 2, tasks, numpy.array(labels)
+        )
+
+    assert (picks([0, 0]), picks([1, 0]), picks([0, 5])) == ([0, 2], [2, 0], [0, 1])
 
 
 def test_insights_find_the_useless_the_backward_and_the_repeated(project, store):

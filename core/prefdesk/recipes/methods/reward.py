@@ -104,7 +104,7 @@ class RewardRecipe(LoraKeys, OptimizerKeys, Recipe):
         Name, key("Image model", "For images and clips, if the model above reads text.")
     ] = "facebook/dinov2-small"
     ridge: Annotated[
-        Number | None, key("Ridge", "Holds the head back. Empty cross-validates it.", gt=0)
+        Number | None, key("Ridge", "Holds the head back. Empty suits it to the labels.", gt=0)
     ] = None
     epochs: Annotated[
         Number | None,

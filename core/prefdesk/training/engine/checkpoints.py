@@ -72,6 +72,14 @@ def tuning_to_train(job: Job, choice: TuningChoice) -> TuningChoice:
     return replace(choice, from_first_release=_is_from_first_release(job))
 
 
+def resumes_without(job: Job, part: str) -> bool:
+    """Whether the run resumes from a checkpoint that was saved before its loop had this part."""
+    if not job.resumed_step:
+        return False
+    saved = json.loads((job.folder.checkpoint(job.resumed_step) / _PARTS_FILE).read_bytes())
+    return part not in saved["parts"]
+
+
 def _is_from_first_release(job: Job) -> bool:
     if not job.resumed_step:
         return False

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy
 import torch
@@ -31,6 +32,7 @@ from prefdesk.targets.labels import LabelFilter, read_labels, readable_as
 from prefdesk.training.backbone.loading import is_on_this_machine
 from prefdesk.training.reward_model.dataset import new_encoder, ways_to_read
 from prefdesk.training.reward_model.encoders.base import Encoder
+from prefdesk.training.reward_model.head import FEATURE_RIDGE
 from prefdesk.training.reward_model.model import pooled_rows
 
 BATCH = 20
@@ -51,6 +53,18 @@ class _Pair:
     held_out: bool
 
 
+class _Vote(NamedTuple):
+    task: str
+    item: tuple[str, str]
+    target: float  # the chance that the first wins
+
+
+def prior_scaled(rows: Floats, encoder: Encoder, extra_features: int) -> Floats:
+    """An encoder's pooled rows, scaled by the prior of the reward model that they will train."""
+    feature_ridges = encoder.feature_ridges or [FEATURE_RIDGE] * extra_features
+    return active_learning.rescale_features(rows, encoder.default_ridge or 1.0, feature_ridges)
+
+
 class ActiveSampler:
     """Picks the pairs to label next: most by `active_learning`, and some at random."""
 
@@ -69,7 +83,7 @@ class ActiveSampler:
         self._ordinary = OrdinaryTrajectories(store)
         self._sides: dict[str, list[str]] = {}  # by task, those that may be paired
         self._rows: dict[str, Floats | None] = {}  # None for a side that cannot be read
-        self._hidden_size = self._change = self._last_label = 0
+        self._extra_features = self._change = self._last_label = 0
 
     def choose(self, annotator: str) -> Json:
         """`asks` are the next pairs. `reading` says that another call would have more to go on."""
@@ -168,22 +182,20 @@ class ActiveSampler:
                     except PrefdeskError:
                         continue
                     self._rows[side] = row.cpu().numpy()
-                    self._hidden_size = (
-                        len(row) - item.unit_features.shape[1] - len(item.whole_features)
-                    )
+                    self._extra_features = item.unit_features.shape[1] + len(item.whole_features)
         return True
 
     def _split(self, task_data: TaskData, item: Item) -> str:
         return item_split(task_data, item, is_single=self._single)
 
-    def _votes(self, known: dict[str, Floats]) -> Iterator[tuple[str, str, float]]:
+    def _votes(self, known: dict[str, Floats]) -> Iterator[_Vote]:
         for task_data in self._all_task_data.values():
             for pair in (
                 p for j in task_data.opinions if j.origin in _ORIGINS for p in comparisons(j)
             ):
                 item = pair.winner, pair.loser
                 if known.keys() >= set(item) and self._split(task_data, item) in ("train", "audit"):
-                    yield *item, 1.0 if pair.strength else 0.5
+                    yield _Vote(task_data.task.id, item, 1.0 if pair.strength else 0.5)
 
     def _open_pairs(self, annotator: str, known: dict[str, Floats]) -> Iterator[_Pair]:
         roster = self._store.roster()
@@ -206,12 +218,11 @@ class ActiveSampler:
                     yield _Pair(task, item, split == "test")
 
     def _most_informative(
-        self, known: dict[str, Floats], votes: list[tuple[str, str, float]], candidates: list[_Pair]
+        self, known: dict[str, Floats], votes: list[_Vote], candidates: list[_Pair]
     ) -> list[_Pair]:
         place = {side: n for n, side in enumerate(known)}
-        rows = active_learning.rescale_features(
-            numpy.stack(list(known.values())), self._hidden_size
-        )
+        assert self._encoder
+        rows = prior_scaled(numpy.stack(list(known.values())), self._encoder, self._extra_features)
 
         def differences_of(pairs: list[tuple[str, ...]]) -> Floats:
             first, second = ([place[pair[n]] for pair in pairs] for n in (0, 1))
@@ -219,12 +230,16 @@ class ActiveSampler:
             return differences
 
         open_differences = differences_of([pair.item for pair in candidates])
-        voted = differences_of([vote[:2] for vote in votes])
+        voted = differences_of([vote.item for vote in votes])
         basis = active_learning.principal_components(numpy.r_[open_differences, voted])
-        posterior = active_learning.fit_logistic(
-            voted @ basis, numpy.array([vote[2] for vote in votes]), active_learning.PRIOR_PRECISION
-        )
+        targets = numpy.array([vote.target for vote in votes])
+        posterior = active_learning.fit_logistic(voted @ basis, targets, 1.0)
+        task_place = {task: n for n, task in enumerate(self._all_task_data)}
         chosen = active_learning.most_informative(
-            open_differences @ basis, *posterior, BATCH - HELD_OUT - AT_RANDOM
+            open_differences @ basis,
+            *posterior,
+            BATCH - HELD_OUT - AT_RANDOM,
+            numpy.array([task_place[pair.task] for pair in candidates]),
+            numpy.bincount([task_place[vote.task] for vote in votes], minlength=len(task_place)),
         )
         return [candidates[n] for n in chosen]

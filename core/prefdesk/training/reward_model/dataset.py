@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy
@@ -43,7 +43,7 @@ from prefdesk.training.reward_model.encoders.classifier import describe_classifi
 from prefdesk.training.reward_model.encoders.episodes import episode_settings
 from prefdesk.training.reward_model.encoders.sequence import of_whole_texts
 from prefdesk.training.reward_model.fitting import choose_ridge, fit, fit_steps
-from prefdesk.training.reward_model.head import RewardHead
+from prefdesk.training.reward_model.head import Prior, RewardHead
 from prefdesk.training.reward_model.loss import Row, build_table
 from prefdesk.training.reward_model.model import RewardModel, pooled_rows
 
@@ -75,8 +75,14 @@ def read_reward_labels(
 
 
 def new_encoder(
-    recipe: RewardRecipe, labels: Labels, store: Store, device: torch.device
+    recipe: RewardRecipe,
+    labels: Labels,
+    store: Store,
+    device: torch.device,
+    *,
+    baselines: bool = True,
 ) -> Encoder:
+    """Without `baselines`, a text's features and their prior are those of format 2."""
     if labels.reads == "episode":
         sides = dict.fromkeys(
             side for example in labels.train for side in example.label_target.sides
@@ -97,7 +103,7 @@ def new_encoder(
         settings = {"model": name, "max_tokens": recipe.max_tokens, "head": recipe.head}
         settings["tuned"] = recipe.tuning != "head"
     elif labels.reads in TEXT_READS:
-        settings["pictures"] = labels.reads == "multimodal"
+        settings |= {"pictures": labels.reads == "multimodal", "baselines": baselines}
         if recipe.load_in_4bit:  # absent otherwise, so that cached features keep their keys
             settings["load_in_4bit"] = True
     classifier = describe_classifier(name) if labels.reads in TEXT_READS else None
@@ -182,15 +188,17 @@ class RewardDataset:
         """A head's input for each row of the table, from the backbone as it was loaded."""
         return head.inputs(self._rows, self.is_whole)
 
+    def prior(self, head: RewardHead) -> Prior:
+        return head.prior(self.ridge(head), self.encoder.feature_ridges)
+
     def fit(self, head: RewardHead) -> None:
         """Fits one of the `heads` to the backbone as it was loaded."""
-        prior = head.prior(self.ridge(head))
+        prior = self.prior(head)
         head.weight.data = fit(self.inputs(head), self.table.terms, prior, prior.mean)
 
     def fit_steps(self, head: RewardHead) -> Iterator[float]:
         """The same a step at a time, with the loss before each."""
-        prior = head.prior(self.ridge(head))
-        return fit_steps(self.inputs(head), self.table.terms, prior, head.weight)
+        return fit_steps(self.inputs(head), self.table.terms, self.prior(head), head.weight)
 
     def imputed(self, rows: torch.Tensor, has_reference: torch.Tensor) -> torch.Tensor:
         """The rows, with the mean in the place of each feature that lacks its reference."""
@@ -221,8 +229,14 @@ class RewardDataset:
     def _ridge(self, head: RewardHead) -> float:
         if self.recipe.ridge:
             return self.recipe.ridge
-        groups = [example.group for example in self.examples]
-        return choose_ridge(self.inputs(head), self.table.terms, groups, head.prior, self.heartbeat)
+        return choose_ridge(
+            self.inputs(head),
+            self.table.terms,
+            [example.group for example in self.examples],
+            partial(head.prior, feature_ridges=self.encoder.feature_ridges),
+            self.heartbeat,
+            self.encoder.default_ridge,
+        )
 
     def _new_heads(self, names: Sequence[str], rows: torch.Tensor) -> list[RewardHead]:
         """The model's head. If that reads references, then also one that is blind to them."""

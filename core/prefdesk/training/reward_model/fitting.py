@@ -1,5 +1,6 @@
 """Fitting the head to fixed features. The loss is convex, so this is quick and has one answer."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -10,6 +11,7 @@ from prefdesk.training.reward_model.loss import LossTerms
 
 RIDGES = (1000.0, 100.0, 10.0, 1.0, 0.1, 0.01)
 _FOLDS = 3
+_CLEARLY = 2  # standard errors
 _MAX_STEPS = 60
 
 
@@ -56,22 +58,34 @@ def choose_ridge(
     groups: Sequence[str],
     prior: Callable[[float], Prior],
     heartbeat: Callable[[], None],
+    default: float | None = None,
 ) -> float:
-    """The ridge with the least cross-validated loss. `groups` has each example's cluster."""
+    """The ridge with the least cross-validated loss. `groups` has each example's cluster.
+
+    A `default`, which is one of `RIDGES`, is kept unless that ridge is clearly better. With few
+    labels the least loss is often luck, and a weak ridge then costs more than it can gain.
+    """
     order = sorted(set(groups), key=content_id)
     if len(order) < _FOLDS:
-        return 1.0
-    fold_of = {group: place % _FOLDS for place, group in enumerate(order)}
-    folds = torch.tensor([fold_of[group] for group in groups], device=inputs.device)[terms.example]
+        return default or 1.0
+    place_of = {group: place for place, group in enumerate(order)}
+    places = torch.tensor([place_of[group] for group in groups], device=inputs.device)
+    clusters = places[terms.example]
+    folds = clusters % _FOLDS
     weights = [prior(RIDGES[0]).mean] * _FOLDS
-    best = torch.inf, RIDGES[0]
+    losses: dict[float, torch.Tensor] = {}  # by ridge, of each cluster while it was held out
+    best = RIDGES[0]
     for ridge in RIDGES:
         heartbeat()
         weights = [fit(inputs, terms[folds != n], prior(ridge), w) for n, w in enumerate(weights)]
-        loss = sum(
-            terms[folds == n].losses(inputs @ w.T).sum().item() for n, w in enumerate(weights)
-        )
-        if loss > best[0]:
+        of_terms = torch.stack([terms.losses(inputs @ weight.T) for weight in weights])
+        held_out = of_terms.gather(0, folds[None])[0]
+        losses[ridge] = torch.bincount(clusters.cpu(), held_out.cpu(), len(order))
+        if losses[ridge].sum() <= losses[best].sum():
+            best = ridge
+        elif default is None or ridge <= default:
             break
-        best = loss, ridge
-    return best[1]
+    if default is None:
+        return best
+    gains = losses[default] - losses[best]
+    return best if gains.mean() > _CLEARLY * gains.std() / math.sqrt(len(gains)) else default

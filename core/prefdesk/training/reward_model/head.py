@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import torch
 
 # The prior precision of an extra feature's weight, of a pretrained score's, and of a bias.
-_FEATURE_RIDGE = 10.0
+FEATURE_RIDGE = 10.0
 _PRETRAINED_RIDGE = 1.0
 _BIAS_RIDGE = 0.1
 
@@ -101,10 +101,11 @@ class RewardHead(torch.nn.Module):
     def forward(self, rows: torch.Tensor, is_whole: torch.Tensor) -> torch.Tensor:
         return self.inputs(rows, is_whole) @ self.weight.T
 
-    def prior(self, ridge: float) -> Prior:
-        """`ridge` is the precision of the hidden features' weights."""
+    def prior(self, ridge: float, feature_ridges: Sequence[float] = ()) -> Prior:
+        """From the precision of the hidden features' weights, and of each extra feature's."""
         hidden, unit_features, whole = self.sizes
-        values = [ridge] * hidden + [_FEATURE_RIDGE] * (unit_features + whole) + [_BIAS_RIDGE]
+        extras = feature_ridges or [FEATURE_RIDGE] * (unit_features + whole)
+        values = [*[ridge] * hidden, *extras, _BIAS_RIDGE]
         if self.pretrained:
             values[hidden - 1] = _PRETRAINED_RIDGE
         return Prior(self._initial_weight(), torch.tensor(values, device=self.weight.device))

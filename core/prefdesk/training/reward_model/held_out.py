@@ -138,7 +138,7 @@ class HeldOutEvaluation:
         terms = dataset.table.terms
         head = dataset.model.head
         inputs = dataset.inputs(head)
-        prior = head.prior(dataset.ridge(head))
+        prior = dataset.prior(head)
         tested = head.inputs(
             dataset.imputed(self._frozen_rows, self._has_reference), self._is_whole
         )

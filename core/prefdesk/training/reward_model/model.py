@@ -32,7 +32,7 @@ from prefdesk.training.reward_model.head import RewardHead
 from prefdesk.training.reward_model.loss import Row
 
 FORMAT = 3
-_FORMAT_WITHOUT_FILLER_PENALTY = 2  # which earlier releases score alike
+_EXTRAS = ("reference", "checks", "baselines")  # settings that leave the hidden states alone
 _WITHOUT_REFERENCE = "head_without_reference.safetensors"
 log_once = cache(logging.getLogger("prefdesk").warning)
 
@@ -58,9 +58,7 @@ def pooled_rows(
     progress: Progress = no_progress,
 ) -> torch.Tensor:
     """The head's input for each row. Only a frozen backbone may be given a cache."""
-    settings = {
-        key: value for key, value in encoder.settings.items() if key not in ("reference", "checks")
-    }
+    settings = {key: value for key, value in encoder.settings.items() if key not in _EXTRAS}
     weights = fingerprint(settings["model"]) if cache and "model" in settings else None
     model = content_id(settings, weights, str(next(encoder.backbone.parameters()).dtype))
     keys = [content_id(model, encoded[side].key, units) for side, units in rows]
@@ -166,11 +164,10 @@ class RewardModel:
         save_file(self.head.state_dict(), folder / "head.safetensors")
         if self.head_without_reference:
             save_file(self.head_without_reference.state_dict(), folder / _WITHOUT_REFERENCE)
-        settings: Json = {"format": _FORMAT_WITHOUT_FILLER_PENALTY, "reads": self.reads}
-        settings |= {"reader": self.encoder.settings}
+        settings: Json = {"format": FORMAT, "reads": self.reads, "reader": self.encoder.settings}
         settings |= {"heads": self.head.names, "sizes": self.head.sizes}
         if self.filler:
-            settings |= {"format": FORMAT, "filler": self.filler.save(folder)}
+            settings["filler"] = self.filler.save(folder)
         (folder / "reward.json").write_text(
             json.dumps(settings, indent=2), encoding="utf-8", newline="\n"
         )

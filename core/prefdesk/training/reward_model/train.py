@@ -16,7 +16,12 @@ from prefdesk.store.store import Store
 from prefdesk.targets.label_targets import OVERALL
 from prefdesk.targets.labels import LabelFilter, judgement_count
 from prefdesk.training.backbone.key_check import check_keys_for_labels
-from prefdesk.training.engine.checkpoints import TrainingState, tuning_to_train
+from prefdesk.training.engine.checkpoints import (
+    Counts,
+    TrainingState,
+    resumes_without,
+    tuning_to_train,
+)
 from prefdesk.training.engine.driver import StepDriver
 from prefdesk.training.engine.job import Job
 from prefdesk.training.memory.estimate import Room
@@ -35,6 +40,8 @@ _HEAD_STEPS = 48
 _SHOWN = 24
 # Each has an interval in the report.
 _SHARES = ("accuracy", *BASELINES, "without_reference", "without_filler_penalty")
+# An empty part of a checkpoint. An earlier release's lacks it, and its head has fewer weights.
+_READS_BASELINES = "reads_baselines"
 
 
 def run(job: Job, recipe: RewardRecipe) -> None:
@@ -46,7 +53,8 @@ def run(job: Job, recipe: RewardRecipe) -> None:
     labels.require_enough()
     check_keys_for_labels(job.folder, labels.reads)
     job.phase("Loading the model")
-    encoder = new_encoder(recipe, labels, store, job.device)
+    baselines = not resumes_without(job, _READS_BASELINES)
+    encoder = new_encoder(recipe, labels, store, job.device, baselines=baselines)
     as_read = recipe.model_copy(update={"reads": labels.reads})
     if estimate := estimate_reward_training(job.model, as_read, Room.of_this_process(job.device)):
         job.say(estimate.sentence)
@@ -73,7 +81,7 @@ def run(job: Job, recipe: RewardRecipe) -> None:
         tuner = RewardTuner(dataset, job.alarm, tuning_to_train(job, recipe.tuning_choice))
         metrics = tuner.train(job.resumed_step)
         steps = tuner.steps
-        state = TrainingState([tuner.optimizer])
+        state = TrainingState([tuner.optimizer], {_READS_BASELINES: Counts()} if baselines else {})
     else:
         # It takes seconds, so a resumed fit starts again.
         losses = map(fmean, zip(*map(dataset.fit_steps, dataset.heads), strict=True))

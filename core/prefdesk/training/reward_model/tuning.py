@@ -59,7 +59,7 @@ class RewardTuner:
         per_pass = sum(len(group.sides) for group in self._groups) / recipe.batch_size
         wanted = recipe.epochs * per_pass if recipe.epochs else max(_EPOCHS * per_pass, _MIN_STEPS)
         self.steps = recipe.steps or math.ceil(wanted)
-        self._priors = [(head, head.prior(dataset.ridge(head))) for head in dataset.heads]
+        self._priors = [(head, dataset.prior(head)) for head in dataset.heads]
         backbone = dataset.encoder.tune(tuning or recipe.tuning_choice)
         first, *others = (
             {"params": [head.weight], "lr": recipe.head_learning_rate} for head in dataset.heads

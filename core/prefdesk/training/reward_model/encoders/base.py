@@ -48,6 +48,10 @@ class Encoder:
     settings: Json  # all that is needed to make it again
     head_class: Callable[..., RewardHead] = RewardHead
     scores_units = True  # or else a trajectory is one unit, and has no regions
+    # The head's prior, for an encoder that has one of its own: the ridge of the hidden features,
+    # unless the labels clearly favour another, and that of each extra feature.
+    default_ridge: float | None = None
+    feature_ridges: Sequence[float] = ()
     _tuning: Tuning | None = None
     _saved_as = "adapter"  # the folder of its tuned weights
 

@@ -18,8 +18,11 @@ from prefdesk.domain.steps import part_offsets, transcript
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.media.pictures import images_in
 from prefdesk.rewards.lexical_features import (
+    BASELINE_COLUMNS,
     COLUMNS,
     REFERENCE_COLUMNS,
+    WORD_COLUMNS,
+    baseline_features,
     has_reference,
     text_features,
 )
@@ -43,8 +46,15 @@ from prefdesk.training.reward_model.encoders.windows import (
     WindowTemplate,
     split_token_budget,
 )
+from prefdesk.training.reward_model.head import FEATURE_RIDGE
 
 _MIN_REPLY_TOKENS = 16  # tokens of a reply in a window that pictures nearly fill
+# Prior precisions, chosen by cross-validation on the sets of tests/benchmarks/reward_baselines.py.
+# The baselines are held back least, so a head starts from them and departs as the labels demand.
+_HIDDEN_RIDGE = 10.0
+_WORD_RIDGE = 100.0
+_WHOLE_RIDGE = 30.0
+_BASELINE_RIDGE = 3.0
 
 
 class TextEncoder(Encoder):
@@ -62,6 +72,15 @@ class TextEncoder(Encoder):
         self._max_tokens = min(settings["max_tokens"], self._context)
         self.settings = settings | {"max_tokens": self._max_tokens}
         self._checks = [Check.parse(check) for check in settings.get("checks", ())]
+        self._reads_baselines = settings.get("baselines", False)  # no model before format 3 does
+        if self._reads_baselines:
+            self.default_ridge = _HIDDEN_RIDGE
+            self.feature_ridges = (
+                [_WORD_RIDGE] * WORD_COLUMNS
+                + [_WHOLE_RIDGE] * (COLUMNS - WORD_COLUMNS)
+                + [FEATURE_RIDGE] * len(self._checks)
+                + [_BASELINE_RIDGE] * BASELINE_COLUMNS
+            )
 
     def _load(self, settings: Json, device: torch.device) -> Any:
         """Loads the backbone, and gives the whole model's configuration."""
@@ -84,7 +103,10 @@ class TextEncoder(Encoder):
     @property
     def reference_columns(self) -> list[int]:
         checks = (n for n, check in enumerate(self._checks, COLUMNS) if check.kind == "reference")
-        return [*(REFERENCE_COLUMNS if self.settings.get("reference") else ()), *checks]
+        if not self.settings.get("reference"):
+            return list(checks)
+        word_f1 = [len(self.feature_ridges) - 1] if self._reads_baselines else []
+        return [*REFERENCE_COLUMNS, *checks, *word_f1]
 
     def save(self, folder: Path) -> None:
         super().save(folder)
@@ -102,17 +124,19 @@ class TextEncoder(Encoder):
             inside = (offsets[:, 1] > start) & (offsets[:, 0] < start + size)
             positions[inside, :2] = step, part
             positions[inside, 2:] = (offsets[inside] - start).clip(0, size)
-        lexical = text_features(
-            text, prompt, references(task) if self.settings.get("reference") else []
-        )
+        wanted = references(task) if self.settings.get("reference") else []
+        lexical = text_features(text, prompt, wanted)
         passed = [{True: 1, False: -1, None: 0}[c.passes(task, trajectory)] for c in self._checks]
+        whole = numpy.r_[lexical.whole, passed]
+        if self._reads_baselines:
+            whole = numpy.r_[whole, baseline_features(text, prompt, trajectory.reply or "", wanted)]
         return Encoded(
             content_id(*(window.ids for window in tokens.windows)),
             tokens.windows,
             sum(len(window.ids) for window in tokens.windows),
             positions,
             lexical.at(offsets[:, 1] - 1),
-            numpy.r_[lexical.whole, passed].astype(numpy.float32),
+            whole.astype(numpy.float32),
             tokens.prompt_cut,
             has_reference(task),
         )
