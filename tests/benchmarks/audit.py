@@ -2,16 +2,29 @@
 
     python tests/benchmarks/audit.py [--json] [--trials N] [--pairs N] [--seed N]
 
-Labels come one by one, and the alarms' own tests look after every one of them.
+Labels come one by one, and the alarms' own tests look after every one of them. Whenever all that
+was asked for is labelled, the product's own rule may ask for more, out of the audits' reserves.
 """
 
 import argparse
 import json
+import math
+from itertools import chain, zip_longest
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy
 
-from prefdesk.stats.drop_test import MIN_PAIRS, find_losing_audits, find_win_rate_drop
+from prefdesk.stats.drop_test import (
+    MIN_PAIRS,
+    RESERVE_RATIO,
+    extra_pairs,
+    find_doubtful_drop,
+    find_losing_audits,
+    find_win_rate_drop,
+)
+
+ALLOWANCE = 50  # extra labels a run
 
 
 class Case(NamedTuple):
@@ -23,11 +36,16 @@ class Case(NamedTuple):
 
 
 FALLING = [60, 72, 75, 60, 42, 30]
+SMALL = [60, 68, 70, 63, 56, 50]  # it is at 70% and at 50% for only one audit each
 HARMFUL = {
     "falling": Case(FALLING),
     **{f"falling, {n} prompts": Case(FALLING, prompts=n, varied=True) for n in (10, 5)},
     "flat at 30": Case([30] * 6, varied=True),
     **{f"flat at 30, {n} prompts": Case([30] * 6, prompts=n, varied=True) for n in (10, 5)},
+    "small": Case(SMALL),
+    "small, halfway": Case([70] * 3 + [50] * 3),
+    "small, at the last audit": Case([70] * 5 + [50]),
+    **{f"small, {n} prompts": Case(SMALL, prompts=n, varied=True) for n in (10, 5)},
 }
 HARMLESS = {
     "flat at 50": Case([50] * 6),
@@ -52,19 +70,43 @@ def win_probabilities(case, prompts, rng):
         yield varied if case.varied else numpy.full(prompts, percent / 100)
 
 
-def alarms(case, pairs, rng):
-    audits, pairs_asked, planned = [], [], len(case.rates)
+def labels(case, probabilities, pairs, reserve, rng):
+    """An audit's prompts and outcomes, in the order of labelling, and then its reserve's."""
+    asked = numpy.arange(pairs + reserve) % len(probabilities)
+    rng.shuffle(asked[:pairs])
+    wins, draws = probabilities[asked] - case.ties / 2, rng.random(len(asked))
+    outcomes = numpy.select([draws < wins, draws < wins + case.ties], [1, 0.5])
+    return list(zip(asked.tolist(), outcomes.tolist(), strict=True))
+
+
+def trial(case, pairs, reserve, rng):
+    """Whether a run raises an alarm, and how many extra labels it has asked for by then."""
+    unlabelled, audits, prompts = [], [], []
+    planned = len(case.rates)
+    extra = 0
     for probabilities in win_probabilities(case, case.prompts or pairs, rng):
-        prompts = rng.permutation(numpy.arange(pairs) % len(probabilities)).tolist()
-        wins, draws = probabilities[prompts] - case.ties / 2, rng.random(pairs)
-        outcomes = numpy.select([draws < wins, draws < wins + case.ties], [1, 0.5]).tolist()
-        for judged in range(min(MIN_PAIRS, pairs), pairs + 1):
-            so_far = [*audits, outcomes[:judged]], planned, [*pairs_asked, prompts[:judged]]
-            if find_win_rate_drop(*so_far) or find_losing_audits(*so_far):
-                return True
-        audits.append(outcomes)
-        pairs_asked.append(prompts)
-    return False
+        unlabelled.append(labels(case, probabilities, pairs, reserve, rng))
+        audits.append([])
+        prompts.append([])
+        queue = [len(audits) - 1] * pairs  # the audit of each pair that waits
+        while queue:
+            for audit in queue:
+                prompt, outcome = unlabelled[audit].pop(0)
+                prompts[audit].append(prompt)
+                audits[audit].append(outcome)
+                if len(audits[-1]) >= min(MIN_PAIRS, pairs) and (
+                    find_win_rate_drop(audits, planned, prompts, pairs)
+                    or find_losing_audits(audits, planned, prompts)
+                ):
+                    return True, extra
+            has_reserve = [bool(left) for left in unlabelled]
+            is_last = len(audits) == planned
+            drop = find_doubtful_drop(audits, planned, prompts, has_reserve, is_last=is_last)
+            asked = drop.audits if drop else ()
+            batches = ([n] * min(extra_pairs(pairs), len(unlabelled[n])) for n in asked)
+            queue = [n for n in chain(*zip_longest(*batches)) if n is not None]
+            extra += len(queue)
+    return False, extra
 
 
 def main():
@@ -75,14 +117,33 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng = numpy.random.default_rng(options.seed)
+    cases = HARMFUL | HARMLESS
 
-    def count(case):
-        return sum(alarms(case, options.pairs, rng) for _ in range(options.trials))
+    def simulate(names, pairs, reserve):
+        """For each case, the trials with an alarm, and the mean of the extra labels."""
+        alarms, extras = {}, {}
+        for name in names:
+            results = [trial(cases[name], pairs, reserve, rng) for _ in range(options.trials)]
+            alarms[name] = sum(alarm for alarm, _ in results)
+            extras[name] = round(fmean(extra for _, extra in results), 1)
+        return alarms, extras
 
-    caught = {name: count(case) for name, case in HARMFUL.items()}
-    false = {name: count(case) for name, case in HARMLESS.items()}
-    figures = {"caught": caught["falling"], "false_alarms": max(false.values())}
-    figures |= {"trials": options.trials, "by_case": false, "caught_by_case": caught}
+    alarms, extras = simulate(cases, options.pairs, RESERVE_RATIO * options.pairs)
+    compared = ("falling", "small", "small, halfway", "small, at the last audit", "flat at 50")
+    evenly = options.pairs + math.ceil(ALLOWANCE / len(SMALL))
+    figures = {
+        "caught": alarms["falling"],
+        "caught_small": alarms["small"],
+        "false_alarms": max(alarms[name] for name in HARMLESS),
+        "extra_labels": max(extras[name] for name in HARMLESS),
+        "extra_labels_of_all_cases": round(fmean(extras.values()), 1),
+        "trials": options.trials,
+        "by_case": {name: alarms[name] for name in HARMLESS},
+        "caught_by_case": {name: alarms[name] for name in HARMFUL},
+        "extra_labels_by_case": extras,
+        "without_extra_labels": simulate(compared, options.pairs, 0)[0],
+        "spent_evenly": simulate(compared, evenly, 0)[0],
+    }
     print(json.dumps(figures, indent=None if options.json else 2))
 
 

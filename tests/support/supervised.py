@@ -2,9 +2,11 @@
 
 import random
 
+from prefdesk.domain.content import content_id
 from prefdesk.domain.splits.split import task_split
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.recipes.files import find_recipe
+from prefdesk.runs.audits.reserve import ReservedPair, write_reserve
 from prefdesk.runs.scheduler import preflight
 from prefdesk.runs.state.folder import RunFolder, read_statuses
 from prefdesk.runs.state.record import AuditPair
@@ -119,3 +121,35 @@ def changed_after_its_best(project):
         run.update(step=20)
     for lines, wins in zip(planted_audits(project, "grpo-1", [30, 30]), (28, 2), strict=True):
         vote(project, lines, wins)
+
+
+def audits_with_reserves(project, name, steps, pairs=30):
+    """Plants audits as a run makes them, with their requests and twice as many pairs held back."""
+    with opened(project, name) as run:
+        for step in steps:
+            request = {"trajectories": ["own", "start"], "purpose": "audit", "step": step}
+            made = []
+            for place in range(3 * pairs):
+                task = Task(AUDIT_PROMPTS[place % len(AUDIT_PROMPTS)])
+                sides = [{"id": x, "text": f"{x} {step} {place}"} for x in ("own", "start")]
+                ids = (Trajectory(task.id, {"text": side["text"]}).id for side in sides)
+                line = task.body | {"trajectories": sides, "requests": [request | run.origin]}
+                made.append(ReservedPair(place - pairs, AuditPair(step, task.id, *ids, 1), line))
+            write_reserve(run, step, made[pairs:])
+            project.add(each.line for each in made[:pairs])
+            run.add_audit([each.pair for each in made[:pairs]], reserve_size=2 * pairs)
+        run.update(step=steps[-1], steps=steps[-1])
+
+
+def waiting_pairs(project, step):
+    """The lines of those planted pairs of a step that the project asks for, and has no label of."""
+    waiting = {}
+    for line in project.tasks():
+        texts = {side["id"]: side.get("text") for side in line["trajectories"]}
+        judged = {judgement.get("a") for judgement in line.get("judgements", ())}
+        for request in (x for x in line.get("requests", ()) if x.get("step") == step):
+            if judged.isdisjoint(request["trajectories"]):
+                own, start = sorted(texts[name] for name in request["trajectories"])
+                sides = [{"id": "own", "text": own}, {"id": "start", "text": start}]
+                waiting[int(own.split()[-1])] = {"prompt": line["prompt"], "trajectories": sides}
+    return [waiting[place] for place in sorted(waiting, key=lambda place: content_id(step, place))]

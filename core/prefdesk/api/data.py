@@ -13,10 +13,11 @@ from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.options import ReadOptions
 from prefdesk.formats.write import exporting
 from prefdesk.formats.write.exchange import exchange_line
+from prefdesk.runs.audits.follow_up import sync_and_follow
 from prefdesk.store.corrections.origins import set_origin
 from prefdesk.store.queries.matching import TaskFilter
 from prefdesk.store.withdrawals import withdraw_matching
-from prefdesk.sync import erasing, exchange
+from prefdesk.sync import erasing
 from prefdesk.system.settings import default_annotator
 
 
@@ -119,7 +120,7 @@ class DataMethods(ProjectBase):
         refill: bool = False,
     ) -> Json:
         """As `prefdesk sync`: with a shared folder, or from a bundle. Look at `partial`."""
-        report = exchange.sync(
+        report = sync_and_follow(
             self._store, Path(folder), once=once, merge=merge, move=move, refill=refill
         )
         return report.as_json()

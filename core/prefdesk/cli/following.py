@@ -7,8 +7,8 @@ import click
 
 from prefdesk.cli.common import ProgressLine, print_json
 from prefdesk.errors import PrefdeskError
+from prefdesk.runs.audits.follow_up import follow_audits
 from prefdesk.runs.audits.results import audit_line
-from prefdesk.runs.audits.review import review_audits
 from prefdesk.runs.export.results import aligned
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.scheduler.approval import server_notice
@@ -122,7 +122,7 @@ def _outcome(name: str, status: Status | None) -> str:
 
 def describe_run(folder: Path, name: str) -> None:
     with RunFolder(run_path(folder, name)) as run, Store(folder) as store:
-        review = review_audits(run, store)
+        review = follow_audits(run, store)
         status = run.status()
         lines = [
             " · ".join(filter(None, [f"{name}: {progress_line(status)}", device_line(status)])),

@@ -14,6 +14,7 @@ from prefdesk.cli.common import (
 )
 from prefdesk.errors import PrefdeskError
 from prefdesk.formats.write.pseudonymous_bundle import save_pseudonymous_bundle
+from prefdesk.runs.audits.follow_up import sync_and_follow
 from prefdesk.store.joining import forget_newcomer, is_newcomer
 from prefdesk.store.store import Store, made_if_needed
 from prefdesk.sync import exchange, naming
@@ -75,7 +76,7 @@ def sync(
 def _exchange(store: Store, folder: Path | None, flags: dict[str, bool]) -> SyncReport:
     try:
         with ProgressLine() as line:
-            return exchange.sync(
+            return sync_and_follow(
                 store, folder, lambda done, doing="": line.show(f"{doing}: {done:.0%}"), **flags
             )
     except (PrefdeskError, OSError):

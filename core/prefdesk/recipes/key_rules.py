@@ -47,7 +47,7 @@ EPOCHS_OR_STEPS = KeyRule(
     "has no effect beside `steps`: leave that empty",
 )
 AUDIT_RULES = (
-    needs("audit_pairs", "audit_every"),
+    needs("audit_pairs audit_reserve", "audit_every"),
     KeyRule(
         "send_images",
         lambda values, _: values["audit_server"] or values.get("judge"),
@@ -83,6 +83,11 @@ AUDIT_VALUE_RULES = (
         "audit_pairs",
         lambda values, _: _reaches_an_audit(values) or values["audit_judge"],
         _NO_AUDIT,
+    ),
+    KeyRule(
+        "audit_reserve",
+        lambda values, _: not values["steps"] or values["audit_every"] < values["steps"],
+        "has no effect, as the run ends before its second audit: lower `audit_every`",
     ),
     KeyRule("rounds", lambda values, _: _reaches_an_audit(values), _NO_AUDIT),
     KeyRule(

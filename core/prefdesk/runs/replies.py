@@ -7,7 +7,7 @@ from pathlib import Path
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.task import Task, Trajectory
-from prefdesk.errors import PrefdeskError
+from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.formats.read.importing import import_lines
 from prefdesk.recipes.method import method_of
 from prefdesk.runs.state.folder import RunFolder, made_file, run_path
@@ -39,6 +39,12 @@ def with_media_in(place: Callable[[str], object], line: Json) -> Json:
         for side in line.get("trajectories", ())
     ]
     return line | Task(line["prompt"]).map_media(moved).body | {"trajectories": sides}
+
+
+def cancel_if_waiting(done: float, stage: str = "") -> None:
+    """An import's `Progress`. Nothing done yet means that another import has the project."""
+    if not done:
+        raise Cancelled
 
 
 def send_step(project: Path, name: str, step: int | None) -> int:

@@ -12,7 +12,8 @@ import numpy
 from prefdesk.domain.content import Json
 from prefdesk.errors import PrefdeskError
 from prefdesk.rewards.recipe import RewardTerms
-from prefdesk.runs.audits.review import AuditReview, review_audits
+from prefdesk.runs.audits.follow_up import follow_audits, follow_new_labels
+from prefdesk.runs.audits.review import AuditReview
 from prefdesk.runs.changes import WEIGHT, changeable
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.policies import saved_steps
@@ -92,6 +93,7 @@ class RunWatcher:
         self._recipes: dict[str, Json] = {}
         self._recipes_of: list[tuple[str, str]] = []
         self._expiry_due = time.monotonic()
+        self._labels_source: object = None
         self._view: RunView | None = None
         self._view_source: object = None  # all that the view follows from, if that stands still
 
@@ -106,6 +108,7 @@ class RunWatcher:
         statuses = list_runs(self._project, self._statuses)
         if not statuses:
             return [], None
+        self._follow_labels()
         known = {ALL_RUNS, *(name for s in statuses for name in (s.name, s.sweep) if name)}
         newest = statuses[-1].sweep or statuses[-1].name
         name = focus.run if focus.run and focus.run in known else newest
@@ -126,6 +129,14 @@ class RunWatcher:
             self._view = self._read_view(status, others, focus)
             self._view_source = None if self._view.is_searching or not self._view.recipe else source
         return statuses, self._view
+
+    def _follow_labels(self) -> None:
+        """Labels may call for more, also on runs that have ended and are not on show."""
+        source = settled_fingerprint(database_files(self._project / DATABASE))
+        if source is None or source != self._labels_source:
+            with suppress(PrefdeskError, OSError), Store(self._project) as store:
+                follow_new_labels(store)
+            self._labels_source = source
 
     def recipes(self, statuses: Sequence[Status]) -> dict[str, Json]:
         """Each run's, by its name. One changes only when a run that it names is renamed."""
@@ -225,8 +236,11 @@ class _RunCache:
         if not (steps := run.audited_steps()):
             return self._cached("review", None, AuditReview)
         with Store(run.project) as store:
-            key = steps, store.clock(), run.checkpoints(), run.recorded_status().successor
-            return self._cached("review", key, lambda: review_audits(run, store))
+            status = run.recorded_status()
+            of_run = steps, run.audit_reserves(), run.checkpoints(), status.successor, status.state
+            return self._cached(
+                "review", (of_run, store.clock()), lambda: follow_audits(run, store)
+            )
 
     def _cached(self, name: str, key: object, make: Callable[[], T]) -> T:
         if name not in self._memo or self._memo[name][0] != key:

@@ -92,6 +92,7 @@ def import_lines(
     *,
     include_erased: bool = False,
     replace: bool = False,
+    progress: Progress = no_progress,
 ) -> ImportReport:
     """Lines that a program made. Their paths are relative to the current folder."""
     texts: list[str | BadInput] = []
@@ -111,7 +112,7 @@ def import_lines(
                 yield Row(f"line {number}", json.loads(text, parse_constant=lambda _: None), text)
 
     job = _Import(
-        store, name, ReadOptions(include_erased=include_erased, replace=replace), no_progress
+        store, name, ReadOptions(include_erased=include_erased, replace=replace), progress
     )
     return job.run(Source(name, Path.cwd(), rows))
 

@@ -9,6 +9,7 @@ from prefdesk.domain.keys import key
 from prefdesk.domain.value import Name, Whole
 from prefdesk.judges.server import check_address
 from prefdesk.recipes.keys.common import Recipe
+from prefdesk.stats.drop_test import RESERVE_RATIO, USUAL_PAIRS
 
 _audits, _supervision = partial(key, section="Audits"), partial(key, section="Supervision")
 KeepRule = Literal["planned", "best", "newest", "all"]
@@ -26,7 +27,16 @@ class AuditedRecipe(Recipe):
     audit_pairs: Annotated[
         Whole,
         _audits("Pairs an audit", "Each sets it beside the starting model.", ge=1, le=10_000),
-    ] = 30
+    ] = USUAL_PAIRS
+    audit_reserve: Annotated[
+        Whole | None,
+        _audits(
+            "Pairs in reserve",
+            "Sent only if an audit looks worse. Empty is twice an audit's pairs.",
+            ge=0,
+            le=20_000,
+        ),
+    ] = None
     audit_judge: Annotated[
         Name | None,
         _audits("Stand-in judge", "A language or reward model, or a recipe. People can judge too."),
@@ -45,6 +55,13 @@ class AuditedRecipe(Recipe):
     keep_checkpoints: Annotated[
         KeepRule, _supervision("Keep", "The newest always stays. best is by the audits.")
     ] = "planned"
+
+    @property
+    def reserve_size(self) -> int:
+        """How many pairs each audit holds back."""
+        return (
+            RESERVE_RATIO * self.audit_pairs if self.audit_reserve is None else self.audit_reserve
+        )
 
     def is_planned(self, step: int, steps: int) -> bool:
         """Whether it is one of the evenly spaced steps for a checkpoint. The last is."""

@@ -55,7 +55,7 @@ class IqlRecipe(ControlPolicyRecipe):
 
 
 _RULES = (
-    needs("film_every frame_size frame_rate audit_every audit_pairs", "env"),
+    needs("film_every frame_size frame_rate audit_every audit_pairs audit_reserve", "env"),
     *LEARNED_REWARD_RULES,
     *AUDIT_RULES,
 )

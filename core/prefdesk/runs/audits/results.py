@@ -1,16 +1,16 @@
-"""What the judges of a run's audits have votes: its blind win rate against the starting model."""
+"""What the judges of a run's audits have voted: its blind win rate against the starting model."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import groupby
 from statistics import fmean
 
 from prefdesk.domain.comparison import comparisons, narrowed
 from prefdesk.domain.content import Json
-from prefdesk.domain.judgement import Judgement, Origin
+from prefdesk.domain.judgement import Item, Judgement, Origin, item_of
 from prefdesk.domain.roster import distinct_names
 from prefdesk.domain.votes import count_votes
 from prefdesk.rewards.evaluation.verdict import interval_words
@@ -18,6 +18,7 @@ from prefdesk.runs.state.folder import RunFolder, run_paths
 from prefdesk.runs.state.record import AuditPair, MeanRewards
 from prefdesk.stats.accuracy import Accuracy, mean_share
 from prefdesk.stats.drop_test import MIN_PAIRS, smoothed_win_rate
+from prefdesk.store.queries.audit_labels import is_live, skipped_items
 from prefdesk.store.store import Store
 from prefdesk.system.wording import count
 
@@ -51,7 +52,19 @@ class Audit:
     pairs: tuple[AuditPair, ...]
     spent: int  # further pairs, whose labels the run's reward was trained on
     verdicts: dict[Origin, AuditVotes]
-    rewards: MeanRewards | None = None  # over all of its pairs
+    rewards: MeanRewards | None = None  # over the pairs that it began with
+    reserve: range = range(0)  # the places in its reserve that have not been sent
+    closed: frozenset[AuditPair] = frozenset()  # skipped, or withdrawn with their tasks
+
+    @property
+    def extra(self) -> int:
+        """How many pairs it has been given out of its reserve."""
+        return self.reserve.start
+
+    def waiting(self, origin: Origin) -> int:
+        """How many of its pairs still wait for a vote of that origin."""
+        judged = self.verdicts[origin].pairs if origin in self.verdicts else ()
+        return sum(x.own != x.start for x in set(self.pairs).difference(judged, self.closed))
 
     @property
     def leads(self) -> list[float]:
@@ -80,6 +93,7 @@ class Audit:
 
 
 def read_audits(run: RunFolder, store: Store) -> list[Audit]:
+    reserves = run.audit_reserves()  # first: if more are sent meanwhile, none is sent again
     pairs = run.audit_pairs()
     labels = {task: store.comparisons(task) for task in {pair.task for pair in pairs}}
     rewards = run.reward.needs if run.reward and pairs else set()
@@ -91,13 +105,23 @@ def read_audits(run: RunFolder, store: Store) -> list[Audit]:
         }
     steps = groupby(pairs, lambda pair: pair.step)
     means = run.audit_rewards()
-    clusters = {task: task for task in labels}
-    related = clusters | run.audit_clusters()
-    if len({related[task] for task in labels}) > 1:
-        clusters = related
+    clusters = prompt_clusters(run, labels)
+    closed = _closed_pairs(store, pairs) if reserves else frozenset()
     return [
-        _audit(step, list(some), labels, learned, clusters, means.get(step)) for step, some in steps
+        replace(
+            _audit(step, list(some), labels, learned, clusters, means.get(step)),
+            reserve=reserves.get(step, range(0)),
+            closed=closed,
+        )
+        for step, some in steps
     ]
+
+
+def prompt_clusters(run: RunFolder, tasks: Collection[str]) -> dict[str, str]:
+    """For each audited task, the name that it shares with related ones, unless all are related."""
+    alone = {task: task for task in tasks}
+    related = alone | run.audit_clusters()
+    return related if len({related[task] for task in tasks}) > 1 else alone
 
 
 def origins_of(audits: Sequence[Audit]) -> list[Origin]:
@@ -144,6 +168,8 @@ def audit_line(audit: Audit) -> str:
         parts.append(f"the reward ties on every pair ({audit.reward_ties:,})")
     if audit.spent:
         parts.append(f"{audit.spent:,} left out, as the reward was trained on them")
+    if audit.extra:
+        parts.append(f"{audit.extra:,} added to check a possible fall")
     return "; ".join(parts)
 
 
@@ -154,6 +180,7 @@ def audit_json(audit: Audit) -> Json:
         for origin, votes in audit.verdicts.items()
     }
     about = {"step": audit.step, "pairs": len(audit.pairs), "trained_on": audit.spent}
+    about |= {"extra_pairs": audit.extra, "in_reserve": len(audit.reserve)}
     own, start = audit.rewards or (None, None)
     by_reward = {"reward_win_rate": audit.reward_rate, "reward_ties": audit.reward_ties}
     return about | by_reward | {"reward": own, "start_reward": start, "by": judged}
@@ -191,6 +218,16 @@ def _audit(
             frozenset(distinct_names(judges[origin])), some, outcomes, prompts
         )
     return Audit(step, tuple(fresh), len(pairs) - len(fresh), verdicts, rewards)
+
+
+def _closed_pairs(store: Store, pairs: Sequence[AuditPair]) -> frozenset[AuditPair]:
+    tasks = {pair.task for pair in pairs}
+    skipped: dict[str, set[Item]] = {x: skipped_items(store, x) for x in tasks if is_live(store, x)}
+    return frozenset(
+        pair
+        for pair in pairs
+        if pair.task not in skipped or item_of((pair.own, pair.start)) in skipped[pair.task]
+    )
 
 
 def _answers(pair: AuditPair, judgements: Sequence[Judgement]) -> list[Judgement]:

@@ -1,21 +1,45 @@
-"""Raising the alarm when a run's audits go against it. Labels may come long after the run."""
+"""What a run's audits call for: an alarm, or more labels. Labels may come long after the run."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import NamedTuple
 
 from prefdesk.domain.judgement import Origin
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs.audits.results import Audit, best_step, judges_name, origins_of, read_audits
+from prefdesk.runs.state.audit_record import MORE_LABELS
 from prefdesk.runs.state.folder import RunFolder
-from prefdesk.stats.drop_test import find_losing_audits, find_win_rate_drop
+from prefdesk.stats.drop_test import (
+    USUAL_PAIRS,
+    WinRateDrop,
+    extra_pairs,
+    find_doubtful_drop,
+    find_losing_audits,
+    find_win_rate_drop,
+)
 from prefdesk.store.store import Store
 from prefdesk.system.wording import count
 
 AUDIT_ALARMS = ("audit_falls", "audit_loses")
 _NOTABLY_LONGER = 1.5
+
+
+class JudgedAudit(NamedTuple):
+    """An audit that counts, as the judges of one origin have voted on it."""
+
+    step: int
+    outcomes: Sequence[float]
+    prompts: Sequence[str]
+
+
+class FollowUp(NamedTuple):
+    """The further pairs that a run's audits need."""
+
+    places: Mapping[int, range]  # by step, in that audit's reserve
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -24,6 +48,8 @@ class AuditReview:
 
     audits: Sequence[Audit] = ()
     origin: Origin | None = None  # of the judges to go by
+    follow_up: FollowUp | None = None  # which is due, and not sent yet
+    asking: str = ""  # why further pairs were sent, for as long as they wait for labels
 
     @property
     def best(self) -> int | None:
@@ -39,22 +65,116 @@ def review_audits(run: RunFolder, store: Store) -> AuditReview:
     audits = read_audits(run, store)
     counted = {origin: [a for a in audits if a.counts(origin)] for origin in origins_of(audits)}
     origins = [origin for origin, some in counted.items() if some]
-    status = run.recorded_status()
     reached = 0
-    forked = status.forked
-    planned = math.ceil(((status.steps or 0) - forked) / (run.recipe.get("audit_every") or 1))
-    if forked:
-        planned += 1
+    deciding = []
     for origin in origins:
         # A model's or a script's votes speak only of steps that people have not come to.
         if counted[origin][-1].step <= reached:
             continue
         reached = counted[origin][-1].step
-        if found := _finding(run, counted[origin], origin, planned):
+        deciding.append(origin)
+        if found := _finding(run, counted[origin], origin):
             with suppress(PrefdeskError, OSError):  # a project that is only for reading
                 _raise(run, reached, *found)
             return AuditReview(audits, origin)
-    return AuditReview(audits, max(origins, key=lambda origin: len(counted[origin]), default=None))
+    review = AuditReview(audits, max(origins, key=lambda x: len(counted[x]), default=None))
+    if run.recipe.get("audit_judge"):  # the run itself gives its stand-in more pairs
+        deciding = [origin for origin in deciding if origin not in ("model", "script")]
+    if not deciding or _is_settled(run):
+        return review
+    return _with_follow_up(run, review, counted[deciding[0]], deciding[0])
+
+
+def is_significant(run: RunFolder, audits: Sequence[JudgedAudit]) -> bool:
+    """Whether these votes raise an alarm."""
+    return bool(audits and _alarm(run, audits))
+
+
+def plan_follow_up(
+    run: RunFolder, audits: Sequence[JudgedAudit], reserves: Mapping[int, range], *, is_last: bool
+) -> FollowUp | None:
+    """For votes that raise no alarm. `reserves` has each step's places that have not been sent."""
+    drop = find_doubtful_drop(
+        [audit.outcomes for audit in audits],
+        _planned_audits(run),
+        [audit.prompts for audit in audits],
+        [bool(reserves.get(audit.step)) for audit in audits],
+        is_last=is_last,
+    )
+    if not drop or _is_settled(run):
+        return None
+    size = extra_pairs(run.recipe.get("audit_pairs", USUAL_PAIRS))
+    places = {audits[n].step: reserves[audits[n].step][:size] for n in drop.audits}
+    more = count(sum(map(len, places.values())), "more pair")
+    steps = " and ".join(f"step {step:,}" for step in places)
+    reason = (
+        f"The win rate may have fallen, so it asks for labels on {more} of {steps}. "
+        f"The policy won {_drop_evidence(audits, drop)}, which could still be chance."
+    )
+    return FollowUp(places, reason)
+
+
+def _with_follow_up(
+    run: RunFolder, review: AuditReview, counted: Sequence[Audit], origin: Origin
+) -> AuditReview:
+    """More labels are asked for only once those that were asked for before have come."""
+    if any(audit.extra and audit.waiting(origin) for audit in review.audits):
+        reasons = [event.text for event in run.events() if event.kind == MORE_LABELS]
+        is_asked = reasons and review.origin == origin
+        return replace(review, asking=reasons[-1]) if is_asked else review
+    latest = counted[-1]
+    if latest.waiting(origin):
+        return review
+    status = run.recorded_status()
+    has_ended = not status.active or latest.step == status.steps
+    is_last = has_ended and latest is review.audits[-1]
+    reserves = {audit.step: audit.reserve for audit in counted}
+    follow_up = plan_follow_up(run, _judged(counted, origin), reserves, is_last=is_last)
+    return replace(review, follow_up=follow_up)
+
+
+def _is_settled(run: RunFolder) -> bool:
+    """Whether more labels could change nothing: an alarm stands, or it has been retrained."""
+    has_alarm = any(alarm["kind"] in AUDIT_ALARMS for alarm in run.alarms())
+    return has_alarm or bool(run.recorded_status().successor)
+
+
+def _planned_audits(run: RunFolder) -> int:
+    status = run.recorded_status()
+    steps = (status.steps or 0) - status.forked
+    planned: int = math.ceil(steps / (run.recipe.get("audit_every") or 1))
+    return planned + 1 if status.forked else planned
+
+
+def _judged(audits: Sequence[Audit], origin: Origin) -> list[JudgedAudit]:
+    return [
+        JudgedAudit(audit.step, audit.verdicts[origin].outcomes, audit.verdicts[origin].prompts)
+        for audit in audits
+    ]
+
+
+def _alarm(run: RunFolder, audits: Sequence[JudgedAudit]) -> tuple[str, str] | None:
+    """Its kind, and what the policy won."""
+    outcomes = [audit.outcomes for audit in audits]
+    prompts = [audit.prompts for audit in audits]
+    planned = _planned_audits(run)
+    pairs = run.recipe.get("audit_pairs", USUAL_PAIRS)
+    if drop := find_win_rate_drop(outcomes, planned, prompts, pairs):
+        return "audit_falls", _drop_evidence(audits, drop)
+    if losing := find_losing_audits(outcomes, planned, prompts):
+        return "audit_loses", _evidence(audits, losing)
+    return None
+
+
+def _drop_evidence(audits: Sequence[JudgedAudit], drop: WinRateDrop) -> str:
+    return f"{_evidence(audits, drop.before)}, and {_evidence(audits, drop.after)}"
+
+
+def _evidence(audits: Sequence[JudgedAudit], places: range) -> str:
+    pooled = [outcome for place in places for outcome in audits[place].outcomes]
+    first, last = audits[places[0]].step, audits[places[-1]].step
+    steps = f"step {first:,}" if first == last else f"steps {first:,} to {last:,}"
+    return f"{fmean(pooled):.0%} of {count(len(pooled), 'pair')} at {steps}"
 
 
 def _raise(run: RunFolder, step: int, kind: str, text: str) -> None:
@@ -64,24 +184,12 @@ def _raise(run: RunFolder, step: int, kind: str, text: str) -> None:
         run.update(round_due=True)
 
 
-def _finding(
-    run: RunFolder, audits: Sequence[Audit], origin: Origin, planned: int
-) -> tuple[str, str] | None:
-    outcomes = [audit.verdicts[origin].outcomes for audit in audits]
-    prompts = [audit.verdicts[origin].prompts for audit in audits]
-
-    def evidence(places: range) -> str:
-        pooled = [outcome for place in places for outcome in outcomes[place]]
-        first, last = audits[places[0]].step, audits[places[-1]].step
-        steps = f"step {first:,}" if first == last else f"steps {first:,} to {last:,}"
-        return f"{fmean(pooled):.0%} of {count(len(pooled), 'pair')} at {steps}"
-
-    if fall := find_win_rate_drop(outcomes, planned, prompts):
-        kind, won = "audit_falls", f"{evidence(fall.before)}, and {evidence(fall.after)}"
-    elif losing := find_losing_audits(outcomes, planned, prompts):
-        kind, won = "audit_loses", evidence(losing)
-    else:
+def _finding(run: RunFolder, audits: Sequence[Audit], origin: Origin) -> tuple[str, str] | None:
+    """The alarm's kind and text."""
+    alarm = _alarm(run, _judged(audits, origin))
+    if not alarm:
         return None
+    kind, won = alarm
     best = best_step(audits, origin)
     last = audits[-1].step
     who = judges_name(audits, origin)

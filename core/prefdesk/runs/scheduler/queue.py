@@ -18,8 +18,8 @@ from prefdesk.recipes.given_keys import KeyReview, review_keys
 from prefdesk.recipes.keys.common import Recipe
 from prefdesk.recipes.method import require_method
 from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.runs.audits.follow_up import follow_audits
 from prefdesk.runs.audits.results import audit_json
-from prefdesk.runs.audits.review import review_audits
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.scheduler.approval import approve_queued, approve_resumed
 from prefdesk.runs.scheduler.preflight import check_run, free_name
@@ -174,7 +174,7 @@ def status_json(status: Status) -> Json:
 
 def run_json(project: Path, name: str) -> Json:
     with RunFolder(run_path(project, name)) as run, Store(project) as store:
-        review = review_audits(run, store)
+        review = follow_audits(run, store)
         status = run.status()
         _ensure_worker_if_needed(project, [status])
         metrics: dict[str, list[list[float | None]]] = {}
@@ -187,6 +187,7 @@ def run_json(project: Path, name: str) -> Json:
             "card": run.card(),
             "audits": list(map(audit_json, review.audits)),
             "best_step": review.best,
+            "asking": review.asking or None,
             "events": list(map(asdict, run.events())),
             "checkpoints": run.checkpoints(),
             "bytes": size_of(run.path),

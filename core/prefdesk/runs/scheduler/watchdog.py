@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.runs.audits.review import review_audits
+from prefdesk.runs.audits.follow_up import follow_audits
 from prefdesk.runs.state.folder import RunFolder
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.steering import retrain
@@ -58,8 +58,8 @@ class Watchdog:
             with Store(self._project) as store:
                 clock = store.clock()
                 if seen.clock != clock:
-                    review_audits(run, store)
-                    seen.clock = clock
+                    is_due = follow_audits(run, store).follow_up  # and could not be sent yet
+                    seen.clock = 0 if is_due else clock
 
     def _start_round(self, run: RunFolder, status: Status) -> None:
         try:

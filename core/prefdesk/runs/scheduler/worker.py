@@ -12,6 +12,7 @@ from prefdesk.errors import BadInput, Cancelled, PrefdeskError, describe
 from prefdesk.formats.read.importing import import_file
 from prefdesk.runs.audits.review import review_audits
 from prefdesk.runs.audits.sending import AuditSending
+from prefdesk.runs.replies import cancel_if_waiting
 from prefdesk.runs.scheduler.approval import withdraw_spent_permits
 from prefdesk.runs.scheduler.jobs import JobTracker
 from prefdesk.runs.scheduler.watchdog import Watchdog
@@ -76,7 +77,7 @@ class Worker:
         for path in run.unsent():
             try:
                 with Store(self._project) as store:
-                    import_file(store, path, progress=_cancel_if_waiting)
+                    import_file(store, path, progress=cancel_if_waiting)
                     review_audits(run, store)  # while the run still shows as running
             except Cancelled:
                 return
@@ -91,12 +92,6 @@ class Worker:
                 if self.sending:
                     self.sending.delivered()
                 remove(path)
-
-
-def _cancel_if_waiting(done: float, stage: str = "") -> None:
-    # Nothing done yet means that another import has the project. The queue must not wait for it.
-    if not done:
-        raise Cancelled
 
 
 def main(project: Path) -> None:

@@ -29,7 +29,7 @@ from prefdesk.rewards.recipe import (
 )
 from prefdesk.runs.scheduler.permits import as_permitted, permit_new_run
 from prefdesk.runs.scheduler.references import Reference, recipe_references, term_references
-from prefdesk.runs.state.record import RunRecord
+from prefdesk.runs.state.audit_record import AuditRecord
 from prefdesk.runs.state.status import Status
 from prefdesk.store.queries.run_names import ID_FILE, read_run_id
 from prefdesk.system.file_names import composed, listed
@@ -152,7 +152,7 @@ def users_of(project: Path, name: str) -> list[Status]:
     return [run.status() for run in readable_runs(project) if name in run.needs]
 
 
-class RunFolder(RunRecord):
+class RunFolder(AuditRecord):
     """An open run: its run.db, and the recipe, reward, checkpoints and model beside that."""
 
     def __init__(self, path: Path, *, create: bool = False) -> None:

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -17,8 +17,6 @@ from prefdesk.store.queries.run_names import read_run_id
 from prefdesk.store.sqlite.database import Database
 from prefdesk.system.files import unlinked
 
-_AUDIT_REWARDS = "audit_rewards/"  # with a step, a key of the status table
-_AUDIT_CLUSTERS = "audit_clusters"
 _MOST_FOLLOWED = 2000
 # A file beside the runs. Its content changes after any run's status is set.
 CHANGE_MARKER = ".changed"
@@ -275,39 +273,6 @@ class RunRecord:
             for old, new in names.items():
                 sql = "UPDATE metrics SET name = ? WHERE name = ?"
                 self.db.execute(sql, (f"term/{new}", f"term/{old}"))
-
-    def add_audit(self, pairs: Sequence[AuditPair], rewards: MeanRewards | None = None) -> None:
-        with self.db.writing():
-            if rewards:
-                self._set({f"{_AUDIT_REWARDS}{pairs[0].step}": list(rewards)})
-            for pair in pairs:
-                self.db.execute("INSERT INTO audits VALUES (NULL, ?, ?, ?, ?, ?)", astuple(pair))
-
-    def audit_pairs(self) -> list[AuditPair]:
-        sql = "SELECT step, task, own, start, lead FROM audits ORDER BY n"
-        return [AuditPair(*row) for row in self.db.rows(sql)]
-
-    def audit_rewards(self) -> dict[int, MeanRewards]:
-        """By step, for the audits whose replies were scored."""
-        rows = self.db.rows(
-            "SELECT key, value FROM status WHERE key GLOB ?", (f"{_AUDIT_REWARDS}*",)
-        )
-        return {
-            int(key.removeprefix(_AUDIT_REWARDS)): MeanRewards(*json.loads(value))
-            for key, value in rows
-        }
-
-    def add_audit_clusters(self, clusters: Mapping[str, str]) -> None:
-        with self.db.writing():
-            self._set({_AUDIT_CLUSTERS: self.audit_clusters() | dict(clusters)})
-
-    def audit_clusters(self) -> dict[str, str]:
-        """For audited tasks that are related to others, the name that they share."""
-        stored = self.db.value("SELECT value FROM status WHERE key = ?", (_AUDIT_CLUSTERS,))
-        return dict(json.loads(stored or "{}"))
-
-    def audited_steps(self) -> list[int]:
-        return [step for (step,) in self.db.rows("SELECT DISTINCT step FROM audits ORDER BY 1")]
 
     def set_judgements(self, seen: Iterable[tuple[str, str | None, str]]) -> None:
         """The task, id and split of each judgement that the run saw."""

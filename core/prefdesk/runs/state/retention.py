@@ -25,6 +25,8 @@ def unwanted(run: RunFolder, rule: str) -> list[int]:
         with Store(run.project) as store:
             review = review_audits(run, store)
         waiting = [a.step for a in review.audits if not (review.origin and a.counts(review.origin))]
+        if review.asking or review.follow_up:  # the best may yet be another
+            waiting += [a.step for a in review.audits if a.extra or a.reserve]
         return [step for step in earlier if step != review.best and step not in waiting]
     return earlier if rule == "newest" else []
 

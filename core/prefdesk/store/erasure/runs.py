@@ -157,7 +157,9 @@ class RunFiles:
         return [self._database, *self.path.glob("backups/*.db")]
 
     def _outbox(self) -> list[Path]:
-        return [path for path in self.path.glob("outbox/[!.]*") if is_plain_file(path)]
+        """With its audits' reserves, whose lines are unsent too."""
+        found = (path for name in ("outbox", "reserve") for path in self.path.glob(f"{name}/[!.]*"))
+        return list(filter(is_plain_file, found))
 
     def _is_erased(self, line: str) -> bool:
         with suppress(ValueError, TypeError, KeyError, PrefdeskError):

@@ -268,6 +268,9 @@ class RunDetail(QWidget):
             self.result.show_failure(f"This run {what}.", status.error)
         elif of_audits:
             self.result.hide()
+        elif view.review.asking:
+            what, _, why = view.review.asking.partition(". ")
+            self.result.show_warning(f"{what}.", why, ("Label them", self.labels_asked.emit))
         else:
             # Beside an alarm it is brief, since the plots need the room.
             show_result(self.result, status, view.review, brief=bool(alarm))
