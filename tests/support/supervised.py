@@ -137,7 +137,8 @@ def audits_with_reserves(project, name, steps, pairs=30):
                 made.append(ReservedPair(place - pairs, AuditPair(step, task.id, *ids, 1), line))
             write_reserve(run, step, made[pairs:])
             project.add(each.line for each in made[:pairs])
-            run.add_audit([each.pair for each in made[:pairs]], reserve_size=2 * pairs)
+            run.add_audit([each.pair for each in made[:pairs]])
+            run.add_reserve(step, 2 * pairs)
         run.update(step=steps[-1], steps=steps[-1])
 
 

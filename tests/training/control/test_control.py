@@ -32,6 +32,7 @@ from support.control import (
 )
 from support.programs import queued_here, train_here, until
 from support.servers import scripted_server
+from support.supervised import label_audits
 
 
 def weights(project, run, kind=SAC):
@@ -296,6 +297,13 @@ def test_rollouts_audits_a_pause_and_an_export(project, store, tmp_path, monkeyp
     code = card.partition("```python\n")[2].partition("```")[0]
     script = f"state = [0.0]\n{code}assert action.shape == (1,)"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path / "out", check=True)
+
+
+def test_audits_that_look_worse_get_more_clips_after_the_run(project, store):
+    run = control(project, labels=0, steps=2, audit_every=1, audit_pairs=2)
+    label_audits(project, run["name"], {1: 1, 2: 0})
+    assert [audit["pairs"] for audit in project.run(run["name"])["audits"]] == [3, 3]
+    assert answer_waiting(store, random.Random(0), purposes=["audit"]) == 2
 
 
 def test_its_own_audits_labels_are_not_learned_from(project, store, monkeypatch):

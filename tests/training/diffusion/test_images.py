@@ -21,6 +21,7 @@ from support.data import FILLER, pair
 from support.policies import save_reward
 from support.programs import queued_here, train_here
 from support.real import PIPELINE, pretrained
+from support.supervised import label_audits
 from support.tiny_pipelines import BRIGHTNESS
 
 QUICK = {"denoising_steps": 3}
@@ -187,6 +188,9 @@ def test_a_tuned_pipeline_is_audited_forked_built_on_and_exported(
         wrong = LoraSettings(2, targets=("to_q", "q_proj"))
         DiffusionPolicy(tiny_pipelines[kind], recipe, torch.device("cpu"), lambda: None, wrong)
     assert [audit["pairs"] for audit in run["audits"]] == [2, 2, 2]
+    label_audits(project, run["name"], {1: 1, 2: 1, 3: 0})
+    assert [audit["pairs"] for audit in project.run(run["name"])["audits"]] == [2, 3, 3]
+    assert all(Path(x["image"]).is_file() for line in project.tasks() for x in line["trajectories"])
     assert project.send_rollouts(run["name"]) == 1
     tuned = pixels(saved(project, run), 1)
     assert not numpy.array_equal(tuned, pixels(tiny_pipelines[kind], 1))

@@ -25,7 +25,7 @@ class _Observation:
     doing: tuple[object, ...]
     since: float
     checked_at: float = 0
-    clock: int = 0
+    reviewed: object = None  # what the last review of its audits rested on
 
 
 class Watchdog:
@@ -56,10 +56,10 @@ class Watchdog:
                 run.raise_alarm(kind, status.step, text)
         if run.audited_steps():
             with Store(self._project) as store:
-                clock = store.clock()
-                if seen.clock != clock:
+                reviewed = store.clock(), run.audited_steps(), run.audit_reserves()
+                if seen.reviewed != reviewed:
                     is_due = follow_audits(run, store).follow_up  # and could not be sent yet
-                    seen.clock = 0 if is_due else clock
+                    seen.reviewed = None if is_due else reviewed
 
     def _start_round(self, run: RunFolder, status: Status) -> None:
         try:

@@ -29,15 +29,16 @@ class AuditRecord(RunRecord):
         self,
         pairs: Sequence[AuditPair],
         rewards: MeanRewards | None = None,
-        reserve_size: int = 0,
         votes: Sequence[StandInVote] = (),
     ) -> None:
         with self.db.writing():
             if rewards:
                 self._set({f"{_AUDIT_REWARDS}{pairs[0].step}": list(rewards)})
-            if pairs and reserve_size:
-                self._set({f"{_AUDIT_RESERVE}{pairs[0].step}": [0, reserve_size]})
             self._add_pairs(pairs, votes)
+
+    def add_reserve(self, step: int, size: int) -> None:
+        with self.db.writing():
+            self._set({f"{_AUDIT_RESERVE}{step}": [0, size]})
 
     def audit_reserves(self) -> dict[int, range]:
         """By step, the places in an audit's reserve that have not been sent."""

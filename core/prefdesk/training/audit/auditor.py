@@ -76,12 +76,18 @@ class Auditor:
             return
         if not job.distributed.from_main_process(lambda: step in job.folder.audited_steps()):
             job.phase("Making an audit")
-            self._make_audit(step, self._make_reserve(step, total_steps))
+            self._make_audit(step)
+            job.phase("")
+        # A run's only audit is compared with no other.
+        has_others = job.forked_step or total_steps > self._recipe.audit_every
+        if has_others and job.distributed.from_main_process(lambda: self._lacks_reserve(step)):
+            job.phase("Making the audit's reserve")
+            self._make_reserve(step)
             job.phase("")
         if self._judge:
             self._judge.follow_up(self._tasks, is_last=step == total_steps)
 
-    def _make_audit(self, step: int, reserve_size: int) -> None:
+    def _make_audit(self, step: int) -> None:
         job = self._job
         # The starting model's replies are new each time, or judges would come to know them.
         rng = random.Random(content_id(self._recipe.seed, step, job.clock))
@@ -115,14 +121,17 @@ class Auditor:
         audited = audit_tasks(self._tasks, self._recipe.audit_pairs + self._recipe.reserve_size)
         clusters = {task.id: task_cluster(task) for task in audited}
         job.folder.add_audit_clusters({task: c for task, c in clusters.items() if c != task})
-        job.folder.add_audit(records, _means(all_rewards), reserve_size, votes)
+        job.folder.add_audit(records, _means(all_rewards), votes)
 
-    def _make_reserve(self, step: int, total_steps: int) -> int:
-        """Samples the pairs that are held back, on the next prompts. Gives their number."""
+    def _lacks_reserve(self, step: int) -> bool:
+        run = self._job.folder
+        is_wanted = self._recipe.reserve_size > 0 and step in run.audited_steps()
+        return is_wanted and step not in run.audit_reserves()
+
+    def _make_reserve(self, step: int) -> None:
+        """Samples the pairs that are held back, on the prompts that follow the audit's."""
         job = self._job
         recipe = self._recipe
-        if not job.forked_step and total_steps <= recipe.audit_every:
-            return 0  # a run's only audit is compared with no other
         rng = random.Random(content_id(recipe.seed, step, job.clock, "reserve"))
         tasks = audit_tasks(self._tasks, recipe.audit_pairs + recipe.reserve_size)
         reserved: list[ReservedPair] = []
@@ -141,7 +150,7 @@ class Auditor:
                     )
         if reserved:
             write_reserve(job.folder, step, reserved)
-        return len(reserved)
+            job.folder.add_reserve(step, len(reserved))
 
     def _describe_pair(
         self, step: int, task: Task, pair: Pair, rng: random.Random
