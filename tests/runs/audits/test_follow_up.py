@@ -42,7 +42,7 @@ def test_more_labels_confirm_a_small_fall(project, audits, cli):
     run = project.run("grpo-1")
     assert not run["alarms"] and extras(project) == [0, 15, 15]
     assert run["asking"] == (
-        "The win rate may have fallen, so it asks for labels on 30 more pairs of step 20 and "
+        "The win rate may have fallen, so the run asks for labels on 30 more pairs of step 20 and "
         "step 30. The policy won 73% of 30 pairs at step 20, and 50% of 30 pairs at step 30, "
         "which could still be chance."
     )

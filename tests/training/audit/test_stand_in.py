@@ -41,9 +41,9 @@ def test_it_reads_the_images_of_a_reserve(project, tiny_pipelines, monkeypatch):
     (code := project.folder / "bright.py").write_text(BRIGHTNESS)
     trust_file(code)
     for name in ("mine", "rule"):
-        save_reward(project, {"kind": "python", "file": str(code)}, name=name)
+        save_reward(project, {"kind": "python", "file": str(code), "function": "bright"}, name=name)
     scores = scripted_votes(monkeypatch, chain("aabb", cycle("ab")))
-    keys = {"model": tiny_pipelines["sd"], "denoising_steps": 3, "learning_rate": 0.02}
+    keys = {"model": tiny_pipelines["stable"], "denoising_steps": 3, "learning_rate": 0.02}
     keys |= {"samples": 2, "prompts_per_step": 1, "reward": "mine", "audit_judge": "rule"}
     run = train_here(project, "ddpo", steps=2, audit_every=1, audit_pairs=2, **keys)
     assert run["state"] == "done", run["error"]

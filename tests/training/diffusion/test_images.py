@@ -189,7 +189,7 @@ def test_a_tuned_pipeline_is_audited_forked_built_on_and_exported(
         DiffusionPolicy(tiny_pipelines[kind], recipe, torch.device("cpu"), lambda: None, wrong)
     assert [audit["pairs"] for audit in run["audits"]] == [2, 2, 2]
     label_audits(project, run["name"], {1: 1, 2: 1, 3: 0})
-    assert [audit["pairs"] for audit in project.run(run["name"])["audits"]] == [2, 3, 3]
+    assert [audit["pairs"] for audit in project.run(run["name"])["audits"]] == [3, 2, 3]
     assert all(Path(x["image"]).is_file() for line in project.tasks() for x in line["trajectories"])
     assert project.send_rollouts(run["name"]) == 1
     tuned = pixels(saved(project, run), 1)

@@ -108,7 +108,7 @@ def plan_follow_up(
     more = count(sum(map(len, places.values())), "more pair")
     steps = " and ".join(f"step {step:,}" for step in places)
     reason = (
-        f"The win rate may have fallen, so it asks for labels on {more} of {steps}. "
+        f"The win rate may have fallen, so the run asks for labels on {more} of {steps}. "
         f"The policy won {_drop_evidence(audits, drop)}, which could still be chance."
     )
     return FollowUp(places, reason)

@@ -20,12 +20,5 @@ def test_it_says_what_it_asks_for_and_why(project, open_window, press, until):
         vote(project, waiting_pairs(project, step), wins)
     until(lambda: "30 more pairs of step 10 and step 20" in detail.result.title.text())
     assert "70% of 30 pairs at step 10, and 50% of 30" in detail.result.text.text()
-    window.grab().save("/tmp/wt/cache/server/asking.png")  # SHOT
     detail.result.remedy.click()
     until(lambda: not detail.isVisible())
-    from support.forms import open_form  # SHOT
-    form = open_form(window, "sample")  # SHOT
-    form.fields["server"].set_value("http://localhost:8000/v1"); form._edit("server")  # SHOT
-    form.recipe_form.more.click()  # SHOT
-    from PySide6.QtTest import QTest; QTest.qWait(300)  # SHOT
-    form.grab().save("/tmp/wt/cache/server/form.png")  # SHOT
