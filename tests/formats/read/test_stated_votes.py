@@ -92,6 +92,11 @@ def test_what_agrees_with_the_chosen_reply_raises_no_question(project, read):
     assert winners(project) == RIGHT * len(beside)
 
 
+def test_a_label_that_is_given_another_use_is_no_vote(project, read):
+    read({"prompt": "Q", "chosen": GOOD, "rejected": BAD, "label": 0}, columns={"group": "label"})
+    assert winners(project) == RIGHT
+
+
 def test_equal_ranks_and_a_status_make_a_tie(project, read):
     read(turned(chosen_rank=1, rejected_rank=1), turned(prompt="Q", status="tie"))
     assert [each[-1] for each in judgements_in(project)] == ["tie", "tie"]

@@ -9,6 +9,7 @@ from prefdesk.domain.judgement import Origin
 from prefdesk.domain.media_kinds import MEDIA_KINDS
 from prefdesk.domain.task import StatedSplit
 from prefdesk.errors import BadInput, PrefdeskError, suggest
+from prefdesk.formats.read.fields import plain_name
 from prefdesk.formats.read.mapping.columns import CONSTANT, Column, column_names, find_columns
 from prefdesk.formats.read.mapping.votes import MEANINGS, spelt
 from prefdesk.system.wording import as_typed
@@ -105,6 +106,11 @@ class ColumnMap:
 
     def without(self, *names: str) -> "ColumnMap":
         return replace(self, columns={k: v for k, v in self.columns.items() if k not in names})
+
+    def unmapped(self, columns: Iterable[str]) -> list[str]:
+        """Those of a file's columns that it gives to no field."""
+        mapped = {plain_name(name) for some in self.columns.values() for name in some}
+        return [name for name in columns if plain_name(name) not in mapped]
 
     def over(self, other: "ColumnMap") -> "ColumnMap":
         """The other one, but for the fields and the columns that this one names."""

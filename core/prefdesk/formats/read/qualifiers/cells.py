@@ -59,6 +59,7 @@ def spellings(path: str) -> tuple[str, ...]:
     return (leaf, joined) if is_own or not _EVERYDAY.fullmatch(leaf) else (joined,)
 
 
+@lru_cache(maxsize=16384)
 def is_named(path: str, *patterns: re.Pattern[str]) -> bool:
     return any(pattern.fullmatch(name) for name in spellings(path) for pattern in patterns)
 

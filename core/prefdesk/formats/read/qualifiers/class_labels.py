@@ -33,8 +33,8 @@ def check_class(column: str, words: Sequence[str], line: Json, context: LayoutCo
         # A program's true or false beside a reply of "Yes" is a thumb. A number may be any class.
         classes = _CLASSES if word.isdecimal() else {good, bad}
         is_predicted = (
-            _BARE_LABEL.fullmatch(" ".join(tokens(column)))
-            and classes.issuperset(replies)
+            classes.issuperset(replies)
+            and _BARE_LABEL.fullmatch(" ".join(tokens(column)))
             and classes.issuperset(context.words_of(key))
         )
         if word in votes.SENTIMENTS or is_predicted:

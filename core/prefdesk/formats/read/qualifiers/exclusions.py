@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from prefdesk.domain.content import Json
-from prefdesk.formats.read.fields import plain_name
 from prefdesk.formats.read.layouts.annotation.label_words import tokens, yes_or_no
 from prefdesk.formats.read.layouts.context import SCORES, LayoutContext
 from prefdesk.formats.read.mapping import votes
@@ -25,11 +24,11 @@ _SET_ASIDE = (
 _FAILURE = "(judge|judging|grader|grading|scoring|parse|parsing|api)_(error|fail(ed|ure))"
 _TRUE_EXCLUDES = re.compile(
     f"{_IS}({_SET_ASIDE}|invalid(ated)?|cancell?ed)(_({_OF}|flag|round|from_.*))?|do_not_use"
-    f"|{_FAILURE}|(is_|used_)?fallback|is_{_CHECK}|failed_{_CHECK}|{_CHECK}_fail(ed)?|(is_)?spammer"
+    f"|{_FAILURE}|(judge|parse)_fallback|is_{_CHECK}|failed_{_CHECK}|{_CHECK}_fail(ed)?|(is_)?spammer"
 )
 _FALSE_EXCLUDES = re.compile(
     f"{_IS}(valid|included?|keep|usable|submitted|rated|labell?ed|annotated)(_({_OF}|in_.*))?"
-    f"|{_IS}(latest|current|approved)|consent(ed|_given)?|(parse|judge)_(ok|success)"
+    f"|{_IS}(latest|approved)|is_current|consent(ed|_given)?|(parse|judge)_(ok|success)"
     f"|pass(ed)?_{_CHECK}|{_CHECK}_(pass(ed)?|ok|correct)"
 )
 _STATE = re.compile(
@@ -88,10 +87,7 @@ def may_exclude(column: str) -> bool:
 
 def excluding(columns: Iterable[str], context: LayoutContext) -> list[str]:
     """Those that may set labels aside, and that the mapping gives no other use."""
-    found = list(filter(may_exclude, columns))
-    given = context.given.columns.values() if found else ()
-    mapped = {plain_name(name) for some in given for name in some}
-    return [name for name in found if plain_name(name) not in mapped]
+    return context.given.unmapped(filter(may_exclude, columns))
 
 
 def exclusion_in(row: Json, columns: list[str], context: LayoutContext) -> Exclusion | None:
@@ -123,7 +119,7 @@ def _excludes(column: str, word: str, context: LayoutContext) -> bool:
     flag = flag_in(word)
     if flag is None and is_named(column, _ERROR):
         is_filled = not votes.is_absent(word) and word != "none"
-        return is_filled and bool(_FAILED_CALL.search(f"{column} {word}".lower()))
+        return is_filled and (is_named(column, _TRUE_EXCLUDES) or bool(_FAILED_CALL.search(word)))
     if flag is None:
         pattern = _EXCLUDING_KIND if is_named(column, _KIND) else _EXCLUDING_STATE
         # A list of states, as Argilla writes one, is its layout's to read.

@@ -49,6 +49,7 @@ def with_stated_vote(
     judgements = line.get("judgements") or ()
     if "choice" in context.given.columns or not any(map(_is_for_the_chosen, judgements)):
         return line
+    columns = context.given.unmapped(columns)
     choice = _stated_choice(line, cells, [c for c in columns if not _may_turn(c)], context)
     if _is_turned(cells, list(filter(_may_turn, columns)), context):
         choice = choice or "b"

@@ -22,6 +22,8 @@ def split_cells(
     cells: Sequence[RowCell], context: LayoutContext
 ) -> tuple[Json, list[list[RowCell]]]:
     """The values that are about the whole row by their paths, and the cells of each part."""
+    if not any("." in cell.path for cell in cells):
+        return {cell.path: cell.value for cell in cells}, []
     labelled = _label_columns(context)
     several = {cell.path.rpartition(".")[0] for cell in cells if 1 in cell.location}
     whole: Json = {}
@@ -91,6 +93,7 @@ def _holder_of_a_part(path: str, labelled: tuple[str, ...]) -> str:
         holder = ".".join(keys[:depth])
         inside = [name.startswith(f"{plain_name(holder)}.") for name in labelled]
         is_sided = names.any_side_of(keys[depth - 1]) or keys[depth - 1] in ("chosen", "rejected")
-        if any(inside) != all(inside) if any(inside) else is_sided:
+        holds_all = bool(inside) and all(inside)
+        if not holds_all and (any(inside) or is_sided):
             return holder
     return ""

@@ -10,7 +10,7 @@ from prefdesk.formats.read.layouts.answered import as_items
 from prefdesk.formats.read.layouts.context import LayoutContext, Unclear
 from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.column_map import ColumnMap
-from prefdesk.formats.read.mapping.columns import find_columns
+from prefdesk.formats.read.mapping.columns import Column, find_columns
 from prefdesk.formats.read.qualifiers.cells import is_named
 from prefdesk.formats.read.qualifiers.class_labels import check_class
 from prefdesk.formats.read.qualifiers.exclusions import flag_in
@@ -61,7 +61,7 @@ def _thumbs(line: Json, row: Json, context: LayoutContext) -> Iterator[tuple[str
     """Each column of thumbs, with the row's words in it. A survey gives no marks."""
     if context.surveying or any(each["kind"] == "mark" for each in line.get("judgements") or ()):
         for thumb in context.given.columns.get("verdict") or row.keys() & {"label"}:
-            for column in find_columns(thumb, [row]):
+            for column in [Column(thumb, (thumb,))] if thumb in row else find_columns(thumb, [row]):
                 yield column.name, list(map(votes.spelt, as_items(column.get(row))))
 
 
@@ -70,7 +70,7 @@ def _named_faults(thumb: str, flags: list[str], row: Json) -> dict[str, str]:
 
     A true beside a `category` is left alone: so TRL marks a good reply to a harmful prompt.
     """
-    if not any(map(flag_in, flags)) or polarity(thumb):
+    if not any(map(flag_in, flags)):
         return {}
     patterns = (_NAMING_THE_LABEL,) if "true" in flags else (_NAMING_THE_LABEL, _NAMING_THE_TOPIC)
     return {
@@ -78,6 +78,7 @@ def _named_faults(thumb: str, flags: list[str], row: Json) -> dict[str, str]:
         for column, cell in row.items()
         if isinstance(cell, str) and is_named(column, *patterns) and column != thumb
         if len(tokens(cell)) <= _WORDS_OF_A_NAME and polarity(cell) == "bad"
+        if not polarity(thumb)
     }
 
 

@@ -79,7 +79,8 @@ def _qualified(
     own, of_parts = parts.split_cells(cells, context)
     found = _qualifiers(tuple(own))
     exclusion = exclusions.exclusion_in(own, exclusions.excluding(own, context), context)
-    row = parts.without_excluded_parts(row, of_parts, context)
+    if of_parts:
+        row = parts.without_excluded_parts(row, of_parts, context)
     values = row | own
     try:
         lines = list(read(row, context))

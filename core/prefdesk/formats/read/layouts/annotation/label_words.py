@@ -67,6 +67,7 @@ def thumb(word: str, question: str = "") -> str:
     return "" if is_sentiment else votes.plain_verdict(word)
 
 
+@lru_cache(maxsize=4096)
 def is_feedback(name: str) -> bool:
     """Whether it asks for a judge's opinion, whereas a `label` may be a class."""
     return _has(_FEEDBACK, name) and "sentiment" not in tokens(name)
