@@ -1,5 +1,6 @@
 """`head = "classifier"`: it learns, and its export scores alike in plain transformers."""
 
+import random
 import re
 
 import pytest
@@ -78,6 +79,17 @@ def test_it_learns_and_plain_transformers_scores_its_export_alike(
     assert again == pytest.approx(ours, abs=2e-4)
     texts = [path.read_text("utf-8") for path in folder.iterdir() if path.suffix != ".safetensors"]
     assert not any(model in text or str(project.folder) in text for text in texts)
+
+
+def test_tuning_fits_labels_that_the_frozen_backbone_cannot_tell_apart(project, tiny):
+    rng = random.Random(0)
+    lines = kind_pairs(30)
+    for line in lines:
+        line["judgements"][0]["choice"] = rng.choice("ab")
+    project.add(lines)
+    keys = {"tuning": "full", "steps": 40, "learning_rate": 1e-3}
+    run = train_here(project, "reward", model=tiny["llama"], head="classifier", **keys)
+    assert run["metrics"]["loss"][-1][1] < 0.4  # a head that is held at 0 has 0.69
 
 
 def test_a_units_run_is_refused_with_a_way_out_that_works(

@@ -229,7 +229,7 @@ class RewardDataset:
     def _ridge(self, head: RewardHead) -> float:
         if self.recipe.ridge:
             return self.recipe.ridge
-        return choose_ridge(
+        chosen = choose_ridge(
             self.inputs(head),
             self.table.terms,
             [example.group for example in self.examples],
@@ -237,6 +237,7 @@ class RewardDataset:
             self.heartbeat,
             self.encoder.default_ridge,
         )
+        return min(chosen, self.encoder.max_ridge)
 
     def _new_heads(self, names: Sequence[str], rows: torch.Tensor) -> list[RewardHead]:
         """The model's head. If that reads references, then also one that is blind to them."""

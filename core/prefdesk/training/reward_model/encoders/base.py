@@ -1,5 +1,6 @@
 """`Encoder`, the backbone of a reward model, and `ENCODERS`, the registry of their kinds."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -52,6 +53,7 @@ class Encoder:
     # unless the labels clearly favour another, and that of each extra feature.
     default_ridge: float | None = None
     feature_ridges: Sequence[float] = ()
+    max_ridge = math.inf  # that cross-validation may choose
     _tuning: Tuning | None = None
     _saved_as = "adapter"  # the folder of its tuned weights
 

@@ -28,6 +28,9 @@ from prefdesk.training.reward_model.head import RewardHead
 # The token that an untrained classifier reads may hardly vary between texts. A head on that scale
 # would magnify the backbone's first update until the loss explodes.
 _MIN_SPREAD_IF_TUNED = 0.3  # of the features' mean
+# That token may also say little of the labels as yet. Cross-validation would then hold the head at
+# 0, and with it every score, however the backbone is tuned.
+_MAX_RIDGE_IF_TUNED = 1.0
 
 
 class OutputLayerHead(RewardHead):
@@ -79,6 +82,8 @@ class SequenceEncoder(Encoder):
             self.tokenizer, model.config, max_tokens, reads_prompt=self.reads_prompt
         )
         self.output_path, self._output_layer = self._take_output_layer()
+        if settings["tuned"] and not pretrained:
+            self.max_ridge = _MAX_RIDGE_IF_TUNED
         self.has_bias = self._output_layer.bias is not None
         self.width: int = self._output_layer.in_features
         self.head_class = partial(
