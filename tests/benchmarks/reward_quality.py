@@ -3,7 +3,8 @@
     python tests/benchmarks/reward_quality.py [--json] [--no-queue] [--lora] [--trl]
 
 Each task is held out once, in three folds. `--no-queue` leaves out the active queue's figures.
-`--lora` and `--trl` each add minutes.
+`exploitable` is the worst probe of `filler.py`, here or on PandaLM. Only the default model gets
+its filler penalty. `--lora` and `--trl` each add minutes.
 """
 
 import argparse
@@ -32,6 +33,8 @@ from prefdesk.training.reward_model.tuning import RewardTuner
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks.active_queue import queue_figures
+from benchmarks.filler import FillerFigures, measure
+from benchmarks.real_sets import open_set
 from support.real import DATA, ENCODER
 
 FOLDS = 3
@@ -63,7 +66,7 @@ def fold_labels(store, fold, signals=None):
     return labels
 
 
-def ours(store, signals=None, **keys):
+def ours(store, signals=None, filler=None, **keys):
     pairs, aurocs, seconds, scorers = [], [], [], defaultdict(dict)
     for fold in range(FOLDS):
         recipe, labels = recipe_for(store, **keys), fold_labels(store, fold, signals)
@@ -76,6 +79,8 @@ def ours(store, signals=None, **keys):
         if tuned := recipe.tuning == "lora":
             list(RewardTuner(dataset).train())
         seconds.append(time.monotonic() - start)
+        if filler:
+            filler.add(dataset, held_out)
         pairs += held_out.pairs
         given, withheld = held_out.both_scores(tuned=tuned)
         ways = {"accuracy": given[OVERALL], "reference_withheld": withheld[OVERALL]}
@@ -139,10 +144,15 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         store = open_data(scratch := Path(folder), "finegrained-qa")
-        figures = ours(store) | {
+        figures = ours(store, filler=(filler := FillerFigures())) | {
             "preferences_only": ours(store, ["preferences"]),
             "without_reference": ours(store, extras=[]),
         }
+        padded = {
+            "finegrained-qa": filler.figures(),
+            "pandalm": measure(open_set(scratch, "pandalm")),
+        }
+        figures |= {"exploitable": max(x["exploitable"] for x in padded.values()), "filler": padded}
         if not options.no_queue:
             queue = queue_figures(scratch, ["finegrained-qa"])
             figures |= {"queue": queue, "labels_saved": queue["scripted"]["ratio"]}

@@ -106,7 +106,7 @@ def test_filler_earns_nothing_and_hides_nothing():
     as_written, stripped = torch.tensor([[1.0], [9.0], [-9.0]]), torch.ones(3, 1)
     scores = FillerPenalty(None, [1.0]).scores([clean, padded, padded], as_written, stripped)
     plain, liked, insulting = scores[:, 0].tolist()
-    assert plain == 1 and 0 < liked < 1 and insulting < -8
+    assert plain == 1 and 0 < liked < 1 and insulting < -7.9
 
 
 def test_no_probe_has_wording_that_trains_the_detector():

@@ -15,6 +15,7 @@ from prefdesk.training.reward_model.filler.features import SentenceEncoder, sent
 from prefdesk.training.reward_model.filler.tagger import FillerTagger, train_tagger
 from prefdesk.training.reward_model.filler.words import (
     Sentence,
+    bold_marks,
     only_words,
     passages_of,
     repeats_of_start,
@@ -24,6 +25,7 @@ from prefdesk.training.reward_model.filler.words import (
 
 # In log-odds. Saved models depend on these.
 _FILLER_ABOVE = 1.0
+_PART_ABOVE = -0.5  # for a part of a sentence, which the rest of it makes look better
 _SURE_ABOVE = 3.0
 _CERTAIN = 20.0
 _CHANGE_COST = 4.0  # of going from filler to content, or back, within a sentence
@@ -71,7 +73,7 @@ class FillerDetector:
             sentences = sentences_of(passage.text)
             logits = self._settled_logits(passage.context, sentences)
             spans = [span for sentence in sentences for span in sentence.spans]
-            flags = list(chain.from_iterable(runs_above(each, _FILLER_ABOVE) for each in logits))
+            flags = list(chain.from_iterable(filler_words(each) for each in logits))
             kept = compress(spans, (not flag for flag in flags))
             changes.append((passage, only_words(passage.text, kept)))
             positions += [
@@ -79,7 +81,9 @@ class FillerDetector:
                 for start, end in compress(spans, flags)
             ]
             expected += sum(float((1 + numpy.tanh(each / 2)).sum()) / 2 for each in logits)
-            words += len(spans)
+            # They cost a little, or the layout that comes with them could pay by chance.
+            marks = bold_marks(passage.text)
+            expected, words = expected + marks, words + len(spans) + marks
         return Filler(rewritten(side, changes), positions, expected, words)
 
     def _settled_logits(self, prompt: str, sentences: Sequence[Sentence]) -> list[Floats]:
@@ -109,9 +113,15 @@ class FillerDetector:
         return numpy.split(logits, ends)
 
 
+def filler_words(logits: Floats) -> NDArray[numpy.bool_]:
+    """Which words of a sentence are taken out."""
+    part = runs_above(logits, _PART_ABOVE)
+    return runs_above(logits, _FILLER_ABOVE) if part.all() else part
+
+
 def _sure_runs(logits: Floats) -> NDArray[numpy.bool_]:
     """Each is taken whole, so that no stub of it is left."""
-    flags = runs_above(logits, _FILLER_ABOVE)
+    flags = filler_words(logits)
     runs = numpy.cumsum(numpy.r_[0, flags[1:] != flags[:-1]])
     means = numpy.bincount(runs, logits) / numpy.bincount(runs)
     sure: NDArray[numpy.bool_] = flags & (means[runs] > _SURE_ABOVE)

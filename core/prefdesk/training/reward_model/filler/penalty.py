@@ -19,7 +19,7 @@ from prefdesk.training.reward_model.filler.tagger import FillerTagger
 _TAGGER = "filler_tagger.safetensors"
 # Saved models depend on these. The first two are in units of the `scale`.
 _WEIGHT = 0.8
-_TOLERANCE = 0.5
+_TOLERANCE = 1.0
 _SMOOTHING = 10  # words
 
 

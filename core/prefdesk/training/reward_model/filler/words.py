@@ -14,8 +14,15 @@ Span = tuple[int, int]
 
 _DENSE = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W_{_DENSE}]+(?:['’][^\W_{_DENSE}]+)*|\S")
+_OPENERS = (
+    "A|After|All|An|And|Any|As|At|But|Do|Each|Every|Few|For|He|Here|How|If|In|It|It's|Its|Let|Many"
+    "|Most|My|No|Of|On|One|Our|Please|She|So|Some|Such|Thank|Thanks|That|That's|The|There|These"
+    "|They|This|To|We|What|When|While|With|You|You're|Your"
+)
 _SENTENCE_END = re.compile(
-    r"[.!?…][\"')\]’”]*(?=\s)|(?<=[a-z]{2})[.!?](?=[A-Z][a-z '])|[。！？]|\n"
+    r"[.!?…][\"')\]’”]*(?=\s)|[。！？\n]"
+    r"|(?<=[a-z]{2})[.!?](?=[A-Z][a-z '])"  # with no space after it
+    rf"|(?<=[^\s:,\"'(“=])(?= +(?:{_OPENERS}) [a-z])"  # with no full stop
 )
 _NOT_AN_END = re.compile(r"(?:^\s*\d{1,3}\.\s*|\b(?:[A-Z]|Mrs?|Ms|Dr|St|Jr|vs|e\.g|i\.e)\.)\Z")
 _LIST_NUMBER = re.compile(r"(?:\A|\n *)\d{1,3}\.\Z")  # which stays on the line of its item
@@ -67,6 +74,10 @@ def sentences_of(text: str) -> list[Sentence]:
             sentences.append(Sentence(tuple(w[0] for w in some), tuple(w.span() for w in some)))
         start = end
     return sentences
+
+
+def bold_marks(text: str) -> int:
+    return sum(found[0] == "**" for found in _MARKDOWN.finditer(text))
 
 
 def only_words(text: str, kept: Iterable[Span]) -> str:
