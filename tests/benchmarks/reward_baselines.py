@@ -3,8 +3,8 @@
     python tests/benchmarks/reward_baselines.py [--json] [--projects FOLDER] [--set KEY=VALUE]...
 
 Under `folds` each prompt is held out once, in three folds. Under `test` only the test split is,
-which had no part in choosing the defaults. `format_2` is the head without the baselines as
-features, and with the prior that it then had. No figure has the filler penalty: reward_quality.py
+which had no part in choosing the defaults. `format_2` is the head of that saved format, which
+lacks the baselines as features. No figure has the filler penalty: reward_quality.py
 measures that. `--projects` keeps the projects and their cached features for another run.
 """
 

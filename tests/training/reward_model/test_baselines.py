@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 
+from benchmarks.real_sets import dataset_of
 from prefdesk.rewards.lexical_features import baseline_features
 from prefdesk.training.reward_model import train
 from prefdesk.training.reward_model.fitting import choose_ridge
@@ -41,6 +42,17 @@ def test_a_few_noisy_labels_teach_a_length_that_the_word_count_does_not_show(pro
     reward = project.load_reward(train_here(project, "reward", model=tiny["bert"])["name"])
     scores = [reward.score("Q", replies()) for _ in range(40)]
     assert sum(longer > shorter for longer, shorter in scores) >= 38
+
+
+def test_a_thumb_weighs_less_only_where_its_reply_was_also_compared(project, store, tiny):
+    thumb = {"kind": "mark", "on": "x", "verdict": "good", "origin": "person"}
+    for n in range(10):
+        line = pair(f"compared {n}", "kind", "rude", choice="a")
+        project.add([line | {"judgements": [*line["judgements"], thumb], "split": "train"}])
+    project.add([pair("alone", "kind", "rude") | {"judgements": [thumb], "split": "train"}])
+    terms = dataset_of(store, model=str(tiny["bert"])).table.terms
+    assert sorted(terms.weight[terms.second < 0].tolist()) == [0.25] * 10 + [1]
+    assert terms.weight[terms.second >= 0].tolist() == [1] * 10
 
 
 def ridges_chosen(signal, default):

@@ -48,6 +48,9 @@ from prefdesk.training.reward_model.loss import Row, build_table
 from prefdesk.training.reward_model.model import RewardModel, pooled_rows
 
 _MAX_MEASURED = 2000  # trajectories, for the scale of units' features
+# A thumb also says how hard its task was, which misleads a model that has to rank the replies to
+# one task. So where a reply was compared too, its thumb counts for less.
+_COMPARED_THUMB_WEIGHT = 0.25
 
 
 def ways_to_read(recipe: RewardRecipe) -> list[Reads]:
@@ -82,7 +85,7 @@ def new_encoder(
     *,
     baselines: bool = True,
 ) -> Encoder:
-    """Without `baselines`, a text's features and their prior are those of format 2."""
+    """Without `baselines`, a text's features, prior and thumbs' weights are as in format 2."""
     if labels.reads == "episode":
         sides = dict.fromkeys(
             side for example in labels.train for side in example.label_target.sides
@@ -158,8 +161,9 @@ class RewardDataset:
         self.examples = labels.train
         heads = [OVERALL, *sorted({e.label_target.head for e in self.examples} - {OVERALL})]
         device = encoder.device
+        thumb_weight = _COMPARED_THUMB_WEIGHT if encoder.settings.get("baselines") else 1.0
         self.table = build_table(
-            self.examples, self.units, heads, recipe.margin, recipe.centering, device
+            self.examples, self.units, heads, recipe.margin, recipe.centering, device, thumb_weight
         )
         self.is_whole = torch.tensor([units is None for _, units in self.table.rows], device=device)
         self.cache = Cache(project, "features")

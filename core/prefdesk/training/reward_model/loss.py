@@ -90,8 +90,14 @@ def build_table(
     margin: float,
     centering: float,
     device: torch.device,
+    compared_thumb_weight: float = 1.0,
 ) -> TargetTable:
-    """The loss's terms for these examples. Every trajectory also gets a row for its whole."""
+    """The loss's terms for these examples. Every trajectory also gets a row for its whole.
+
+    `compared_thumb_weight` multiplies a thumb on a trajectory that is also in a compared pair.
+    """
+    pairs = (e.label_target for e in examples if e.label_target.second)
+    compared = {side for pair in pairs if pair.first.is_whole for side in pair.sides}
     rows: dict[Row, int] = {}
     indices = []
     numbers = []
@@ -100,6 +106,10 @@ def build_table(
         label_target = example.label_target
         for side in label_target.sides:
             rows.setdefault((side, None), len(rows))
+        weight_of_label = label_target.weight
+        is_thumb = label_target.judgement.kind == "mark" and label_target.first.is_whole
+        if is_thumb and label_target.first.side in compared:
+            weight_of_label *= compared_thumb_weight
         for first, second, share in _compared_rows(label_target, units):
             row_numbers = [
                 rows.setdefault(row, len(rows)) if row else -1 for row in (first, second)
@@ -110,7 +120,7 @@ def build_table(
                 [
                     -margin if label_target.strong else 0.0,
                     label_target.target,
-                    label_target.weight * share,
+                    weight_of_label * share,
                     centering if is_whole_pair else 0.0,
                 ]
             )
