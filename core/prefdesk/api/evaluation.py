@@ -26,7 +26,8 @@ class EvaluationMethods(ProjectBase):
     ) -> Json:
         """As `prefdesk evaluate`. `keys` include `reward`, `file` and `samples`. It waits."""
         options = ReadOptions(ColumnMap.of(columns or {}, {}), part=keys.pop("part", None))
-        name = queue_evaluation(self.folder, list(map(os.fspath, subjects)), keys, name, options)
+        named = [os.fspath(subject) for subject in subjects]
+        name = queue_evaluation(self.folder, named, keys, name, options)
         queue.wait_for_run(self.folder, name)
         return self.evaluation(name)
 

@@ -72,7 +72,8 @@ def _table(result: Json) -> Iterator[str]:
     baselines = list(result["baselines"])
     counted = "rows" if result["best_of_n"] else "pairs"
     rows = [["subset", counted, "accuracy", "95% interval", *baselines]]
-    for each in [*result["by_subset"], result | {"name": "(all)"}]:
+    total: Json = result | {"name": "(all)"}
+    for each in [*result["by_subset"], total]:
         figures = [
             f"{each['pairs']:,}",
             f"{each['accuracy']:.1%}",

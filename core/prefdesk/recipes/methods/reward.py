@@ -199,7 +199,7 @@ _ACCURACY = PlotSpec(
 
 
 def _summary(report: Json) -> Summary:
-    notes = []
+    notes: list[str | None] = []
     if first := report.get("first_error"):
         notes.append(
             f"It finds the first wrong step in {first['accuracy']:.0%} of "

@@ -48,7 +48,7 @@ def _units_problem(terms: Sequence[Term], values: Json, project: Path) -> str | 
     ]
     if not whole:
         return None
-    needing = [term.shaping for term in whole if term.is_shaped_by_step]
+    needing: list[str] = [term.shaping for term in whole if term.is_shaped_by_step]
     if values.get("search") in ("beam", "guided"):
         needing.append(values["search"])
     has_local = any(term.is_local for term in terms if term not in whole)

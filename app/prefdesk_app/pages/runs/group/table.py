@@ -110,7 +110,7 @@ class ResultsView(QTableView):
         return self._model.table
 
     def selected_rows(self) -> list[ResultRow]:
-        ranges = self.selectionModel().selection()
+        ranges = self.selectionModel().selection().toList()
         places = {place for each in ranges for place in range(each.top(), each.bottom() + 1)}
         return [self.table.rows[place] for place in sorted(places)]
 

@@ -114,10 +114,10 @@ class GroupDetail(QWidget):
     def _make_board(self) -> QWidget:
         self._view_state = view_state = PlotViewState(self)
         self._metrics: dict[str, str] = {}
-        self.metric = ComboBox("Curve")
-        self.metric.setMinimumWidth(220)
-        self.metric.setMaxVisibleItems(20)
-        self.metric.activated.connect(lambda: self.metric_asked.emit(self.metric.value))
+        self.curve_choice = ComboBox("Curve")
+        self.curve_choice.setMinimumWidth(220)
+        self.curve_choice.setMaxVisibleItems(20)
+        self.curve_choice.activated.connect(lambda: self.metric_asked.emit(self.curve_choice.value))
         self.smoothing = ComboBox("Smoothing", SMOOTHING)
         self.smoothing.setMinimumWidth(150)
         self.smoothing.choose(str(view_state.smoothing))
@@ -126,7 +126,7 @@ class GroupDetail(QWidget):
         unzoom = button("Show all steps", lambda: view_state.zoom(None), "link")
         unzoom.hide()
         view_state.changed.connect(lambda: unzoom.setVisible(view_state.span is not None))
-        bar = row(self.metric, self.legend, unzoom, self.smoothing, grow=self.legend)
+        bar = row(self.curve_choice, self.legend, unzoom, self.smoothing, grow=self.legend)
         self._chart_place = column()
         return fill(QWidget(), column(bar, self._chart_place, gap=6, grow=self._chart_place))
 
@@ -158,11 +158,11 @@ class GroupDetail(QWidget):
     def _show_metrics(self, view: GroupView) -> None:
         self.board.setVisible(bool(view.plot))
         metrics = {plot.metric: plot.title for plot in view.plots}
-        if not self.metric.view().isVisible():  # or the list would change under the pointer
+        if not self.curve_choice.view().isVisible():  # or the list would change under the pointer
             if metrics != self._metrics:
                 self._metrics = metrics
-                self.metric.set_options(metrics)
-            self.metric.choose(view.plot.metric if view.plot else "")
+                self.curve_choice.set_options(metrics)
+            self.curve_choice.choose(view.plot.metric if view.plot else "")
         if view.plot and not (self.chart and self.chart.spec == view.plot):
             if self.chart:
                 self.chart.hide()

@@ -81,7 +81,7 @@ class GridEditor(QWidget):
             each.problem.setVisible(bool(why))
             restyle(each.values, "wrong", bool(why))
         self._heading.setVisible(bool(self.rows))
-        why = problems.get("grid")
+        why = problems.get("grid", "")
         self.message.setText(f"The grid {why}." if why else _HINT if self.rows else "")
         restyle(self.message, "look", "error" if why else "hint")
 
