@@ -13,9 +13,10 @@ from prefdesk.runs.searching import RolloutScan, Search
 from prefdesk.runs.state.record import Rollout
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.sweeps.spread import spread_of
+from prefdesk.runs.watching import RunFocus, RunWatcher
 from support.data import kind_pairs
 from support.policies import pattern, save_reward
-from support.supervised import ended_run, opened
+from support.supervised import ended_run, opened, planted_audits, vote
 from support.sweeps import by_samples_and_seed, planted_sweep
 
 
@@ -59,6 +60,27 @@ def test_the_table_has_each_run_or_the_means_of_those_that_are_done(project, cli
     assert (last["run"], last["held-out reward"]) == ("other", None)
     assert "did you mean 'sweep-1'" in cli("results", project.folder, "swep-1", status=1).stderr
     assert "no column" in cli("results", project.folder, "--sort", "x", status=1).stderr
+
+
+def test_the_win_rate_of_the_last_audit_has_a_column_for_each_kind_of_judge(project):
+    names = planted_sweep(project, {"seed": range(4)}, lambda seed: ("done", [0, 1]), reward="mine")
+    watcher = RunWatcher(project.folder)
+    audits = [planted_audits(project, name, [10], every=1)[0] for name in names[:3]]
+    audits += planted_audits(project, names[3], [10], every=0)  # which is not of its last step
+
+    def watched():
+        return [each.win_rate for each in watcher.look(RunFocus("sweep-1"))[1].results]
+
+    assert watched() == [None] * 4 and "win rate" not in project.results()[0]
+    for lines, wins, origin in zip(
+        audits, (8, 6, 1, 9), ("person", "person", "model", "person"), strict=True
+    ):
+        vote(project, lines, wins, origin=origin)
+    rows = [(row["win rate"], row["win rate by a model"]) for row in project.results()]
+    assert rows == [(0.8, None), (0.6, None), (None, 0.1), (None, None)]
+    assert [each and each.value for each in watched()] == [0.8, 0.6, 0.1, None]
+    (means,) = project.results(means=True)
+    assert (means["win rate"], means["held-out reward"]) == (pytest.approx(0.7), 1)
 
 
 def test_a_run_that_was_changed_in_training_is_not_averaged_with_the_others(project):

@@ -9,7 +9,7 @@ from prefdesk.errors import describe
 from prefdesk.recipes.method import METHODS, method_of, unknown_method
 from prefdesk.recipes.summaries import plain_summary, sentences
 from prefdesk.rewards.evaluation.verdict import interval_words
-from prefdesk.runs.audits.results import judges_name, origins_of
+from prefdesk.runs.audits.results import Audit, final_audit, judges_name
 from prefdesk.runs.audits.review import AuditReview
 from prefdesk.runs.state.record import Event
 from prefdesk.runs.state.status import Status
@@ -48,6 +48,15 @@ def headline_figure(status: Status) -> HeadlineFigure | None:
     keys = ["true_return"] if method_of(status.method).policy == "actions" else list(_FIGURES)
     known = (key for key in keys if isinstance(report.get(key), int | float))
     return next((_FIGURES[key](report[key]) for key in known), None)
+
+
+def audited_figure(status: Status, audits: Sequence[Audit]) -> HeadlineFigure | None:
+    """The final model's win rate. Its name says who judged, unless people did."""
+    if not (status.report and (final := final_audit(status, audits))):
+        return None
+    audit, origin = final
+    by = {"person": "", "unknown": " by unknown judges"}.get(origin, f" by a {origin}")
+    return HeadlineFigure(f"win rate{by}", audit.verdicts[origin].rate.value, is_share=True)
 
 
 def state_line(status: Status) -> str:
@@ -118,18 +127,15 @@ def result_lines(status: Status, review: AuditReview | None = None) -> list[str]
 
 
 def _audited_result(status: Status, review: AuditReview) -> str:
-    """People's votes go before a model's or a script's."""
-    if method_of(status.method).policy == "actions":  # the environment's own return says more
+    if not (final := final_audit(status, review.audits)):
         return ""
-    for audit in (each for each in review.audits if each.step == status.step):
-        for origin in filter(audit.counts, origins_of([audit])):
-            votes, judges = audit.verdicts[origin], judges_name([audit], origin)
-            return (
-                f"Its win rate against the starting model is {votes.rate.value:.0%} "
-                f"(95% interval {interval_words(votes.rate.interval)}), "
-                f"in {count(len(votes.pairs), 'blind comparison')} by {judges}."
-            )
-    return ""
+    audit, origin = final
+    votes = audit.verdicts[origin]
+    return (
+        f"Its win rate against the starting model is {votes.rate.value:.0%} "
+        f"(95% interval {interval_words(votes.rate.interval)}), "
+        f"in {count(len(votes.pairs), 'blind comparison')} by {judges_name([audit], origin)}."
+    )
 
 
 def _reported_lines(status: Status) -> list[str]:

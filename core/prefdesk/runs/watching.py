@@ -94,6 +94,7 @@ class RunWatcher:
         self._recipes_of: list[tuple[str, str]] = []
         self._expiry_due = time.monotonic()
         self._labels_source: object = None
+        self._clock = 0  # the project's, when its labels were last followed
         self._view: RunView | None = None
         self._view_source: object = None  # all that the view follows from, if that stands still
 
@@ -115,7 +116,7 @@ class RunWatcher:
         status = next((status for status in statuses if status.name == name), None)
         if status is None:
             members = [s for s in statuses if name in (s.sweep, ALL_RUNS)]
-            return statuses, self._groups.look(name, members, focus.metric)
+            return statuses, self._groups.look(name, members, focus.metric, self._clock)
         others = [
             s
             for s in statuses
@@ -135,6 +136,7 @@ class RunWatcher:
         source = settled_fingerprint(database_files(self._project / DATABASE))
         if source is None or source != self._labels_source:
             with suppress(PrefdeskError, OSError), Store(self._project) as store:
+                self._clock = store.clock()
                 follow_new_labels(store)
             self._labels_source = source
 

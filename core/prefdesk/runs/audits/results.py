@@ -13,9 +13,11 @@ from prefdesk.domain.content import Json
 from prefdesk.domain.judgement import Item, Judgement, Origin, item_of
 from prefdesk.domain.roster import distinct_names
 from prefdesk.domain.votes import count_votes
+from prefdesk.recipes.method import method_of
 from prefdesk.rewards.evaluation.verdict import interval_words
 from prefdesk.runs.state.folder import RunFolder, run_paths
 from prefdesk.runs.state.record import AuditPair, MeanRewards
+from prefdesk.runs.state.status import Status
 from prefdesk.stats.accuracy import Accuracy, mean_share
 from prefdesk.stats.drop_test import MIN_PAIRS, smoothed_win_rate
 from prefdesk.store.queries.audit_labels import is_live, skipped_items
@@ -92,9 +94,9 @@ class Audit:
         return judged >= max(min(MIN_PAIRS, len(self.pairs)), 1)
 
 
-def read_audits(run: RunFolder, store: Store) -> list[Audit]:
+def read_audits(run: RunFolder, store: Store, only_step: int | None = None) -> list[Audit]:
     reserves = run.audit_reserves()  # first: if more are sent meanwhile, none is sent again
-    pairs = run.audit_pairs()
+    pairs = [pair for pair in run.audit_pairs() if only_step in (None, pair.step)]
     labels = {task: store.comparisons(task) for task in {pair.task for pair in pairs}}
     rewards = run.reward.needs if run.reward and pairs else set()
     with ExitStack() as stack:
@@ -115,6 +117,14 @@ def read_audits(run: RunFolder, store: Store) -> list[Audit]:
         )
         for step, some in steps
     ]
+
+
+def final_audit(status: Status, audits: Sequence[Audit]) -> tuple[Audit, Origin] | None:
+    """That of a run's last step, once it counts. People's votes go before any others."""
+    if method_of(status.method).policy == "actions":  # the environment's own return says more
+        return None
+    last = (audit for audit in audits if audit.step == status.step)
+    return next(((x, origin) for x in last for origin in origins_of([x]) if x.counts(origin)), None)
 
 
 def prompt_clusters(run: RunFolder, tasks: Collection[str]) -> dict[str, str]:

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, Self
 
 from prefdesk.domain.content import Json, content_id
 from prefdesk.errors import PrefdeskError, suggest
+from prefdesk.runs.audits.results import read_audits
 from prefdesk.runs.scheduler.queue import list_runs
 from prefdesk.runs.state.folder import RunFolder
 from prefdesk.runs.state.status import Status
-from prefdesk.runs.summary import HeadlineFigure, headline_figure, state_line
+from prefdesk.runs.summary import HeadlineFigure, audited_figure, headline_figure, state_line
 from prefdesk.runs.sweeps.grid import value_text
+from prefdesk.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,17 @@ class RunResult:
     status: Status
     recipe: Json
     changes: Json  # the settings that were changed while it trained
+    is_audited: bool = False  # at its last step
+    win_rate: HeadlineFigure | None = None  # in that audit, once it is judged
 
     @classmethod
     def of(cls, run: RunFolder, status: Status) -> Self:
-        return cls(status, run.recipe, run.changes(status.step + 1))
+        result = cls(status, run.recipe, run.changes(status.step + 1))
+        if not (status.report and status.step in run.audited_steps()):
+            return result
+        with Store(run.project) as store:
+            audits = read_audits(run, store, status.step)
+        return replace(result, is_audited=True, win_rate=audited_figure(status, audits))
 
     @classmethod
     def read(cls, project: Path, status: Status) -> Self:
@@ -38,9 +47,9 @@ class RunResult:
             return cls(status, {}, {})
 
     @property
-    def figure(self) -> HeadlineFigure | None:
-        figure = headline_figure(self.status)
-        return figure if figure and math.isfinite(figure.value) else None
+    def figures(self) -> dict[str, HeadlineFigure]:
+        both = self.win_rate, headline_figure(self.status)
+        return {each.name: each for each in both if each and math.isfinite(each.value)}
 
 
 class ResultColumn(NamedTuple):
@@ -117,8 +126,8 @@ def table_of_runs(results: Sequence[RunResult]) -> ResultsTable:
     rows = []
     for result, own in zip(results, settings, strict=True):
         status = result.status
-        figure = result.figure
-        values = (figure.value if figure and figure.name == c.title else None for c in figures)
+        known = {name: figure.value for name, figure in result.figures.items()}
+        values = (known.get(column.title) for column in figures)
         state = status.state if status.state == "done" else state_line(status)
         rows.append(ResultRow((status.name,), (status.name, state, *values, *map(own.get, keys))))
     columns = ResultColumn("run"), ResultColumn("state"), *figures, *map(ResultColumn, keys)
@@ -155,15 +164,15 @@ def table_of_means(results: Sequence[RunResult]) -> ResultsTable:
 
 
 def _mean_and_sd(results: Sequence[RunResult], name: str) -> tuple[float | None, float | None]:
-    figures = (result.figure for result in results)
-    values = [figure.value for figure in figures if figure and figure.name == name]
+    figures = (result.figures.get(name) for result in results)
+    values = [figure.value for figure in figures if figure]
     mean = statistics.fmean(values) if values else None
     return mean, statistics.stdev(values) if len(values) > 1 else None
 
 
 def _figure_columns(results: Sequence[RunResult]) -> list[ResultColumn]:
     """One for each kind of headline, so that an accuracy is never sorted among losses."""
-    figures = {figure.name: figure for result in results if (figure := result.figure)}
+    figures = {name: figure for result in results for name, figure in result.figures.items()}
     return [ResultColumn(name, figure._replace(value=0)) for name, figure in figures.items()]
 
 

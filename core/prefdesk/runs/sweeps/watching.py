@@ -51,10 +51,20 @@ class GroupWatcher:
         self._project = project
         self._runs: dict[str, _CachedRun] = {}
         self._source: object = None
+        self._clock = 0
         self._view: GroupView | None = None
 
-    def look(self, name: str, statuses: Sequence[Status], metric: str | None) -> GroupView:
-        """The same object while nothing changes. Without the `metric`, it has a held-out one."""
+    def look(
+        self, name: str, statuses: Sequence[Status], metric: str | None, clock: int
+    ) -> GroupView:
+        """The same object while nothing changes. Without the `metric`, it has a held-out one.
+
+        `clock` is the project's, whose new labels may change an audited run's win rate.
+        """
+        if clock != self._clock and any(run.result.is_audited for run in self._runs.values()):
+            self._runs = {k: run for k, run in self._runs.items() if not run.result.is_audited}
+            self._source = None
+        self._clock = clock
         if self._view and self._source == (name, statuses, metric):
             return self._view
         self._source = name, statuses, metric
