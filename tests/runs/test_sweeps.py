@@ -141,3 +141,12 @@ def test_waiting_reports_each_run_and_fails_if_one_did(project, tiny, cli, fit_p
     assert "reward-2: done. " in result.stderr
     assert "1 of 2 runs of sweep-1 did not end well: reward-1" in result.stderr
     assert len({status.clock for status in read_statuses(project.folder)}) == 1
+
+
+def test_no_run_of_a_sweep_is_the_default_reward(project, cli, no_worker):
+    project.add(kind_pairs(10))
+    project.sweep("reward", {"margin": [0, 1, 2]})
+    assert "reward-1 to reward-3" in cli("run", project.folder, "grpo", status=1).stderr
+    assert project.run(project.start_run("grpo", reward="reward-2"))["state"] == "queued"
+    project.start_run("reward", name="chosen")
+    assert "Its reward is chosen." in cli("run", project.folder, "grpo").stderr

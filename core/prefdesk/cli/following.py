@@ -34,6 +34,8 @@ def follow(folder: Path, name: str, *, wait: bool, as_json: bool) -> None:
         for event in run.events():
             if event.kind == "unused":
                 click.echo(event.text, err=True)
+        if reward := run.recipe.get("reward"):
+            click.echo(f"Its reward is {reward}.", err=True)
         if notice := server_notice(run):
             click.echo(notice, err=True)
     status = None

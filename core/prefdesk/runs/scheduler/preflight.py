@@ -92,7 +92,19 @@ def reward_in_force(values: Json, statuses: Sequence[Status], project: Path) -> 
         return str(values.get("reward") or "")
     if values.get("environment"):
         return "environment"
+    if swept_rewards(statuses, values["method"]):
+        return ""
     return next(iter([*usable_rewards(statuses, values["method"]), *recipe_names(project)]), "")
+
+
+def swept_rewards(statuses: Sequence[Status], method: str) -> list[str]:
+    """The reward runs of the newest one's sweep, if it has several. None of them is a default."""
+    usable = usable_rewards(statuses, method)
+    sweeps = {status.name: status.sweep for status in statuses}
+    members = [
+        name for name in reversed(usable) if sweeps[name] and sweeps[name] == sweeps[usable[0]]
+    ]
+    return members if members[1:] else []
 
 
 def retired_names(project: Path) -> Path:
@@ -142,7 +154,12 @@ def check_run(
     if uses_reward(values):
         rewards = usable_rewards(statuses)
         values["reward"] = _address(reward_in_force(values, statuses, project), statuses, project)
-        if problem := _reward_problem(str(values["reward"]), rewards, project, values, reward):
+        if not values["reward"] and (swept := swept_rewards(statuses, source.method)):
+            problems["reward"] = (
+                f"name one, since the newest reward runs, {swept[0]} to {swept[-1]}, are of one "
+                "sweep. Its table of results compares them"
+            )
+        elif problem := _reward_problem(str(values["reward"]), rewards, project, values, reward):
             problems["reward"] = problem
     if method_of(source.method).policy == "actions":
         problems |= _resolve_control(values, statuses)

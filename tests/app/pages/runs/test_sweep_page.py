@@ -72,6 +72,10 @@ def test_the_form_queues_a_sweep_that_can_be_stopped_and_deleted(project, open_p
     assert [(row["seed"], row["margin"]) for row in project.results()] == [
         (seed, margin) for seed in (1, 2, 10) for margin in (0, 1)
     ]
+    policy = open_form(window, "grpo")
+    assert policy.fields["reward"].editor.currentText() == "Choose one…"
+    assert not policy.confirm.isEnabled()
+    policy.done(0)
     page.group.buttons["stop_run"].click()
     until(lambda: page.list.entries[0].detail == "6 stopped")
     page.group.results.selectRow(0)

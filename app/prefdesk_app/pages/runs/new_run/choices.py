@@ -7,7 +7,7 @@ from prefdesk.domain.content import Json
 from prefdesk.recipes.files import RecipeSource
 from prefdesk.recipes.method import method_of
 from prefdesk.rewards.recipe import recipe_names, standalone_terms
-from prefdesk.runs.scheduler.preflight import usable_rewards
+from prefdesk.runs.scheduler.preflight import swept_rewards, usable_rewards
 from prefdesk.runs.state.status import Status
 from prefdesk.system.launchers import LAUNCHERS, LOCAL, launcher_or_local
 from prefdesk.targets.labels import VISION_MODEL
@@ -28,6 +28,8 @@ def reward_choices(values: Json, statuses: Sequence[Status], project: Path) -> d
     name = values.get("reward")
     own = {name: name} if name and name not in made | plain else {}
     nothing = {} if made and method.needs_reward else {"": "None"}
+    if method.needs_reward and swept_rewards(statuses, values["method"]):
+        nothing = {"": "Choose one…"}
     return nothing | own | made | plain
 
 
