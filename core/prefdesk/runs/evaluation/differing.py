@@ -9,6 +9,7 @@ from statistics import fmean
 
 import numpy
 
+from prefdesk.domain.answers.explicit import explicit_answers
 from prefdesk.domain.comparison import comparisons, narrowed
 from prefdesk.domain.content import Json
 from prefdesk.domain.generation import Generation
@@ -66,8 +67,10 @@ class DifferingPrompt:
 
     @property
     def reference(self) -> str:
-        """The first answer that the task accepts, on one line. Empty if it has none."""
-        return " ".join(next(iter(references(self.task)), "").split())
+        """The first that the task accepts, on one line. Of a worked solution, only its answer."""
+        text = next(iter(references(self.task)), "")
+        stated = explicit_answers(text)
+        return " ".join((stated[-1].text if stated else text).split())
 
     def dump(self) -> Json:
         sides = {

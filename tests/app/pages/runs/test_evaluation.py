@@ -1,6 +1,7 @@
 """Starting an evaluation in the window, reading its result, and sending its pairs."""
 
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication
 
 from prefdesk_app.pages.runs.evaluation.differing import SendDialog
 from prefdesk_app.pages.runs.evaluation.start import EvaluateDialog
@@ -57,7 +58,7 @@ def test_a_run_is_evaluated_beside_its_starting_model(
 def test_the_result_by_source_and_the_way_from_a_differing_prompt_to_the_label_page(
     open_window, project, until, press
 ):
-    project.add(questions(split="test"))
+    project.add(questions(split="test", reference="She adds them up. " * 30 + "\n#### 7"))
     with known_models() as (address, _):
         evaluate_here(project, "half", "right", server=address, reward="exact")
     window = open_window(project.folder)
@@ -79,6 +80,11 @@ def test_the_result_by_source_and_the_way_from_a_differing_prompt_to_the_label_p
     differing.table.setCurrentCell(9, 0)
     prompt, *replies = (pane.reader.steps[-1].text for pane in differing.panes)
     assert prompt == differing.table.item(9, 3).text() and replies == [WRONG, RIGHT]
+    assert differing.panes[0].facts.text().startswith("Reference: 7 · ")
+    differing.panes[0].facts.setText("long " * 200)
+    QApplication.processEvents()
+    widths = [pane.width() for pane in differing.panes]
+    assert max(widths) - min(widths) <= 1
     pick(differing.ahead, "a")
     assert not differing.table.rowCount()
     differing.send.click()

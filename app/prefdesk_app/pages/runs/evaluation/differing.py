@@ -81,7 +81,10 @@ class DifferingTab(QWidget):
         self.table.currentCellChanged.connect(self._read)
         names = "The prompt", "The first subject's reply", "The second subject's reply"
         self.panes = [_Pane(name, project / "media") for name in names]
-        self._reader = fill(QWidget(), row(*self.panes))
+        side_by_side = row()
+        for pane in self.panes:  # of equal width, however long a reference or a name is
+            side_by_side.addWidget(pane, 1)
+        self._reader = fill(QWidget(), side_by_side)
         halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=10)
         halves.addWidget(self.table)
         halves.addWidget(self._reader)
