@@ -10,6 +10,7 @@ from prefdesk.api.base import PathLike, ProjectBase, with_its_plugins
 from prefdesk.domain.content import Json
 from prefdesk.recipes.files import find_recipe
 from prefdesk.runs import deleting, steering
+from prefdesk.runs.evaluation.queueing import queue_recipe
 from prefdesk.runs.export import model as model_export
 from prefdesk.runs.inference import InferenceClient
 from prefdesk.runs.replies import send_step
@@ -28,7 +29,7 @@ class RunMethods(ProjectBase):
     def start_run(self, recipe: PathLike, /, *, name: str | None = None, **keys: Any) -> str:
         """Queues a built-in recipe or a TOML file, with `keys` changed. Gives the run's name."""
         source = find_recipe(os.path.expanduser(recipe), self.folder)  # noqa: PTH111
-        return queue.queue_run(self.folder, source, keys, name)
+        return queue_recipe(self.folder, source, keys, name)
 
     def sweep(
         self, recipe: PathLike, /, grid: Grid, *, name: str | None = None, **keys: Any

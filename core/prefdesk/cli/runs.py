@@ -22,6 +22,7 @@ from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.formats.read.options import ReadOptions
 from prefdesk.recipes.catalogue import recipe_groups
 from prefdesk.recipes.files import find_recipe
+from prefdesk.runs.evaluation.queueing import queue_recipe
 from prefdesk.runs.export import model
 from prefdesk.runs.export.policy_files import POLICY_FILE
 from prefdesk.runs.inference import InferenceClient
@@ -84,7 +85,7 @@ def run(
         print_json(found) if as_json else click.echo(found["sentence"])
         return
     try:
-        name = queue.queue_run(folder, find_recipe(recipe, folder), keys, name)
+        name = queue_recipe(folder, find_recipe(recipe, folder), keys, name)
     except BadFields as error:
         raise PrefdeskError(f"{recipe} was not queued. {error}") from None
     follow(folder, name, wait=wait, as_json=as_json)

@@ -10,6 +10,7 @@ from prefdesk.system.subprocesses import KEY_VARIABLE
 
 TOO_LONG = "questions too long for the context of the server's model"
 NO_COMPLETION = "responses that are no chat completion"
+MOST_FAILED_IN_A_ROW = 12  # prompts, after which a server counts as down
 _LONGEST_WAIT = 120  # as in OpenAI's own client
 _OVERFLOW = re.compile(
     r"context[ _](?:length|window|size)|maximum context|max_model_len|maximum model length"

@@ -60,10 +60,12 @@ def setting_line(result: Json) -> str:
     temperature = settings["temperature"]
     how = f"at temperature {temperature:g}" if temperature else "by greedy decoding"
     limit = settings.get("max_new_tokens")
+    added = settings["answer_instructions"]
     return (
         f"{count(result['prompts'], 'prompt')} of {place}, with "
         f"{count(result['k'], 'reply', 'replies')} to each {how}"
         f"{f' within {limit:,} tokens' if limit else ''}, scored by {settings['reward']}."
+        + (f" Prompts that name no answer format got: {' '.join(added)}" if added else "")
     )
 
 
@@ -87,6 +89,8 @@ def cautions(result: Json) -> list[str]:
         f"{each['missing']:,} of {each['name']}" for each in subjects if each["missing"]
     ]:
         notes.append(f"Replies without a score count in no figure: {', '.join(missing)}.")
+    if len({each["prompts"] for each in (*subjects, *result["differences"])}) > 1:
+        notes.append("A difference is over the prompts on which both subjects have a score.")
     most_cut = max(subjects, key=lambda each: each["cut_off"] or 0)
     if (most_cut["cut_off"] or 0) > _MANY_CUT_OFF:
         notes.append(

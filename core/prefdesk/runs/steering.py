@@ -13,10 +13,11 @@ from prefdesk.domain.content import Json
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.recipes.effective import parsed
 from prefdesk.recipes.files import RecipeSource, check_recipe, with_unused_defaults
-from prefdesk.recipes.method import require_method
+from prefdesk.recipes.method import method_of, require_method
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.audits.review import AuditReview, review_audits
 from prefdesk.runs.changes import WEIGHT, changeable, check_changes, plain_keys, reweighed
+from prefdesk.runs.evaluation.prompts import copy_file_prompts
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.scheduler.approval import inherit_keys
@@ -135,6 +136,8 @@ def fork_run(
             judge = parent.path / "audit_judge.toml"
             if judge.is_file() and child.recipe.get("audit_judge") == before["audit_judge"]:
                 shutil.copy(judge, child.path)
+            if method_of(source.method).evaluates and child.recipe.get("file"):
+                copy_file_prompts(parent, child)
             inherit_keys(parent, child)
             child.update(defaults_for=parent.recorded_status().defaults_for)
             based_on = parent.recorded_status().based_on

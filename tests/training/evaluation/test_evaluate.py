@@ -68,6 +68,8 @@ def test_the_figures_of_known_replies(project, cli):
     assert re.search(r"half minus right +-75.0 .* behind", shown.stdout)
     assert re.search(r"right minus patchy +\+12.5 .* no clear difference", shown.stdout)
     assert "8 of patchy" in shown.stderr and "patchy gave no reply" in shown.stderr
+    assert "on which both subjects have a score" in shown.stderr
+    assert "End your reply with" in shown.stdout
 
 
 def test_a_reward_that_only_orders_replies_has_no_pass_rate_unless_it_is_given_a_mark(project):

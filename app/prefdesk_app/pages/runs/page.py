@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from prefdesk.domain.content import Json
 from prefdesk.recipes.files import RecipeSource, find_recipe
 from prefdesk.recipes.method import method_of
+from prefdesk.runs.evaluation.queueing import queue_recipe
 from prefdesk.runs.inference import InferenceClient
-from prefdesk.runs.scheduler import queue
 from prefdesk.runs.scheduler.preflight import policy_for, usable_rewards
 from prefdesk.runs.sweeps.grid import Grid
 from prefdesk.runs.sweeps.queueing import queue_sweep
@@ -257,7 +257,7 @@ class RunsPage(Page):
         self.first_step.setEnabled(False)
         self.detail.policy.setEnabled(False)
         project = self._store.folder
-        self._feed.submit(lambda: queue.queue_run(project, source, changes, name))
+        self._feed.submit(lambda: queue_recipe(project, source, changes, name))
 
     def _start_sweep(self, source: RecipeSource, grid: Grid, changes: Json, name: str) -> None:
         project = self._store.folder

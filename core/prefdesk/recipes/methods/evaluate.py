@@ -15,7 +15,6 @@ from prefdesk.recipes.evaluation_summary import evaluation_summary
 from prefdesk.recipes.key_rules import TOOL_KEYS, KeyRule, needs
 from prefdesk.recipes.keys.common import (
     LISTED,
-    AnswerFormat,
     GeneratingRecipe,
     Sources,
     TopK,
@@ -59,7 +58,14 @@ class EvaluateRecipe(GeneratingRecipe):
     temperature: Annotated[Number, key("Temperature", "0 is greedy.", ge=0, le=10)] = 1.0
     top_p: TopP = 1.0
     top_k: TopK = 0
-    answer_format: AnswerFormat = "auto"
+    answer_format: Annotated[
+        Literal["auto", "off", "as_trained"],
+        key(
+            "Ask for an answer format",
+            "auto adds a sentence where this reward's check needs one. "
+            "as_trained adds what the runs' prompts got in training.",
+        ),
+    ] = "auto"
     pass_mark: Annotated[
         Number | None,
         key("Pass mark", "For the reward's first term. Empty goes by the reward's checks."),

@@ -1,6 +1,7 @@
 """An evaluation's prompts: from a file or a split, and which of them a subject has trained on."""
 
 import heapq
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from prefdesk.domain.splits.related import TaskLinks, clusters, group_key, promp
 from prefdesk.domain.splits.split import task_cluster, task_split
 from prefdesk.domain.task import Task, has_media
 from prefdesk.domain.task_data import TaskData
-from prefdesk.errors import BadInput, PrefdeskError, suggest
+from prefdesk.errors import BadFields, BadInput, PrefdeskError, suggest
 from prefdesk.formats.read.exchange_reader import ExchangeLine
 from prefdesk.formats.read.incoming import media_from
 from prefdesk.formats.read.options import ReadOptions
@@ -75,6 +76,20 @@ def store_file_prompts(
             file.unlink()
     incoming.drop()
     EvaluationRecord(run).put(map(EvaluationPrompt, kept), left_out={_NO_WORDS: len(wordless)})
+
+
+def copy_file_prompts(parent: RunFolder, clone: RunFolder) -> None:
+    """An evaluation keeps only those of a file's prompts that it chose, so a clone gets no more."""
+    fixed = ["file", *(key for key in ("steps", "sources") if parent.recipe.get(key))]
+    if changed := [key for key in fixed if clone.recipe.get(key) != parent.recipe.get(key)]:
+        why = "cannot change in a clone, which keeps the prompts: use `prefdesk evaluate --file`"
+        raise BadFields(dict.fromkeys(changed, why))
+    if parent.media.is_dir():
+        shutil.copytree(parent.media, clone.media, dirs_exist_ok=True)
+    earlier, record = EvaluationRecord(parent), EvaluationRecord(clone)
+    left_out = (earlier.get("plan") or {}).get("left_out") or earlier.get("left_out")
+    record.create()
+    record.put(earlier.prompts(), left_out=left_out)
 
 
 def choose_prompts(

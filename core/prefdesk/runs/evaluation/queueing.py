@@ -31,7 +31,7 @@ class EvaluationRequest(NamedTuple):
 
 
 def evaluation_request(
-    project: Path, names: Sequence[str], keys: Mapping[str, Any]
+    project: Path, names: Sequence[str], keys: Mapping[str, Any], source: RecipeSource | None = None
 ) -> EvaluationRequest:
     """Raises BadFields if a subject is unknown, or if the subjects cannot be treated alike."""
     for key in keys.keys() & {"model", "subjects"}:
@@ -39,22 +39,28 @@ def evaluation_request(
     if not names:
         raise BadFields({"subjects": "name at least one run or model"})
     changes = {key: value for key, value in keys.items() if value is not None}
-    has_server = bool(keys.get("server"))
+    source = source or find_recipe("evaluate", project)
+    built_in, *files = source.layers
+    table = source.device_table(changes)
+    given = {key: v for file in files for key, v in (file | file.get(table, {})).items()} | changes
+    if given.get("file") and "file" not in changes:
+        raise BadFields({"file": "is not read from a recipe: give its path with --set file=PATH"})
+    has_server = bool(given.get("server"))
     try:
         subjects = [find_subject(project, name, has_server=has_server) for name in names]
     except PrefdeskError as error:
         raise BadFields({"subjects": str(error)}) from None
-    inherited = shared_settings(project, subjects, changes)
-    _check_server(subjects, inherited | changes, changes)
-    own = None if "reward" in changes else own_reward(project, subjects)
+    if given.get("answer_format") == "as_trained" and not any(each.run for each in subjects):
+        raise BadFields({"answer_format": "as_trained needs a run among the subjects"})
+    inherited = shared_settings(project, subjects, given)
+    _check_server(subjects, inherited | given, changes)
+    own = None if "reward" in given else own_reward(project, subjects)
     if own:
         inherited["reward"] = own[0]
-    if parsed(changes | {"method": "evaluate"}).get("temperature") == 0:  # all would be the same
+    if parsed(given | {"method": "evaluate"}).get("temperature") == 0:  # all would be the same
         inherited["samples"] = 1
-    source = find_recipe("evaluate", project)
-    built_in, *project_defaults = source.layers
     return EvaluationRequest(
-        replace(source, layers=(built_in, inherited, *project_defaults)),
+        replace(source, layers=(built_in, inherited, *files)),
         changes | {"subjects": [subject.name for subject in subjects]},
         own[1] if own else None,
     )
@@ -62,8 +68,9 @@ def evaluation_request(
 
 def _check_server(subjects: Sequence[Subject], values: Json, given: Mapping[str, Any]) -> None:
     served = [subject.is_served for subject in subjects]
-    if values.get("server") and not any(served):
-        raise BadFields({"server": "has no effect, as every subject is a run or a folder"})
+    if given.get("server") and not any(served):
+        why = "has no effect, as every subject is a run or a folder"
+        raise BadFields({"server": f"{why}. A served model needs a name that is no folder here"})
     if any(served) and (values.get("tools") or values.get("environment")):
         raise BadFields({"server": "its models cannot use `tools` or an `environment`"})
     if all(served) and (unused := [key for key in _LOCAL_KEYS if given.get(key)]):
@@ -77,9 +84,10 @@ def queue_evaluation(
     name: str | None = None,
     options: ReadOptions | None = None,
     progress: Progress = no_progress,
+    source: RecipeSource | None = None,
 ) -> str:
     """Gives the run's name. `options` say how to read the prompts of the key `file`."""
-    source, changes, reward = evaluation_request(project, subjects, keys)
+    source, changes, reward = evaluation_request(project, subjects, keys, source)
     file = Path(keys["file"]).expanduser() if keys.get("file") else None
     if file:
         changes["file"] = file.name
@@ -94,6 +102,17 @@ def queue_evaluation(
             store_file_prompts(run, file, options or ReadOptions(), progress)
 
     return queue_run(project, source, changes, name, reward, prepare)
+
+
+def queue_recipe(
+    project: Path, source: RecipeSource, changes: Mapping[str, Any], name: str | None = None
+) -> str:
+    """As `queue_run`, but an evaluation takes settings from its subjects and reads its file."""
+    if not method_of(source.method).evaluates:
+        return queue_run(project, source, changes, name)
+    subjects = parsed(source.values(changes)).get("subjects", ())
+    keys = {key: value for key, value in changes.items() if key != "subjects"}
+    return queue_evaluation(project, subjects, keys, name, source=source)
 
 
 def evaluation_result(project: Path, name: str) -> Json:

@@ -11,6 +11,7 @@ from prefdesk.recipes.key_rules import TOOL_LIMITS
 from prefdesk.recipes.method import method_of
 from prefdesk.recipes.methods.evaluate import EvaluateRecipe
 from prefdesk.rewards.recipe import RewardTerms
+from prefdesk.rewards.terms.base import Term
 from prefdesk.runs.lineage import ancestry
 from prefdesk.runs.policies import saved_adapter
 from prefdesk.runs.state.folder import RunFolder, model_address, run_path, run_paths
@@ -111,6 +112,9 @@ def shared_settings(project: Path, subjects: Sequence[Subject], given: Collectio
             conflicts[key] = f"the runs differ ({each}), and all subjects get the same: set it"
     if conflicts:
         raise BadFields(conflicts)
+    # `auto` goes by the reward, and the evaluation's need not be the one that they trained with.
+    if recipes and "answer_format" not in given and settings.get("answer_format") != "off":
+        settings["answer_format"] = "as_trained"
     return {key: value for key, value in settings.items() if value is not None}
 
 
@@ -125,6 +129,16 @@ def own_reward(project: Path, subjects: Sequence[Subject]) -> tuple[str, RewardT
         each = ", ".join(f"{name} has {reward}" for name, (reward, _) in rewards.items())
         raise BadFields({"reward": f"the runs' own differ ({each}): name the one to score by"})
     return next(iter(rewards.values()), None)
+
+
+def prompting_terms(project: Path, subjects: Sequence[Subject]) -> RewardTerms | None:
+    """The terms that could add a sentence to the runs' prompts in training. None if none could."""
+    terms: list[Term] = []
+    for name in _run_names(subjects):
+        with RunFolder(run_path(project, name)) as run:
+            if run.reward and run.recipe.get("answer_format") == "auto":
+                terms += run.reward.terms
+    return RewardTerms(tuple(terms)) if terms else None
 
 
 def rewards_trained_against(project: Path, subjects: Sequence[Subject]) -> set[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from prefdesk.domain.content import Json, random_id
+from prefdesk.errors import PrefdeskError
 from prefdesk.interpreter.compatibility import examine_python
 from prefdesk.recipes.files import RecipeSource
 from prefdesk.recipes.keys.common import Recipe
@@ -41,6 +42,8 @@ def queue_sweep(
     name: str | None = None,
 ) -> QueuedSweep:
     """Checks every combination, and then queues them. The runs are named after a given `name`."""
+    if require_method(source.method).evaluates:
+        raise PrefdeskError("A sweep takes no evaluations. Give one `evaluate` all the subjects.")
     points = combinations(grid, changes)
     with sweep_lock(project):
         statuses = read_statuses(project)

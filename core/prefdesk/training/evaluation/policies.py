@@ -19,19 +19,26 @@ from prefdesk.judges.server_errors import MissingAnswer
 from prefdesk.recipes.methods.evaluate import EvaluateRecipe
 from prefdesk.recipes.model_traits import run_recipe
 from prefdesk.rewards.passing import pass_outcomes
+from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.evaluation.prompts import choose_prompts, with_training
 from prefdesk.runs.evaluation.record import EvaluationPrompt, EvaluationRecord, ReplyKey
 from prefdesk.runs.evaluation.results import SubjectComparison
 from prefdesk.runs.evaluation.subjects import (
     Subject,
     find_subject,
+    prompting_terms,
     rewards_trained_against,
     seed_groups,
     training_clocks,
 )
 from prefdesk.training.backbone.loading import is_vision_language_model
 from prefdesk.training.engine.job import Job
-from prefdesk.training.evaluation.subject_replies import LocalReplies, ServedReplies, common_limits
+from prefdesk.training.evaluation.subject_replies import (
+    LocalReplies,
+    MissingReplies,
+    ServedReplies,
+    common_limits,
+)
 from prefdesk.training.lm.prompts import AnswerInstructions
 from prefdesk.training.scoring import ReplyGroup, ScoringContext
 from prefdesk.training.scoring.composite import CompositeReward
@@ -58,6 +65,7 @@ def run(job: Job, recipe: EvaluateRecipe) -> None:
         for place in range(len(recipe.subjects)):
             evaluation.sample(place)
             clear_device_cache(garbage_collection=True)  # before the next model is loaded
+        evaluation.require_replies()
         evaluation.score()
     if not job.stopped:
         result = evaluation.result()
@@ -90,16 +98,26 @@ def _plan(job: Job, recipe: EvaluateRecipe, record: EvaluationRecord) -> None:
         clocks = [training_clocks(project, subject) for subject in subjects]
         prompts = with_training(prompts, clocks, project, job.heartbeat)
     assert job.folder.reward
+    prompting = prompting_terms(project, subjects)
     plan = {
         "names": record.get("names") or list(recipe.subjects),
         "groups": seed_groups(project, subjects),
         "limits": common_limits(recipe, addresses, job.device.type, [x.task for x in prompts]),
         "left_out": left_out,
+        "prompting_terms": prompting and prompting.dump(),
         "trained_against_reward": bool(
             job.folder.reward.needs & rewards_trained_against(project, subjects)
         ),
     }
     record.put(prompts, plan=plan)
+
+
+def _answer_instructions(job: Job, recipe: EvaluateRecipe, plan: Json) -> AnswerInstructions:
+    assert job.folder.reward
+    if recipe.answer_format == "as_trained" and plan["prompting_terms"]:
+        automatic = recipe.model_copy(update={"answer_format": "auto"})
+        return AnswerInstructions(automatic, RewardTerms.parse(plan["prompting_terms"]), job.say)
+    return AnswerInstructions(recipe, job.folder.reward, job.say)
 
 
 class _Evaluation:
@@ -114,8 +132,8 @@ class _Evaluation:
         self._reward = reward
         self._plan: Json = record.get("plan")
         self._prompts = record.prompts()
-        self._instructions = AnswerInstructions(recipe, reward.recipe, job.say)
-        self._problems: Counter[str] = Counter()  # why a server gave no reply
+        self._instructions = _answer_instructions(job, recipe, self._plan)
+        self._missing = MissingReplies(recipe.samples)
         self._earlier = record.outcomes()  # from before it was resumed
         self._logged_at = 0.0
         self._lengths: list[int] = []  # of the replies since then
@@ -146,6 +164,12 @@ class _Evaluation:
         with closing(source.stream(list(requests.values()))) as batches:
             self._keep(name, iter(requests), batches)
 
+    def require_replies(self) -> None:
+        """Fails once if replies may still come. Those that time out are seldom a fair sample."""
+        if self._missing.transient and not self._record.get("has_failed"):
+            self._record.put(has_failed=True)
+            raise self._missing.error("Those that fail again will count as missing.")
+
     def score(self) -> None:
         self._log()
         self._job.phase("Scoring")
@@ -156,7 +180,7 @@ class _Evaluation:
             if scored[prompt.task.id] < per_prompt:
                 self._score_prompt(prompt)
         outcomes = self._record.outcomes()
-        causes = (self._problems + self._reward.problems).most_common(1)
+        causes = (self._missing.causes + self._reward.problems).most_common(1)
         cause = f" The main cause: {causes[0][0]}." if causes else ""
         totals = [each.reward for each in outcomes.values()]
         if all(total is None for total in totals):
@@ -179,6 +203,9 @@ class _Evaluation:
         settings = {key: value for key, value in self._recipe.dump().items() if key in _STATED}
         if self._recipe.file:
             del settings["split"]
+        for prompt in self._prompts:  # also those that were asked before it was resumed
+            self._instructions(prompt.task)
+        settings["answer_instructions"] = sorted(self._instructions.added)
         return comparison.result() | {
             "settings": settings,
             "left_out": plan["left_out"],
@@ -209,8 +236,7 @@ class _Evaluation:
                 if isinstance(reply, Generation):
                     replies[key] = reply
                     self._lengths.append(len(reply.ids) or reply.token_count or 0)
-                else:
-                    self._problems[f"{name} gave no reply, after {reply}"] += 1
+                self._missing.note(name, reply)
             self._record.add_replies(replies)
             self._advance(len(batch))
 

@@ -1,5 +1,6 @@
 """One subject's replies in an evaluation, from a model that is loaded here or from a server."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import fields
@@ -9,10 +10,12 @@ from pathlib import Path
 from prefdesk.domain.generation import Generation, GenerationRequest
 from prefdesk.domain.task import Task
 from prefdesk.domain.task_data import TaskData
-from prefdesk.judges.server_errors import MissingAnswer
+from prefdesk.errors import PrefdeskError
+from prefdesk.judges.server_errors import MOST_FAILED_IN_A_ROW, MissingAnswer, Transient
 from prefdesk.judges.server_generator import ReplyCache, ServerGenerator, ServerSampling
 from prefdesk.recipes.methods.evaluate import EvaluateRecipe
 from prefdesk.store.sqlite.cache import Cache
+from prefdesk.system.wording import count
 from prefdesk.training.backbone.loading import adapter_base, context_size, load_config, tokenizer_of
 from prefdesk.training.engine.job import Job
 from prefdesk.training.engine.oom_backoff import OomBackoff
@@ -107,3 +110,32 @@ class ServedReplies:
         with closing(self._generator.stream(asked, self._heartbeat)) as replies:
             for reply in replies:
                 yield [reply]
+
+
+class MissingReplies:
+    """Counts the replies that a server did not give, by cause."""
+
+    def __init__(self, samples: int) -> None:
+        self.causes: Counter[str] = Counter()
+        self.transient: Counter[str] = Counter()  # the causes that may pass
+        self._most_in_a_row = MOST_FAILED_IN_A_ROW * samples
+        self._in_a_row = 0
+
+    def note(self, subject: str, reply: Generation | MissingAnswer) -> None:
+        """Takes every reply, in order. Raises once the server seems to be down."""
+        if isinstance(reply, MissingAnswer):
+            self.causes[f"{subject} gave no reply, after {reply}"] += 1
+        if not isinstance(reply, Transient):
+            self._in_a_row = 0
+            return
+        self.transient[f"{reply} of {subject}"] += 1
+        self._in_a_row += 1
+        if self._in_a_row >= self._most_in_a_row:
+            raise self.error()
+
+    def error(self, advice: str = "") -> PrefdeskError:
+        causes = ", ".join(f"{why}: {times:,}" for why, times in self.transient.most_common())
+        return PrefdeskError(
+            f"The server failed on {count(self.transient.total(), 'reply', 'replies')} ({causes}). "
+            f"The others are kept: resume the run to ask for the rest. {advice}".strip()
+        )

@@ -13,7 +13,7 @@ from prefdesk.domain.content import content_id
 from prefdesk.domain.generation import Generation, GenerationRequest
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError
-from prefdesk.judges.server_errors import MissingAnswer, Transient
+from prefdesk.judges.server_errors import MOST_FAILED_IN_A_ROW, MissingAnswer, Transient
 from prefdesk.judges.server_generator import ReplyCache, ServerGenerator, ServerSampling
 from prefdesk.media.pictures import images_are_local
 from prefdesk.recipes.methods.sample import SampleRecipe
@@ -26,8 +26,6 @@ from prefdesk.training.lm.sample_output import AnsweredPrompt, SampleOutput, lea
 from prefdesk.training.lm.search import best_reply, score_replies
 from prefdesk.training.scoring import ScoringContext
 from prefdesk.training.scoring.composite import CompositeReward
-
-_MOST_FAILED_IN_A_ROW = 12  # prompts
 
 
 def run(job: Job, recipe: SampleRecipe, server: str) -> None:
@@ -109,7 +107,7 @@ class _Failures:
             return [each for each in results if isinstance(each, Generation)]
         self.postponed += 1
         self._in_a_row += 1
-        if self._in_a_row >= _MOST_FAILED_IN_A_ROW:
+        if self._in_a_row >= MOST_FAILED_IN_A_ROW:
             raise self.error()
         return []
 
