@@ -60,7 +60,7 @@ def setting_line(result: Json) -> str:
     temperature = settings["temperature"]
     how = f"at temperature {temperature:g}" if temperature else "by greedy decoding"
     limit = settings.get("max_new_tokens")
-    added = settings["answer_instructions"]
+    added = settings.get("answer_instructions")
     return (
         f"{count(result['prompts'], 'prompt')} of {place}, with "
         f"{count(result['k'], 'reply', 'replies')} to each {how}"
