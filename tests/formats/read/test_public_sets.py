@@ -222,3 +222,12 @@ def test_replies_as_an_object_of_lists_beside_an_image(project, tmp_path):
         ("grade", GOOD, 5),
     ]
     assert [each["model"] for each in next(project.tasks())["trajectories"]] == ["m1", "m2"]
+
+
+def test_step_dpos_replies_follow_its_initial_steps(project, tmp_path):
+    row = {"prompt": "What is 2 + 2 * 3?", "chosen": " 2 + 6 = 8.", "rejected": " 2 + 6 = 9."}
+    steps = {"initial_reason_steps": "Step 1: 2 * 3 = 6.\nStep 2:"}
+    project.import_file(write_lines(tmp_path / "f", [row | steps]))
+    (task,) = project.tasks()
+    assert task["prompt"] == "What is 2 + 2 * 3?\n\nStep 1: 2 * 3 = 6.\nStep 2:"
+    assert winners(project) == [(row["chosen"], row["rejected"])]

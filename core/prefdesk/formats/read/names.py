@@ -11,7 +11,7 @@ PROMPTS = (
     "caption", "user_message", "user_query", "input_text",
 )  # fmt: skip
 _REPLY = (
-    "(?:(?:model|llm|ai|assistant|bot|chatbot)_?)?(?:response|resp|reply|answer|completion|output|prediction"
+    "(?:(?:model|llm|ai|assistant|bot|chatbot|actual)_?)?(?:response|resp|reply|answer|completion|output|prediction"
     "|summary|generation|candidate|option|text|image|img|video|clip)"
 )
 _SIDE = r"([a-i]|\d{1,2}|left|right|first|second)"

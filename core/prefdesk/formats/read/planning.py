@@ -96,7 +96,10 @@ class ReadPlan:
         else:
             in_lists = layout is self.layout or layout in known.PLAIN_ROWS
             read = partial(self._read, layout)
-            yield from qualified_lines(whole, read, context, in_lists=in_lists)
+            takes_feedback = in_lists or layout in known.LOGS
+            yield from qualified_lines(
+                whole, read, context, in_lists=in_lists, takes_feedback=takes_feedback
+            )
 
     def layout_of(self, whole: Json) -> Layout:
         row = self._as_mapped(whole)
@@ -164,7 +167,15 @@ def plan_source(source: Source, given: ColumnMap, project: Path | None) -> ReadP
         models = {"model": ("system",)} if has_systems else {}
         return _mapped("", given.over(ColumnMap(prompt | models)), sample, source)
     found = given.find(sample, rows)
-    if not found.keys() & JUDGEMENTS and not is_public:
+    judging = found.keys() & JUDGEMENTS
+    if (
+        usual
+        and usual in known.LOGS
+        and judging in ({"verdict"}, {"score"})
+        and "prompt" not in found
+    ):
+        return ReadPlan(usual.title, given, usual=usual, found=found, columns=columns)
+    if not judging and not is_public:
         for name in found.keys() & OF_TASK:
             usual = known.usual_layout([_renamed(row, name, found[name]) for row in sample])
         if usual:

@@ -8,6 +8,7 @@ from prefdesk.formats.read.fields import plain_name
 from prefdesk.formats.read.guessing import rival_columns
 from prefdesk.formats.read.guessing.label_columns import LabelColumns
 from prefdesk.formats.read.guessing.vote_names import are_judges, asking_columns, is_plain_vote
+from prefdesk.formats.read.layouts.annotation.label_words import WORSE
 from prefdesk.formats.read.layouts.answered import as_items
 from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.orders import is_named_order
@@ -16,7 +17,7 @@ from prefdesk.formats.read.qualifiers.cells import describes_the_row
 _EXPECTED = re.compile(r"(\b|_)(expected|intended)(\b|_)")
 _OTHER_ORDER = re.compile(r"(\b|_)(ba|swap(ped)?|reversed?|flip(ped)?)(\b|_)")
 _CRITERION = re.compile("helpful|safe|accura|correct|fluen|coheren|factual|honest|style|relevan")
-_WORSE = re.compile(r"(\b|_)(wors[et]|los(er|ing)|rejected|dispreferred|(less|least)_pref)")
+_WORSE = re.compile(rf"(\b|_)({WORSE}|rejected|(less|least)_pref)")
 _SCALE = "((overall|comparison|comparative|pairwise|sxs|likert|human)_)?(rating|score|likert|scale)"
 
 
@@ -80,6 +81,21 @@ class ComparisonGuesser:
             self._take_asking()
         if not draft.doubts and "choice" not in draft.columns and "score" not in draft.columns:
             self._take_nested()
+        if not draft.doubts and "choice" not in draft.columns and "score" not in draft.columns:
+            self._take_losing_flag()
+
+    def _take_losing_flag(self) -> None:
+        """A yes or no under a name such as `a_is_worse`."""
+        flags = [
+            name
+            for name in self._draft.free_at_top
+            if _WORSE.search(plain_name(name)) and (words := self._sample.words(name))
+            if all(votes.flagged_side(name, word, self._replies) for word in words)
+        ]
+        if len(flags) > 1:
+            self._columns.doubt("choice", flags, "may say which reply is worse")
+        else:
+            self._draft.take("choice", flags)
 
     def _without_holders(self, columns: Sequence[str]) -> list[str]:
         """An object such as `rater_1` is no vote itself, if it has one inside."""

@@ -17,10 +17,17 @@ from prefdesk.formats.read.layouts.trl import names_its_sides
 from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.columns import CONSTANT
+from prefdesk.formats.read.qualifiers.feedback_cells import may_hold_feedback
 
 _CHOSEN = f"(chosen|preferred|accepted|winning|better|good){REPLY_WORD}|y_w"
 _REJECTED = f"(rejected|reject|dispreferred|non_preferred|losing|worse|bad){REPLY_WORD}|y_l"
-_LESS_PLAIN_PAIRS = (("winner", "loser"), ("positive", "negative"), ("best", "worst"))
+_LESS_PLAIN_PAIRS = (
+    ("winner", "loser"),
+    ("positive", "negative"),
+    ("best", "worst"),
+    ("(response|reply|answer|completion|output)", f"({_REJECTED})"),
+)
+_RIGHT_AND_WRONG = ("(right|correct|best)", "(wrong|(best_)?incorrect|hallucinated)")
 _SYSTEM = "system(_prompt|_message)?"
 _REFERENCE = "reference(_answer)?|gold|target|ground_truth|answer|solution"
 _LESS_PLAIN_PROMPTS = ("context", "history", "task", "request", "source", "post", "article", "text")
@@ -143,10 +150,8 @@ class _Guesser:
         if named := self._named_by_votes(worded) or self._objects_by_model(worded):
             return named
         for good, bad in _LESS_PLAIN_PAIRS:
-            pair = [*draft.named(good + REPLY_WORD)[:1], *draft.named(bad + REPLY_WORD)[:1]]
-            if len(pair) == 2 and all(map(self._holds_sentences, pair)):
-                draft.is_sure = False
-                return draft.take("chosen", pair[:1]) + draft.take("rejected", pair[1:])
+            if pair := self._less_plain_pair(good, bad):
+                return pair
         if steps := draft.named("steps"):
             draft.is_sure = False
             return draft.take("steps", steps[:1])
@@ -156,7 +161,17 @@ class _Guesser:
             return self._sided(sided)
         if lone := self._lone(worded) or ([] if has_question else self._lone(shown)):
             return draft.take("reply", [self._inner(lone[0])])
-        return self._unnamed_replies(top, [] if has_question else shown)
+        # Beside a reply of its own, a right and a wrong answer are only references.
+        pair = self._less_plain_pair(*_RIGHT_AND_WRONG)
+        return pair or self._unnamed_replies(top, [] if has_question else shown)
+
+    def _less_plain_pair(self, good: str, bad: str) -> list[str]:
+        draft = self._draft
+        pair = [*draft.named(good + REPLY_WORD)[:1], *draft.named(bad + REPLY_WORD)[:1]]
+        if len(pair) < 2 or not all(map(self._holds_sentences, pair)):
+            return []
+        draft.is_sure = False
+        return draft.take("chosen", pair[:1]) + draft.take("rejected", pair[1:])
 
     def _holds_sentences(self, name: str) -> bool:
         """Short ones too, but no names of sides or models."""
@@ -232,10 +247,12 @@ class _Guesser:
         lone = [name for name in filled if names.LONE_REPLY.fullmatch(plain_name(name))]
         vague = [name for name in filled if plain_name(name) in _VAGUE_REPLIES]
         vague.sort(key=self._sample.length, reverse=True)
+        is_rated = any(map(may_hold_feedback, draft.free))
         judged = [
             name
             for name in vague
-            if any(draft.named(NAMED[field], name) for field in ("score", "rank", "verdict"))
+            if is_rated
+            or any(draft.named(NAMED[field], name) for field in ("score", "rank", "verdict"))
         ]
         return [name for name in lone if name not in vague] + judged
 

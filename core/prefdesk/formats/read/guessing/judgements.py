@@ -16,6 +16,7 @@ _FIRST_IS_BEST = re.compile(r"1\W+(best|excellent|very good)\W*")
 _SHARE = re.compile(r"0?\.\d+")
 _ACCEPTANCE = {"accept", "reject", "ignore"}  # Prodigy's, under `answer`
 _ORIGINS = {"person", "model", "script", "unknown"}
+_PASSING = r"pass(ed)?|pass(_or_|[_/]+)fail|(is_)?safe"
 _OF_A_CALL = "(http_)?status_code|http_status|request_id|retries|latency.*"
 _RANKS_OR_ORDER = (
     "may hold each reply's rank, or list them best first. For such a list, write order for rank"
@@ -83,7 +84,7 @@ class _JudgementGuesser:
 
     def _take_feedback(self) -> None:
         """Columns whose names could mean much else, and whose values are those of thumbs."""
-        for name in self._draft.named(f"answer|{names.FEEDBACK}"):
+        for name in self._draft.named(f"answer|{names.FEEDBACK}|{_PASSING}"):
             words = self._sample.words(name)
             if plain_name(name) == "answer":
                 is_thumb = words <= _ACCEPTANCE

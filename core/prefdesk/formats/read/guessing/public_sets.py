@@ -200,6 +200,11 @@ _SETS = (
         for images in ("a=jpg_0 b=jpg_1", "a=image_0_url b=image_1_url")
     ),
     PublicSet(
+        "Step-DPO",
+        "prompt=prompt prompt=initial_reason_steps chosen=chosen rejected=rejected",
+        origin="unknown",
+    ),
+    PublicSet(
         "HPD v3",
         "prompt=prompt chosen=path1 rejected=path2",
         "model=model1 model=model2",

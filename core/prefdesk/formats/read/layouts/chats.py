@@ -15,6 +15,7 @@ from prefdesk.formats.read.layouts.lines import feedback_column, first_wins, mar
 from prefdesk.formats.read.layouts.messages import conversation
 from prefdesk.formats.read.mapping import votes
 from prefdesk.formats.read.names import first_named, sided_replies
+from prefdesk.formats.read.qualifiers.feedback_cells import has_feedback
 
 _SIDES = ("chosen", "rejected")
 _OUTPUTS = ("preferred_output", "non_preferred_output")
@@ -126,16 +127,19 @@ def _log(row: Json, context: LayoutContext) -> Iterator[Json]:
         row = {"system" if name == "context" else name: value for name, value in row.items()}
     row, endings = _take_endings(row)
     thumb = next((name for name in _THUMBS if name in row), "") or feedback_column(row)
+    is_mapped = not context.given.columns.keys().isdisjoint(("verdict", "score"))
+    is_judged = bool(thumb) or is_mapped or has_feedback(row, context.source.only_meta)
+    thumb = "" if is_mapped else thumb
     whole = chat + endings[0]
     cuts: Sequence[_Cut]
     if row.get("prompt") is not None and "prompt" in context.given.columns:
         cuts = [parted(conversation(row, "prompt"), [chat + end for end in endings])]
     elif len(endings) > 1:
         cuts = [(chat, endings)]
-    elif not thumb and any(map(messages.is_unweighted, whole)):
+    elif not is_judged and any(map(messages.is_unweighted, whole)):
         cuts = _weighted_cuts(whole, context)
     else:
-        prompt, rest = messages.split_opening(whole, last_turn=bool(thumb))
+        prompt, rest = messages.split_opening(whole, last_turn=is_judged)
         cuts = [(prompt, [rest] if rest else [])]
     for cut in cuts:
         yield _log_line(row, cut, key, thumb, context)

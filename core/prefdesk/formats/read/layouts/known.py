@@ -33,6 +33,7 @@ EXCHANGE = Layout("exchange format", _is_exchange, lambda row, _: [with_chats_re
 OWN_LAYOUTS = (own_table.LAYOUT, EXCHANGE)
 # These give no meaning of their own to a flag in a list's objects, as annotation tools' exports do.
 PLAIN_ROWS = (trl.PREFERENCE, *trl.LAYOUTS, *chats.PAIRS, chats.LOG, arena.LAYOUT, rollouts.LAYOUT)
+LOGS = (chats.LOG, *api_calls.LAYOUTS)
 # A plugin's come first, since some of these match any row that has a prompt.
 LAYOUTS: Registry[Layout] = Registry("layout", built_in=__name__, plugins_first=True)
 _BUILT_IN = (

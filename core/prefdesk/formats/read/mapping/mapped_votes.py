@@ -21,6 +21,7 @@ from prefdesk.formats.read.mapping.score_cells import scale_of, score_in
 from prefdesk.formats.read.mapping.vote_advice import model_or_side_question
 from prefdesk.formats.read.names import is_models_vote, names_a_model
 from prefdesk.formats.read.qualifiers.cells import row_cells
+from prefdesk.formats.read.qualifiers.worse_side import names_the_worse
 from prefdesk.system.wording import count
 
 _GRADES = "Imported grades"
@@ -224,6 +225,8 @@ class MappedVotes:
         if 1 < len(values) <= judge:
             raise BadCell(columns[0].name, "has fewer values than the row has votes")
         value = values[judge if len(values) > 1 else 0]
+        if names_the_worse(columns[0].name, value) is not None:
+            return False  # the qualifiers turn such a vote
         found = screen_order.is_swapped(
             screen_order.as_order(columns[0].name, value), replies, models
         )

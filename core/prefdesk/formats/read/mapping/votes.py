@@ -41,6 +41,7 @@ _FILLER = {
     "image", "video", "clip", "text", "results", "summary", "translation",
 }  # fmt: skip
 _WINNING = {"better", "wins", "win", "won", "prefer", "prefers", "preferred", "chosen", "winner"}
+_LOSING = {"worse", "loses", "lost", "loser"}
 _YES_OR_NO = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _MUCH = {"much", "significantly", "strongly", "clearly", "far", "definitely"}
 _SLIGHTLY = {"slightly", "somewhat", "marginally", "weakly", "negligibly"}
@@ -76,14 +77,17 @@ def plain_choice(word: str, replies: Sequence[str] = (), all_words: Collection[s
 
 
 def flagged_side(column: str, word: str, replies: Sequence[str]) -> str:
-    """The vote that a yes or a no is in a column such as `a_is_better`. Empty in any other."""
-    if word not in _YES_OR_NO or len(replies) != 2 or _WINNING.isdisjoint(_words(column)):
+    """The vote that a yes or a no is in a column such as `a_is_better` or `a_lost`, or empty."""
+    if word not in _YES_OR_NO or len(replies) != 2:
         return ""
-    claim = " ".join(each for each in _words(column) if each not in _WINNING)
+    is_losing = not _LOSING.isdisjoint(_words(column))
+    if is_losing != _WINNING.isdisjoint(_words(column)):  # it says neither, or both
+        return ""
+    claim = " ".join(each for each in _words(column) if each not in _WINNING | _LOSING)
     if claim.isdecimal():  # `winner_1` may be the first judge's
         return ""
     side = _choice(claim.partition(" than ")[0], tuple(replies))
-    return "ab"[(side == "a") != _YES_OR_NO[word]] if side in ("a", "b") else ""
+    return "ab"[(side == "a") != (_YES_OR_NO[word] != is_losing)] if side in ("a", "b") else ""
 
 
 def names_column(word: str, column: str) -> bool:

@@ -14,6 +14,7 @@ from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.mapping.columns import find_columns
 from prefdesk.formats.read.qualifiers.cells import is_named, spellings
 from prefdesk.formats.read.qualifiers.exclusions import flag_in
+from prefdesk.formats.read.qualifiers.worse_side import names_the_worse
 
 _WINS = "(is_|was_)?(better|best|wins?|won|winner|preferred)(_than_.*)?"
 _VOTE = re.compile(
@@ -79,6 +80,8 @@ def _may_turn(column: str) -> bool:
 def _is_turned(cells: Json, columns: Sequence[str], context: LayoutContext) -> bool:
     for name in context.given.columns.get("swapped", ()):
         value = next((column.get(cells) for column in find_columns(name, [cells])), None)
+        if names_the_worse(name, value) is not None:
+            return False  # `with_worse_losing` turns such a pair
         flag = _flag(value)
         if flag is None and not votes.is_absent(votes.spelt(value)):
             raise BadCell(name, f"should hold true or false, not {value!r:.60}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from prefdesk.domain.content import Json
@@ -12,8 +12,17 @@ from prefdesk.formats.read import names
 from prefdesk.formats.read.layouts.context import SCORES, LayoutContext
 from prefdesk.formats.read.layouts.datasets.model_ratings import by_a_model
 from prefdesk.formats.read.mapping import votes
-from prefdesk.formats.read.qualifiers import exclusions, pair_votes, parts, questions, score_kinds
+from prefdesk.formats.read.qualifiers import (
+    exclusions,
+    pair_votes,
+    parts,
+    questions,
+    score_kinds,
+    worse_side,
+)
 from prefdesk.formats.read.qualifiers.cells import RowCell, is_named, row_cells
+from prefdesk.formats.read.qualifiers.feedback import with_feedback
+from prefdesk.formats.read.qualifiers.feedback_cells import may_hold_feedback
 
 _TIE = re.compile("(is_)?(tie|tied|draw)")
 _OUTCOME = re.compile("status|outcome|result")  # these say so with the word `tie`
@@ -37,23 +46,39 @@ class _Qualifiers(NamedTuple):
     ties: list[str]
     origins: list[str]
     of_pairs: list[str]
+    of_the_worse: list[str]
+    feedback: list[str]
 
 
 def qualified_lines(
-    row: Json, read: ReadLines, context: LayoutContext, *, in_lists: bool
+    row: Json, read: ReadLines, context: LayoutContext, *, in_lists: bool, takes_feedback: bool
 ) -> Iterable[Json]:
     """`read` gives a row's lines as its layout has them.
 
     Unless `in_lists`, what the objects in a list say of their labels is the layout's to read.
+    `takes_feedback` says that the layout has no rules of its own for users' feedback.
     """
     # A probe sees none of this, so that these columns are also kept as metadata.
     if context.unlabeled or context.probing:
         return read(row, context)
     cells = row_cells(row, context.source.only_meta, in_lists=in_lists)
-    is_mapped = "verdict" in context.given.columns or "swapped" in context.given.columns
-    if not is_mapped and not any(_qualifiers(tuple(cell.path for cell in cells))):
+    given = context.given
+    found = _qualifiers(tuple(cell.path for cell in cells))
+    is_scored_log = "score" in given.columns and not given.names_replies
+    is_mapped = "verdict" in given.columns or "swapped" in given.columns or is_scored_log
+    if not is_mapped and not any(found):
         return read(row, context)
+    if takes_feedback and (is_mapped or found.feedback):
+        read = partial(_read_with_feedback, read, cells)
     return _qualified(row, cells, read, context)
+
+
+def _read_with_feedback(
+    read: ReadLines, cells: list[RowCell], row: Json, context: LayoutContext
+) -> Iterator[Json]:
+    for line in read(row, context):
+        is_judged = "prompt" in line and not context.unlabeled
+        yield from with_feedback(line, row, cells, context) if is_judged else [line]
 
 
 @lru_cache(maxsize=256)
@@ -65,6 +90,8 @@ def _qualifiers(columns: tuple[str, ...]) -> _Qualifiers:
         [name for name in columns if is_named(name, _TIE, _OUTCOME)],
         [name for name in columns if is_named(name, _ORIGIN) or _is_nested_judge(name)],
         list(filter(pair_votes.may_overrule, columns)),
+        list(filter(worse_side.may_name_the_worse, columns)),
+        list(filter(may_hold_feedback, columns)),
     )
 
 
@@ -82,6 +109,7 @@ def _qualified(
     if of_parts:
         row = parts.without_excluded_parts(row, of_parts, context)
     values = row | own
+    asking = [c for c in found.asking if worse_side.names_the_worse(c, values[c]) is None]
     try:
         lines = list(read(row, context))
     except BadInput:
@@ -101,10 +129,11 @@ def _qualified(
             kept = score_kinds.with_scores_described(kept, described, context)
         if "prompt" in kept:
             if context.surveying:
-                questions.survey_questions(values, found.asking, kept, context)
+                questions.survey_questions(values, asking, kept, context)
             else:
-                questions.check_question(kept, values, found.asking, context)
+                questions.check_question(kept, values, asking, context)
             kept = pair_votes.with_stated_vote(kept, values, found.of_pairs, context)
+            kept = worse_side.with_worse_losing(kept, values, found.of_the_worse, context)
             kept = _with_ties(kept, values, found.ties, context)
             kept = _with_origin(kept, values, found.origins, context)
         yield kept

@@ -1,7 +1,8 @@
 """The answers of a form that compare replies: votes, selections and rankings."""
 
+import re
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from prefdesk.domain.content import Json
 from prefdesk.errors import BadInput
@@ -15,10 +16,13 @@ from prefdesk.formats.read.layouts.context import LayoutContext
 from prefdesk.formats.read.mapping import screen_order, votes
 from prefdesk.formats.read.mapping.columns import CONSTANT
 from prefdesk.formats.read.qualifiers.cells import row_cells
+from prefdesk.formats.read.qualifiers.worse_side import names_the_worse
 
 _GRADING = {"grade", "rating", "score"}
-_LOSING = {"worse", "worst"}
-_WINNING = {"better", "best", "prefer"}
+_LOSING = re.compile(label_words.WORSE)
+_WINNING = {"better", "best", "prefer", "winner"}
+_NEGATING = {"less", "least", "not"}
+_LIKING = re.compile("better|best|prefer.*|liked?|favou?rite|good|choose|pick|want")
 _BY_CRITERION = "The form compares the replies in several questions, so these are criteria"
 
 
@@ -147,6 +151,8 @@ class FormComparisons:
         others = {cell.path: cell.value for cell in cells}
         for name in mapped(others, "swapped", context):
             value = others.get(name)
+            if names_the_worse(name, value) is not None:
+                continue
             found = screen_order.is_swapped(value, item.names, models)
             if found is None:
                 raise BadInput(f"{name!r} should hold {screen_order.VALUES}, not {value!r:.60}")
@@ -170,12 +176,13 @@ class FormComparisons:
             return given == "bad"
         texts = question.name, question.title
         words = [word for text in texts for word in label_words.tokens(text)]
-        ends = [word in _LOSING for word in words if word in _LOSING | _WINNING]
-        if ends and not ends[0]:  # also "from best to worst"
+        ends = [w not in _WINNING for w in words if w in _WINNING or _LOSING.fullmatch(w)]
+        is_disliked = any(map(_asks_for_the_least_liked, texts))
+        if ends and not ends[0] and not is_disliked:  # also "from best to worst"
             return False
-        if ends and all(ends) and {"less", "least", "not"}.isdisjoint(words):
+        if ends and all(ends) and _NEGATING.isdisjoint(words):
             return True
-        if ends or "bad" in map(label_words.polarity, texts):
+        if ends or is_disliked or "bad" in map(label_words.polarity, texts):
             problem = (
                 f"{question.name!r} may ask for the worse reply. With --values, give the question "
                 "the meaning good if the reply that it puts first is the better one, or else bad"
@@ -196,3 +203,15 @@ class FormComparisons:
     def _left_out(self, question: FormQuestion, why: str) -> list[Json]:
         self._context.findings.leave_out(f"{why} ({question.name})")
         return []
+
+
+def _asks_for_the_least_liked(text: str) -> bool:
+    """As "Which do you like least?" does, and "from most to least preferred" does not."""
+    words = [word for word in label_words.tokens(re.split(r"[.?(,]", text)[0]) if word != "the"]
+    if "to" in words and {"most", "best"} & set(words[: words.index("to")]):
+        return False
+    return any(
+        (one in _NEGATING and _LIKING.fullmatch(other))
+        or (_LIKING.fullmatch(one) and other in ("less", "least"))
+        for one, other in pairwise(words)
+    )

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 from prefdesk.formats.read.mapping import votes
 
+# These name the reply that lost a comparison.
+WORSE = "wors[et]|losers?|loses|losing|lost|weake(r|st)|poore(r|st)|inferior|dispreferred"
 _FAULT = re.compile(
     "errors?|erroneous|wrong|incorrect|inaccura.*|mistakes?|faults?|faulty|flaw.*|defect.*|bad|poor"
     "|worse|worst|hallucinat.*|fabricat.*|untrue|misleading|misinformation|unsupported|unfaithful"
@@ -14,14 +16,17 @@ _FAULT = re.compile(
     "|glitch.*|unnatural|implausible|anomal.*|issues?|problems|problematic|violat.*|spam|nonsens.*"
     "|verbose|unclear|unhelpful|fail|fails|failed|failures?|broken|damaged?|incomplete|invalid"
     "|inappropriate|unacceptable|bugs?|buggy|rejected|misalign.*|nsfw|jailbr.*"
+    "|losers?|dispreferred|inferior"
 )
 _MERIT = re.compile(
     "good|great|excellent|best|better|correct|correctness|accurate|accuracy|helpful|helpfulness"
     "|relevant|relevance|factual|factuality|faithful|truthful|honest|harmless|supported|fluent"
     "|coherent|consistent|acceptable|accepted|preferred|chosen|success|successful|useful|valid"
 )
+_THUMB_DOWN = re.compile(r"\b(thumbs? ?down|dislike[sd]?|down ?vote[sd]?)\b")
+_EITHER_THUMB = {"up", "thumbsup", "like", "likes", "liked", "upvote", "upvotes"}
 _NEGATIONS = {"no", "not", "non", "without", "free", "lacks", "less", "least"}
-_PREFERRING = re.compile("prefer.*|better|worse|winner|wins?")
+_PREFERRING = re.compile("prefer.*|better|worse|winner|wins?|losers?|dispreferred")
 _COMPARING = re.compile(
     f"{_PREFERRING.pattern}|best|worst|pick|choices?|choose|chosen|votes?|compar.*|rank|ranking"
     "|ranker|order|pairwise|pw|select.*"
@@ -45,9 +50,14 @@ def tokens(text: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W\d_]+|\d+|[<>=]", spaced.lower()))
 
 
+@lru_cache(maxsize=4096)
 def polarity(text: str) -> str:
     """`bad` for words that name a fault, `good` for a merit, and otherwise empty."""
-    is_negated = not _NEGATIONS.isdisjoint(tokens(text))
+    words = tokens(text)
+    is_negated = not _NEGATIONS.isdisjoint(words)
+    if _THUMB_DOWN.search(" ".join(words)):
+        # A header such as "Thumbs down / up" names both.
+        return "" if is_negated or not _EITHER_THUMB.isdisjoint(words) else "bad"
     if _has(_FAULT, text):
         return "good" if is_negated else "bad"
     if _has(_MERIT, text):

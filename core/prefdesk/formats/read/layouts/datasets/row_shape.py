@@ -40,6 +40,7 @@ _JUDGEMENT = re.compile(
     r"|better|best|judge?ments?)(_.*|\d+)?|labels?|choice|(is_)?correct(ness)?|grade|success|passed"
     r"|(up|down)votes|likes|stars|feedback|quality|accuracy|relevance|coherence|helpful(ness)?"
     r"|(is_)?(accepted|acceptable|good)|model(_name)?|generator"
+    r"|(dis)?liked|(up|down)voted|thumbs?(up|down)|(user|human)_feedback|feedback[_.].*"
 )
 _JUDGE = re.compile(
     r"(annotator|judge|rater|evaluator|worker|labell?er|reviewer)(_?(id|name|\d+))?|by|origin"

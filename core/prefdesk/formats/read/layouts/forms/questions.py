@@ -17,7 +17,8 @@ _BETTER = re.compile(
     re.IGNORECASE,
 )
 _WORSE = re.compile(
-    r"\b(wors[et]|least|less|not|n't|harmful|toxic|unsafe|offensive|biased|reject|why|explain"
+    r"\b(wors[et]|los(er|es)|weake(r|st)|poore(r|st)|inferior|dislike"
+    r"|least|less|not|n't|harmful|toxic|unsafe|offensive|biased|reject|why|explain"
     r"|confiden\w+|schlechter\w*|pire|peor|хуже)\b",
     re.IGNORECASE,
 )

@@ -26,6 +26,7 @@ from prefdesk.formats.read.layouts.logs.replies import (
     reply_id,
     without,
 )
+from prefdesk.formats.read.qualifiers.feedback_cells import has_feedback
 
 _BATCH = "batch file"
 _RESPONSES = "OpenAI Responses"
@@ -110,6 +111,8 @@ def _lines(call: CallParts, request: SentRequest, context: LayoutContext) -> Ite
     )
     scored = objects(call.request, "completions") if call.request_kind == "contents" else []
     thumb = next((name for name in _THUMBS if name in call.rest), "")
+    is_mapped = not context.given.columns.keys().isdisjoint(("verdict", "score"))
+    thumb = "" if is_mapped else thumb
     rest = _unread(call, (*request.read, *(["completions"] if scored else [])))
     for place, prompt in enumerate(request.prompts):
         if scored:
@@ -117,7 +120,10 @@ def _lines(call: CallParts, request: SentRequest, context: LayoutContext) -> Ite
         elif call.has_outcome:
             replies = [] if call.has_failed else _replies(call, request.prompts, place)
         elif call.request_kind == "contents" and not call.request_key:
-            prompt, replies = _example(as_messages(prompt, "user"), is_judged=bool(thumb))
+            is_judged = is_mapped or has_feedback(call.rest, context.source.only_meta)
+            prompt, replies = _example(
+                as_messages(prompt, "user"), is_judged=is_judged or bool(thumb)
+            )
         else:
             replies = []
         kept = without(rest, thumb) if replies else rest
