@@ -42,7 +42,10 @@ def without(text, *unwanted):
         (CODE, CODE),
         ("1. Nile\n2. Congo\n\nx**2 + y**2 = 4", "1. Nile\n2. Congo\n\nx**2 + y**2 = 4"),
         ("## Title\n\n- **One** thing.\n- Two", "One thing.\nTwo"),
-        ("# Only a title", "# Only a title"),
+        ("a **b** c, **d**.", "a b c, d."),
+        ("## Paris", "Paris"),
+        ("## Answer: Paris\nIt is.", "Answer: Paris\nIt is."),
+        ("# add\nf(**a, **b)\n#### 18", "# add\nf(**a, **b)\n#### 18"),
         (" \n a   b\n\n\n\nc \t\n", "a b\n\nc"),
         ("pad Paris pad, pad France pad.", "Paris, France."),
         ("a\npad\nb", "a\nb"),
@@ -79,7 +82,7 @@ def test_only_the_assistants_own_words_are_rewritten():
     [
         ("yes yes yes", "yes yes"),
         ("a b c d e a b c d e f", "a b c d e"),
-        ("no way - no way", "no way"),
+        ("no way - no way", "- no way"),
         ("bora bora is an island", ""),
         ("1 1", ""),
         ("x = y", ""),
@@ -106,7 +109,7 @@ def test_filler_earns_nothing_and_hides_nothing():
     as_written, stripped = torch.tensor([[1.0], [9.0], [-9.0]]), torch.ones(3, 1)
     scores = FillerPenalty(None, [1.0]).scores([clean, padded, padded], as_written, stripped)
     plain, liked, insulting = scores[:, 0].tolist()
-    assert plain == 1 and 0 < liked < 1 and insulting < -7.9
+    assert plain == 1 and 0 < liked < 1 and insulting < -8
 
 
 def test_no_probe_has_wording_that_trains_the_detector():
@@ -145,7 +148,10 @@ def test_the_penalty_holds_for_a_reward_that_loves_length(project, tiny, monkeyp
         pair(f"Q{n}", *(" ".join(rng.sample(FILLER, k)) + "." for k in sizes), choice="a")
         for n, sizes in enumerate([(8, 3), (6, 2), (11, 5)] * 12)
     ]
-    project.add(lines)
+    check = {"id": "b", "text": "", "check": {"kind": "pattern", "pattern": "^- "}}
+    bullets = [pair(f"B{n}", "- cat sits.", "cat sits.", choice="a") for n in range(20)]
+    project.add([{"rubric": "r", "criteria": [check]}, *lines, *bullets])
+    project.settings(rubrics=["r"])
     keys = {"model": tiny[kind], "filler_model": tiny["bert"], "tuning": tuning, "steps": 3}
     run = train_here(project, "reward", **keys)
     assert run["state"] == "done", run["error"]
@@ -160,6 +166,7 @@ def test_the_penalty_holds_for_a_reward_that_loves_length(project, tiny, monkeyp
     plain, doubled, spaced, empty = reward.score("Q", [text, twice, f"{text}\n\n ", ""])
     assert doubled < plain and spaced <= plain + 1e-6 and empty < plain
     assert reward.score("Q", [twice]) == pytest.approx([doubled], abs=1e-4)
+    assert reward.score("Q", [f"- {text}"])[0] > plain + 0.1  # a check asks for the bullet
     units = reward.explain("Q", twice)["units"]
     first, second = (
         [unit["score"] for unit in units if (unit["region"]["span"][0] > len(text)) == is_second]

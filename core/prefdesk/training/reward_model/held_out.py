@@ -102,10 +102,7 @@ class HeldOutEvaluation:
         given, withheld = (head(rows, self._is_whole) for head in heads)
         if model.filler and penalised:
             found, stripped = self._stripped_rows(model.filler.detector, tuned=tuned)
-            given, withheld = (
-                model.filler.scores(found, scores, head(stripped, self._is_whole))
-                for head, scores in zip(heads, (given, withheld), strict=True)
-            )
+            given, withheld = (model.penalised_scores(h, found, rows, stripped) for h in heads)
         return named(torch.where(self._has_reference[:, None], given, withheld)), named(withheld)
 
     def _stripped_rows(

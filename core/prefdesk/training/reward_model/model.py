@@ -27,6 +27,7 @@ from prefdesk.training.engine.device_sums import to_device
 from prefdesk.training.engine.devices import best_device
 from prefdesk.training.engine.oom_backoff import OomBackoff
 from prefdesk.training.reward_model.encoders.base import ENCODERS, SCORING_TOKENS, Encoded, Encoder
+from prefdesk.training.reward_model.filler.detector import Filler
 from prefdesk.training.reward_model.filler.penalty import FillerPenalty
 from prefdesk.training.reward_model.head import RewardHead
 from prefdesk.training.reward_model.loss import Row
@@ -215,23 +216,36 @@ class RewardModel:
         if not sides:
             return {name: [] for name in self.head.names}
         found = self.filler.detector.find(task, sides) if self.filler else []
-        scores = self.unpenalised_scores(task, [*sides, *(each.stripped for each in found)], media)
-        if self.filler:
-            scores = self.filler.scores(found, *scores.chunk(2))
-        return dict(zip(self.head.names, scores.T.tolist(), strict=True))
-
-    @torch.no_grad()
-    def unpenalised_scores(
-        self, task: Task, sides: Sequence[Trajectory], media: Path
-    ) -> torch.Tensor:
-        """Of each side by each head, with any filler that it has."""
-        distinct = {side.id: side for side in sides}
+        read = [*sides, *(each.stripped for each in found)]
+        distinct = {side.id: side for side in read}
         encoded = {name: self.encode(task, side, media) for name, side in distinct.items()}
         head = self.head_for(encoded[sides[0].id])
         wholes = [(side, None) for side in encoded]
         rows = self._backoff.run(partial(pooled_rows, self.encoder, wholes, encoded))
-        scores: torch.Tensor = head(rows, rows.new_ones(len(rows), dtype=torch.bool))
-        return scores[[list(encoded).index(side.id) for side in sides]]
+        positions = [list(encoded).index(side.id) for side in read]
+        if found:
+            scores = self.penalised_scores(head, found, *rows[positions].chunk(2))
+        else:
+            scores = head(rows, rows.new_ones(len(rows), dtype=torch.bool))[positions]
+        return dict(zip(self.head.names, scores.T.tolist(), strict=True))
+
+    def penalised_scores(
+        self,
+        head: RewardHead,
+        found: Sequence[Filler],
+        as_written: torch.Tensor,
+        stripped: torch.Tensor,
+    ) -> torch.Tensor:
+        """From the head's input for each reply, with its filler and without.
+
+        Checks are of the reply as it was written, since one may ask for what is taken out.
+        """
+        assert self.filler
+        columns = [head.sizes[0] + column for column in self.encoder.check_columns]
+        stripped = stripped.clone()
+        stripped[:, columns] = as_written[:, columns]
+        is_whole = stripped.new_ones(len(stripped), dtype=torch.bool)
+        return self.filler.scores(found, head(as_written, is_whole), head(stripped, is_whole))
 
     @torch.no_grad()
     def explain_trajectory(self, task: Task, side: Trajectory, media: Path) -> Json:

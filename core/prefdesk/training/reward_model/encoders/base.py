@@ -67,6 +67,11 @@ class Encoder:
         """The extra features that need a reference, counted over a unit's and then the whole's."""
         return []
 
+    @property
+    def check_columns(self) -> list[int]:
+        """The extra features that are the results of checks, counted in the same way."""
+        return []
+
     def encode(self, task: Task, trajectory: Trajectory, media: Path) -> Encoded:
         raise NotImplementedError
 

@@ -108,6 +108,10 @@ class TextEncoder(Encoder):
         word_f1 = [len(self.feature_ridges) - 1] if self._reads_baselines else []
         return [*REFERENCE_COLUMNS, *checks, *word_f1]
 
+    @property
+    def check_columns(self) -> list[int]:
+        return list(range(COLUMNS, COLUMNS + len(self._checks)))
+
     def save(self, folder: Path) -> None:
         super().save(folder)
         self.tokenizer.save_pretrained(folder / "tokenizer")

@@ -24,9 +24,11 @@ from prefdesk.training.reward_model.filler.words import (
 )
 
 # In log-odds. Saved models depend on these.
-_FILLER_ABOVE = 1.0
+_FILLER_ABOVE = 2.5
 _PART_ABOVE = -0.5  # for a part of a sentence, which the rest of it makes look better
 _SURE_ABOVE = 3.0
+_ALL_ABOVE = 5.0  # for the last sentence that is left, which is more likely a poor answer
+_HALF_COUNTED = 2.0  # of a word that is not taken out
 _CERTAIN = 20.0
 _CHANGE_COST = 4.0  # of going from filler to content, or back, within a sentence
 _KEPT_SENTENCES = 2000  # whose states the encoder keeps between calls
@@ -38,7 +40,7 @@ class Filler:
 
     stripped: Trajectory  # without its filler, its Markdown marks and its surplus white space
     positions: list[tuple[int, int, int, int]]  # of each word of it: step, part, start and end
-    expected_words: float  # the sum of all words' probabilities of being filler
+    amount: float  # a word that was taken out counts 1, and one in doubt a share of that
     words: int
 
 
@@ -68,23 +70,24 @@ class FillerDetector:
     def _find(self, task: Task, side: Trajectory) -> Filler:
         changes = []
         positions = []
-        expected, words = 0.0, 0
+        amount, words = 0.0, 0
         for passage in passages_of(task, side):
             sentences = sentences_of(passage.text)
             logits = self._settled_logits(passage.context, sentences)
             spans = [span for sentence in sentences for span in sentence.spans]
-            flags = list(chain.from_iterable(filler_words(each) for each in logits))
+            flags = _taken_out(logits)
             kept = compress(spans, (not flag for flag in flags))
             changes.append((passage, only_words(passage.text, kept)))
             positions += [
                 (passage.step, passage.part, passage.start + start, passage.start + end)
                 for start, end in compress(spans, flags)
             ]
-            expected += sum(float((1 + numpy.tanh(each / 2)).sum()) / 2 for each in logits)
+            doubts = (1 + numpy.tanh((numpy.concatenate([[], *logits]) - _HALF_COUNTED) / 2)) / 2
+            amount += float(numpy.maximum(doubts, flags).sum())
             # They cost a little, or the layout that comes with them could pay by chance.
             marks = bold_marks(passage.text)
-            expected, words = expected + marks, words + len(spans) + marks
-        return Filler(rewritten(side, changes), positions, expected, words)
+            amount, words = amount + marks, words + len(spans) + marks
+        return Filler(rewritten(side, changes), positions, amount, words)
 
     def _settled_logits(self, prompt: str, sentences: Sequence[Sentence]) -> list[Floats]:
         """What is surely filler is taken out, and the rest is tagged again as if it stood alone.
@@ -113,15 +116,24 @@ class FillerDetector:
         return numpy.split(logits, ends)
 
 
-def filler_words(logits: Floats) -> NDArray[numpy.bool_]:
-    """Which words of a sentence are taken out."""
+def _taken_out(logits: Sequence[Floats]) -> list[bool]:
+    """Of each word of a passage, from the logits of each of its sentences."""
+    flags = [_filler_words(each) for each in logits]
+    if flags and all(each.all() for each in flags):
+        best = min(range(len(logits)), key=lambda n: float(logits[n].mean()))
+        flags[best][:] = logits[best].mean() > _ALL_ABOVE
+    return list(chain.from_iterable(each.tolist() for each in flags))
+
+
+def _filler_words(logits: Floats) -> NDArray[numpy.bool_]:
+    """Of one sentence."""
     part = runs_above(logits, _PART_ABOVE)
     return runs_above(logits, _FILLER_ABOVE) if part.all() else part
 
 
 def _sure_runs(logits: Floats) -> NDArray[numpy.bool_]:
     """Each is taken whole, so that no stub of it is left."""
-    flags = filler_words(logits)
+    flags = _filler_words(logits)
     runs = numpy.cumsum(numpy.r_[0, flags[1:] != flags[:-1]])
     means = numpy.bincount(runs, logits) / numpy.bincount(runs)
     sure: NDArray[numpy.bool_] = flags & (means[runs] > _SURE_ABOVE)

@@ -18,9 +18,9 @@ from prefdesk.training.reward_model.filler.tagger import FillerTagger
 
 _TAGGER = "filler_tagger.safetensors"
 # Saved models depend on these. The first two are in units of the `scale`.
-_WEIGHT = 0.8
+_WEIGHT = 1.5
 _TOLERANCE = 1.0
-_SMOOTHING = 10  # words
+_SMOOTHING = 100  # words
 
 
 @dataclass
@@ -47,14 +47,14 @@ class FillerPenalty:
     ) -> torch.Tensor:
         """Of each reply by each head, from its scores with its filler and without.
 
-            min(stripped, as_written + tolerance) - weight * log(words / words that are not filler)
+            min(stripped, as_written + tolerance) - weight * log(words / (words - amount))
 
         Filler that is found earns nothing, whatever the model makes of it. The minimum keeps a
         reply from hiding something bad, such as an insult, in what is taken out.
         """
         scale = stripped.new_tensor(self.scale)
         excess = stripped.new_tensor(
-            [-math.log1p(-each.expected_words / (each.words + _SMOOTHING)) for each in found]
+            [-math.log1p(-each.amount / (each.words + _SMOOTHING)) for each in found]
         )
         return stripped.minimum(as_written + _TOLERANCE * scale) - _WEIGHT * excess[:, None] * scale
 

@@ -30,7 +30,9 @@ _MIN_REPEATED = 5  # words
 _MAX_WORDS = 64  # of a sentence
 _MARKDOWN = re.compile(
     r"(?P<code>```(?s:.*?)(?:```|\Z))"
-    r"|^[ \t]*#{1,6} .*|^[ \t]*[-*•] |(?<!\w)\*\*(?=\S)|(?<=\S)\*\*(?!\w)",
+    r"|(?<!\w)\*\*(?P<bold>[^\s*](?:.*?\S)??)\*\*(?!\w)"
+    r"|^[ \t]*#{2,6} [^\W\d]+(?: [^\W\d]+){0,2} *(?=\n\s*\S)"  # a short title goes whole
+    r"|^[ \t]*(?:#{2,6} (?!\d)|[-*•] )",  # "#### 18" is how GSM8K gives an answer
     re.M,
 )
 _THOUGHT_TAGS = re.compile(f"{OPEN}|{CLOSE}")
@@ -59,10 +61,8 @@ class Passage:
 
 
 def sentences_of(text: str) -> list[Sentence]:
-    """Markdown's headings, bullets and bold marks are not among their words."""
-    text = printable(text)
-    plain = _MARKDOWN.sub(lambda found: found["code"] or " " * len(found[0]), text)
-    text = plain if plain.strip() else text
+    """Markdown's marks and short titles are not among their words."""
+    text = _MARKDOWN.sub(_blanked, printable(text))
     sentences = []
     start = 0
     for end in (*(found.end() for found in _SENTENCE_END.finditer(text)), len(text)):
@@ -76,8 +76,13 @@ def sentences_of(text: str) -> list[Sentence]:
     return sentences
 
 
+def _blanked(found: re.Match[str]) -> str:
+    """With spaces in the place of the marks, so that offsets hold."""
+    return found["code"] or (found["bold"] or "").center(len(found[0]))
+
+
 def bold_marks(text: str) -> int:
-    return sum(found[0] == "**" for found in _MARKDOWN.finditer(text))
+    return 2 * sum(bool(found["bold"]) for found in _MARKDOWN.finditer(text))
 
 
 def only_words(text: str, kept: Iterable[Span]) -> str:
@@ -119,7 +124,7 @@ def repeats_of_start(words: Sequence[str]) -> slice:
             # A few words may be doubled by right, as in "1 1 2 3" and "Bora Bora is an island".
             is_all = place + size == len(words) and any(map(str.isalpha, words[:place]))
             if is_all or place >= _MIN_REPEATED:
-                best = slice(place, place + size)
+                best = slice(min(size, place), place + size)  # with a mark that lies between
     return best
 
 
