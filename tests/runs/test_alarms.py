@@ -14,6 +14,7 @@ CALM = {
     "repetition": 0.02,
     "tied_groups": 0.2,
     "cut_off": 0.1,
+    "pass_rate": 0.5,
 }
 
 
@@ -51,6 +52,7 @@ def test_ordinary_training_raises_none(tmp_path):
         ("length", {"length": 90}, "from 30 to 90 tokens"),
         ("repetition", {"repetition": 0.6}, "60% of their three-token phrases"),
         ("no_signal", {"tied_groups": 1}, "For 5 steps"),
+        ("no_signal", {"tied_groups": 1, "pass_rate": 1}, "For 5 steps every reply passed"),
         ("cut_off", {"cut_off": 1}, "100% reach the limit of 128 tokens"),
     ],
 )

@@ -84,6 +84,11 @@ def _no_signal(curves: Curves, recipe: OnlineRecipe) -> str | None:
     recent = curves["tied_groups"][-WINDOW:]
     if recipe.samples == 1 or min(recent) < 1:
         return None
+    if min(curves.get("pass_rate", [0])[-WINDOW:]) == 1:
+        return (
+            f"The reward teaches nothing more. For {count(len(recent), 'step')} every reply "
+            "passed. Read some: if they are right, stop the run or add harder prompts."
+        )
     return (
         f"The reward is teaching nothing. For {count(len(recent), 'step')} all replies to a prompt "
         "got the same reward. Raise the temperature, or check the reward."

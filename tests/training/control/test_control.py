@@ -57,6 +57,8 @@ def test_labels_that_arrive_while_it_runs_teach_the_policy(project):
     # The best that any policy can do is about 17.
     assert report["true_return"] > 14 and abs(report["random_return"]) < 5
     assert project.stats()["requests"] == 96
+    steps, returns = zip(*run["metrics"]["held_out_return"], strict=True)
+    assert steps == (0, 4, 8, 12, 16) and returns[-1] > returns[0] + 5
 
 
 @pytest.mark.parametrize(("sign", "algorithm"), [(1, "ppo"), (-1, "sac")])

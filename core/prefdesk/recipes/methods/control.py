@@ -113,7 +113,7 @@ _RULES = (
     *AUDIT_RULES,
 )
 _PLOTS = (
-    TRUE_RETURN,
+    PlotSpec("true_return", TRUE_RETURN.title, rival=("held_out_return", "held out")),
     PlotSpec("reward", "Learned reward"),
     PlotSpec("labels", "Labels", exact=True, rival=("waiting", "waiting")),
 )

@@ -35,6 +35,7 @@ from prefdesk.training.engine.driver import StepDriver, TrainingStep
 from prefdesk.training.engine.job import Job
 
 _REPLAY_FILE = "state.npz"
+_HELD_OUT_EVERY = 4  # steps
 _PATIENCE = 0.25  # the share of the run that may pass without a label, before it says so
 
 
@@ -78,6 +79,8 @@ class _ControlLoop:
         state = TrainingState(agent.optimizers, {"reward": self._reward, "loop": self}, self._save)
         with StepDriver(job, recipe, recipe.steps, state, auditor=self._auditor) as steps:
             agent.sync_target_critic()  # no checkpoint holds it
+            if not job.resumed_step:
+                job.log(0, {"held_out_return": self._evaluator.held_out_return()})
             self._update_reward(at_first=True)
             for step in steps:
                 self._step(step)
@@ -106,6 +109,8 @@ class _ControlLoop:
         metrics = self._episode_metrics(episodes) | reward.metrics | metrics
         metrics["waiting"] = self._queries.waiting
         metrics["steps_per_second"] = recipe.env_steps / step.seconds
+        if step.number % _HELD_OUT_EVERY == 0 or step.number == recipe.steps:
+            metrics["held_out_return"] = self._evaluator.held_out_return()
         job.log(step.number, metrics, self._evaluator.rollouts(step.number, reward))
         if not reward.is_learned and step.number >= _PATIENCE * recipe.steps:
             job.alarm("no_signal", self._no_labels_message())
