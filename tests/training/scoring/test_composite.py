@@ -118,7 +118,10 @@ def test_a_run_whose_replies_never_get_a_reward_fails(project, tiny):
     project.add(kind_pairs(8))
     save(project, {"kind": "exact"})
     run = train_here(project, "grpo", reward="mine", model=tiny["llama"], max_new_tokens=3)
-    assert run["error"] == "No reply has got a reward: exact gave no score."
+    assert (
+        run["error"]
+        == "No reply has got a reward: exact gave no score: the task lacks a reference."
+    )
 
 
 def test_a_rubric_is_graded_by_its_checks_and_a_judge(project, scored):

@@ -9,11 +9,12 @@ from itertools import takewhile
 from prefdesk.domain.region import Region
 from prefdesk.domain.rubric import Criterion
 from prefdesk.domain.task import Task, Trajectory
+from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.rewards import combining
 from prefdesk.rewards.combining import Score
 from prefdesk.rewards.recipe import RewardTerms
-from prefdesk.rewards.terms.base import CannotCheck, Term
+from prefdesk.rewards.terms.base import CannotCheck, RuleTerm, Term
 from prefdesk.rewards.terms.checks import turn_rewards
 from prefdesk.rewards.terms.model_terms import RunTerm
 from prefdesk.rewards.terms.rule_terms import EnvironmentTerm
@@ -196,8 +197,15 @@ class CompositeReward:
             return [None]
         lacking = scores.count(None)
         if lacking:
-            self.problems[f"{name} gave no score{_cause(scorer)}"] += lacking
+            cause = self._unmet_need(term, group.task) or _cause(scorer)
+            self.problems[f"{name} gave no score{cause}"] += lacking
         return scores
+
+    def _unmet_need(self, term: Term, task: Task) -> str:
+        """The cause of a rule's missing scores, if that is something which the task lacks."""
+        needs = term.task_needs(self._context.store) if isinstance(term, RuleTerm) else ()
+        unmet = (need.what for need in needs if not need.is_met(TaskData(task)))
+        return next((f": the task lacks {what}" for what in unmet), "")
 
 
 def _cause(scorer: Scorer) -> str:
