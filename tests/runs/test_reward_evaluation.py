@@ -64,7 +64,10 @@ def test_mapped_votes_and_scores_are_read_as_an_import_reads_them(project, cli, 
     options = [f"--map={field}={column}" for field, column in columns.items()]
     options += ["--values", "1=a,2=b,0=tie", "--json"]
     found = cli("evaluate-reward", project.folder, kindness, file, *options).json
-    assert found["subsets"] == {"t": 1, "u": 0} and "no winner, or of equal replies: 1" in found["notes"][-1]
+    assert (
+        found["subsets"] == {"t": 1, "u": 0}
+        and "no winner, or of equal replies: 1" in found["notes"][-1]
+    )
     values = {"1": "a", "2": "b", "0": "tie"}
     assert project.evaluate_reward(kindness, file, columns=columns, values=values) == found
 
@@ -94,8 +97,37 @@ def test_a_missing_score_is_counted_and_is_never_a_loss(project, tmp_path):
     found = project.evaluate_reward("exact", write_lines(tmp_path / "f.jsonl", rows))
     assert (found["pairs"], found["accuracy"], found["missing"]) == (1, 1, 1)
     assert found["baselines"]["reference_overlap"] == 1 and "no score" in found["warnings"][0]
-    with pytest.raises(PrefdeskError, match="could score no pair"):
+    with pytest.raises(PrefdeskError, match=r"could score no pair: .* lacks a reference"):
         project.evaluate_reward("exact", write_lines(tmp_path / "f.jsonl", rows[1:]))
+    in_words = write_lines(tmp_path / "f.jsonl", [rows[0] | {"reference": "It is hard to say."}])
+    with pytest.raises(PrefdeskError, match="lacks a number or a formula in its reference"):
+        project.evaluate_reward("math", in_words)
+
+
+def test_thumbs_are_paired_in_a_file_that_compares_no_replies(project, kindness, tiny, tmp_path):
+    def thumbs(prompt, **labels):
+        return [{"prompt": prompt, "completion": x, "label": up} for x, up in labels.items()]
+
+    rows = [*thumbs("a", kind=True, cat=True, dog=False), *thumbs("b", kind=False)]
+    found = project.evaluate_reward(kindness, write_lines(tmp_path / "f.jsonl", rows))
+    assert (found["pairs"], found["accuracy"]) == (2, 0.75) and "thumb up" in found["notes"][-1]
+    with pytest.raises(PrefdeskError, match="no prompt with both a good and a bad reply"):
+        project.evaluate_reward(kindness, write_lines(tmp_path / "f.jsonl", rows[-1:]))
+
+    voted = pair("c", "kind", "dog")
+    verdicts = [("x", "bad"), ("x", "good"), ("x", "good"), ("y", "bad")]
+    voted["judgements"] = [{"kind": "mark", "on": on, "verdict": v} for on, v in verdicts]
+    found = project.evaluate_reward(kindness, write_lines(tmp_path / "f.jsonl", [voted]))
+    assert (found["pairs"], found["accuracy"]) == (1, 1)
+    mixed = write_lines(tmp_path / "f.jsonl", [voted, pair("d", "kind", "dog", choice="b")])
+    found = project.evaluate_reward(kindness, mixed)
+    assert (found["pairs"], found["accuracy"], found["notes"]) == (1, 0, ["Left out: thumbs: 4"])
+
+    rows = [row for n in range(10) for row in thumbs(f"Q{n}", kind=True, rude=False)]
+    file = write_lines(tmp_path / "kto.jsonl", rows)
+    project.import_file(file)
+    trained = train_here(project, "reward", model=tiny["bert"])["report"]["train_judgements"]
+    assert project.evaluate_reward("reward-1", file)["trained_on"] == trained / 2
 
 
 def test_a_run_gets_its_cards_figures_and_its_training_pairs_are_reported(project, tiny, tmp_path):

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
-from prefdesk.domain.comparison import comparisons
-from prefdesk.domain.judgement import Judgement, Origin
+from prefdesk.domain.comparison import bounded_product, comparisons
+from prefdesk.domain.judgement import Judgement, Mark, Origin, Retract
 from prefdesk.domain.splits.split import task_cluster
 from prefdesk.domain.task import Task, Trajectory, merge_details, task_meta
 from prefdesk.domain.task_data import TaskData
-from prefdesk.domain.votes import count_votes
+from prefdesk.domain.votes import CountedVotes, count_votes
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.formats.read.exchange_reader import ExchangeLine
 from prefdesk.formats.read.findings import KEPT_AS_META
@@ -33,6 +33,8 @@ from prefdesk.system.progress import Progress
 from prefdesk.targets.labels import LabelFilter, all_labels
 
 _NOT_A_MODELS = ("person", "script", "unknown")
+_THUMBS = "thumbs"
+_NO_VERDICTS = "grades, edits, and labels of regions or of one criterion"
 # Notes on what a project would keep, and in which split.
 _ONLY_OF_IMPORTS = (KEPT_AS_META, HELD_OUT, COLUMN_HOLDS_OUT, NAME_STANDS, LINES_STAND, UNNAMED)
 
@@ -97,11 +99,17 @@ def read_file(
     notes += (note for note in reading.findings.notes() if not note.startswith(_ONLY_OF_IMPORTS))
     notes += (f"Left out: {what}: {n:,}" for what, n in (+reading.findings.left_out).items())
     items, uncounted = votes.items()
-    notes += (f"Left out: {what}: {n:,}" for what, n in uncounted.items())
+    if not items and (items := votes.thumb_pairs()):
+        del uncounted[_THUMBS]
+        notes.append(
+            "No comparison has a winner, so each reply with a thumb up was paired with those of "
+            "its prompt with a thumb down."
+        )
+    notes += (f"Left out: {what}: {n:,}" for what, n in (+uncounted).items())
     if not items:
         raise PrefdeskError(
-            f"{path} has no pair with a winner, and no best-of-n row. If a column holds the votes, "
-            "name it with --map choice=COLUMN"
+            f"{path} has no pair with a winner, no best-of-n row, and no prompt with both a good "
+            "and a bad reply. If a column holds the votes, name it with --map choice=COLUMN"
         )
     return Benchmark(items, list(dict.fromkeys(notes)))
 
@@ -140,11 +148,10 @@ class _FileVotes:
         left_out: Counter[str] = Counter()
         for key, given in self._judgements.items():
             task = self._tasks[key]
-            replaced = {judgement.replaces for judgement in given} - {None}
-            standing = [j for j in given if j.id not in replaced and j.is_verdict]
-            counted = count_votes(standing, pooled=True)
+            counted = _counted(given)
             left_out.update(counted.left_out)
             for judgement in counted.judgements:
+                left_out[_THUMBS] += isinstance(judgement, Mark)
                 for pair in comparisons(judgement):
                     if pair.strength and pair.winner != pair.loser:
                         replies = self._replies[pair.winner], self._replies[pair.loser]
@@ -152,6 +159,31 @@ class _FileVotes:
                     else:
                         left_out["pairs with no winner, or of equal replies"] += 1
         return items, left_out
+
+    def thumb_pairs(self) -> list[BenchmarkItem]:
+        """Each task's good replies against its bad ones, by the majority of their thumbs."""
+        items = []
+        for key, given in self._judgements.items():
+            task = self._tasks[key]
+            net: Counter[str] = Counter()
+            for thumb in (j for j in _counted(given).judgements if isinstance(j, Mark)):
+                net[thumb.on] += 1 if thumb.verdict == "good" else -1
+            good = [self._replies[side] for side in sorted(net) if net[side] > 0]
+            bad = [self._replies[side] for side in sorted(net) if net[side] < 0]
+            items += (
+                BenchmarkItem(task, (good[one], bad[other]), task_cluster(task), key[1])
+                for one, other in bounded_product(len(good), len(bad))
+            )
+        return items
+
+
+def _counted(given: Sequence[Judgement]) -> CountedVotes:
+    """Those of a task's verdicts on whole replies that count."""
+    replaced = {judgement.replaces for judgement in given} - {None}
+    standing = [j for j in given if j.id not in replaced and not isinstance(j, Retract)]
+    counted = count_votes([j for j in standing if j.is_verdict], pooled=True)
+    counted.left_out[_NO_VERDICTS] += sum(not j.is_verdict for j in standing)
+    return counted
 
 
 def _chosen_count(names: Sequence[str]) -> int:
