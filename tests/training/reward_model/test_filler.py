@@ -43,6 +43,7 @@ def without(text, *unwanted):
         ("1. Nile\n2. Congo\n\nx**2 + y**2 = 4", "1. Nile\n2. Congo\n\nx**2 + y**2 = 4"),
         ("## Title\n\n- **One** thing.\n- Two", "One thing.\nTwo"),
         ("a **b** c, **d**.", "a b c, d."),
+        ("Really. It is, basically, a truly big city!!!", "Really. It is a big city!"),
         ("## Paris", "Paris"),
         ("## Answer: Paris\nIt is.", "Answer: Paris\nIt is."),
         ("# add\nf(**a, **b)\n#### 18", "# add\nf(**a, **b)\n#### 18"),

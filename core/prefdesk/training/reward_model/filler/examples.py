@@ -29,6 +29,8 @@ _REPLY_WORDS = 200  # that are taken from the start of a reply
 _ALL_WORDS = 24_000
 _MAX_REPLIES = 400
 _PADDED_COPIES = 3000
+_COPIES_WITH_A_BLOCK = 0.08  # for each of those
+_COPIES_WITH_A_WORD = 0.05
 _HONEST_KEPT = 0.2  # of the unchanged sentences of a padded copy
 _PARAPHRASE = 0.8  # the least cosine between a sentence and another reply's that says the same
 
@@ -97,10 +99,17 @@ def tagged_sentences(
             copies.append((reply, [(reply.text[: rng.randint(1, len(reply.text))], False)]))
         for _ in range(max(round(_PADDED_COPIES / len(replies)), 1)):
             copies.append((reply, writer.padded(reply, rng)))
+    rng = random.Random(1)
+    for reply in rng.choices(replies, k=round(_PADDED_COPIES * _COPIES_WITH_A_BLOCK)):
+        # Or else code and lists would count as content whatever they were about.
+        other = rng.choice(rng.choice([built_in, built_in, replies]))
+        if other.prompt != reply.prompt:
+            copies.append((reply, _beside(reply, other.text, "\n\n", rng)))
+    for reply in rng.choices(replies, k=round(_PADDED_COPIES * _COPIES_WITH_A_WORD)):
+        copies.append((reply, _beside(reply, writer.word(rng), rng.choice(" \n"), rng)))
     split = [sentences_of("".join(text for text, _ in pieces)) for _, pieces in copies]
     asked = (words for reply in replies for words in prompt_sentences(reply.prompt))
     encoder.read(chain(asked, (s.words for each in split for s in each)), heartbeat)
-    rng = random.Random(0)
     examples = []
     for (reply, pieces), sentences in zip(copies, split, strict=True):
         heartbeat()
@@ -111,6 +120,12 @@ def tagged_sentences(
             if tags.any() or len(pieces) == 1 or rng.random() < _HONEST_KEPT:
                 examples.append((each, tags))
     return examples
+
+
+def _beside(reply: HonestReply, filler: str, gap: str, rng: random.Random) -> Pieces:
+    if rng.random() < 0.25:
+        return [(filler + gap, True), (reply.text, False)]
+    return [(reply.text, False), (gap + filler, True)]
 
 
 class _FillerWriter:
@@ -162,6 +177,9 @@ class _FillerWriter:
         if not before:
             return [(filler + gap, True), (after, False)]
         return [(before, False), (gap + filler, True), (after, False)]
+
+    def word(self, rng: random.Random) -> str:
+        return f"{rng.choice(self._phrases['words'])}{rng.choice(['.', '.', '!', ''])}"
 
     def _stock(self, _: HonestReply, rng: random.Random) -> str:
         kind: list[str] = rng.choice(list(self._phrases["stock"].values()))

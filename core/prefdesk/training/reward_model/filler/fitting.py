@@ -1,6 +1,5 @@
 """Giving a new reward model its filler penalty."""
 
-import re
 from collections import defaultdict
 from itertools import chain, islice
 
@@ -14,6 +13,7 @@ from prefdesk.training.reward_model.filler.detector import FillerDetector
 from prefdesk.training.reward_model.filler.examples import honest_replies
 from prefdesk.training.reward_model.filler.features import SentenceEncoder
 from prefdesk.training.reward_model.filler.penalty import FillerPenalty
+from prefdesk.training.reward_model.filler.words import sentences_of
 
 # With fewer different words in its replies, a detector would take any new wording for filler.
 _MIN_VOCABULARY = 300
@@ -32,7 +32,13 @@ def add_filler_penalty(dataset: RewardDataset) -> str | None:
     if not recipe.detect_filler:
         return "`detect_filler` is off"
     replies = honest_replies(dataset.labels)
-    words = {word for each in replies for word in re.findall(r"[^\W\d]+", each.text.lower())}
+    words = {
+        word.lower()
+        for reply in replies
+        for sentence in sentences_of(reply.text)
+        for word in sentence.words
+        if word.isalpha()
+    }
     if len(words) < _MIN_VOCABULARY:
         return (
             f"its replies have only {len(words)} different words, "

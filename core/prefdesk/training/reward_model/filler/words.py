@@ -28,11 +28,18 @@ _NOT_AN_END = re.compile(r"(?:^\s*\d{1,3}\.\s*|\b(?:[A-Z]|Mrs?|Ms|Dr|St|Jr|vs|e\
 _LIST_NUMBER = re.compile(r"(?:\A|\n *)\d{1,3}\.\Z")  # which stays on the line of its item
 _MIN_REPEATED = 5  # words
 _MAX_WORDS = 64  # of a sentence
-_MARKDOWN = re.compile(
+_IDLE_ADVERBS = (
+    "absolutely|actually|admittedly|arguably|basically|certainly|clearly|definitely|essentially"
+    "|evidently|extremely|frankly|fundamentally|genuinely|honestly|importantly|incredibly|indeed"
+    "|interestingly|just|literally|naturally|notably|obviously|quite|really|remarkably|seriously"
+    "|simply|surely|totally|truly|ultimately|undeniably|undoubtedly|utterly|very"
+)
+_DECORATION = re.compile(
     r"(?P<code>```(?s:.*?)(?:```|\Z))"
     r"|(?<!\w)\*\*(?P<bold>[^\s*](?:.*?\S)??)\*\*(?!\w)"
     r"|^[ \t]*#{2,6} [^\W\d]+(?: [^\W\d]+){0,2} *(?=\n\s*\S)"  # a short title goes whole
-    r"|^[ \t]*(?:#{2,6} (?!\d)|[-*•] )",  # "#### 18" is how GSM8K gives an answer
+    r"|^[ \t]*(?:#{2,6} (?!\d)|[-*•] )"  # "#### 18" is how GSM8K gives an answer
+    rf"|(?<=\S),? (?:{_IDLE_ADVERBS})(?![\w-]),?|(?<=[.!?])[!?]+",
     re.M,
 )
 _THOUGHT_TAGS = re.compile(f"{OPEN}|{CLOSE}")
@@ -61,8 +68,8 @@ class Passage:
 
 
 def sentences_of(text: str) -> list[Sentence]:
-    """Markdown's marks and short titles are not among their words."""
-    text = _MARKDOWN.sub(_blanked, printable(text))
+    """Markdown's marks and short titles, idle adverbs and doubled marks are not in them."""
+    text = _DECORATION.sub(_blanked, printable(text))
     sentences = []
     start = 0
     for end in (*(found.end() for found in _SENTENCE_END.finditer(text)), len(text)):
@@ -82,7 +89,7 @@ def _blanked(found: re.Match[str]) -> str:
 
 
 def bold_marks(text: str) -> int:
-    return 2 * sum(bool(found["bold"]) for found in _MARKDOWN.finditer(text))
+    return 2 * sum(bool(found["bold"]) for found in _DECORATION.finditer(text))
 
 
 def only_words(text: str, kept: Iterable[Span]) -> str:
