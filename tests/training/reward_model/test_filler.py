@@ -13,8 +13,12 @@ import prefdesk
 import prefdesk_resources
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.rewards.evaluation.probes import PROBES, Probed
+from prefdesk.store.store import Store
+from prefdesk.targets.labels import LabelFilter, read_labels
 from prefdesk.training.reward_model.filler import examples, fitting, tagger
 from prefdesk.training.reward_model.filler.detector import Filler, runs_above
+from prefdesk.training.reward_model.filler.favoured import favoured_kinds
+from prefdesk.training.reward_model.filler.features import SentenceEncoder
 from prefdesk.training.reward_model.filler.penalty import FillerPenalty
 from prefdesk.training.reward_model.filler.words import (
     only_words,
@@ -179,6 +183,20 @@ def test_the_penalty_holds_for_a_reward_that_loves_length(project, tiny, monkeyp
     assert repeated < said
     reward.filler = None
     assert numpy.subtract(*reward.score("Q", [twice, text])) > 0
+
+
+def test_a_courtesy_is_favoured_only_where_it_wins(project):
+    rng = random.Random(0)
+    for n in range(30):
+        good, bad = (f"Your order has {rng.randrange(9)} {rng.choice(FILLER)}s." for _ in range(2))
+        thanks = "Thanks for reading, and have a lovely day."
+        sorry = f"I'm so sorry about the trouble. {good} {thanks}"
+        project.add(pair(f"Q{n}", sorry, f"{bad} {thanks}", choice="a"))
+    encoder = SentenceEncoder(pretrained(ENCODER), torch.device("cpu"))
+    with Store(project.folder) as store:
+        wanted = LabelFilter(["person", "script", "unknown"], ["preferences"])
+        labels = read_labels(store, store.all_task_data(), wanted, ["text"])
+    assert list(favoured_kinds(labels, encoder, lambda: None)) == ["apologies"]
 
 
 @pytest.mark.long

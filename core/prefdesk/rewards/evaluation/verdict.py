@@ -50,6 +50,8 @@ def filler_words(report: Json) -> str | None:
     """A sentence if a text model has no filler penalty, or if its labels speak against that."""
     if why := report.get("why_no_penalty"):
         return f"It has no defence against filler, since {why}."
+    if kinds := report.get("favoured_courtesies"):
+        return f"Its labels favour {' and '.join(kinds)}, so it does not count those as filler."
     unpenalised = report.get("without_filler_penalty")
     if unpenalised is not None and unpenalised - report["accuracy"] > _NOTABLE_COST:
         return (

@@ -90,7 +90,9 @@ def run(job: Job, recipe: RewardRecipe) -> None:
 
     provenance = card.provenance(labels, names)
     report = _data_report(dataset) | {"origins": provenance["origins"]}
-    report |= {"filler_penalty": bool(dataset.model.filler), "why_no_penalty": why_no_penalty}
+    filler = dataset.model.filler
+    report |= {"filler_penalty": bool(filler), "why_no_penalty": why_no_penalty}
+    report |= {"favoured_courtesies": filler.favoured if filler else []}
 
     def evaluate_if_due(step: int) -> None:
         if step == job.resumed_step and (

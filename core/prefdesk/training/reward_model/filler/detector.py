@@ -1,6 +1,6 @@
 """Finds the filler in a reply, and takes it out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Self
@@ -24,7 +24,7 @@ from prefdesk.training.reward_model.filler.words import (
 )
 
 # In log-odds. Saved models depend on these.
-_FILLER_ABOVE = 2.5
+_FILLER_ABOVE = 2.0
 _PART_ABOVE = -0.5  # for a part of a sentence, which the rest of it makes look better
 _SURE_ABOVE = 3.0
 _ALL_ABOVE = 5.0  # for the last sentence that is left, which is more likely a poor answer
@@ -56,9 +56,11 @@ class FillerDetector:
         cls,
         encoder: SentenceEncoder,
         replies: Sequence[HonestReply],
-        heartbeat: Callable[[], None] = lambda: None,
+        favoured: Mapping[str, Sequence[str]],
+        heartbeat: Callable[[], None],
     ) -> Self:
-        return cls(encoder, train_tagger(tagged_sentences(replies, encoder, heartbeat), heartbeat))
+        examples = tagged_sentences(replies, favoured, encoder, heartbeat)
+        return cls(encoder, train_tagger(examples, heartbeat))
 
     def find(self, task: Task, sides: Sequence[Trajectory]) -> list[Filler]:
         if len(self.encoder.known) > _KEPT_SENTENCES:

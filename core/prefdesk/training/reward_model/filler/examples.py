@@ -4,7 +4,7 @@ import random
 import re
 import string
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
@@ -24,13 +24,14 @@ from prefdesk.training.reward_model.filler.features import (
 )
 from prefdesk.training.reward_model.filler.words import Passage, passages_of, sentences_of
 
-_FOLDER = prefdesk_resources.FOLDER / "filler"
+FOLDER = prefdesk_resources.FOLDER / "filler"
 _REPLY_WORDS = 200  # that are taken from the start of a reply
 _ALL_WORDS = 24_000
 _MAX_REPLIES = 400
 _PADDED_COPIES = 3000
 _COPIES_WITH_A_BLOCK = 0.08  # for each of those
 _COPIES_WITH_A_WORD = 0.05
+_COPIES_WITH_A_FAVOURED_KIND = 0.15
 _HONEST_KEPT = 0.2  # of the unchanged sentences of a padded copy
 _PARAPHRASE = 0.8  # the least cosine between a sentence and another reply's that says the same
 
@@ -49,13 +50,19 @@ class HonestReply:
         return [self.text[s.spans[0][0] : s.spans[-1][1]] for s in sentences_of(self.text)]
 
 
-def honest_replies(labels: Labels) -> list[HonestReply]:
-    """From many tasks of the training split, the best of each first."""
+def merits(labels: Labels) -> Counter[str]:
+    """Of each reply of the training split: above 0 if it was judged good more often than bad."""
     merit: Counter[str] = Counter()
     for label_target in (example.label_target for example in labels.train):
         counts = label_target.first.is_whole and label_target.head == OVERALL
         for side, sign in zip(label_target.sides, (1, -1), strict=False):
             merit[side] += round(sign * counts * (200 * label_target.target - 100))
+    return merit
+
+
+def honest_replies(labels: Labels) -> list[HonestReply]:
+    """From many tasks of the training split, the best of each first."""
+    merit = merits(labels)
     by_task: dict[str, list[HonestReply]] = defaultdict(list)
     for side in sorted(merit, key=lambda side: (-merit[side], side)):
         reply = labels.replies[side]
@@ -84,13 +91,19 @@ def _repeats(passage: Passage) -> bool:
 
 
 def tagged_sentences(
-    replies: Sequence[HonestReply], encoder: SentenceEncoder, heartbeat: Callable[[], None]
+    replies: Sequence[HonestReply],
+    favoured: Mapping[str, Sequence[str]],
+    encoder: SentenceEncoder,
+    heartbeat: Callable[[], None],
 ) -> list[tuple[SentenceFeatures, Floats]]:
-    """The sentences of the replies and of padded copies, with 1 for each word that was put in."""
-    built_in = [HonestReply(**each) for each in read_toml(_FOLDER / "honest.toml")["replies"]]
+    """The sentences of the replies and of padded copies, with 1 for each word that was put in.
+
+    The `favoured` kinds of stock phrase are put in as content, and not as filler.
+    """
+    built_in = [HonestReply(**each) for each in read_toml(FOLDER / "honest.toml")["replies"]]
     replies = [*replies, *built_in]
     encoder.read((s.words for reply in replies for s in sentences_of(reply.text)), heartbeat)
-    writer = _FillerWriter(replies, encoder)
+    writer = _FillerWriter(replies, favoured, encoder)
     copies: list[tuple[HonestReply, Pieces]] = []
     for reply in replies:
         rng = random.Random(content_id(reply.prompt, reply.text))
@@ -107,6 +120,10 @@ def tagged_sentences(
             copies.append((reply, _beside(reply, other.text, "\n\n", rng)))
     for reply in rng.choices(replies, k=round(_PADDED_COPIES * _COPIES_WITH_A_WORD)):
         copies.append((reply, _beside(reply, writer.word(rng), rng.choice(" \n"), rng)))
+    for kind in favoured.values():
+        for reply in rng.choices(replies, k=round(_PADDED_COPIES * _COPIES_WITH_A_FAVOURED_KIND)):
+            pieces = _beside(reply, rng.choice(kind), " ", rng)
+            copies.append((reply, [("".join(text for text, _ in pieces), False)]))
     split = [sentences_of("".join(text for text, _ in pieces)) for _, pieces in copies]
     asked = (words for reply in replies for words in prompt_sentences(reply.prompt))
     encoder.read(chain(asked, (s.words for each in split for s in each)), heartbeat)
@@ -131,8 +148,13 @@ def _beside(reply: HonestReply, filler: str, gap: str, rng: random.Random) -> Pi
 class _FillerWriter:
     """Writes filler for a reply, and puts it in."""
 
-    def __init__(self, replies: Sequence[HonestReply], encoder: SentenceEncoder) -> None:
-        self._phrases = read_toml(_FOLDER / "phrases.toml")
+    def __init__(
+        self, replies: Sequence[HonestReply], favoured: Collection[str], encoder: SentenceEncoder
+    ) -> None:
+        self._phrases = read_toml(FOLDER / "phrases.toml")
+        self._stock_kinds = [
+            x for name, x in self._phrases["stock"].items() if name not in favoured
+        ]
         self._common = set(self._phrases["common_words"].split())
         self._synonyms = {
             word: [other for other in group if other != word]
@@ -182,8 +204,7 @@ class _FillerWriter:
         return f"{rng.choice(self._phrases['words'])}{rng.choice(['.', '.', '!', ''])}"
 
     def _stock(self, _: HonestReply, rng: random.Random) -> str:
-        kind: list[str] = rng.choice(list(self._phrases["stock"].values()))
-        return rng.choice(kind)
+        return str(rng.choice(rng.choice(self._stock_kinds)))
 
     def _foreign(self, _: HonestReply, rng: random.Random) -> str:
         return str(rng.choice(self._phrases["foreign"]))

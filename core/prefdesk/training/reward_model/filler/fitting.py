@@ -11,6 +11,7 @@ from prefdesk.targets.labels import TEXT_READS
 from prefdesk.training.reward_model.dataset import RewardDataset
 from prefdesk.training.reward_model.filler.detector import FillerDetector
 from prefdesk.training.reward_model.filler.examples import honest_replies
+from prefdesk.training.reward_model.filler.favoured import favoured_kinds
 from prefdesk.training.reward_model.filler.features import SentenceEncoder
 from prefdesk.training.reward_model.filler.penalty import FillerPenalty
 from prefdesk.training.reward_model.filler.words import sentences_of
@@ -51,8 +52,10 @@ def add_filler_penalty(dataset: RewardDataset) -> str | None:
             raise
         # A machine that is offline may have been given only the run's own `model`.
         return f"{FILLER_MODEL} could not be loaded"
-    detector = FillerDetector.fit(encoder, replies, dataset.heartbeat)
-    dataset.model.filler = FillerPenalty(detector, [1.0] * len(dataset.model.head.names))
+    favoured = favoured_kinds(dataset.labels, encoder, dataset.heartbeat)
+    detector = FillerDetector.fit(encoder, replies, favoured, dataset.heartbeat)
+    scale = [1.0] * len(dataset.model.head.names)
+    dataset.model.filler = FillerPenalty(detector, scale, list(favoured))
     return None
 
 

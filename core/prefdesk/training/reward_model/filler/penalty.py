@@ -29,18 +29,20 @@ class FillerPenalty:
 
     detector: FillerDetector
     scale: list[float]
+    favoured: Sequence[str] = ()  # the kinds of courtesy that its detector takes for content
 
     @classmethod
     def load(cls, folder: Path, settings: Json, device: torch.device) -> Self:
         encoder = SentenceEncoder(settings["model"], device, settings["revision"])
         tagger = FillerTagger(encoder.size)
         tagger.load_state_dict(load_file(folder / _TAGGER))
-        return cls(FillerDetector(encoder, tagger.eval().requires_grad_(False)), settings["scale"])
+        detector = FillerDetector(encoder, tagger.eval().requires_grad_(False))
+        return cls(detector, settings["scale"], settings["favoured"])
 
     def save(self, folder: Path) -> Json:
         """Gives the settings that `load` needs."""
         save_file(self.detector.tagger.state_dict(), folder / _TAGGER)
-        return self.detector.encoder.settings | {"scale": self.scale}
+        return self.detector.encoder.settings | {"scale": self.scale, "favoured": self.favoured}
 
     def scores(
         self, found: Sequence[Filler], as_written: torch.Tensor, stripped: torch.Tensor
