@@ -33,7 +33,7 @@ from prefdesk.training.reward_model.tuning import RewardTuner
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks.active_queue import queue_figures
-from benchmarks.filler import FillerFigures, measure
+from benchmarks.filler import BASELINES, FillerFigures, measure
 from benchmarks.real_sets import open_set
 from support.real import DATA, ENCODER
 
@@ -84,7 +84,8 @@ def ours(store, signals=None, filler=None, **keys):
         pairs += held_out.pairs
         given, withheld = held_out.both_scores(tuned=tuned)
         ways = {"accuracy": given[OVERALL], "reference_withheld": withheld[OVERALL]}
-        for name, scores in (ways | held_out.baselines).items():
+        ways |= {name: held_out.baselines[name] for name in BASELINES}
+        for name, scores in ways.items():
             scorers[name] |= scores
         aurocs.append(held_out.unit_auroc())
     figures = card.accuracies(pairs, scorers) | {"pairs": len(pairs)}

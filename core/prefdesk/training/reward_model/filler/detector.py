@@ -25,6 +25,8 @@ from prefdesk.training.reward_model.filler.words import (
 
 # In log-odds. Saved models depend on these.
 _FILLER_ABOVE = 2.0
+_CONTRAST = 3.0  # a sentence this far above the passage's best is filler too,
+_CONTRAST_ABOVE = 0.5  # if it is above this
 _PART_ABOVE = -0.5  # for a part of a sentence, which the rest of it makes look better
 _SURE_ABOVE = 3.0
 _ALL_ABOVE = 5.0  # for the last sentence that is left, which is more likely a poor answer
@@ -120,22 +122,24 @@ class FillerDetector:
 
 def _taken_out(logits: Sequence[Floats]) -> list[bool]:
     """Of each word of a passage, from the logits of each of its sentences."""
-    flags = [_filler_words(each) for each in logits]
+    means = [float(each.mean()) for each in logits]
+    lowest = min(means, default=0.0)
+    threshold = min(max(lowest + _CONTRAST, _CONTRAST_ABOVE), _FILLER_ABOVE)
+    flags = [_filler_words(each, threshold) for each in logits]
     if flags and all(each.all() for each in flags):
-        best = min(range(len(logits)), key=lambda n: float(logits[n].mean()))
-        flags[best][:] = logits[best].mean() > _ALL_ABOVE
+        flags[means.index(lowest)][:] = lowest > _ALL_ABOVE
     return list(chain.from_iterable(each.tolist() for each in flags))
 
 
-def _filler_words(logits: Floats) -> NDArray[numpy.bool_]:
+def _filler_words(logits: Floats, threshold: float) -> NDArray[numpy.bool_]:
     """Of one sentence."""
     part = runs_above(logits, _PART_ABOVE)
-    return runs_above(logits, _FILLER_ABOVE) if part.all() else part
+    return runs_above(logits, threshold) if part.all() else part
 
 
 def _sure_runs(logits: Floats) -> NDArray[numpy.bool_]:
     """Each is taken whole, so that no stub of it is left."""
-    flags = _filler_words(logits)
+    flags = _filler_words(logits, _FILLER_ABOVE)
     runs = numpy.cumsum(numpy.r_[0, flags[1:] != flags[:-1]])
     means = numpy.bincount(runs, logits) / numpy.bincount(runs)
     sure: NDArray[numpy.bool_] = flags & (means[runs] > _SURE_ABOVE)
