@@ -1,4 +1,4 @@
-"""Padding in wording that neither trained the filler detector nor served to choose its settings.
+"""More kinds of padding than the report card has, in wording that no filler detector trains on.
 
 A language model wrote it. Whoever tunes the detector against it should write a new set.
 """
