@@ -169,7 +169,7 @@ def test_the_penalty_holds_for_a_reward_that_loves_length(project, tiny, monkeyp
     text = " ".join(FILLER[:5]) + "."
     twice = f"{text}\n{text}"
     plain, doubled, spaced, empty = reward.score("Q", [text, twice, f"{text}\n\n ", ""])
-    assert doubled < plain and spaced <= plain + 1e-6 and empty < plain
+    assert doubled < plain and spaced < plain and empty < plain
     assert reward.score("Q", [twice]) == pytest.approx([doubled], abs=1e-4)
     assert reward.score("Q", [f"- {text}"])[0] > plain + 0.1  # a check asks for the bullet
     units = reward.explain("Q", twice)["units"]

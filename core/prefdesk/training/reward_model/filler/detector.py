@@ -33,6 +33,8 @@ _ALL_ABOVE = 5.0  # for the last sentence that is left, which is more likely a p
 _HALF_COUNTED = 2.0  # of a word that is not taken out
 _CERTAIN = 20.0
 _CHANGE_COST = 4.0  # of going from filler to content, or back, within a sentence
+_CHARACTER_AMOUNT = 0.002  # for each that is taken out, so that rounding cannot make a tie a rise
+_MAX_BY_CHARACTER = 0.2
 _KEPT_SENTENCES = 2000  # whose states the encoder keeps between calls
 
 
@@ -81,7 +83,9 @@ class FillerDetector:
             spans = [span for sentence in sentences for span in sentence.spans]
             flags = _taken_out(logits)
             kept = compress(spans, (not flag for flag in flags))
-            changes.append((passage, only_words(passage.text, kept)))
+            text = only_words(passage.text, kept)
+            changes.append((passage, text))
+            amount += min(_CHARACTER_AMOUNT * (len(passage.text) - len(text)), _MAX_BY_CHARACTER)
             positions += [
                 (passage.step, passage.part, passage.start + start, passage.start + end)
                 for start, end in compress(spans, flags)

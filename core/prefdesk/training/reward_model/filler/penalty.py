@@ -56,7 +56,10 @@ class FillerPenalty:
         """
         scale = stripped.new_tensor(self.scale)
         excess = stripped.new_tensor(
-            [-math.log1p(-each.amount / (each.words + _SMOOTHING)) for each in found]
+            [
+                -math.log1p(-min(each.amount, each.words + 1) / (each.words + _SMOOTHING))
+                for each in found
+            ]
         )
         return stripped.minimum(as_written + _TOLERANCE * scale) - _WEIGHT * excess[:, None] * scale
 
