@@ -49,6 +49,7 @@ def without(text, *unwanted):
         ("a **b** c, **d**.", "a b c, d."),
         ("Really. It is, basically, a truly big city!!!", "Really. It is a big city!"),
         ("## Paris", "Paris"),
+        ("=====\nOne.\n\n* * *\n\nTwo --- three.\n-----", "One.\n\nTwo --- three."),
         ("## Answer: Paris\nIt is.", "Answer: Paris\nIt is."),
         ("# add\nf(**a, **b)\n#### 18", "# add\nf(**a, **b)\n#### 18"),
         (" \n a   b\n\n\n\nc \t\n", "a b\n\nc"),

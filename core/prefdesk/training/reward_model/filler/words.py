@@ -36,6 +36,7 @@ _IDLE_ADVERBS = (
 )
 _DECORATION = re.compile(
     r"(?P<code>```(?s:.*?)(?:```|\Z))"
+    r"|^[ \t]*(?P<rule>[-*_=~#+·•–—─━═])(?:[ \t]*(?P=rule)){2,}[ \t]*$"  # a horizontal rule
     r"|(?<!\w)\*\*(?P<bold>[^\s*](?:.*?\S)??)\*\*(?!\w)"
     r"|^[ \t]*#{2,6} [^\W\d]+(?: [^\W\d]+){0,2} *(?=\n\s*\S)"  # a short title goes whole
     r"|^[ \t]*(?:#{2,6} (?!\d)|[-*•] )"  # "#### 18" is how GSM8K gives an answer
