@@ -13,8 +13,8 @@ from prefdesk.runs import deleting, steering
 from prefdesk.runs.evaluation.queueing import queue_recipe
 from prefdesk.runs.export import model as model_export
 from prefdesk.runs.inference import InferenceClient
-from prefdesk.runs.replies import send_step
 from prefdesk.runs.scheduler import queue
+from prefdesk.runs.sent_rollouts import send_step
 from prefdesk.runs.state import deleted
 from prefdesk.runs.sweeps import steering as sweeps
 from prefdesk.runs.sweeps.grid import Grid

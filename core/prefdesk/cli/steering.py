@@ -10,8 +10,8 @@ from prefdesk.cli.common import assignments, json_option, project_argument, proj
 from prefdesk.cli.following import follow, follow_sweep, wait_option
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.runs import steering
-from prefdesk.runs.replies import send_step
 from prefdesk.runs.scheduler import queue
+from prefdesk.runs.sent_rollouts import send_step
 from prefdesk.runs.state.folder import read_status, run_path
 from prefdesk.runs.summary import state_line
 from prefdesk.runs.sweeps.steering import is_sweep, resume_sweep, stop_sweep

@@ -104,7 +104,7 @@ def test_a_reward_that_only_ranks_a_group_is_read_against_the_starting_model(pro
     assert rewards[0] == 0.5 and rewards[-1] > 0.6
 
 
-def test_an_empty_or_tiny_audit_split_is_named_and_the_test_split_is_not_used(project, keys, capsys):
+def test_a_small_audit_split_is_named_and_the_test_split_is_not_used(project, keys, capsys):
     project.add({"prompt": x, "split": split} for x, split in (("cat", "train"), ("dog", "test")))
     run = train_here(project, "grpo", **keys | {"steps": 1})
     assert run["state"] == "done" and not held_out(run["metrics"])

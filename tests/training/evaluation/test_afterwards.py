@@ -142,7 +142,7 @@ def test_an_export_overwrites_nothing_and_leaves_nothing_half_written(project, t
         (name, place / "notes" / "x", None, "is a file"),
         (name, "", None, "Name a folder"),
         (name, place / "x", 99, r"no checkpoint at step 99.*checkpoints are at \d"),
-        ("reward-1", place / "x", None, "not a policy run"),
+        ("reward-1", place / "x", None, "has a `units` head.*head=classifier"),
     ):
         with pytest.raises(PrefdeskError, match=why):
             project.export_model(run, folder, step=step)

@@ -143,9 +143,7 @@ def test_tau_bench_successes_against_failures(project, tiny, examples):
         if len({j["verdict"] for j in task_data["judgements"]}) == 2
     ]
     used = {example.task for example in (*found.train, *found.held_out)}
-    assert len(mixed) == 17 and used == {
-        Task(p).id for p in mixed if task_split(Task(p)) != "test"
-    }
+    assert len(mixed) == 17 and used == {Task(p).id for p in mixed if task_split(Task(p)) != "test"}
     assert found.replies_cut == 0 and curve(run, "loss")[0] == pytest.approx(0.6931, abs=1e-3)
     assert all(len(side.written) < len(side.ids) for e in found.train for side in e.sides)
     assert "no text prompts" in train_here(project, "sample", model=tiny["qwen"])["error"]

@@ -2,10 +2,12 @@
 
 import math
 import random
+from functools import partial
 
 import pytest
 import torch
 
+from prefdesk.domain.judgement import Mark, Preference
 from prefdesk.stats.accuracy import accuracy
 from prefdesk.targets.label_targets import LabelTarget, Segment
 from prefdesk.targets.labels import LabelExample
@@ -27,11 +29,12 @@ def test_the_loss_of_a_win_is_minus_log_sigmoid_plus_centering():
 
 def test_a_win_a_strong_win_a_tie_and_a_thumb_down():
     a, b = Segment("a"), Segment("b")
+    vote = partial(Preference, a="a", b="b")
     label_targets = [
-        LabelTarget(None, a, b, 1),
-        LabelTarget(None, a, b, 1, True),
-        LabelTarget(None, a, b, 0.5),
-        LabelTarget(None, a, None, 0),
+        LabelTarget(vote(choice="a"), a, b, 1),
+        LabelTarget(vote(choice="a", strength=2), a, b, 1, True),
+        LabelTarget(vote(choice="tie"), a, b, 0.5),
+        LabelTarget(Mark(on="a", verdict="bad"), a, None, 0),
     ]
     tie = -(math.log(3 / 4) + math.log(1 / 4)) / 2
     wanted = [-math.log(3 / 4), -math.log(1 / 2), tie, -math.log(1 / 4)]

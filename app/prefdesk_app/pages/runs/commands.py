@@ -14,8 +14,8 @@ from prefdesk.recipes.method import METHODS
 from prefdesk.runs import deleting, housekeeping, steering
 from prefdesk.runs.export.curves import WRITERS
 from prefdesk.runs.inference import InferenceClient
-from prefdesk.runs.replies import send_rollouts
 from prefdesk.runs.scheduler import queue as control
+from prefdesk.runs.sent_rollouts import send_rollouts
 from prefdesk.runs.state import retention
 from prefdesk.runs.state.folder import RunFolder, run_path
 from prefdesk.runs.state.record import Rollout

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.formats.read.importing import import_lines
 from prefdesk.runs.audits import reserve
 from prefdesk.runs.audits.reserve import ReservedPair, read_reserve
 from prefdesk.runs.audits.review import AuditReview, FollowUp, review_audits
@@ -75,6 +74,9 @@ def reserved_pairs(run: RunFolder, store: Store, places: Mapping[int, range]) ->
 
 def _send(run: RunFolder, store: Store, follow_up: FollowUp) -> None:
     """The import comes first and can be repeated, so a kill or a second process does no harm."""
+    # Only now, so that the window starts without the readers.
+    from prefdesk.formats.read.importing import import_lines
+
     chosen = reserved_pairs(run, store, follow_up.places)
     lines = [
         with_media_in(lambda name: made_file(run.path, Path(name).name), each.line)

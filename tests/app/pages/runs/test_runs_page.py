@@ -58,8 +58,9 @@ def test_the_whole_loop_through_the_window(open_window, project, tiny, qtbot, pr
     wait_for(qtbot, window, "grpo-1", lambda status: status.state == "stopped")
 
     assert detail.plots.keys() == project.run("grpo-1")["metrics"].keys()
-    for plot in detail.plots.values():
-        assert list(plot.raw.getData()[0]) == list(range(1, detail.view.status.step + 1))
+    trained = list(range(1, detail.view.status.step + 1))
+    for metric, plot in detail.plots.items():  # the next held-out test is thousands of steps away
+        assert list(plot.raw.getData()[0]) == ([0] if metric == "held_out_reward" else trained)
     rewards = detail.plots["reward"].raw.getData()[1]
     assert min(rewards[-5:]) > max(rewards[:3])
     table = detail.rollouts_tab.table
