@@ -162,7 +162,7 @@ class _FileVotes:
 
     def thumb_pairs(self) -> list[BenchmarkItem]:
         """Each task's good replies against its bad ones, by the majority of their thumbs."""
-        items = []
+        items: list[BenchmarkItem] = []
         for key, given in self._judgements.items():
             task = self._tasks[key]
             net: Counter[str] = Counter()

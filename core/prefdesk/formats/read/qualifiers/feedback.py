@@ -32,7 +32,7 @@ def with_feedback(
 ) -> Iterator[Json]:
     """The line, after any rubric. Feedback judges a lone reply that has no judgement yet."""
     given = context.given
-    replies = line.get("trajectories") or ()
+    replies = line.get("trajectories") or []
     is_mapped = bool(given.columns.keys() & JUDGEMENTS)
     # A mapping that names the replies has read its own columns.
     is_read = given.names_replies if is_mapped else line.get("judgements") or line.get(SCORES)

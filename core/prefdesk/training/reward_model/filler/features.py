@@ -149,7 +149,8 @@ class _Seen:
             for whole in self._by_opening.get(stems[n : n + 1], ()):
                 if stems[n : n + len(whole)] == whole:
                     sizes[n : n + len(whole)] = sizes[n : n + len(whole)].clip(min=len(whole))
-        return numpy.log1p(sizes.clip(max=8), out=sizes)
+        logs: Floats = numpy.log1p(sizes.clip(max=8))
+        return logs
 
 
 @lru_cache(64)
