@@ -3,7 +3,6 @@
 `runs/evaluation/queueing.py` queues it with the settings of the runs that it compares.
 """
 
-from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator
@@ -21,12 +20,11 @@ from prefdesk.recipes.keys.common import (
     TopP,
     Truncation,
 )
+from prefdesk.recipes.keys.server import ConcurrentRequests, ReplyTimeout, server_key
 from prefdesk.recipes.method import BUILT_IN_FOLDER, METHODS, Method
 from prefdesk.recipes.parts.samplers import SamplerName
 from prefdesk.recipes.plots import LENGTH
 from prefdesk.system.registry import LazyImport
-
-_server = partial(key, section="Server")
 
 
 class EvaluateRecipe(GeneratingRecipe):
@@ -76,15 +74,16 @@ class EvaluateRecipe(GeneratingRecipe):
     ]
     server: Annotated[
         str | None,
-        _server("Server", "An OpenAI-compatible address, for subjects that are no run or folder."),
+        server_key(
+            "Server", "An OpenAI-compatible address, for subjects that are no run or folder."
+        ),
         AfterValidator(check_address),
     ] = None
-    concurrent_requests: Annotated[
-        Whole, _server("Requests at once", "Lower it under a rate limit.", ge=1, le=512)
-    ] = 8
-    timeout: Annotated[Number, _server("Time-out", "Seconds for a reply.", gt=0, le=86_400)] = 600
+    concurrent_requests: ConcurrentRequests = 8
+    timeout: ReplyTimeout = 600
     send_images: Annotated[
-        bool, _server("Send images", "The server's models see, and may be sent prompts' pictures.")
+        bool,
+        server_key("Send images", "The server's models see, and may be sent prompts' pictures."),
     ] = False
 
     @property

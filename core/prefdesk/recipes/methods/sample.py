@@ -31,6 +31,7 @@ from prefdesk.recipes.keys.common import (
     Truncation,
 )
 from prefdesk.recipes.keys.image import ImageSamplingRecipe
+from prefdesk.recipes.keys.server import ConcurrentRequests, ReplyTimeout, server_key
 from prefdesk.recipes.method import BUILT_IN_FOLDER, METHODS, Method
 from prefdesk.recipes.parts.samplers import SamplerName
 from prefdesk.recipes.plots import (
@@ -48,7 +49,6 @@ from prefdesk.system.registry import LazyImport
 from prefdesk.system.wording import count
 
 _search = partial(key, section="Search")
-_server = partial(key, section="Server")
 
 
 class SampleRecipe(GeneratingRecipe, ImageSamplingRecipe):
@@ -76,12 +76,11 @@ class SampleRecipe(GeneratingRecipe, ImageSamplingRecipe):
         key("Server", "An OpenAI-compatible address. Empty runs the model here.", basic=True),
         AfterValidator(check_address),
     ] = None
-    concurrent_requests: Annotated[
-        Whole, _server("Requests at once", "Lower it under a rate limit.", ge=1, le=512)
-    ] = 8
-    timeout: Annotated[Number, _server("Time-out", "Seconds for a reply.", gt=0, le=86_400)] = 600
+    concurrent_requests: ConcurrentRequests = 8
+    timeout: ReplyTimeout = 600
     send_images: Annotated[
-        bool, _server("Send images", "The server's model sees, and may be sent prompts' pictures.")
+        bool,
+        server_key("Send images", "The server's model sees, and may be sent prompts' pictures."),
     ] = False
     temperature: Temperature = 1.0
     top_p: TopP = 1.0
