@@ -16,9 +16,14 @@ from prefdesk.system.wording import count
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import FoldedPrefix, TextOptions
 from prefdesk_app.viewers.diff import TextSpan
-from prefdesk_app.viewers.markup import Span, leading_thoughts, markdown_blocks, plain_lines
 from prefdesk_app.viewers.pictures import Picture, load_picture
-from prefdesk_app.viewers.typesetter import Place, Typesetter
+from prefdesk_app.viewers.typesetting.markup import (
+    Span,
+    leading_thoughts,
+    markdown_blocks,
+    plain_lines,
+)
+from prefdesk_app.viewers.typesetting.typesetter import Place, Typesetter
 
 # Painting a megabyte takes seconds, so long text comes a piece at a time.
 CHUNK_CHARACTERS = 20_000

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 
 from prefdesk.domain.steps import steps_of
 from prefdesk_app.viewers.diff import differences
-from prefdesk_app.viewers.markup import MarkdownTable, leading_thoughts, markdown_blocks
+from prefdesk_app.viewers.typesetting.markup import MarkdownTable, leading_thoughts, markdown_blocks
 from support.texts import tricky
 
 

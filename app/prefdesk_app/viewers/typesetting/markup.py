@@ -15,7 +15,7 @@ from typing import Literal
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from prefdesk_app.viewers.highlight import highlight
+from prefdesk_app.viewers.typesetting.highlight import highlight
 
 Span = tuple[int, int]
 

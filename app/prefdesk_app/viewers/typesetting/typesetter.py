@@ -22,7 +22,7 @@ from PySide6.QtGui import (
 from prefdesk.domain.content import printable
 from prefdesk_app.theme import code_font, colours
 from prefdesk_app.viewers.diff import TextSpan
-from prefdesk_app.viewers.markup import MarkdownLine, MarkdownTable, StyledSpan
+from prefdesk_app.viewers.typesetting.markup import MarkdownLine, MarkdownTable, StyledSpan
 
 Place = tuple[int, int]  # a step and a part
 
