@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QHideEvent, QResizeEvent, QShowEvent
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from prefdesk.domain.region import Region
 from prefdesk.domain.steps import shared_start
@@ -20,17 +20,13 @@ from prefdesk.system.wording import count
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.stage.chips import RegionChip
 from prefdesk_app.stage.find import FindBar
+from prefdesk_app.stage.grid import SideGrid
 from prefdesk_app.stage.playback import PlaybackControls
+from prefdesk_app.stage.prompt_pane import PromptPane
 from prefdesk_app.stage.side import SideCard
 from prefdesk_app.stage.text_controls import TextControls
 from prefdesk_app.viewers.base import Camera, FoldedPrefix, RegionOverlay, ViewerContext
-from prefdesk_app.viewers.chat import ChatView
-from prefdesk_app.viewers.image import ImageViewer
-from prefdesk_app.viewers.prompt import prompt_steps
-from prefdesk_app.widgets.basics import card, column, fill, restyle
-from prefdesk_app.widgets.dialogs import Dialog
-
-_AROUND_A_REPLY = 170  # the margins, the head of its card, and two rows of chips
+from prefdesk_app.widgets.basics import column, fill, restyle
 
 
 class Stage(QWidget):
@@ -56,10 +52,8 @@ class Stage(QWidget):
         self._shown: object = None
         self._remarks: Sequence[str] = ()
         self._absence = ""  # why one of the item's files is not there
-        self.prompt = ChatView("Prompt", media)
-        self.prompt.document().documentLayout().documentSizeChanged.connect(self._fit_prompt)
-        self.prompt.picture_size = 130
-        self.prompt.enlarged.connect(self._enlarge)
+        self.prompt_pane = PromptPane(media, actions, self, lambda: self.sides)
+        self.prompt = self.prompt_pane.view
         # Queued, since a text finds out in the middle of being typeset.
         self.prompt.picture_failed.connect(self._take_state, Qt.ConnectionType.QueuedConnection)
         self._text_controls = TextControls(actions, self.prompt, self._describe)
@@ -67,14 +61,11 @@ class Stage(QWidget):
         self.finder.closed.connect(self.left)
         self.playback = PlaybackControls(self.context.clock, actions)
         self.playback.hide()
-        self._grid = QGridLayout()
-        self._grid.setSpacing(10)
-        self._arranged: list[SideCard] = []
+        self._grid = SideGrid()
         sides = column(gap=0)
         sides.addLayout(self._grid, 1)
         sides.addStretch(0)
-        prompt = card(column(self.prompt), 14, 10)
-        fill(self, column(self.finder, prompt, sides, self.playback, gap=10, grow=sides))
+        fill(self, column(self.finder, self.prompt_pane, sides, self.playback, gap=10, grow=sides))
 
     @property
     def side(self) -> SideCard:
@@ -104,7 +95,7 @@ class Stage(QWidget):
     def handlers(self) -> Handlers:
         found = self._text_controls.handlers() | {
             "find": self.finder.open,
-            "prompt": self._fit_prompt,
+            "prompt": self.prompt_pane.fit,
         }
         if len(self.sides) > 1:
             found |= {"side": self.next_side, "flip": self._flip}
@@ -140,7 +131,7 @@ class Stage(QWidget):
         self.sides = self._cards[: len(trajectories)]
         self._arrange()
         self._text_controls.apply([side.view for side in self.sides])
-        self.prompt.show_steps(*prompt_steps(task))
+        self.prompt_pane.show_task(task)
         pairs = ((trajectories[0].steps[:-1], other.steps[:-1]) for other in trajectories[1:])
         common = min((shared_start(*pair) for pair in pairs), default=0)
         who = "both" if len(trajectories) == 2 else "all"
@@ -157,7 +148,7 @@ class Stage(QWidget):
             self._absence = str(error)
         self._text_controls.compare()
         self.finder.search_again()
-        self._fit_prompt()
+        self.prompt_pane.fit()
         self._describe()
         self._shown = shown  # last, so that an item that failed to show is tried again
 
@@ -181,7 +172,7 @@ class Stage(QWidget):
                     )
             side.show_regions(chips)
             # The row is kept for pictures, which would otherwise shrink under the pointer.
-            keeps_row = self.context.editable and not side.is_text and len(self._arranged) <= 3
+            keeps_row = self.context.editable and not side.is_text and len(self._grid.shown) <= 3
             side.chips.setVisible(bool(chips) or keeps_row)
 
     def selection(self) -> RegionRef | None:
@@ -239,7 +230,7 @@ class Stage(QWidget):
         self.context.clock.set_playing(False)
 
     def resizeEvent(self, _: QResizeEvent) -> None:
-        self._fit_prompt()
+        self.prompt_pane.fit()
 
     @property
     def _plays(self) -> bool:
@@ -277,19 +268,7 @@ class Stage(QWidget):
         )
 
     def _arrange(self) -> None:
-        shown = [self.side] if self.flipped else self.sides
-        if shown == self._arranged:
-            return
-        self._arranged = list(shown)
-        columns = 2 if len(shown) == 4 else min(len(shown), 3)
-        for side in self._cards:
-            self._grid.removeWidget(side)
-            if side in shown:
-                self._grid.addWidget(side, *divmod(shown.index(side), columns))
-            side.setVisible(side in shown)
-        for n in range(3):
-            self._grid.setColumnStretch(n, int(n < columns))
-            self._grid.setRowStretch(n, int(n * columns < len(shown)))
+        self._grid.arrange([self.side] if self.flipped else self.sides, self._cards)
 
     def _describe(self) -> None:
         self.playback.setVisible(self._plays)
@@ -310,23 +289,3 @@ class Stage(QWidget):
     def _take_loop(self) -> None:
         self.context.clock.looping = self._actions["loop"].isChecked()
         self.context.clock.changed.emit()
-
-    def _enlarge(self, step: int, part: int) -> None:
-        dialog = Dialog(self, "The prompt's image")
-        viewer = ImageViewer("The prompt's image", ViewerContext(self.context.media, dialog))
-        viewer.show_part(self.prompt.steps, step, part)
-        dialog.lay_out(viewer, verb="Close", cancel="", grow=viewer)
-        dialog.resize(self.window().size() * 0.85)
-        dialog.open()
-
-    def _fit_prompt(self) -> None:
-        """A long prompt takes a share of the page, and whatever short replies leave over."""
-        needed = int(self.prompt.document().size().height()) + 2
-        room = self.height()
-        share = 0.9 if not self.sides else 0.3 if len(self.sides) <= 3 else 0.15
-        most = max(int(room * (0.7 if self._actions["prompt"].isChecked() else share)), 60)
-        texts = [side.view for side in self.sides if side.shows_text]
-        if needed > most and 0 < len(texts) == len(self.sides) <= 3:
-            replies = max(view.document().size().height() for view in texts)
-            most = max(most, room - int(replies) - _AROUND_A_REPLY)
-        self.prompt.setFixedHeight(min(needed, most))

@@ -1,4 +1,4 @@
-"""Text, chats and agent traces: which steps show, which are folded, and what is picked out."""
+"""Text, chats and agent traces: the widget that shows them, and what is picked out in it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,30 +10,18 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QTextCharFormat, QTextC
 from PySide6.QtWidgets import QTextBrowser, QTextEdit
 
 from prefdesk.domain.steps import Part, Step
-from prefdesk.domain.thinking import OPEN, split_thinking
 from prefdesk.errors import PrefdeskError
-from prefdesk.system.wording import count
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import FoldedPrefix, TextOptions
 from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.viewers.pictures import Picture, load_picture
-from prefdesk_app.viewers.typesetting.markup import (
-    Span,
-    leading_thoughts,
-    markdown_blocks,
-    plain_lines,
-)
+from prefdesk_app.viewers.transcript.writer import CHUNK_CHARACTERS, FoldState, TranscriptWriter
 from prefdesk_app.viewers.typesetting.typesetter import Place, Typesetter
 
-# Painting a megabyte takes seconds, so long text comes a piece at a time.
-CHUNK_CHARACTERS = 20_000
 MAX_MATCHES = 500
 GUTTER = 28  # for the steps' numbers
 _ABOVE = 8
 _BELOW = 40  # around what is scrolled to; a row of chips may come below
-_CAPTIONS = {"thinking": "Thinking", "tool_call": "Tool call", "tool_result": "Result"}
-# A part starts folded if it has more characters than this.
-_FOLD_ABOVE = {"thinking": 0, "tool_result": 160}
 
 
 class ChatView(QTextBrowser):
@@ -54,9 +42,7 @@ class ChatView(QTextBrowser):
         self.steps: Sequence[Step] = ()
         self._folded_prefix = FoldedPrefix()
         self._options = TextOptions()
-        self._opened: dict[str, bool] = {}  # the folds that were clicked
-        self._budget = self._room = CHUNK_CHARACTERS
-        self._left_out = 0
+        self._folds = FoldState()
         self.is_drawing = False
         self._differences: Sequence[TextSpan] = ()
         self.matches: list[TextSpan] = []
@@ -78,10 +64,9 @@ class ChatView(QTextBrowser):
         if (steps, folded_prefix) != (self.steps, self._folded_prefix):
             self.steps = steps
             self._folded_prefix = folded_prefix
-            self._opened = {}
             self._pictures = {}
             self.problem = ""
-            self._budget = CHUNK_CHARACTERS * min(max(len(steps) // 4, 1), 5)
+            self._folds = FoldState(budget=CHUNK_CHARACTERS * min(max(len(steps) // 4, 1), 5))
             self._differences = ()
             self.matches = []
             self._current = None
@@ -90,7 +75,7 @@ class ChatView(QTextBrowser):
 
     def set_text_options(self, options: TextOptions) -> None:
         if options.unfolded != self._options.unfolded:
-            self._opened = {}
+            self._folds.opened = {}
         if options != self._options:
             self._options = options
             self.redraw()
@@ -133,11 +118,11 @@ class ChatView(QTextBrowser):
             step = target if isinstance(target, int) else target.step
             needed = sum(len(p.text) for earlier in self.steps[: step + 1] for p in earlier.parts)
             if isinstance(target, TextSpan):
-                self._opened[f"{step}-{target.part}"] = True
+                self._folds.opened[f"{step}-{target.part}"] = True
                 needed -= len(self.steps[step].parts[target.part].text) - target.end
             if step < self._folded_prefix.steps:
-                self._opened["opening"] = True
-            self._budget = max(self._budget, needed + CHUNK_CHARACTERS // 10)
+                self._folds.opened["opening"] = True
+            self._folds.budget = max(self._folds.budget, needed + CHUNK_CHARACTERS // 10)
             self.redraw()
         found = position()
         if found is not None:
@@ -241,9 +226,9 @@ class ChatView(QTextBrowser):
             self.enlarged.emit(*map(int, fold.split("-")))
             return
         if verb == "more":
-            self._budget *= 4
+            self._folds.budget *= 4
         else:
-            self._opened[fold] = verb == "open"
+            self._folds.opened[fold] = verb == "open"
         self.redraw()
 
     def redraw(self) -> None:
@@ -268,8 +253,6 @@ class ChatView(QTextBrowser):
     def _draw(self) -> None:
         self.setExtraSelections([])
         self.clear()
-        self._room = self._budget
-        self._left_out = 0
         self._gutter = GUTTER if self._numbered and len(self.steps) > 1 else 0
         margins = self.document().rootFrame().frameFormat()
         margins.setLeftMargin(self._gutter)
@@ -278,79 +261,10 @@ class ChatView(QTextBrowser):
         self.document().rootFrame().setFrameFormat(margins)
         size = self.font().pointSizeF() * 1.15 * self._options.zoom
         with Typesetter(self.document(), size) as self.typesetter:
-            hidden = self._folded_prefix.steps
-            if hidden and self._fold("opening", self._folded_prefix.words, False):
-                hidden = 0
-            for number, step in list(enumerate(self.steps))[hidden:]:
-                with self.typesetter.step(number):
-                    self._step(number, step)
-            if self._left_out:
-                more = f"Show more ({count(self._left_out, 'character')} left)"
-                self.typesetter.caption(more, above=10, link="more:")
+            writer = TranscriptWriter(self.typesetter, self._options, self._folds, self._picture)
+            writer.write(self.steps, self._folded_prefix)
         self.moveCursor(QTextCursor.MoveOperation.Start)
         self.update_highlights()
-
-    def _fold(self, name: str, words: str, usually_open: bool) -> bool:
-        """Writes a fold's line, and says whether it is open."""
-        is_open = self._opened.get(name, usually_open or self._options.unfolded)
-        arrow, verb = ("▾", "close") if is_open else ("▸", "open")
-        self.typesetter.caption(f"{arrow} {words}", above=12, link=f"{verb}:{name}")
-        return is_open
-
-    def _step(self, number: int, step: Step) -> None:
-        if self._left_out:
-            self._left_out += sum(len(part.text) for part in step.parts)
-            return
-        # A call's own line says what it is, and one speaker is introduced once.
-        before = self.steps[number - 1] if number > self._folded_prefix.steps else None
-        speaks = any(part.kind not in _CAPTIONS for part in step.parts)
-        lone = len(self.steps) == 1 and step.role in ("assistant", "user")
-        if speaks and not lone and not (before and before.role == step.role):
-            self.typesetter.caption(step.role.upper(), above=12)
-        elif speaks and before:
-            self.typesetter.space(12)
-        for place, part in sorted(enumerate(step.parts), key=lambda p: p[1].kind != "thinking"):
-            self._part(part, (number, place))
-
-    def _part(self, part: Part, place: Place) -> None:
-        text = part.text
-        if part.media:
-            self._picture(part, place)
-        elif part.kind != "text":
-            self._folded(part, place, (0, len(text)))
-        elif not text.strip():
-            self.typesetter.aside("Only white space" if text else "Empty")
-        elif self._options.raw:
-            self.typesetter.write(plain_lines(text, self._take((0, len(text)))), text, place)
-        else:
-            thoughts, start = leading_thoughts(text) or (None, 0)
-            if thoughts:
-                self._folded(Part("thinking", text), place, thoughts)
-            self.typesetter.write(
-                markdown_blocks(text, self._take((start, len(text)))), text, place
-            )
-            if text.lstrip().startswith(OPEN) and split_thinking(text).unfinished:
-                self.typesetter.aside("It ends inside its thought, and gives no answer")
-
-    def _folded(self, part: Part, place: Place, span: Span) -> None:
-        size = span[1] - span[0]
-        lines = part.text.count("\n", span[0], span[1] - 1) + 1
-        amount = count(lines, "line") if lines > 1 else count(size, "character")
-        words = f"{_CAPTIONS.get(part.kind, '')} {part.name}".strip() + (
-            f" · {amount}" if size > 80 else ""
-        )
-        with self.typesetter.box():
-            if self._fold("{}-{}".format(*place), words, size <= _FOLD_ABOVE.get(part.kind, 600)):
-                thinks = part.kind == "thinking"
-                shown = plain_lines(part.text, self._take(span), "text" if thinks else "code")
-                self.typesetter.write(shown, part.text, place, *(["muted"] if thinks else []))
-
-    def _take(self, span: Span) -> Span:
-        """As much of it as there is still room for."""
-        size = min(span[1] - span[0], self._room)
-        self._room -= size
-        self._left_out += span[1] - span[0] - size
-        return span[0], span[0] + size
 
     def _picture(self, part: Part, place: Place) -> None:
         ratio = self.devicePixelRatio()

@@ -7,8 +7,9 @@ from PySide6.QtTest import QTest
 
 from prefdesk.domain.steps import steps_of
 from prefdesk_app.viewers.base import TextOptions
-from prefdesk_app.viewers.chat import CHUNK_CHARACTERS, ChatView
+from prefdesk_app.viewers.chat import ChatView
 from prefdesk_app.viewers.diff import TextSpan
+from prefdesk_app.viewers.transcript.writer import CHUNK_CHARACTERS
 from support.data import pair
 from support.texts import tricky
 

@@ -5,7 +5,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel
 
 from prefdesk_app.keyboard.auto_repeat import AutoRepeatFilter
-from prefdesk_app.viewers.chat import CHUNK_CHARACTERS
+from prefdesk_app.viewers.transcript.writer import CHUNK_CHARACTERS
 from prefdesk_app.widgets.dialogs import AnnotatorDialog
 from prefdesk_app.widgets.shortcuts import ShortcutsDialog
 from support.data import everything, pair
