@@ -72,8 +72,23 @@ EPISODE = MediaKind(
     reads=("episode", "clip"),
     has_frames=True,
 )
+AUDIO = MediaKind(
+    key="audio",
+    title="Audio",
+    medium="audio",
+    nouns=("recording", "recordings"),
+    endings=(
+        ".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".aiff", ".aif", ".weba",
+        ".mka",
+    ),
+    probe=LazyImport("prefdesk.store.audio:probe_audio"),
+    check=LazyImport("prefdesk.media.availability:check_audio"),
+    region_shapes=("time",),
+    reads=("audio",),
+    needs_no_table=True,
+)  # fmt: skip
 # A trajectory's parts come in this order, and its id depends on them, so a new kind goes last.
-MEDIA_KINDS = {kind.key: kind for kind in (IMAGE, VIDEO, EPISODE)}
+MEDIA_KINDS = {kind.key: kind for kind in (IMAGE, VIDEO, EPISODE, AUDIO)}
 
 MEDIUM_NOUNS = {"text": ("reply", "replies")} | {
     kind.medium: kind.nouns for kind in MEDIA_KINDS.values()

@@ -10,6 +10,7 @@ from prefdesk.domain.media_kinds import IMAGE, MEDIA_KINDS
 from prefdesk.domain.steps import Step
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import PrefdeskError
+from prefdesk.media.audio import open_sound
 from prefdesk.media.clips import open_animation, open_clip, unreadable
 from prefdesk.store.media import ABSENT, is_remote, load_image, stored_file
 
@@ -48,3 +49,8 @@ def check_clip(media: Path, trajectory: Trajectory) -> None:
     clip = open_clip(media, trajectory)
     if clip.frames:
         clip.frame(0)
+
+
+def check_audio(media: Path, trajectory: Trajectory) -> None:
+    """Decodes its start."""
+    open_sound(media, trajectory)

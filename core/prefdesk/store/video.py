@@ -17,6 +17,10 @@ DEMUXERS = {
 
 def open_video(source: IO[bytes], ending: str) -> "InputContainer":
     """The container of a video whose file has this ending. The caller closes it."""
+    return open_container(source, DEMUXERS[ending.lower()])
+
+
+def open_container(source: IO[bytes], demuxer: str) -> "InputContainer":
     import av
 
     # Older tools write a title in the local encoding. PyAV refuses that by default until
@@ -24,5 +28,5 @@ def open_video(source: IO[bytes], ending: str) -> "InputContainer":
     is_strict = int(av.__version__.partition(".")[0]) < 19
     lenient: dict[str, Any] = {"metadata_errors": "ignore"} if is_strict else {}
     # With the container named, FFmpeg cannot take the file for a playlist of other addresses.
-    container: InputContainer = av.open(source, "r", format=DEMUXERS[ending.lower()], **lenient)
+    container: InputContainer = av.open(source, "r", format=demuxer, **lenient)
     return container
