@@ -47,3 +47,15 @@ def test_an_axis_always_has_two_ticks_or_more(low, size, most):
     marks = ticks(low, low + size, most)
     assert 2 <= len(marks) <= max(most, 5)
     assert low - size * 1e-6 <= marks[0] < marks[-1] <= low + size * (1 + 1e-6)
+
+
+def test_the_axis_holds_still_for_a_small_rise_and_never_cuts_a_point_off(prepared, qtbot):
+    plot = Plot(PlotSpec("loss", "Loss"))
+    qtbot.addWidget(plot)
+    ranges = []
+    for top in 1 + numpy.arange(30) / 100:
+        plot.show_curves({"loss": (numpy.arange(2.0), numpy.array([0, top]))}, 2)
+        low, high = plot.view.getViewBox().viewRange()[1]
+        assert low < 0 and top < high < 1.15 * top
+        ranges.append(high)
+    assert len(set(ranges)) <= 10

@@ -50,8 +50,14 @@ class _Axis(pyqtgraph.AxisItem):  # type: ignore[misc]
         self._share = share
         self._whole = side == "bottom"
         self.log = False
+        self._is_numbered = True
         self.setStyle(maxTickLevel=0, tickLength=0, hideOverlappingLabels=False, tickTextOffset=6)
         self.enableAutoSIPrefix(False)
+
+    def set_numbered(self, is_numbered: bool) -> None:
+        if is_numbered != self._is_numbered:  # `setTicks` always has it drawn anew
+            self._is_numbered = is_numbered
+            self.setTicks(None if is_numbered else [])
 
     def tickValues(self, low: float, high: float, pixels: float) -> list[tuple[float, list[float]]]:
         # A label nearer the edge than this would not be drawn.
@@ -127,10 +133,15 @@ class Chart(QFrame):
     def frame(self, low: float, high: float, *, log: bool = False) -> None:
         high = high if low or high else 1
         room = (high - low) * 0.08 or abs(high) * 0.1 or 1.0
-        self.view.getAxis("left").log = log
         low, high = low - room, high + room
         if self._share:
             low, high = max(low, -0.2), min(high, 1.2)
+        axis = self.view.getAxis("left")
+        # An axis that followed every new point would tremble, and be drawn anew each time.
+        shown_low, shown_high = self.view.getViewBox().targetRange()[1]
+        if log == axis.log and max(abs(low - shown_low), abs(high - shown_high)) < room / 2:
+            low, high = shown_low, shown_high
+        axis.log = log
         self.view.setRange(xRange=self.span, yRange=(low, high), padding=0)
         self._point()
         if self._styled == colours():

@@ -33,8 +33,8 @@ def moving_average(
     places = numpy.linspace(0, size - 1, min(size, most)).round().astype(int)
     starts, ends = (places - reach).clip(min=0), (places + reach + 1).clip(max=size)
     # Sums between the windows' edges, since a running sum of every point takes far longer.
-    edges = numpy.unique(numpy.r_[0, starts, ends, size])
-    sums = numpy.r_[0, numpy.add.reduceat(values, edges[:-1]).cumsum()]
+    edges = numpy.unique(numpy.concatenate(([0, size], starts, ends)))
+    sums = numpy.append(0, numpy.add.reduceat(values, edges[:-1]).cumsum())
     totals = sums[edges.searchsorted(ends)] - sums[edges.searchsorted(starts)]
     return steps[places], totals / (ends - starts)
 
@@ -49,7 +49,8 @@ def downsample(steps: Floats, values: Floats, pixels: int) -> tuple[Floats, Floa
     starts = numpy.arange(0, whole, size)
     tail = min(whole, len(values) - 1)
     rest = tail + values[tail:].argmin(), tail + values[tail:].argmax(), len(values) - 1
-    keep = numpy.sort(numpy.r_[0, starts + bins.argmin(1), starts + bins.argmax(1), rest])
+    extremes = starts + bins.argmin(1), starts + bins.argmax(1)
+    keep = numpy.sort(numpy.concatenate(([0], *extremes, rest)))
     return steps[keep], values[keep]
 
 

@@ -41,7 +41,7 @@ class Plot(Chart):
         self.dots = pyqtgraph.ScatterPlotItem(antialias=True)
         self._bars = pyqtgraph.ErrorBarItem(x=numpy.empty(0), y=numpy.empty(0))
         for item in (*self.beside, self.raw, self.trend, self._baseline, self._bars, self.dots):
-            self.view.addItem(item)
+            self.view.addItem(item, ignoreBounds=True)  # `frame` sets the ranges
         self._legend = Label()
         if spec.baselines or spec.rival:
             self.heading.addWidget(self._legend)
@@ -104,7 +104,7 @@ class Plot(Chart):
             extent.append(self._draw_rival(spec.rival[1], *self._seen(*rival, log), pixels))
         heights = numpy.concatenate(extent)
         # Until there is a point, any numbers on its axis would be made up.
-        self.view.getAxis("left").setTicks(None if len(heights) or spec.share else [])
+        self.view.getAxis("left").set_numbered(bool(len(heights) or spec.share))
         self.frame(*((heights.min(), heights.max()) if len(heights) else (0, 1)), log=log)
 
     def _smoothed(self, steps: Floats, values: Floats, pixels: int) -> tuple[Floats, Floats]:

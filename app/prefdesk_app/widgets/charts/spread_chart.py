@@ -106,7 +106,7 @@ class SpreadChart(Chart):
         heights = numpy.concatenate([[], *(self._draw(*each) for each in self.spreads.items())])
         for item in self._items:
             self.view.addItem(item, ignoreBounds=True)
-        self.view.getAxis("left").setTicks(None if len(heights) or self.spec.share else [])
+        self.view.getAxis("left").set_numbered(bool(len(heights) or self.spec.share))
         self.frame(*((heights.min(), heights.max()) if len(heights) else (0, 1)))
         self._show_readouts()
 
