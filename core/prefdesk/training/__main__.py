@@ -13,7 +13,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
-import psutil
 
 from prefdesk.domain.content import to_json
 from prefdesk.errors import Cancelled, PrefdeskError
@@ -30,6 +29,7 @@ from prefdesk.store.store import Store
 from prefdesk.system.channel import json_lines, parent_channel
 from prefdesk.system.files import FileInUse, discard, is_disk_full, remove_partials
 from prefdesk.system.plugins import project_plugins, use_project
+from prefdesk.system.priority import lower_priority
 from prefdesk.system.terminal import filter_streams
 from prefdesk.training.engine.failures import Diverged, explain, is_out_of_disk
 
@@ -158,13 +158,6 @@ def _loading_libraries() -> Iterator[None]:
         gc.enable()
 
 
-def _yield_priority() -> None:
-    if sys.platform == "win32":
-        psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
-    else:
-        os.nice(10)
-
-
 if __name__ == "__main__":
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
@@ -172,13 +165,14 @@ if __name__ == "__main__":
     os.environ.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # as the driver numbers its cards
     match sys.argv[1:]:
         case ["run", path, device]:
-            _yield_priority()
+            lower_priority()
             run(path, device)
         case ["follow", path, device, rank]:
             filter_streams()  # it prints to the terminal of `prefdesk join`
-            _yield_priority()
+            lower_priority()
             follow(path, device, int(rank))
         case ["help", project]:
+            lower_priority()
             use_project(Path(project))
             help_with(project)
         case ["toy", folder, *words]:

@@ -143,15 +143,15 @@ def test_labels_go_in_while_a_backup_is_being_made(folder, monkeypatch, journal)
     added = []
 
     def meanwhile(real):
-        def call(*arguments):
+        def call(*arguments, **options):
             if not added:
                 added.append(add_votes(folder, "meanwhile"))
-            return real(*arguments)
+            return real(*arguments, **options)
 
         return call
 
     monkeypatch.setattr(copying._GivingWay, "__call__", meanwhile(copying._GivingWay.__call__))
-    monkeypatch.setattr(copying, "faults", meanwhile(copying.faults))
+    monkeypatch.setattr(copying, "flush_file", meanwhile(copying.flush_file))
     backup = back_up_now(folder)
     assert (backup.judgements, damage_in(backup.path)) == (1 if journal == "wal" else 2, [])
 

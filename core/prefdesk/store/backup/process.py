@@ -9,13 +9,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import tenacity
 
 from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.store.backup.automatic import attempt_backup
 from prefdesk.store.backup.requests import request_file
 from prefdesk.store.store import DATABASE, is_project
+from prefdesk.system.priority import lower_priority_of_chore
 
 _POLL_SECONDS = 0.25
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 3, 60  # seconds
@@ -53,18 +53,8 @@ def _wait_for_pause(project: Path) -> None:
             quiet_since = time.monotonic()
 
 
-def _yield_to_others() -> None:
-    with suppress(psutil.Error, OSError):
-        if sys.platform == "win32":
-            psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS)
-        else:
-            os.nice(10)
-        if sys.platform == "linux":
-            psutil.Process().ionice(psutil.IOPRIO_CLASS_BE, 7)
-
-
 if __name__ == "__main__":
-    _yield_to_others()
+    lower_priority_of_chore()
     folder = Path(sys.argv[1])
     os.chdir(folder.anchor)  # or it would keep the folder of a command from being unmounted
     serve(folder)

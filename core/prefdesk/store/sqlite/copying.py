@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.store.sqlite.connecting import Damaged, connect, explain, explained, faults
-from prefdesk.system.files import clear_away, partial_beside, put_in_place
+from prefdesk.system.files import clear_away, flush_file, partial_beside, put_in_place
 
 _PAGES_A_STEP = 256
 _MOST_STARTS = 20
@@ -35,7 +35,7 @@ def copy_database(source: sqlite3.Connection, path: Path, target: Path) -> None:
     with explained(path):
         with closing(connect_without_journal(target)) as copy:
             if source.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
-                source.backup(copy)  # a reader of the WAL holds up no writer
+                _copy_snapshot(source, copy, target)
             else:
                 source.backup(copy, pages=_PAGES_A_STEP, progress=_GivingWay(path))
         with closing(
@@ -44,6 +44,19 @@ def copy_database(source: sqlite3.Connection, path: Path, target: Path) -> None:
             found = faults(copy)
     if found:
         raise Damaged(f"{path} is damaged: {found[0].splitlines()[-1]}")
+
+
+def _copy_snapshot(source: sqlite3.Connection, copy: sqlite3.Connection, target: Path) -> None:
+    """A reader of the WAL holds up no writer, and one transaction keeps its steps from restarting.
+
+    Each step is flushed, or a label's own flush would have to wait behind a gigabyte.
+    """
+    source.execute("SAVEPOINT copying")
+    try:
+        source.execute("PRAGMA schema_version").fetchall()  # which begins the reading
+        source.backup(copy, pages=_PAGES_A_STEP, progress=lambda *_: flush_file(target, last=False))
+    finally:
+        source.execute("RELEASE copying")
 
 
 def connect_without_journal(path: Path) -> sqlite3.Connection:
