@@ -182,7 +182,7 @@ class MainWindow(QMainWindow):
             workspace.renamed.connect(self._take_name)
             workspace.status_message.connect(self.message.setText)
             workspace.status_message.connect(self._drop_spent_warning)
-            workspace.feed.changed.connect(self._show_activity)
+            workspace.runs_changed.connect(self._show_activity)
             self._screens.addWidget(workspace)
         else:
             self.welcome.refresh()
@@ -220,7 +220,7 @@ class MainWindow(QMainWindow):
             action.setEnabled(name in self._handlers)
 
     def _show_activity(self) -> None:
-        active = sum(s.active for s in self.workspace.feed.statuses) if self.workspace else 0
+        active = self.workspace.active_runs if self.workspace else 0
         runs = f"{count(active, 'run')} active · " if active else ""
         self.activity.setText(f"{runs}{shortcut_text(self.commands['keys'])} for keys")
 

@@ -15,11 +15,8 @@ from prefdesk.system.settings import load_settings, update_settings
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.pages.label.page import LabelPage
 from prefdesk_app.pages.page import Page
-from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.sharing.controller import SyncController
 from prefdesk_app.sharing.name_dialog import NameDialog
-from prefdesk_app.shell.dialogs.project_settings import ProjectSettingsDialog
-from prefdesk_app.shell.notifier import RunNotifier
 from prefdesk_app.shell.side_bar import PAGES, SideBar
 from prefdesk_app.transfer.commands import TransferCommands
 from prefdesk_app.transfer.queue import TransferQueue
@@ -33,6 +30,7 @@ if TYPE_CHECKING:
     from prefdesk_app.pages.rewards.page import RewardsPage
     from prefdesk_app.pages.rubrics.page import RubricsPage
     from prefdesk_app.pages.rubrics.read_only import ReadOnlyRubricsPage
+    from prefdesk_app.pages.runs.feed import RunFeed
     from prefdesk_app.pages.runs.page import RunsPage
 
 P = TypeVar("P", bound=Page)
@@ -51,6 +49,7 @@ class Workspace(QWidget):
     status_message = Signal(str)
     changed = Signal()  # other actions make sense now
     renamed = Signal(str)  # the annotator
+    runs_changed = Signal()
 
     def __init__(self, store: Store, annotator: str, actions: Actions) -> None:
         super().__init__()
@@ -62,10 +61,7 @@ class Workspace(QWidget):
         self.sharing = SyncController(self, store, self.transfers, self.notice)
         self.sharing.joined.connect(self._ask_newcomer)
         self.sharing.released.connect(self._look_for_item)
-        self.feed = RunFeed(store.folder, self)
-        self.feed.refused.connect(lambda why: self.notice.show_failure("That did not work.", why))
-        self.notifier = RunNotifier(self)
-        self.feed.changed.connect(lambda: self.notifier.look(self.feed.statuses))
+        self._feed: RunFeed | None = None
         self.inference = InferenceClient(store.folder)
         self._stack = QStackedWidget()
         self._pages: list[Page] = []
@@ -86,7 +82,16 @@ class Workspace(QWidget):
         self._refresh_names()
         self._follow_role()
 
-    # The other pages are made on first use. Loading them would slow every annotator's start.
+    @property
+    def active_runs(self) -> int:
+        return sum(status.active for status in self._feed.statuses) if self._feed else 0
+
+    # The runs' feed and the other pages are made on first use, which keeps the start short.
+
+    @property
+    def feed(self) -> "RunFeed":
+        self._feed = self._feed or self._watch_runs()
+        return self._feed
 
     @cached_property
     def browse(self) -> "BrowsePage":
@@ -139,9 +144,7 @@ class Workspace(QWidget):
         return common | {
             **self._transfer_commands.handlers(),
             "team": self._ask_team,
-            "settings": lambda: ProjectSettingsDialog(
-                self, self.store.project_settings(), self._change_project_settings
-            ).open(),
+            "settings": self._ask_project_settings,
             "new_run": self._ask_run,
             **{name: partial(self._show_page, name) for name in PAGES},
         }
@@ -155,9 +158,21 @@ class Workspace(QWidget):
         self.transfers.work.abandon()
         unsent = self.sharing.close()
         self.inference.close()
-        self.feed.close()
+        if self._feed:
+            self._feed.close()
         self.store.close()
         return unsent
+
+    def _watch_runs(self) -> "RunFeed":
+        from prefdesk_app.pages.runs.feed import RunFeed
+        from prefdesk_app.shell.notifier import RunNotifier
+
+        feed = RunFeed(self.store.folder, self)
+        notifier = RunNotifier(self)
+        feed.refused.connect(lambda why: self.notice.show_failure("That did not work.", why))
+        feed.changed.connect(lambda: notifier.look(feed.statuses))
+        feed.changed.connect(self.runs_changed)
+        return feed
 
     def _browser(self, *, own: bool) -> "BrowsePage":
         from prefdesk_app.pages.browse.page import BrowsePage
@@ -178,6 +193,8 @@ class Workspace(QWidget):
             page.refresh()
         self._refresh_names()
         self._follow_role()
+        if not self._feed and (self.store.folder / "runs").is_dir():
+            self._feed = self._watch_runs()
 
     def _refresh_names(self) -> None:
         """A copy that has just joined a team learns them from its first sync."""
@@ -224,6 +241,12 @@ class Workspace(QWidget):
     def _show_card(self, run: str) -> None:
         self._show_page("rewards_page")
         self.rewards.choose(run)
+
+    def _ask_project_settings(self) -> None:
+        from prefdesk_app.shell.dialogs.project_settings import ProjectSettingsDialog
+
+        settings = self.store.project_settings()
+        ProjectSettingsDialog(self, settings, self._change_project_settings).open()
 
     def _change_project_settings(self, changes: Json) -> None:
         self.store.change_project_settings(changes)

@@ -6,12 +6,12 @@ from typing import Any
 
 from prefdesk.domain.content import Json, to_json
 from prefdesk.errors import Cancelled, PrefdeskError
-from prefdesk.interpreter.command import training_command
-from prefdesk.interpreter.compatibility import examine_python
-from prefdesk.runs.scheduler.approval import job_keys
+from prefdesk.judges.server_keys import Keys
 from prefdesk.system.channel import ChannelClosed, ChildProcess, json_lines
 from prefdesk.system.progress import Progress, no_progress
 from prefdesk.system.subprocesses import KEY_VARIABLE, append_to_log, environment_without
+
+_NAMING_SERVERS = ("server", "reward", "recipe")  # the arguments that `job_keys` reads
 
 
 class InferenceClient:
@@ -28,7 +28,7 @@ class InferenceClient:
         self._closed = False
 
     def call(self, job: str, progress: Progress = no_progress, /, **arguments: Any) -> Any:
-        request = {"job": job, "servers": job_keys(self._project, arguments)} | arguments
+        request = {"job": job, "servers": self._server_keys(arguments)} | arguments
         with self._lock:
             if self._closed:
                 raise Cancelled
@@ -69,7 +69,18 @@ class InferenceClient:
             progress(*message["progress"])
         raise Cancelled
 
+    def _server_keys(self, arguments: Json) -> Keys:
+        if arguments.keys().isdisjoint(_NAMING_SERVERS):
+            return {}
+        # Here, since it loads every recipe's schema, which labelling does without.
+        from prefdesk.runs.scheduler.approval import job_keys
+
+        return job_keys(self._project, arguments)
+
     def _start(self) -> ChildProcess:
+        from prefdesk.interpreter.command import training_command
+        from prefdesk.interpreter.compatibility import examine_python
+
         examine_python().require()
         command = training_command("help", self._project)
         environment = environment_without(KEY_VARIABLE)
