@@ -1,15 +1,16 @@
-"""The window on a large project, and on one a tenth the size, in a real X server.
+"""The window in a real X server, with default settings.
 
-    python tests/benchmarks/window.py [--json] [--trajectories N] [--keep FOLDER]
-    python tests/benchmarks/window.py --idle [--json] [--runs N] [--seconds S]
+    python tests/benchmarks/window.py [--json] [--only PART]... [--trajectories N] [--keep FOLDER]
 
-Making the large project takes minutes; `--keep` saves both for the next run. `--idle` measures only
-what ended runs cost the window and the worker, which takes about a minute and a half.
+The parts are `large` (a large project, while it is being backed up), `rich` (the eight pairs of
+../shared/cases/reading) and `idle` (what ended runs cost the window and the worker).
+Making the large project takes minutes; `--keep` saves it for the next run.
 """
 
 import argparse
 import json
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 KEYS = 1000
 WORDS = 30_000
+READING = Path(__file__).resolve().parents[3] / "shared" / "cases" / "reading"
 
 
 def word(rank):
@@ -54,8 +56,56 @@ def make_project(folder, trajectories):
     file.unlink()
 
 
-def in_the_window(folder, launched, annotator):
-    """Runs in a process of its own, which starts as `prefdesk open` does."""
+def make_rich_project(folder, copies):
+    """Copies of the eight pairs. Each has numbers and screenshots of its own, so no cache helps."""
+    from PIL import Image
+
+    import prefdesk
+
+    files = folder.with_name(f"{folder.name}-files")
+    files.mkdir()
+    rng, lines = random.Random(0), []
+    for copy in range(copies):
+        digits = str.maketrans("123456789", "".join(rng.sample("123456789", 9)))
+
+        def vary(value, key="", digits=digits, copy=copy):
+            if isinstance(value, dict):
+                return {name: vary(each, name) for name, each in value.items()}
+            if isinstance(value, list):
+                return [vary(each, key) for each in value]
+            if key == "url":
+                return f"{copy}-{value}"
+            return value.translate(digits) if key in ("text", "content") and value else value
+
+        for path in READING.glob("*.jpg"):
+            with Image.open(path) as picture:
+                picture.paste((8 * copy, 0, 0), (0, 0, 16, 16))
+                picture.save(files / f"{copy}-{path.name}", quality=90)
+        for kind, line in enumerate((READING / "items.jsonl").read_text("utf-8").splitlines(), 1):
+            item = vary(json.loads(line))
+            if isinstance(item["prompt"], str):
+                item["prompt"] += f" ({copy})"
+            else:
+                item["prompt"][-1]["content"] += f" ({copy})"
+            lines.append(json.dumps(item | {"source": str(kind)}))
+    (files / "items.jsonl").write_text("\n".join(lines))
+    with prefdesk.open_project(folder, create=True) as project:
+        project.import_file(files / "items.jsonl")
+
+
+def timed(do, done):
+    from PySide6.QtWidgets import QApplication
+
+    start = time.perf_counter()
+    do()
+    while not done():
+        QApplication.processEvents()
+        time.sleep(0.0002)
+    return (time.perf_counter() - start) * 1000
+
+
+def open_window(folder, annotator):
+    """Starts as `prefdesk open` does. Gives the window, and a function that times one answer."""
     from PySide6.QtCore import QEvent, QObject, Qt
     from PySide6.QtTest import QTest
     from PySide6.QtWidgets import QApplication
@@ -71,23 +121,64 @@ def in_the_window(folder, launched, annotator):
             self.seen |= event.type() == QEvent.Type.Paint
             return False
 
-    def timed(do, done):
-        start = time.perf_counter()
-        do()
-        while not done():
-            app.processEvents()
-            time.sleep(0.0002)
-        return (time.perf_counter() - start) * 1000
-
-    app = QApplication([])
-    prepare(app)
+    prepare(QApplication([]))
     window, painted = MainWindow(annotator), Painted()
     window.open_project(folder)
     page = window.workspace.label
     page.guard.seconds = 0  # each key comes as soon as its pair is painted
-    page.stage.sides[1].view.viewport().installEventFilter(painted)
+    page.stage.sides[1].installEventFilter(painted)
     window.show()
     timed(window.activateWindow, lambda: painted.seen and window.isActiveWindow())
+
+    def answer():
+        painted.seen, before = False, page.session.current.task.id
+
+        def is_next_painted():
+            return painted.seen and page.session.current and page.session.current.task.id != before
+
+        return timed(lambda: QTest.keyClick(page, Qt.Key.Key_2), is_next_painted)
+
+    return window, answer
+
+
+def rest(milliseconds):
+    """Runs the event loop. QTest's own wait would keep the interpreter from other threads."""
+    from PySide6.QtCore import QEventLoop, QTimer
+
+    loop = QEventLoop()
+    QTimer.singleShot(milliseconds, loop.quit)
+    loop.exec()
+
+
+def on_rich_pairs(folder, pairs):
+    import numpy
+    import psutil
+
+    window, answer = open_window(folder, "reader")
+    waits = {}
+    rest(2000)
+    for _ in range(pairs - 1):
+        wait = answer()
+        waits.setdefault(window.workspace.label.session.current.task.source, []).append(wait)
+        rest(250)
+    every = numpy.concatenate(list(waits.values()))
+    figures = {
+        "rich_pair_p99_ms": round(numpy.percentile(every, 99), 1),
+        "rich_pair_longest_ms": round(every.max(), 1),
+        "rich_pair_medians_ms": {kind: round(numpy.median(waits[kind])) for kind in sorted(waits)},
+        "rich_rss_mb": round(psutil.Process().memory_info().rss / 1e6),
+    }
+    window.close()
+    print(json.dumps(figures))
+
+
+def is_backing_up(folder):
+    return any((folder / "backups").glob("*.partial"))
+
+
+def in_the_window(folder, launched, annotator):
+    """Runs in a process of its own."""
+    window, answer = open_window(folder, annotator)
     start_s = time.time() - launched
     if annotator == "newcomer":
         window.close()
@@ -96,17 +187,21 @@ def in_the_window(folder, launched, annotator):
 
     import numpy
     import psutil
+    from PySide6.QtWidgets import QApplication
 
+    answer()
+    window.backup_scheduler.timer.start(0)
+    while not is_backing_up(folder):
+        rest(50)
     waits, clock = [], window.workspace.store.clock()
     for _ in range(KEYS):
-        painted.seen = False
-        waits.append(timed(lambda: QTest.keyClick(page, Qt.Key.Key_2), lambda: painted.seen))
-        QTest.qWait(15)
+        waits.append(answer())
+        rest(15)
     assert window.workspace.store.clock() == clock + KEYS
 
     browse, searches = window.workspace.browse, {}
     timed(window.commands["browse_page"].trigger, lambda: browse.model.rows)
-    QTest.qWait(2000)
+    rest(2000)
     common, rare = word(0), word(WORDS - 1)
     for name, query in {
         "common word": common,
@@ -121,7 +216,7 @@ def in_the_window(folder, launched, annotator):
         browse.bar.query.setText(query)
         searches[name] = timed(browse.bar.changed.emit, lambda results=results: results)
         assert bool(browse.model.rows) != (name == "absent word")
-        QTest.qWait(600)
+        rest(600)
     rss = psutil.Process().memory_info().rss
 
     figures = {
@@ -131,7 +226,8 @@ def in_the_window(folder, launched, annotator):
         "search_ms": round(max(searches.values())),
         "searches_ms": {name: round(ms) for name, ms in searches.items()},
         "rss_mb": round(rss / 1e6),
-        "plot_ms": round(plot_milliseconds(app), 1),
+        "plot_ms": round(plot_milliseconds(QApplication.instance()), 1),
+        "backup_lasted": is_backing_up(folder),
     }
     window.close()
     print(json.dumps(figures))
@@ -140,7 +236,6 @@ def in_the_window(folder, launched, annotator):
 def plot_milliseconds(app):
     """The median time to take in new points and repaint eight plots of 100,000 each."""
     import numpy
-    from PySide6.QtTest import QTest
     from PySide6.QtWidgets import QGridLayout, QWidget
 
     from prefdesk.recipes.plots import PlotSpec
@@ -152,7 +247,7 @@ def plot_milliseconds(app):
         grid.addWidget(plot, *divmod(place, 4))
     board.resize(1200, 600)
     board.show()
-    QTest.qWait(300)
+    rest(300)
     noise = numpy.random.default_rng(0).normal(size=(8, 101_000))
     curves, times = noise + noise.cumsum(1) / 100, []
     for points in range(100_000, 100_400, 10):
@@ -162,23 +257,47 @@ def plot_milliseconds(app):
         app.processEvents()
         app.processEvents()
         times.append((time.perf_counter() - start) * 1000)
-        QTest.qWait(20)
+        rest(20)
     return numpy.median(times)
+
+
+def child(environment, *arguments):
+    command = [sys.executable, __file__, "--child", *arguments]
+    return json.loads(subprocess.check_output(command, env=environment))
+
+
+def end_backups(folder):
+    """Ends the backup processes of this project, so that the next one is measured alone."""
+    import psutil
+
+    for process in psutil.process_iter(["cmdline"]):
+        if (process.info["cmdline"] or [])[-2:] == ["prefdesk.store.backup.process", str(folder)]:
+            process.kill()
+            psutil.wait_procs([process], timeout=5)
+    shutil.rmtree(folder / "backups", ignore_errors=True)
 
 
 def measure(folder, trajectories, environment):
     if not folder.exists():
         make_project(folder, trajectories)
-
-    def launch(annotator):
-        command = [sys.executable, __file__, "--child", folder, str(time.time()), annotator]
-        return json.loads(subprocess.check_output(command, env=environment))
-
-    # A newcomer's queue has to pass over all that others have labelled.
-    figures, newcomer = launch("judge-0"), round(launch("newcomer"), 2)
+    end_backups(folder)
+    try:
+        figures = child(environment, folder, str(time.time()), "judge-0")
+        # A newcomer's queue has to pass over all that others have labelled.
+        newcomer = round(child(environment, folder, str(time.time()), "newcomer"), 2)
+    finally:
+        end_backups(folder)
     starts = {"returning": figures["start_s"], "newcomer": newcomer}
     slower = {"start_s": max(starts.values()), "starts_s": starts}
     return {"trajectories": trajectories} | figures | slower
+
+
+def measure_rich(folder, environment, copies=25):
+    make_rich_project(folder, copies)
+    try:
+        return child(environment, folder, str(8 * copies))
+    finally:
+        end_backups(folder)
 
 
 def main():
@@ -189,29 +308,35 @@ def main():
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--trajectories", type=int, default=1_000_000)
     parser.add_argument("--keep", type=Path)
-    parser.add_argument("--idle", action="store_true")
+    parser.add_argument("--only", action="append", choices=["idle", "rich", "large"])
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=5, help="of each idle measurement")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, x_server() as environment:
         place = options.keep or Path(scratch)
         place.mkdir(exist_ok=True)
-        # As in an installed copy, the code is compiled before the first launch that counts.
-        environment |= {"PREFDESK_HOME": scratch, "PYTHONPYCACHEPREFIX": f"{scratch}/bytecode"}
+        bytecode = place.resolve() / "bytecode"
+        environment |= {"PREFDESK_HOME": scratch, "PYTHONPYCACHEPREFIX": str(bytecode)}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
-        figures = measure_idle(Path(scratch), options.runs, options.seconds, environment)
-        if not options.idle:
-            measure(Path(scratch) / "warm-up", 10 * KEYS, environment)
-            large, small = (
-                measure(place / str(size), size, environment)
-                for size in (options.trajectories, options.trajectories // 10)
-            )
-            figures = large | figures | {"tenth": small}
+        environment.pop("PREFDESK_BACKUPS", None)
+        scratch, size = Path(scratch).resolve(), options.trajectories
+        parts = {
+            "idle": lambda: measure_idle(scratch, options.runs, options.seconds, environment),
+            "rich": lambda: measure_rich(scratch / "rich", environment),
+            "large": lambda: measure(place.resolve() / str(size), size, environment),
+        }
+        # As in an installed copy, the code is compiled before the first launch that counts.
+        measure_rich(scratch / "warm-up", environment, copies=2)
+        figures = {}
+        for part in options.only or parts:
+            figures |= parts[part]()
     print(json.dumps(figures, indent=None if options.json else 2))
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--child"]:
+    if sys.argv[1:2] == ["--child"] and len(sys.argv) == 4:
+        on_rich_pairs(Path(sys.argv[2]), int(sys.argv[3]))
+    elif sys.argv[1:2] == ["--child"]:
         in_the_window(Path(sys.argv[2]), float(sys.argv[3]), sys.argv[4])
     else:
         main()
