@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from prefdesk.domain.content import Json
 from prefdesk.runs.inference import InferenceClient
 from prefdesk.store.joining import forget_newcomer, names_in_use
+from prefdesk.store.queries.task_fields import field_names
 from prefdesk.store.store import Store
 from prefdesk.sync.naming import is_login_name, needs_name
 from prefdesk.system.settings import load_settings, update_settings
@@ -246,7 +247,8 @@ class Workspace(QWidget):
         from prefdesk_app.shell.dialogs.project_settings import ProjectSettingsDialog
 
         settings = self.store.project_settings()
-        ProjectSettingsDialog(self, settings, self._change_project_settings).open()
+        names = field_names(self.store)
+        ProjectSettingsDialog(self, settings, self._change_project_settings, names).open()
 
     def _change_project_settings(self, changes: Json) -> None:
         self.store.change_project_settings(changes)

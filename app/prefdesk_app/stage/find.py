@@ -24,7 +24,7 @@ class FindBar(QWidget):
         self.query = QLineEdit()
         self.tally = Label(look="muted")
         self.query.setAccessibleName("Find")
-        self.query.setPlaceholderText("Find in the prompt and the replies")
+        self.query.setPlaceholderText("Find in this item")
         self.query.textChanged.connect(self.search_again)
         links = (
             button("Previous", lambda: self._go(-1), "link"),

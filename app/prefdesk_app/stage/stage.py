@@ -26,6 +26,7 @@ from prefdesk_app.stage.prompt_pane import PromptPane
 from prefdesk_app.stage.side import SideCard
 from prefdesk_app.stage.text_controls import TextControls
 from prefdesk_app.viewers.base import Camera, FoldedPrefix, RegionOverlay, ViewerContext
+from prefdesk_app.viewers.chat import ChatView
 from prefdesk_app.widgets.basics import column, fill, restyle
 
 
@@ -57,7 +58,10 @@ class Stage(QWidget):
         # Queued, since a text finds out in the middle of being typeset.
         self.prompt.picture_failed.connect(self._take_state, Qt.ConnectionType.QueuedConnection)
         self._text_controls = TextControls(actions, self.prompt, self._describe)
-        self.finder = FindBar(lambda: [self.prompt, *(side.view for side in self.sides)])
+        self._beside: list[ChatView] = []
+        self.finder = FindBar(
+            lambda: [self.prompt, *(side.view for side in self.sides), *self._beside]
+        )
         self.finder.closed.connect(self.left)
         self.playback = PlaybackControls(self.context.clock, actions)
         self.playback.hide()
@@ -151,6 +155,10 @@ class Stage(QWidget):
         self.prompt_pane.fit()
         self._describe()
         self._shown = shown  # last, so that an item that failed to show is tried again
+
+    def add_view(self, view: ChatView) -> None:
+        """A text beside the stage, which Find reaches too."""
+        self._beside.append(view)
 
     def remark(self, remarks: Sequence[str]) -> None:
         """A few words at the head of each side."""

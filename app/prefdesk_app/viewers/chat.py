@@ -29,6 +29,7 @@ class ChatView(QTextBrowser):
 
     enlarged = Signal(int, int)  # a picture was clicked: its step and its part
     picture_failed = Signal()
+    options_changed = Signal(object)  # its new `TextOptions`
 
     def __init__(self, name: str, media: Path, *, numbered: bool = False) -> None:
         super().__init__()
@@ -73,12 +74,17 @@ class ChatView(QTextBrowser):
             self._draw()
         self.verticalScrollBar().setValue(0)
 
+    @property
+    def text_options(self) -> TextOptions:
+        return self._options
+
     def set_text_options(self, options: TextOptions) -> None:
         if options.unfolded != self._options.unfolded:
             self._folds.opened = {}
         if options != self._options:
             self._options = options
             self.redraw()
+            self.options_changed.emit(options)
 
     def show_differences(self, differences: Sequence[TextSpan]) -> None:
         if differences or self._differences:

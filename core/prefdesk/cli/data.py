@@ -6,6 +6,9 @@ from pathlib import Path
 import click
 
 from prefdesk.cli.common import assignments, json_option, print_json, project_argument
+from prefdesk.errors import suggest
+from prefdesk.labeling.evidence.fields import unblinding_warning
+from prefdesk.store.queries.task_fields import field_names, tasks_with_field
 from prefdesk.store.store import Store
 
 
@@ -33,12 +36,14 @@ def settings(project: Path, changes: Sequence[str], as_json: bool) -> None:
     """Show or change what a project's annotators are asked for."""
     values: dict[str, object] = {}
     for key, text in assignments(changes, "--set").items():
-        is_list = key in ("tags", "rubrics")
+        is_list = key in ("tags", "rubrics", "show")
         values[key] = (
             [item.strip() for item in text.split(",") if item.strip()] if is_list else text
         )
     with Store(project) as store:
         project_settings = store.change_project_settings(values).dump()
+        if "show" in values:
+            _warn_of_fields(store, project_settings["show"])
     if as_json:
         print_json(project_settings)
         return
@@ -47,3 +52,14 @@ def settings(project: Path, changes: Sequence[str], as_json: bool) -> None:
         first, *more = (text.lower() if isinstance(value, bool) else text).split("\n")
         for name, line in [(key, first), *(("", line) for line in more)]:
             click.echo(f"{name:<13} {line}".rstrip())
+
+
+def _warn_of_fields(store: Store, show: Sequence[str]) -> None:
+    """A field may be named before its tasks are imported, so neither is an error."""
+    if warning := unblinding_warning(show):
+        click.echo(warning, err=True)
+    for name in show:
+        if not (tasks_with_field(store, name) or tasks_with_field(store, name.rpartition(".")[2])):
+            known = field_names(store)
+            advice = f": {suggest(name, known)}" if known else ""
+            click.echo(f"No task has a field {name!r} yet{advice}", err=True)

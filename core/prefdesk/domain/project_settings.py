@@ -35,6 +35,11 @@ class ProjectSettings(Value):
     tags: Annotated[
         tuple[Name, ...], key("Tags", "", section=_TAGS, placeholder="One a line", multiline=True)
     ] = ()
+    # Keys of a task's `meta`, or `reference`. A dot leads into an object.
+    show: Annotated[
+        tuple[Name, ...],
+        key("Fields to show beside each item", "", placeholder="None. Separate names by commas"),
+    ] = ()
     compare: Annotated[
         Literal["pairs", "rankings", "none"], key("Compare", "", section=_COMPARING)
     ] = "pairs"

@@ -27,6 +27,7 @@ from prefdesk.store.queries.run_names import RunNames
 from prefdesk.store.store import Store
 from prefdesk.system.wording import count
 from prefdesk_app.keyboard.actions import Actions
+from prefdesk_app.stage.evidence import EvidencePane
 from prefdesk_app.stage.stage import Stage
 from prefdesk_app.viewers.base import TextOptions
 from prefdesk_app.viewers.chat import ChatView
@@ -72,6 +73,7 @@ class TaskView(QWidget):
         self._first = 0
         self.stage = Stage(store.media, actions)
         self.stage.chosen.connect(self._choose_region)
+        self.evidence = EvidencePane(self.stage)
         self._about = ElidedLabel(look="muted")
         self._pager = [
             button(t, partial(self._turn, by), "link") for t, by in (("‹", -1), ("›", 1))
@@ -94,9 +96,10 @@ class TaskView(QWidget):
         self.gold = single_click(button("", self._toggle_gold))
         top = row(self._count, None, self.history)
         buttons = row(self.revise, self.retract, gap=8)
-        side = card(
+        judgements = card(
             column(top, self.list, self._details, self.gold, buttons, gap=8, grow=self.list), 12, 8
         )
+        side = fill(QWidget(), column(self.evidence, judgements, gap=10, grow=self.evidence))
         side.setFixedWidth(300)
         back = button("‹ All rows", self.closed.emit, "link")
         pager = self._pager[0], self._range, self._pager[1]
@@ -243,6 +246,7 @@ class TaskView(QWidget):
             sides = ids[self._first : self._first + _AT_ONCE]
         self._sides = tuple(sides)
         self.stage.show_item(task_data.task, [task_data.by_id[side] for side in self._sides])
+        self.evidence.show_task(task_data.task, self._store.project_settings().show)
         for side in self.stage.sides:
             side.badge.setText(letters(order)(side.id) if self._own else self._numbers[side.id])
         self.stage.remark(

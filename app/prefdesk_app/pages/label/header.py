@@ -35,7 +35,7 @@ _JOINING = "Your first item appears here by itself, before all of the labels hav
 class LabelHeader(QWidget):
     """The question, the Back and Next links, and the count of labelled items."""
 
-    def __init__(self, project: Path, actions: Actions) -> None:
+    def __init__(self, project: Path, actions: Actions, links: QWidget) -> None:
         super().__init__()
         self._project = project
         self._session: LabelSession | None = None
@@ -55,6 +55,7 @@ class LabelHeader(QWidget):
             self.question,
             self._earlier,
             self.queue,
+            links,
             back,
             forward,
             self.tally,

@@ -30,6 +30,8 @@ class GradingPanel(QFrame):
 
     def __init__(self, actions: Actions) -> None:
         super().__init__()
+        self.can_grade = False
+        self.is_empty = True  # the item has no rubric, no note and no warning
         self.grid = GradeGrid()
         self.note = NoteField("Note", 3, "Optional. Esc finishes.")
         self._grade = ShortcutButton(actions["grade"], "Grade", small=True)
@@ -45,7 +47,6 @@ class GradingPanel(QFrame):
         top = row(self._grade, self._guidelines, None, gap=4)
         content = column(top, self.lost, self._area, why, self.note, gap=6, grow=self._area)
         fill(restyle(self, "look", "card"), content, 12, 10)
-        self.setFixedWidth(268)
 
     @property
     def typing_in(self) -> object:
@@ -54,16 +55,17 @@ class GradingPanel(QFrame):
             return self.grid.questions
         return "note" if self.note.hasFocus() else None
 
-    def show_item(self, shown: CurrentItem, project_settings: ProjectSettings) -> Grading:
+    def show_item(self, shown: CurrentItem, project_settings: ProjectSettings) -> None:
         by_preference = project_settings.grading == "preference"
         grading = Grading(shown.rubrics, shown.task, shown.sides, shown.annotation, by_preference)
         self.grid.show_grading(grading)
         self.grid.setVisible(bool(shown.rubrics))
         self._none.setVisible(not shown.rubrics)
-        self._grade.setVisible(bool(grading.open_cells))
+        self.can_grade = bool(grading.open_cells)
+        self._grade.setVisible(self.can_grade)
         self._guidelines.setVisible(bool(project_settings.guidelines.strip()))
         self.regrade.setVisible(any(used.latest for used in shown.rubrics))
         self.lost.setText(lost_grades_warning(shown.annotation, shown.rubrics))
         self.lost.setVisible(bool(self.lost.text()))
         self.note.show_text(shown.annotation.note)
-        return grading
+        self.is_empty = not (shown.rubrics or shown.annotation.note or self.lost.text())

@@ -22,6 +22,7 @@ from prefdesk.quality.disputes import Dispute, answers_on, rule
 from prefdesk.store.store import Store
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.pages.quality.ruling import RulingBar
+from prefdesk_app.stage.evidence import EvidencePane
 from prefdesk_app.stage.stage import Stage
 from prefdesk_app.widgets.basics import (
     ElidedLabel,
@@ -71,6 +72,7 @@ class DisputesTab(QWidget):
         self.back = button("‹ Previous", partial(self._turn, -1), "link")
         self.next = button("Next ›", partial(self._turn, 1), "link")
         self.stage = Stage(store.media, actions)
+        self.evidence = EvidencePane(self.stage)
         self.bar = RulingBar()
         self.notice = Notice()
         self.bar.ruled.connect(self._rule)
@@ -86,7 +88,8 @@ class DisputesTab(QWidget):
         self.answers.currentRowChanged.connect(self._show_note)
         self.take_back = button("Take the ruling back", self._take_back)
         listed = Label("Answers", "heading"), self.answers, self._note, self.take_back
-        side = card(column(*listed, gap=8, grow=self.answers), 12, 10)
+        answers = card(column(*listed, gap=8, grow=self.answers), 12, 10)
+        side = fill(QWidget(), column(self.evidence, answers, gap=10, grow=self.evidence))
         side.setFixedWidth(250)
         self._unseen = Label("You cannot rule on an item that cannot be shown in full.", "hint")
         main = column(self.stage, self.bar, self._unseen, gap=10, grow=self.stage)
@@ -165,6 +168,7 @@ class DisputesTab(QWidget):
         self._show_note()
         self.take_back.setVisible(ruling is not None)
         project_settings = self._store.project_settings()
+        self.evidence.show_task(task_data.task, project_settings.show)
         opened = dispute.item, ruling, project_settings.compare
         if opened != self._opened:  # else a half-made ruling stays
             self._opened = opened

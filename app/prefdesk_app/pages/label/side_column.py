@@ -1,0 +1,105 @@
+"""The column beside the replies, which takes room only when it has something to show."""
+
+from typing import Literal
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QSplitter, QWidget
+
+from prefdesk.domain.project_settings import ProjectSettings
+from prefdesk.labeling.session_entry import CurrentItem
+from prefdesk_app.keyboard.actions import Actions
+from prefdesk_app.pages.label.panel import GradingPanel
+from prefdesk_app.stage.evidence import EvidencePane
+from prefdesk_app.stage.stage import Stage
+from prefdesk_app.widgets.basics import action_button, fill, row
+from prefdesk_app.widgets.shortcuts import ShortcutButton
+
+PANEL_WIDTH = 268
+_WIDEST_EVIDENCE = 900
+_NOTE_WIDTH = 150  # of the part of a note that its link quotes
+
+
+class PanelLinks(QWidget):
+    """What the side panel offers, as links for the page's header while the panel is away."""
+
+    def __init__(self, actions: Actions) -> None:
+        super().__init__()
+        self.note = ShortcutButton(actions["note"], "Note", small=True)
+        self.guidelines = ShortcutButton(actions["guidelines"], small=True)
+        self.criterion = action_button("+ Criterion", actions["criterion"], "link")
+        self.criterion.setAccessibleName("Add a criterion for this task")
+        fill(self, row(self.guidelines, self.note, self.criterion, gap=2))
+
+    def show_item(self, note: str, project_settings: ProjectSettings) -> None:
+        words = " ".join(note[:200].split())
+        start = self.fontMetrics().elidedText(words, Qt.TextElideMode.ElideRight, _NOTE_WIDTH)
+        self.note.words.setText(f"“{start}”" if words else "Note")
+        self.guidelines.setVisible(bool(project_settings.guidelines.strip()))
+
+
+class SideColumn(QSplitter):
+    """The evidence above the grading panel. Each is there if the item has a use for it.
+
+    The "panel" action overrules that, and is checked while the column shows.
+    """
+
+    left_empty = Signal()  # the panel is about to go, so the keys should go back to the page
+
+    def __init__(self, stage: Stage, actions: Actions) -> None:
+        super().__init__(Qt.Orientation.Vertical)
+        self._action = actions["panel"]
+        self._wish: Literal["as needed", "open", "closed"] = "as needed"
+        self._is_entered = False  # by the key for the note or the grades, on this item
+        self.evidence = EvidencePane(stage)
+        self.panel = GradingPanel(actions)
+        self.links = PanelLinks(actions)
+        self.addWidget(self.evidence)
+        self.addWidget(self.panel)
+        self.setChildrenCollapsible(False)
+        self.setHandleWidth(10)
+        self.setMinimumWidth(PANEL_WIDTH)
+
+    def show_item(
+        self, shown: CurrentItem, project_settings: ProjectSettings, *, is_new_item: bool
+    ) -> None:
+        if is_new_item:
+            self._is_entered = False
+        self.evidence.show_task(shown.task, project_settings.show)
+        self.panel.show_item(shown, project_settings)
+        self.links.show_item(shown.annotation.note, project_settings)
+        self._arrange()
+
+    def toggle(self) -> None:
+        self._is_entered = False
+        is_needed = not (self.panel.is_empty and self.evidence.is_empty)
+        if self.isHidden():
+            self._wish = "as needed" if is_needed else "open"
+        else:
+            self._wish = "closed" if is_needed else "as needed"
+        self._arrange()
+
+    def enter(self, field: QWidget) -> None:
+        """Opens the panel, and gives the keys to its note or its grid."""
+        self._is_entered = True
+        if self._wish == "closed":
+            self._wish = "as needed"
+        self._arrange()
+        field.setFocus()
+
+    def leave(self) -> None:
+        self._is_entered = False
+
+    def _arrange(self) -> None:
+        is_wanted = self._wish == "open" or self._is_entered or self.panel.typing_in is not None
+        has_panel = self._wish != "closed" and (is_wanted or not self.panel.is_empty)
+        has_evidence = self._wish != "closed" and not self.evidence.is_empty
+        if not has_panel and self.panel.typing_in is not None:
+            self.left_empty.emit()
+        is_shared_anew = has_panel and self.panel.isHidden()
+        self.panel.setVisible(has_panel)
+        self.links.setVisible(not has_panel)
+        self.setMaximumWidth(_WIDEST_EVIDENCE if has_evidence else PANEL_WIDTH)
+        self.setVisible(has_panel or has_evidence)
+        self._action.setChecked(has_panel or has_evidence)
+        if is_shared_anew:
+            self.setSizes([1000, 1000 if self.panel.can_grade else 1])
