@@ -8,7 +8,7 @@ import pytest
 from prefdesk.cli.common import assignments
 from prefdesk.recipes.files import check_recipe, find_recipe
 from prefdesk.recipes.given_keys import review_keys
-from prefdesk.runs.scheduler.preflight import uses_reward
+from prefdesk.runs.scheduler.reward_choice import uses_reward
 from prefdesk_app.main import main
 
 ROOT = Path(__file__).parents[1]

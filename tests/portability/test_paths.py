@@ -13,7 +13,7 @@ import pytest
 from prefdesk.errors import BadInput, describe
 from prefdesk.rewards.recipe import recipe_names, recipe_path
 from prefdesk.runs.export.model import export_target
-from prefdesk.runs.scheduler.preflight import name_problem
+from prefdesk.runs.scheduler.run_names import name_problem
 from prefdesk.runs.state.folder import run_path
 from prefdesk.store.backup.listing import list_backups
 from prefdesk.store.backup.making import back_up_now

@@ -3,7 +3,8 @@ import pytest
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.recipes.files import check_recipe, find_recipe, listed_recipes
 from prefdesk.recipes.method import METHODS
-from prefdesk.runs.scheduler.preflight import check_run, policy_for
+from prefdesk.runs.scheduler.preflight import check_run
+from prefdesk.runs.scheduler.reward_choice import policy_for
 from prefdesk.runs.state.status import Status
 from prefdesk.system import hardware
 

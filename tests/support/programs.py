@@ -19,6 +19,7 @@ from prefdesk.recipes.files import find_recipe
 from prefdesk.runs.scheduler import preflight
 from prefdesk.runs.scheduler import queue as run_queue
 from prefdesk.runs.scheduler.approval import job_keys
+from prefdesk.runs.scheduler.run_names import free_name
 from prefdesk.runs.scheduler.worker import Worker
 from prefdesk.runs.state.folder import RunFolder, read_statuses
 from prefdesk.store.store import Store
@@ -48,7 +49,7 @@ def until(condition, seconds=120):
 
 def train_here(project, recipe, name=None, **keys):
     statuses = read_statuses(project.folder)
-    name = name or preflight.free_name(recipe, statuses, project.folder)
+    name = name or free_name(recipe, statuses, project.folder)
     keys = {"device": "cpu"} | keys
     checked = preflight.check_run(
         find_recipe(recipe, project.folder), keys, name, statuses, project.folder

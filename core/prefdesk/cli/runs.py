@@ -27,6 +27,7 @@ from prefdesk.runs.export import model
 from prefdesk.runs.export.policy_files import POLICY_FILE
 from prefdesk.runs.inference import InferenceClient
 from prefdesk.runs.scheduler import preflight, queue
+from prefdesk.runs.scheduler.run_names import free_name
 from prefdesk.runs.scoring import score_file, scoring_servers
 from prefdesk.runs.state.folder import read_statuses
 from prefdesk.runs.summary import listed_state
@@ -173,7 +174,7 @@ def _estimate(folder: Path, recipe: str, keys: Json) -> Json:
     statuses = read_statuses(folder)
     try:
         checked = preflight.check_run(
-            source, keys, preflight.free_name("", statuses, folder), statuses, folder
+            source, keys, free_name("", statuses, folder), statuses, folder
         )
     except BadFields as error:
         raise PrefdeskError(f"{recipe} cannot be estimated. {error}") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 from prefdesk.domain.content import Json
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.runs.housekeeping import note_rename, require_inactive, retire_name
-from prefdesk.runs.scheduler.preflight import name_problem
+from prefdesk.runs.scheduler.run_names import name_problem
 from prefdesk.runs.state import links
 from prefdesk.runs.state.deleted import (
     DeletedRun,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prefdesk.errors import BadFields, PrefdeskError, suggest
 from prefdesk.rewards.recipe import recipe_names, recipe_path
-from prefdesk.runs.scheduler.preflight import name_problem, retired_names
+from prefdesk.runs.scheduler.run_names import name_problem, retired_names
 from prefdesk.runs.state import retention
 from prefdesk.runs.state.folder import (
     RunFolder,

@@ -16,7 +16,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.recipes.methods.sample import SampleRecipe
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.rewards.terms.checks import best_overlap, box_iou
-from prefdesk.runs.scheduler.preflight import policy_for
+from prefdesk.runs.scheduler.reward_choice import policy_for
 from prefdesk.runs.state.folder import read_statuses
 from prefdesk.targets.grounding import box_questions, box_targets
 from prefdesk.training.backbone.packing import PackedGroup

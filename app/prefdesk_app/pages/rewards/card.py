@@ -6,7 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from prefdesk.runs.inference import InferenceClient
-from prefdesk.runs.scheduler.preflight import policy_for
+from prefdesk.runs.scheduler.reward_choice import policy_for
 from prefdesk.runs.state.folder import RunFolder, run_path
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.summary import progress_line

@@ -13,7 +13,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.recipes.method import method_of
 from prefdesk.rewards.recipe import recipe_names
 from prefdesk.runs.inference import InferenceClient
-from prefdesk.runs.scheduler.preflight import policy_for
+from prefdesk.runs.scheduler.reward_choice import policy_for
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.summary import state_line
 from prefdesk.store.store import Store

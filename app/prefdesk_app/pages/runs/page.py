@@ -10,7 +10,7 @@ from prefdesk.recipes.files import RecipeSource, find_recipe
 from prefdesk.recipes.method import method_of
 from prefdesk.runs.evaluation.queueing import queue_recipe
 from prefdesk.runs.inference import InferenceClient
-from prefdesk.runs.scheduler.preflight import policy_for, usable_rewards
+from prefdesk.runs.scheduler.reward_choice import policy_for, usable_rewards
 from prefdesk.runs.sweeps.grid import Grid
 from prefdesk.runs.sweeps.queueing import queue_sweep
 from prefdesk.runs.sweeps.watching import ALL_RUNS

@@ -1,10 +1,8 @@
 """Whether a run can be queued: its name, its keys, and the runs and devices that it needs."""
 
-import itertools
 import os
-import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -17,7 +15,7 @@ from prefdesk.recipes.files import RecipeSource, check_recipe
 from prefdesk.recipes.given_keys import review_keys
 from prefdesk.recipes.keys.common import Recipe
 from prefdesk.recipes.keys.policy import PolicyRecipe
-from prefdesk.recipes.method import METHODS, PolicyKind, method_of
+from prefdesk.recipes.method import method_of
 from prefdesk.recipes.model_traits import recipe_traits
 from prefdesk.rewards.recipe import (
     RewardTerms,
@@ -32,100 +30,21 @@ from prefdesk.runs.scheduler.references import (
     trust_problems,
     untrusted,
 )
+from prefdesk.runs.scheduler.reward_choice import (
+    policy_kind,
+    reads_problem,
+    reward_in_force,
+    swept_rewards,
+    usable_rewards,
+    uses_reward,
+)
+from prefdesk.runs.scheduler.run_names import name_problem
 from prefdesk.runs.state.folder import judge_terms, reward_terms
 from prefdesk.runs.state.status import Status
 from prefdesk.system import hardware
-from prefdesk.system.file_names import is_plain_name
 from prefdesk.system.launchers import LOCAL, place_name, require_launcher
 from prefdesk.system.network_paths import network_path
-from prefdesk.targets.labels import TEXT_READS
 from prefdesk.usercode.sources import resolve_source, shipped_environments
-
-# For each kind of policy, what its reward model must read.
-_READS: dict[PolicyKind, tuple[str, ...]] = {
-    "text": TEXT_READS,
-    "images": ("image",),
-    "actions": ("episode",),
-}
-
-
-def usable_rewards(statuses: Sequence[Status], method: str = "") -> list[str]:
-    """Reward runs that have a model or will have one, newest first.
-
-    With a `method`, without those that are known to read something else than its policy makes.
-    """
-    policy = _policy_kind(method)
-    return [
-        status.name
-        for status in reversed(statuses)
-        if method_of(status.method).trains_reward
-        and (status.active or status.state == "paused" or (status.report or {}).get("saved"))
-        and (not policy or (status.report or {}).get("reads") in (None, *_READS[policy]))
-    ]
-
-
-def _policy_kind(method: str) -> PolicyKind | None:
-    """Of the policies that its reward scores."""
-    return "text" if method_of(method).evaluates else method_of(method).policy
-
-
-def policy_for(reward: Status) -> tuple[str, Json] | None:
-    """The usual recipe to start against a reward run, and its keys."""
-    report = reward.report or {}
-    reads = report.get("reads", "text")
-    keys = {"reward": reward.name}
-    if reads == "multimodal":  # which needs a policy that sees
-        keys["model"] = report["backbone"]
-    for method in METHODS.values():
-        if method.usual_recipe and method.policy and reads in _READS[method.policy]:
-            return method.usual_recipe, keys
-    return None
-
-
-def uses_reward(values: Json) -> bool:
-    return bool(method_of(values["method"]).needs_reward or values.get("search", "none") != "none")
-
-
-def reward_in_force(values: Json, statuses: Sequence[Status], project: Path) -> str:
-    """The one that is named; else the environment's; else the newest run; else a recipe."""
-    if values.get("reward") or not uses_reward(values):
-        return str(values.get("reward") or "")
-    if values.get("environment"):
-        return "environment"
-    if swept_rewards(statuses, values["method"]):
-        return ""
-    return next(iter([*usable_rewards(statuses, values["method"]), *recipe_names(project)]), "")
-
-
-def swept_rewards(statuses: Sequence[Status], method: str) -> list[str]:
-    """The reward runs of the newest one's sweep, if it has several. None of them is a default."""
-    usable = usable_rewards(statuses, method)
-    sweeps = {status.name: status.sweep for status in statuses}
-    members = [
-        name for name in reversed(usable) if sweeps[name] and sweeps[name] == sweeps[usable[0]]
-    ]
-    return members if members[1:] else []
-
-
-def retired_names(project: Path) -> Path:
-    return project / "runs" / ".retired"
-
-
-def free_name(stem: str, statuses: Sequence[Status], project: Path) -> str:
-    return next(free_names(stem, statuses, project))
-
-
-def free_names(stem: str, statuses: Sequence[Status], project: Path) -> Iterator[str]:
-    path = retired_names(project)
-    retired = (
-        path.read_text(encoding="utf-8", errors="replace").splitlines() if path.exists() else []
-    )
-    of_runs = (name for status in statuses for name in (status.name, status.sweep) if name)
-    used = *of_runs, *recipe_names(project), *retired
-    taken = {name.casefold() for name in used}
-    stem = "-".join(re.findall(r"\w+", stem))[:50] or "run"
-    names = (f"{stem}-{number}" for number in itertools.count(1))
-    return (name for name in names if name.casefold() not in taken)
 
 
 def check_run(
@@ -165,7 +84,7 @@ def check_run(
         problems |= _resolve_control(values, statuses)
     elif method_of(source.method).starts_from and not values.get("server"):
         problems |= _resolve_model(values, statuses, project)
-    problems = _reads_problem(values, statuses) | problems
+    problems = reads_problem(values, statuses) | problems
     judge = values.get("audit_judge")
     if judge and not values.get("audit_server"):
         values["audit_judge"] = judge = _address(str(judge).strip(), statuses, project)
@@ -249,16 +168,6 @@ def _resolve_control(values: Json, statuses: Sequence[Status]) -> dict[str, str]
     return problems
 
 
-def _reads_problem(values: Json, statuses: Sequence[Status]) -> dict[str, str]:
-    name = values.get("reward")
-    policy = method_of(values["method"]).policy
-    if name not in usable_rewards(statuses) or name in usable_rewards(statuses, values["method"]):
-        return {}
-    reads = next(s.report["reads"] for s in statuses if s.name == name and s.report)
-    needed = _READS[policy or "text"][0]
-    return {"reward": f"{name} reads {reads}, and this needs a reward run that reads {needed}"}
-
-
 def _resolve_tools(values: Json) -> dict[str, str]:
     """Makes their paths absolute, and gives what is wrong with them."""
     problems = {}
@@ -283,7 +192,7 @@ def _reward_problem(
     name: str, rewards: Sequence[str], project: Path, values: Json, terms: RewardTerms | None
 ) -> str | None:
     if not name:
-        writes = _policy_kind(values["method"]) == "text"
+        writes = policy_kind(values["method"]) == "text"
         other = "a term such as exact" if writes else "a recipe"
         which = "that reads what this makes" if rewards else "yet"
         return f"there is no reward run {which}: train one first, or name {other}"
@@ -336,21 +245,6 @@ def _judge_problem(
         return f"no reward recipe is named {name!r}: {suggest(name, known)}" if close else None
     plain = {"environment": values.get("environment")}
     return _reward_problem(name, usable_rewards(statuses), project, plain, None)
-
-
-def name_problem(name: str, statuses: Sequence[Status], project: Path) -> dict[str, str]:
-    if not is_plain_name(name):
-        return {
-            "name": "names a folder, so it should be up to 64 letters and digits, "
-            "with only spaces, dots and dashes between them"
-        }
-    if name.casefold() in {status.name.casefold() for status in statuses}:
-        return {"name": f"there is already a run named {name!r}"}
-    if name.casefold() in {status.sweep.casefold() for status in statuses if status.sweep}:
-        return {"name": f"there is already a sweep named {name!r}"}
-    if name.casefold() in map(str.casefold, recipe_names(project)):
-        return {"name": f"there is already a reward recipe named {name!r}"}
-    return {}
 
 
 def _model_address(model: str, statuses: Sequence[Status]) -> str:

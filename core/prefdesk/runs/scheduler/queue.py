@@ -22,8 +22,9 @@ from prefdesk.runs.audits.follow_up import follow_audits
 from prefdesk.runs.audits.results import audit_json
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.scheduler.approval import approve_queued, approve_resumed
-from prefdesk.runs.scheduler.preflight import check_run, free_name
+from prefdesk.runs.scheduler.preflight import check_run
 from prefdesk.runs.scheduler.reward_inputs import reward_input_problems
+from prefdesk.runs.scheduler.run_names import free_name
 from prefdesk.runs.scheduler.run_plugins import require_plugins
 from prefdesk.runs.state.deleted import remove_expired
 from prefdesk.runs.state.folder import RunFolder, read_statuses, run_path, users_of

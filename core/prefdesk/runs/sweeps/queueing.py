@@ -13,8 +13,9 @@ from prefdesk.recipes.keys.common import Recipe
 from prefdesk.recipes.method import require_method
 from prefdesk.runs.housekeeping import retire_name
 from prefdesk.runs.scheduler import queue
-from prefdesk.runs.scheduler.preflight import check_run, free_name, free_names
+from prefdesk.runs.scheduler.preflight import check_run
 from prefdesk.runs.scheduler.reward_inputs import RewardInputCheck
+from prefdesk.runs.scheduler.run_names import free_name, free_names
 from prefdesk.runs.state.deleted import remove_expired
 from prefdesk.runs.state.folder import RunFolder, read_statuses
 from prefdesk.runs.state.status import Status

@@ -11,7 +11,7 @@ from prefdesk.domain.content import Json
 from prefdesk.recipes.method import method_of
 from prefdesk.runs.audits.review import AUDIT_ALARMS
 from prefdesk.runs.inference import InferenceClient
-from prefdesk.runs.scheduler.preflight import policy_for, usable_rewards
+from prefdesk.runs.scheduler.reward_choice import policy_for, usable_rewards
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.summary import device_line, plugins_line, progress_line
 from prefdesk.runs.watching import RunView

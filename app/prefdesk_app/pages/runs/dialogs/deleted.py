@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QHeaderView, QWidget
 
 from prefdesk.errors import describe
 from prefdesk.runs.deleting import purge_runs, undelete_run
-from prefdesk.runs.scheduler.preflight import free_name, name_problem
+from prefdesk.runs.scheduler.run_names import free_name, name_problem
 from prefdesk.runs.state.deleted import KEPT_DAYS, DeletedRun, deleted_runs, local_time
 from prefdesk.runs.state.folder import read_statuses
 from prefdesk.system.files import size_of

@@ -10,7 +10,7 @@ from prefdesk.domain.content import Json
 from prefdesk.errors import BadFields
 from prefdesk.recipes.method import METHODS
 from prefdesk.runs.changes import WEIGHT, check_changes
-from prefdesk.runs.scheduler.preflight import name_problem
+from prefdesk.runs.scheduler.run_names import name_problem
 from prefdesk.runs.state.deleted import KEPT_DAYS
 from prefdesk.runs.state.folder import RunFolder, run_path
 from prefdesk.runs.state.status import Status

@@ -18,6 +18,8 @@ from prefdesk.runs.evaluation.queueing import evaluation_request, queue_evaluati
 from prefdesk.runs.scheduler import preflight
 from prefdesk.runs.scheduler.approval import planned_references, typed_references
 from prefdesk.runs.scheduler.references import servers_among, untrusted
+from prefdesk.runs.scheduler.reward_choice import reward_in_force
+from prefdesk.runs.scheduler.run_names import free_name
 from prefdesk.runs.state.status import Status
 from prefdesk_app.background import BackgroundTask
 from prefdesk_app.forms.editors import ChoiceEditor
@@ -87,7 +89,7 @@ class EvaluateDialog(Dialog):
         self.chooser.edited.connect(self._check)
         self.form = _EvaluationForm(self._source, {}, self._choices)
         self.fields = self.form.fields
-        self.fields["name"].set_value(preflight.free_name("evaluate", statuses, project))
+        self.fields["name"].set_value(free_name("evaluate", statuses, project))
         self.form.edited.connect(self._edit)
         self.servers = ServerNotice()
         self.servers.changed.connect(self._check)
@@ -189,7 +191,7 @@ class EvaluateDialog(Dialog):
         request = evaluation_request(project, self.chooser.subjects(), self._keys())
         self._source, changes, reward = request
         values = self._source.values(changes)
-        values["reward"] = preflight.reward_in_force(values, self._statuses, project)
+        values["reward"] = reward_in_force(values, self._statuses, project)
         editor = self.fields["reward"].editor
         if not self._changes.get("reward") and isinstance(editor, ChoiceEditor):
             default = f"{values['reward']} ({'as in training' if reward else 'the default'})"

@@ -7,7 +7,7 @@ from prefdesk.domain.content import Json
 from prefdesk.recipes.files import RecipeSource
 from prefdesk.recipes.method import method_of
 from prefdesk.rewards.recipe import recipe_names, standalone_terms
-from prefdesk.runs.scheduler.preflight import swept_rewards, usable_rewards
+from prefdesk.runs.scheduler.reward_choice import swept_rewards, usable_rewards
 from prefdesk.runs.state.status import Status
 from prefdesk.system.launchers import LAUNCHERS, LOCAL, launcher_or_local
 from prefdesk.targets.labels import VISION_MODEL

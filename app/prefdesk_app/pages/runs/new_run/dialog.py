@@ -17,9 +17,10 @@ from prefdesk.recipes.model_traits import recipe_traits
 from prefdesk.rewards.evaluation.verdict import reason_to_distrust
 from prefdesk.runs.scheduler import preflight
 from prefdesk.runs.scheduler.approval import planned_references, typed_references
-from prefdesk.runs.scheduler.preflight import reward_in_force, uses_reward
 from prefdesk.runs.scheduler.references import Reference, servers_among, trust_problems, untrusted
+from prefdesk.runs.scheduler.reward_choice import reward_in_force, uses_reward
 from prefdesk.runs.scheduler.reward_inputs import RewardInputCheck
+from prefdesk.runs.scheduler.run_names import free_name
 from prefdesk.runs.state.folder import reward_terms
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.sweeps.grid import (
@@ -205,7 +206,7 @@ class NewRunDialog(InferenceDialog):
     def _usual_name(self) -> str:
         if self.grid.rows:
             return self._typed_name or free_sweep_name(self._statuses, self._project)
-        return self._typed_name or preflight.free_name(self.stem(), self._statuses, self._project)
+        return self._typed_name or free_name(self.stem(), self._statuses, self._project)
 
     def _submit(self) -> None:
         if self._start_sweep and self.grid.rows:
