@@ -132,3 +132,17 @@ def test_a_recipe_built_on_one_for_images_generates_images(tmp_path):
     assert mine.generates_images and "generates" not in mine.values({})
     assert find_recipe("ddpo", tmp_path).generates_images
     assert not find_recipe("sample", tmp_path).generates_images
+
+
+@pytest.mark.parametrize("key", ["lora_target_modules", "judges"])
+def test_a_list_of_commas_alone_is_refused(tmp_path, key):
+    def listed(text):
+        changes = {"device": "cpu", key: text}
+        return getattr(check_run(find_recipe("dpo", tmp_path), changes, "a", [], tmp_path), key)
+
+    for text in (",", " , ,", "[,]"):
+        with pytest.raises(BadFields) as raised:
+            listed(text)
+        assert "commas but no names" in raised.value.problems[key]
+    assert listed("") == listed("none") == listed("[]") == ()
+    assert listed("q_proj,") == ("q_proj",)

@@ -18,7 +18,10 @@ from prefdesk.targets.labels import ConsensusMode, Signal
 def _from_commas(items: Any) -> Any:
     if not isinstance(items, str):
         return items
-    return [item for part in items.split(",") if (item := part.strip(" []\"'")) not in ("", "none")]
+    parts = [part.strip(" []\"'") for part in items.split(",")]
+    if len(parts) > 1 and not any(parts):
+        raise ValueError("has commas but no names: give the names, or leave it empty")
+    return [part for part in parts if part not in ("", "none")]
 
 
 LISTED = BeforeValidator(_from_commas)
