@@ -49,7 +49,7 @@ Architecture: amd64
 Maintainer: The Prefdesk project
 Installed-Size: {size // 1024}
 Depends: {", ".join(depends)}
-Recommends: ca-certificates, libnotify-bin
+Recommends: ca-certificates, libasound2t64 | libasound2, libnotify-bin, libpulse0
 Section: science
 Priority: optional
 Description: {project("description").rstrip(".")}

@@ -6,12 +6,19 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
 from prefdesk_app.pages.label.guards import NewItemGuard
 from prefdesk_app.shell.application import prepare
 from prefdesk_app.shell.window import MainWindow
+from prefdesk_app.viewers.sound import device
 from support.forms import shown
 
 
 @pytest.fixture(scope="session")
 def prepared(qapp):
     prepare(qapp)
+
+
+@pytest.fixture(autouse=True)
+def no_sound_device(monkeypatch):
+    """Wherever the tests run, since miniaudio cannot open this backend."""
+    monkeypatch.setattr(device, "BACKENDS", ("CUSTOM",))
 
 
 @pytest.fixture

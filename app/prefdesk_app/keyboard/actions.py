@@ -136,6 +136,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
     "&Clip": [
         [
             ActionSpec("play", "Play or pause", "Space"),
+            ActionSpec("play_range", "Play the range", "Shift+Space"),
             ActionSpec("next_frame", "Next frame", ".", repeats=True),
             ActionSpec("previous_frame", "Previous frame", ",", repeats=True),
         ],
@@ -143,6 +144,13 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("faster", "Faster", ">"),
             ActionSpec("slower", "Slower", "<"),
             ActionSpec("loop", "Loop", "Ctrl+L", checked=True),
+        ],
+        [
+            ActionSpec("mute", "Mute or unmute", "Ctrl+M"),
+            ActionSpec("louder", "Louder", "Ctrl+Up", repeats=True),
+            ActionSpec("quieter", "Quieter", "Ctrl+Down", repeats=True),
+            ActionSpec("prompt_recording", "Hear the prompt", "A"),
+            ActionSpec("next_recording", "Next recording", "Ctrl+."),
         ],
     ],
     "&Go": [

@@ -1,42 +1,110 @@
-"""The buttons under a page's clips."""
+"""The buttons and keys under a page's clips and recordings."""
 
-from PySide6.QtWidgets import QWidget
+from collections.abc import Callable
+from functools import partial
 
-from prefdesk_app.keyboard.actions import Actions
-from prefdesk_app.viewers.clock import PlaybackClock
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QSlider, QWidget
+
+from prefdesk_app.keyboard.actions import Actions, Handlers
+from prefdesk_app.viewers.base import Viewer, ViewerContext
+from prefdesk_app.viewers.lanes import time_words
+from prefdesk_app.viewers.sound.player import LEAST_VOLUME
 from prefdesk_app.widgets.basics import ElidedLabel, fill, row
 from prefdesk_app.widgets.shortcuts import ShortcutButton
 
 _BUTTONS = {
     "play": "Pause",
+    "side": "Other side",
+    "play_range": "Range",
     "previous_frame": "Back",
     "next_frame": "Step",
     "slower": "Slower",
     "faster": "Faster",
     "loop": "Loop",
 }
+_VOLUME_STEP = 10
 
 
 class PlaybackControls(QWidget):
-    """Play, step, speed and loop buttons for a `PlaybackClock`, with its position."""
+    """Play, step, speed, loop and volume for a stage's clock and player, with the position."""
 
-    def __init__(self, clock: PlaybackClock, actions: Actions) -> None:
+    def __init__(
+        self, context: ViewerContext, actions: Actions, viewer: Callable[[], Viewer]
+    ) -> None:
+        """`viewer` gives that of the keyboard's side."""
         super().__init__()
-        self._clock = clock
+        self._clock = context.clock
+        self._player = context.player
+        self._actions = actions
+        self._viewer = viewer
         self._buttons = {
             n: ShortcutButton(actions[n], text, small=True) for n, text in _BUTTONS.items()
         }
         words = self._buttons["play"].words
         words.setFixedWidth(words.sizeHint().width() + 2)
         self.position = ElidedLabel(look="muted")
-        fill(self, row(*self._buttons.values(), self.position, gap=6, grow=self.position))
-        clock.changed.connect(self._show)
+        self.mute = ShortcutButton(actions["mute"], "Mute", small=True)
+        self.volume = QSlider(Qt.Orientation.Horizontal)
+        self.volume.setAccessibleName("Volume")
+        self.volume.setRange(LEAST_VOLUME, 100)
+        self.volume.setSingleStep(_VOLUME_STEP)
+        self.volume.setFixedWidth(70)
+        self.volume.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.volume.actionTriggered.connect(
+            lambda: self._player.set_volume(self.volume.sliderPosition())
+        )
+        items = *self._buttons.values(), self.position, self.mute, self.volume
+        fill(self, row(*items, gap=4, grow=self.position))
+        self._clock.changed.connect(self._show)
+        self._player.changed.connect(self._show_sound)
+        self._show_sound()
+
+    def handlers(self) -> Handlers:
+        clock = self._clock
+        player = self._player
+        return {
+            "play": clock.toggle,
+            "play_range": lambda: clock.play_range(self._viewer().time_range()),
+            "next_frame": partial(clock.step, 1),
+            "previous_frame": partial(clock.step, -1),
+            "faster": partial(clock.change_speed, 1),
+            "slower": partial(clock.change_speed, -1),
+            "loop": self._take_loop,
+            "mute": lambda: player.set_muted(not player.muted),
+            "louder": lambda: player.set_volume(player.volume + _VOLUME_STEP),
+            "quieter": lambda: player.set_volume(player.volume - _VOLUME_STEP),
+        }
+
+    def showEvent(self, _: QShowEvent) -> None:
+        self._take_loop()
+        self._player.take_settings()
+
+    def _take_loop(self) -> None:
+        self._clock.looping = self._actions["loop"].isChecked()
+        self._clock.changed.emit()
 
     def _show(self) -> None:
         clock = self._clock
         self._buttons["play"].words.setText("Pause" if clock.playing else "Play")
+        self._buttons["play_range"].setChecked(clock.span is not None)
         self._buttons["loop"].setChecked(clock.looping)
-        self.position.setText(
-            f"  {clock.speed:g}× · {clock.time:.2f} s · "
-            f"frame {clock.frame + 1:,} of {len(clock.times):,}"
-        )
+        if clock.times:
+            where = f"{clock.time:.2f} s · frame {clock.frame + 1:,} of {len(clock.times):,}"
+        else:
+            where = " of ".join(
+                time_words(t, clock.duration, 2) for t in (clock.time, clock.duration)
+            )
+        self.position.setText(f"  {clock.speed:g}× · {where}")
+
+    def _show_sound(self) -> None:
+        player = self._player
+        for widget in (self.mute, self.volume, self._buttons["play_range"]):
+            widget.setVisible(bool(player.sounds))
+        self._buttons["side"].setVisible(len(player.sounds) > 1)
+        for name in ("previous_frame", "next_frame"):  # there is no room for all
+            self._buttons[name].setVisible(not player.sounds)
+        self.mute.setChecked(player.muted)
+        self.volume.setValue(player.volume)
+        self.volume.setToolTip(f"Volume: {player.volume}%")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QFrame, QWidget
 
+from prefdesk.domain.media_kinds import AUDIO
 from prefdesk.domain.task import Task
 from prefdesk_app.keyboard.actions import Actions
 from prefdesk_app.stage.side import SideCard
@@ -12,6 +13,7 @@ from prefdesk_app.viewers.base import ViewerContext
 from prefdesk_app.viewers.chat import ChatView
 from prefdesk_app.viewers.image import ImageViewer
 from prefdesk_app.viewers.prompt import prompt_steps
+from prefdesk_app.viewers.sound.dialog import RecordingDialog
 from prefdesk_app.widgets.basics import column, fill, restyle
 from prefdesk_app.widgets.dialogs import Dialog
 
@@ -52,6 +54,9 @@ class PromptPane(QFrame):
         self.view.setFixedHeight(min(needed, most))
 
     def _enlarge(self, step: int, part: int) -> None:
+        if self.view.steps[step].parts[part].kind == AUDIO.key:
+            RecordingDialog(self, self._media, self.view.steps, (step, part)).open()
+            return
         dialog = Dialog(self, "The prompt's image")
         viewer = ImageViewer("The prompt's image", ViewerContext(self._media, dialog))
         viewer.show_part(self.view.steps, step, part)

@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QMouseEvent
 from PySide6.QtWidgets import QFrame, QSizePolicy, QStackedWidget
 
+from prefdesk.domain.media_kinds import AUDIO
 from prefdesk.domain.region import Region
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import PrefdeskError
@@ -16,6 +17,8 @@ from prefdesk.system.wording import count
 from prefdesk_app.stage.chips import RegionChip, RegionChips
 from prefdesk_app.viewers.base import FoldedPrefix, Viewer, ViewerContext
 from prefdesk_app.viewers.image import ImageViewer
+from prefdesk_app.viewers.sound.dialog import recordings_in
+from prefdesk_app.viewers.sound.viewer import SoundViewer
 from prefdesk_app.viewers.text import TextViewer
 from prefdesk_app.widgets.basics import ElidedLabel, Label, button, column, fill, restyle, row
 
@@ -59,7 +62,7 @@ class SideCard(QFrame):
         self.viewer = self._viewer("text")
         assert isinstance(self.viewer, TextViewer)
         self.view = self.viewer.text
-        self.view.enlarged.connect(self._enlarge)
+        self.view.enlarged.connect(self._open_part)
         self.view.picture_failed.connect(self.state_changed)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         content = column(
@@ -97,6 +100,19 @@ class SideCard(QFrame):
         problems = [self.view.problem, *(viewer.problem for viewer in self._viewers.values())]
         return next(filter(None, problems), "")
 
+    @property
+    def recordings(self) -> list[tuple[int, int]]:
+        """The step and the part of each one in its messages."""
+        return recordings_in(self.trajectory.steps) if self.trajectory and self.is_text else []
+
+    def play_next_recording(self) -> None:
+        """After the last comes the first."""
+        places = self.recordings
+        place = self.viewer.place if isinstance(self.viewer, SoundViewer) else None
+        if self.viewer.keeps_selection and self.viewer.selection():
+            return  # it would be lost
+        self._open_part(*places[(places.index(place) + 1) % len(places) if place else 0])
+
     def drawing(self) -> Region | None:
         """A box, a mask or a time range that is not marked yet, even on an image out of sight."""
         viewer = self._drawn_in()
@@ -132,7 +148,7 @@ class SideCard(QFrame):
 
     def reveal(self, region: Region) -> None:
         if self.trajectory and self.is_text:
-            if region.box or region.mask:
+            if region.box or region.mask or region.time:
                 self._enlarge(region.step or 0, region.locate(self.trajectory.steps))
             else:
                 self._show_text()
@@ -144,7 +160,7 @@ class SideCard(QFrame):
     def _drawn_in(self) -> Viewer | None:
         viewers = self._viewers.values()
         return next(
-            (viewer for viewer in viewers if viewer.has_picture and viewer.selection()), None
+            (viewer for viewer in viewers if viewer.keeps_selection and viewer.selection()), None
         )
 
     def _try_viewer(self, name: str, trajectory: Trajectory, folded_prefix: FoldedPrefix) -> bool:
@@ -197,17 +213,27 @@ class SideCard(QFrame):
         self._stack.setCurrentWidget(viewer)
         self._back.setVisible(back)
 
+    def _open_part(self, step: int, part: int) -> None:
+        self._enlarge(step, part)
+        if isinstance(self.viewer, SoundViewer):
+            self.viewer.play()
+
     def _enlarge(self, step: int, part: int) -> None:
-        viewer = self._viewer("image")
-        assert isinstance(viewer, ImageViewer) and self.trajectory
-        if not (viewer.selection() and viewer.shows_part(self.trajectory.steps, step, part)):
-            viewer.show_part(self.trajectory.steps, step, part)
+        assert self.trajectory is not None
+        steps = self.trajectory.steps
+        is_recording = steps[step].parts[part].kind == AUDIO.key
+        viewer = self._viewer("audio" if is_recording else "image")
+        assert isinstance(viewer, ImageViewer | SoundViewer)
+        if not ((is_recording or viewer.selection()) and viewer.shows_part(steps, step, part)):
+            viewer.show_part(steps, step, part)
         self._switch(viewer, back=True)
         self.show_regions(self.chips.chips)
         self.touched.emit()
 
     def _show_text(self) -> None:
         if not self.shows_text:
+            if self.viewer.has_time:
+                self._context.clock.set_playing(False)
             if not self.viewer.selection():  # an animation would go on playing out of sight
                 self.viewer.release()
             self._switch(self._viewers["text"], back=False)

@@ -27,6 +27,7 @@ from prefdesk_app.stage.side import SideCard
 from prefdesk_app.stage.text_controls import TextControls
 from prefdesk_app.viewers.base import Camera, FoldedPrefix, RegionOverlay, ViewerContext
 from prefdesk_app.viewers.chat import ChatView
+from prefdesk_app.viewers.sound.dialog import recordings_in
 from prefdesk_app.widgets.basics import column, fill, restyle
 
 
@@ -63,7 +64,7 @@ class Stage(QWidget):
             lambda: [self.prompt, *(side.view for side in self.sides), *self._beside]
         )
         self.finder.closed.connect(self.left)
-        self.playback = PlaybackControls(self.context.clock, actions)
+        self.playback = PlaybackControls(self.context, actions, lambda: self.side.viewer)
         self.playback.hide()
         self._grid = SideGrid()
         sides = column(gap=0)
@@ -103,19 +104,18 @@ class Stage(QWidget):
         }
         if len(self.sides) > 1:
             found |= {"side": self.next_side, "flip": self._flip}
-        if any(side.viewer.has_picture for side in self.sides):
+        if any(side.viewer.has_picture or side.viewer.has_time for side in self.sides):
             zooms = {"zoom_in": 1.4, "zoom_out": 1 / 1.4, "zoom_fit": 0}
             found |= {name: partial(self._zoom, factor) for name, factor in zooms.items()}
         if self._plays:
-            clock = self.context.clock
-            found |= {
-                "play": lambda: clock.set_playing(not clock.playing),
-                "next_frame": partial(clock.step, 1),
-                "previous_frame": partial(clock.step, -1),
-                "faster": partial(clock.change_speed, 1),
-                "slower": partial(clock.change_speed, -1),
-                "loop": self._take_loop,
-            }
+            found |= self.playback.handlers()
+        if self.sides and self.side.recordings:
+            found["next_recording"] = self.side.play_next_recording
+            if self.side.shows_text:
+                found["play"] = self.side.play_next_recording
+        if places := recordings_in(self.prompt.steps):
+            found["prompt_recording"] = partial(self.prompt.enlarged.emit, *places[-1])
+            found.setdefault("play", found["prompt_recording"])
         return found
 
     def show_item(self, task: Task, trajectories: Sequence[Trajectory]) -> None:
@@ -211,7 +211,7 @@ class Stage(QWidget):
         self._index = self.sides.index(side)
         self._pointed = True
         for other in self.sides:
-            if other is not side and not other.viewer.has_picture:  # a drawing takes work
+            if other is not side and not other.viewer.keeps_selection:
                 other.viewer.clear_selection()
         self._arrange()
         self._describe()
@@ -232,7 +232,6 @@ class Stage(QWidget):
     def showEvent(self, _: QShowEvent) -> None:
         self._text_controls.take_settings()
         self._text_controls.compare()
-        self._take_loop()
 
     def hideEvent(self, _: QHideEvent) -> None:
         self.context.clock.set_playing(False)
@@ -280,6 +279,7 @@ class Stage(QWidget):
 
     def _describe(self) -> None:
         self.playback.setVisible(self._plays)
+        self.context.player.choose(self.side.viewer if self.sides else None)
         for index, side in enumerate(self.sides):
             words = [*self._remarks[index : index + 1], *side.facts]
             if side.is_text:
@@ -293,7 +293,3 @@ class Stage(QWidget):
         for side in (self.side, *self.sides):  # they share a camera, so one is enough
             if side.viewer.zoom(factor):
                 return
-
-    def _take_loop(self) -> None:
-        self.context.clock.looping = self._actions["loop"].isChecked()
-        self.context.clock.changed.emit()

@@ -13,7 +13,8 @@ from prefdesk.domain.content import Json
 from prefdesk.domain.region import Region
 from prefdesk.domain.task import Trajectory
 from prefdesk_app.theme import colours
-from prefdesk_app.viewers.clock import PlaybackClock
+from prefdesk_app.viewers.clock import PlaybackClock, Range
+from prefdesk_app.viewers.sound.player import SoundPlayer
 
 SIGNS = {"good": "✓", "bad": "✗", "neutral": "", "": ""}
 
@@ -63,9 +64,9 @@ class Camera:
 
 
 class ViewerContext(QObject):
-    """What the viewers of one stage share: the media folder, camera, brush and clock."""
+    """What the viewers of one stage share: the media folder, camera, brush, clock and player."""
 
-    changed = Signal()  # the camera or the brush
+    changed = Signal()  # the camera, the brush or a scale
 
     def __init__(self, media: Path, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -75,6 +76,7 @@ class ViewerContext(QObject):
         self.brush = 16  # its radius on screen
         self.camera = Camera()
         self.clock = PlaybackClock(self)
+        self.player = SoundPlayer(self.clock, self)
         # Each timeline's lowest and highest value of each signal, so that all use one scale.
         self.extents: dict[object, dict[str, tuple[float, float]]] = {}
 
@@ -139,6 +141,16 @@ class Viewer(QWidget):
         """Whether it shows an image that plays by the clock."""
         return False
 
+    @property
+    def keeps_selection(self) -> bool:
+        """Whether its selection is drawn, which takes work, and so stays until it is marked."""
+        return self.has_picture or self.has_time
+
+    def autoplay(self) -> None:
+        """Starts the clock if it is on show, unless that would make a sound."""
+        player = self.context.player
+        self.context.clock.set_playing(self.isVisible() and (player.muted or not player.sounds))
+
     def report_problem(self, problem: str) -> None:
         self.is_loading = False
         if problem != self.problem:
@@ -172,8 +184,12 @@ class Viewer(QWidget):
     def select_from_here(self, *, ends: bool) -> None:
         """Starts a time range at the frame on show, or ends it after that frame."""
 
+    def time_range(self) -> Range | None:
+        """The selected time range, or else the active region's."""
+        return None
+
     def zoom(self, factor: float) -> bool:
-        """Moves the shared camera about its middle. False if it has no picture on show."""
+        """Zooms the shared camera, or a waveform's time. False if it has neither on show."""
         return False
 
     def release(self) -> None:

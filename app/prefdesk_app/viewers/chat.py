@@ -9,6 +9,7 @@ from PySide6.QtCore import QEvent, QPoint, QRectF, Qt, QUrl, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QTextBrowser, QTextEdit
 
+from prefdesk.domain.media_kinds import AUDIO
 from prefdesk.domain.steps import Part, Step
 from prefdesk.errors import PrefdeskError
 from prefdesk_app.theme import colours
@@ -273,6 +274,9 @@ class ChatView(QTextBrowser):
         self.update_highlights()
 
     def _picture(self, part: Part, place: Place) -> None:
+        if part.kind == AUDIO.key:
+            self.typesetter.link("♪ Play the recording", "enlarge:{}-{}".format(*place))
+            return
         ratio = self.devicePixelRatio()
         if part.media not in self._pictures:
             try:

@@ -1,20 +1,32 @@
 """A clip or an episode: its picture above its timeline, both following the shared clock."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from PySide6.QtCore import QSize
 
 from prefdesk.domain.region import Region
 from prefdesk.domain.task import Trajectory
-from prefdesk.errors import describe
+from prefdesk.errors import PrefdeskError, describe
+from prefdesk.media.audio import Sound, open_sound
 from prefdesk.media.availability import check_all_present
 from prefdesk.media.clips import Clip, open_clip
 from prefdesk_app.background import LatestTask
 from prefdesk_app.viewers.base import FoldedPrefix, Heatmap, RegionOverlay, Viewer, ViewerContext
+from prefdesk_app.viewers.clock import Range
 from prefdesk_app.viewers.drawing import DrawingCanvas
 from prefdesk_app.viewers.pictures import Picture, as_picture
-from prefdesk_app.viewers.timeline import Range, Timeline
+from prefdesk_app.viewers.sound.track import SoundTrack
+from prefdesk_app.viewers.timeline import Timeline
 from prefdesk_app.widgets.basics import column, fill
+
+
+@dataclass(frozen=True)
+class _Opened:
+    clip: Clip
+    sound: Sound | None = None
+    sound_problem: str = ""
 
 
 class ClipViewer(Viewer):
@@ -32,6 +44,7 @@ class ClipViewer(Viewer):
         self._regions: Sequence[RegionOverlay] = ()
         self.canvas = DrawingCanvas(context)
         self.timeline = Timeline(context)
+        self.track = SoundTrack(self, self.timeline)
         for part in (self.canvas, self.timeline):
             part.chosen.connect(self.chosen)
             part.moved.connect(self.moved)
@@ -44,7 +57,7 @@ class ClipViewer(Viewer):
         self._decoder.finished.connect(self._decoded)
         self._decoder.failed.connect(self._failed)
         context.clock.changed.connect(self._follow)
-        layout = column(self.canvas, self.timeline, gap=6)
+        layout = column(self.canvas, self.timeline, self.track, gap=6)
         layout.setStretch(0, 3)
         layout.setStretch(1, 2)
         fill(self, layout)
@@ -59,15 +72,28 @@ class ClipViewer(Viewer):
             check_all_present(media, trajectory.steps)
             return open_clip(media, trajectory)
 
-        self.show_clip(opener)
+        self.show_clip(opener, partial(open_sound, media, trajectory))
 
-    def show_clip(self, opener: Callable[[], Clip]) -> None:
-        """It is opened off the window's thread."""
+    def show_clip(
+        self, opener: Callable[[], Clip], sound_opener: Callable[[], Sound | None] = lambda: None
+    ) -> None:
+        """Both are opened off the window's thread."""
+
+        def opened() -> _Opened:
+            clip = opener()
+            try:
+                sound = sound_opener()
+            except PrefdeskError:  # its pictures can still be judged
+                return _Opened(clip, None, "Its sound track cannot be decoded.")
+            if sound and sound.duration > clip.duration:
+                sound = replace(sound, duration=clip.duration)
+            return _Opened(clip, sound)
+
         self.release()
         self.is_loading = True
         self.canvas.show()
         self.canvas.show_picture(None, "Loading…")
-        self._decoder.submit(opener)
+        self._decoder.submit(opened)
 
     def show_regions(self, regions: Sequence[RegionOverlay]) -> None:
         self._regions = regions
@@ -118,6 +144,9 @@ class ClipViewer(Viewer):
             self.timeline.pending = self.timeline.snapped(start, end)
             self._drawn()
 
+    def time_range(self) -> Range | None:
+        return self.timeline.time_range()
+
     def reveal(self, region: Region) -> None:
         clock = self.context.clock
         if region.time and not region.time[0] <= clock.time < region.time[1]:
@@ -136,6 +165,7 @@ class ClipViewer(Viewer):
         self.canvas.show_picture(None)
         self.timeline.heatmap = ()
         self.timeline.show_clip(None)
+        self.track.set_sound(None)
         self.context.clock.set_clip(self, (), 0)
 
     def _wanted(self, clip: Clip) -> int:
@@ -180,14 +210,17 @@ class ClipViewer(Viewer):
             self._asked = index
             self._decoder.submit(lambda: as_picture(clip.frame(index, transparent=True)))
 
-    def _decoded(self, result: Clip | Picture) -> None:
-        if isinstance(result, Clip):
-            self.clip = result
-            self.is_loading = result.frames is not None
-            self.canvas.setVisible(result.frames is not None)
-            self.timeline.show_clip(result)
-            self.context.clock.set_clip(self, result.times, result.duration)
-            self.context.clock.set_playing(self.isVisible())
+    def _decoded(self, result: _Opened | Picture) -> None:
+        if isinstance(result, _Opened):
+            clip = self.clip = result.clip
+            self.is_loading = clip.frames is not None
+            self.canvas.setVisible(clip.frames is not None)
+            self.timeline.show_clip(clip)
+            self.track.set_sound(result.sound)
+            if result.sound_problem:
+                self.track.report_problem(result.sound_problem)
+            self.context.clock.set_clip(self, clip.times, clip.duration)
+            self.autoplay()
         else:
             self.index = self._asked
             self._asked = None

@@ -102,7 +102,7 @@ class ImageViewer(Viewer):
 
     def _play(self) -> None:
         self.is_loading = False
-        self.context.clock.set_playing(self.isVisible())
+        self.autoplay()
         self.state_changed.emit()
 
     def _rewind(self) -> None:

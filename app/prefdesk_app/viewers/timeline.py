@@ -1,38 +1,45 @@
-"""Under a clip: its signals, its time ranges and the playhead. Click to seek, drag to select."""
+"""A clip's or a recording's waveform, signals and time ranges. Click to seek, drag to select."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QPolygonF
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.media.clips import Clip
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import Heatmap, RegionOverlay, ViewerContext, paint_heat, paint_label
-from prefdesk_app.widgets.charts.curves import downsample, finite, ticks
+from prefdesk_app.viewers.clock import Range
+from prefdesk_app.viewers.lanes import RULER, Lanes
+from prefdesk_app.viewers.sound.waveform import Waveform
 
-Range = tuple[float, float]
-RULER = 20
 LANE = 46
-MAX_CURVES = 8
+_TALLEST_WAVEFORM = 300
+_SHORTEST_RANGE = 10  # milliseconds, of a recording
 _REACH = 6
-_HUES = (220, 28, 150, 330, 265, 185, 55, 0)
 
 
 @dataclass
 class _Drag:
     x: float
+    time: float
     held: Range | None  # None scrubs
     edges: tuple[bool, bool] = (False, True)
     of: RegionOverlay | None = None
     now: Range | None = None
+    resumes: bool = False  # playing, if it turns out to be a click
 
 
 class Timeline(QWidget):
-    """A clip's ruler, signal lanes and playhead, on which time ranges are dragged."""
+    """A ruler, lanes and a playhead, on which time ranges are dragged.
 
+    A recording is a `Clip` without frames or times.
+    """
+
+    pressed = Signal()
     drawn = Signal()
     chosen = Signal(object)
     moved = Signal(object, object)
@@ -45,58 +52,100 @@ class Timeline(QWidget):
         self.regions: Sequence[RegionOverlay] = ()
         self.heatmap: Heatmap = ()
         self.pending: Range | None = None
+        self._lanes = Lanes(context)
         self._drag: _Drag | None = None
+        self._panned_from: float | None = None
         self._backdrop: tuple[object, QPixmap] | None = None
         self.setAccessibleName("Timeline")
         self.setMouseTracking(True)
         self.show_clip(None)
+        context.changed.connect(self.update)
+        self._clock.changed.connect(self.update)
+
+    @property
+    def duration(self) -> float:
+        return self.clip.duration if self.clip else 0.0
+
+    @property
+    def waveform(self) -> Waveform | None:
+        return self._lanes.waveform
 
     def show_clip(self, clip: Clip | None) -> None:
         self.clip = clip
         self.pending = None
         self._drag = None
-        self._backdrop = None
-        self._curves = {
-            name: [finite(times, column.astype(float)) for column in rows.T[:MAX_CURVES]]
-            for name, (times, rows) in (clip.signals if clip else {}).items()
-        }
-        values = {n: numpy.concatenate([v for _, v in c]) for n, c in self._curves.items()}
-        self._context.extents[id(self)] = {
-            n: (v.min(), v.max()) for n, v in values.items() if len(v)
-        }
-        lanes = LANE * len(clip.signals) if clip and clip.signals else 30
-        self.setMinimumHeight(RULER + 30)
-        self.setMaximumHeight(RULER + lanes if not clip or clip.frames else 10_000)
+        self._lanes.set_clip(clip)
+        self._lay_out()
+
+    def show_waveform(self, waveform: Waveform | None) -> None:
+        """Again whenever more of it has been read."""
+        if waveform or self.waveform:
+            self._lanes.set_waveform(waveform)
+            self._lay_out()
+            self._context.changed.emit()  # all sides share its scale
+
+    def set_sounding(self, is_sounding: bool) -> None:
+        self._lanes.is_sounding = is_sounding
         self.update()
 
+    def time_range(self) -> Range | None:
+        """The selected range, or else the active region's."""
+        return self.pending or next((p.region.time for p in self.regions if p.active), None)
+
     def x_of(self, time: float) -> float:
-        return time / (self._clock.duration or 1) * (self.width() - 1)
+        start, end = self._clock.view
+        return (time - start) / (end - start or 1) * (self.width() - 1)
 
     def time_at(self, x: float) -> float:
-        return x / max(self.width() - 1, 1) * self._clock.duration
+        start, end = self._clock.view
+        return start + x / max(self.width() - 1, 1) * (end - start)
 
     def snapped(self, one: float, other: float) -> Range:
-        """To the nearest starts of frames, with at least one frame between."""
+        """To the nearest starts of frames, with at least one between, or else to milliseconds."""
         assert self.clip is not None
+        if not self.clip.times:
+            end = max(math.floor(self.duration * 1000), 1)
+            first, last = sorted(round(time * 1000) for time in (one, other))
+            first = max(min(first, end - _SHORTEST_RANGE), 0)
+            return first / 1000, min(max(last, first + _SHORTEST_RANGE), end) / 1000
         edges = numpy.array([*self.clip.times, self.clip.duration])
         first, last = sorted(int(numpy.abs(edges - time).argmin()) for time in (one, other))
         first = min(first, len(edges) - 2)
         return round(float(edges[first]), 6), round(float(edges[max(last, first + 1)]), 6)
 
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        """Zooms about the pointer. Sideways, or with Shift, it scrolls."""
+        turn = event.angleDelta()
+        start, end = self._clock.view
+        if abs(turn.x()) > abs(turn.y()) or event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
+            self._clock.scroll(-(turn.x() or turn.y()) / 1200 * (end - start))
+        else:
+            self._clock.zoom(1.4 ** (turn.y() / 120), self.time_at(event.position().x()))
+
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.clip is None:
             return
         x = event.position().x()
+        if event.button() != Qt.MouseButton.LeftButton:
+            self._panned_from = x
+            return
+        time = self.time_at(x)
         if event.position().y() < RULER or not self._context.editable:
-            self._drag = _Drag(x, None)
+            self._drag = _Drag(x, time, None)
         else:
-            self._drag = self._hit_test(x) or _Drag(x, (self.time_at(x),) * 2)
+            self._drag = self._hit_test(x) or _Drag(x, time, (time, time))
+        self._drag.resumes = self._clock.playing and not self.clip.times
         self._clock.set_playing(False)
-        self._clock.seek(self.time_at(x))
+        self._clock.seek(time)
+        self.pressed.emit()
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         x = event.position().x()
         drag = self._drag
+        if self._panned_from is not None:
+            self._clock.scroll(self.time_at(self._panned_from) - self.time_at(x))
+            self._panned_from = x
+            return
         if drag is None or self.clip is None:
             held = self._hit_test(x) if event.position().y() >= RULER else None
             shape = Qt.CursorShape.SizeAllCursor if held and all(held.edges) else None
@@ -105,7 +154,7 @@ class Timeline(QWidget):
             return
         if drag.held and (drag.now or abs(x - drag.x) >= 3):
             (start, end) = drag.held
-            by = self.time_at(x - drag.x)
+            by = self.time_at(x) - drag.time
             if all(drag.edges):
                 by = min(max(by, -start), self.clip.duration - end)
             drag.now = self.snapped(start + by * drag.edges[0], end + by * drag.edges[1])
@@ -114,7 +163,7 @@ class Timeline(QWidget):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self.mouseMoveEvent(event)
         drag = self._drag
-        self._drag = None
+        self._drag = self._panned_from = None
         if drag and drag.now and drag.of:
             self.moved.emit(drag.of.region, drag.of.region.model_copy(update={"time": drag.now}))
         elif drag and drag.now:
@@ -122,10 +171,11 @@ class Timeline(QWidget):
             self.drawn.emit()
         elif drag and event.position().y() >= RULER:
             self.pending = None
-            time = self.time_at(drag.x)
             spans = [(p.region.time or (0, 0), p) for p in self.regions]
-            under = [(b - a, p.number, p.region) for (a, b), p in spans if a <= time <= b]
+            under = [(b - a, p.number, p.region) for (a, b), p in spans if a <= drag.time <= b]
             self.chosen.emit(min(under)[2] if under else None)
+        if drag and drag.resumes and not drag.now:
+            self._clock.set_playing(True)
         self.update()
 
     def paintEvent(self, _: QPaintEvent) -> None:
@@ -133,23 +183,27 @@ class Timeline(QWidget):
             return
         theme = colours()
         drag = self._drag if self._drag and self._drag.now else None
-        scales = self._clock.duration, [*self._context.extents.values()]
-        key = self.size(), self.devicePixelRatio(), theme, scales
+        scales = self._clock.view, self._clock.duration, [*self._context.extents.values()]
+        key = self.size(), self.devicePixelRatio(), theme, scales, self._lanes.is_sounding
         if not self._backdrop or self._backdrop[0] != key:
-            self._backdrop = key, self._paint_backdrop(self.clip)
+            self._backdrop = key, self._lanes.painted(self)
         with QPainter(self) as painter:
             painter.drawPixmap(0, 0, self._backdrop[1])
             for region, value in self.heatmap:
                 left, right = map(self.x_of, region.time or (0, 0))
-                paint_heat(painter, QRectF(left, RULER, right - left, self.height() - RULER), value)
+                area = QRectF(left, RULER, right - left, self.height() - RULER)
+                paint_heat(painter, area.intersected(QRectF(self.rect())), value)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for overlay in self.regions:
                 span = drag.now if drag and drag.of is overlay else overlay.region.time
-                if span:
+                if span and span[0] <= self._clock.view[1] and span[1] >= self._clock.view[0]:
                     self._paint_range(painter, span, overlay.colour(), overlay.active)
                     paint_label(painter, QPointF(self.x_of(span[0]), self.height()), overlay)
             if span := drag.now if drag and not drag.of else self.pending:
                 self._paint_range(painter, span, QColor(theme.accent), True)
+            if self._clock.span:  # on every side, since it is played on whichever is heard
+                left, right = map(self.x_of, self._clock.span)
+                painter.fillRect(QRectF(left, RULER - 4, right - left, 4), QColor(theme.accent))
             x = self.x_of(self._clock.time)
             painter.setPen(QPen(QColor(theme.text), 1.5))
             painter.setBrush(QColor(theme.text))
@@ -165,55 +219,22 @@ class Timeline(QWidget):
         if min(before, after) < -_REACH:
             return None
         edges = (True, True) if min(before, after) > _REACH else (before < after, before >= after)
-        return _Drag(x, span, edges, active)
+        return _Drag(x, self.time_at(x), span, edges, active)
 
     def _paint_range(self, painter: QPainter, span: Range, colour: QColor, active: bool) -> None:
-        left, right = map(self.x_of, span)
+        left, right = (min(max(self.x_of(time), -5), self.width() + 5) for time in span)
         area = QRectF(left, RULER, max(right - left, 1), self.height() - RULER)
         painter.setPen(QPen(colour, 3 if active else 1))
         painter.drawLines([area.topLeft(), area.bottomLeft(), area.topRight(), area.bottomRight()])
         colour.setAlpha(60)
         painter.fillRect(area, colour)
 
-    def _paint_backdrop(self, clip: Clip) -> QPixmap:
-        theme = colours()
-        font = self.font()
-        pixmap = QPixmap(self.size() * self.devicePixelRatio())
-        pixmap.setDevicePixelRatio(self.devicePixelRatio())
-        pixmap.fill(Qt.GlobalColor.transparent)
-        font.setPointSizeF(font.pointSizeF() * 0.78)
-        with QPainter(pixmap) as painter:
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setFont(font)
-            painter.setPen(QColor(theme.muted))
-            for time in ticks(0, self._clock.duration, self.width() / 60):
-                x = self.x_of(time)
-                if x < self.width() - 30:
-                    painter.drawText(QPointF(x + 3, RULER - 8), f"{time:g} s")
-                    painter.drawLine(QPointF(x, RULER - 6), QPointF(x, RULER - 1))
-            height = (self.height() - RULER) / max(len(clip.signals), 1)
-            for place in range(max(len(clip.signals), 1)):
-                lane = QRectF(0, RULER + place * height, self.x_of(clip.duration), height - 2)
-                painter.fillRect(lane, QColor(theme.chip))
-                if clip.signals:
-                    self._paint_signal(painter, lane, list(clip.signals)[place], clip)
-        return pixmap
-
-    def _paint_signal(self, painter: QPainter, lane: QRectF, name: str, clip: Clip) -> None:
-        rows = clip.signals[name][1]
-        curves = self._curves[name]
-        ends = [end for extents in self._context.extents.values() for end in extents.get(name, ())]
-        low, high = min(ends, default=0), max(ends, default=0)
-        text = painter.fontMetrics().height()
-        for hue, curve in zip(_HUES, curves, strict=False):
-            when, value = downsample(*curve, self.width())
-            shares = (value - low) / (high - low) if high > low else numpy.full(len(value), 0.5)
-            heights = lane.bottom() - 2 - shares * max(lane.height() - text - 3, 4)
-            lightness = 175 if QColor(colours().card).lightness() < 128 else 105
-            painter.setPen(QPen(QColor.fromHsl(hue, 170, lightness), 1))
-            points = zip(map(self.x_of, when.tolist()), heights.tolist(), strict=True)
-            painter.drawPolyline(QPolygonF([QPointF(x, y) for x, y in points]))
-        some = f" (first {MAX_CURVES} of {rows.shape[1]:,})" if rows.shape[1] > MAX_CURVES else ""
-        painter.setPen(QColor(colours().muted))
-        corner = lane.topLeft() + QPointF(5, text - 2)
-        painter.drawText(corner, f"{name}{some} · {low:.3g} to {high:.3g}")
+    def _lay_out(self) -> None:
+        clip = self.clip
+        height = LANE * self._lanes.count or 30
+        if clip and not clip.frames:
+            height = 10_000 if clip.times else _TALLEST_WAVEFORM
+        self.setMinimumHeight(RULER + 30)
+        self.setMaximumHeight(RULER + height)
+        self._backdrop = None
+        self.update()

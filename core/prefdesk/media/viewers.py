@@ -42,3 +42,6 @@ def candidate_viewers(trajectory: Trajectory) -> list[str]:
 VIEWERS.register("text", ViewerSpec(LazyImport("prefdesk_app.viewers.text:TextViewer"), "text"))
 VIEWERS.register("image", ViewerSpec(LazyImport("prefdesk_app.viewers.image:ImageViewer"), "image"))
 VIEWERS.register("clip", ViewerSpec(LazyImport("prefdesk_app.viewers.clip:ClipViewer"), "clip"))
+VIEWERS.register(
+    "audio", ViewerSpec(LazyImport("prefdesk_app.viewers.sound.viewer:SoundViewer"), "audio")
+)

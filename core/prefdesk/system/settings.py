@@ -44,6 +44,8 @@ class Settings(_Shared):
 
     annotator: str | None = None
     text_size: float = 1.0
+    volume: int = 100  # per cent
+    muted: bool = False
     keys: dict[str, str] = {}
     trusted_code: list[str] = []
     trusted_servers: list[str] = []

@@ -24,6 +24,7 @@ NOT_FOR_LABELLING = {
     "prefdesk.formats.read.layouts.known",
     "prefdesk.formats.write.known",
     "prefdesk_app.pages.runs.page",
+    "miniaudio",
     "pyqtgraph",
     "pyarrow",
     "torch",

@@ -1,4 +1,4 @@
-"""What the Label page checks around an answer: unseen media, unmarked drawings, outdated gold."""
+"""What the Label page checks around an answer: unseen or unheard media, drawings, old gold."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +12,7 @@ from prefdesk.store.store import Store
 from prefdesk_app.keyboard.actions import Handlers
 from prefdesk_app.pages.label.gold_dialog import offer_gold_change
 from prefdesk_app.pages.label.region_tools import RegionTools
+from prefdesk_app.stage.listening import unheard_words
 from prefdesk_app.stage.stage import Stage
 from prefdesk_app.widgets.basics import Label
 from prefdesk_app.widgets.dialogs import Dialog
@@ -75,6 +76,29 @@ class AnswerChecks(QObject):
     def _leave(self, name: str, handler: Callable[[], object]) -> None:
         if name in _VERDICTS and not self._stage.can_be_seen():
             return
+        shown = self._session().current
+        is_first_answer = name in _VERDICTS and shown is not None and not shown.answer
+        if is_first_answer and (words := unheard_words(self._stage)):
+            self._ask_unheard(words, partial(self._check_drawings, handler))
+        else:
+            self._check_drawings(handler)
+
+    def _ask_unheard(self, words: str, go_on: Callable[[], object]) -> None:
+        shown = self._session().current
+
+        def answer() -> None:
+            now = self._session().current
+            if shown and now and now.ids == shown.ids:
+                go_on()
+
+        dialog = Dialog(self._page, "Answer without listening?")
+        dialog.setMinimumWidth(480)
+        dialog.lay_out(Label(words, wrap=True), verb="Answer anyway", cancel="Go back")
+        dialog.confirm.setDefault(False)  # a second Enter must not answer
+        dialog.accepted.connect(answer)
+        dialog.open()
+
+    def _check_drawings(self, handler: Callable[[], object]) -> None:
         if drawings := self._region_tools.unmarked():
             self._ask_discard(drawings, handler)
         else:

@@ -31,7 +31,7 @@ _BUTTONS = {
     "brush": "Brush",
     "flip": "Flip",
 }
-_ONLY_SKIP = "An image or clip of this item cannot be shown, so you can only skip it."
+_ONLY_SKIP = "An image, clip or recording of this item cannot be shown, so you can only skip it."
 
 
 class RegionTools(QWidget):
@@ -211,7 +211,7 @@ class RegionTools(QWidget):
 
     def _choose(self, region_ref: RegionRef | None) -> None:
         self.active = region_ref if region_ref in self._annotation.region_refs else None
-        if not self._stage.side.viewer.has_picture:  # a picture's own click drops its drawing
+        if not self._stage.side.viewer.keeps_selection:  # its own click drops its drawing
             self._stage.clear_selection()
         if self.active:
             self._stage.reveal(self.active)

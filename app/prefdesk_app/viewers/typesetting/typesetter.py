@@ -161,6 +161,17 @@ class Typesetter:
         self._start(block)
         self._cursor.insertText(printable(text).translate(_SHOWN_AS), style)
 
+    def link(self, text: str, link: str) -> None:
+        """A line of our own to click, as large as the text."""
+        block = QTextBlockFormat()
+        block.setTopMargin(6)
+        style = QTextCharFormat(self._format(frozenset({"bold"})))
+        style.setAnchor(True)
+        style.setAnchorHref(link)
+        style.setForeground(QColor(self.theme.accent))
+        self._start(block)
+        self._cursor.insertText(text, style)
+
     def aside(self, text: str) -> None:
         self._start(QTextBlockFormat())
         self._cursor.insertText(

@@ -10,6 +10,7 @@ from PySide6.QtGui import QIcon, QImage, QPixmap
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from prefdesk.domain.content import printable
+from prefdesk.domain.media_kinds import AUDIO
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import PrefdeskError
 from prefdesk.media.clips import Clip, open_clip
@@ -22,6 +23,7 @@ from prefdesk_app.viewers.base import FoldedPrefix, ViewerContext
 from prefdesk_app.viewers.clip import ClipViewer
 from prefdesk_app.viewers.image import ImageViewer
 from prefdesk_app.viewers.pictures import as_picture
+from prefdesk_app.viewers.sound.viewer import SoundViewer
 from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, row
 
 _SIDE = 112  # of a thumbnail
@@ -31,7 +33,7 @@ REWARD_LANE = "Learned reward"
 
 
 class RolloutGallery(QWidget):
-    """Takes the table's place for rollouts that are images or episodes."""
+    """Takes the table's place for rollouts that are images, episodes or recordings."""
 
     chosen = Signal()
 
@@ -54,6 +56,7 @@ class RolloutGallery(QWidget):
         self._clock = context.clock
         self.image = ImageViewer("The chosen image", context)
         self.clip = ClipViewer("The chosen episode", context)
+        self.recording = SoundViewer("The chosen recording", context)
         self.facts = Label(look="hint", wrap=True)
         self.prompt = Label(wrap=True)
         self.prompt.setMinimumWidth(1)
@@ -65,7 +68,7 @@ class RolloutGallery(QWidget):
         )
         words = fill(QWidget(), column(self.prompt, self.facts, row(self.play, None), None, gap=6))
         words.setFixedWidth(220)
-        self._large = fill(QWidget(), row(self.image, self.clip, words))
+        self._large = fill(QWidget(), row(self.image, self.clip, self.recording, words))
         self._loader = LatestTask(self)
         self._loader.finished.connect(self._show_thumbnails)
         layout = row(self.thumbnails, self._large)
@@ -109,6 +112,7 @@ class RolloutGallery(QWidget):
         self._open = None
         self.image.release()
         self.clip.release()
+        self.recording.release()
 
     def showEvent(self, _: object) -> None:
         self._enlarge()
@@ -132,12 +136,14 @@ class RolloutGallery(QWidget):
         self._open = rollout
         side = _trajectory(self._run, rollout)
         is_clip = side.frames_file is not None
-        for widget in (self.image, self.clip, self.play):
-            widget.setVisible(is_clip != (widget is self.image))
+        shown = self.clip if is_clip else self.recording if AUDIO.key in side.body else self.image
+        for viewer in (self.image, self.clip, self.recording):
+            viewer.setVisible(viewer is shown)
+        self.play.setVisible(is_clip)
         if is_clip:
             self.clip.show_clip(partial(_scored_clip, side, rollout.curve))
         else:
-            self.image.show_trajectory(side, FoldedPrefix())
+            shown.show_trajectory(side, FoldedPrefix())
         self.prompt.setText(printable(rollout.prompt[:_LONGEST_PROMPT]))
         self.facts.setText("\n".join(filter(None, [shares_line(rollout), rollout.reply])))
 
@@ -161,6 +167,8 @@ def _trajectory(run: Path, rollout: Rollout) -> Trajectory:
 
 def _thumbnail(run: Path, rollout: Rollout, side: int) -> QImage | None:
     """An episode's is its last frame."""
+    if AUDIO.key in rollout.body:
+        return None
     try:
         (address,) = pictures_of(_trajectory(run, rollout), 1)
         return as_picture(load_picture(Path(), address, side)).image

@@ -5,10 +5,12 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QWidget
 
+from prefdesk.domain.media_kinds import AUDIO
 from prefdesk.domain.steps import steps_of
 from prefdesk.runs.state.record import Rollout
 from prefdesk_app.viewers.base import Heatmap, TextOptions
 from prefdesk_app.viewers.chat import ChatView
+from prefdesk_app.viewers.sound.dialog import RecordingDialog
 from prefdesk_app.viewers.text import RegionTextView
 from prefdesk_app.viewers.thumbnails import Thumbnails, enlarge
 from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, row
@@ -67,7 +69,11 @@ class RolloutReader(QWidget):
         self.prompt.setFixedHeight(min(round(self.prompt.document().size().height()) + 2, most))
 
     def _enlarge(self, step: int, part: int) -> None:
-        enlarge(self, self._media, self.reply.steps[step].parts[part].media)
+        steps = self.reply.steps
+        if steps[step].parts[part].kind == AUDIO.key:
+            RecordingDialog(self, self._media, steps, (step, part)).open()
+        else:
+            enlarge(self, self._media, steps[step].parts[part].media)
 
 
 def shares_line(rollout: Rollout) -> str:

@@ -1,0 +1,1 @@
+"""Recordings and sound tracks: their waveforms, and their way to the sound device."""
