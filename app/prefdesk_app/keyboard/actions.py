@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 from prefdesk.domain.project_settings import MAX_SIDES
 from prefdesk.labeling.answers import ANSWERS, Mode
 from prefdesk.system.settings import load_settings, update_settings
+from prefdesk_app.keyboard.selection_moves import SELECTION_MOVES
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,21 @@ class ActionSpec:
     checked: bool | None = None  # how a switch starts; None for an action that is not one
     repeats: bool = False  # while its key is held
     modes: tuple[Mode, ...] = ("single", "pair", "ranking")  # those of others may share its key
+    overrides: str = ""  # an action that may share its key, and is off while this one is on
 
 
 def _answers(**keys: str) -> list[ActionSpec]:
     return [ActionSpec(n, ANSWERS[n].words, key, modes=ANSWERS[n].modes) for n, key in keys.items()]
+
+
+def _selection_moves(*, extend: bool) -> list[ActionSpec]:
+    overridden = {"Right": "forward", "Left": "back", "Down": "scroll_down", "Up": "scroll_up"}
+    overridden |= {"Alt+Up": "run_sooner", "Alt+Down": "run_later"}
+    return [
+        ActionSpec(name, move.text, move.key, repeats=True, overrides=overridden.get(move.key, ""))
+        for name, move in SELECTION_MOVES.items()
+        if move.extends == extend
+    ]
 
 
 # Menus, as groups of actions with a line between the groups.
@@ -80,6 +92,15 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec(f"rank_{n}", f"Give it place {n}", str(n), modes=("ranking",))
             for n in range(1, MAX_SIDES + 1)
         ]
+    ],
+    "&Select": [
+        [
+            ActionSpec("widen", "Select more", "Ctrl+A"),
+            ActionSpec("draw_box", "Draw a box", "Ctrl+D"),
+            ActionSpec("swap_ends", "Move the other end", ";"),
+        ],
+        _selection_moves(extend=False),
+        _selection_moves(extend=True),
     ],
     "&Region": [
         [
@@ -262,6 +283,11 @@ def rebind(actions: Actions, name: str, key: str) -> list[str]:
     return losers
 
 
+def without_overridden(handlers: Handlers) -> Handlers:
+    overridden = {ACTIONS[name].overrides for name in handlers}
+    return {name: handler for name, handler in handlers.items() if name not in overridden}
+
+
 def shortcut_text(action: QAction) -> str:
     key = action.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
     return "Enter" if key == "Return" else key
@@ -276,7 +302,12 @@ def _normalized(key: str) -> str:
 
 
 def _conflicts_with(name: str) -> list[str]:
-    modes = set(ACTIONS[name].modes)
+    entry = ACTIONS[name]
+    modes = set(entry.modes)
     return [
-        other.name for other in ACTIONS.values() if other.name != name and modes & {*other.modes}
+        other.name
+        for other in ACTIONS.values()
+        if not modes.isdisjoint(other.modes)
+        and other.name not in (name, entry.overrides)
+        and other.overrides != name
     ]

@@ -45,4 +45,4 @@ class AutoRepeatFilter(QObject):
 
     def _may_repeat(self, event: QKeyEvent) -> bool:
         key = QKeySequence(meant_key(event, self._actions))
-        return any(key in action.shortcuts() for action in self._repeating)
+        return any(action.isEnabled() and key in action.shortcuts() for action in self._repeating)

@@ -27,6 +27,7 @@ from prefdesk_app.keyboard.actions import (
     bind_keys,
     build_actions,
     shortcut_text,
+    without_overridden,
 )
 from prefdesk_app.keyboard.auto_repeat import AutoRepeatFilter
 from prefdesk_app.keyboard.layouts import KeyboardLayoutFilter
@@ -37,6 +38,7 @@ from prefdesk_app.shell.backup_scheduler import BackupScheduler
 from prefdesk_app.shell.dialogs.about import AboutDialog
 from prefdesk_app.shell.dialogs.backups import BackupsDialog
 from prefdesk_app.shell.workspace import Workspace
+from prefdesk_app.widgets.accessibility import announce
 from prefdesk_app.widgets.basics import ElidedLabel, Label, column, fill, row
 from prefdesk_app.widgets.dialogs import NewProjectDialog, choose_files
 from prefdesk_app.widgets.notice import Notice, NoticeAction
@@ -181,6 +183,7 @@ class MainWindow(QMainWindow):
             workspace.changed.connect(self._update_actions)
             workspace.renamed.connect(self._take_name)
             workspace.status_message.connect(self.message.setText)
+            workspace.status_message.connect(partial(announce, self))
             workspace.status_message.connect(self._drop_spent_warning)
             workspace.runs_changed.connect(self._show_activity)
             self._screens.addWidget(workspace)
@@ -209,7 +212,7 @@ class MainWindow(QMainWindow):
         if self._is_for_annotators:
             del self._handlers["new"]
         if self.workspace:
-            self._handlers |= self.workspace.handlers()
+            self._handlers |= without_overridden(self.workspace.handlers())
             self._handlers["close"] = lambda: self._set_workspace(None)
             if not restricted:
                 self._handlers["backups"] = partial(self._ask_backup, self.workspace.store.folder)

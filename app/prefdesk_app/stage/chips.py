@@ -26,6 +26,10 @@ class RegionChip:
     def text(self) -> str:
         return printable(f"{self.overlay.label}  {' '.join(self.words[:200].split())}")
 
+    @property
+    def spoken(self) -> str:
+        return printable(f"{self.overlay.words}: {' '.join(self.words[:200].split())}")
+
 
 class RegionChips(QListWidget):
     """The wrapping row of pills under a viewer. A click on one chooses its region."""
@@ -52,8 +56,10 @@ class RegionChips(QListWidget):
             self.chips = chips
             self.addItems([chip.text for chip in chips])
             self._fit()
-            for index in (index for index, chip in enumerate(chips) if chip.overlay.active):
-                self.scrollToItem(self.item(index))
+            for index, chip in enumerate(chips):
+                self.item(index).setData(Qt.ItemDataRole.AccessibleTextRole, chip.spoken)
+                if chip.overlay.active:
+                    self.scrollToItem(self.item(index))
 
     def size_of(self, chip: RegionChip) -> QSize:
         width = self.fontMetrics().horizontalAdvance(chip.text) + 28

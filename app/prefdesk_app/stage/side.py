@@ -47,7 +47,7 @@ class SideCard(QFrame):
         self.about = ElidedLabel(look="hint")
         self.badge.setMinimumSize(26, 26)
         self.badge.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self._back = button("‹ Back to the text", self._show_text, "link")
+        self._back = button("‹ Back to the text", self.show_text, "link")
         self._back.hide()
         self.header = row(self.badge, self._back, self.about, gap=10, grow=self.about)
         self._viewers: dict[str, Viewer] = {}  # by name, each made on first use
@@ -151,7 +151,7 @@ class SideCard(QFrame):
             if region.box or region.mask or region.time:
                 self._enlarge(region.step or 0, region.locate(self.trajectory.steps))
             else:
-                self._show_text()
+                self.show_text()
         self.viewer.reveal(region)
 
     def mousePressEvent(self, _: QMouseEvent) -> None:
@@ -230,7 +230,7 @@ class SideCard(QFrame):
         self.show_regions(self.chips.chips)
         self.touched.emit()
 
-    def _show_text(self) -> None:
+    def show_text(self) -> None:
         if not self.shows_text:
             if self.viewer.has_time:
                 self._context.clock.set_playing(False)

@@ -49,6 +49,12 @@ class RegionOverlay:
     def label(self) -> str:
         return f"{SIGNS[self.verdict]}{self.number}"
 
+    @property
+    def words(self) -> str:
+        """What its label and colour say, for a screen reader."""
+        state = [self.verdict, "active" if self.active else ""]
+        return ", ".join([f"Region {self.number}", *filter(None, state)])
+
     def colour(self, alpha: int = 255) -> QColor:
         colour = QColor(getattr(colours(), self.verdict if SIGNS[self.verdict] else "accent"))
         colour.setAlpha(alpha)

@@ -20,8 +20,9 @@ from prefdesk_app.viewers.base import (
     paint_label,
 )
 from prefdesk_app.viewers.pictures import Picture, paint_chequers
+from prefdesk_app.viewers.selecting.boxes import Box, box_words
+from prefdesk_app.widgets.accessibility import describe_state
 
-Box = tuple[float, float, float, float]
 MAX_ZOOM = 64
 MASK_SIDE = 4096  # a mask has its picture's size, up to this
 
@@ -37,17 +38,19 @@ class Canvas(QWidget):
         self.regions: Sequence[RegionOverlay] = ()
         self.heatmap: Heatmap = ()
         self._reduced: tuple[Picture, QSize, QPixmap] | None = None
+        self.setAccessibleName("Picture")
         self.setMinimumSize(60, 40)
         context.changed.connect(self.update)
 
     def show_picture(self, picture: Picture | None, message: str = "") -> None:
         self.picture = picture
         self.message = message
-        self.setAccessibleDescription(message)
+        self._describe()
         self.update()
 
     def show_regions(self, regions: Sequence[RegionOverlay]) -> None:
         self.regions = [overlay for overlay in regions if overlay.region.box or overlay.region.mask]
+        self._describe()
         self.update()
 
     def area(self) -> QRectF:
@@ -145,6 +148,14 @@ class Canvas(QWidget):
         image = QImage(rows.data, width, height, width, QImage.Format.Format_Indexed8)
         image.setColorTable([0, colour.rgba()])
         painter.drawImage(self.area(), image)
+
+    def _describe(self) -> None:
+        picture = self.picture
+        words = [f"{picture.width} by {picture.height} pixels" if picture else self.message]
+        for overlay in self.regions:
+            box = overlay.region.box
+            words.append(f"{overlay.words}: {box_words(box) if box else 'mask'}")
+        describe_state(self, ". ".join(words))
 
     def _paint_picture(self, painter: QPainter, picture: Picture) -> None:
         area = self.area()

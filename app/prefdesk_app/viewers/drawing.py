@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy
-from PySide6.QtCore import QEvent, QPointF, Qt, Signal
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen
 
 from prefdesk.domain.masks import Pixels, from_pixels, grid, shifted, stroke
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import RegionOverlay, ViewerContext
-from prefdesk_app.viewers.canvas import MASK_SIDE, Box, Canvas, decoded
+from prefdesk_app.viewers.canvas import MASK_SIDE, Canvas, decoded
+from prefdesk_app.viewers.pictures import Picture
+from prefdesk_app.viewers.selecting.boxes import Box, nudged
 
 _REACH = 7  # how near an edge the pointer must be to take hold of it
 _CLICK = 3  # a shorter drag is a click
 _ALL_EDGES = (True, True, True, True)
+_KEY_STEPS = 40  # presses of an arrow that cross the part of the picture in view
 _Shape = Box | Pixels
 
 
@@ -29,7 +32,7 @@ class _Drag:
 
 
 class DrawingCanvas(Canvas):
-    """A canvas on which the mouse draws, moves and resizes boxes and masks."""
+    """A canvas on which the mouse draws, moves and resizes boxes and masks, and keys do boxes."""
 
     pressed = Signal()
     touched = Signal()  # a click on what was drawn, which keeps it
@@ -41,6 +44,9 @@ class DrawingCanvas(Canvas):
         super().__init__(context)
         self.pending: _Shape | None = None
         self.is_pending_elsewhere = False  # it belongs to another frame, and is painted faintly
+        self.holds_top_left = False  # the corner that keys move, in place of the bottom right
+        self._new_box: Box | None = None  # as `start_box` made it
+        self._awaits_picture = False  # to start a box on it
         self._drag: _Drag | None = None
         self._pointer: QPointF | None = None
         self.setMouseTracking(True)
@@ -51,7 +57,56 @@ class DrawingCanvas(Canvas):
 
     def clear(self) -> None:
         self.pending = self._drag = None
+        self.holds_top_left = self._awaits_picture = False
         self.update()
+
+    @property
+    def held_box(self) -> Box | None:
+        """The box that keys would move."""
+        shape, _ = self._held()
+        return shape if isinstance(shape, tuple) else None
+
+    @property
+    def has_new_box(self) -> bool:
+        """Whether all that is drawn is a box as `start_box` made it, which took no work."""
+        return self.pending is not None and self.pending is self._new_box
+
+    def show_picture(self, picture: Picture | None, message: str = "") -> None:
+        super().show_picture(picture, message)
+        if picture and self._awaits_picture:
+            self.start_box()
+
+    def start_box(self) -> None:
+        """In the middle of what is in view, now or once the picture has loaded."""
+        self._awaits_picture = self.picture is None
+        if self.picture:
+            seen = self.area() & QRectF(self.rect())
+            reach = QPointF(seen.width(), seen.height()) / 8
+            box = self._box(seen.center() - reach, seen.center() + reach) or (0, 0, 1, 1)
+            self._new_box = box
+            self.holds_top_left = False
+            self._draw_by_key(box)
+
+    def nudge(self, across: int, down: int, *, resizes: bool, by_pixel: bool) -> None:
+        """Moves the held box or its corner. An active region stays, and a copy of it moves."""
+        box = self.held_box
+        if box is None or self.picture is None:
+            return
+        size = self.picture.width, self.picture.height
+        step = 1 if by_pixel else max(round(max(size) / self.context.camera.zoom / _KEY_STEPS), 1)
+        corner = (self.holds_top_left,) * 2 + (not self.holds_top_left,) * 2
+        box = nudged(box, size, (across * step, down * step), corner if resizes else _ALL_EDGES)
+        self._draw_by_key(box)
+        area = self.place(box)
+        held = area.topLeft() if self.holds_top_left else area.bottomRight()
+        point = held if resizes else area.center()
+        if not QRectF(self.rect()).contains(point):
+            middle = QRectF(self.rect()).center()
+            self.look_at(self.fraction(point), middle, self.context.camera.zoom)
+
+    def swap_corners(self) -> None:
+        self.holds_top_left = not self.holds_top_left
+        self.nudge(0, 0, resizes=True, by_pixel=True)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.picture is None or self._drag:
@@ -112,6 +167,12 @@ class DrawingCanvas(Canvas):
         painter.setOpacity(0.4 if self.is_pending_elsewhere and not drag else 1)
         if isinstance(shape, tuple):
             self.paint_box(painter, shape, colour, True)
+            if not drag:  # the corner that keys move is filled
+                area = self.place(shape)
+                painter.setBrush(colour)
+                painter.drawEllipse(
+                    area.topLeft() if self.holds_top_left else area.bottomRight(), 4, 4
+                )
         elif shape is not None:
             colour.setAlpha(140)
             self.paint_mask(painter, shape, colour)
@@ -121,6 +182,12 @@ class DrawingCanvas(Canvas):
             for pen in (QPen(QColor("black"), 3), QPen(QColor("white"), 1)):
                 painter.setPen(pen)
                 painter.drawEllipse(self._pointer, self.context.brush, self.context.brush)
+
+    def _draw_by_key(self, box: Box) -> None:
+        self.pressed.emit()
+        self.pending = box
+        self.drawn.emit()
+        self.update()
 
     def _held(self) -> tuple[_Shape | None, RegionOverlay | None]:
         """The shape that can be taken hold of: the one just drawn, or else the active region's."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QTextCharFormat, QTextCursor
+from PySide6.QtWidgets import QApplication
 
 from prefdesk.domain.region import Region
 from prefdesk.domain.task import Trajectory
@@ -20,6 +21,7 @@ from prefdesk_app.viewers.base import (
 )
 from prefdesk_app.viewers.chat import GUTTER, ChatView
 from prefdesk_app.viewers.diff import TextSpan
+from prefdesk_app.viewers.selecting.pointer import TextDrag
 from prefdesk_app.widgets.basics import column, fill
 
 _REACH = 7
@@ -39,7 +41,10 @@ class RegionTextView(ChatView):
         self.heatmap: Heatmap = ()
         self.editable = True
         self.step: int | None = None  # a whole step that is selected
+        self.step_anchor: int | None = None  # the other end of a run of selected steps
         self._resizing: Region | None = None
+        self._drag: TextDrag | None = None
+        self._double_click: tuple[int, QPoint] | None = None  # when and where
         super().__init__(name, media, numbered=True)
 
     def show_regions(self, regions: Sequence[RegionOverlay]) -> None:
@@ -55,34 +60,68 @@ class RegionTextView(ChatView):
             return Region.inside(self.steps, text_span.step, text_span.part, span=span)
         return None if self.step is None else Region(step=self.step)
 
+    @property
+    def selected_steps(self) -> range:
+        if self.step is None:
+            return range(0)
+        other = self.step if self.step_anchor is None else self.step_anchor
+        return range(min(self.step, other), max(self.step, other) + 1)
+
+    @property
+    def holds_start(self) -> bool:
+        """Whether it is the selection's start that a key or Shift and a click would move."""
+        return self.textCursor().position() < self.textCursor().anchor()
+
     def select(self, region: Region | None) -> None:
+        self.select_span(self.text_span(region) if region else None)
         self.step = region.step if region and not region.span else None
-        cursor = QTextCursor(self.document())
-        place = self.verticalScrollBar().value()
-        if region and (ends := self._ends(region)):
-            cursor.setPosition(ends[0])
-            cursor.setPosition(ends[1], _KEEP)
-        self.setTextCursor(cursor)
-        self.verticalScrollBar().setValue(place)
+
+    def select_span(self, text_span: TextSpan | None, *, holds_start: bool = False) -> None:
+        self.step = self.step_anchor = None
+        place = self.verticalScrollBar().value(), self.horizontalScrollBar().value()
+        self.setTextCursor(self._cursor_over(text_span, holds_start))
+        self.verticalScrollBar().setValue(place[0])
+        self.horizontalScrollBar().setValue(place[1])
         self.viewport().update()
 
+    def text_span(self, region: Region) -> TextSpan | None:
+        if region.span is None:
+            return None
+        return TextSpan(region.step or 0, region.locate(self.steps), *region.span)
+
+    def as_shown(self, text_span: TextSpan) -> TextSpan | None:
+        """What selecting it would take: without markup at its ends, and with formulas whole."""
+        if next(self.typesetter.selections(text_span), None) is None:
+            return None
+        cursor = self._cursor_over(text_span, False)
+        return self.typesetter.text_span(cursor.anchor(), cursor.position())
+
+    def is_in_view(self, text_span: TextSpan) -> bool:
+        ends = self.typesetter.positions(text_span)
+        if ends is None:
+            return False
+        start, end = map(self.caret, ends)
+        return end.bottom() > 0 and start.top() < self.viewport().height()
+
     def reveal(self, region: Region) -> None:
-        self.ensure_visible(self._text_span(region) or region.step or 0)
+        self.ensure_visible(self.text_span(region) or region.step or 0)
 
     def redraw(self) -> None:
-        selection = self.selection()
+        selection, holds_start, anchor = self.selection(), self.holds_start, self.step_anchor
+        step = self.step
         super().redraw()
-        self.select(selection)
+        self.select_span(self.text_span(selection) if selection else None, holds_start=holds_start)
+        self.step, self.step_anchor = step, anchor
 
     def highlights(self) -> Iterator[tuple[TextSpan, QTextCharFormat]]:
         for region, value in self.heatmap:
-            if text_span := self._text_span(region):
+            if text_span := self.text_span(region):
                 style = QTextCharFormat()
                 style.setBackground(heat_colour(value))
                 style.setFontUnderline(value < -0.5)
                 yield text_span, style
         for overlay in self.regions:
-            if text_span := self._text_span(overlay.region):
+            if text_span := self.text_span(overlay.region):
                 style = QTextCharFormat()
                 style.setBackground(overlay.colour(80 if overlay.active else 42))
                 yield text_span, style
@@ -93,17 +132,14 @@ class RegionTextView(ChatView):
         whole = [p for p in self.regions if not (p.region.span or p.region.box or p.region.mask)]
         tints = [(p.region.step, p.colour(56 if p.active else 28)) for p in whole]
         painter.setPen(Qt.PenStyle.NoPen)
-        for step, colour in [*tints, (self.step, QColor(colours().tint))]:
+        for step, colour in [*tints, *((n, QColor(colours().tint)) for n in self.selected_steps)]:
             if step is not None and (area := self.step_area(step)):
                 painter.setBrush(colour)
                 painter.drawRoundedRect(area, 5, 5)
 
     def paint_over(self, painter: QPainter) -> None:
         super().paint_over(painter)
-        if self.step is not None and (area := self.step_area(self.step)):
-            painter.setPen(QPen(QColor(colours().accent), 1.5))
-            painter.setBrush(Qt.BrushStyle.NoBrush)
-            painter.drawRoundedRect(area.adjusted(1, 1, -1, 0), 5, 5)
+        self._paint_selection(painter)
         taken: dict[int, int] = {}
         for overlay in self.regions:
             step = overlay.region.step or 0
@@ -127,31 +163,35 @@ class RegionTextView(ChatView):
         at = event.position().toPoint()
         if event.button() != Qt.MouseButton.LeftButton:
             return
+        self._drag = None
         if held := self._handle_at(at):
             self._resizing = held[0]
-            cursor = QTextCursor(self.document())
-            cursor.setPosition(held[1])
-            self.setTextCursor(cursor)
-        elif at.x() < GUTTER and len(self.steps) > 1:
+            self._drag = TextDrag(self, at, held[1], keeps_anchor=True, began=True)
+        elif self._is_in_gutter(at):
             steps = (
                 n for n in self.typesetter.steps if (a := self.step_area(n)) and a.contains(at)
             )
             self._pick_step(next(steps, None))
         else:
-            if not event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-                self.select(None)  # or Qt would start to drag the selected text away
-            super().mousePressEvent(event)
+            self._start_drag(event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        at = event.position().toPoint()
+        if self.anchorAt(at):
+            super().mouseDoubleClickEvent(event)
+        elif event.button() == Qt.MouseButton.LeftButton and not self._is_in_gutter(at):
+            self._start_drag(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         at = event.position().toPoint()
+        if not self._resizing:
+            super().mouseMoveEvent(event)  # it scrolls when the pointer passes an edge
+        if event.buttons() & Qt.MouseButton.LeftButton:
+            self._follow_drag(event)
         if self._resizing:
-            cursor = self.textCursor()
-            cursor.setPosition(self.cursorForPosition(at).position(), _KEEP)
-            self.setTextCursor(cursor)
             return
-        super().mouseMoveEvent(event)
         shapes = Qt.CursorShape
-        clickable = self.anchorAt(at) or (at.x() < GUTTER and len(self.steps) > 1)
+        clickable = self.anchorAt(at) or self._is_in_gutter(at)
         usual = shapes.PointingHandCursor if clickable else shapes.IBeamCursor
         self.viewport().setCursor(shapes.SizeHorCursor if self._handle_at(at) else usual)
 
@@ -159,23 +199,63 @@ class RegionTextView(ChatView):
         at = event.position().toPoint()
         if event.button() != Qt.MouseButton.LeftButton:
             return
+        self._follow_drag(event)
+        self._drag = None
         if self._resizing:
             old = self._resizing
             new = self.selection()
             self._resizing = None
             self.select(None)
-            if new:
+            if new and new != old:
                 self.moved.emit(old, new)
             return
-        if at.x() < GUTTER and len(self.steps) > 1 and not self.textCursor().hasSelection():
+        if self._is_in_gutter(at) and not self.textCursor().hasSelection():
             return
         link = self.anchorAt(at)
         super().mouseReleaseEvent(event)
-        if selection := self.selection():
-            self.select(selection)  # shows it cut to the one part that it can lie in
+        if self.selection():
             self.selected.emit()
         elif not link:
             self.chosen.emit(self._span_at(self.cursorForPosition(at).position()))
+
+    def _is_in_gutter(self, at: QPoint) -> bool:
+        return at.x() < GUTTER and len(self.steps) > 1
+
+    def _start_drag(self, event: QMouseEvent) -> None:
+        """Two clicks take a word, three a line, and one with Ctrl a sentence."""
+        at = event.position().toPoint()
+        keys = event.modifiers()
+        is_second = event.type() == QMouseEvent.Type.MouseButtonDblClick
+        when, where = self._double_click or (0, None)
+        is_soon = event.timestamp() - when <= QApplication.doubleClickInterval()
+        is_third = is_soon and where is not None and (at - where).manhattanLength() <= _REACH
+        self._double_click = (event.timestamp(), at) if is_second else None
+        drag = self._drag = TextDrag(self, at, self.cursorForPosition(at).position())
+        if keys & Qt.KeyboardModifier.ShiftModifier:
+            drag.anchor, drag.began = self.textCursor().anchor(), True
+        elif keys & Qt.KeyboardModifier.ControlModifier:
+            drag.unit = "sentence"
+        elif is_third:
+            drag.unit = "line"
+        if is_second or drag.unit != "word":
+            drag.take_unit_under_pointer()
+        self.select(None)  # or Qt would start to drag the selected text away
+        super().mousePressEvent(event)
+        self._follow_drag(event)
+
+    def _follow_drag(self, event: QMouseEvent) -> None:
+        if self._drag:
+            snaps = not event.modifiers() & Qt.KeyboardModifier.AltModifier
+            text_span, holds_start = self._drag.follow(event.position().toPoint(), snaps=snaps)
+            if text_span or self.textCursor().hasSelection():
+                self.select_span(text_span, holds_start=holds_start)
+
+    def _cursor_over(self, text_span: TextSpan | None, holds_start: bool) -> QTextCursor:
+        cursor = QTextCursor(self.document())
+        if text_span and (ends := self.typesetter.positions(text_span)):
+            cursor.setPosition(ends[holds_start])
+            cursor.setPosition(ends[not holds_start], _KEEP)
+        return cursor
 
     def _pick_step(self, step: int | None) -> None:
         region = None if step is None else Region(step=step)
@@ -186,13 +266,8 @@ class RegionTextView(ChatView):
             self.select(region)
             self.selected.emit()
 
-    def _text_span(self, region: Region) -> TextSpan | None:
-        if region.span is None:
-            return None
-        return TextSpan(region.step or 0, region.locate(self.steps), *region.span)
-
     def _ends(self, region: Region) -> tuple[int, int] | None:
-        text_span = self._text_span(region)
+        text_span = self.text_span(region)
         return self.typesetter.positions(text_span) if text_span else None
 
     def _span_at(self, position: int) -> Region | None:
@@ -210,6 +285,18 @@ class RegionTextView(ChatView):
                 if (self.caret(end).bottomLeft() - QPointF(at)).manhattanLength() <= _REACH:
                     return active, other
         return None
+
+    def _paint_selection(self, painter: QPainter) -> None:
+        """A frame round each selected step, or a handle on the end of a span that keys move."""
+        painter.setPen(QPen(QColor(colours().accent), 1.5))
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        for area in filter(None, map(self.step_area, self.selected_steps)):
+            painter.drawRoundedRect(area.adjusted(1, 1, -1, 0), 5, 5)
+        if self.editable and self.textCursor().hasSelection():
+            caret = self.caret(self.textCursor().position())
+            painter.setBrush(QColor(colours().accent))
+            painter.drawLine(caret.topLeft(), caret.bottomLeft())
+            painter.drawEllipse(caret.bottomLeft(), 2, 2)
 
     def _paint_span(
         self, painter: QPainter, overlay: RegionOverlay, start: QRectF, end: QRectF

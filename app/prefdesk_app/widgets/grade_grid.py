@@ -13,6 +13,7 @@ from prefdesk.domain.rubric import Criterion
 from prefdesk.labeling.answers import LETTERS
 from prefdesk.labeling.grading import Cell, Grading
 from prefdesk.labeling.rubrics import ActiveRubric
+from prefdesk_app.widgets.accessibility import announce, describe_state
 from prefdesk_app.widgets.basics import Label, button, column, fill, restyle, row
 
 _CELL_WIDTH = 42
@@ -291,3 +292,17 @@ class GradeGrid(QWidget):
             label.setText("–" if score is None else f"{score:.0%}".replace("-", "−"))
         for key, label in self._built.help.items():
             label.setVisible(at is not None and key == (at.rubric, at.criterion.id))
+        self._describe(grading, at)
+
+    def _describe(self, grading: Grading, at: Cell | None) -> None:
+        """The cells never have the focus, so the grid speaks for the one that takes the keys."""
+        cells = grading.open_cells
+        state = f"{sum(grading.value(cell) is not None for cell in cells)} of {len(cells)} graded"
+        if at is not None:
+            grade = "no grade" if grading.value(at) is None else grading.words(at)[0]
+            state = f"{self.cells[at].accessibleName()}: {grade}. {state}"
+        elif self.hasFocus() and self._is_past_end:
+            state = f"{_AT_THE_END} {state}"
+        if self.hasFocus() and state != self.accessibleDescription():
+            announce(self, state)
+        describe_state(self, state)

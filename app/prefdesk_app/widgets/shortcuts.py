@@ -13,11 +13,11 @@ from prefdesk_app.widgets.basics import Label, button, column, fill, key_name, r
 from prefdesk_app.widgets.dialogs import Dialog
 
 _COLUMNS = (
-    ("&Label", "&Help"),
-    ("&Region", "&Go"),
+    ("&Label", "Ra&nk"),
+    ("&Select", "&Go", "&Help"),
+    ("&Region", "&Clip"),
     ("&View", "Tea&m"),
-    ("Ra&nk", "&File"),
-    ("R&un", "&Clip"),
+    ("R&un", "&File"),
 )
 _HOW = "Click a key to change it. Esc leaves a field, a selection or the flipped view."
 _MODIFIERS = (
@@ -131,3 +131,4 @@ class ShortcutsDialog(Dialog):
         for name, key in self.buttons.items():
             shown = "…" if name == self._changing else shortcut_text(self._actions[name]) or "none"
             key.setText(shown.replace("&", "&&"))
+            key.setAccessibleDescription(shown)

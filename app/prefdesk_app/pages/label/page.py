@@ -188,6 +188,7 @@ class LabelPage(Page):
         self.stage.changed.connect(lambda: self._answer_bar.show_ranks(self.session.current))
         self.stage.changed.connect(self.changed)
         self.region_tools.changed.connect(self.changed)
+        self.region_tools.status_message.connect(self.status_message)
         self.board.placed.connect(self.commands.place)
         self.panel.grid.graded.connect(self.commands.change)
         self.panel.grid.left.connect(self.setFocus)

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.labeling.answers import LETTERS
 from prefdesk.system.wording import ordinal
 from prefdesk_app.theme import colours
+from prefdesk_app.widgets.accessibility import announce, describe_state
 
 _TILE = 24
 
@@ -39,8 +40,12 @@ class RankBoard(QWidget):
         self._sides = sides
         self._ranks = ranks
         self._current = current
-        spoken = (f"{LETTERS[side]} {ordinal(place)}" for side, place in sorted(ranks.items()))
-        self.setAccessibleDescription(", ".join(spoken))
+        places = (ordinal(ranks[side]) if side in ranks else "no place" for side in range(sides))
+        state = ", ".join(f"{LETTERS[side]} {place}" for side, place in enumerate(places))
+        state += f". The next place goes to {LETTERS[current]}"
+        if ranks and self.isVisible() and state != self.accessibleDescription():
+            announce(self, state)
+        describe_state(self, state)
         self.update()
 
     def slot(self, place: int | None) -> QRectF:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Literal
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QWidget
 
 from prefdesk.domain.judgement import Judgement
 from prefdesk.domain.project_settings import ProjectSettings
@@ -14,35 +13,24 @@ from prefdesk.labeling.annotation import Annotation, RegionRef, region_refs_of
 from prefdesk.labeling.lettering import letter_key, noted_here
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.pages.label.dialogs import TagDialog
+from prefdesk_app.pages.label.hint_line import HintLine, spoken_region
+from prefdesk_app.pages.label.selection_keys import SelectionKeys, pictures_of
 from prefdesk_app.stage.stage import Stage
-from prefdesk_app.widgets.basics import ElidedLabel, fill, key_name, row
-from prefdesk_app.widgets.shortcuts import ShortcutButton
+from prefdesk_app.widgets.basics import key_name
 
-_BUTTONS = {
-    "good": "Good",
-    "bad": "Bad",
-    "link": "Better than…",
-    "tag": "Tag and note",
-    "move": "Move here",
-    "delete": "Delete",
-    "next_step": "Select a step",
-    "range_in": "In",
-    "range_out": "Out",
-    "brush": "Brush",
-    "flip": "Flip",
-}
 _ONLY_SKIP = "An image, clip or recording of this item cannot be shown, so you can only skip it."
 
 
-class RegionTools(QWidget):
+class RegionTools(HintLine):
     """Handles the Region menu's actions, and shows the keys that apply to the selection."""
 
     changed = Signal()
+    status_message = Signal(str)
 
     def __init__(
         self, stage: Stage, actions: Actions, change: Callable[[Annotation, str], object]
     ) -> None:
-        super().__init__()
+        super().__init__(actions)
         self._stage = stage
         self._actions = actions
         self._change = change
@@ -50,14 +38,7 @@ class RegionTools(QWidget):
         self._project_settings = ProjectSettings()
         self.active: RegionRef | None = None
         self._better: RegionRef | None = None  # the first end of a link that waits for its second
-        self.hint = ElidedLabel(look="muted")
-        self._buttons = {
-            n: ShortcutButton(actions[n], text, small=True) for n, text in _BUTTONS.items()
-        }
-        fill(self, row(self.hint, *self._buttons.values(), gap=6, grow=self.hint))
-        for button in self._buttons.values():
-            button.hide()
-        self.setFixedHeight(self._buttons["good"].sizeHint().height())
+        self._keys = SelectionKeys(stage, actions, self.status_message.emit)
         stage.chosen.connect(self._choose)
         stage.moved.connect(self._move)
         stage.changed.connect(self._show_hints)
@@ -71,6 +52,7 @@ class RegionTools(QWidget):
         self.setVisible(project_settings.regions or bool(self._stage.problem))
         if is_new_item:
             self._better = None
+            self._keys.is_on = False
         if is_new_item or self.active not in annotation.region_refs:
             self.active = None
         self._paint()
@@ -87,14 +69,17 @@ class RegionTools(QWidget):
         found |= {
             "good": partial(self._mark, "good"),
             "bad": partial(self._mark, "bad"),
-            "link": self._link,
             "no_faults": lambda: self.toggle_reviewed(self._stage.side.id),
         }
+        is_one_region = len(self._stage.side.view.selected_steps) < 2
+        if is_one_region:
+            found["link"] = self._link
         if self.active:
-            found |= {"tag": self._ask_tag, "delete": self._delete, "move": self._move_here}
+            found |= {"tag": self._ask_tag, "delete": self._delete}
+        if self.active and is_one_region:
+            found["move"] = self._move_here
         viewer = self._stage.side.viewer
-        if self._stage.side.shows_text:
-            found |= {"next_step": partial(self._step, 1), "previous_step": partial(self._step, -1)}
+        found |= self._keys.handlers()
         if viewer.has_picture:
             found["brush"] = self._take_tool
             found["brush_larger"] = partial(self._resize_brush, 1.3)
@@ -105,11 +90,19 @@ class RegionTools(QWidget):
         return found
 
     def escape(self) -> bool:
-        """Drops the selection, or else a link that was begun and the active region."""
+        """Drops the selection, or else a link that was begun and the active region.
+
+        Either way the arrows go back to their usual work. With neither, it closes a picture.
+        """
+        side = self._stage.side
+        was_selecting = self._keys.is_on
+        self._keys.is_on = False
         if self._stage.selection():
             self._stage.clear_selection()
-        elif self._better or self.active:
+        elif self._better or self.active or was_selecting:
             self._better = self.active = None
+        elif side.is_text and not side.shows_text:
+            side.show_text()
         else:
             return False
         self._paint()
@@ -149,9 +142,13 @@ class RegionTools(QWidget):
         return region_ref
 
     def _mark(self, verdict: Literal["good", "bad"]) -> None:
+        steps = self._stage.side.view.selected_steps
         if region_ref := self._target():
             self.active = region_ref
-            self._change(self._annotation.marked(region_ref, verdict), f"Marked as {verdict}")
+            annotation = self._annotation
+            for region in [Region(step=n) for n in steps] if len(steps) > 1 else [region_ref[1]]:
+                annotation = annotation.marked((region_ref[0], region), verdict)
+            self._change(annotation, f"Marked as {verdict}")
             if region_ref[1].time and (
                 region_ref[1].box or region_ref[1].mask
             ):  # the clip may have played on
@@ -223,20 +220,6 @@ class RegionTools(QWidget):
         index = region_refs.index(here) + by if here in region_refs else min(by, 0)
         self._choose(region_refs[index % len(region_refs)])
 
-    def _step(self, by: int) -> None:
-        side = self._stage.side
-        view = self._stage.side.view
-        last = view.step
-        if last is None:
-            near = (s for s in (self._stage.selection(), self.active) if s and s[0] == side.id)
-            last = next((region_ref[1].step for region_ref in near), None)
-        step = view.first_visible_step() if last is None else last + by
-        region = Region(step=min(max(step, 0), len(view.steps) - 1))
-        self._stage.turn_to(side)
-        view.reveal(region)
-        view.select(region)
-        self._show_hints()
-
     def _take_tool(self) -> None:
         self._stage.context.brushing = self._actions["brush"].isChecked()
         self._stage.context.changed.emit()
@@ -278,11 +261,16 @@ class RegionTools(QWidget):
         elif self._better:
             hint = "Now select the worse region. Esc cancels."
             shown = ["link"]
+        elif len(side.view.selected_steps) > 1:
+            hint = f"These {len(side.view.selected_steps)} steps are each…"
+            shown = ["good", "bad"]
         elif selection:
-            hint = _selection_hint(selection[1])
+            hint = self._keys.hint() if self._keys.is_on else _selection_hint(selection[1])
             shown = ["good", "bad", "link"]
             if self.active and self.active[0] == selection[0]:
                 shown.append("move")
+            if selection[1].span:
+                shown.append("widen")
             if selection[1].time:  # one end may be unset
                 shown += ["range_in", "range_out"]
         elif self.active:
@@ -292,9 +280,15 @@ class RegionTools(QWidget):
             shown = ["good", "bad", "link", "tag", "delete"] + (["brush"] if brushing else [])
             if brushing and self.active[1].mask:
                 hint += f" · Shift adds, {key_name('Ctrl')} erases"
+            elif self._keys.is_on:
+                hint += f" · {self._keys.hint()}"
         else:
-            hint = side.viewer.hint
+            hint = self._keys.hint() if self._keys.is_on else side.viewer.hint
             shown = ["flip"] if len(self._stage.sides) > 1 else []
+            if side.shows_text:
+                shown.append("widen")
+            if side.viewer.has_picture or pictures_of(side):
+                shown.append("draw_box")
             if side.shows_text and len(side.view.steps) > 1:
                 shown.append("next_step")
             if side.viewer.has_time:
@@ -303,11 +297,20 @@ class RegionTools(QWidget):
                 shown.append("brush")
             if brushing:
                 hint = f"Brush a mask. Shift adds to the active one; {key_name('Ctrl')} erases."
-        self.hint.setText(hint)
-        self._buttons["link"].words.setText("This is worse" if self._better else "Better than…")
-        self._buttons["brush"].setChecked(self._stage.context.brushing)
-        for name, button in self._buttons.items():
-            button.setVisible(name in shown)
+        self.buttons["link"].words.setText("This is worse" if self._better else "Better than…")
+        self.buttons["widen"].words.setText("More" if selection else "Select")
+        self.buttons["brush"].setChecked(self._stage.context.brushing)
+        self.show_hint(hint, shown)
+        self.announce_change(self._spoken(selection))
+
+    def _spoken(self, selection: RegionRef | None) -> str:
+        side = self._stage.side
+        if len(steps := side.view.selected_steps) > 1:
+            return f"Selected in {side.letter}: steps {steps[0] + 1} to {steps[-1] + 1}"
+        if selection and side.trajectory:
+            words = spoken_region(selection[1], side.trajectory.steps)
+            return f"Selected in {side.letter}: {words}"
+        return next((chip.spoken for chip in side.chips.chips if chip.overlay.active), "")
 
 
 def _shape_noun(region: Region) -> str:

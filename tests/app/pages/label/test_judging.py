@@ -137,8 +137,10 @@ def test_a_key_is_rebound_taken_from_its_owner_and_remembered(project, label, pr
 
 def test_no_two_actions_of_one_mode_share_a_key():
     for mode in ("single", "pair", "ranking"):
-        keys = [action.key for action in ACTIONS.values() if action.key and mode in action.modes]
+        usual = [action for action in ACTIONS.values() if not action.overrides]
+        keys = [action.key for action in usual if action.key and mode in action.modes]
         assert len(keys) == len(set(keys))
+    assert all(a.key == ACTIONS[a.overrides].key for a in ACTIONS.values() if a.overrides)
 
 
 def test_every_page_of_the_sample_fits_a_small_screen_and_names_its_controls(

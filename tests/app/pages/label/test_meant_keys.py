@@ -176,7 +176,9 @@ def test_a_side_that_was_chosen_takes_the_next_place(label, press, keys):
     else:
         click(page.stage.sides[1].badge)
     press("1", "2")
-    assert page.board.accessibleDescription() == "B 1st, C 2nd"
+    assert (
+        page.board.accessibleDescription() == "A no place, B 1st, C 2nd. The next place goes to A"
+    )
 
 
 def test_the_item_stays_behind_its_correction(project, label, press):
@@ -217,7 +219,7 @@ def test_a_preference_shows_as_places_and_stays_until_it_is_reranked(project, la
     assert page.stage.sides[0].about.text() == ""
     project.settings(compare="rankings")
     page.refresh()
-    assert page.board.accessibleDescription() == "A 2nd, B 1st"
+    assert page.board.accessibleDescription().startswith("A 2nd, B 1st.")
     press("V")
     assert [j.get("strength") for j in project.judgements()] == [2, None]
     press("1", "2")
