@@ -132,7 +132,6 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
         [
             ActionSpec("side", "Go to the next side", "W"),
             ActionSpec("flip", "Flip sides in place", "F"),
-            ActionSpec("prompt", "Room for the prompt", "Z", checked=False),
             ActionSpec("panel", "Side panel", "Ctrl+B", checked=True),
         ],
         [
@@ -142,16 +141,36 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("linked", "Scroll sides together", "L", checked=True),
         ],
         [
-            ActionSpec("find", "Find…", "Ctrl+F"),
-            ActionSpec("scroll_down", "Scroll down", "Down", repeats=True),
-            ActionSpec("scroll_up", "Scroll up", "Up", repeats=True),
-        ],
-        [
             ActionSpec("larger", "Larger text", "Ctrl+="),
             ActionSpec("smaller", "Smaller text", "Ctrl+-"),
             ActionSpec("zoom_in", "Zoom in", "=", repeats=True),
             ActionSpec("zoom_out", "Zoom out", "-", repeats=True),
             ActionSpec("zoom_fit", "Fit the picture", "0"),
+        ],
+    ],
+    "R&ead": [
+        [
+            ActionSpec("outline", "Outline of the side…", "H"),
+            ActionSpec("turns", "Turns of the prompt…", "Y"),
+        ],
+        [
+            ActionSpec("find", "Find…", "Ctrl+F"),
+            ActionSpec("find_next", "Find next", "F3", repeats=True),
+            ActionSpec("find_previous", "Find previous", "Shift+F3", repeats=True),
+        ],
+        [
+            ActionSpec("scroll_down", "Scroll down", "Down", repeats=True),
+            ActionSpec("scroll_up", "Scroll up", "Up", repeats=True),
+            ActionSpec("page_down", "Page down", "PgDown", repeats=True),
+            ActionSpec("page_up", "Page up", "PgUp", repeats=True),
+            ActionSpec("to_start", "To the start", "Home"),
+            ActionSpec("to_end", "To the end", "End"),
+        ],
+        [
+            ActionSpec("prompt", "Room for the prompt", "Z", checked=False),
+            ActionSpec("prompt_taller", "Taller prompt", "Ctrl+Shift+Down", repeats=True),
+            ActionSpec("prompt_shorter", "Shorter prompt", "Ctrl+Shift+Up", repeats=True),
+            ActionSpec("prompt_reset", "Reset the prompt's height", "Ctrl+Shift+Home"),
         ],
     ],
     "&Clip": [

@@ -1,12 +1,15 @@
 """Finding words in a prompt and its replies."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLineEdit, QWidget
 
+from prefdesk_app.keyboard.actions import Handlers
 from prefdesk_app.viewers.chat import MAX_MATCHES, ChatView
+from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.widgets.basics import Label, button, fill, row
 
 _ENTER = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
@@ -16,6 +19,7 @@ class FindBar(QWidget):
     """The search field above a stage, which steps through the matches in all of its texts."""
 
     closed = Signal()
+    found_in = Signal(object)  # the view that has the current match, which may be out of sight
 
     def __init__(self, views: Callable[[], Sequence[ChatView]]) -> None:
         super().__init__()
@@ -42,8 +46,18 @@ class FindBar(QWidget):
     def search_again(self) -> None:
         for view in self._views():
             view.search(self.query.text())
-        self._index = 0
+        # While the query is typed, nothing is unfolded for a match if another is on show.
+        matches = enumerate(self._matches())
+        shown = (n for n, (view, match) in matches if view.position_of(match) is not None)
+        self._index = next(shown, 0)
         self._go(0)
+
+    def handlers(self) -> Handlers:
+        return {
+            "find": self.open,
+            "find_next": partial(self._find_again, 1),
+            "find_previous": partial(self._find_again, -1),
+        }
 
     def event(self, event: QEvent) -> bool:
         # Enter finds the next match, and must not save a ranking.
@@ -66,13 +80,23 @@ class FindBar(QWidget):
         self.closed.emit()
         self.hide()
 
+    def _find_again(self, by: int) -> None:
+        if self.query.text():
+            self._go(by)
+        else:
+            self.open()
+
+    def _matches(self) -> list[tuple[ChatView, TextSpan]]:
+        return [(view, match) for view in self._views() for match in view.matches]
+
     def _go(self, by: int) -> None:
-        matches = [(view, match) for view in self._views() for match in view.matches]
+        matches = self._matches()
         if not matches:
             self.tally.setText("Not found" if self.query.text() else "")
             return
         self._index = (self._index + by) % len(matches)
         holder, match = matches[self._index]
+        self.found_in.emit(holder)
         for view in self._views():
             view.go_to(match if view is holder else None)
         more = "+" if any(len(view.matches) == MAX_MATCHES for view in self._views()) else ""

@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QHideEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
+from prefdesk.domain.project_settings import EarlierTurns
 from prefdesk.domain.region import Region
 from prefdesk.domain.steps import shared_start
 from prefdesk.domain.task import Task, Trajectory
@@ -21,6 +22,7 @@ from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.stage.chips import RegionChip
 from prefdesk_app.stage.find import FindBar
 from prefdesk_app.stage.grid import SideGrid
+from prefdesk_app.stage.outline import Outlines
 from prefdesk_app.stage.playback import PlaybackControls
 from prefdesk_app.stage.prompt_pane import PromptPane
 from prefdesk_app.stage.side import SideCard
@@ -58,19 +60,21 @@ class Stage(QWidget):
         self.prompt = self.prompt_pane.view
         # Queued, since a text finds out in the middle of being typeset.
         self.prompt.picture_failed.connect(self._take_state, Qt.ConnectionType.QueuedConnection)
-        self._text_controls = TextControls(actions, self.prompt, self._describe)
+        self._text_controls = TextControls(actions, self.prompt, self._take_text_options)
+        self.outlines = Outlines(self, actions, self.prompt, self.turn_to)
         self._beside: list[ChatView] = []
         self.finder = FindBar(
             lambda: [self.prompt, *(side.view for side in self.sides), *self._beside]
         )
         self.finder.closed.connect(self.left)
+        self.finder.found_in.connect(self._bring_forward)
         self.playback = PlaybackControls(self.context, actions, lambda: self.side.viewer)
         self.playback.hide()
         self._grid = SideGrid()
-        sides = column(gap=0)
+        sides = column(self.prompt_pane, self.prompt_pane.handle, gap=0)
         sides.addLayout(self._grid, 1)
         sides.addStretch(0)
-        fill(self, column(self.finder, self.prompt_pane, sides, self.playback, gap=10, grow=sides))
+        fill(self, column(self.finder, sides, self.playback, gap=10, grow=sides))
 
     @property
     def side(self) -> SideCard:
@@ -98,10 +102,9 @@ class Stage(QWidget):
         return not self.problem
 
     def handlers(self) -> Handlers:
-        found = self._text_controls.handlers() | {
-            "find": self.finder.open,
-            "prompt": self.prompt_pane.fit,
-        }
+        found = self._text_controls.handlers() | self.finder.handlers()
+        found |= self.prompt_pane.handlers()
+        found |= self.outlines.handlers(lambda: self.side if self.sides else None)
         if len(self.sides) > 1:
             found |= {"side": self.next_side, "flip": self._flip}
         if any(side.viewer.has_picture or side.viewer.has_time for side in self.sides):
@@ -118,8 +121,10 @@ class Stage(QWidget):
             found.setdefault("play", found["prompt_recording"])
         return found
 
-    def show_item(self, task: Task, trajectories: Sequence[Trajectory]) -> None:
-        shown = (task.id, *(trajectory.id for trajectory in trajectories))
+    def show_item(
+        self, task: Task, trajectories: Sequence[Trajectory], earlier_turns: EarlierTurns = "fit"
+    ) -> None:
+        shown = (task.id, earlier_turns, *(trajectory.id for trajectory in trajectories))
         if shown == self._shown:
             return
         self._shown = ()
@@ -135,7 +140,6 @@ class Stage(QWidget):
         self.sides = self._cards[: len(trajectories)]
         self._arrange()
         self._text_controls.apply([side.view for side in self.sides])
-        self.prompt_pane.show_task(task)
         pairs = ((trajectories[0].steps[:-1], other.steps[:-1]) for other in trajectories[1:])
         common = min((shared_start(*pair) for pair in pairs), default=0)
         who = "both" if len(trajectories) == 2 else "all"
@@ -144,6 +148,8 @@ class Stage(QWidget):
         )
         for side, trajectory in zip(self.sides, trajectories, strict=True):
             side.show_trajectory(trajectory, folded_prefix)
+        self.outlines.show_sides(self.sides)
+        self.prompt_pane.show_task(task, earlier_turns)
         try:
             for steps in (task.steps, *(trajectory.steps for trajectory in trajectories)):
                 check_all_present(self.context.media, steps)
@@ -152,7 +158,6 @@ class Stage(QWidget):
             self._absence = str(error)
         self._text_controls.compare()
         self.finder.search_again()
-        self.prompt_pane.fit()
         self._describe()
         self._shown = shown  # last, so that an item that failed to show is tried again
 
@@ -231,6 +236,8 @@ class Stage(QWidget):
 
     def showEvent(self, _: QShowEvent) -> None:
         self._text_controls.take_settings()
+        self.prompt_pane.take_settings()
+        self.prompt_pane.fit()
         self._text_controls.compare()
 
     def hideEvent(self, _: QHideEvent) -> None:
@@ -250,6 +257,15 @@ class Stage(QWidget):
         if self.sides:
             self.changed.emit()
 
+    def _take_text_options(self) -> None:
+        self.prompt_pane.fit()
+        self._describe()
+
+    def _bring_forward(self, view: ChatView) -> None:
+        for side in self.sides if self.flipped else ():
+            if side.view is view:
+                self.turn_to(side)
+
     def _add_card(self) -> None:
         side = SideCard(LETTERS[len(self._cards)], self.context)
         side.setParent(self)
@@ -260,6 +276,8 @@ class Stage(QWidget):
         side.chosen.connect(partial(self._chose, side))
         side.moved.connect(lambda old, new: self.moved.emit((side.id, old), new))
         self._text_controls.watch(side.view)
+        side.view.refolded.connect(self.prompt_pane.fit)
+        self.outlines.add_to(side)
         self._cards.append(side)
         self.side_made.emit(side)
 
@@ -280,6 +298,7 @@ class Stage(QWidget):
     def _describe(self) -> None:
         self.playback.setVisible(self._plays)
         self.context.player.choose(self.side.viewer if self.sides else None)
+        self._text_controls.pointed = self.side.view if self._pointed and self.sides else None
         for index, side in enumerate(self.sides):
             words = [*self._remarks[index : index + 1], *side.facts]
             if side.is_text:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from math import inf, isinf
 
 from PySide6.QtWidgets import QScrollBar
 
@@ -14,6 +15,14 @@ from prefdesk_app.viewers.diff import differences
 
 _ZOOMS = (0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 1.75, 2.0)
 _SWITCHES = ("raw", "diff", "unfold", "linked")
+_PAGES = {  # how far each key scrolls. A page keeps a line or two of the one before
+    "scroll_down": 1 / 3,
+    "scroll_up": -1 / 3,
+    "page_down": 0.88,
+    "page_up": -0.88,
+    "to_end": inf,
+    "to_start": -inf,
+}
 _MODES = {"raw": "raw text", "diff": "differences underlined"}
 
 
@@ -25,6 +34,7 @@ class TextControls:
         self._prompt = prompt
         self._changed = changed
         self._views: Sequence[ChatView] = ()
+        self.pointed: ChatView | None = None  # the keyboard's side's, if one is lit
         self._following = False
         self._zoom = 1.0
         self.take_settings()
@@ -36,8 +46,7 @@ class TextControls:
     def handlers(self) -> Handlers:
         return {
             **dict.fromkeys(_SWITCHES, self._switched),
-            "scroll_down": partial(self._scroll, 1),
-            "scroll_up": partial(self._scroll, -1),
+            **{name: partial(self._scroll, pages) for name, pages in _PAGES.items()},
             "larger": partial(self._resize_text, 1),
             "smaller": partial(self._resize_text, -1),
         }
@@ -54,8 +63,10 @@ class TextControls:
     def apply(self, views: Sequence[ChatView]) -> None:
         self._views = views
         zoom = self._zoom * (0.87 if len(views) > 4 else 1)
+        self._following = True  # each keeps its own place
         for view in (self._prompt, *views):
             view.set_text_options(TextOptions(self._is_on("raw"), zoom, self._is_on("unfold")))
+        self._following = False
 
     def compare(self) -> None:
         """Each side with the first, and the first with the second."""
@@ -80,6 +91,7 @@ class TextControls:
     def _resize_text(self, by: int) -> None:
         self._zoom = _ZOOMS[min(max(_ZOOMS.index(self._zoom) + by, 0), len(_ZOOMS) - 1)]
         self.apply(self._views)
+        self._changed()
         with suppress(OSError):
             update_settings(text_size=self._zoom)
 
@@ -92,15 +104,27 @@ class TextControls:
                 bar.setValue(round(bar.maximum() * leader.value() / leader.maximum()))
             self._following = False
 
-    def _scroll(self, direction: int) -> None:
+    def _scroll(self, pages: float) -> None:
+        """The longest side leads linked ones. Unlinked, the keyboard's side scrolls alone."""
         views = [view for view in self._views if view.isVisible()] or [self._prompt]
+        if self.pointed and self.pointed in views and not self._is_on("linked"):
+            views = [self.pointed]
+        for view in views:
+            view.document().size()  # lays all of it out, so that its bar has its whole range
         bars = sorted((view.verticalScrollBar() for view in views), key=QScrollBar.maximum)
-        if self._prompt_scrolls_first(bars[-1], direction):
-            bars = [self._prompt.verticalScrollBar()]
+        prompt = self._prompt.verticalScrollBar()
+        if isinf(pages):
+            if self._is_on("prompt") or not bars[-1].maximum():
+                bars.insert(0, prompt)
+            for bar in bars:
+                bar.setValue(bar.maximum() if pages > 0 else 0)
+            return
+        if self._prompt_scrolls_first(bars[-1], pages):
+            bars = [prompt]
         for bar in bars[-1:] if self._is_on("linked") else bars:
-            bar.setValue(bar.value() + direction * bar.pageStep() // 3)
+            bar.setValue(bar.value() + round(pages * bar.pageStep()))
 
-    def _prompt_scrolls_first(self, longest: QScrollBar, direction: int) -> bool:
+    def _prompt_scrolls_first(self, longest: QScrollBar, direction: float) -> bool:
         """A prompt that was given room is read first, as if it and the replies were one page."""
         if longest.maximum() and not self._is_on("prompt"):
             return False

@@ -1,12 +1,12 @@
 """Text, chats and agent traces: the widget that shows them, and what is picked out in it."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QPoint, QRectF, Qt, QUrl, Signal
-from PySide6.QtGui import QColor, QPainter, QPaintEvent, QTextCharFormat, QTextCursor
+from PySide6.QtCore import QEvent, QPoint, QRectF, Qt, QTimer, QUrl, Signal
+from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QTextBrowser, QTextEdit
 
 from prefdesk.domain.media_kinds import AUDIO
@@ -16,12 +16,15 @@ from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import FoldedPrefix, TextOptions
 from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.viewers.pictures import Picture, load_picture
-from prefdesk_app.viewers.transcript.writer import CHUNK_CHARACTERS, FoldState, TranscriptWriter
+from prefdesk_app.viewers.transcript.folds import CHUNK_CHARACTERS, MOST_CHARACTERS, FoldState
+from prefdesk_app.viewers.transcript.search import find_matches
+from prefdesk_app.viewers.transcript.writer import TranscriptWriter
 from prefdesk_app.viewers.typesetting.typesetter import Place, Typesetter
 
 MAX_MATCHES = 500
 GUTTER = 28  # for the steps' numbers
 _ABOVE = 8
+_FLASH_MS = 1200
 _BELOW = 40  # around what is scrolled to; a row of chips may come below
 
 
@@ -30,6 +33,7 @@ class ChatView(QTextBrowser):
 
     enlarged = Signal(int, int)  # a picture was clicked: its step and its part
     picture_failed = Signal()
+    refolded = Signal()  # a fold was opened or closed
     options_changed = Signal(object)  # its new `TextOptions`
 
     def __init__(self, name: str, media: Path, *, numbered: bool = False) -> None:
@@ -45,6 +49,10 @@ class ChatView(QTextBrowser):
         self._folded_prefix = FoldedPrefix()
         self._options = TextOptions()
         self._folds = FoldState()
+        self._clicked_fold = ""
+        self._flashed: TextSpan | None = None
+        self._flash = QTimer(self, singleShot=True, interval=_FLASH_MS)
+        self._flash.timeout.connect(self._end_flash)
         self.is_drawing = False
         self._differences: Sequence[TextSpan] = ()
         self.matches: list[TextSpan] = []
@@ -68,10 +76,12 @@ class ChatView(QTextBrowser):
             self._folded_prefix = folded_prefix
             self._pictures = {}
             self.problem = ""
-            self._folds = FoldState(budget=CHUNK_CHARACTERS * min(max(len(steps) // 4, 1), 5))
+            self._folds = FoldState(
+                min(CHUNK_CHARACTERS * max(len(steps) // 4, 1), MOST_CHARACTERS)
+            )
             self._differences = ()
             self.matches = []
-            self._current = None
+            self._current = self._flashed = None
             self._draw()
         self.verticalScrollBar().setValue(0)
 
@@ -96,15 +106,10 @@ class ChatView(QTextBrowser):
         """In the stored text, so that what is folded is found too."""
         if not query and not self.matches:
             return
-        pattern = re.compile(re.escape(query), re.IGNORECASE)
-        self.matches = []
+        self.matches = list(
+            islice(find_matches(self.steps, query, raw=self._options.raw), MAX_MATCHES)
+        )
         self._current = None
-        for step_number, step in enumerate(self.steps if query else ()):
-            for part_number, part in enumerate(step.parts):
-                for found in pattern.finditer(part.text):
-                    if len(self.matches) == MAX_MATCHES:
-                        break
-                    self.matches.append(TextSpan(step_number, part_number, *found.span()))
         self.update_highlights()
 
     def go_to(self, match: TextSpan | None) -> None:
@@ -113,25 +118,17 @@ class ChatView(QTextBrowser):
             self.ensure_visible(match)
         self.update_highlights()
 
+    def position_of(self, target: TextSpan | int) -> int | None:
+        """Where a stretch or a step starts in the document. None if it is folded or left out."""
+        if any(fold.hides(target) for fold in self._folds.written.values()):
+            return None
+        if isinstance(target, int):
+            return self.typesetter.steps.get(target, (None,))[0]
+        return (self.typesetter.positions(target) or (None,))[0]
+
     def ensure_visible(self, target: TextSpan | int) -> None:
         """Unfolds whatever hides a stretch or a step, and scrolls to it."""
-
-        def position() -> int | None:
-            if isinstance(target, int):
-                return self.typesetter.steps.get(target, (None,))[0]
-            return (self.typesetter.positions(target) or (None,))[0]
-
-        if position() is None:
-            step = target if isinstance(target, int) else target.step
-            needed = sum(len(p.text) for earlier in self.steps[: step + 1] for p in earlier.parts)
-            if isinstance(target, TextSpan):
-                self._folds.opened[f"{step}-{target.part}"] = True
-                needed -= len(self.steps[step].parts[target.part].text) - target.end
-            if step < self._folded_prefix.steps:
-                self._folds.opened["opening"] = True
-            self._folds.budget = max(self._folds.budget, needed + CHUNK_CHARACTERS // 10)
-            self.redraw()
-        found = position()
+        found = self._unfold(target)
         if found is not None:
             self.document().size()
             bar = self.verticalScrollBar()
@@ -142,6 +139,23 @@ class ChatView(QTextBrowser):
             needed = int(self.caret(end).bottom() - top) + _BELOW
             if not 0 <= top <= room - needed:
                 bar.setValue(bar.value() + int(top) - max(min(room // 3, room - needed), _ABOVE))
+
+    def jump_to(self, target: TextSpan | int) -> None:
+        """Unfolds a stretch or a step and brings it to the top. A stretch is lit for a moment."""
+        found = self._unfold(target)
+        if found is not None:
+            self.document().size()
+            bar = self.verticalScrollBar()
+            bar.setValue(bar.value() + int(self.caret(found).top()) - 3 * _ABOVE)
+            self._flashed = target if isinstance(target, TextSpan) else None
+            self._flash.start()
+            self.update_highlights()
+
+    @property
+    def text_font(self) -> QFont:
+        font = self.font()
+        font.setPointSizeF(font.pointSizeF() * 1.15 * self._options.zoom)
+        return font
 
     def first_visible_step(self) -> int:
         top = self.cursorForPosition(QPoint(self._gutter, 4)).position()
@@ -197,6 +211,8 @@ class ChatView(QTextBrowser):
         found.setBackground(QColor(theme.warning_edge))
         current.setBackground(QColor(theme.button))
         current.setForeground(QColor("white"))
+        if self._flashed:
+            yield self._flashed, found
         yield from ((text_span, differs) for text_span in self._differences)
         yield from ((text_span, found) for text_span in self.matches)
         if self._current:
@@ -234,28 +250,69 @@ class ChatView(QTextBrowser):
             return
         if verb == "more":
             self._folds.budget *= 4
+            if self._options.unfolded:
+                self._folds.budget = max(self._folds.budget, 4 * MOST_CHARACTERS)
         else:
-            self._folds.opened[fold] = verb == "open"
+            self._folds.set_open(fold, verb == "open")
+        self._clicked_fold = fold
         self.redraw()
+        self._clicked_fold = ""
+        self.refolded.emit()
+
+    def _end_flash(self) -> None:
+        self._flashed = None
+        self.update_highlights()
+
+    def _unfold(self, target: TextSpan | int) -> int | None:
+        """Opens what hides a stretch or a step, and gives its position."""
+        if (found := self.position_of(target)) is not None:
+            return found
+        step = target if isinstance(target, int) else target.step
+        needed = sum(len(p.text) for earlier in self.steps[: step + 1] for p in earlier.parts)
+        if isinstance(target, TextSpan):
+            needed -= len(self.steps[step].parts[target.part].text) - target.end
+        self._folds.budget = max(self._folds.budget, needed + CHUNK_CHARACTERS // 10)
+        self._folds.open_over(target)
+        self.redraw()
+        while self._folds.open_over(target):  # one fold may lie inside another
+            self.redraw()
+        self.refolded.emit()
+        return self.position_of(target)
 
     def redraw(self) -> None:
         place = self.verticalScrollBar().value()
         self.is_drawing = True
-        # In a trace, the step at the top stays there, however much above it grows or shrinks.
-        step = self.first_visible_step() if place and len(self.steps) > 1 else None
-        above = (
-            self.caret(self.typesetter.steps[step][0]).top()
-            if step in self.typesetter.steps
-            else None
-        )
+        anchor = self._anchor()
+        before = anchor()
+        top = 0.0 if before is None else self.caret(before).top()
+        if self._clicked_fold:
+            top = max(top, _ABOVE)  # it may have been closed from its far end
         self._draw()
         self.document().size()  # lays all of it out, so that the bar has its range again
-        if above is not None and step in self.typesetter.steps:
-            place = self.verticalScrollBar().value() + int(
-                self.caret(self.typesetter.steps[step][0]).top() - above
-            )
+        if before is not None and (after := anchor()) is not None:
+            place = self.verticalScrollBar().value() + int(self.caret(after).top() - top)
         self.verticalScrollBar().setValue(place)
         self.is_drawing = False
+
+    def _anchor(self) -> Callable[[], int | None]:
+        """Finds what a redraw keeps in its place, however much above that grows or shrinks."""
+        folds = self._folds
+        name = self._clicked_fold
+        if not self.verticalScrollBar().value():
+            return lambda: None
+        if name in folds.written:
+            return lambda: folds.written[name].position
+        top = self.cursorForPosition(QPoint(self._gutter, 4)).position()
+        text = self.typesetter.text_span(top, top + 2)
+        step = self.first_visible_step()
+        if len(self.steps) > 1:
+            return lambda: self.typesetter.steps.get(step, (None,))[0]
+        return lambda: self.position_of(text) if text else None
+
+    def _writer(self) -> TranscriptWriter:
+        return TranscriptWriter(
+            self.document(), self.typesetter, self._options, self._folds, self._picture
+        )
 
     def _draw(self) -> None:
         self.setExtraSelections([])
@@ -266,10 +323,9 @@ class ChatView(QTextBrowser):
         margins.setTopMargin(8 if self._numbered else 0)
         margins.setBottomMargin(6 if self._numbered else 0)
         self.document().rootFrame().setFrameFormat(margins)
-        size = self.font().pointSizeF() * 1.15 * self._options.zoom
+        size = self.text_font.pointSizeF()
         with Typesetter(self.document(), size) as self.typesetter:
-            writer = TranscriptWriter(self.typesetter, self._options, self._folds, self._picture)
-            writer.write(self.steps, self._folded_prefix)
+            self._writer().write(self.steps, self._folded_prefix)
         self.moveCursor(QTextCursor.MoveOperation.Start)
         self.update_highlights()
 

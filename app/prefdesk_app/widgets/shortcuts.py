@@ -16,7 +16,7 @@ _COLUMNS = (
     ("&Label", "Ra&nk"),
     ("&Select", "&Go", "&Help"),
     ("&Region", "&Clip"),
-    ("&View", "Tea&m"),
+    ("&View", "R&ead", "Tea&m"),
     ("R&un", "&File"),
 )
 _HOW = "Click a key to change it. Esc leaves a field, a selection or the flipped view."

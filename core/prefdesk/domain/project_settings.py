@@ -10,15 +10,18 @@ from prefdesk.domain.value import Name, Value, Whole
 MAX_SIDES = 9
 MAX_OVERLAP = 99
 MAX_RATE = 10_000
+EarlierTurns = Literal["fit", "all", "last"]
 
 # The headings of the settings form, in its order.
 _COMPARING = "Compare trajectories"
 _ALONE = "Judge alone, with a thumb or grades"
 _GRADING = "With a rubric, pairs get"
 _ALSO = "Also ask for"
+_TURNS = "Of a conversation, show"
 _TAGS = "Tags for regions"
-SECTIONS = (_COMPARING, _ALONE, _GRADING, _ALSO, _TAGS)
+SECTIONS = (_COMPARING, _ALONE, _GRADING, _ALSO, _TURNS, _TAGS)
 _SINGLES = {"lone": "Those with nothing to compare to", "all": "Every trajectory", "none": "None"}
+_SHOWN_TURNS = {"fit": "The turns that fit", "all": "Every turn", "last": "The last turn"}
 _GRADES = {"each": "A grade for each side", "preference": "A preference for each criterion"}
 
 
@@ -54,6 +57,9 @@ class ProjectSettings(Value):
     grading: Annotated[
         Literal["each", "preference"], key("Grade pairs by", "", section=_GRADING, labels=_GRADES)
     ] = "each"
+    earlier_turns: Annotated[
+        EarlierTurns, key("Turns to show", "", section=_TURNS, labels=_SHOWN_TURNS)
+    ] = "fit"
     # These three hold once there is a roster. A rate of 0 mixes in none.
     overlap: Annotated[Whole, Field(ge=1, le=MAX_OVERLAP)] = 1  # how many people answer each item
     gold_every: Annotated[Whole, Field(ge=0, le=MAX_RATE)] = 20

@@ -16,6 +16,8 @@ _MARKS = (
         r"<\|channel\|>final<\|message\|>",
     ),
 )
+# A text that has none of these has no thought. Looking for them is far quicker than the patterns.
+_PIECES = ("think>", "<thinking>", "[THINK]", "<|channel", "assistantfinal")
 _HARMONY_END = "<|end|><|start|>assistant"
 _THOUGHTS = [
     re.compile(rf"(?:\A\s*|^[ \t]*){start}(?P<thought>.*?)(?:(?P<end>{end})|\Z)", re.S | re.M)
@@ -63,6 +65,8 @@ def leading_thought(text: str) -> tuple[tuple[int, int], int | None] | None:
 
 
 def _opening_thought(text: str) -> re.Match[str] | None:
+    if not any(piece in text for piece in _PIECES):
+        return None
     unopened = (match for pattern in _UNOPENED if (match := pattern.match(text)))
     return next(unopened, None) or _first_thought(text)
 

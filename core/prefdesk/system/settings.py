@@ -6,11 +6,11 @@ import re
 import sys
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import platformdirs
 import tomli_w
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from prefdesk.errors import BadInput, PrefdeskError, describe, field_problems, suggest
 from prefdesk.system.files import read_toml, replacing
@@ -46,6 +46,7 @@ class Settings(_Shared):
     text_size: float = 1.0
     volume: int = 100  # per cent
     muted: bool = False
+    prompt_height: Annotated[float, Field(gt=0, le=1)] | None = None
     keys: dict[str, str] = {}
     trusted_code: list[str] = []
     trusted_servers: list[str] = []

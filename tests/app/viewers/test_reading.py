@@ -6,10 +6,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from prefdesk.domain.steps import steps_of
+from prefdesk.domain.thinking import leading_thought
 from prefdesk_app.viewers.base import TextOptions
 from prefdesk_app.viewers.chat import ChatView
 from prefdesk_app.viewers.diff import TextSpan
-from prefdesk_app.viewers.transcript.writer import CHUNK_CHARACTERS
+from prefdesk_app.viewers.transcript.folds import CHUNK_CHARACTERS
 from support.data import pair
 from support.texts import tricky
 
@@ -50,11 +51,10 @@ def trace(last):
 def test_each_stored_letter_is_on_screen_where_the_map_says(view, raw, text):
     view.set_text_options(TextOptions(raw=raw, unfolded=True))
     view.show_steps(steps_of(text, "assistant"))
-    tags = not raw and "Thinking ·" in shown(view)
     letters = [n for n, character in enumerate(text) if character.isalnum() or character == "🙂"]
-    if tags:  # the fold's line stands for them
-        marks = {text.index(tag) + n for tag in ("<think>", "</think>") for n in range(len(tag))}
-        letters = [n for n in letters if n not in marks]
+    if not raw and (found := leading_thought(text)):  # the fold's line stands for the tags
+        thought, answer = found
+        letters = [n for n in letters if n in range(*thought) or n >= (answer or len(text))]
     view.show_differences([TextSpan(0, 0, n, n + 1) for n in letters])
     assert picked(view) == [text[n] for n in letters]
 

@@ -245,7 +245,9 @@ class TaskView(QWidget):
         if not sides and not self._own:
             sides = ids[self._first : self._first + _AT_ONCE]
         self._sides = tuple(sides)
-        self.stage.show_item(task_data.task, [task_data.by_id[side] for side in self._sides])
+        trajectories = [task_data.by_id[side] for side in self._sides]
+        earlier_turns = self._store.project_settings().earlier_turns
+        self.stage.show_item(task_data.task, trajectories, earlier_turns)
         self.evidence.show_task(task_data.task, self._store.project_settings().show)
         for side in self.stage.sides:
             side.badge.setText(letters(order)(side.id) if self._own else self._numbers[side.id])

@@ -12,6 +12,7 @@ from prefdesk.domain.steps import steps_of
 from prefdesk.errors import BadInput
 from prefdesk.labeling.rubrics import read_criterion
 from prefdesk_app.forms.criterion import CriterionForm
+from prefdesk_app.viewers.base import TextOptions
 from prefdesk_app.viewers.chat import ChatView
 from prefdesk_app.widgets.basics import Label, button, card, column, key_name, row
 from prefdesk_app.widgets.dialogs import Dialog
@@ -130,6 +131,7 @@ class GuidelinesDialog(Dialog):
         super().__init__(parent, "Guidelines")
         self.view = ChatView("Guidelines", Path())
         self.view.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.view.set_text_options(TextOptions(unfolded=True))
         self.view.show_steps(steps_of(text, "assistant"))
         page = card(column(self.view))
         self.lay_out(page, verb="Close", cancel="", grow=page)

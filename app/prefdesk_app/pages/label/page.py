@@ -240,7 +240,7 @@ class LabelPage(Page):
         self.header.show_item(
             project_settings.question or question(shown.sides, shown.mode), shown.answer
         )
-        self.stage.show_item(shown.task, shown.sides)
+        self.stage.show_item(shown.task, shown.sides, project_settings.earlier_turns)
         if is_new_item and shown.mode == "ranking" and len(shown.sides) == 2:
             self.stage.pick(0)  # the stage lights neither side of a pair
         self.side_column.show_item(shown, project_settings, is_new_item=is_new_item)

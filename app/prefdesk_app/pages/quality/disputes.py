@@ -155,7 +155,9 @@ class DisputesTab(QWidget):
     def _open(self, dispute: Dispute) -> None:
         try:
             task_data = self._store.task_data(dispute.task)
-            self.stage.show_item(task_data.task, [task_data.by_id[side] for side in dispute.item])
+            trajectories = [task_data.by_id[side] for side in dispute.item]
+            earlier_turns = self._store.project_settings().earlier_turns
+            self.stage.show_item(task_data.task, trajectories, earlier_turns)
         except (PrefdeskError, KeyError):
             self._stack.setCurrentWidget(self.empty)
             self.empty.say("This item has since been withdrawn", "Go on to the next one.")

@@ -73,7 +73,9 @@ class DisagreementsTab(QWidget):
         sides = [pair["preferred"], pair["other"]]
         try:
             task_data = self._store.task_data(pair["task"])
-            self.stage.show_item(task_data.task, [task_data.by_id[side] for side in sides])
+            trajectories = [task_data.by_id[side] for side in sides]
+            earlier_turns = self._store.project_settings().earlier_turns
+            self.stage.show_item(task_data.task, trajectories, earlier_turns)
         except (PrefdeskError, KeyError):
             self.stage.hide()
             self.relabel.hide()

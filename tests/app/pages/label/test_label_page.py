@@ -1,11 +1,10 @@
 import pytest
-from PySide6.QtCore import QEvent, Qt, QUrl
+from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QLabel
 
 from prefdesk_app.keyboard.auto_repeat import AutoRepeatFilter
-from prefdesk_app.viewers.transcript.writer import CHUNK_CHARACTERS
 from prefdesk_app.widgets.dialogs import AnnotatorDialog
 from prefdesk_app.widgets.shortcuts import ShortcutsDialog
 from support.data import everything, pair
@@ -124,30 +123,19 @@ def test_text_stays_text_and_model_names_are_hidden(project, open_window):
     project.add(line)
     window = open_window(project.folder)
     page = window.workspace.label
-    unfinished = "\u2029(It ends inside its thought, and gives no answer)"
-    assert {shown(side.view) for side in page.stage.sides} == {texts[0], texts[1] + unfinished}
+    lines = texts[1].replace("<think>", "▾ Thinking · 4 words\u2029")
+    unfinished = lines + "\u2029(It ends inside its thought, and gives no answer)"
+    assert {shown(side.view) for side in page.stage.sides} == {texts[0], unfinished}
     assert "<b>bold?</b>" in shown(page.stage.prompt)
     labels = window.findChildren(QLabel)
     assert {label.textFormat() for label in labels} == {Qt.TextFormat.PlainText}
     assert not any("secret" in label.text() for label in labels)
 
 
-def test_earlier_turns_and_long_text_fold_and_unfold(project, open_window):
-    prompt = [{"role": role, "content": f"said by {role}"} for role in ("system", "tool", "user")]
-    project.add(pair(prompt, "a " * CHUNK_CHARACTERS + "END", "b " * CHUNK_CHARACTERS + "END"))
-    page = open_window(project.folder).workspace.label
-    reply = page.stage.sides[0].view
-    assert "System prompt and 1 earlier turn" in shown(page.stage.prompt)
-    assert "said by system" not in shown(page.stage.prompt) and "END" not in shown(reply)
-    page.stage.prompt.anchorClicked.emit(QUrl("open:opening"))
-    reply.anchorClicked.emit(QUrl("more:"))
-    assert "said by system" in shown(page.stage.prompt) and shown(reply).endswith("END")
-
-
 def test_traces_show_their_thinking_calls_and_results(project, open_window, press, tmp_path):
     project.import_file(everything(tmp_path))
     page = open_window(project.folder).workspace.label
-    assert "\ufffc" in shown(page.stage.prompt) and "▸ Tools" in shown(page.stage.prompt)
+    assert "\ufffc" in shown(page.stage.prompt) and "▸ TOOLS" in shown(page.stage.prompt)
     press("U")
     seen = ""
     while page.session.current:
