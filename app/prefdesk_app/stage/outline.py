@@ -68,6 +68,9 @@ class OutlinePopup(QFrame):
         self.list.setCurrentRow(above[-1] if above and view.verticalScrollBar().value() else 0)
 
     def eventFilter(self, _: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ShortcutOverride:
+            event.accept()  # or a digit would answer the item behind it
+            return True
         if not isinstance(event, QKeyEvent) or event.type() != QEvent.Type.KeyPress:
             return False
         key = Qt.Key(event.key())

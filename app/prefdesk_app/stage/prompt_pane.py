@@ -117,6 +117,7 @@ class PromptPane(QFrame):
         self._planned_for = None
         self.view.verticalScrollBar().setValue(0)
         self.fit()
+        self.view.show_last_turn()
 
     def fit(self) -> None:
         """Opens the turns that there is room for, and takes the height that they need."""
@@ -128,7 +129,7 @@ class PromptPane(QFrame):
         if is_new_room:
             self.view.show_turns(steps, earlier, self._earlier_turns, most)
         self._set_height()
-        if is_new_room:
+        if is_new_room and not self.view.is_refolded:
             self.view.show_last_turn()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -155,7 +156,7 @@ class PromptPane(QFrame):
     def _most(self) -> int:
         """A share of the stage. Until the user chooses one, also what short replies leave over."""
         sides = self._sides()
-        texts = [side.view for side in sides if side.shows_text]
+        texts = [side.view for side in sides if side.is_text and side.shows_text]
         if self._share or not 0 < len(texts) == len(sides) <= 3:
             return self._share_of_stage()
         replies = int(max(view.document().size().height() for view in texts))

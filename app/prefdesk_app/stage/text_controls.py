@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from math import inf, isinf
 
-from PySide6.QtWidgets import QScrollBar
+from PySide6.QtWidgets import QApplication, QScrollBar
 
 from prefdesk.system.settings import load_settings, update_settings
 from prefdesk_app.keyboard.actions import Actions, Handlers
@@ -15,14 +15,9 @@ from prefdesk_app.viewers.diff import differences
 
 _ZOOMS = (0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 1.75, 2.0)
 _SWITCHES = ("raw", "diff", "unfold", "linked")
-_PAGES = {  # how far each key scrolls. A page keeps a line or two of the one before
-    "scroll_down": 1 / 3,
-    "scroll_up": -1 / 3,
-    "page_down": 0.88,
-    "page_up": -0.88,
-    "to_end": inf,
-    "to_start": -inf,
-}
+# How far each key scrolls, in pages. A page keeps a line or two of the one before.
+_ARROWS = {"scroll_down": 1 / 3, "scroll_up": -1 / 3}
+_PAGE_KEYS = {"page_down": 0.88, "page_up": -0.88, "to_end": inf, "to_start": -inf}
 _MODES = {"raw": "raw text", "diff": "differences underlined"}
 
 
@@ -41,12 +36,14 @@ class TextControls:
 
     @property
     def modes(self) -> list[str]:
-        return [words for mode, words in _MODES.items() if self._is_on(mode)]
+        modes = [words for mode, words in _MODES.items() if self._is_on(mode)]
+        return modes if self._is_on("linked") else [*modes, "scrolls alone"]
 
     def handlers(self) -> Handlers:
         return {
             **dict.fromkeys(_SWITCHES, self._switched),
-            **{name: partial(self._scroll, pages) for name, pages in _PAGES.items()},
+            **{name: partial(self._scroll, pages) for name, pages in _ARROWS.items()},
+            **{name: partial(self._turn_page, pages) for name, pages in _PAGE_KEYS.items()},
             "larger": partial(self._resize_text, 1),
             "smaller": partial(self._resize_text, -1),
         }
@@ -104,6 +101,13 @@ class TextControls:
                 bar.setValue(round(bar.maximum() * leader.value() / leader.maximum()))
             self._following = False
 
+    def _turn_page(self, pages: float) -> None:
+        """A text beside the sides that was clicked last goes first, as far as it can."""
+        clicked = QApplication.focusWidget()
+        beside = clicked if isinstance(clicked, ChatView) and clicked not in self._views else None
+        if beside is None or not _move(beside.verticalScrollBar(), pages):
+            self._scroll(pages)
+
     def _scroll(self, pages: float) -> None:
         """The longest side leads linked ones. Unlinked, the keyboard's side scrolls alone."""
         views = [view for view in self._views if view.isVisible()] or [self._prompt]
@@ -113,16 +117,12 @@ class TextControls:
             view.document().size()  # lays all of it out, so that its bar has its whole range
         bars = sorted((view.verticalScrollBar() for view in views), key=QScrollBar.maximum)
         prompt = self._prompt.verticalScrollBar()
-        if isinf(pages):
-            if self._is_on("prompt") or not bars[-1].maximum():
-                bars.insert(0, prompt)
-            for bar in bars:
-                bar.setValue(bar.maximum() if pages > 0 else 0)
-            return
-        if self._prompt_scrolls_first(bars[-1], pages):
+        if isinf(pages) and (self._is_on("prompt") or not bars[-1].maximum()):
+            _move(prompt, pages)
+        elif self._prompt_scrolls_first(bars[-1], pages):
             bars = [prompt]
-        for bar in bars[-1:] if self._is_on("linked") else bars:
-            bar.setValue(bar.value() + round(pages * bar.pageStep()))
+        for bar in bars[-1:] if self._is_on("linked") and not isinf(pages) else bars:
+            _move(bar, pages)
 
     def _prompt_scrolls_first(self, longest: QScrollBar, direction: float) -> bool:
         """A prompt that was given room is read first, as if it and the replies were one page."""
@@ -130,3 +130,10 @@ class TextControls:
             return False
         bar = self._prompt.verticalScrollBar()
         return bar.value() < bar.maximum() if direction > 0 else not longest.value()
+
+
+def _move(bar: QScrollBar, pages: float) -> bool:
+    """False if it is at that end already."""
+    before = bar.value()
+    bar.setValue(round(min(max(before + pages * max(bar.pageStep(), 1), 0), bar.maximum())))
+    return bar.value() != before

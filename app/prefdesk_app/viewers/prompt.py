@@ -46,6 +46,11 @@ class PromptView(ChatView):
         self.picture_size = 130
         self._plan: TurnPlan | None = None
 
+    @property
+    def is_refolded(self) -> bool:
+        """Whether the reader has opened or closed anything in it."""
+        return bool(self._folds.opened)
+
     def show_turns(
         self, steps: Sequence[Step], earlier: FoldedPrefix, mode: EarlierTurns, height: int
     ) -> None:
@@ -65,7 +70,7 @@ class PromptView(ChatView):
 
     def show_last_turn(self) -> None:
         """Scrolls to the turn that the sides answer, with the end of the one before it."""
-        if self._plan and not self._folds.opened:
+        if self._plan:
             bar = self.verticalScrollBar()
             top = self.caret(self.position_of(len(self.steps) - 1) or 0).top()
             bar.setValue(bar.value() + int(top) - self.viewport().height() // 2)

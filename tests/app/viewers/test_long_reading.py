@@ -90,6 +90,16 @@ def test_page_keys_need_no_click_and_unlinked_sides_scroll_alone(label, press):
     assert [bool(bar.value()) for bar in bars] == [False, True]
 
 
+def test_page_keys_move_a_clicked_prompt_to_its_end_and_then_the_sides(label, press):
+    stage = label(pair("q\n" * 50, "a\n" * 50, "b\n" * 50)).stage
+    prompt, side = (view.verticalScrollBar() for view in (stage.prompt, stage.side.view))
+    click(stage.prompt, "q")
+    press("End")
+    assert (prompt.value(), side.value()) == (prompt.maximum(), 0)
+    press("PgDown")
+    assert side.value()
+
+
 def test_find_and_marks_reach_the_middle_and_the_text_keeps_its_place(label, press):
     stage, plain, thinking = long_pair(label)
     press("Ctrl+F")
