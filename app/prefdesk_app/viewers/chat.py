@@ -7,7 +7,6 @@ from pathlib import Path
 
 from PySide6.QtCore import QEvent, QPoint, QRectF, Qt, QTimer, QUrl, Signal
 from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QTextCharFormat, QTextCursor
-from PySide6.QtWidgets import QTextBrowser, QTextEdit
 
 from prefdesk.domain.media_kinds import AUDIO
 from prefdesk.domain.steps import Part, Step
@@ -20,6 +19,7 @@ from prefdesk_app.viewers.transcript.folds import CHUNK_CHARACTERS, MOST_CHARACT
 from prefdesk_app.viewers.transcript.search import find_matches
 from prefdesk_app.viewers.transcript.writer import TranscriptWriter
 from prefdesk_app.viewers.typesetting.typesetter import Place, Typesetter
+from prefdesk_app.viewers.typesetting.view import TypesetView
 
 MAX_MATCHES = 500
 GUTTER = 28  # for the steps' numbers
@@ -28,7 +28,7 @@ _FLASH_MS = 1200
 _BELOW = 40  # around what is scrolled to; a row of chips may come below
 
 
-class ChatView(QTextBrowser):
+class ChatView(TypesetView):
     """A read-only view of steps, with Markdown, folds, search matches and differences."""
 
     enlarged = Signal(int, int)  # a picture was clicked: its step and its part
@@ -57,7 +57,6 @@ class ChatView(QTextBrowser):
         self._differences: Sequence[TextSpan] = ()
         self.matches: list[TextSpan] = []
         self._current: TextSpan | None = None
-        self.typesetter = Typesetter(self.document(), 1)
         self.setAccessibleName(name)
         self.setOpenLinks(False)
         self.setUndoRedoEnabled(False)
@@ -131,6 +130,8 @@ class ChatView(QTextBrowser):
         found = self._unfold(target)
         if found is not None:
             self.document().size()
+            if isinstance(target, TextSpan):
+                self.reveal_sideways(target)
             bar = self.verticalScrollBar()
             room = self.viewport().height()
             top = self.caret(found).top()
@@ -219,14 +220,7 @@ class ChatView(QTextBrowser):
             yield self._current, current
 
     def update_highlights(self) -> None:
-        selections = []
-        for text_span, style in self.highlights():
-            for cursor in self.typesetter.selections(text_span):
-                selection = QTextEdit.ExtraSelection()
-                selection.cursor = cursor
-                selection.format = style
-                selections.append(selection)
-        self.setExtraSelections(selections)
+        self.show_highlights(self.highlights())
 
     def _area(self, positions: tuple[int, int]) -> QRectF | None:
         if positions[1] < self._visible_range[0] or positions[0] > self._visible_range[1]:

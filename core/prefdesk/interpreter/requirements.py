@@ -21,6 +21,7 @@ NOT_FOR_TRAINING = frozenset(
     [
         "click",
         "markdown-it-py",
+        "mathra",
         "miniaudio",
         "pygments",
         "pyqtgraph",

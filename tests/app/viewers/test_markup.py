@@ -3,15 +3,25 @@ from hypothesis import given, settings
 
 from prefdesk.domain.steps import steps_of
 from prefdesk_app.viewers.diff import differences
-from prefdesk_app.viewers.typesetting.markup import MarkdownTable, leading_thoughts, markdown_blocks
+from prefdesk_app.viewers.typesetting.blocks import (
+    CodeBlock,
+    MarkdownLine,
+    MarkdownTable,
+    StyledSpan,
+)
+from prefdesk_app.viewers.typesetting.markup import code_blocks, markdown_blocks
 from support.texts import tricky
 
 
 def lines_of(text):
     for block in markdown_blocks(text, (0, len(text))):
-        yield from (
-            [c for row in block.rows for c in row] if isinstance(block, MarkdownTable) else [block]
-        )
+        if isinstance(block, MarkdownTable):
+            yield from (cell for row in block.rows for cell in row)
+        elif isinstance(block, CodeBlock):
+            spans = filter(None, [block.label, *block.lines])
+            yield from (MarkdownLine((StyledSpan(*span),), "code") for span in spans)
+        else:
+            yield block
 
 
 def styled(text):
@@ -69,7 +79,19 @@ def test_blocks():
         ("code", 0),
         ("code", 0),
     ]
-    assert {("if", "keyword"), ("# *why*", "comment"), ("Title",), ("end",)} <= set(styled(text))
+    assert {("if x: # *why*",), ("Title",), ("end",)} <= set(styled(text))
+
+
+def test_code_blocks_are_listed_with_or_without_a_fence():
+    svg = '<svg viewBox="0 0 1 1">\n\n- <g/>\n</svg>'
+    text = (
+        f"1. Run\n   ```SH -x\n   ls\n     -l\n   ```\n{svg}\n<svg> is a tag.\n@@ -1 +1 @@\n-a\n+b"
+    )
+    assert [(c.language, [text[a:b] for a, b in c.lines]) for c in code_blocks(text)] == [
+        ("sh", ["ls", "  -l"]),
+        ("svg", svg.split("\n")),
+        ("diff", ["@@ -1 +1 @@", "-a", "+b"]),
+    ]
 
 
 def test_a_table_keeps_cells_beyond_its_header():
@@ -77,11 +99,6 @@ def test_a_table_keeps_cells_beyond_its_header():
     (table,) = markdown_blocks(text, (0, len(text)))
     cells = [["".join(text[r.start : r.end] for r in c.runs) for c in row] for row in table.rows]
     assert cells == [["a", "b"], ["1", "", "3"]]
-
-
-def test_only_closed_thinking_at_the_start_is_set_apart():
-    assert leading_thoughts("<think>\nhm\n</think>\n\nYes") == ((8, 10), 21)
-    assert leading_thoughts("<think>hm") is leading_thoughts("Use <think>x</think>") is None
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,12 @@ from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.viewers.transcript.cuts import LONG_CHARACTERS, Cutter
 from prefdesk_app.viewers.transcript.folds import CHUNK_CHARACTERS, MOST_CHARACTERS, Fold, FoldState
 from prefdesk_app.viewers.transcript.lengths import text_length
-from prefdesk_app.viewers.typesetting.markup import Span, markdown_blocks, plain_lines
+from prefdesk_app.viewers.typesetting.markup import (
+    Span,
+    markdown_blocks,
+    output_blocks,
+    plain_lines,
+)
 from prefdesk_app.viewers.typesetting.typesetter import Place, Typesetter
 
 CAPTIONS = {"thinking": "Thinking", "tool_call": "Tool call", "tool_result": "Result"}
@@ -156,7 +161,8 @@ class TranscriptWriter:
         with self._typesetter.box():
             if self._fold(name, words, TextSpan(*place, 0, size), usually_open):
                 span = self._take(part.text, (0, size))
-                self._typesetter.write(plain_lines(part.text, span, "code"), part.text, place)
+                blocks = output_blocks(part.text, span, raw=self._options.raw)
+                self._typesetter.write(blocks, part.text, place)
 
     def _answer(self, text: str, place: Place, span: Span) -> None:
         """A long reply starts with its middle folded. Code and tables alone do not make it long."""

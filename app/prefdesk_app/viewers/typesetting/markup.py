@@ -1,4 +1,4 @@
-"""Markdown as styled slices of the stored text.
+"""Markdown as blocks of styled slices of the stored text.
 
 A usual renderer makes new text, in which characters vanish and offsets are lost. Here the parser
 only decides styles: all that is shown is a slice of the source, and all that is hidden is
@@ -6,201 +6,191 @@ Markdown's own punctuation. Links, HTML, entities and escapes stay as they were 
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import pairwise
-from typing import Literal
 
 from markdown_it import MarkdownIt
-from markdown_it.token import Token
+from markdown_it.rules_block import StateBlock
 
-from prefdesk_app.viewers.typesetting.highlight import highlight
+from prefdesk_app.viewers.typesetting.blocks import (
+    Block,
+    CodeBlock,
+    Formula,
+    MarkdownLine,
+    StyledSpan,
+    line_spans,
+)
+from prefdesk_app.viewers.typesetting.blocks import Span as Span
+from prefdesk_app.viewers.typesetting.parsing.code import UNFENCED, Source, code_block, fenced
+from prefdesk_app.viewers.typesetting.parsing.formulas import find_formulas
+from prefdesk_app.viewers.typesetting.parsing.inline import inline_runs
+from prefdesk_app.viewers.typesetting.parsing.tables import table, with_headers_masked
 
-Span = tuple[int, int]
-
-_LINE_END = re.compile(r"\r\n|\r|\n")
-_THINKING = re.compile(r"\s*<think>\s*(.*?)</think>\s*", re.DOTALL)
 _QUOTE = re.compile(r"(?: {0,3}> ?)+")
+_QUOTED_LINE = re.compile(r"(?<=[\r\n])(?: {0,3}> ?)+")
 _HEADING = re.compile(r" *(#{1,6})[ \t]+(?=\S)")
 _ITEM = re.compile(r"([ \t]*)([-*+]|\d+[.)])[ \t]")
-_FENCE = re.compile(r"[ \t]*(?:`{3,}|~{3,})[ \t]*")
-_PIPE = re.compile(r"(?<!\\)\|")
-_STYLES = {"em": "italic", "strong": "bold", "s": "struck"}
 
 
-@dataclass(frozen=True, slots=True)
-class StyledSpan:
-    """A range of the stored text, with the styles that Markdown gives it."""
+@dataclass
+class _Structure:
+    """What the block parser found, by line number."""
 
-    start: int
-    end: int
-    styles: frozenset[str] = frozenset()
-
-
-@dataclass(frozen=True, slots=True)
-class MarkdownLine:
-    """One line of the stored text as styled spans, with its kind of block."""
-
-    runs: tuple[StyledSpan, ...]
-    kind: Literal["text", "heading", "item", "quote", "code"] = "text"
-    level: int = 0  # of a heading or a quote, or an item's indent in spaces
+    blocks: dict[int, tuple[Block, int]] = field(default_factory=dict)  # with the line after each
+    starts: dict[int, str] = field(default_factory=dict)  # of headings and items
+    quoted: set[int] = field(default_factory=set)
+    literal: set[int] = field(default_factory=set)  # a quoted fence's, or an oversized table's
 
 
-@dataclass(frozen=True, slots=True)
-class MarkdownTable:
-    """A table's rows of cells. The first row is its header."""
-
-    rows: tuple[tuple[MarkdownLine, ...], ...]
+def plain_lines(text: str, span: Span) -> list[Block]:
+    return [MarkdownLine((StyledSpan(*line),)) for line in line_spans(text, span)]
 
 
-def leading_thoughts(text: str) -> tuple[Span, int] | None:
-    """Where a reply's closed <think> block lies, and where the rest of it starts."""
-    found = _THINKING.match(text) if "</think>" in text else None
-    if found is None or not found.group(1).strip():
-        return None
-    return (found.start(1), found.start(1) + len(found.group(1).rstrip())), found.end()
+def output_blocks(text: str, span: Span, *, raw: bool) -> list[Block]:
+    """A tool's call or result, as code. Unless it is shown raw, its patches are found."""
+    lines = line_spans(text, span)
+    return [CodeBlock("", tuple(lines)) if raw else code_block(text, lines, "")]
 
 
-def plain_lines(
-    text: str, span: Span, kind: Literal["text", "code"] = "text"
-) -> list[MarkdownLine]:
-    return [MarkdownLine((StyledSpan(*line),), kind) for line in _lines(text, span)]
+def code_blocks(text: str) -> list[CodeBlock]:
+    """A text's fenced code, and its unfenced patches and HTML or SVG documents."""
+    found = _structure(text, line_spans(text, (0, len(text)))).blocks.values()
+    return [block for block, _ in found if isinstance(block, CodeBlock)]
 
 
-def markdown_blocks(text: str, span: Span) -> list[MarkdownLine | MarkdownTable]:
-    lines = _lines(text, span)
-    starts: dict[int, Token] = {}
-    quoted: set[int] = set()
-    for token in _parser().parse(text[span[0] : span[1]]):
-        if token.map and token.type == "blockquote_open":
-            quoted.update(range(*token.map))
-        elif token.map and token.type in ("fence", "table_open", "heading_open", "list_item_open"):
-            starts.setdefault(token.map[0], token)
-    blocks: list[MarkdownLine | MarkdownTable] = []
+def markdown_blocks(text: str, span: Span) -> list[Block]:
+    lines = line_spans(text, span)
+    structure = _structure(text, lines)
+    blocks: list[Block] = []
     number = 0
     while number < len(lines):
-        first = starts.get(number)
-        kind = first.type if first else ""
-        stop = first.map[1] if first and first.map else number + 1
-        if first and kind == "fence" and number not in quoted:
-            blocks += _code(text, lines[number:stop], first)
-        elif first and kind == "table_open" and first.level == 0:
-            rows = lines[number], *lines[number + 2 : stop]
-            blocks.append(MarkdownTable(tuple(_cells(text, row) for row in rows)))
+        if number in structure.blocks:
+            block, stop = structure.blocks[number]
+            blocks.append(block)
         else:
-            blocks.append(_line(text, lines[number], kind, number in quoted))
             stop = number + 1
+            while stop < len(lines) and stop not in structure.blocks:
+                if (stop in structure.literal) != (number in structure.literal):
+                    break
+                stop += 1
+            blocks += _prose(text, lines, range(number, stop), structure)
         number = stop
     return blocks
 
 
 @cache
 def _parser() -> MarkdownIt:
-    rules = ["table", "fence", "blockquote", "list", "heading"]
-    return MarkdownIt("zero").enable(rules).disable("inline")
+    parser = MarkdownIt("zero").enable(["table", "fence", "blockquote", "list", "heading"])
+    interrupts = ["paragraph", "blockquote", "list"]
+    parser.block.ruler.before("table", "unfenced", _unfenced, {"alt": interrupts})
+    return parser.disable("inline")
 
 
-@cache
-def _inline_parser() -> MarkdownIt:
-    rules = ["backticks", "emphasis", "strikethrough", "escape"]
-    return MarkdownIt("zero").enable(rules).disable("text_join")
+def _unfenced(state: StateBlock, first: int, limit: int, silent: bool) -> bool:
+    """The block parser's rule for code that has no fence."""
+    for find in UNFENCED:
+        if found := find(state.env["source"], first):
+            if not silent:
+                token = state.push("unfenced", "", 0)
+                token.info = found[0]
+                state.line = min(found[1], limit)
+                token.map = [first, state.line]
+            return True
+    return False
 
 
-def _lines(text: str, span: Span) -> list[Span]:
-    ends = list(_LINE_END.finditer(text, *span))
-    starts = [span[0], *(end.end() for end in ends)]
-    return list(zip(starts, [*(end.start() for end in ends), span[1]], strict=True))
+def _structure(text: str, lines: Sequence[Span]) -> _Structure:
+    found = _Structure()
+    source = with_headers_masked(text[lines[0][0] : lines[-1][1]])
+    for token in _parser().parse(source, {"source": Source(text, lines)}):
+        if token.map is None:
+            continue
+        first, stop = token.map
+        block: Block | None = None
+        if token.type == "blockquote_open":
+            found.quoted.update(range(first, stop))
+        elif token.type in ("heading_open", "list_item_open"):
+            found.starts.setdefault(first, token.type)
+        elif first in found.quoted:
+            found.literal.update(range(first, stop) if token.type == "fence" else ())
+        elif token.type == "fence":
+            block = fenced(text, lines[first:stop], token)
+        elif token.type == "unfenced":
+            block = code_block(text, lines[first:stop], token.info)
+        elif token.type == "table_open" and first not in found.starts:
+            block = table(text, lines[first:stop])
+            found.literal.update(() if block else range(first, stop))
+        if block:
+            found.blocks[first] = block, stop
+    return found
 
 
-def _line(text: str, line: Span, kind: str, quoted: bool) -> MarkdownLine:
-    end = line[1]
-    if quoted and (found := _QUOTE.match(text, *line)):
-        return MarkdownLine(_inline(text, found.end(), end), "quote", found.group().count(">"))
-    if kind == "heading_open" and (found := _HEADING.match(text, *line)):
-        return MarkdownLine(_inline(text, found.end(), end), "heading", len(found.group(1)))
-    if kind == "list_item_open" and (found := _ITEM.match(text, *line)):
+def _prose(
+    text: str, lines: Sequence[Span], numbers: range, structure: _Structure
+) -> Iterator[MarkdownLine]:
+    """Lines between blocks. Those that one formula covers become one."""
+    literal = numbers.start in structure.literal
+    whole = lines[numbers.start][0], lines[numbers.stop - 1][1]
+    waiting = deque(() if literal else find_formulas(text, whole))
+    number = numbers.start
+    while number < numbers.stop:
+        first = number
+        quoted = first in structure.quoted
+        formulas: list[Formula] = []
+        while waiting and waiting[0].start < lines[number][1]:
+            formula = waiting.popleft()
+            formulas.append(_unquoted(text, formula) if quoted else formula)
+            while lines[number][1] < formula.end:
+                number += 1
+        span = lines[first][0], lines[number][1]
+        kind = "quote" if quoted else structure.starts.get(first, "")
+        line = _line(text, span, kind, None if literal else formulas)
+        yield from _with_displays_apart(text, line) if formulas else (line,)
+        number += 1
+
+
+def _unquoted(text: str, formula: Formula) -> Formula:
+    """Without the quote's marks on its later lines."""
+    source = _QUOTED_LINE.sub("", text[formula.start : formula.end])
+    again = next(find_formulas(source, (0, len(source))), None)
+    return replace(formula, tex=again.tex if again else "")
+
+
+def _line(text: str, span: Span, kind: str, formulas: Sequence[Formula] | None) -> MarkdownLine:
+    """With None for its formulas, it has no inline markup."""
+
+    def runs(start: int) -> tuple[StyledSpan, ...]:
+        if formulas is None:
+            return (StyledSpan(start, span[1]),)
+        return inline_runs(text, (start, span[1]), formulas)
+
+    if kind == "quote" and (found := _QUOTE.match(text, *span)):
+        return MarkdownLine(runs(found.end()), "quote", found.group().count(">"))
+    if kind == "heading_open" and (found := _HEADING.match(text, *span)):
+        return MarkdownLine(runs(found.end()), "heading", len(found.group(1)))
+    if kind == "list_item_open" and (found := _ITEM.match(text, *span)):
         styles = frozenset({"bullet"} if found.group(2) in "-*+" else ())
-        runs = StyledSpan(found.start(2), found.end(), styles), *_inline(text, found.end(), end)
-        return MarkdownLine(runs, "item", len(found.group(1).expandtabs(4)))
-    return MarkdownLine(_inline(text, *line))
+        marker = StyledSpan(found.start(2), found.end(), styles)
+        return MarkdownLine((marker, *runs(found.end())), "item", len(found.group(1).expandtabs(4)))
+    return MarkdownLine(runs(span[0]))
 
 
-def _code(text: str, lines: Sequence[Span], fence: Token) -> Iterator[MarkdownLine]:
-    opening, *body = lines
-    marks = _FENCE.match(text, *opening)
-    named = marks.end() if marks else opening[0]
-    if named < opening[1]:
-        yield MarkdownLine((StyledSpan(named, opening[1], frozenset({"comment"})),), "code")
-    last = text[slice(*body[-1])].strip() if body else ""
-    if last.startswith(fence.markup) and not last.strip(fence.markup[0]):
-        body.pop()
-    if not body:
-        yield (
-            MarkdownLine((StyledSpan(*opening),), "code")
-            if named == opening[1]
-            else MarkdownLine((), "code")
-        )
-        return
-    offset = body[0][0]
-    kinds = highlight(text[offset : body[-1][1]], fence.info)
-    for start, end in body:
-        changes = (n for n in range(start + 1, end) if kinds[n - offset] != kinds[n - offset - 1])
-        spans = pairwise([start, *changes, end]) if end > start else ()
-        yield MarkdownLine(
-            tuple(StyledSpan(a, b, frozenset({kinds[a - offset]})) for a, b in spans), "code"
-        )
-
-
-def _cells(text: str, row: Span) -> tuple[MarkdownLine, ...]:
-    """Every cell, even beyond the header's, which Markdown would drop."""
-    edges = [row[0] - 1, *(pipe.start() for pipe in _PIPE.finditer(text, *row)), row[1]]
-    cells = []
-    for place, (before, after) in enumerate(pairwise(edges)):
-        cell = text[before + 1 : after]
-        if cell.strip() or 0 < place < len(edges) - 2:
-            start = after - len(cell.lstrip(" \t"))
-            cells.append(MarkdownLine(_inline(text, start, start + len(cell.strip(" \t")))))
-    return tuple(cells)
-
-
-def _inline(text: str, start: int, end: int) -> tuple[StyledSpan, ...]:
-    literal = (StyledSpan(start, end),)
-    if not any(mark in text[start:end] for mark in "*_`~"):
-        return literal
+def _with_displays_apart(text: str, line: MarkdownLine) -> Iterator[MarkdownLine]:
+    """Gives each displayed formula a line of its own, with the punctuation that follows it."""
+    piece = line
     runs: list[StyledSpan] = []
-    opened: list[tuple[int, Span]] = []
-    at = start
-    for token in _inline_parser().parseInline(text[start:end])[0].children or []:
-        size = len(token.content if token.type == "text" else token.markup)
-        if token.type == "code_inline":
-            closing = re.compile(f"(?<!`){token.markup}(?!`)").search(text, at + size, end)
-            if closing is None:
-                return literal
-            runs.append(StyledSpan(at + size, closing.start(), frozenset({"code"})))
-            size = closing.end() - at
-        elif token.nesting > 0:
-            opened.append((len(runs), (at, at + size)))
-        elif token.nesting < 0:
-            first, opening = opened.pop()
-            if _is_emphasis(text, opening, (at, at + size)):
-                style = {_STYLES[token.tag]}
-                runs[first:] = [replace(run, styles=run.styles | style) for run in runs[first:]]
-            else:
-                runs[first:] = [StyledSpan(*opening), *runs[first:], StyledSpan(at, at + size)]
-        elif size:
-            runs.append(StyledSpan(at, at + size))
-        if token.nesting and not text.startswith(token.markup, at):
-            return literal
-        at += size
-    return tuple(runs) if at == end else literal
-
-
-def _is_emphasis(text: str, opening: Span, closing: Span) -> bool:
-    """Markdown would also take the stars of 2*3*4, and the underscores of __init__."""
-    around = text[max(opening[0] - 1, 0) : opening[0]] + text[closing[1] : closing[1] + 1]
-    if any(character.isascii() and character.isalnum() for character in around):
-        return False
-    marks = text[slice(*opening)]
-    inside = text[opening[1] : closing[0]]
-    return not (marks == "__" and inside.isidentifier()) and any(map(str.isalnum, inside))
+    for run in line.runs:
+        source = text[run.start : run.end]
+        only_marker = piece.kind == "item" and len(runs) == 1
+        if run.formula and run.formula.display and line.kind != "heading" and not only_marker:
+            if any(text[each.start : each.end].strip() for each in runs):
+                yield replace(piece, runs=tuple(runs))
+            piece, runs = MarkdownLine((), "formula"), [run]
+        elif piece.kind != "formula" or source.strip() in ("", ".", ",", "。"):
+            runs.append(run)
+        else:
+            yield replace(piece, runs=tuple(runs))
+            piece, runs = MarkdownLine(()), [replace(run, start=run.end - len(source.lstrip(" ")))]
+    yield replace(piece, runs=tuple(runs))

@@ -1,0 +1,1 @@
+"""The parsers behind `markup.py`, one for each kind of markup. None of them uses Qt."""

@@ -1,0 +1,1 @@
+"""The writers behind `typesetter.py`, one for each kind of block."""
