@@ -88,7 +88,11 @@ class PromptPane(QFrame):
         self._height_at_press = 0
         self._planned_for: object = None
         self.view = PromptView(media)
-        self.view.document().documentLayout().documentSizeChanged.connect(self._set_height)
+        # Queued, since a document must not be resized in the middle of its layout.
+        self.view.document().documentLayout().documentSizeChanged.connect(
+            self._set_height, Qt.ConnectionType.QueuedConnection
+        )
+        self.view.refolded.connect(self._set_height)
         self.view.enlarged.connect(self._enlarge)
         self.handle = ResizeHandle()
         self.handle.pressed.connect(self._hold)

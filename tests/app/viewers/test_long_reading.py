@@ -178,6 +178,13 @@ def test_a_very_long_conversation_shows_its_last_turn_and_find_reaches_the_rest(
     assert stage.prompt.extraSelections()[0].cursor.selectedText() == "Question 30?"
 
 
+def test_a_conversation_with_tables_can_be_drawn_again(label, press):
+    table = "| a | b |\n|---|---|\n| one | two |\n\n"
+    stage = label(conversation(2, table), conversation(3, table), earlier_turns="all").stage
+    press("U", "Ctrl+=", "S")
+    assert in_view(stage.prompt, "End of 2.") and len(stage.prompt.typesetter.tables) == 3
+
+
 def test_the_lead_chooses_every_turn_or_the_last(project, label):
     page = label(conversation(3, "An idea.\n" * 20), earlier_turns="all")
     prompt = page.stage.prompt

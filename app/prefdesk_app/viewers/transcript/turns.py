@@ -140,39 +140,44 @@ class TurnWriter(TranscriptWriter):
             )
             self._fold(name, f"{role}\t{summary}", covers)
             line = self._document.lastBlock()
-            _style_summary(line, font)
+            _style_summary(self._document.find("\t", line.position()), font)
             _hang(line, measure.margin, _GAP)
             return
         caption = self._document.lastBlock()
         self._parts(number)
         body = caption.next()
-        if body.isValid() and _is_plain(body) and len(role) <= _LONGEST_ROLE:
+        if (
+            body.isValid()
+            and not self._is_in_a_table(body)
+            and _is_plain(body)
+            and len(role) <= _LONGEST_ROLE
+        ):
             _join(caption, body)
         _hang(caption, measure.margin, _GAP if is_one_line else LAST_GAP if is_last else _OPEN_GAP)
         while (caption := caption.next()).isValid():
-            _indent(caption, measure.margin)
+            if not self._is_in_a_table(caption):
+                _indent(caption, measure.margin)
+
+    def _is_in_a_table(self, block: QTextBlock) -> bool:
+        tables = (placed.table for placed in self._typesetter.tables)
+        return any(t.firstPosition() <= block.position() <= t.lastPosition() for t in tables)
 
 
-def _style_summary(line: QTextBlock, font: QFont) -> None:
+def _style_summary(cursor: QTextCursor, font: QFont) -> None:
+    """From the cursor to the end of its line."""
     style = QTextCharFormat()
     style.setFontPointSize(font.pointSizeF())
     style.setFontWeight(QFont.Weight.Normal)
     style.setForeground(QColor(colours().muted))
-    cursor = QTextCursor(line.document().find("\t", line.position()))
     cursor.movePosition(QTextCursor.MoveOperation.EndOfBlock, _KEEP)
     cursor.mergeCharFormat(style)
-
-
-def _is_at_top_level(block: QTextBlock) -> bool:
-    return QTextCursor(block).currentFrame().parentFrame() is None
 
 
 def _is_plain(block: QTextBlock) -> bool:
     """Whether it is a line of prose, which can share a line with its speaker."""
     style = block.blockFormat()
     return (
-        _is_at_top_level(block)
-        and not (style.leftMargin() or style.rightMargin())
+        not (style.leftMargin() or style.rightMargin())
         and style.background().style() == Qt.BrushStyle.NoBrush
         and style.layoutDirection() != Qt.LayoutDirection.RightToLeft
         and block.text() != "\ufffc"
@@ -201,7 +206,6 @@ def _hang(line: QTextBlock, margin: float, above: int) -> None:
 
 
 def _indent(block: QTextBlock, margin: float) -> None:
-    if _is_at_top_level(block):
-        style = block.blockFormat()
-        style.setLeftMargin(style.leftMargin() + margin)
-        QTextCursor(block).setBlockFormat(style)
+    style = block.blockFormat()
+    style.setLeftMargin(style.leftMargin() + margin)
+    QTextCursor(block).setBlockFormat(style)
