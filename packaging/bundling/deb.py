@@ -49,7 +49,8 @@ Architecture: amd64
 Maintainer: The Prefdesk project
 Installed-Size: {size // 1024}
 Depends: {", ".join(depends)}
-Recommends: ca-certificates, libasound2t64 | libasound2, libnotify-bin, libpulse0
+Recommends: ca-certificates, libasound2t64 | libasound2, libnotify-bin, libpulse0,
+ fonts-noto-cjk, fonts-noto-color-emoji, fonts-noto-core
 Section: science
 Priority: optional
 Description: {project("description").rstrip(".")}

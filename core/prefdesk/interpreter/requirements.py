@@ -19,6 +19,7 @@ OPTIONAL_FOR_TRAINING = frozenset(["backports-zstd", "ijson", "openai", "tenacit
 # Only the window and the commands import these.
 NOT_FOR_TRAINING = frozenset(
     [
+        "blitz-py",
         "click",
         "markdown-it-py",
         "mathra",
@@ -26,7 +27,10 @@ NOT_FOR_TRAINING = frozenset(
         "pygments",
         "pyqtgraph",
         "pyside6-essentials",
+        "resvg-py",
         "tensorboardx",
+        "tinycss2",
+        "tinyhtml5",
         "xlsxwriter",
     ]
 )
