@@ -137,6 +137,8 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
         [
             ActionSpec("raw", "Raw text", "R", checked=False),
             ActionSpec("diff", "Underline differences", "D", checked=False),
+            ActionSpec("compare_code", "Compare code…", "Ctrl+Shift+D"),
+            ActionSpec("preview", "Enlarge a preview…", "Ctrl+Shift+V"),
             ActionSpec("unfold", "Unfold everything", "U", checked=False),
             ActionSpec("linked", "Scroll sides together", "L", checked=True),
         ],

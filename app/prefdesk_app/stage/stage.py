@@ -20,7 +20,9 @@ from prefdesk.media.availability import check_all_present, check_readable
 from prefdesk.system.wording import count
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.stage.chips import RegionChip
+from prefdesk_app.stage.code_tools import CodeTools
 from prefdesk_app.stage.find import FindBar
+from prefdesk_app.stage.font_notice import FontNotice
 from prefdesk_app.stage.grid import SideGrid
 from prefdesk_app.stage.outline import Outlines
 from prefdesk_app.stage.playback import PlaybackControls
@@ -62,6 +64,8 @@ class Stage(QWidget):
         self.prompt.picture_failed.connect(self._take_state, Qt.ConnectionType.QueuedConnection)
         self._text_controls = TextControls(actions, self.prompt, self._take_text_options)
         self.outlines = Outlines(self, actions, self.prompt, self.turn_to)
+        self._code_tools = CodeTools(self, lambda: self.sides)
+        self.font_notice = FontNotice()
         self._beside: list[ChatView] = []
         self.finder = FindBar(
             lambda: [self.prompt, *(side.view for side in self.sides), *self._beside]
@@ -74,7 +78,7 @@ class Stage(QWidget):
         sides = column(self.prompt_pane, self.prompt_pane.handle, gap=0)
         sides.addLayout(self._grid, 1)
         sides.addStretch(0)
-        fill(self, column(self.finder, sides, self.playback, gap=10, grow=sides))
+        fill(self, column(self.font_notice, self.finder, sides, self.playback, gap=10, grow=sides))
 
     @property
     def side(self) -> SideCard:
@@ -103,7 +107,7 @@ class Stage(QWidget):
 
     def handlers(self) -> Handlers:
         found = self._text_controls.handlers() | self.finder.handlers()
-        found |= self.prompt_pane.handlers()
+        found |= self.prompt_pane.handlers() | self._code_tools.handlers(lambda: self.side)
         found |= self.outlines.handlers(lambda: self.side if self.sides else None)
         if len(self.sides) > 1:
             found |= {"side": self.next_side, "flip": self._flip}
@@ -156,6 +160,7 @@ class Stage(QWidget):
             self._absence = ""
         except PrefdeskError as error:
             self._absence = str(error)
+        self.font_notice.check([*task.steps, *(s for t in trajectories for s in t.steps)])
         self._text_controls.compare()
         self.finder.search_again()
         self._describe()
@@ -276,6 +281,7 @@ class Stage(QWidget):
         side.chosen.connect(partial(self._chose, side))
         side.moved.connect(lambda old, new: self.moved.emit((side.id, old), new))
         self._text_controls.watch(side.view)
+        self._code_tools.watch(side)
         side.view.refolded.connect(self.prompt_pane.fit)
         self.outlines.add_to(side)
         self._cards.append(side)

@@ -15,6 +15,7 @@ from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import FoldedPrefix, TextOptions
 from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.viewers.pictures import Picture, load_picture
+from prefdesk_app.viewers.previews.inline import InlinePreviews
 from prefdesk_app.viewers.transcript.folds import CHUNK_CHARACTERS, MOST_CHARACTERS, FoldState
 from prefdesk_app.viewers.transcript.search import find_matches
 from prefdesk_app.viewers.transcript.writer import TranscriptWriter
@@ -57,6 +58,7 @@ class ChatView(TypesetView):
         self._differences: Sequence[TextSpan] = ()
         self.matches: list[TextSpan] = []
         self._current: TextSpan | None = None
+        self.previews = InlinePreviews(self)
         self.setAccessibleName(name)
         self.setOpenLinks(False)
         self.setUndoRedoEnabled(False)
@@ -191,6 +193,7 @@ class ChatView(TypesetView):
             painter.drawRoundedRect(area.adjusted(self._gutter + 0.5, 0.5, -0.5, 0.5), 6, 6)
 
     def paint_over(self, painter: QPainter) -> None:
+        self.previews.paint(painter)
         font = self.font()
         font.setPointSizeF(font.pointSizeF() * 0.8)
         painter.setFont(font)
@@ -312,6 +315,7 @@ class ChatView(TypesetView):
         self.setExtraSelections([])
         self.typesetter.tables.clear()  # clearing destroys them, and may resize the view
         self.clear()
+        self.previews.clear()
         self._gutter = GUTTER if self._numbered and len(self.steps) > 1 else 0
         margins = self.document().rootFrame().frameFormat()
         margins.setLeftMargin(self._gutter)
@@ -319,7 +323,7 @@ class ChatView(TypesetView):
         margins.setBottomMargin(6 if self._numbered else 0)
         self.document().rootFrame().setFrameFormat(margins)
         size = self.text_font.pointSizeF()
-        with Typesetter(self.document(), size) as self.typesetter:
+        with Typesetter(self.document(), size, self.previews.reserve) as self.typesetter:
             self._writer().write(self.steps, self._folded_prefix)
         self.moveCursor(QTextCursor.MoveOperation.Start)
         self.update_highlights()

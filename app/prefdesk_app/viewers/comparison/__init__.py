@@ -1,0 +1,1 @@
+"""Two sides' code, compared line by line."""
