@@ -5,6 +5,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 
 from PySide6.QtGui import QFont, QTextLayout
 
@@ -68,8 +69,9 @@ def _script(character: str) -> str:
 
 def _lacks_font(script: str, sample: list[str]) -> bool:
     """One rare letter is no sign of a missing font. But text fonts have a few emoji too."""
-    missing = sum(not has_glyph(character) for character in sample)
-    return missing > (0 if script == "emoji" else len(sample) // 4)
+    missing = (character for character in sample if not has_glyph(character))
+    tolerated = 0 if script == "emoji" else len(sample) // 4
+    return any(islice(missing, tolerated, None))
 
 
 @lru_cache(maxsize=4096)

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 _KINDS = ("Comment", "String", "Number", "Keyword", "Name.Function", "Name.Class", "Name.Tag")
 _LEXED_AS = {"svg": "xml"}
+_EMBEDDED = "<style>a {}</style><script>a</script>\n"
 _MOST_LANGUAGES = 1_000
 _lexers: dict[str, "Lexer | None"] = {}
 _loading = threading.Lock()
@@ -47,6 +48,8 @@ def _load(language: str) -> "Lexer | None":
             lexer: Lexer | None = get_lexer_by_name(_LEXED_AS.get(name, name))
         except ClassNotFound:
             lexer = None
+        if lexer:  # a page's lexer loads those of its styles and scripts only when it meets them
+            list(lexer.get_tokens_unprocessed(_EMBEDDED))
         if len(_lexers) < _MOST_LANGUAGES:
             _lexers[language] = lexer
         return lexer
