@@ -9,9 +9,10 @@ from prefdesk.media.audio import Samples
 
 RATE = 48_000
 CHANNELS = 2
-_PERIOD_MS = 30
-_PERIODS = 3
-LATENCY = RATE * _PERIOD_MS * _PERIODS // 1000  # the frames that the device holds
+_PERIOD_MS = 60  # long enough for the window to hold the interpreter through a slow paint
+_PERIODS = 2
+# The frames that the device holds. That is one period with PulseAudio, and up to both elsewhere.
+LATENCY = RATE * _PERIOD_MS * 3 // 2000
 # Left to choose, miniaudio ends with its null backend, which plays to nowhere.
 BACKENDS = ("WASAPI", "DSOUND", "COREAUDIO", "PULSEAUDIO", "ALSA")
 NO_DEVICE = "This machine has no sound device."

@@ -121,7 +121,7 @@ class SoundPlayer(QObject):
 
     def _pace(self) -> float | None:
         stream = self._stream
-        if stream is None or self.problem:
+        if stream is None:
             return None
         if stream.origin is None:
             return 0.0
