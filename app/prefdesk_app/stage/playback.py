@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QShowEvent
+from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtGui import QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QSlider, QWidget
 
 from prefdesk_app.keyboard.actions import Actions, Handlers
@@ -24,7 +24,11 @@ _BUTTONS = {
     "faster": "Faster",
     "loop": "Loop",
 }
+# Where the page is narrow, the last of these give up their buttons.
+_OPTIONAL = (("side",), ("play_range",), ("slower", "faster"), ("previous_frame", "next_frame"))
 _VOLUME_STEP = 10
+_GAP = 4
+_POSITION_WIDTH = 200
 
 
 class PlaybackControls(QWidget):
@@ -56,7 +60,7 @@ class PlaybackControls(QWidget):
             lambda: self._player.set_volume(self.volume.sliderPosition())
         )
         items = *self._buttons.values(), self.position, self.mute, self.volume
-        fill(self, row(*items, gap=4, grow=self.position))
+        fill(self, row(*items, gap=_GAP, grow=self.position))
         self._clock.changed.connect(self._show)
         self._player.changed.connect(self._show_sound)
         self._show_sound()
@@ -76,6 +80,17 @@ class PlaybackControls(QWidget):
             "louder": lambda: player.set_volume(player.volume + _VOLUME_STEP),
             "quieter": lambda: player.set_volume(player.volume - _VOLUME_STEP),
         }
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(0, super().minimumSizeHint().height())
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.WindowBlocked and self._player.is_sounding:
+            self._clock.set_playing(False)  # a dialog has the keys that would stop it
+        return super().event(event)
+
+    def resizeEvent(self, _: QResizeEvent) -> None:
+        self._fit()
 
     def showEvent(self, _: QShowEvent) -> None:
         self._take_loop()
@@ -100,11 +115,23 @@ class PlaybackControls(QWidget):
 
     def _show_sound(self) -> None:
         player = self._player
-        for widget in (self.mute, self.volume, self._buttons["play_range"]):
+        for widget in (self.mute, self.volume):
             widget.setVisible(bool(player.sounds))
-        self._buttons["side"].setVisible(len(player.sounds) > 1)
-        for name in ("previous_frame", "next_frame"):  # there is no room for all
-            self._buttons[name].setVisible(not player.sounds)
+        self._fit()
         self.mute.setChecked(player.muted)
         self.volume.setValue(player.volume)
         self.volume.setToolTip(f"Volume: {player.volume}%")
+
+    def _fit(self) -> None:
+        sounds = len(self._player.sounds)
+        needed = [self._buttons["play"], self._buttons["loop"], *([self.mute] if sounds else [])]
+        room = self.width() - _POSITION_WIDTH - (self.volume.width() if sounds else 0)
+        room -= sum(button.sizeHint().width() + _GAP for button in needed)
+        applies = {"side": sounds > 1, "play_range": sounds > 0}
+        for names in _OPTIONAL:
+            buttons = [self._buttons[name] for name in names]
+            is_wanted = applies.get(names[0], True)
+            if is_wanted:
+                room -= sum(button.sizeHint().width() + _GAP for button in buttons)
+            for button in buttons:
+                button.setVisible(is_wanted and room >= 0)

@@ -81,6 +81,10 @@ class Lanes:
                 painter.fillRect(lane, QColor(colours().chip))
             if self.waveform and right >= 1:
                 self._paint_sound(painter, lanes[-1], self.waveform)
+            if not self._clip.times and right < width / 2:  # or a far shorter side looks empty
+                end = time_words(self._clip.duration, self._clip.duration, 2)
+                painter.setPen(QColor(colours().muted))
+                painter.drawText(QPointF(right + 8, RULER + height / 2), f"Ends at {end}")
             for lane, name in zip(lanes, self._curves, strict=False):
                 self._paint_signal(painter, lane, name, width)
         return pixmap
@@ -129,7 +133,7 @@ class Lanes:
         paint_waveform(
             painter, area, levels, QColor(theme.accent if self.is_sounding else theme.muted)
         )
-        if has_room and waveform.is_complete:
+        if has_room and lane.width() > 140 and waveform.is_complete:
             level = f"peak {20 * math.log10(waveform.peak):z.0f} dB" if waveform.peak else "silent"
             length = time_words(waveform.sound.duration, waveform.sound.duration, 2)
             painter.setPen(QColor(theme.muted))

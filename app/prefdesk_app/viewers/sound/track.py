@@ -105,7 +105,7 @@ class SoundTrack(QWidget):
         self.status.setText(problem or self._status(has_sound, is_sounding))
         self.status.setToolTip(problem)
         restyle(
-            self.status, "look", "caution" if problem else "heading" if is_sounding else "muted"
+            self.status, "look", "problem" if problem else "heading" if is_sounding else "muted"
         )
         self._timeline.set_sounding(is_sounding)
 
