@@ -57,7 +57,7 @@ class OutlinePopup(QFrame):
         rows = min(len(self._entries), _MOST_ROWS)
         self.list.setFixedHeight(rows * self.list.sizeHintForRow(0) + 4)
         self.setFixedSize(_WIDTH, self.sizeHint().height())
-        corner = view.parentWidget().mapToGlobal(QPoint(0, 0))
+        corner = view.mapToGlobal(QPoint(0, 0))
         screen = view.screen().availableGeometry()
         self.move(
             max(min(corner.x(), screen.right() - self.width()), screen.left()),

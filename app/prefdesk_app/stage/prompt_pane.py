@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
+from PySide6.QtCore import QRectF, QSize, Qt, Signal
+from PySide6.QtGui import QColor, QFontMetrics, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QWidget
 
 from prefdesk.domain.media_kinds import AUDIO
@@ -136,12 +136,17 @@ class PromptPane(QFrame):
         if is_new_room and not self.view.is_refolded:
             self.view.show_last_turn()
 
+    def minimumSizeHint(self) -> QSize:
+        """A tall prompt does not keep the window from shrinking."""
+        return QSize(super().minimumSizeHint().width(), _LEAST)
+
     def resizeEvent(self, event: QResizeEvent) -> None:
         if event.size().width() != event.oldSize().width():
             self.fit()
 
     def _set_height(self) -> None:
-        needed = int(self.view.document().size().height()) + 2
+        line = QFontMetrics(self.view.text_font).height()  # until it is shown, it has no layout
+        needed = max(int(self.view.document().size().height()), line) + 2
         if self._is_resized:
             self.view.setFixedHeight(self._most())
         else:

@@ -17,9 +17,8 @@ _COMPARING = "Compare trajectories"
 _ALONE = "Judge alone, with a thumb or grades"
 _GRADING = "With a rubric, pairs get"
 _ALSO = "Also ask for"
-_TURNS = "Of a conversation, show"
 _TAGS = "Tags for regions"
-SECTIONS = (_COMPARING, _ALONE, _GRADING, _ALSO, _TURNS, _TAGS)
+SECTIONS = (_COMPARING, _ALONE, _GRADING, _ALSO, _TAGS)
 _SINGLES = {"lone": "Those with nothing to compare to", "all": "Every trajectory", "none": "None"}
 _SHOWN_TURNS = {"fit": "The turns that fit", "all": "Every turn", "last": "The last turn"}
 _GRADES = {"each": "A grade for each side", "preference": "A preference for each criterion"}
@@ -58,7 +57,7 @@ class ProjectSettings(Value):
         Literal["each", "preference"], key("Grade pairs by", "", section=_GRADING, labels=_GRADES)
     ] = "each"
     earlier_turns: Annotated[
-        EarlierTurns, key("Turns to show", "", section=_TURNS, labels=_SHOWN_TURNS)
+        EarlierTurns, key("Of a conversation, show", "", labels=_SHOWN_TURNS)
     ] = "fit"
     # These three hold once there is a roster. A rate of 0 mixes in none.
     overlap: Annotated[Whole, Field(ge=1, le=MAX_OVERLAP)] = 1  # how many people answer each item

@@ -185,6 +185,14 @@ def test_a_conversation_with_tables_can_be_drawn_again(label, press):
     assert in_view(stage.prompt, "End of 2.") and len(stage.prompt.typesetter.tables) == 3
 
 
+def test_a_tall_prompt_gives_way_when_the_window_shrinks(label):
+    stage = label(conversation(15)).stage
+    for height in (1000, 676):
+        stage.window().resize(1272, height)
+        assert in_view(stage.prompt, "And tonight?") and in_view(stage.side.view, ".")
+        assert stage.window().height() == height
+
+
 def test_the_lead_chooses_every_turn_or_the_last(project, label):
     page = label(conversation(3, "An idea.\n" * 20), earlier_turns="all")
     prompt = page.stage.prompt

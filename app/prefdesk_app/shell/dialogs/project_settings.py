@@ -40,7 +40,8 @@ class ProjectSettingsForm(SchemaForm):
         return _COMPARE if key == "compare" else None
 
     def arrange(self) -> QBoxLayout:
-        keys = [key for key in self.fields if key not in ("question", "guidelines", "show")]
+        placed = ("question", "guidelines", "earlier_turns", "show")
+        keys = [key for key in self.fields if key not in placed]
         sections = self.sections(keys, SECTIONS)
         loose = [self._titled(key) for key in sections.pop("", [])]
         grouped = [
@@ -48,7 +49,8 @@ class ProjectSettingsForm(SchemaForm):
         ]
         self.warning = Label(look="warning", wrap=True)
         guidelines = self._titled("guidelines")
-        told = column(guidelines, self._titled("show"), self.warning, gap=10, grow=guidelines)
+        shown = self._titled("earlier_turns"), self._titled("show")
+        told = column(guidelines, *shown, self.warning, gap=10, grow=guidelines)
         body = row(column(*grouped, *loose, gap=10), told, gap=20)
         body.setStretch(0, 2)
         body.setStretch(1, 3)

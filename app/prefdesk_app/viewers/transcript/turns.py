@@ -35,6 +35,7 @@ _LONGEST_ROLE = 9
 _NO_ARROW = "\u2002 "  # as wide as a fold's
 _SET_UP = ("system", "developer")
 _KEEP = QTextCursor.MoveMode.KeepAnchor
+_BLOCK_START = re.compile(r"\s*(?:```|[-*>|] |\$\$|\\\[|<|\d+\. )")  # it goes below its speaker
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -61,6 +62,7 @@ class TurnMeasure:
             return False
         text = step.parts[0].text
         is_short = len(text) < self.width / 2 and not _LINE_END.search(text)
+        is_short = is_short and not _BLOCK_START.match(text)
         return is_short and self.metrics.horizontalAdvance(text) <= self.width
 
     def height(self, step: Step, most: float) -> float:
@@ -69,11 +71,13 @@ class TurnMeasure:
         height: float = _OPEN_GAP
         for part in step.parts:
             if part.kind != "text":
-                height += _PICTURE_HEIGHT if part.media else 3 * row
+                height += _PICTURE_HEIGHT if part.media else 3.5 * row
                 continue
+            if _BLOCK_START.match(part.text):
+                height += row
             for line in _LINE_END.split(part.text[: int(max(most, 0) / row * self.width / 2) + 99]):
                 rows = ceil(self.metrics.horizontalAdvance(line) * 1.04 / self.width)
-                height += max(rows, 0.6) * row
+                height += max(rows, 1.8 if line.startswith("|") else 0.6) * row
                 if height > most:
                     return height
         return height

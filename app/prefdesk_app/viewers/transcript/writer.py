@@ -194,9 +194,10 @@ class TranscriptWriter:
 
     def _text(self, text: str, place: Place, span: Span) -> None:
         start, end = self._take(text, span)
-        if start < end:
-            blocks = (plain_lines if self._options.raw else markdown_blocks)(text, (start, end))
-            self._typesetter.write(blocks, text, place)
+        if start < end and self._options.raw:
+            self._typesetter.write(plain_lines(text, (start, end)), text, place)
+        elif start < end:
+            self._typesetter.write(markdown_blocks(text, (start, end)), text, place)
 
     def _take(self, text: str, span: Span) -> Span:
         """As much of it as there is still room for."""
