@@ -16,7 +16,7 @@ from prefdesk_app.viewers.base import FoldedPrefix, TextOptions
 from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.viewers.pictures import Picture, load_picture
 from prefdesk_app.viewers.previews.inline import InlinePreviews
-from prefdesk_app.viewers.transcript.folds import CHUNK_CHARACTERS, MOST_CHARACTERS, FoldState
+from prefdesk_app.viewers.transcript.folds import FoldState
 from prefdesk_app.viewers.transcript.search import find_matches
 from prefdesk_app.viewers.transcript.writer import TranscriptWriter
 from prefdesk_app.viewers.typesetting.typesetter import Place, Typesetter
@@ -77,9 +77,7 @@ class ChatView(TypesetView):
             self._folded_prefix = folded_prefix
             self._pictures = {}
             self.problem = ""
-            self._folds = FoldState(
-                min(CHUNK_CHARACTERS * max(len(steps) // 4, 1), MOST_CHARACTERS)
-            )
+            self._folds = FoldState.for_steps(steps)
             self._differences = ()
             self.matches = []
             self._current = self._flashed = None
@@ -246,9 +244,7 @@ class ChatView(TypesetView):
             self.enlarged.emit(*map(int, fold.split("-")))
             return
         if verb == "more":
-            self._folds.budget *= 4
-            if self._options.unfolded:
-                self._folds.budget = max(self._folds.budget, 4 * MOST_CHARACTERS)
+            self._folds.show_more(unfolded=self._options.unfolded)
         else:
             self._folds.set_open(fold, verb == "open")
         self._clicked_fold = fold
@@ -264,11 +260,7 @@ class ChatView(TypesetView):
         """Opens what hides a stretch or a step, and gives its position."""
         if (found := self.position_of(target)) is not None:
             return found
-        step = target if isinstance(target, int) else target.step
-        needed = sum(len(p.text) for earlier in self.steps[: step + 1] for p in earlier.parts)
-        if isinstance(target, TextSpan):
-            needed -= len(self.steps[step].parts[target.part].text) - target.end
-        self._folds.budget = max(self._folds.budget, needed + CHUNK_CHARACTERS // 10)
+        self._folds.make_room_for(target, self.steps)
         self._folds.open_over(target)
         self.redraw()
         while self._folds.open_over(target):  # one fold may lie inside another

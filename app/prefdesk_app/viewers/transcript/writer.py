@@ -10,7 +10,7 @@ from prefdesk.system.wording import count
 from prefdesk_app.viewers.base import FoldedPrefix, TextOptions
 from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.viewers.transcript.cuts import LONG_CHARACTERS, Cutter
-from prefdesk_app.viewers.transcript.folds import CHUNK_CHARACTERS, MOST_CHARACTERS, Fold, FoldState
+from prefdesk_app.viewers.transcript.folds import CHUNK_CHARACTERS, Fold, FoldState
 from prefdesk_app.viewers.transcript.lengths import text_length
 from prefdesk_app.viewers.typesetting.markup import (
     Span,
@@ -47,7 +47,7 @@ class TranscriptWriter:
         self._folds = folds
         self._write_picture = write_picture
         self._steps: Sequence[Step] = ()
-        self._room = max(folds.budget, MOST_CHARACTERS if options.unfolded else 0)
+        self._room = folds.room(unfolded=options.unfolded)
         self._left_out = 0
         self._is_in_last_part = False
 
