@@ -54,8 +54,7 @@ class RegionTextView(ChatView):
             self.viewport().update()
 
     def selection(self) -> Region | None:
-        cursor = self.textCursor()
-        if text_span := self.typesetter.text_span(cursor.anchor(), cursor.position()):
+        if text_span := self._span_under(self.textCursor()):
             span = text_span.start, text_span.end
             return Region.inside(self.steps, text_span.step, text_span.part, span=span)
         return None if self.step is None else Region(step=self.step)
@@ -93,8 +92,7 @@ class RegionTextView(ChatView):
         """What selecting it would take: without markup at its ends, and with formulas whole."""
         if next(self.typesetter.selections(text_span), None) is None:
             return None
-        cursor = self._cursor_over(text_span, False)
-        return self.typesetter.text_span(cursor.anchor(), cursor.position())
+        return self._span_under(self._cursor_over(text_span, False))
 
     def is_in_view(self, text_span: TextSpan) -> bool:
         ends = self.typesetter.positions(text_span)
@@ -256,6 +254,14 @@ class RegionTextView(ChatView):
             cursor.setPosition(ends[holds_start])
             cursor.setPosition(ends[not holds_start], _KEEP)
         return cursor
+
+    def _span_under(self, cursor: QTextCursor) -> TextSpan | None:
+        """Across a table's cells Qt selects each whole, wherever in them the cursor's ends are."""
+        if not cursor.hasComplexSelection():
+            return self.typesetter.text_span(cursor.anchor(), cursor.position())
+        ends = sorted((cursor.anchor(), cursor.position()))
+        first, last = map(cursor.currentTable().cellAt, ends)
+        return self.typesetter.text_span(first.firstPosition(), last.lastPosition())
 
     def _pick_step(self, step: int | None) -> None:
         region = None if step is None else Region(step=step)

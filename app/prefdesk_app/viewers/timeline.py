@@ -15,6 +15,7 @@ from prefdesk_app.viewers.base import Heatmap, RegionOverlay, ViewerContext, pai
 from prefdesk_app.viewers.clock import Range
 from prefdesk_app.viewers.lanes import RULER, Lanes
 from prefdesk_app.viewers.sound.waveform import Waveform
+from prefdesk_app.widgets.accessibility import describe_state
 
 LANE = 46
 _TALLEST_WAVEFORM = 300
@@ -181,6 +182,7 @@ class Timeline(QWidget):
     def paintEvent(self, _: QPaintEvent) -> None:
         if self.clip is None:
             return
+        self._describe()
         theme = colours()
         drag = self._drag if self._drag and self._drag.now else None
         scales = self._clock.view, self._clock.duration, [*self._context.extents.values()]
@@ -209,6 +211,12 @@ class Timeline(QWidget):
             painter.setBrush(QColor(theme.text))
             painter.drawLine(QPointF(x, RULER - 4), QPointF(x, self.height()))
             painter.drawEllipse(QPointF(x, RULER - 2), 3, 3)
+
+    def _describe(self) -> None:
+        """Without the playhead, of which a screen reader would never stop speaking."""
+        ranges = [(p.words, p.region.time) for p in self.regions] + [("Selected", self.pending)]
+        words = (f"{name}: {span[0]:.2f}–{span[1]:.2f} s" for name, span in ranges if span)
+        describe_state(self, ". ".join([f"{self.duration:.2f} seconds long", *words]))
 
     def _hit_test(self, x: float) -> _Drag | None:
         active = next((p for p in self.regions if p.active), None) if not self.pending else None

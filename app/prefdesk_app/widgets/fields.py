@@ -98,6 +98,11 @@ class ComboBox(QComboBox):
     def value(self) -> str:
         return self._values[self.currentIndex()] if self._values else ""
 
+    def setAccessibleName(self, name: str) -> None:
+        """Also as its description, since on Linux Qt gives the value in place of the name."""
+        super().setAccessibleName(name)
+        self.setAccessibleDescription(name)
+
     def set_options(self, options: Mapping[str, str]) -> None:
         chosen = self.value
         self._values = list(options)

@@ -24,8 +24,9 @@ def side_by_side(left: Iterable[QWidget], right: Iterable[QWidget]) -> QWidget:
 class Sections(ScrollArea):
     """A scrolling column of cards, which keeps its position when they are replaced."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__()
+        self.setAccessibleName(name)
         self.setWidgetResizable(True)
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
 

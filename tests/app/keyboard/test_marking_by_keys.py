@@ -78,6 +78,30 @@ def test_a_selection_moves_extends_and_widens(label, follow):
     )
 
 
+def test_a_formula_is_taken_whole_and_a_table_by_its_cells(label, follow, until):
+    text = "So $x + y$ holds.\n\n$$\na. B\n= c\n$$\n\n| k | v |\n|---|---|\n| one two | three |\n\nEnd."
+    page = label(line("Q", "text", [text]))
+    until(lambda: "\ufffc" in page.stage.side.view.document().toRawText())
+    follow(
+        page,
+        ("Shift+Right", "So"),
+        ("Shift+Right", "So $x + y$"),
+        ("Shift+Left", "So"),
+        ("Right", "$x + y$"),
+        ("Right", "holds"),
+        ("Alt+Down", "So $x + y$ holds."),
+        ("Down", "$$\na. B\n= c\n$$"),
+        ("Down", "k"),
+        ("Down", "v"),
+        ("Down", "one two"),
+        ("Shift+Right", "one two | three"),
+        ("Shift+Left", "one two"),
+        ("Right", "three"),
+        ("Right", "End"),
+        ("Alt+Up", "one two | three"),
+    )
+
+
 def test_in_right_to_left_text_left_is_onwards(label, follow):
     page = label(line("Q", "text", ["אחת שתיים שלוש"]))
     follow(

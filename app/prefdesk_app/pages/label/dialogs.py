@@ -38,6 +38,7 @@ class TagDialog(Dialog):
         self.note.show_text(note)
         self.accept_on_ctrl_enter()
         self.tag.setAccessibleName("Tag")
+        self.tag.setAccessibleDescription("Tag")  # as a `ComboBox` has
         self.tag.setEditable(True)
         self.tag.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         self.tag.addItems([printable(name) for name in tags])

@@ -47,6 +47,7 @@ class LabelPage(Page):
         self.session = LabelSession(store, annotator, search_timeout=_SEARCH_TIMEOUT_SECONDS)
         self._store = store
         self._item: object = None
+        self.setAccessibleName("Label page")
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
 
         self.guard = NewItemGuard(self)

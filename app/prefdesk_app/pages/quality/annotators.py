@@ -24,7 +24,7 @@ class AnnotatorsTab(QWidget):
         super().__init__()
         self._judges: Sequence[Annotator] = ()
         self.table = plain_table(QTableWidget(), "Annotators")
-        self.detail = Sections()
+        self.detail = Sections("The chosen annotator")
         self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         self.table.horizontalHeader().setStretchLastSection(True)
         self.table.itemSelectionChanged.connect(self._show_chosen)

@@ -25,7 +25,7 @@ class OverviewTab(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.verdict = Notice()
-        self.sections = Sections()
+        self.sections = Sections("Overview")
         fill(self, column(self.verdict, self.sections, gap=10, grow=self.sections))
 
     def show_figures(

@@ -80,7 +80,7 @@ class QualityPage(Page):
         self.annotators = AnnotatorsTab()
         self.matrix = AgreementMatrix()
         self.disputes = DisputesTab(store, annotator, actions)
-        self.leaderboard = Sections()
+        self.leaderboard = Sections("Leaderboard")
         self.disputes.status_message.connect(self.status_message)
         self.disputes.changed.connect(self._show_header)
         self.tabs = QTabWidget()

@@ -64,7 +64,7 @@ class EvaluateRewardDialog(InferenceDialog):
         add_folder_chooser(self.fields["reward"])
         add_file_chooser(self.fields["file"])
         self.verdict = Notice()
-        self.results = Sections()
+        self.results = Sections("Results")
         self.inference_status = InferenceStatus(self.inference)
         self.inference_status.answered.connect(self._show)
         self.inference_status.busy_changed.connect(self._enable)
