@@ -96,8 +96,8 @@ def test_a_wrong_label_among_many_is_not_stored(lead, workstation, share, monkey
     label(lead, "bo", 20)
     wrong = replication.all_records(lead.db)[-10]
 
-    def lines(db, record, media):
-        for line in replication.record_lines(db, record, media):
+    def lines(db, record, *found):
+        for line in replication.record_lines(db, record, *found):
             if record == wrong and line.startswith("["):
                 table, task, body, details = json.loads(line)
                 line = json.dumps([table, task, body | change, details])

@@ -35,6 +35,7 @@ class LeftOut(StrEnum):
     RESERVED_EPISODE = "judgements of episodes that their source holds out"
     # The model cannot read them.
     WITH_IMAGES = "judgements of text with images"
+    WITH_AUDIO = "judgements of what holds audio that the model cannot hear"
     OTHER_MEDIUM = "judgements of what is not plain {}"
     UNREADABLE = "judgements of unreadable {}"
     UNREAD_REGION = "regions beyond what is read"

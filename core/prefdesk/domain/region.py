@@ -78,7 +78,7 @@ class Region(Value):
             parts = [parts[self.part]]
         for shape, kinds, needed in (
             (self.span, TEXT_KINDS, "text for a span"),
-            (self.time, _WITH_TIME, "clip for a time range"),
+            (self.time, _WITH_TIME, "clip or recording for a time range"),
             (self.box, _WITH_BOX, "picture for a box or a mask"),
             (self.mask, _WITH_MASK, "picture for a box or a mask"),
         ):

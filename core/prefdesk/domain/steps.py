@@ -6,14 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from prefdesk.domain.content import Json, printable
-from prefdesk.domain.media_kinds import MEDIA_KINDS
+from prefdesk.domain.media_kinds import AUDIO, MEDIA_KINDS
 from prefdesk.errors import BadInput
 
 TEXT_KINDS = ("text", "thinking", "tool_call", "tool_result", "other")
 SYSTEM_ROLES = ("system", "developer")
+# The type of a message's part whose `url` is a recording. It is our own, since stored messages have
+# other makers' types as text, and their ids depend on that.
+AUDIO_PART = "audio_file"
+MAKERS_AUDIO_PARTS = ("audio", "input_audio", "audio_url")
 
 # Text, or OpenAI-style messages.
 Conversation = str | list[Json]
+# Takes a media kind and an address, and gives the address to use instead.
+MediaMap = Callable[[str, str], str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,16 +127,28 @@ def is_unweighted(message: Json) -> bool:
     return message.get("weight") == 0
 
 
-def map_images(conversation: Conversation, change: Callable[[str], str]) -> Conversation:
-    """A copy of a valid conversation with each image's address changed."""
+def has_audio(steps: Sequence[Step]) -> bool:
+    """Also where it was stored as a maker's own part, which cannot be played."""
+    return any(
+        part.kind == AUDIO.key or (part.kind == "other" and part.name in MAKERS_AUDIO_PARTS)
+        for step in steps
+        for part in step.parts
+    )
+
+
+def map_files(conversation: Conversation, change: MediaMap) -> Conversation:
+    """A copy of a valid conversation with the address of each image and recording changed."""
     if isinstance(conversation, str):
         return conversation
 
     def changed(part: Any) -> Any:
-        if not isinstance(part, dict) or part.get("type") != "image_url":
+        kind = part.get("type") if isinstance(part, dict) else None
+        if kind == AUDIO_PART:
+            return part | {"url": change(AUDIO.key, _audio_address(part))}
+        if kind != "image_url":
             return part
         image = part["image_url"] if isinstance(part["image_url"], dict) else {}
-        return part | {"image_url": image | {"url": change(_image_address(part))}}
+        return part | {"image_url": image | {"url": change("image", _image_address(part))}}
 
     return [
         message | {"content": [changed(part) for part in message["content"]]}
@@ -168,6 +186,8 @@ def _step(message: Any) -> Step:
 def _content_part(part: Any, message: Json) -> Part:
     if isinstance(part, dict) and part.get("type") == "image_url":
         return Part("image", media=_image_address(part))
+    if isinstance(part, dict) and part.get("type") == AUDIO_PART:
+        return Part(AUDIO.key, media=_audio_address(part))
     if isinstance(part, dict) and part.get("type") not in ("text", None):
         return Part("other", _as_text(part), name=str(part["type"]))
     text = part.get("text") if isinstance(part, dict) else part
@@ -183,6 +203,13 @@ def _image_address(part: Json) -> str:
     address = image.get("url") if isinstance(image, dict) else image
     if not isinstance(address, str) or not address:
         raise BadInput("has an image_url part without a 'url'")
+    return address
+
+
+def _audio_address(part: Json) -> str:
+    address = part.get("url")
+    if not isinstance(address, str) or not address:
+        raise BadInput(f"has an {AUDIO_PART} part without a 'url'")
     return address
 
 

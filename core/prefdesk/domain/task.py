@@ -9,16 +9,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field
 
 from prefdesk.domain.content import Json, content_id
-from prefdesk.domain.media_kinds import MEDIA_KINDS, VIDEO, MediaKind, Medium
+from prefdesk.domain.media_kinds import AUDIO, MEDIA_KINDS, VIDEO, MediaKind, Medium
 from prefdesk.domain.splits.placement import Placement, Split
 from prefdesk.domain.steps import (
     Conversation,
+    MediaMap,
     Part,
     Step,
     as_messages,
+    has_audio,
     identity,
     is_unweighted,
-    map_images,
+    map_files,
     steps_of,
     text_identity,
 )
@@ -26,8 +28,6 @@ from prefdesk.domain.thinking import split_thinking
 from prefdesk.domain.value import Index, Name, Number, Value
 from prefdesk.errors import BadInput
 
-# Takes a media kind and an address, and gives the address to use instead.
-MediaMap = Callable[[str, str], str]
 # `auto` leaves it to the project, whatever split the source names.
 StatedSplit = Literal[Split, "auto"]
 # In the body of an episode whose video was encoded on import: a hash of the source's pictures. It
@@ -101,6 +101,10 @@ class Task:
         return merge_details(self.details).get("group")
 
     @property
+    def has_audio(self) -> bool:
+        return not isinstance(self.prompt, str) and has_audio(self.steps)
+
+    @property
     def body(self) -> Json:
         return {"prompt": self.prompt} | ({"tools": self.tools} if self.tools else {})
 
@@ -114,7 +118,7 @@ class Task:
     def map_media(self, change: MediaMap) -> Self:
         if isinstance(self.prompt, str):
             return self
-        return replace(self, prompt=map_images(self.prompt, lambda url: change("image", url)))
+        return replace(self, prompt=map_files(self.prompt, change))
 
 
 def task_meta(task: Task) -> Json:
@@ -124,10 +128,10 @@ def task_meta(task: Task) -> Json:
 
 @dataclass(frozen=True)
 class Trajectory:
-    """One answer to a task: text, messages, an image, a clip or an episode."""
+    """One answer to a task: text, messages, an image, a clip, an episode or a recording."""
 
     task: str
-    # One of text, messages, image, video and episode. An episode may have a video and FRAMES_HASH.
+    # One of text, messages and the MEDIA_KINDS. An episode may have a video and FRAMES_HASH.
     body: Json
     details: tuple[Json, ...] = ()
 
@@ -144,7 +148,7 @@ class Trajectory:
 
     @property
     def conversation(self) -> Conversation | None:
-        """None for an image, a clip or an episode."""
+        """None for a file."""
         return self.body.get("text", self.body.get("messages"))
 
     @cached_property
@@ -186,6 +190,17 @@ class Trajectory:
         """The file that its frames come from. None unless it is a clip."""
         kind = self.shown_kind
         return self.body.get(kind.key) if kind and kind.has_frames else None
+
+    @property
+    def recording_place(self) -> tuple[int, int] | None:
+        """The step and the part of the recording that it is or says. None unless there is one."""
+        places = [
+            (step, number)
+            for step in self.own_steps
+            for number, part in enumerate(self.steps[step].parts)
+            if part.kind == AUDIO.key
+        ]
+        return places[0] if len(places) == 1 else None
 
     @property
     def reply(self) -> str | None:
@@ -230,7 +245,7 @@ class Trajectory:
             }
         else:
             (key,) = self.body
-            body = {key: map_images(self.conversation, lambda url: change("image", url))}
+            body = {key: map_files(self.conversation, change)}
         return replace(self, body=body)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from prefdesk.domain.judgement import Judgement
 from prefdesk.domain.request import Request
+from prefdesk.domain.steps import has_audio
 from prefdesk.domain.task import Task, Trajectory, has_media
 from prefdesk.domain.votes import count_votes
 
@@ -28,7 +29,12 @@ class TaskData:
     def asks_for_words(self) -> bool:
         """Whether a policy may be given its prompt, which may have images."""
         sides = self.trajectories
-        return not any(side.medium != "text" or side.stands_alone for side in sides)
+        is_other = any(side.medium != "text" or side.stands_alone for side in sides)
+        return not is_other and not self.task.has_audio
+
+    @property
+    def has_audio(self) -> bool:
+        return self.task.has_audio or any(has_audio(side.steps) for side in self.trajectories)
 
     @cached_property
     def opinions(self) -> list[Judgement]:

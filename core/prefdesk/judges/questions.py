@@ -11,11 +11,13 @@ from prefdesk.domain.judgement import Choice
 from prefdesk.domain.media_kinds import MEDIUM_NOUNS
 from prefdesk.domain.reference import references
 from prefdesk.domain.rubric import Criterion
-from prefdesk.domain.steps import transcript
+from prefdesk.domain.steps import has_audio, transcript
 from prefdesk.domain.task import Task, Trajectory, has_media
 from prefdesk.domain.task_data import TaskData
+from prefdesk.errors import BadInput
 from prefdesk.media.pictures import images_are_local, images_in, pictures_of
 
+CANNOT_HEAR = "A model judge cannot hear audio. People can judge it, and so can a reward model."
 _MOST_LEVELS = 10
 THINKING_TOKENS = 8192  # the room for a thought, unless a recipe gives it
 
@@ -95,6 +97,8 @@ def _prompt_for(
     task: Task, sides: dict[str, Trajectory], how: MediaPresentation, ask: str, *options: str
 ) -> JudgePrompt:
     """`sides` is by title."""
+    if task.has_audio or any(has_audio(side.steps) for side in sides.values()):
+        raise BadInput(CANNOT_HEAR)
     known = [("reference", text) for text in references(task)[:1]]
     context = [("request", transcript(task.steps, "user")), *known]
     if any(side.medium != "text" for side in sides.values()):
@@ -156,6 +160,8 @@ def pair_questions(
 
 def can_show(task_data: TaskData, sees: Callable[[], bool]) -> bool:
     """Whether a judge could be shown all of it. `sees` is asked only if it has pictures."""
+    if task_data.has_audio:
+        return False
     steps = [
         *task_data.task.steps,
         *(step for side in task_data.trajectories for step in side.steps),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from prefdesk.domain.content import Json, content_id
 from prefdesk.domain.generation import Generation, GenerationRequest
-from prefdesk.domain.steps import map_images
+from prefdesk.domain.steps import map_files
 from prefdesk.domain.thinking import OPEN
 from prefdesk.errors import PrefdeskError
 from prefdesk.judges.served_model import (
@@ -159,7 +159,8 @@ class ServerGenerator:
     def _ask(self, fields: Json, cancelled: Event) -> Generation:
         messages = fields["messages"]
         response = self._respond(
-            fields | {"messages": map_images(messages, self._embedded)}, cancelled
+            fields | {"messages": map_files(messages, lambda _, address: self._embedded(address))},
+            cancelled,
         )
         if was_truncated("\n".join(text_of(each["content"]) for each in messages), response):
             raise MissingAnswer(f"{TOO_LONG}, which cut them")

@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 
 from prefdesk.domain.content import Json, content_id
-from prefdesk.domain.steps import map_images
+from prefdesk.domain.steps import map_files
 from prefdesk.errors import PrefdeskError
 from prefdesk.judges.answers import MIN_OPTION_PROBABILITY, NEGLIGIBLE, UNREADABLE, read_vote
 from prefdesk.judges.questions import THINKING_TOKENS, JudgePrompt, OptionProbabilities
@@ -107,7 +107,7 @@ class ServerJudge:
 
     def _ask(self, content: str | list[Json], tokens: int, cancelled: Event) -> Completion:
         message: Json = {"role": "user", "content": content}
-        embedded = map_images([message], self._embedded)[0]
+        embedded = map_files([message], lambda _, address: self._embedded(address))[0]
         assert isinstance(embedded, dict)
         return self._model.ask(embedded, tokens, cancelled)
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from prefdesk.domain.content import Json
-from prefdesk.domain.task import MediaMap, Task, Trajectory, merge_details
+from prefdesk.domain.steps import MediaMap
+from prefdesk.domain.task import Task, Trajectory, merge_details
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.formats.read.exchange_reader import ExchangeLine
 from prefdesk.formats.read.incoming import media_from

@@ -15,6 +15,8 @@ from typing import IO, TYPE_CHECKING
 
 from prefdesk.domain.media_kinds import IMAGE, MEDIA_KINDS
 from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.store.audio import probe_audio
+from prefdesk.store.video import is_sound_alone
 from prefdesk.system.file_names import listed
 from prefdesk.system.files import clear_away, flush, flush_names, move, remove
 
@@ -211,10 +213,11 @@ def probe_image(source: IO[bytes]) -> str:
 
 
 def probe_video(source: IO[bytes]) -> str:
+    """For a file with sound and no pictures, the ending is a recording's."""
     start = source.read(16)
     for offset, signature, ending in _VIDEO_SIGNATURES:
         if start.startswith(signature, offset):
-            return ending
+            return probe_audio(source) if is_sound_alone(source, f".{ending}") else ending
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(source) as archive:
         names = archive.namelist()
         if names and names == [f"{number:06}" for number in range(len(names))]:

@@ -72,8 +72,10 @@ def record_number(db: Database, name: str) -> int | None:
     return n
 
 
-def record_lines(db: Database, record: int, media: set[str]) -> Iterator[str]:
-    """Adds the names of its media to `media`."""
+def record_lines(
+    db: Database, record: int, media: set[str], kinds: set[str] | None = None
+) -> Iterator[str]:
+    """Adds the names of its stored media to `media`, and the kinds of all its media to `kinds`."""
     sql = "SELECT id, copy, seq, lamport, at, kind, body FROM records WHERE n = ?"
     ((*values, body),) = db.rows(sql, (record,))
     names = ("id", "copy_id", "seq", "lamport", "at", "kind")
@@ -91,7 +93,10 @@ def record_lines(db: Database, record: int, media: set[str]) -> Iterator[str]:
         for last, table, task, body, details in page:  # noqa: B007
             if table in ("tasks", "trajectories") and any(f'"{k}' in body for k in MEDIA_KINDS):
                 fields = json.loads(body)
-                media |= _media_of(Task(**fields) if table == "tasks" else Trajectory(task, fields))
+                thing = Task(**fields) if table == "tasks" else Trajectory(task, fields)
+                media |= _media_of(thing)
+                if kinds is not None:
+                    kinds.update(p.kind for step in thing.steps for p in step.parts if p.media)
             yield f'["{table}", {json.dumps(task)}, {body}, {details or "null"}]'
 
 

@@ -30,3 +30,19 @@ def open_container(source: IO[bytes], demuxer: str) -> "InputContainer":
     # With the container named, FFmpeg cannot take the file for a playlist of other addresses.
     container: InputContainer = av.open(source, "r", format=demuxer, **lenient)
     return container
+
+
+def is_sound_alone(source: IO[bytes], ending: str) -> bool:
+    """Whether a video's container holds sound, and no picture but a cover."""
+    if ending not in DEMUXERS:
+        return False
+    import av
+
+    source.seek(0)
+    try:
+        with open_video(source, ending) as container:
+            cover = av.stream.Disposition.attached_pic
+            has_pictures = any(not each.disposition & cover for each in container.streams.video)
+            return bool(container.streams.audio) and not has_pictures
+    except (av.FFmpegError, OSError):
+        return False  # it is shown as a damaged clip

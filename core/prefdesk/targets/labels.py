@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from prefdesk.domain.consensus import Weight, consensus, equal_weight
 from prefdesk.domain.judgement import Judgement, Mark, Preference, is_neutral
 from prefdesk.domain.left_out import FilledReason, LeftOut, Reason
-from prefdesk.domain.media_kinds import MEDIA_READS
+from prefdesk.domain.media_kinds import AUDIO, MEDIA_READS
 from prefdesk.domain.roster import name_key
 from prefdesk.domain.splits.split import (
     RESERVED_ADVICE,
@@ -18,6 +18,7 @@ from prefdesk.domain.splits.split import (
     placement_of,
     task_cluster,
 )
+from prefdesk.domain.steps import has_audio
 from prefdesk.domain.task import Task, Trajectory, has_media
 from prefdesk.domain.task_data import TaskData
 from prefdesk.domain.votes import CountedVotes, count_votes, settles
@@ -60,6 +61,8 @@ _ADVICE: dict[str, str] = {
     LeftOut.SPLIT_EVENLY: "Rule on them on the Quality page, or set `consensus` to `off`",
     LeftOut.NOT_OVERALL: "Set `head` to `units`, which learns from those",
     LeftOut.WITH_IMAGES: VISION_ADVICE,
+    LeftOut.WITH_AUDIO: "Only a reward model with `reads` as audio hears, and only a reply that "
+    "is one recording",
 }
 
 
@@ -174,6 +177,9 @@ class Labels:
         def why_left_out(example: LabelExample) -> Reason | None:
             if reads in ways_of(example):
                 return None
+            sides = map(self.replies.__getitem__, example.label_target.sides)
+            if self.tasks[example.task].has_audio or any(has_audio(s.steps) for s in sides):
+                return LeftOut.WITH_AUDIO
             if reads == "text" and self.replies[example.label_target.first.side].medium == "text":
                 return LeftOut.WITH_IMAGES
             return LeftOut.OTHER_MEDIUM.of(reads)
@@ -224,6 +230,8 @@ def readable_as(task: Task, trajectory: Trajectory) -> tuple[Reads, ...]:
     """The ways in which a reward model can read a trajectory, the best first."""
     if trajectory.medium == "text":
         steps = *task.steps, *trajectory.steps
+        if has_audio(steps):
+            return AUDIO.reads if trajectory.recording_place else ()
         if not has_media(steps):
             return TEXT_READS
         return ("multimodal",) if images_are_local(steps) else ()

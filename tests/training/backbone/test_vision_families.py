@@ -10,7 +10,7 @@ import transformers
 from peft import PeftModel
 from PIL import Image
 
-from prefdesk.domain.steps import map_images, steps_of
+from prefdesk.domain.steps import map_files, steps_of
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.errors import PrefdeskError
 from prefdesk.judges.questions import MediaPresentation, pair_questions
@@ -196,7 +196,7 @@ def test_a_judge_answers_as_the_model_would_once_it_meets_a_picture(vlm, media, 
     judge.answer(pair_questions(Task("Paint"), *sides, "", MediaPresentation())[:1])
 
     published, vocabulary = Published(vlm(name), media), range(len(judge.tokenizer))
-    absolute = [map_images(x, lambda name: str(media / name)) for x in PROMPTS]
+    absolute = [map_files(x, lambda _, name: str(media / name)) for x in PROMPTS]
     prompts = [judge.prompts.encode(Task(messages)) for messages in absolute]
     answers = judge.generator.answer_greedily(prompts, 3, lambda: None, vocabulary)
     for messages, (ids, _, probabilities) in zip(PROMPTS, answers, strict=True):

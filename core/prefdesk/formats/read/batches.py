@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from prefdesk.domain.content import content_id
 from prefdesk.domain.rubric import Rubric
-from prefdesk.domain.task import MediaMap
+from prefdesk.domain.steps import MediaMap
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.conversions import VoteDigest
 from prefdesk.formats.read.exchange_reader import ExchangeLine

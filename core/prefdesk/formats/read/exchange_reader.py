@@ -1,18 +1,17 @@
 """Reading a line of the exchange format. Other formats are first rewritten as such lines."""
 
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.judgement import Grade, Judgement, Preference, judgement_class
-from prefdesk.domain.media_kinds import MEDIA_KINDS
+from prefdesk.domain.media_kinds import AUDIO, MEDIA_KINDS, VIDEO
 from prefdesk.domain.request import Request
 from prefdesk.domain.rubric import Rubric
-from prefdesk.domain.steps import map_images, steps_of
+from prefdesk.domain.steps import MediaMap, map_files, steps_of
 from prefdesk.domain.task import (
     FRAMES_HASH,
-    MediaMap,
     Task,
     TaskDetails,
     Trajectory,
@@ -85,7 +84,7 @@ class ExchangeReader:
         with inside("prompt"):
             if not isinstance(fields["prompt"], str):
                 steps_of(fields["prompt"], "user")
-            prompt = map_images(fields["prompt"], partial(self.media, "image"))
+            prompt = map_files(fields["prompt"], self.media)
         tools = fields.get("tools", [])
         if isinstance(tools, str):  # as older versions of the datasets library save them
             tools = parse_json(tools or "[]")
@@ -112,7 +111,8 @@ class ExchangeReader:
         if not isinstance(name, str | None):
             raise BadInput(f"'id' should be text, not {name!r:.60}")
         trajectory = Trajectory(task.id, body, _details(fields, TrajectoryDetails))
-        return name, trajectory.map_media(self.media)
+        trajectory = trajectory.map_media(self.media)
+        return name, _by_its_content(trajectory) if VIDEO.key in body else trajectory
 
     def _judgement(self, given: Any, named: dict[str, Trajectory]) -> Judgement:
         kind = judgement_class(as_object(given).get("kind"))
@@ -137,6 +137,16 @@ class ExchangeReader:
         fields = fold_unknown(given, [*Request.model_fields, "id"], self.findings, "requests.")
         fields.pop("id", None)  # written for judgements to refer to; it follows from the content
         return Request.parse(fields).rename(lambda name: _stored_id(name, named))
+
+
+def _by_its_content(clip: Trajectory) -> Trajectory:
+    """A video that was stored as a recording, having no pictures, is one."""
+    stored = clip.body[VIDEO.key]
+    if not stored.endswith(AUDIO.endings):
+        return clip
+    if len(clip.body) > 1:
+        raise BadInput("has an episode whose 'video' is sound without pictures")
+    return replace(clip, body={AUDIO.key: stored})
 
 
 def _stored_id(name: str, named: dict[str, Trajectory]) -> str:

@@ -31,8 +31,8 @@ class UnreadColumn:
         as_meta = f"If it is only metadata, add {option('meta')}"
         if self.shown_as == "reply":
             return f"If it is part of the reply, put it in the reply's messages. {as_meta}"
-        if self.shown_as == "recording":
-            return f"A prompt cannot hold a video or a sound. {as_meta}"
+        if self.shown_as == "video":
+            return f"A prompt cannot hold a video. {as_meta}"
         return f"If it belongs to the prompt, add {option(self.shown_as)}. {as_meta}"
 
 

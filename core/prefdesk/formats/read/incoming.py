@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from prefdesk.domain.task import MediaMap
+from prefdesk.domain.steps import MediaMap
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.fields import inside
 from prefdesk.formats.read.findings import Findings

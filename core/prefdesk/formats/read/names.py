@@ -12,7 +12,7 @@ PROMPTS = (
 )  # fmt: skip
 _REPLY = (
     "(?:(?:model|llm|ai|assistant|bot|chatbot|actual)_?)?(?:response|resp|reply|answer|completion|output|prediction"
-    "|summary|generation|candidate|option|text|image|img|video|clip)"
+    "|summary|generation|candidate|option|text|image|img|video|clip|audio|wav)"
 )
 _SIDE = r"([a-i]|\d{1,2}|left|right|first|second)"
 _SIDED_REPLY = re.compile(f"{_REPLY}_?{_SIDE}|{_SIDE}_{_REPLY}|(a|b|left|right)")

@@ -35,7 +35,13 @@ from prefdesk.formats.read.layouts.context import (
 from prefdesk.formats.read.layouts.datasets.common_columns import with_common_columns
 from prefdesk.formats.read.layouts.datasets.row_shape import CHATS, shape_of
 from prefdesk.formats.read.layouts.forms.answers import form_advice
-from prefdesk.formats.read.mapping.column_map import JUDGEMENTS, OF_TASK, ColumnMap, Found
+from prefdesk.formats.read.mapping.column_map import (
+    JUDGEMENTS,
+    OF_TASK,
+    PROMPT_FILES,
+    ColumnMap,
+    Found,
+)
 from prefdesk.formats.read.mapping.columns import Column, column_names
 from prefdesk.formats.read.mapping.mapped_judges import about_judge
 from prefdesk.formats.read.mapping.mapped_rows import MappedRows
@@ -269,7 +275,7 @@ def _as_row(value: Any) -> Json:
 def _renamed(row: Json, name: str, columns: Sequence[Column]) -> Json:
     values = [column.get(row) for column in columns]
     rest = {key: value for key, value in row.items() if (key,) not in (c.keys for c in columns)}
-    if name == "prompt_image":
-        return rest | {"images": [image for value in values for image in as_items(value)]}
+    if name in PROMPT_FILES:
+        return rest | {PROMPT_FILES[name]: [file for value in values for file in as_items(value)]}
     joined = values[0] if len(values) == 1 else "\n\n".join(str(v) for v in values if v)
     return rest | {name: joined}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.rubric import Rubric, task_rubric_name
-from prefdesk.domain.task import MediaMap
+from prefdesk.domain.steps import MediaMap
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.containers.row import Row
 from prefdesk.formats.read.exchange_reader import ExchangeLine, ExchangeReader

@@ -9,6 +9,7 @@ from prefdesk.domain import consensus
 from prefdesk.domain.comparison import Comparison, comparisons
 from prefdesk.domain.content import printable
 from prefdesk.domain.judgement import Judgement, Mark, Preference
+from prefdesk.domain.media_kinds import AUDIO, IMAGE
 from prefdesk.domain.steps import Step
 from prefdesk.domain.task import Task, Trajectory, has_media, merge_details
 from prefdesk.domain.task_data import TaskData
@@ -72,6 +73,9 @@ def kind_of(judgement: Judgement) -> str:
 
 def media_refusal(example: ExportExample, media: Media | None) -> str | None:
     """Without `media`, the format is for text alone."""
+    steps = [*example.task.steps, *(step for reply in example.replies for step in reply.steps)]
+    if any(part.kind == AUDIO.key for step in steps for part in step.parts):
+        return "with audio"
     if any(has_media(reply.steps) for reply in example.replies):
         return "with images, clips or episodes in a reply"
     images = images_of(example.task.steps)
@@ -85,7 +89,7 @@ def media_refusal(example: ExportExample, media: Media | None) -> str | None:
 
 
 def images_of(steps: Sequence[Step]) -> list[str]:
-    return [part.media for step in steps for part in step.parts if part.media]
+    return [part.media for step in steps for part in step.parts if part.kind == IMAGE.key]
 
 
 def count_what_rows_lack(

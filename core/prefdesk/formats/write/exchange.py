@@ -8,7 +8,8 @@ from prefdesk.domain.content import Json
 from prefdesk.domain.judgement import Judgement
 from prefdesk.domain.rubric import Rubric
 from prefdesk.domain.splits.split import placement_of, task_split
-from prefdesk.domain.task import MediaMap, Task, merge_details
+from prefdesk.domain.steps import MediaMap
+from prefdesk.domain.task import Task, merge_details
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError
 from prefdesk.formats.write.media import Media

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from prefdesk.domain.task import MediaMap
+from prefdesk.domain.steps import MediaMap
 from prefdesk.errors import PrefdeskError
 from prefdesk.formats.write.known import FORMATS, Format, find_format, split_ending
 from prefdesk.formats.write.media import Media

@@ -1,7 +1,7 @@
-"""Copies of images and clips without their metadata, which may name whoever made or edited them.
+"""Copies of media files without their metadata, which may name whoever made or edited them.
 
-Pixels are never encoded with loss again. Orientation and colour profiles stay, since the picture
-would look different without them.
+Pixels and sound are never encoded with loss again. Orientation and colour profiles stay, since the
+picture would look different without them.
 """
 
 import io
@@ -13,7 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from prefdesk.domain.media_kinds import FRAMES_ENDING
-from prefdesk.store.video import open_video
+from prefdesk.store.audio import AUDIO_DEMUXERS
+from prefdesk.store.video import DEMUXERS, open_container
 
 _ORIENTATION = 0x0112
 _JPEG_MARKER = re.compile(rb"\xff([^\x00\xff\xd0-\xd7])")
@@ -22,6 +23,8 @@ _PNG_KEPT = b"IHDR PLTE IDAT IEND tRNS gAMA cHRM sRGB iCCP cICP sBIT acTL fcTL f
 _WEBP_KEPT = (b"VP8X", b"VP8 ", b"VP8L", b"ALPH", b"ANIM", b"ANMF", b"ICCP")
 _WEBP_HAS_EXIF, _WEBP_HAS_XMP = 0x08, 0x04
 _CONTAINERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi", ".ogv": "ogg"}
+_AUDIO_CONTAINERS = {f".{ending}": name for ending, name in AUDIO_DEMUXERS.items()}
+_AUDIO_CONTAINERS |= {".aac": "adts", ".weba": "webm"}
 _EXIF_START = b"Exif\0\0"
 
 
@@ -34,7 +37,7 @@ def strip_metadata(source: Path, target: Path) -> str:
     import av
 
     try:
-        if source.suffix in _CONTAINERS:
+        if source.suffix in _CONTAINERS | _AUDIO_CONTAINERS:
             _remux(source, target)
         elif source.suffix == FRAMES_ENDING:
             _repack_frames(source, target)
@@ -172,17 +175,19 @@ def _repack_frames(source: Path, target: Path) -> None:
 
 
 def _remux(source: Path, target: Path) -> None:
-    """The same packets of picture and sound, in a new container."""
+    """The same packets of picture and sound, in a new container. A cover is left out."""
     import av
 
-    name = _CONTAINERS[source.suffix]
+    is_clip = source.suffix in _CONTAINERS
+    name = (_CONTAINERS | _AUDIO_CONTAINERS)[source.suffix]
+    demuxer = DEMUXERS[source.suffix] if is_clip else AUDIO_DEMUXERS[source.suffix[1:]]
     flags = {"fflags": "+bitexact"}
     with (
         source.open("rb") as stream,
-        open_video(stream, source.suffix) as given,
+        open_container(stream, demuxer) as given,
         av.open(str(target), "w", name, container_options=flags) as written,
     ):
-        tracks = [*given.streams.video[:1], *given.streams.audio]
+        tracks = [*(given.streams.video[:1] if is_clip else ()), *given.streams.audio]
         copies = {each.index: written.add_stream_from_template(each, True) for each in tracks}
         for copy in copies.values():
             copy.metadata.clear()

@@ -115,7 +115,9 @@ def choose_prompts(
         sources.add(source)
         if recipe.sources and source not in recipe.sources:
             continue
-        if not task_data.asks_for_words:
+        if task.has_audio:
+            left_out["with audio, which no subject can hear"] += 1
+        elif not task_data.asks_for_words:
             left_out[_NO_WORDS] += 1
         elif not images_are_local(task.steps):
             left_out["whose pictures are not here"] += 1

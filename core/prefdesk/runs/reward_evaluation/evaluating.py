@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from prefdesk.domain.content import Json
-from prefdesk.domain.task import MediaMap
+from prefdesk.domain.steps import MediaMap
 from prefdesk.errors import PrefdeskError
 from prefdesk.formats.read.options import ReadOptions
 from prefdesk.rewards.evaluation.benchmark import (

@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from prefdesk.domain.content import Json
-from prefdesk.domain.task import MediaMap, Trajectory
+from prefdesk.domain.steps import MediaMap
+from prefdesk.domain.task import Trajectory
 from prefdesk.errors import PrefdeskError, suggest
 from prefdesk.judges.server import server_address
 from prefdesk.recipes.method import method_of

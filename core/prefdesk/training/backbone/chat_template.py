@@ -14,9 +14,11 @@ from typing import Any
 from jinja2 import TemplateError
 
 from prefdesk.domain.content import Json, printable
+from prefdesk.domain.media_kinds import AUDIO
 from prefdesk.domain.steps import Part, Step, shared_start, steps_of, transcript
 from prefdesk.domain.thinking import split_thinking
 from prefdesk.domain.tool_calls import loaded, write_call, written_calls
+from prefdesk.errors import BadInput
 from prefdesk.recipes.keys.common import ThinkingMode
 from prefdesk.training.backbone.reasoning import Reasoning, template_options
 
@@ -152,6 +154,8 @@ class ChatTemplate:
     def _apply(
         self, steps: Sequence[Step], tools: list[Json] | None, *, native: bool = False
     ) -> str:
+        if any(part.kind == AUDIO.key for step in steps for part in step.parts):
+            raise BadInput("This conversation has audio, which a language model cannot hear.")
         messages: list[Json] = []
         for step in steps:
             has_calls = any(part.kind in ("tool_call", "tool_result") for part in step.parts)

@@ -16,6 +16,7 @@ from prefdesk.domain.splits.split import task_cluster
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError
 from prefdesk.judges.questions import (
+    CANNOT_HEAR,
     Judge,
     MediaPresentation,
     can_show,
@@ -30,6 +31,7 @@ from prefdesk.recipes.methods.judge import JudgeRecipe
 from prefdesk.runs.judge_names import JudgeSignature, judge_signature
 from prefdesk.stats.accuracy import accuracy
 from prefdesk.store.queries.on_request import OrdinaryTrajectories
+from prefdesk.system.wording import count
 from prefdesk.targets.labels import VISION_ADVICE, LabelFilter, Signal
 from prefdesk.training.backbone.loading import is_vision_language_model
 from prefdesk.training.engine.job import Job
@@ -56,11 +58,17 @@ def run(job: Job, recipe: JudgeRecipe) -> None:
     has_vision = cache(
         lambda: recipe.send_images if recipe.server else is_vision_language_model(job.model)
     )
-    order = [
-        (not task_data.judgements, task_data.task.id)
-        for task_data in job.all_task_data()
-        if task_data.trajectories and can_show(task_data, has_vision)
-    ]
+    order = []
+    with_audio = 0
+    for task_data in job.all_task_data():
+        if task_data.trajectories and can_show(task_data, has_vision):
+            order.append((not task_data.judgements, task_data.task.id))
+        elif task_data.trajectories and task_data.has_audio:
+            with_audio += 1
+    if with_audio and not order:
+        raise PrefdeskError(CANNOT_HEAR)
+    if with_audio:
+        job.say(f"It cannot hear, so it leaves out {count(with_audio, 'task')} with audio")
     tasks = [task for _, task in sorted(order, key=lambda each: each[0])][: recipe.steps]
     if not tasks:
         how = "Set `send_images` if the server's model sees." if recipe.server else VISION_ADVICE

@@ -18,6 +18,7 @@ from prefdesk.domain.splits.split import item_split, require_trainable, task_clu
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError
 from prefdesk.judges.questions import (
+    CANNOT_HEAR,
     JudgePrompt,
     MediaPresentation,
     can_show,
@@ -71,6 +72,8 @@ def run(job: Job, recipe: JudgeTuneRecipe) -> None:
     test = [e for e in examples if e.split == "test" and max(e.target) > 0.5]
     test = list(islice(shuffled_epochs(test, 0), min(len(test), _MAX_TESTED)))
     if len(train) < MIN_JUDGEMENTS:
+        if any(each.judgements and each.has_audio for each in job.all_task_data()):
+            raise PrefdeskError(f"Too few labels of text or pictures. {CANNOT_HEAR}")
         require_trainable(
             [task_data.task for task_data in job.all_task_data() if task_data.judgements]
         )

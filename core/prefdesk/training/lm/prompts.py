@@ -22,13 +22,26 @@ from prefdesk.training.engine.job import Job
 from prefdesk.training.lm.limits import R, with_limits
 
 
+def asking_for_words(job: Job) -> Iterator[TaskData]:
+    """The tasks that a policy could answer if it saw pictures. None hears, or makes, audio."""
+    given = with_audio = 0
+    for task_data in job.all_task_data():
+        if not task_data.asks_for_words:
+            with_audio += task_data.has_audio
+        elif images_are_local(task_data.task.steps):
+            given += 1
+            yield task_data
+    if with_audio and not given:
+        raise PrefdeskError("These tasks have audio, and a policy can neither hear nor speak.")
+    if with_audio:
+        job.say(f"It cannot hear or speak, so it leaves out {count(with_audio, 'task')} with audio")
+
+
 def answerable(job: Job, recipe: GeneratingRecipe) -> Iterator[TaskData]:
     """The tasks whose prompts the run's model can read, one at a time: they may be millions."""
     reads_images = cache(partial(is_vision_language_model, job.model))
     given = left_out = 0
-    for task_data in job.all_task_data():
-        if not (task_data.asks_for_words and images_are_local(task_data.task.steps)):
-            continue
+    for task_data in asking_for_words(job):
         if task_data.is_text or reads_images():
             given += 1
             yield task_data

@@ -15,13 +15,12 @@ from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError
 from prefdesk.judges.server_errors import MOST_FAILED_IN_A_ROW, MissingAnswer, Transient
 from prefdesk.judges.server_generator import ReplyCache, ServerGenerator, ServerSampling
-from prefdesk.media.pictures import images_are_local
 from prefdesk.recipes.methods.sample import SampleRecipe
 from prefdesk.store.sqlite.cache import Cache
 from prefdesk.system.wording import count
 from prefdesk.training.engine.checkpoints import Checkpoints, TrainingState
 from prefdesk.training.engine.job import Job
-from prefdesk.training.lm.prompts import AnswerInstructions
+from prefdesk.training.lm.prompts import AnswerInstructions, asking_for_words
 from prefdesk.training.lm.sample_output import AnsweredPrompt, SampleOutput, least_answered
 from prefdesk.training.lm.search import best_reply, score_replies
 from prefdesk.training.scoring import ScoringContext
@@ -123,9 +122,7 @@ class _Failures:
 
 def _answerable(job: Job, recipe: SampleRecipe) -> Iterator[TaskData]:
     given = left_out = 0
-    for task_data in job.all_task_data():
-        if not (task_data.asks_for_words and images_are_local(task_data.task.steps)):
-            continue
+    for task_data in asking_for_words(job):
         if task_data.is_text or recipe.send_images:
             given += 1
             yield task_data

@@ -15,7 +15,7 @@ from prefdesk.formats.read.guessing.sample import ColumnSample
 from prefdesk.formats.read.guessing.vote_names import asking_columns, is_vote
 from prefdesk.formats.read.layouts.trl import names_its_sides
 from prefdesk.formats.read.mapping import votes
-from prefdesk.formats.read.mapping.column_map import ColumnMap
+from prefdesk.formats.read.mapping.column_map import PROMPT_FILES, ColumnMap
 from prefdesk.formats.read.mapping.columns import CONSTANT
 from prefdesk.formats.read.qualifiers.feedback_cells import may_hold_feedback
 
@@ -39,7 +39,10 @@ _ABOUT_A_REPLY = re.compile(
     "comment|note|reason|rationale|justif|feedback|critique|explan|descri|quote|prompt|question"
     "|instruction|context|input_|system|title|(^|_)(id|uid|name)(_|$)"
 )
-_PICTURE = re.compile("image|img|picture|photo|figure|screenshot|diagram|chart|jpe?g|png")
+_FILE_WORDS = {
+    "image": re.compile("image|img|picture|photo|figure|screenshot|diagram|chart|jpe?g|png"),
+    "audio": re.compile("audio|wav|speech|recording|utterance|sound|mp3|flac"),
+}
 _MADE = re.compile("chosen|rejected|output|generat|response|result|edited|target|mask|thumb|avatar")
 _DESCRIBING_PROMPTS = ("prompt", "caption")  # an image beside these was made from them
 
@@ -66,16 +69,14 @@ def system_names_models(sample: Sequence[Json]) -> bool:
     return len(words) > 1 or any(map(names.names_a_model, words))
 
 
-def prompt_images(sample: ColumnSample, among: Sequence[str]) -> list[str]:
-    """The columns of pictures that go with the prompt. A path beside a picture only names it."""
-    images = [
-        name
-        for name in among
-        if not _MADE.search(plain_name(name)) and sample.medium(name) == "image"
+def prompt_files(sample: ColumnSample, among: Sequence[str], kind: str) -> list[str]:
+    """The columns of files that go with the prompt. A path beside a file only names it."""
+    files = [
+        name for name in among if not _MADE.search(plain_name(name)) and sample.medium(name) == kind
     ]
-    if embedded := [name for name in images if sample.is_embedded(name)]:
+    if embedded := [name for name in files if sample.is_embedded(name)]:
         return embedded
-    paths = [name for name in images if _PICTURE.search(plain_name(name))]
+    paths = [name for name in files if _FILE_WORDS[kind].search(plain_name(name))]
     local = [name for name in paths if "://" not in str(sample.items(name)[0])]
     return names.sided_family(paths) or (local or paths)[:1]
 
@@ -92,7 +93,7 @@ class _Guesser:
         replies = self._replies()
         if replies:
             guess_judgements(draft, replies)
-        self._prompt_images(replies)
+        self._prompt_files(replies)
         # A column called `system` may name the model instead.
         systems = [name for name in draft.named(_SYSTEM) if sample.is_text(name)]
         draft.take("system", [name for name in systems if sample.is_prose(name)][:1])
@@ -102,7 +103,9 @@ class _Guesser:
         if len(replies) > 1:  # an `answer` of A or B is then a vote
             references = [name for name in references if not is_vote(sample, name)]
         draft.take("reference", references[:1])
-        prompt_keys = {*draft.columns.get("prompt", ()), *draft.columns.get("prompt_image", ())}
+        prompt_keys = {
+            name for key in ("prompt", *PROMPT_FILES) for name in draft.columns.get(key, ())
+        }
         is_bare = not replies and bool(sample.top - prompt_keys)
         is_sure = draft.is_sure and "prompt" in draft.columns and not is_bare and not draft.doubts
         return Guess(ColumnMap(draft.columns), is_sure, tuple(draft.doubts))
@@ -295,7 +298,7 @@ class _Guesser:
         found = names.first_named((each.rpartition(".")[2] for each in inside), _TEXT_INSIDE)
         return f"{name}.{found}" if found else name
 
-    def _prompt_images(self, replies: Sequence[str]) -> None:
+    def _prompt_files(self, replies: Sequence[str]) -> None:
         draft = self._draft
         sample = self._sample
         free = draft.free_at_top
@@ -303,7 +306,8 @@ class _Guesser:
             # Beside replies that are pictures, others may be their copies or addresses.
             given = re.compile("source|input|orig|init|cond|prompt|before")
             free = [name for name in free if given.search(plain_name(name))]
-        images = prompt_images(sample, free)
+        images = prompt_files(sample, free, "image")
         if images and names.sided_family(images) and len(images) == len(replies):
             draft.is_sure = False  # each may belong to one reply
         draft.take("prompt_image", images)
+        draft.take("prompt_audio", prompt_files(sample, free, "audio"))

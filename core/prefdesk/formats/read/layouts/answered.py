@@ -21,13 +21,14 @@ def answered_line(
     used: Collection[str],
     context: LayoutContext,
 ) -> Json:
-    """Takes the row's system prompt, images and tools too."""
-    for key in ("videos", "audios"):
-        if row.get(key):
-            context.findings.leave_out(f"{key} in prompts")
+    """Takes the row's system prompt, images, recordings and tools too."""
+    if row.get("videos"):
+        context.findings.leave_out("videos in prompts")
     prompt = messages.with_system(prompt, row.get("system"))
     images = as_items(row.get("images") or row.get("image"))
     prompt, replies = messages.with_images(prompt, list(sides.values()), images)
+    if audios := row.get("audios"):
+        prompt, replies = messages.with_audio(prompt, replies, as_items(audios))
     line = task_line(prompt, row, (*used, *_BESIDE), context)
     if "tools" in line:
         line["tools"] = messages.tool_schemas(line["tools"])

@@ -88,6 +88,6 @@ def nearest_layout(row: Json, usual: Layout | None) -> Layout:
     if usual and datasets.lacks_only_its_reward(row, usual):
         return usual
     if "prompt" in row:
-        is_trl = row.keys() & {"images", "image", "system"} or usual is trl.PROMPT_ONLY
+        is_trl = row.keys() & {"images", "image", "audios", "system"} or usual is trl.PROMPT_ONLY
         return trl.PROMPT_ONLY if is_trl else EXCHANGE
     return usual or EXCHANGE

@@ -16,6 +16,7 @@ from prefdesk.formats.read.layouts.lines import (
     with_meta,
 )
 from prefdesk.formats.read.layouts.messages import conversation, is_transcript
+from prefdesk.formats.read.mapping.media import media_kind
 from prefdesk.formats.read.names import (
     LONE_REPLY,
     LONGEST_SIDE,
@@ -32,8 +33,17 @@ _NO_PROMPTS = (*_SIDES, "system", "source", "group", "reference", "tools")
 def _is_preference(row: Json) -> bool:
     if "chosen" not in row or "rejected" not in row or _prompt_elsewhere(row):
         return False
+    if _is_media(row["chosen"]) and _is_media(row["rejected"]):
+        return False
     is_short = isinstance(row["chosen"], str) and len(row["chosen"]) <= LONGEST_SIDE
     return not (is_short and sided_replies(row)) and not names_its_sides(row)
+
+
+def _is_media(cell: object) -> bool:
+    """Whether it is a file or names one. Nearly all prose is ruled out by its last letters."""
+    if isinstance(cell, str) and ("." not in cell[-6:-2] or cell.count(" ") > 3):
+        return False
+    return media_kind(cell) is not None
 
 
 def names_its_sides(row: Json) -> bool:
@@ -106,7 +116,7 @@ def _several_a_side(row: Json, context: LayoutContext) -> Json:
 def _completion(row: Json, context: LayoutContext) -> Iterator[Json]:
     """Other columns, such as the rewards in a GRPO log, are about the completion."""
     prompt, (side,) = parted(conversation(row, "prompt"), [conversation(row, "completion")])
-    of_task = ("system", "images", "image", "tools", "source", "group", "reference")
+    of_task = ("system", "images", "image", "audios", "tools", "source", "group", "reference")
     thumb = "label" if "label" in row else feedback_column(row)
     own = {key: row[key] for key in row if key not in (*of_task, "prompt", "completion", thumb)}
     line = answered_line(prompt, {"completion": side}, row, ("completion", thumb, *own), context)

@@ -18,11 +18,14 @@ OF_TASK = {
     "prompt": "Prompt",
     "system": "System prompt",
     "prompt_image": "Prompt's image",
+    "prompt_audio": "Prompt's audio",
     "tools": "Tools",
     "reference": "Reference answer",
     "source": "Source",
     "group": "Group",
 }
+# The fields that put files in a prompt, each with the column that known layouts have for those.
+PROMPT_FILES = {"prompt_image": "images", "prompt_audio": "audios"}
 # These apply to any layout, so they have no say in choosing one.
 OF_ANY_LAYOUT = {"passage": "Passage in the prompt", "split": "Split", "meta": "Only metadata"}
 REPLIES = {
@@ -55,6 +58,7 @@ FIELDS = OF_TASK | OF_ANY_LAYOUT | REPLIES | OF_REPLY | JUDGEMENTS | OF_JUDGEMEN
 SEVERAL: tuple[str, ...] = (
     "prompt",
     "prompt_image",
+    "prompt_audio",
     "reply",
     "model",
     *list(JUDGEMENTS)[:5],

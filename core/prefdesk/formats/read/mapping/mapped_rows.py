@@ -13,7 +13,7 @@ from prefdesk.formats.read.containers.table import decoded, is_chat, is_message
 from prefdesk.formats.read.layouts import lines, messages
 from prefdesk.formats.read.layouts.answered import answered_line, as_items, parted
 from prefdesk.formats.read.layouts.context import SCORES, Layout, LayoutContext
-from prefdesk.formats.read.mapping.column_map import REPLIES, Found
+from prefdesk.formats.read.mapping.column_map import PROMPT_FILES, REPLIES, Found
 from prefdesk.formats.read.mapping.columns import Column, is_file
 from prefdesk.formats.read.mapping.mapped_votes import MappedReply, MappedVotes
 from prefdesk.formats.read.mapping.media import media_kind
@@ -61,8 +61,9 @@ class MappedRows:
             raise BadInput(_NO_PROMPT)
         beside = {key: row[key] for key in _BESIDE_THE_PROMPT if key in row.keys() - self._used}
         beside |= {key: found[key][0].get(row) for key in _BESIDE_THE_PROMPT if key in found}
-        images = (as_items(column.get(row)) for column in found.get("prompt_image", ()))
-        beside["images"] = [image for some in images for image in some]
+        for field, key in PROMPT_FILES.items():
+            files = (as_items(column.get(row)) for column in found.get(field, ()))
+            beside[key] = [file for some in files for file in some]
         replies = {side.id: text for side, text in zip(worded, contents, strict=True)}
         line = answered_line(prompt, replies, beside, (), context)
         made = {each["id"]: each for each in line["trajectories"]}

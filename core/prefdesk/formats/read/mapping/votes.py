@@ -38,7 +38,7 @@ _SIDES = {"a": 0, "left": 0, "first": 0, "b": 1, "right": 1, "second": 1}
 _FILLER = {
     "is", "was", "the", "one", "better", "best", "wins", "win", "winner", "prefer", "preferred",
     "model", "response", "reply", "answer", "completion", "output", "option", "assistant", "side",
-    "image", "video", "clip", "text", "results", "summary", "translation",
+    "image", "video", "clip", "audio", "text", "results", "summary", "translation",
 }  # fmt: skip
 _WINNING = {"better", "wins", "win", "won", "prefer", "prefers", "preferred", "chosen", "winner"}
 _LOSING = {"worse", "loses", "lost", "loser"}

@@ -111,7 +111,7 @@ class Finder:
             found = self._folder(path, media, _DEEPEST, is_data_set=is_on_hub)
             found = self._without_strays(found, path, has_media=bool(media))
             if not found and not media:
-                raise BadInput("holds no data files, images or clips")
+                raise BadInput("holds no data files, images, clips or recordings")
             found = self._not_named(found) or [
                 media_source(path, media, self._findings, self._boundary)
             ]

@@ -102,7 +102,7 @@ def _needed(
     elif not data and any(name.endswith(".py") for name in names):
         raise BadInput("is made by a script, which is never run, and has no data files")
     elif not data and not media:
-        raise BadInput("holds no data files, images or clips")
+        raise BadInput("holds no data files, images, clips or recordings")
     else:
         chosen = data
     if not data:

@@ -1,4 +1,4 @@
-"""A folder of images or clips: a row for each, whose prompt is that of the folder that holds it."""
+"""A folder of media: a row for each, whose prompt is that of the folder that holds it."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Reading into the prompt a system prompt, a passage or a picture that the layout did not."""
+"""Reading into the prompt a system prompt, a passage or a file that the layout did not."""
 
 import re
 from collections.abc import Sequence
@@ -17,8 +17,8 @@ from prefdesk.formats.read.unread.shown import (
     RECORD_HOLDERS,
     SYSTEM_PROMPT,
     ShownAs,
+    has_file,
     has_media_replies,
-    has_picture,
     is_quoted,
     snake_case,
 )
@@ -33,9 +33,12 @@ from prefdesk.formats.read.unread.values import (
 )
 from prefdesk.store.media import is_remote
 
-_PICTURE = re.compile(
-    "((prompt|input|question)_)?(image|img|picture|photo)s?(_(path|url|file|bytes)s?)?"
-)
+_FILE_NAMES = "((prompt|input|question)_)?({})s?(_(path|url|file|bytes)s?)?"
+# Each with its kind, and the names of its columns.
+_FILES: dict[ShownAs, tuple[str, re.Pattern[str]]] = {
+    "prompt_image": ("image", re.compile(_FILE_NAMES.format("image|img|picture|photo"))),
+    "prompt_audio": ("audio", re.compile(_FILE_NAMES.format("audio|wav|speech|recording"))),
+}
 
 
 def plainly_shown(row: Any, line: Json, field: UnreadField, folder: Path) -> ShownAs | None:
@@ -51,9 +54,10 @@ def plainly_shown(row: Any, line: Json, field: UnreadField, folder: Path) -> Sho
         is_passage = _is_new(value, line) and (name != "context" or word_count(value) > 1)
         is_passage = is_passage and _is_a_column(line["prompt"], value_at(row, tuple(holders)))
         return "passage" if is_passage else None
-    if _PICTURE.fullmatch(name) and not has_picture(line["prompt"]) and not has_media_replies(line):
-        is_at_hand = all(_is_at_hand(each, folder) for each in as_items(value))
-        return "prompt_image" if is_at_hand else None
+    for shown_as, (kind, names) in _FILES.items():
+        if names.fullmatch(name) and not has_file(line["prompt"], shown_as):
+            is_at_hand = all(_is_at_hand(each, kind, folder) for each in as_items(value))
+            return shown_as if is_at_hand and not has_media_replies(line) else None
     return None
 
 
@@ -64,9 +68,10 @@ def add_to_prompt(line: Json, shown_as: ShownAs, value: Any) -> None:
     steps_of(prompt, "user")  # refuses what is no prompt
     if shown_as == "system":
         line["prompt"] = messages.with_system(prompt, value)
-    elif shown_as == "prompt_image":
-        images = [each for each in as_items(value) if not is_empty(each)]
-        line["prompt"], _ = messages.with_images(prompt, [], images)
+    elif shown_as in _FILES:
+        files = [each for each in as_items(value) if not is_empty(each)]
+        with_files = messages.with_images if shown_as == "prompt_image" else messages.with_audio
+        line["prompt"], _ = with_files(prompt, [], files)
     elif passage := _as_passage(value):
         line["prompt"] = _with_passage(prompt, passage)
 
@@ -97,16 +102,16 @@ def _is_a_column(prompt: Any, columns: Json) -> bool:
     return any(isinstance(value, str) and value in prompt_texts for value in columns.values())
 
 
-def _is_at_hand(picture: Any, folder: Path) -> bool:
-    if is_file(picture):
-        if isinstance(picture, bytes) or picture.get("bytes"):
+def _is_at_hand(file: Any, kind: str, folder: Path) -> bool:
+    if is_file(file):
+        if isinstance(file, bytes) or file.get("bytes"):
             return True
-        picture = picture.get("path")
-    if not isinstance(picture, str) or media_kind(picture) != "image":
+        file = file.get("path")
+    if not isinstance(file, str) or media_kind(file) != kind:
         return False
-    if picture.startswith("data:") or is_remote(picture):
+    if file.startswith("data:") or is_remote(file):
         return True
-    path = PurePath(picture)
+    path = PurePath(file)
     try:
         return not path.anchor and ".." not in path.parts and (folder / path).is_file()
     except (OSError, ValueError):
@@ -117,7 +122,7 @@ def _as_passage(value: Any) -> str:
     items = value if isinstance(value, list) else [value]
     filled = [item for item in items if not is_empty(item)]
     if any(isinstance(leaf, bytes) for _, leaf in leaves(filled)):
-        raise BadInput("has a file where a passage should be. For a picture, use prompt_image")
+        raise BadInput("has a file where a passage should be. Use prompt_image or prompt_audio")
     return "\n\n".join(item if isinstance(item, str) else to_json(item) for item in filled)
 
 

@@ -13,7 +13,7 @@ from prefdesk.formats.read.layouts import known
 from prefdesk.formats.read.layouts.context import LayoutContext
 from prefdesk.formats.read.layouts.lines import storable
 from prefdesk.formats.read.layouts.messages import lift_details
-from prefdesk.formats.read.mapping.column_map import ColumnMap, Found
+from prefdesk.formats.read.mapping.column_map import PROMPT_FILES, ColumnMap, Found
 from prefdesk.formats.read.mapping.columns import Column
 from prefdesk.formats.read.planning import ReadPlan
 from prefdesk.formats.read.sources.source import Source
@@ -27,6 +27,7 @@ from prefdesk.formats.read.unread.shapes import RowShapes, UnreadSearch
 from prefdesk.formats.read.unread.shown import ShownAs, ShownField, ShownSearch
 from prefdesk.formats.read.unread.values import UnreadField, is_empty, opened, path_of, word_count
 
+_ANYWHERE: tuple[ShownAs, ...] = ("system", "prompt_image", "prompt_audio")
 _READ_INTO_PROMPT = "Read into the prompt, unless --map meta=COLUMN says otherwise"
 _NO_TASK = "records that hold no task"
 _SAMPLE_ROWS = 200
@@ -178,9 +179,9 @@ class RowLines:
         return rest
 
     def _down_to_mapped(self, unread: Iterable[UnreadField]) -> Iterator[UnreadField]:
-        """With each object taken apart that holds a mapped system prompt or picture."""
+        """With each object taken apart that holds a mapped system prompt or file."""
         columns = self._context.given.columns
-        paths = (*columns.get("system", ()), *columns.get("prompt_image", ()))
+        paths = [path for field in _ANYWHERE for path in columns.get(field, ())]
         for field in unread:
             is_holder = any(path.startswith(f"{field.path}.") for path in paths)
             if is_holder and isinstance(inner := opened(field.value), dict):
@@ -197,11 +198,9 @@ class RowLines:
                 add_to_prompt(line, "passage", column.get(row))
 
     def _mapped_as(self, path: str) -> ShownAs | None:
-        """Where the mapping names a system prompt or a picture that the layout has no place for."""
+        """Where the mapping names a system prompt or a file that the layout has no place for."""
         columns = self._context.given.columns
-        if path in columns.get("system", ()):
-            return "system"
-        return "prompt_image" if path in columns.get("prompt_image", ()) else None
+        return next((field for field in _ANYWHERE if path in columns.get(field, ())), None)
 
     def _keep(
         self, row: Any, lines: Sequence[Json], unread: Sequence[UnreadField], *, is_exchange: bool
@@ -218,7 +217,7 @@ def _settle(line: Json, key: str, value: Any, shown_as: ShownAs) -> None:
     """A text that was read stays in `meta`, where a reward function may look for it."""
     if key in line and line[key] == value and isinstance(line.get("meta", {}), dict):
         line["meta"] = line.get("meta", {}) | {key: line.pop(key)}
-    if shown_as == "prompt_image":
+    if shown_as in PROMPT_FILES:
         kept, _ = storable(value)
         for holder in (line, *line.get("trajectories", ())):
             if isinstance(holder.get("meta"), dict) and holder["meta"].get(key) in (kept, value):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from prefdesk.domain.content import Json, to_json
 from prefdesk.domain.media_kinds import MEDIA_KINDS
+from prefdesk.domain.steps import AUDIO_PART
 from prefdesk.formats.read.layouts.lines import storable
 from prefdesk.formats.read.mapping.columns import is_file
 from prefdesk.formats.read.mapping.media import kind_by_ending, media_kind
@@ -25,8 +26,8 @@ from prefdesk.formats.read.unread.values import (
     word_count,
 )
 
-# The first three are also the `--map` fields that read them.
-ShownAs = Literal["passage", "system", "prompt_image", "recording", "reply"]
+# The first four are also the `--map` fields that read them.
+ShownAs = Literal["passage", "system", "prompt_image", "prompt_audio", "video", "reply"]
 
 SYSTEM_PROMPT = re.compile("(system|sys|developer)_?(prompt|message|msg|instructions?|text)")
 PASSAGES = ("input", "context", "passage")
@@ -74,6 +75,8 @@ _OF_THE_SYSTEM = ("system", "instructions", "preamble")
 _ASKERS = ("user", "human", "system", "developer")
 _WORDS_OF_PROSE = 4
 _DEEPEST = 4
+_PART_TYPES = {"prompt_image": "image_url", "prompt_audio": AUDIO_PART}
+_OF_KIND: dict[str | None, ShownAs] = {"image": "prompt_image", "audio": "prompt_audio"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,10 +115,10 @@ def shown_part(value: Any) -> Any:
     return sorted(text for text in texts_in(inner) if word_count(text) > 1)
 
 
-def has_picture(prompt: Any) -> bool:
+def has_file(prompt: Any, shown_as: ShownAs) -> bool:
     messages = objects_of({"prompt": prompt}, "prompt")
     parts = (part for message in messages for part in objects_of(message, "content"))
-    return any(part.get("type") == "image_url" for part in parts)
+    return any(part.get("type") == _PART_TYPES.get(shown_as, "") for part in parts)
 
 
 def has_media_replies(line: Json) -> bool:
@@ -181,14 +184,15 @@ class ShownSearch:
         first = value[0] if isinstance(value, list) else value
         if words & {"video", "audio"} and (is_file(first) or isinstance(first, str)):
             is_named = words.isdisjoint(_OF_BOOKKEEPING) or kind_by_ending(str(first))
-            kind: ShownAs | None = "recording" if is_named else None
+            named_as: ShownAs = "prompt_audio" if "audio" in words else "video"
+            kind = named_as if is_named else None
         else:
-            kind = "prompt_image" if media_kind(first) == "image" else None
+            kind = _OF_KIND.get(media_kind(first))
         if not kind or (has_media_replies(self._line) and words.isdisjoint(_OF_A_PROMPTS_PICTURE)):
             return None
-        # Beside a picture that was read, a path most likely says where that came from.
-        is_its_name = kind == "prompt_image" and isinstance(first, str) and words & _OF_BOOKKEEPING
-        return None if is_its_name and has_picture(self._line["prompt"]) else kind
+        # Beside a file that was read, a path most likely says where that came from.
+        is_its_name = isinstance(first, str) and words & _OF_BOOKKEEPING
+        return None if is_its_name and has_file(self._line["prompt"], kind) else kind
 
     def _repeats(self, value: Any) -> bool:
         """Whether the prompt or a reply has it, or it is the two of them put together."""

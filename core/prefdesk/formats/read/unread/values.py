@@ -20,7 +20,7 @@ _MARKERS = {
     "type": {
         "message", "text", "input_text", "output_text", "summary_text", "reasoning", "thinking",
         "function", "function_call", "function_call_output", "tool_call", "tool_use", "tool_result",
-        "image", "image_url", "input_image", "base64", "url",
+        "image", "image_url", "input_image", "base64", "url", "audio", "input_audio", "audio_url",
     },
     "role": {"system", "developer", "user", "assistant", "model", "tool", "human", "prompter"},
     "object": {"chat.completion", "text_completion", "response", "list"},

@@ -19,6 +19,7 @@ from prefdesk.formats.read.layouts.annotation.label_words import is_comparing
 from prefdesk.formats.read.layouts.annotation.question import FormQuestion, ask, within
 from prefdesk.formats.read.layouts.context import Layout, LayoutContext
 from prefdesk.formats.read.mapping import votes
+from prefdesk.formats.read.mapping.column_map import PROMPT_FILES
 from prefdesk.formats.read.names import LONE_REPLY
 from prefdesk.system.wording import as_typed
 
@@ -94,7 +95,7 @@ def _item(
 
 
 def _named(fields: Json, role: str, context: LayoutContext) -> list[str]:
-    is_field = role in ("prompt", "a", "b", "reply", "system", "reference", "prompt_image")
+    is_field = role in ("prompt", "a", "b", "reply", "system", "reference", *PROMPT_FILES)
     return items.mapped(fields, role, context) if is_field else []
 
 

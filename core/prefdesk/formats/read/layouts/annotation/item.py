@@ -14,6 +14,7 @@ from prefdesk.formats.read.fields import inside, is_number, plain_name
 from prefdesk.formats.read.layouts import lines, messages
 from prefdesk.formats.read.layouts.answered import answered_line, as_items
 from prefdesk.formats.read.layouts.context import LayoutContext, Unclear
+from prefdesk.formats.read.mapping.column_map import PROMPT_FILES
 from prefdesk.formats.read.mapping.columns import CONSTANT, find_columns
 from prefdesk.formats.read.mapping.media import media_kind
 
@@ -66,7 +67,7 @@ def mapped(fields: Json, role: str, context: LayoutContext) -> list[str]:
 
 def _is_read_later(role: str, name: str, context: LayoutContext) -> bool:
     """A picture or a system prompt outside the record's fields is read as in any layout."""
-    if role not in ("prompt_image", "system"):
+    if role not in (*PROMPT_FILES, "system"):
         return False
     key = ("is in the file", name)
     if key not in context.cache:
@@ -78,7 +79,7 @@ def _is_read_later(role: str, name: str, context: LayoutContext) -> bool:
 def prompt_fields(fields: Json, context: LayoutContext) -> list[str]:
     if "prompt" in context.given.columns:
         return [key for key in mapped(fields, "prompt", context) if fields.get(key)]
-    filled = [key for key, value in fields.items() if value and not _is_image(value)]
+    filled = [key for key, value in fields.items() if value and not _file_kind(value)]
     if plain := names.first_named(filled, names.PROMPTS):
         return [plain]
     others = [key for key in filled if plain_name(key) not in _SYSTEM]
@@ -117,7 +118,9 @@ def lone_reply(fields: Json, taken: Collection[str]) -> list[str]:
     """The field that is named as a reply. Text comes first: an image may be the question's."""
     free = [key for key, value in fields.items() if value is not None and key not in taken]
     named = [key for key in free if names.LONE_REPLY.fullmatch(_bare(key))]
-    return sorted(named, key=lambda key: (_is_image(fields[key]), plain_name(key) == "text"))[:1]
+    return sorted(
+        named, key=lambda key: (bool(_file_kind(fields[key])), plain_name(key) == "text")
+    )[:1]
 
 
 def no_prompt(fields: Json) -> BadInput:
@@ -179,14 +182,20 @@ def _take_models(unread: Json, replies: Sequence[str]) -> dict[str, Json]:
 def _beside_the_prompt(
     unread: Json, media: Mapping[str, str], locate: Callable[[Any], str], context: LayoutContext
 ) -> Json:
-    """Takes the prompt's images, its system prompt and its reference out of `unread`."""
+    """Takes the prompt's files, its system prompt and its reference out of `unread`."""
     shown = [
         key
         for key, value in unread.items()
-        if value and (media.get(key) == "image" or key in ("image", "images") or _is_image(value))
+        if value
+        and (
+            media.get(key) == "image" or key in ("image", "images") or _file_kind(value) == "image"
+        )
     ]
     keys = mapped(unread, "prompt_image", context) or shown
     beside: Json = {"images": [locate(i) for key in keys for i in as_items(unread.pop(key, None))]}
+    heard = [k for k, v in unread.items() if v and "audio" in (media.get(k), _file_kind(v))]
+    keys = mapped(unread, "prompt_audio", context) or heard
+    beside["audios"] = [locate(each) for key in keys for each in as_items(unread.pop(key, None))]
     system = names.first_named(unread, _SYSTEM)
     for role, usual in (("system", system), ("reference", None)):
         if key := next(iter(mapped(unread, role, context)), usual):
@@ -196,7 +205,7 @@ def _beside_the_prompt(
 
 def _merged(rest: Json, unread: Json) -> Json:
     """A field keeps its name. Other data of that name, or of one that is read, gets another."""
-    taken = {*unread, "prompt", "image", "images", "system"}
+    taken = {*unread, "prompt", "image", "images", "audios", "system"}
     renamed = {f"record_{key}" if key in taken else key: value for key, value in rest.items()}
     return renamed | {"field_prompt" if k == "prompt" else k: v for k, v in unread.items()}
 
@@ -231,9 +240,14 @@ def _medium(value: Any) -> str | None:
     return None if is_sentence else media_kind(value)
 
 
-def _is_image(value: Any) -> bool:
-    """Whether it is surely a picture: a bare file name may only say where a record came from."""
-    return _medium(value) == "image" and (not isinstance(value, str) or "/" in value)
+def _file_kind(value: Any) -> str | None:
+    """Of what is surely a picture or a recording: a bare name may only say where that came from."""
+    kind = _medium(value)
+    return (
+        kind
+        if kind in ("image", "audio") and (not isinstance(value, str) or "/" in value)
+        else None
+    )
 
 
 def _bare(name: str) -> str:

@@ -45,7 +45,7 @@ _JUDGEMENT = re.compile(
 _JUDGE = re.compile(
     r"(annotator|judge|rater|evaluator|worker|labell?er|reviewer)(_?(id|name|\d+))?|by|origin"
 )
-_PICTURES = ("image", "img", "video", "clip", "file", "filename", "file_name")
+_PICTURES = ("image", "img", "video", "clip", "audio", "file", "filename", "file_name")
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ from prefdesk.store.media import ABSENT, is_remote
 
 _NOT_FOUND = "Not found, so their labels are kept without them"
 _UNNAMED = "Tasks without a prompt are named by their number; --map prompt=FIELD gives one"
-_SOUNDS = (".wav", ".mp3", ".flac", ".m4a", ".aac", ".opus")
+# The medium of each tag that shows a file. A Video and an Audio tag may show one clip together.
+_MEDIA_TAGS = {"audio": "audio", "audioplus": "audio", "image": "image", "video": "video"}
 _ASSISTANTS = {"assistant", "bot", "chatbot", "ai", "agent", "model", "gpt", "chatgpt", "llm"}
 
 
@@ -43,9 +44,10 @@ class TaskFields:
         self._config = config_of(context)
         self.data = {key: self._as_messages(key, value) for key, value in data.items()}
         self._media = {
-            tag.key: tag.kind
+            tag.key: medium
+            for kind, medium in _MEDIA_TAGS.items()
             for tag in self._config.tags.values()
-            if tag.kind in ("image", "video")
+            if tag.kind == kind
         }
         self.pairs = {
             str(result.get("from_name")): self._pair(result)
@@ -112,6 +114,8 @@ class TaskFields:
             key = self.key_of(result.get("to_name"))
             medium = "image" if kind_of(result) in SHAPES else None
             medium = "video" if kind_of(result) in ("timelinelabels", "videorectangle") else medium
+            if "original_length" in result and media_kind(self.data.get(key or "")) != "video":
+                medium = "audio"
             if medium and key is None:
                 fitting = [name for name, value in self.data.items() if media_kind(value) == medium]
                 key = fitting[0] if len(fitting) == 1 else None
@@ -131,9 +135,6 @@ class TaskFields:
             return {str(each["id"]): self._body(each) for each in value}
         if isinstance(value, list) and all(isinstance(each, str) for each in value):
             return {f"{key} {number}": each for number, each in enumerate(value, 1)}
-        if isinstance(value, str) and value.lower().partition("?")[0].endswith(_SOUNDS):
-            self._context.findings.leave_out("sound files")
-            return {}
         if isinstance(value, str):
             return {key: self._from_markup(key, value)}
         return {key: value} if value is None or is_number(value) or is_chat(value) else {}
@@ -149,7 +150,7 @@ class TaskFields:
         )
 
     def _from_markup(self, name: str, text: str) -> str:
-        """The address of a picture or a clip, if the text is HTML that shows nothing else."""
+        """The address of a file, if the text is HTML that shows nothing else."""
         if not text.lstrip().startswith("<") or "src" not in text:
             return text
         parser = _MediaParser()
@@ -217,11 +218,13 @@ class _MediaParser(HTMLParser):
         super().__init__()
         self.files: list[tuple[str, str]] = []  # each medium and address
         self.has_text = False
+        self._player = "video"  # which a <source> belongs to
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         address = dict(attrs).get("src")
-        if address and tag in ("img", "video", "source"):
-            self.files.append(("image" if tag == "img" else "video", address))
+        self._player = tag if tag in ("audio", "video") else self._player
+        if address and tag in ("img", "video", "audio", "source"):
+            self.files.append(("image" if tag == "img" else self._player, address))
 
     def handle_data(self, data: str) -> None:
         self.has_text = self.has_text or bool(data.strip())
@@ -243,12 +246,15 @@ def _address(file: Any, context: LayoutContext) -> str:
         return address
     parts = PurePosixPath(unquote(address.rpartition("?d=")[2]).replace("\\", "/")).parts
     endings = ["/".join(parts[n:]).lstrip("/") for n in range(len(parts))][-8:]
-    for name in (*endings, *(f"{f}/{end}" for f in ("images", "upload") for end in endings[-1:])):
+    for name in (
+        *endings,
+        *(f"{f}/{end}" for f in ("images", "audio", "upload") for end in endings[-1:]),
+    ):
         try:
             if (context.source.folder / name).is_file():
                 return name
         except (OSError, ValueError):
             continue
     context.findings.note(_NOT_FOUND, address)
-    context.findings.leave_out("absent images or clips")
+    context.findings.leave_out("absent media files")
     return ABSENT + address

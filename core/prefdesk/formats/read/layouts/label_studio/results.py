@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from prefdesk.domain.content import Json
+from prefdesk.domain.media_kinds import kinds_with
 from prefdesk.errors import BadInput
 from prefdesk.formats.read import names
 from prefdesk.formats.read.fields import as_list, as_object, is_number, needed
@@ -201,7 +202,7 @@ class Results:
         elif is_number(value.get("start")) and is_number(value.get("end")):
             if "text" in side:
                 found = [regions.span(side["text"], value)]
-            elif "video" in side:
+            elif side.keys() & kinds_with("time"):
                 found = [{"time": [value["start"], value["end"]]}]
         if not found:
             self._answers.left_out(self._question(result), why)

@@ -19,7 +19,7 @@ from prefdesk.formats.read.layouts.messages.cutting import (
 from prefdesk.formats.read.layouts.messages.details import lift_details
 from prefdesk.formats.read.layouts.messages.exchange import with_chats_read
 from prefdesk.formats.read.layouts.messages.finish_reasons import is_cut_off, is_token_limit
-from prefdesk.formats.read.layouts.messages.images import with_images
+from prefdesk.formats.read.layouts.messages.images import with_audio, with_images
 from prefdesk.formats.read.layouts.messages.tools import tool_call, tool_schemas
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "tool_schemas",
     "transcript_messages",
     "weighted_runs",
+    "with_audio",
     "with_chats_read",
     "with_images",
     "with_system",

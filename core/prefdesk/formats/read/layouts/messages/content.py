@@ -4,8 +4,10 @@ import json
 from typing import Any
 
 from prefdesk.domain.content import Json
+from prefdesk.domain.steps import AUDIO_PART, MAKERS_AUDIO_PARTS
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.fields import as_object
+from prefdesk.formats.read.layouts.messages.audio import read_audio
 from prefdesk.formats.read.layouts.messages.builder import content_of, storable, text_part
 from prefdesk.formats.read.layouts.messages.images import MIME_TYPES, read_file, read_image
 from prefdesk.formats.read.layouts.messages.unread import (
@@ -21,10 +23,11 @@ _IMAGES = (
     "image-data",
 )  # fmt: skip
 _FILES = ("blob", "uri", "file", "media", "binary", "file-data", "file-url")
-# Stored as they are, and shown as JSON.
+# Stored as they are. But for our own recordings, they are shown as JSON.
 _OTHERS = (
     "document", "search_result", "file", "input_file", "audio", "input_audio", "audio_url",
     "video", "input_video", "video_url", "container_upload", "tool_reference", "text-plain",
+    AUDIO_PART,
 )  # fmt: skip
 
 
@@ -37,6 +40,8 @@ def content_part(given: Any, unread: Json) -> Json:
         made = text_part(take_text(part, "text", "content", "value", "refusal"))
     elif kind in _IMAGES:
         made = read_image(part, unread)
+    elif kind in MAKERS_AUDIO_PARTS and (recording := read_audio(part, unread)):
+        return recording
     elif kind in _FILES and part.keys() & {*MIME_TYPES, "modality"} and "sha256" not in part:
         made = read_file(part, unread, take(part, "content", "data", "base64"))
     else:

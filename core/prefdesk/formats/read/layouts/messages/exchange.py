@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from prefdesk.domain.content import ID_LENGTH, Json
+from prefdesk.domain.steps import AUDIO_PART
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.fields import inside
 from prefdesk.formats.read.layouts.messages.chat import as_chat
@@ -73,7 +74,7 @@ def _has_foreign_parts(message: Json) -> bool:
 
 def _is_own_part(part: Json) -> bool:
     kind = part.get("type") or "text"
-    return kind in ("text", "image_url") and part.get(kind) is not None
+    return kind == AUDIO_PART or (kind in ("text", "image_url") and part.get(kind) is not None)
 
 
 def _has_regions(judgements: Any) -> bool:

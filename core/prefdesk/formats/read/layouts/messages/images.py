@@ -1,4 +1,4 @@
-"""Images and other files in messages, and the images that a row lists beside its messages."""
+"""Images and other files in messages, and the files that a row lists beside its messages."""
 
 import base64
 import hashlib
@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from prefdesk.domain.content import Json
+from prefdesk.domain.media_kinds import AUDIO, IMAGE, MediaKind
 from prefdesk.domain.steps import Conversation, as_messages
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.fields import as_object, inside
 from prefdesk.formats.read.layouts.lines import address
+from prefdesk.formats.read.layouts.messages.audio import audio_part, embedded_audio
 from prefdesk.formats.read.layouts.messages.builder import content_of, parts_of, text_part
 from prefdesk.formats.read.layouts.messages.unread import keep, take
 from prefdesk.store.media import ABSENT
@@ -18,7 +20,6 @@ from prefdesk.store.media import ABSENT
 PLACE_OF_AN_IMAGE = {"type": "image"}
 MIME_TYPES = ("mime_type", "mimeType", "mediaType", "media_type")
 
-_IMAGE_TOKEN = "<image>"
 _BASE64_IMAGE = re.compile(r"(?:iVBORw0KGg|[/_]9j[/_]|R0lGOD|UklGR)[\w+/=\s-]{16,}")
 _IN_A_BUCKET = ("gs://", "s3://")
 _IMAGE_ENDING = re.compile(r"\.(?:png|jpe?g|gif|webp)\Z", re.I)
@@ -51,7 +52,7 @@ def read_image(part: Json, unread: Json) -> Json:
 
 
 def read_file(part: Json, unread: Json, data: Any = None) -> Json:
-    """A file that says its own type: an image, or else a part that names it.
+    """A file that says its own type: an image, a recording, or else a part that names it.
 
     `data` is its content in base64, where the caller knows which field holds that.
     """
@@ -68,6 +69,10 @@ def read_file(part: Json, unread: Json, data: Any = None) -> Json:
     is_named_image = not mime_type and _IMAGE_ENDING.search(str(where))
     if mime_type.startswith("image") or modality == "image" or is_named_image:
         return image_part(_embedded(data) if data else image_address(where))
+    if mime_type.startswith("audio") or modality == "audio":
+        is_named = not data and not where.startswith("data:")
+        if is_named or embedded_audio(data or where):
+            return audio_part(data or where)
     made = {"type": "file", "mime_type": mime_type or modality}
     if not data and not where.startswith("data:"):
         return made | {"url": where.removeprefix(ABSENT)}
@@ -105,41 +110,62 @@ def with_images(
         return prompt, list(sides)
     with inside("an image"):
         parts = [image_part(image_address(image)) for image in images]
+    return _with_files(prompt, sides, parts, IMAGE)
+
+
+def with_audio(
+    prompt: Conversation, sides: Sequence[Conversation], recordings: Sequence[Any]
+) -> tuple[Conversation, list[Conversation]]:
+    """They are placed as images are."""
+    if not recordings:
+        return prompt, list(sides)
+    with inside("a recording"):
+        parts = list(map(audio_part, recordings))
+    return _with_files(prompt, sides, parts, AUDIO)
+
+
+def _with_files(
+    prompt: Conversation, sides: Sequence[Conversation], parts: list[Json], kind: MediaKind
+) -> tuple[Conversation, list[Conversation]]:
+    """A place is held by a part such as {"type": "image"}, or by <image> in a text."""
+    place = {"type": kind.key}
     chats = [as_messages(prompt, "user"), *(as_messages(side, "assistant") for side in sides)]
     chats = [[m | {"content": list(parts_of(m.get("content")))} for m in chat] for chat in chats]
-    if _wanted(chats) != len(parts):  # otherwise the token in a text is only text
-        chats = [[m | {"content": list(_marked(m["content"]))} for m in chat] for chat in chats]
-    if not _wanted(chats):
+    if _wanted(chats, place) != len(parts):  # otherwise the token in a text is only text
+        chats = [
+            [m | {"content": list(_marked(m["content"], place))} for m in chat] for chat in chats
+        ]
+    if not _wanted(chats, place):
         first = next((m for m in chats[0] if m["role"] == "user"), chats[0][0])
-        first["content"][:0] = [PLACE_OF_AN_IMAGE] * len(parts)
-    wanted = _wanted(chats)
+        first["content"][:0] = [place] * len(parts)
+    wanted = _wanted(chats, place)
     if wanted != len(parts):
-        raise BadInput(f"has places for {wanted} images, but {len(parts)} are given")
-    in_prompt = _places(chats[0])
+        raise BadInput(f"has places for {wanted} {kind.nouns[1]}, but {len(parts)} are given")
+    in_prompt = _places(chats[0], place)
     for number, chat in enumerate(chats):
         left = iter(parts[in_prompt:] if number else parts)
         for message in chat:
-            filled = (next(left) if p == PLACE_OF_AN_IMAGE else p for p in message["content"])
+            filled = (next(left) if p == place else p for p in message["content"])
             message["content"] = content_of(list(filled))
     return chats[0], list(chats[1:])
 
 
-def _places(chat: list[Json]) -> int:
-    return sum(message["content"].count(PLACE_OF_AN_IMAGE) for message in chat)
+def _places(chat: list[Json], place: Json) -> int:
+    return sum(message["content"].count(place) for message in chat)
 
 
-def _wanted(chats: list[list[Json]]) -> int:
+def _wanted(chats: list[list[Json]], place: Json) -> int:
     """The replies share those that the prompt does not take."""
-    return _places(chats[0]) + max(map(_places, chats[1:]), default=0)
+    return _places(chats[0], place) + max((_places(chat, place) for chat in chats[1:]), default=0)
 
 
-def _marked(parts: list[Json]) -> Iterator[Json]:
+def _marked(parts: list[Json], place: Json) -> Iterator[Json]:
     for part in parts:
         if part.get("type") != "text":
             yield part
             continue
-        for number, text in enumerate(part["text"].split(_IMAGE_TOKEN)):
+        for number, text in enumerate(part["text"].split(f"<{place['type']}>")):
             if number:
-                yield PLACE_OF_AN_IMAGE
+                yield place
             if text:
                 yield text_part(text)

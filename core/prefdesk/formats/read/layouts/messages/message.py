@@ -6,6 +6,7 @@ from prefdesk.domain.content import Json
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.containers.json_rows import parse_json
 from prefdesk.formats.read.fields import as_object, is_number, needed
+from prefdesk.formats.read.layouts.messages.audio import audio_part, embedded_audio
 from prefdesk.formats.read.layouts.messages.builder import MessageBuilder, text_part
 from prefdesk.formats.read.layouts.messages.content import is_content_part, result_content
 from prefdesk.formats.read.layouts.messages.finish_reasons import is_cut_off
@@ -106,6 +107,10 @@ def _read_content(fields: Json, builder: MessageBuilder) -> bool:
         content = parse_json(content) or content
     if not content and (other := _fallback_content(fields, builder.role)):
         content = other
+    spoken = fields.get("audio")  # OpenAI's spoken reply, beside its transcript
+    if isinstance(spoken, dict) and embedded_audio(spoken.get("data")):
+        builder.add_part(audio_part(spoken["data"]))
+        fields["audio"] = {key: value for key, value in spoken.items() if key != "data"}
     if isinstance(fields.get("images"), list):  # Ollama's
         for image in fields.pop("images"):
             is_part = isinstance(image, dict) and "type" in image
