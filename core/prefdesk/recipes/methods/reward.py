@@ -1,4 +1,4 @@
-"""Reward modelling: a score for each trajectory, and for each of its tokens, patches or frames.
+"""Reward modelling: a score for each trajectory, and for each of its tokens, patches or moments.
 
 A pair's loss is Bradley-Terry's, -log sigmoid(r_chosen - r_rejected - margin). The other kinds of
 judgement have terms of their own, in training/reward_model/loss.py.
@@ -53,6 +53,7 @@ from prefdesk.system.wording import count
 from prefdesk.targets.labels import ReadsOrAuto, Signal
 
 FILLER_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+AUDIO_MODEL = "openai/whisper-tiny"
 
 
 class RewardRecipe(LoraKeys, OptimizerKeys, Recipe):
@@ -103,6 +104,9 @@ class RewardRecipe(LoraKeys, OptimizerKeys, Recipe):
     image_model: Annotated[
         Name, key("Image model", "For images and clips, if the model above reads text.")
     ] = "facebook/dinov2-small"
+    audio_model: Annotated[
+        Name, key("Audio model", "A speech encoder for recordings, if the model above is none.")
+    ] = AUDIO_MODEL
     ridge: Annotated[
         Number | None, key("Ridge", "Holds the head back. Empty suits it to the labels.", gt=0)
     ] = None
@@ -174,9 +178,10 @@ _RULES = (
     EPOCHS_OR_STEPS,
     needs("max_tokens extras load_in_4bit", "reads", "auto", "text", "multimodal"),
     needs("image_model", "reads", "auto", *PICTURE_READS),
+    needs("audio_model", "reads", "auto", "audio"),
     needs("image_size", "reads", "auto", "multimodal"),
-    needs(LORA_KEYS, "reads", "auto", "text", "multimodal", *PICTURE_READS),
-    needs("extras image_model image_size", "head", "units"),
+    needs(LORA_KEYS, "reads", "auto", "text", "multimodal", *PICTURE_READS, "audio"),
+    needs("extras image_model audio_model image_size", "head", "units"),
     needs("detect_filler filler_model", "head", "units"),
     needs("detect_filler filler_model", "reads", "auto", "text", "multimodal"),
     needs("filler_model", "detect_filler"),

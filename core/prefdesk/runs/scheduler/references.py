@@ -19,7 +19,15 @@ from prefdesk.system.trust import Kind, is_trusted, why_untrusted
 
 _SERVER_KEYS = ("server", "audit_server", "judge_server")
 # These need trust where they name another machine.
-_MODEL_KEYS = ("model", "image_model", "filler_model", "reward", "judge", "audit_judge")
+_MODEL_KEYS = (
+    "model",
+    "image_model",
+    "audio_model",
+    "filler_model",
+    "reward",
+    "judge",
+    "audit_judge",
+)
 _PATH_KEYS = (*_MODEL_KEYS, "tools", "environment", "env")
 _TERM_PATH_KEYS = ("model", "file", "database")
 

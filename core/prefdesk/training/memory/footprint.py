@@ -1,6 +1,6 @@
 """The bytes that a model's weights, cache and activations take, worked out on the meta device."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -15,6 +15,7 @@ from prefdesk.training.backbone.loading import (
     load_config,
     require_decoder,
 )
+from prefdesk.training.backbone.speech import speech_encoder, waveform_states
 from prefdesk.training.tuning.targets import lora_targets
 
 _FLOAT32 = 4
@@ -38,9 +39,15 @@ class _Layer(NamedTuple):
 class Footprint:
     """The sizes of one model in one precision, in bytes."""
 
-    def __init__(self, kind: Any, config: Any, dtype: torch.dtype) -> None:
+    def __init__(
+        self,
+        kind: Any,
+        config: Any,
+        dtype: torch.dtype,
+        part: Callable[[Any], Any] = lambda whole: whole,
+    ) -> None:
         with torch.random.fork_rng(devices=[]), torch.device("meta"):
-            self._model = model = kind.from_config(config)
+            self._model = model = part(kind.from_config(config))
         self.itemsize = dtype.itemsize
         has_tower = hasattr(model.config, "vision_config") and hasattr(model.config, "text_config")
         self._decoder = model.get_decoder() if has_tower else model
@@ -66,6 +73,15 @@ class Footprint:
     def of_backbone(cls, name: str, dtype: torch.dtype) -> Self:
         """A model without its output layer, as a reward model reads with."""
         return cls(transformers.AutoModel, load_config(name), dtype)
+
+    @classmethod
+    def of_speech_encoder(cls, name: str, dtype: torch.dtype) -> Self:
+        """The states of its convolutions over the waveform count as one more layer's."""
+        config = load_config(name)
+        footprint = cls(transformers.AutoModel, config, dtype, speech_encoder)
+        # Each is there before its norm, before its activation, and after.
+        footprint._layers.append(_Layer(3 * waveform_states(config), 0, None, 0, 0, 0))
+        return footprint
 
     @property
     def layer_parameters(self) -> list[int]:

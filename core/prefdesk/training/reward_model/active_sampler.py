@@ -12,7 +12,6 @@ import torch
 from prefdesk.domain.comparison import comparisons
 from prefdesk.domain.content import Json
 from prefdesk.domain.judgement import Item, item_of
-from prefdesk.domain.media_kinds import PICTURE_READS
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.roster import name_key
 from prefdesk.domain.splits.split import item_split, placement_of
@@ -140,11 +139,10 @@ class ActiveSampler:
         labels = read_labels(
             self._store, self._all_task_data.values(), wanted, ways_to_read(recipe)
         )
-        name = recipe.model if labels.reads == "text" else recipe.image_model
-        has_vision_model = labels.reads in PICTURE_READS and "text" not in ways_to_read(recipe)
-        if labels.reads != "episode" and not is_on_this_machine(
-            recipe.model if has_vision_model else name
-        ):
+        is_of_media = labels.reads != "text" and "text" in ways_to_read(recipe)
+        of_media = recipe.audio_model if labels.reads == "audio" else recipe.image_model
+        name = of_media if is_of_media else recipe.model
+        if labels.reads != "episode" and not is_on_this_machine(name):
             raise PrefdeskError(f"{name} is not on this machine. A reward run downloads it.")
         self._reads = labels.reads
         return new_encoder(recipe, labels, self._store, self._device)

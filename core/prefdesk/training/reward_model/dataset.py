@@ -35,9 +35,11 @@ from prefdesk.training.backbone.loading import (
     is_vision_language_model,
     revision_of,
 )
+from prefdesk.training.backbone.speech import is_speech_model
 from prefdesk.training.backbone.vision import needs_pictures
 from prefdesk.training.engine.device_sums import to_device
 from prefdesk.training.engine.oom_backoff import OomBackoff
+from prefdesk.training.reward_model.encoders.audio import speech_model
 from prefdesk.training.reward_model.encoders.base import ENCODERS, Encoded, Encoder, Units
 from prefdesk.training.reward_model.encoders.classifier import describe_classifier
 from prefdesk.training.reward_model.encoders.episodes import episode_settings
@@ -59,6 +61,8 @@ def ways_to_read(recipe: RewardRecipe) -> list[Reads]:
     with suppress(PrefdeskError):  # said when the model is loaded, if it is needed at all
         if is_image_model(recipe.model, local=True):
             return list(PICTURE_READS)
+        if is_speech_model(recipe.model, local=True):
+            return ["audio"]
     return [way for way in ENCODERS if way != "multimodal"]
 
 
@@ -92,15 +96,19 @@ def new_encoder(
         )
         settings = episode_settings(store.media, map(labels.replies.__getitem__, sides))
         return ENCODERS["episode"].make(settings, device, None)
-    name = recipe.model
+    name = speech_model(recipe) if labels.reads == "audio" else recipe.model
     if adapter_base(name):
         raise PrefdeskError(f"{name} is an adapter, and a reward model needs a whole model.")
     if labels.reads in TEXT_READS and is_image_model(name):
         raise PrefdeskError(f"{name} reads pictures, and these labels are of text.")
     if labels.reads == "multimodal" and not is_vision_language_model(name):
         raise PrefdeskError(f"{name} {NEEDS_VISION}")
-    if labels.reads not in TEXT_READS and not is_image_model(name):
+    if labels.reads not in (*TEXT_READS, "audio") and not is_image_model(name):
         name = recipe.image_model
+    if labels.reads == "audio" and not is_speech_model(name):
+        raise PrefdeskError(f"{name} is no speech encoder of the Whisper or wav2vec 2.0 families.")
+    if labels.reads in TEXT_READS and is_speech_model(name):
+        raise PrefdeskError(f"{name} hears speech, and these labels are of text.")
     settings = {"model": name} | _extras(recipe, labels, store)
     if recipe.head == "classifier":
         settings = {"model": name, "max_tokens": recipe.max_tokens, "head": recipe.head}

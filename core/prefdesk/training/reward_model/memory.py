@@ -6,9 +6,11 @@ from prefdesk.domain.content import Json
 from prefdesk.domain.media_kinds import PICTURE_READS
 from prefdesk.recipes.methods.reward import RewardRecipe
 from prefdesk.training.backbone.loading import is_image_model
+from prefdesk.training.backbone.speech import is_speech_model
 from prefdesk.training.engine.devices import precision
 from prefdesk.training.memory.estimate import MemoryEstimate, Need, Room, advice_for, tuning_need
 from prefdesk.training.memory.footprint import Footprint
+from prefdesk.training.reward_model.encoders.audio import WINDOW_STATES
 from prefdesk.training.reward_model.encoders.base import SCORING_TOKENS
 
 _PATCHES = 1024  # of a picture, at most in the usual image models
@@ -22,8 +24,9 @@ def estimate_reward_training(
         return None
     if recipe.reads in PICTURE_READS and not is_image_model(address):
         address = recipe.image_model
-    model = Footprint.of_backbone(address, precision(room.device))
-    length = _PATCHES if is_image_model(address) else min(recipe.max_tokens, model.context)
+    if recipe.reads == "audio" and not is_speech_model(address):
+        address = recipe.audio_model
+    model, length = _footprint(address, recipe.max_tokens, room.device)
     tokens = max(recipe.batch_tokens, length)
     frozen = Need(model.weights(four_bit=recipe.load_in_4bit), model.working(tokens, length))
     tuning = None if recipe.tuning == "head" else recipe.tuning_choice
@@ -42,7 +45,14 @@ def scoring_need(settings: Json, device: torch.device) -> Need:
     """From an encoder's settings, or from the recipe of a run that has saved none yet."""
     if "model" not in settings:
         return Need()
-    model = Footprint.of_backbone(settings["model"], precision(device))
-    length = min(settings.get("max_tokens", _PATCHES), model.context)
+    model, length = _footprint(settings["model"], settings.get("max_tokens", _PATCHES), device)
     weights = model.weights(four_bit=settings.get("load_in_4bit", False))
     return Need(weights, model.working(max(length, SCORING_TOKENS), length))
+
+
+def _footprint(name: str, max_tokens: int, device: torch.device) -> tuple[Footprint, int]:
+    """With the most tokens, patches or states of sound that it reads at once."""
+    if is_speech_model(name):
+        return Footprint.of_speech_encoder(name, precision(device)), WINDOW_STATES
+    model = Footprint.of_backbone(name, precision(device))
+    return model, _PATCHES if is_image_model(name) else min(max_tokens, model.context)

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 
 from prefdesk.domain.content import Json
+from prefdesk.training.reward_model.encoders.audio import AudioEncoder
 from prefdesk.training.reward_model.encoders.base import ENCODERS, Encoder, EncoderSpec
 from prefdesk.training.reward_model.encoders.classifier import ClassifierEncoder
 from prefdesk.training.reward_model.encoders.episodes import EpisodeEncoder
@@ -25,3 +26,4 @@ ENCODERS.register("multimodal", EncoderSpec("text, with or without images in it,
 ENCODERS.register("image", EncoderSpec("images", ImageEncoder))
 ENCODERS.register("clip", EncoderSpec("clips", ClipEncoder))
 ENCODERS.register("episode", EncoderSpec("episodes", EpisodeEncoder))
+ENCODERS.register("audio", EncoderSpec("recordings", AudioEncoder))
