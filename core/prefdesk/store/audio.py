@@ -36,6 +36,8 @@ _SIGNATURES = (
     (4, b"ftyp", "m4a"),
     (4, b"moov", "m4a"),
 )
+# By an MPEG frame's layer bits. Not layer I, which is how bare samples near silence begin.
+_LAYERS = {0: "aac", 1: "mp3", 2: "mp3"}
 _UNKNOWN_SIZE = 0x7F000000  # a program that writes to a pipe states a size of this or more
 _SIZE_SLACK = 64  # bytes. Some programs count the header twice
 _LENGTH_SLACK = 0.15  # seconds: an encoder's delay and padding
@@ -54,8 +56,9 @@ def audio_ending(source: IO[bytes]) -> str | None:
             return ending
     if start.startswith(b"\x1aE\xdf\xa3"):
         return "weba" if b"webm" in start else "mka"
-    if len(start) > 2 and start[0] == 0xFF and start[1] >= 0xE0 and start[2] < 0xF0:
-        return "mp3" if start[1] & 0b110 else "aac"  # ADTS has no MPEG layer
+    is_frame = len(start) > 2 and start[0] == 0xFF and start[1] >= 0xE0 and start[2] < 0xF0
+    if is_frame and (layer := start[1] >> 1 & 0b11) in _LAYERS:
+        return _LAYERS[layer]
     return "mp3" if tag_size else None
 
 

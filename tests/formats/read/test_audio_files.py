@@ -94,6 +94,13 @@ def test_a_spoken_reply_comes_with_its_transcript(project, files):
     assert (heard(project, recording["url"]), words["text"]) == (0.1, "Beep.")
 
 
+def test_bare_samples_stay_as_they_were_given(project):
+    data = base64.b64encode(b"\xff\xff\0\0" * 100).decode()
+    part = {"type": "input_audio", "input_audio": {"data": data, "format": "pcm16"}}
+    project.add([{"messages": chat([part])}])
+    assert next(project.tasks())["prompt"][0]["content"] == [part]
+
+
 def test_a_stored_makers_part_keeps_its_id():
     part = {"type": "audio_url", "audio_url": {"url": "https://example.org/a.wav"}}
     assert Task([{"role": "user", "content": [part]}]).id == "ff47f266f5e761af1303198dd0b3d5af"
