@@ -3,13 +3,15 @@
 import miniaudio
 import numpy
 import pytest
-from PySide6.QtCore import QPointF
+from PySide6.QtCore import QPointF, QUrl
 
 from prefdesk.domain.region import Region
 from prefdesk.runs.state.record import Rollout
 from prefdesk.system.settings import load_settings
+from prefdesk_app.pages.browse.page import BrowsePage
 from prefdesk_app.pages.runs.rollouts.gallery import RolloutGallery
 from prefdesk_app.viewers.sound import device, output
+from prefdesk_app.viewers.sound.dialog import RecordingDialog
 from prefdesk_app.widgets.basics import Label
 from prefdesk_app.widgets.dialogs import Dialog
 from support.audio import write_audio
@@ -198,6 +200,32 @@ def test_a_clip_waits_unless_it_is_muted_and_the_volume_is_remembered(
     assert page.stage.playback.mute.isChecked()
 
 
+def test_recordings_in_a_prompt_and_a_chat_are_played_and_marked(
+    project, label, recordings, speaker, press, until
+):
+    def said(role, path):
+        return {"role": role, "content": [{"type": "audio_file", "url": path}]}
+
+    reply = [{"role": "assistant", "content": "Listen."}, said("assistant", recordings[1])]
+    page = label(line([said("user", recordings[0])], "messages", [reply]))
+    side = page.stage.side
+    assert "Play the recording" in side.view.toPlainText() and not page.stage.problem
+    press("A")
+    dialog = shown(page, RecordingDialog)
+    until(lambda: speaker[-8:] == [0.5] * 8)
+    dialog.reject()
+    until(lambda: not speaker[-1] and page.isActiveWindow())
+    press("Space")
+    until(lambda: speaker[-8:] == [-0.25] * 8)
+    drag(side.viewer.timeline, *on_timeline(side.viewer.timeline, 1, 2))
+    press("B", "Return")
+    (region,) = [j["region"] for j in project.judgements() if "region" in j]
+    assert region == {"step": 1, "time": [1, 2]}
+    press("Left")
+    side.view.anchorClicked.emit(QUrl("enlarge:1-0"))
+    until(lambda: speaker[-1] and len(side.viewer.timeline.regions) == 1)
+
+
 def test_a_lost_recording_can_only_be_skipped(project, label, recordings, press, until):
     project.add(line("Q", "audio", recordings))
     next((project.folder / "media").glob("*.wav")).write_bytes(b"RIFF")
@@ -218,3 +246,20 @@ def test_a_rollout_that_is_a_recording_plays(qtbot, tmp_path, recordings, speake
     until(lambda: speaker[-1] == 0.5)
     gallery.hide()
     until(lambda: not speaker[-1])
+
+
+def test_browse_plays_a_recording_and_shows_its_marks(opened, recordings, speaker, press, until):
+    page, _, clock = opened(line("Q", "audio", recordings[:1]))
+    press(*"..I..O", "B", "Space")
+    until(lambda: clock.time > 0.2)
+    press("Return", "Ctrl+2")
+    until(lambda: not speaker[-1])
+    browse = page.window().findChild(BrowsePage)
+    until(browse.model.rowCount)
+    browse.table.selectRow(0)
+    browse.open_row.click()
+    viewer = browse.reader.stage.side.viewer
+    until(lambda: viewer.timeline.waveform)
+    assert [overlay.region.time for overlay in viewer.timeline.regions] == [(0.1, 0.2)]
+    press("Space")
+    until(lambda: speaker[-1] == 0.5)
