@@ -27,7 +27,7 @@ _ESCAPED = re.compile(r"\\[\\$&]")
 _TEXT = re.compile(r"\\(text(?:rm|bf|it)?|mbox)\s*\{([^{}]*)\}")
 _FONTS = {"textbf": r"\mathbf", "textit": r"\mathit"}
 _PLAIN_WORDS = re.compile(r"[A-Za-z0-9 ().,]*")
-_BRACKET_AFTER_BREAK = re.compile(r"(\\\\\s*)(?=\[)(?!\[\s*-?[\d.]+\s*(?:pt|em|ex|mm|cm|in)\s*\])")
+_BRACKET_AFTER_BREAK = re.compile(r"(\\(?:\\|cr)\s*)(?=\[)(?!\[\s*-?[\d.]+\s*(?:pt|em|ex|mm|cm|in)\s*\])")
 _POSITION = re.compile(r"(\\begin\{(?:aligned|gathered|array)\})\[[tcb]\]")
 _RULED_ARRAY = re.compile(
     r"\\begin\s*\{array\}\s*\{([^}]*\|[^}]*)\}(.*?)\\end\s*\{array\}", re.DOTALL
@@ -61,7 +61,9 @@ def draw(tex: str, display: bool) -> Drawing | None:
 
     try:
         svg = mathra.tex_to_svg(_rewritten(tex), display=display, strict=True)
-    except ValueError:
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException:  # a ValueError, or a panic in Rust, which is no Exception
         return None
     box = _VIEW_BOX.search(svg)
     body = _UNDRAWN.sub("", svg[svg.index(">") + 1 :])

@@ -12,9 +12,11 @@ from PySide6.QtGui import (
     QTextCursor,
     QWheelEvent,
 )
+from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QScrollBar, QTextBrowser, QTextEdit
 
 from prefdesk_app.background import LatestTask
+from prefdesk_app.theme import colours
 from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.viewers.typesetting.typesetter import Typesetter
 from prefdesk_app.viewers.typesetting.writing.code import WrittenCode
@@ -31,6 +33,7 @@ class TypesetView(QTextBrowser):
     def __init__(self) -> None:
         super().__init__()
         self.typesetter = Typesetter(self.document(), 1)
+        self._atom_styles: dict[int, QTextCharFormat] = {}  # their highlights, by position
         self._bars: list[QScrollBar] = []
         self._scrolled: list[WideItem] = []  # by each bar that shows
         self._colouring = LatestTask(self)
@@ -39,22 +42,23 @@ class TypesetView(QTextBrowser):
         self.cursorPositionChanged.connect(self._follow_cursor)
 
     def show_highlights(self, highlights: Iterable[tuple[TextSpan, QTextCharFormat]]) -> None:
-        """A formula has many tokens but one ground, so it takes the strongest of each colour."""
-        selections: dict[object, QTextEdit.ExtraSelection] = {}
-        atoms = self.typesetter.offsets.atoms
+        shown = []
+        on_atoms: dict[int, tuple[QTextCursor, list[QTextCharFormat]]] = {}
         for text_span, style in highlights:
             for cursor in self.typesetter.selections(text_span):
-                key: object = len(selections)
-                if cursor.anchor() in atoms:
-                    ground = style.background().color()
-                    key = cursor.anchor(), ground.rgb()
-                    known = selections.get(key)
-                    if known and known.format.background().color().alpha() >= ground.alpha():
-                        continue
-                selection = selections[key] = QTextEdit.ExtraSelection()
-                selection.cursor = cursor
-                selection.format = style
-        self.setExtraSelections(list(selections.values()))
+                if cursor.anchor() in self.typesetter.offsets.atoms:
+                    on_atoms.setdefault(cursor.anchor(), (cursor, []))[1].append(style)
+                else:
+                    shown.append((cursor, style))
+        self._atom_styles = {at: _merged(styles) for at, (_, styles) in on_atoms.items()}
+        shown += [(cursor, self._atom_styles[at]) for at, (cursor, _) in on_atoms.items()]
+        selections = []
+        for cursor, style in shown:
+            selection = QTextEdit.ExtraSelection()
+            selection.cursor = cursor
+            selection.format = style
+            selections.append(selection)
+        self.setExtraSelections(selections)
 
     def reveal_sideways(self, text_span: TextSpan) -> None:
         """Scrolls the table that a stretch lies in, until the stretch shows."""
@@ -101,10 +105,10 @@ class TypesetView(QTextBrowser):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        if self.typesetter.formulas and self.typesetter.formulas.selected:
+        if self.typesetter.formulas:
             with QPainter(self.viewport()) as painter:
                 painter.translate(0, -self.verticalScrollBar().value())
-                self.typesetter.formulas.paint_selected(painter)
+                self.typesetter.formulas.paint(painter, self._formula_colour)
         if self.typesetter.wide or self._scrolled:
             self._place_bars()
         if self.typesetter.uncoloured:
@@ -120,6 +124,14 @@ class TypesetView(QTextBrowser):
                     event.accept()
                     return
         super().wheelEvent(event)
+
+    def _formula_colour(self, position: int) -> QColor | None:
+        cursor = self.textCursor()
+        if cursor.selectionStart() <= position < cursor.selectionEnd():
+            return self.palette().highlightedText().color()
+        style = self._atom_styles.get(position)
+        is_coloured = style and style.foreground().style() != Qt.BrushStyle.NoBrush
+        return style.foreground().color() if style and is_coloured else None
 
     def _on_screen(self, item: WideItem) -> QRectF:
         return item.area().translated(0, -self.verticalScrollBar().value())
@@ -169,3 +181,24 @@ class TypesetView(QTextBrowser):
         if coloured[0] is self.typesetter:
             for code, kinds in coloured[1]:
                 code.colour(self.typesetter, kinds)
+
+
+def _merged(styles: Iterable[QTextCharFormat]) -> QTextCharFormat:
+    """A formula's highlights as one, with an opaque ground, since Qt ignores an object's opacity.
+
+    A formula has many tokens, so only the strongest ground of each colour counts.
+    """
+    merged = QTextCharFormat()
+    opacities: dict[int, float] = {}
+    for style in styles:
+        merged.merge(style)
+        if style.background().style() != Qt.BrushStyle.NoBrush:
+            colour = style.background().color()
+            opacities[colour.rgb()] = max(opacities.get(colour.rgb(), 0), colour.alphaF())
+    ground = QColor(colours().card)
+    for rgb, opacity in opacities.items():
+        over = QColor(rgb)
+        channels = (QColor.redF, QColor.greenF, QColor.blueF)
+        ground = QColor.fromRgbF(*(c(over) * opacity + c(ground) * (1 - opacity) for c in channels))
+    merged.setBackground(ground)
+    return merged

@@ -13,7 +13,7 @@ _MOST_COLUMNS = 100
 _MOST_CELLS = 5_000
 _PIPE = re.compile(r"(?<!\\)\|")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
-_HEADER_WITH_FORMULA = re.compile(r"^(?=.*[$\\])(.*\|.*)\n(?=[ |:]*-[-| :]*\r?$)(.*)", re.MULTILINE)
+_HEADER_WITH_FORMULA = re.compile(r"^(?=[^|\n]*+\|)(?=[^$\\\n]*+[$\\])(.*+)\n(?=[ |:]*-[-| :]*\r?$)(.*)", re.MULTILINE)
 _ALIGNMENTS = {(True, True): "centre", (False, True): "right"}
 
 
@@ -40,7 +40,7 @@ def with_headers_masked(source: str) -> str:
         fits = len(_cells(source, header, plain)) == len(_cells(source, found.span(2), found[2]))
         return f"{plain}\n{found[2]}" if fits else found[0]
 
-    return _HEADER_WITH_FORMULA.sub(mask, source) if "-|" in source.replace(" ", "") else source
+    return _HEADER_WITH_FORMULA.sub(mask, source) if "|" in source else source
 
 
 def _row(text: str, line: Span, columns: int) -> list[Span]:

@@ -12,7 +12,7 @@ from prefdesk_app.viewers.typesetting.offsets import Fragment
 from prefdesk_app.viewers.typesetting.writing.document import DocumentWriter, PartText, visible
 
 _CODE = frozenset({"code", "block"})
-_BACKGROUNDS = {"added": "good_tint", "removed": "bad_tint", "hunk": "tint", "file": "line"}
+_BACKGROUNDS = {"added": "good_tint", "removed": "bad_tint", "file": "tint"}
 _TAB = 4
 _DEEPEST_HANG = 24  # characters
 

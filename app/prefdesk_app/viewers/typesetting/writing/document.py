@@ -144,10 +144,11 @@ class DocumentWriter:
             self.formulas.placed = {}
         in_table = self.cursor.currentTable() is not None
         position = self.cursor.position()
-        placed = PlacedFormula(self.document, position, drawing, self.maths_em(scale), in_table)
+        em, around = self.maths_em(scale), self.format(styles, scale)
+        placed = PlacedFormula(self.document, position, drawing, em, around, in_table)
         self.formulas.placed[position] = placed
         self.wide.append(placed)
-        style = object_format(placed, self.format(styles, scale))
+        style = object_format(placed)
         style.setToolTip(f"<code>{escape(printable(source[:600]))}</code>")
         self.cursor.insertText(_OBJECT, style)
         return True

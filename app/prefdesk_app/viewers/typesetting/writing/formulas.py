@@ -1,6 +1,7 @@
 """Formulas as objects in a Qt document: each is one character, drawn as vectors when in view."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from math import ceil
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QLineF, QRectF, QSizeF, Qt
 from PySide6.QtGui import (
+    QColor,
     QFontMetrics,
     QPainter,
     QPyTextObject,
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from PySide6.QtSvg import QSvgRenderer
 
 _OBJECT_TYPE = QTextFormat.ObjectTypes.UserObject.value + 1
-_SELECTION_BRUSH = QTextFormat.Property.ForegroundBrush.value + 1  # Qt sets it within a selection
 _SMALLEST = 0.8  # of its size. A formula that is still too wide scrolls
 _ALWAYS_FITS = 6  # ems
 _DEEPEST = 30  # in descents of the text's font
@@ -41,6 +42,7 @@ class PlacedFormula:
     position: int
     drawing: Drawing
     em: float  # in pixels
+    style: QTextCharFormat  # of the text around it
     in_table: bool  # whose column then makes room for it
     descent: int = 0  # how far below the baseline Qt puts its bottom edge
     offset: int = 0
@@ -64,19 +66,18 @@ class PlacedFormula:
     def scroll_to(self, offset: int) -> None:
         self.offset = offset
 
-    def paint(self, painter: QPainter, area: QRectF, style: QTextCharFormat) -> None:
+    def paint(self, painter: QPainter, area: QRectF, colour: QColor) -> None:
         em, overflow = self._fitted()
         drawing = self.drawing
         baseline = round(area.top() + ceil(drawing.ascent * em))
         left, top = area.left() - min(self.offset, overflow), baseline - drawing.ascent * em
         whole = QRectF(left, top, drawing.width * em, (drawing.ascent + drawing.descent) * em)
-        colour = style.foreground().color()
         painter.save()
         if overflow:
             painter.setClipRect(area, Qt.ClipOperation.IntersectClip)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         _renderer(drawing.svg, colour.name(), colours()).render(painter, whole)
-        if style.fontStrikeOut():
+        if self.style.fontStrikeOut():
             painter.setPen(colour)
             painter.drawLine(
                 QLineF(area.left(), baseline - em / 4, area.right(), baseline - em / 4)
@@ -101,7 +102,7 @@ class FormulaObjects(QPyTextObject):
     def __init__(self, document: QTextDocument) -> None:
         super().__init__(document)
         self.placed: dict[int, PlacedFormula] = {}
-        self.selected: list[tuple[PlacedFormula, QRectF, QTextCharFormat]] = []  # in this paint
+        self._in_view: dict[int, QRectF] = {}
         document.documentLayout().registerHandler(_OBJECT_TYPE, self)
 
     def intrinsicSize(self, document: QTextDocument, position: int, style: QTextFormat) -> QSizeF:
@@ -115,30 +116,32 @@ class FormulaObjects(QPyTextObject):
         position: int,
         style: QTextFormat,
     ) -> None:
-        if style.hasProperty(_SELECTION_BRUSH):
-            self.selected.append((self.placed[position], QRectF(area), style.toCharFormat()))
-        else:
-            self.placed[position].paint(painter, area, style.toCharFormat())
+        self._in_view[position] = QRectF(area)
 
-    def paint_selected(self, painter: QPainter) -> None:
-        """After the document, since Qt paints the selection's colour over a selected object."""
-        for formula, area, style in self.selected:
-            formula.paint(painter, area, style)
-        self.selected = []
+    def paint(self, painter: QPainter, colour_at: Callable[[int], QColor | None]) -> None:
+        """Those that the layout has just asked for. `colour_at` overrides a selected one's colour.
+
+        It comes after the document's own painting, in which Qt draws a highlighted object several
+        times and then paints over it.
+        """
+        for position, area in self._in_view.items():
+            formula = self.placed[position]
+            formula.paint(painter, area, colour_at(position) or formula.style.foreground().color())
+        self._in_view = {}
 
 
-def object_format(formula: PlacedFormula, around: QTextCharFormat) -> QTextCharFormat:
-    """The format of a formula's character, among text of another.
+def object_format(formula: PlacedFormula) -> QTextCharFormat:
+    """The format of a formula's character.
 
     Qt lets an object reach below the baseline by its font's descent, and by nothing else. So the
     formula is given a font that is large enough.
     """
-    style = QTextCharFormat(around)
+    style = QTextCharFormat(formula.style)
     style.setObjectType(_OBJECT_TYPE)
     style.setVerticalAlignment(QTextCharFormat.VerticalAlignment.AlignBaseline)
     needed = formula.drawing.descent * formula.em / max(QFontMetrics(style.font()).descent(), 1)
     if needed > 1:
-        style.setFontPointSize(around.fontPointSize() * min(ceil(needed * 1.1), _DEEPEST))
+        style.setFontPointSize(style.fontPointSize() * min(ceil(needed * 1.1), _DEEPEST))
     formula.descent = QFontMetrics(style.font()).descent()
     return style
 

@@ -22,6 +22,7 @@ from prefdesk_app.viewers.typesetting.writing.document import DocumentWriter, Pa
 from prefdesk_app.viewers.typesetting.writing.sideways import BAR_HEIGHT, room
 
 _PADDING = 7
+_PADDING_ABOVE = 5  # and below
 _MARGIN = 8
 _NARROWEST = 7  # ems, for a column that has to wrap
 _LONGEST_WORD = 30  # ems
@@ -47,9 +48,12 @@ class PlacedTable:
 
     def area(self) -> QRectF:
         document = self.table.document()
-        whole = document.documentLayout().frameBoundingRect(self.table)
+        bounds = document.documentLayout().blockBoundingRect
+        last_row = (self.table.cellAt(self.table.rows() - 1, n) for n in range(len(self.least)))
+        top = bounds(self.table.firstCursorPosition().block()).top() - _PADDING_ABOVE
+        bottom = max(bounds(cell.lastCursorPosition().block()).bottom() for cell in last_row)
         left = document.rootFrame().frameFormat().leftMargin() + self.indent
-        return QRectF(left, whole.top(), self._room(), whole.height() - _MARGIN)
+        return QRectF(left, top, self._room(), bottom + _PADDING_ABOVE + BAR_HEIGHT + 1 - top)
 
     def scroll_to(self, offset: int) -> None:
         """Also fits it to the document's present width."""
@@ -112,7 +116,7 @@ def write_table(writer: DocumentWriter, table: MarkdownTable, part: PartText) ->
 
 def _cell_format(writer: DocumentWriter, *, is_header: bool) -> QTextTableCellFormat:
     cell = QTextTableCellFormat()
-    cell.setPadding(5)
+    cell.setPadding(_PADDING_ABOVE)
     cell.setLeftPadding(_PADDING)
     cell.setRightPadding(_PADDING)
     cell.setBottomBorder(1)
