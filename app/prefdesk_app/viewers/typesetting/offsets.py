@@ -76,13 +76,20 @@ class OffsetMap:
 
     def positions(self, text_span: TextSpan) -> tuple[int, int] | None:
         """Where a stretch starts and ends, even one of no length. None if none of it is shown."""
-        found = [
-            fragment.positions(text_span.start, text_span.end)
+        start, end = text_span.start, text_span.end
+        touched = [
+            fragment
             for fragment in self._fragments.get((text_span.step, text_span.part), [])
-            if text_span.start <= fragment.start + len(fragment.text)
-            and text_span.end >= fragment.start
+            if start <= fragment.start + len(fragment.text) and end >= fragment.start
         ]
-        return (found[0][0], found[-1][1]) if found else None
+        # Neighbours in the stored text may be a line apart, as around a displayed formula.
+        while len(touched) > 1 and touched[1].start == start < end:
+            touched.pop(0)
+        while len(touched) > 1 and touched[-2].start + len(touched[-2].text) == end:
+            touched.pop()
+        if not touched:
+            return None
+        return touched[0].positions(start, end)[0], touched[-1].positions(start, end)[1]
 
     def text_span(self, anchor: int, position: int) -> TextSpan | None:
         """The stored text under a selection, within the part nearest to where it began."""

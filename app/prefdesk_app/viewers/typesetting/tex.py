@@ -27,7 +27,9 @@ _ESCAPED = re.compile(r"\\[\\$&]")
 _TEXT = re.compile(r"\\(text(?:rm|bf|it)?|mbox)\s*\{([^{}]*)\}")
 _FONTS = {"textbf": r"\mathbf", "textit": r"\mathit"}
 _PLAIN_WORDS = re.compile(r"[A-Za-z0-9 ().,]*")
-_BRACKET_AFTER_BREAK = re.compile(r"(\\(?:\\|cr)\s*)(?=\[)(?!\[\s*-?[\d.]+\s*(?:pt|em|ex|mm|cm|in)\s*\])")
+_BRACKET_AFTER_BREAK = re.compile(
+    r"(\\(?:\\|cr)\s*)(?=\[)(?!\[\s*-?[\d.]+\s*(?:pt|em|ex|mm|cm|in)\s*\])"
+)
 _POSITION = re.compile(r"(\\begin\{(?:aligned|gathered|array)\})\[[tcb]\]")
 _RULED_ARRAY = re.compile(
     r"\\begin\s*\{array\}\s*\{([^}]*\|[^}]*)\}(.*?)\\end\s*\{array\}", re.DOTALL

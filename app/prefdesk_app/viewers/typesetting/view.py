@@ -5,6 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import QMimeData, QRectF, Qt, QTimer
 from PySide6.QtGui import (
+    QColor,
     QPainter,
     QPaintEvent,
     QResizeEvent,
@@ -12,7 +13,6 @@ from PySide6.QtGui import (
     QTextCursor,
     QWheelEvent,
 )
-from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QScrollBar, QTextBrowser, QTextEdit
 
 from prefdesk_app.background import LatestTask

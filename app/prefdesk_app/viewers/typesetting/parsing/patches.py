@@ -8,7 +8,8 @@ from prefdesk_app.viewers.typesetting.blocks import FilePatch, PatchRole
 
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _FILE = re.compile(
-    r"diff --git \S+ (.+)|diff -\S++(?: \S++)*? (\S++)$|Index: (\S+)$|\*\*\* (?:Add|Update|Delete) File: (.+)"
+    r"diff --git \S+ (.+)|diff -\S++(?: \S++)*? (\S++)$|Index: (\S+)$"
+    r"|\*\*\* (?:Add|Update|Delete) File: (.+)"
 )
 _HEADER = re.compile(
     r"index \w+\.\.\w+|(?:old|new|new file|deleted file) mode \d|(?:dis)?similarity index \d"

@@ -13,7 +13,9 @@ _MOST_COLUMNS = 100
 _MOST_CELLS = 5_000
 _PIPE = re.compile(r"(?<!\\)\|")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
-_HEADER_WITH_FORMULA = re.compile(r"^(?=[^|\n]*+\|)(?=[^$\\\n]*+[$\\])(.*+)\n(?=[ |:]*-[-| :]*\r?$)(.*)", re.MULTILINE)
+_HEADER_WITH_FORMULA = re.compile(
+    r"^(?=[^|\n]*+\|)(?=[^$\\\n]*+[$\\])(.*+)\n(?=[ |:]*-[-| :]*\r?$)(.*)", re.MULTILINE
+)
 _ALIGNMENTS = {(True, True): "centre", (False, True): "right"}
 
 

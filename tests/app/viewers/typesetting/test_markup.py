@@ -113,3 +113,17 @@ def test_differences_are_by_word(one, other, wanted):
     found = differences(steps_of(one, "assistant"), steps_of(other, "assistant"))
     sides = zip((one, other), found, strict=True)
     assert [[text[s.start : s.end] for s in side] for text, side in sides] == wanted
+
+
+@pytest.mark.parametrize(
+    ("text", "bold"),
+    [
+        ("**重点：**文字", ["重点："]),
+        ("语言。**重点：**Python", ["重点："]),
+        ("是**“这个”**的**(a)**和**`b`**吧", ["“这个”", "(a)", "b"]),
+        ("これは**「大事」**です", ["「大事」"]),
+        ("计算2**3**4的值", []),
+    ],
+)
+def test_bold_beside_cjk_punctuation(text, bold):
+    assert [words for words, *styles in styled(text) if "bold" in styles] == bold
