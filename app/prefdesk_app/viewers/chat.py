@@ -305,7 +305,6 @@ class ChatView(TypesetView):
 
     def _draw(self) -> None:
         self.setExtraSelections([])
-        self.typesetter.tables.clear()  # clearing destroys them, and may resize the view
         self.clear()
         self.previews.clear()
         self._gutter = GUTTER if self._numbered and len(self.steps) > 1 else 0

@@ -37,7 +37,6 @@ _RULED_ARRAY = re.compile(
 _ROW_END = re.compile(r"(\\\\(?:\[[^\]]*\])?)")
 _ROW_START = re.compile(r"(?:\s|\\hline)*")
 _COLUMN_RULE = r"\hspace{-0.3em}\smash{\rule[-0.38em]{0.04em}{1.24em}}\hspace{-0.3em}"
-_UNDRAWN = re.compile(r'<(title|metadata|style)\b.*?</\1>|<text [^>]*"transparent".*?</text>', re.S)
 _VIEW_BOX = re.compile(r'viewBox="(\S+) (\S+) (\S+) (\S+)"')
 _STAND_IN = re.compile(r'<use href="[^"]*" ([^>]*?) fill="#fe(\w{4})"/>')
 _AT = re.compile(r'x="(\S+)" y="(\S+)"')
@@ -68,7 +67,9 @@ def draw(tex: str, display: bool) -> Drawing | None:
     except BaseException:  # a ValueError, or a panic in Rust, which is no Exception
         return None
     box = _VIEW_BOX.search(svg)
-    body = _UNDRAWN.sub("", svg[svg.index(">") + 1 :])
+    # Without the title and metadata before the shapes, and the invisible text after them.
+    shapes = svg.partition("</style>")[2]
+    body = shapes[: shapes.rfind("</g>")] + "</g></svg>"
     if box is None or "<use" not in body:
         return None
     left, top, width, height = map(float, box.groups())
@@ -81,7 +82,8 @@ def draw(tex: str, display: bool) -> Drawing | None:
         height + 2 * _MARGIN,
     )
     root = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{left} {top} {width} {height}">'
-    body = _STAND_IN.sub(_cjk_character, body)
+    if 'fill="#fe' in body:
+        body = _STAND_IN.sub(_cjk_character, body)
     return Drawing(root + body, width / 1000, -top / 1000, (top + height) / 1000)
 
 

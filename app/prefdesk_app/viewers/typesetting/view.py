@@ -41,6 +41,15 @@ class TypesetView(QTextBrowser):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.cursorPositionChanged.connect(self._follow_cursor)
 
+    def clear(self) -> None:
+        # Qt destroys the tables, and may then resize the view.
+        self.typesetter.tables.clear()
+        self.typesetter.wide.clear()
+        self._scrolled = []
+        for bar in self._bars:
+            bar.hide()
+        super().clear()
+
     def show_highlights(self, highlights: Iterable[tuple[TextSpan, QTextCharFormat]]) -> None:
         shown = []
         on_atoms: dict[int, tuple[QTextCursor, list[QTextCharFormat]]] = {}
@@ -109,7 +118,7 @@ class TypesetView(QTextBrowser):
             with QPainter(self.viewport()) as painter:
                 painter.translate(0, -self.verticalScrollBar().value())
                 self.typesetter.formulas.paint(painter, self._formula_colour)
-        if self.typesetter.wide or self._scrolled:
+        if self.typesetter.wide:
             self._place_bars()
         if self.typesetter.uncoloured:
             QTimer.singleShot(0, self, self._start_colouring)
@@ -163,7 +172,7 @@ class TypesetView(QTextBrowser):
             bar.setVisible(number < len(shown))
 
     def _scroll(self, number: int, offset: int) -> None:
-        if number < len(self._scrolled) and self._scrolled[number] in self.typesetter.wide:
+        if number < len(self._scrolled):
             self._scrolled[number].scroll_to(offset)
             self.viewport().update()
 

@@ -10,7 +10,7 @@ from prefdesk_app.viewers.typesetting.parsing.inline import inline_runs, masked,
 
 # Qt lays a table out all at once, so a larger one is left as lines.
 _MOST_COLUMNS = 100
-_MOST_CELLS = 5_000
+_MOST_CELLS = 3_000
 _PIPE = re.compile(r"(?<!\\)\|")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _HEADER_WITH_FORMULA = re.compile(

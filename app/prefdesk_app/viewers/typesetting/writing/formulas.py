@@ -139,11 +139,20 @@ def object_format(formula: PlacedFormula) -> QTextCharFormat:
     style = QTextCharFormat(formula.style)
     style.setObjectType(_OBJECT_TYPE)
     style.setVerticalAlignment(QTextCharFormat.VerticalAlignment.AlignBaseline)
-    needed = formula.drawing.descent * formula.em / max(QFontMetrics(style.font()).descent(), 1)
+    size = style.fontPointSize()
+    needed = formula.drawing.descent * formula.em / max(_descent(size), 1)
     if needed > 1:
-        style.setFontPointSize(style.fontPointSize() * min(ceil(needed * 1.1), _DEEPEST))
-    formula.descent = QFontMetrics(style.font()).descent()
+        size *= min(ceil(needed * 1.1), _DEEPEST)
+        style.setFontPointSize(size)
+    formula.descent = _descent(size)
     return style
+
+
+@lru_cache(maxsize=300)
+def _descent(point_size: float) -> int:
+    style = QTextCharFormat()
+    style.setFontPointSize(point_size)
+    return QFontMetrics(style.font()).descent()
 
 
 @lru_cache(maxsize=300)

@@ -92,10 +92,11 @@ def write_table(writer: DocumentWriter, table: MarkdownTable, part: PartText) ->
     for number, cells in enumerate(table.rows):
         styles = () if number else ("bold",)
         cell_format = _cell_format(writer, is_header=not number)
-        for column in range(columns):
-            grid.cellAt(number, column).setFormat(cell_format)
-        for column, cell in enumerate(cells):
-            writer.cursor.setPosition(grid.cellAt(number, column).firstPosition())
+        for column, cell in enumerate([*cells, *[MarkdownLine(())] * (columns - len(cells))]):
+            # Not through `cellAt`, for which Qt counts all the cells again after each edit.
+            if number or column:
+                writer.cursor.setPosition(writer.cursor.position() + 1)
+            writer.cursor.mergeBlockCharFormat(cell_format)
             if alignment := _ALIGNMENTS.get(alignments.get(column, "")):
                 block = QTextBlockFormat()
                 block.setAlignment(alignment)
