@@ -148,7 +148,10 @@ class TurnWriter(TranscriptWriter):
             _hang(line, measure.margin, _GAP)
             return
         caption = self._document.lastBlock()
+        earlier_tables = len(self._typesetter.tables)
         self._parts(number)
+        for table in self._typesetter.tables[earlier_tables:]:
+            table.indent(measure.margin)
         body = caption.next()
         if (
             body.isValid()
@@ -184,6 +187,7 @@ def _is_plain(block: QTextBlock) -> bool:
         not (style.leftMargin() or style.rightMargin())
         and style.background().style() == Qt.BrushStyle.NoBrush
         and style.layoutDirection() != Qt.LayoutDirection.RightToLeft
+        and style.alignment() != Qt.AlignmentFlag.AlignHCenter
         and block.text() != "\ufffc"
     )
 

@@ -98,6 +98,7 @@ def _rewritten(tex: str) -> str:
     """The same formula, in terms that mathra draws correctly."""
     tex = _BRACKET_AFTER_BREAK.sub(r"\1{}", tex)  # or the interval is taken for the row's spacing
     tex = _POSITION.sub(r"\1", tex)
+    tex = tex.replace(r"\circledcirc", "\N{CIRCLED RING OPERATOR}")  # or it encircles what follows
     return _TEXT.sub(_text, _RULED_ARRAY.sub(_ruled_array, tex))
 
 

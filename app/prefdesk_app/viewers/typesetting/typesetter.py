@@ -80,9 +80,11 @@ class Typesetter(DocumentWriter):
         start = self._next_position()
         self.indent = 9
         yield
+        if self.fresh and self.tables:  # Qt gives an empty block after a table no room
+            self.start_block(QTextBlockFormat())
+            self.cursor.insertText("\u2060", self.format(frozenset(), 0.1))
         self.boxes.append((start, self.cursor.position()))
         self.indent = 0
-        self.fresh = False  # after a table, the empty block stays as the box's last
         block = self.cursor.blockFormat()
         block.setBottomMargin(15)
         self.cursor.setBlockFormat(block)

@@ -87,7 +87,8 @@ def test_every_digit_of_a_formula_is_drawn(tex):
         assert shapes(f"{tex[: digit.start()]}3{tex[digit.end() :]}") != shapes(tex)
 
 
-def test_bold_and_chinese_text_are_kept():
+def test_bold_text_chinese_text_and_a_circled_ring_are_kept():
+    assert shapes(r"x \circledcirc y").count("<use") == 3
     assert shapes(r"\textbf{v}") != shapes(r"\text{v}")
     assert re.findall(">(.)</text>", shapes(r"\frac{\text{面积}}{x_\text{高}}")) == [*"面积高"]
 

@@ -38,7 +38,8 @@ class PlacedTable:
     table: QTextTable
     least: list[int]  # each column's width when it wraps the most
     most: list[int]  # and when it does not wrap
-    indent: int
+    left_margin: float
+    right_margin: float
     offset: int = 0
     name = "Table"
     _laid_out_for: tuple[float, int] | None = None
@@ -52,7 +53,7 @@ class PlacedTable:
         last_row = (self.table.cellAt(self.table.rows() - 1, n) for n in range(len(self.least)))
         top = bounds(self.table.firstCursorPosition().block()).top() - _PADDING_ABOVE
         bottom = max(bounds(cell.lastCursorPosition().block()).bottom() for cell in last_row)
-        left = document.rootFrame().frameFormat().leftMargin() + self.indent
+        left = document.rootFrame().frameFormat().leftMargin() + self.left_margin
         return QRectF(left, top, self._room(), bottom + _PADDING_ABOVE + BAR_HEIGHT + 1 - top)
 
     def scroll_to(self, offset: int) -> None:
@@ -69,13 +70,18 @@ class PlacedTable:
         frame.setColumnWidthConstraints(
             [QTextLength(QTextLength.Type.FixedLength, w) for w in widths]
         )
-        frame.setLeftMargin(self.indent - self.offset)
+        frame.setLeftMargin(self.left_margin - self.offset)
         frame.setRightMargin(self.offset - overflow)
         frame.setBottomMargin(_MARGIN + (BAR_HEIGHT if overflow else 0))
         self.table.setFormat(frame)
 
+    def indent(self, margin: float) -> None:
+        self.left_margin += margin
+        self._laid_out_for = None
+        self.scroll_to(self.offset)
+
     def _room(self) -> float:
-        return room(self.table.document(), 2 * self.indent)
+        return room(self.table.document(), self.left_margin + self.right_margin)
 
 
 def write_table(writer: DocumentWriter, table: MarkdownTable, part: PartText) -> PlacedTable:
@@ -109,7 +115,7 @@ def write_table(writer: DocumentWriter, table: MarkdownTable, part: PartText) ->
     writer.cursor.setBlockFormat(QTextBlockFormat())
     writer.fresh = True
     padded = ([ceil(width) + 2 * _PADDING + 2 for width in widths] for widths in (least, most))
-    placed = PlacedTable(grid, next(padded), next(padded), writer.indent)
+    placed = PlacedTable(grid, next(padded), next(padded), writer.indent, writer.indent)
     placed.scroll_to(0)
     writer.wide.append(placed)
     return placed
