@@ -1,4 +1,4 @@
-"""What lies behind a timeline's ranges: its ruler, its waveform and an episode's signals."""
+"""What lies behind a timeline's ranges: its ruler, waveform, signals and heatmap."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from prefdesk.media.clips import Clip
 from prefdesk_app.theme import colours
-from prefdesk_app.viewers.base import ViewerContext
+from prefdesk_app.viewers.base import Heatmap, ViewerContext, paint_heat
 from prefdesk_app.viewers.sound.waveform import Waveform, paint_waveform
 from prefdesk_app.widgets.charts.curves import downsample, finite, ticks
 
@@ -62,7 +62,7 @@ class Lanes:
         self.waveform = waveform
         self._context.extents[id(self), _SOUND] = {_SOUND: (0, waveform.peak)} if waveform else {}
 
-    def painted(self, timeline: QWidget) -> QPixmap:
+    def painted(self, timeline: QWidget, heatmap: Heatmap) -> QPixmap:
         assert self._clip is not None
         font = timeline.font()
         font.setPointSizeF(font.pointSizeF() * 0.78)
@@ -87,7 +87,22 @@ class Lanes:
                 painter.drawText(QPointF(right + 8, RULER + height / 2), f"Ends at {end}")
             for lane, name in zip(lanes, self._curves, strict=False):
                 self._paint_signal(painter, lane, name, width)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+            for left, (end_x, value) in self._heat_columns(heatmap, width).items():
+                area = QRectF(left, RULER, end_x - left, timeline.height() - RULER)
+                paint_heat(painter, area, value)
         return pixmap
+
+    def _heat_columns(self, heatmap: Heatmap, width: int) -> dict[int, tuple[int, float]]:
+        """By left edge, a right edge and a value. Of units within one pixel the strongest shows."""
+        times = numpy.array([region.time or (0, 0) for region, _ in heatmap]).reshape(-1, 2)
+        edges = self._x_of(times, width).round().clip(-1, width).astype(int).tolist()
+        columns: dict[int, tuple[int, float]] = {}
+        for (left, right), (region, value) in zip(edges, heatmap, strict=True):
+            end, strongest = columns.get(left, (left + 1, 0.0))
+            if region.time and right >= 0:
+                columns[left] = max(end, right), max(strongest, value, key=abs)
+        return columns
 
     def _x_of(self, time: Any, width: int) -> Any:
         start, end = self._context.clock.view

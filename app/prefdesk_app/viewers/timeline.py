@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from prefdesk.media.clips import Clip
 from prefdesk_app.theme import colours
-from prefdesk_app.viewers.base import Heatmap, RegionOverlay, ViewerContext, paint_heat, paint_label
+from prefdesk_app.viewers.base import Heatmap, RegionOverlay, ViewerContext, paint_label
 from prefdesk_app.viewers.clock import Range
 from prefdesk_app.viewers.lanes import RULER, Lanes
 from prefdesk_app.viewers.sound.waveform import Waveform
@@ -186,15 +186,18 @@ class Timeline(QWidget):
         theme = colours()
         drag = self._drag if self._drag and self._drag.now else None
         scales = self._clock.view, self._clock.duration, [*self._context.extents.values()]
-        key = self.size(), self.devicePixelRatio(), theme, scales, self._lanes.is_sounding
+        key = (
+            self.size(),
+            self.devicePixelRatio(),
+            theme,
+            scales,
+            self._lanes.is_sounding,
+            self.heatmap,
+        )
         if not self._backdrop or self._backdrop[0] != key:
-            self._backdrop = key, self._lanes.painted(self)
+            self._backdrop = key, self._lanes.painted(self, self.heatmap)
         with QPainter(self) as painter:
             painter.drawPixmap(0, 0, self._backdrop[1])
-            for region, value in self.heatmap:
-                left, right = map(self.x_of, region.time or (0, 0))
-                area = QRectF(left, RULER, right - left, self.height() - RULER)
-                paint_heat(painter, area.intersected(QRectF(self.rect())), value)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for overlay in self.regions:
                 span = drag.now if drag and drag.of is overlay else overlay.region.time

@@ -263,3 +263,13 @@ def test_browse_plays_a_recording_and_shows_its_marks(opened, recordings, speake
     assert [overlay.region.time for overlay in viewer.timeline.regions] == [(0.1, 0.2)]
     press("Space")
     until(lambda: speaker[-1] == 0.5)
+
+
+def test_one_bad_unit_among_thousands_shows_in_the_heatmap(opened, recordings):
+    _, (viewer,), _ = opened(line("Q", "audio", recordings[:1]))
+    units = [(Region(time=(n / 2000, (n + 1) / 2000)), -float(n == 6000)) for n in range(8000)]
+    x = round(on_timeline(viewer.timeline, 3)[0].x())
+    before = viewer.timeline.grab().toImage()
+    viewer.show_heatmap(units)
+    after = viewer.timeline.grab().toImage()
+    assert [n for n in range(after.width()) if after.pixel(n, 26) != before.pixel(n, 26)] == [x]
