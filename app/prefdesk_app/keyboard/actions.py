@@ -140,6 +140,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("compare_code", "Compare code…", "Ctrl+Shift+D"),
             ActionSpec("preview", "Enlarge a preview…", "Ctrl+Shift+V"),
             ActionSpec("unfold", "Unfold everything", "U", checked=False),
+            ActionSpec("screens", "Screenshots", "Ctrl+G", checked=True),
             ActionSpec("linked", "Scroll sides together", "L", checked=True),
         ],
         [
@@ -179,8 +180,8 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
         [
             ActionSpec("play", "Play or pause", "Space"),
             ActionSpec("play_range", "Play the range", "Shift+Space"),
-            ActionSpec("next_frame", "Next frame", ".", repeats=True),
-            ActionSpec("previous_frame", "Previous frame", ",", repeats=True),
+            ActionSpec("next_frame", "Next frame or screen", ".", repeats=True),
+            ActionSpec("previous_frame", "Previous frame or screen", ",", repeats=True),
         ],
         [
             ActionSpec("faster", "Faster", ">"),

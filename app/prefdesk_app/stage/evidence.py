@@ -126,7 +126,7 @@ class EvidencePane(QFrame):
             return
         self.view.ensure_visible(_text_span(found.matches[index]))
         if not found.exact:
-            self.status.setText("Not in those words. The closest sentence:")
+            self.status.setText("Only the closest sentence")
         elif len(found.matches) > 1:
             self.status.setText(f"Found: {index + 1} of {len(found.matches)}")
         else:

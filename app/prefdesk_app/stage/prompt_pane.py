@@ -116,6 +116,9 @@ class PromptPane(QFrame):
     def show_task(self, task: Task, earlier_turns: EarlierTurns) -> None:
         """After the sides are shown, since the prompt takes the room that they leave."""
         self._prompt = prompt_steps(task)
+        self.view.linked_pictures = {
+            name for side in self._sides() for name in side.view.linked_pictures
+        }
         self._earlier_turns = earlier_turns
         self._is_resized = False
         self._planned_for = None
@@ -165,7 +168,11 @@ class PromptPane(QFrame):
     def _most(self) -> int:
         """A share of the stage. Until the user chooses one, also what short replies leave over."""
         sides = self._sides()
-        texts = [side.view for side in sides if side.is_text and side.shows_text]
+        texts = [
+            side.view
+            for side in sides
+            if side.is_text and side.shows_text and not side.viewer.has_picture
+        ]
         if self._share or not 0 < len(texts) == len(sides) <= 3:
             return self._share_of_stage()
         replies = int(max(view.document().size().height() for view in texts))

@@ -17,6 +17,7 @@ from prefdesk.system.wording import count
 from prefdesk_app.stage.chips import RegionChip, RegionChips
 from prefdesk_app.viewers.base import FoldedPrefix, Viewer, ViewerContext
 from prefdesk_app.viewers.image import ImageViewer
+from prefdesk_app.viewers.screens.viewer import ScreensViewer
 from prefdesk_app.viewers.sound.dialog import recordings_in
 from prefdesk_app.viewers.sound.viewer import SoundViewer
 from prefdesk_app.viewers.text import TextViewer
@@ -61,6 +62,7 @@ class SideCard(QFrame):
         self.chips.chosen.connect(self.chosen)
         self.viewer = self._viewer("text")
         assert isinstance(self.viewer, TextViewer)
+        self._text = self.viewer
         self.view = self.viewer.text
         self.view.enlarged.connect(self._open_part)
         self.view.picture_failed.connect(self.state_changed)
@@ -77,11 +79,16 @@ class SideCard(QFrame):
     @property
     def is_text(self) -> bool:
         """Whether the built-in text viewer has it, even while one of its images is enlarged."""
-        return self.trajectory is not None and self._viewer_name == "text"
+        return self.trajectory is not None and (self._viewer_name == "text" or bool(self.screens))
 
     @property
     def shows_text(self) -> bool:
-        return self.viewer is self._viewers["text"]
+        return self.viewer is self._text or self.screens is not None
+
+    @property
+    def screens(self) -> ScreensViewer | None:
+        """The viewer on show, if it is a GUI agent's. That one has the text viewer inside it."""
+        return self.viewer if isinstance(self.viewer, ScreensViewer) else None
 
     @property
     def facts(self) -> list[str]:
@@ -115,6 +122,8 @@ class SideCard(QFrame):
 
     def drawing(self) -> Region | None:
         """A box, a mask or a time range that is not marked yet, even on an image out of sight."""
+        if self.screens:
+            return self.screens.drawing()
         viewer = self._drawn_in()
         return viewer.selection() if viewer else None
 
@@ -139,7 +148,8 @@ class SideCard(QFrame):
             if not any(self._try_viewer(name, trajectory, folded_prefix) for name in from_plugins):
                 self._show_in(built_in, trajectory, folded_prefix)
         for viewer in self._viewers.values() if had_trajectory else ():
-            if trajectory is None or viewer is not self.viewer:
+            is_in_use = viewer is self.viewer or (viewer is self._text and self.shows_text)
+            if trajectory is None or not is_in_use:
                 viewer.release()
 
     def show_regions(self, chips: Sequence[RegionChip]) -> None:
@@ -147,7 +157,7 @@ class SideCard(QFrame):
         self.viewer.show_regions([chip.overlay for chip in chips])
 
     def reveal(self, region: Region) -> None:
-        if self.trajectory and self.is_text:
+        if self.trajectory and self.is_text and not self.screens:
             if region.box or region.mask or region.time:
                 self._enlarge(region.step or 0, region.locate(self.trajectory.steps))
             else:
@@ -177,9 +187,25 @@ class SideCard(QFrame):
 
     def _show_in(self, name: str, trajectory: Trajectory, folded_prefix: FoldedPrefix) -> None:
         self._viewer_name = name
-        self._switch(self._viewer(name), back=False)
+        viewer = self._viewer(name)
+        self._place_text(viewer)
+        self._switch(viewer, back=False)
         self.viewer.show_trajectory(trajectory, folded_prefix)
         self.viewer.show_regions(())
+
+    def _place_text(self, viewer: Viewer) -> None:
+        """The text viewer goes inside that of a GUI agent, and comes back out for any other."""
+        is_out = self._stack.indexOf(self._text) >= 0
+        if isinstance(viewer, ScreensViewer):
+            if is_out:
+                self._stack.removeWidget(self._text)
+                viewer.wrap(self._text)
+        elif not is_out:
+            if self.screens:
+                self.screens.release()
+            self._stack.addWidget(self._text)
+            self.view.linked_pictures = ()
+            self.view.show_current_steps(range(0))
 
     def _report_failure(self, name: str, error: Exception) -> None:
         if broken := self._viewers.pop(name, None):  # the next trajectory gets a new one
@@ -214,6 +240,10 @@ class SideCard(QFrame):
         self._back.setVisible(back)
 
     def _open_part(self, step: int, part: int) -> None:
+        if self.screens:
+            self.screens.show_picture_at(step, part)
+            self.touched.emit()
+            return
         self._enlarge(step, part)
         if isinstance(self.viewer, SoundViewer):
             self.viewer.play()

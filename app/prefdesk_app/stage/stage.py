@@ -27,6 +27,7 @@ from prefdesk_app.stage.grid import SideGrid
 from prefdesk_app.stage.outline import Outlines
 from prefdesk_app.stage.playback import PlaybackControls
 from prefdesk_app.stage.prompt_pane import PromptPane
+from prefdesk_app.stage.screen_keys import screen_handlers
 from prefdesk_app.stage.side import SideCard
 from prefdesk_app.stage.text_controls import TextControls
 from prefdesk_app.viewers.base import Camera, FoldedPrefix, RegionOverlay, ViewerContext
@@ -114,6 +115,8 @@ class Stage(QWidget):
         if any(side.viewer.has_picture or side.viewer.has_time for side in self.sides):
             zooms = {"zoom_in": 1.4, "zoom_out": 1 / 1.4, "zoom_fit": 0}
             found |= {name: partial(self._zoom, factor) for name, factor in zooms.items()}
+        if self.sides:
+            found |= screen_handlers(self.sides, self.side, self._actions)
         if self._plays:
             found |= self.playback.handlers()
         if self.sides and self.side.recordings:
@@ -137,6 +140,8 @@ class Stage(QWidget):
         self._placing = 0
         self._pointed = len(trajectories) > 2
         self.context.camera = Camera()
+        self.context.task = task
+        self.context.shows_screens = self._actions["screens"].isChecked()
         while len(self._cards) < len(trajectories):
             self._add_card()
         for unused in self.sides[len(trajectories) :]:

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.region import Region
-from prefdesk.domain.task import Trajectory
+from prefdesk.domain.task import Task, Trajectory
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.clock import PlaybackClock, Range
 from prefdesk_app.viewers.sound.player import SoundPlayer
@@ -77,6 +77,8 @@ class ViewerContext(QObject):
     def __init__(self, media: Path, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.media = media
+        self.task: Task | None = None  # whose trajectories are on show
+        self.shows_screens = True  # a GUI agent's, beside the text of its trace
         self.editable = False
         self.brushing = False
         self.brush = 16  # its radius on screen

@@ -1,6 +1,6 @@
 """Text, chats and agent traces: the widget that shows them, and what is picked out in it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -43,6 +43,7 @@ class ChatView(TypesetView):
         self._gutter = 0
         self._visible_range = (0, 0)
         self.picture_size = 240
+        self.linked_pictures: Collection[str] = ()  # they show elsewhere, so each is only a link
         self._pictures: dict[str, Picture] = {}
         self.problem = ""  # why one of its pictures cannot be shown
         self._media = media
@@ -322,6 +323,9 @@ class ChatView(TypesetView):
     def _picture(self, part: Part, place: Place) -> None:
         if part.kind == AUDIO.key:
             self.typesetter.link("♪ Play the recording", "enlarge:{}-{}".format(*place))
+            return
+        if part.media in self.linked_pictures:
+            self.typesetter.link("Screenshot", "enlarge:{}-{}".format(*place))
             return
         ratio = self.devicePixelRatio()
         if part.media not in self._pictures:

@@ -35,6 +35,7 @@ class RegionTextView(ChatView):
     selected = Signal()
     chosen = Signal(object)
     moved = Signal(object, object)
+    selection_set = Signal()  # by the mouse, a key or a call
 
     def __init__(self, name: str, media: Path) -> None:
         self.regions: Sequence[RegionOverlay] = ()
@@ -42,6 +43,7 @@ class RegionTextView(ChatView):
         self.editable = True
         self.step: int | None = None  # a whole step that is selected
         self.step_anchor: int | None = None  # the other end of a run of selected steps
+        self._current_steps = range(0)
         self._resizing: Region | None = None
         self._drag: TextDrag | None = None
         self._double_click: tuple[int, QPoint] | None = None  # when and where
@@ -74,6 +76,7 @@ class RegionTextView(ChatView):
     def select(self, region: Region | None) -> None:
         self.select_span(self.text_span(region) if region else None)
         self.step = region.step if region and not region.span else None
+        self.selection_set.emit()
 
     def select_span(self, text_span: TextSpan | None, *, holds_start: bool = False) -> None:
         self.step = self.step_anchor = None
@@ -82,6 +85,21 @@ class RegionTextView(ChatView):
         self.verticalScrollBar().setValue(place[0])
         self.horizontalScrollBar().setValue(place[1])
         self.viewport().update()
+        self.selection_set.emit()
+
+    def show_current_steps(self, steps: range) -> None:
+        """A line in the gutter beside those that belong to the screenshot on show."""
+        self._current_steps = steps
+        self.viewport().update()
+
+    def scroll_alone_to(self, step: int) -> None:
+        """Brings a step to the top. Linked sides stay where they are."""
+        if (position := self._unfold(step)) is not None:
+            self.document().size()
+            bar = self.verticalScrollBar()
+            self.is_drawing = True
+            bar.setValue(bar.value() + int(self.caret(position).top()) - 4)
+            self.is_drawing = False
 
     def text_span(self, region: Region) -> TextSpan | None:
         if region.span is None:
@@ -127,6 +145,8 @@ class RegionTextView(ChatView):
 
     def paint_under(self, painter: QPainter) -> None:
         super().paint_under(painter)
+        for area in filter(None, map(self.step_area, self._current_steps if self._gutter else ())):
+            painter.fillRect(QRectF(0, area.top(), 2, area.height()), QColor(colours().accent))
         whole = [p for p in self.regions if not (p.region.span or p.region.box or p.region.mask)]
         tints = [(p.region.step, p.colour(56 if p.active else 28)) for p in whole]
         painter.setPen(Qt.PenStyle.NoPen)

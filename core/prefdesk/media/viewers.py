@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import PrefdeskError
+from prefdesk.media.screens.actions import is_gui_trace
 from prefdesk.system.registry import LazyImport, Registry
 
 
@@ -40,6 +41,12 @@ def candidate_viewers(trajectory: Trajectory) -> list[str]:
 
 
 VIEWERS.register("text", ViewerSpec(LazyImport("prefdesk_app.viewers.text:TextViewer"), "text"))
+VIEWERS.register(
+    "screens",
+    ViewerSpec(
+        LazyImport("prefdesk_app.viewers.screens.viewer:ScreensViewer"), "text", is_gui_trace
+    ),
+)
 VIEWERS.register("image", ViewerSpec(LazyImport("prefdesk_app.viewers.image:ImageViewer"), "image"))
 VIEWERS.register("clip", ViewerSpec(LazyImport("prefdesk_app.viewers.clip:ClipViewer"), "clip"))
 VIEWERS.register(

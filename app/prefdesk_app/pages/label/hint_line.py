@@ -26,6 +26,8 @@ _BUTTONS = {
     "range_in": "In",
     "range_out": "Out",
     "brush": "Brush",
+    "next_frame": "Next screen",
+    "screens": "Screenshots",
     "flip": "Flip",
 }
 _LONGEST_SPOKEN = 600  # characters of a span

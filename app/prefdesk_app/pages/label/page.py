@@ -74,6 +74,7 @@ class LabelPage(Page):
         self._connect()
         main = column(self.header, self.stage, self.region_tools, gap=8, grow=self.stage)
         above = QSplitter(childrenCollapsible=False, handleWidth=14)
+        above.setProperty("look", "plain")
         above.addWidget(fill(QWidget(), main))
         above.addWidget(self.side_column)
         above.setSizes([2300, 1000])  # shares, where the column is free to grow

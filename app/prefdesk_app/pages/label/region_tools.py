@@ -295,6 +295,11 @@ class RegionTools(HintLine):
                 shown += ["range_in", "range_out"]
             if side.viewer.has_picture:
                 shown.append("brush")
+            if side.screens and side.viewer.has_picture:  # the line has no room for all
+                shown = [
+                    name for name in shown if name != "widen" and (brushing or name != "brush")
+                ]
+                shown += ["next_frame", "screens"]
             if brushing:
                 hint = f"Brush a mask. Shift adds to the active one; {key_name('Ctrl')} erases."
         self.buttons["link"].words.setText("This is worse" if self._better else "Better than…")

@@ -57,7 +57,9 @@ class SideColumn(QSplitter):
         self.addWidget(self.panel)
         self.setChildrenCollapsible(False)
         self.setHandleWidth(10)
+        self.setProperty("look", "plain")
         self.setMinimumWidth(PANEL_WIDTH)
+        stage.finder.found_in.connect(self._show_found)
 
     def show_item(
         self, shown: CurrentItem, project_settings: ProjectSettings, *, is_new_item: bool
@@ -88,6 +90,10 @@ class SideColumn(QSplitter):
 
     def leave(self) -> None:
         self._is_entered = False
+
+    def _show_found(self, view: object) -> None:
+        if view is self.evidence.view and self._wish == "closed":
+            self.toggle()
 
     def _arrange(self) -> None:
         is_wanted = self._wish == "open" or self._is_entered or self.panel.typing_in is not None

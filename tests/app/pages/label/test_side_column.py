@@ -3,6 +3,9 @@
 from PySide6.QtTest import QTest
 
 from prefdesk import open_project
+from prefdesk.domain.task import Task
+from prefdesk.system.settings import update_settings
+from prefdesk_app.pages.browse.task_view import TaskView
 from prefdesk_app.shell.dialogs.project_settings import ProjectSettingsDialog
 from support.media import line
 from support.mouse import click, select, settle
@@ -50,14 +53,26 @@ def test_the_lead_chooses_fields_and_selected_words_are_found_there(
     until(lambda: pane.status.text() == "Found")
     assert picked_out(pane.view) == ["ferry runs"]
 
-    press("Ctrl+F")
+    press("Ctrl+B", "Ctrl+F")
+    assert not pane.isVisible()
     QTest.keyClicks(page.stage.finder.query, "bridge")
     assert page.stage.finder.tally.text() == "1 of 1" and "bridge" in picked_out(pane.view)
+    assert pane.isVisible()
 
     project.sync(tmp_path / "shared")
     with open_project(tmp_path / "other", create=True) as other:
         other.sync(tmp_path / "shared")
         assert other.settings()["show"] == ["reference", "passages"]
+
+
+def test_an_annotator_has_the_evidence_while_labelling_and_in_their_history(label, press):
+    update_settings(annotator_mode=True)
+    page = label(BRIDGE, show=["reference"])
+    assert page.side_column.evidence.isVisible()
+    press("2", "Ctrl+2")
+    view = page.window().workspace.browse.findChild(TaskView)
+    view.open(Task("When?").id, None)
+    assert view.evidence.view.toPlainText().split() == ["REFERENCE", "In", "1932"]
 
 
 def test_an_empty_panel_gives_way_and_a_note_is_never_hidden(project, label, press):

@@ -1,0 +1,1 @@
+"""The viewer of a GUI agent's trace: its screenshots, with its actions drawn on them."""
