@@ -1,7 +1,9 @@
 """GUI agents' traces: each maker's actions, the screenshot they were taken on, and their scale."""
 
+import base64
 import json
 import random
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,8 @@ from prefdesk.domain.task import Task, Trajectory
 from prefdesk.media.screens.actions import is_gui_trace
 from prefdesk.media.screens.scales import Scales
 from prefdesk.media.screens.trace import screens_of
+from prefdesk.store.store import Store
+from support.media import line, write_image
 
 SIZE = (800, 500)
 
@@ -166,6 +170,43 @@ def test_an_action_is_on_the_last_whole_screenshot_before_it():
     ]
     first = screens_of(Task([shot("old", "user"), says("Hm"), shot("new", "user")]), trajectory)[0]
     assert (first.media, first.place) == ("new", None)
+
+
+def test_makers_own_messages_are_read_once_imported(project, tmp_path):
+    png = base64.b64encode(Path(write_image(tmp_path / "a.png", SIZE)).read_bytes()).decode()
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": png}}
+    click = {"action": "left_click", "coordinate": [400, 100]}
+    anthropic = [
+        {
+            "role": "user",
+            "content": [{"type": "tool_result", "tool_use_id": "1", "content": [image]}],
+        },
+        {
+            "role": "assistant",
+            "content": [{"type": "tool_use", "id": "2", "name": "computer", "input": click}],
+        },
+    ]
+    output = {"type": "computer_screenshot", "image_url": f"data:image/png;base64,{png}"}
+    openai = [
+        {"type": "computer_call_output", "call_id": "1", "output": output},
+        {"type": "computer_call", "call_id": "2", "action": {"type": "click", "x": 400, "y": 100}},
+    ]
+    gemini = [
+        {"role": "user", "parts": [{"inline_data": {"mime_type": "image/png", "data": png}}]},
+        {
+            "role": "model",
+            "parts": [{"function_call": {"name": "click_at", "args": {"x": 500, "y": 200}}}],
+        },
+    ]
+    project.add([line("Go", "messages", [anthropic, openai, gemini])])
+    with Store(project.folder) as store:
+        trajectories = store.task_data(Task("Go").id).by_id.values()
+    places = []
+    for trajectory in trajectories:
+        (screen,) = screens_of(None, trajectory)
+        (placing,) = Scales(None, trajectory, screen.actions).place(screen.actions[0], SIZE)
+        places.append({placing.assumption: in_pixels(placing.points)})
+    assert places == [HERE] * 3
 
 
 @pytest.mark.parametrize(

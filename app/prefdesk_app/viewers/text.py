@@ -120,7 +120,12 @@ class RegionTextView(ChatView):
         return end.bottom() > 0 and start.top() < self.viewport().height()
 
     def reveal(self, region: Region) -> None:
-        self.ensure_visible(self.text_span(region) or region.step or 0)
+        """Beside a screenshot it scrolls alone, or linked sides would turn to other screens."""
+        target = self.text_span(region) or region.step or 0
+        self._unfold(target)
+        self.is_drawing = bool(self._current_steps)
+        self.ensure_visible(target)
+        self.is_drawing = False
 
     def redraw(self) -> None:
         selection, holds_start, anchor = self.selection(), self.holds_start, self.step_anchor

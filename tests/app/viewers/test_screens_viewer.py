@@ -87,12 +87,12 @@ def test_keys_step_through_screens_and_each_click_is_on_the_one_it_was_made_on(
 def test_steps_spans_and_boxes_are_marked_and_a_drawing_stays_with_its_screen(
     opened, project, press, until
 ):
-    page, long, _ = opened
+    page, long, short = opened
     viewer = long.screens
     select(long.view, "click number", step=1)
     press("G")
     press("J", "J")
-    assert viewer.index == 1
+    assert (viewer.index, short.screens.index) == (1, 0)
     press("B")
     until(lambda: viewer.canvas.picture)
     drag(viewer.canvas, *on_picture(viewer.canvas, (0.1, 0.1), (0.3, 0.5)))
@@ -115,6 +115,14 @@ def test_steps_spans_and_boxes_are_marked_and_a_drawing_stays_with_its_screen(
         {"step": 3},
         {"step": 2, "box": [0.1, 0.1, 0.3, 0.5]},
     ]
+
+
+def test_a_box_is_drawn_by_keyboard_on_the_screen_on_show(opened, project, press, until):
+    press(".", "Ctrl+D")
+    until(opened[0].stage.selection)
+    press("B", "2")
+    (region,) = (j["region"] for j in project.judgements() if "region" in j)
+    assert region["step"] == 2 and "box" in region
 
 
 def test_the_prompts_screenshot_shows_a_click_of_unknown_scale_as_a_guess(label, until, tmp_path):

@@ -11,16 +11,16 @@ from prefdesk_app.keyboard.actions import Actions
 from prefdesk_app.pages.label.panel import GradingPanel
 from prefdesk_app.stage.evidence import EvidencePane
 from prefdesk_app.stage.stage import Stage
-from prefdesk_app.widgets.basics import action_button, fill, row
+from prefdesk_app.widgets.basics import action_button, column, fill, row
 from prefdesk_app.widgets.shortcuts import ShortcutButton
 
-PANEL_WIDTH = 268
-_WIDEST_EVIDENCE = 900
-_NOTE_WIDTH = 150  # of the part of a note that its link quotes
+_PANEL_WIDTH = 268
+_EVIDENCE_WIDTHS = 300, 900
+_NOTE_WIDTH = 100  # of the part of a note that its link quotes
 
 
 class PanelLinks(QWidget):
-    """What the side panel offers, as links for the page's header while the panel is away."""
+    """What the side panel offers, as a row of links while the panel is away."""
 
     def __init__(self, actions: Actions) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ class PanelLinks(QWidget):
         self.guidelines.setVisible(bool(project_settings.guidelines.strip()))
 
 
-class SideColumn(QSplitter):
+class SideColumn(QWidget):
     """The evidence above the grading panel. Each is there if the item has a use for it.
 
     The "panel" action overrules that, and is checked while the column shows.
@@ -46,19 +46,21 @@ class SideColumn(QSplitter):
     left_empty = Signal()  # the panel is about to go, so the keys should go back to the page
 
     def __init__(self, stage: Stage, actions: Actions) -> None:
-        super().__init__(Qt.Orientation.Vertical)
+        super().__init__()
         self._action = actions["panel"]
         self._wish: Literal["as needed", "open", "closed"] = "as needed"
         self._is_entered = False  # by the key for the note or the grades, on this item
         self.evidence = EvidencePane(stage)
         self.panel = GradingPanel(actions)
-        self.links = PanelLinks(actions)
-        self.addWidget(self.evidence)
-        self.addWidget(self.panel)
-        self.setChildrenCollapsible(False)
-        self.setHandleWidth(10)
-        self.setProperty("look", "plain")
-        self.setMinimumWidth(PANEL_WIDTH)
+        self.links = PanelLinks(actions)  # for the page's header, while the column is away
+        self._own_links = PanelLinks(actions)
+        self._splitter = QSplitter(
+            Qt.Orientation.Vertical, childrenCollapsible=False, handleWidth=10
+        )
+        self._splitter.setProperty("look", "plain")
+        self._splitter.addWidget(self.evidence)
+        self._splitter.addWidget(self.panel)
+        fill(self, column(self._splitter, row(self._own_links, None), gap=8, grow=self._splitter))
         stage.finder.found_in.connect(self._show_found)
 
     def show_item(
@@ -68,7 +70,8 @@ class SideColumn(QSplitter):
             self._is_entered = False
         self.evidence.show_task(shown.task, project_settings.show)
         self.panel.show_item(shown, project_settings)
-        self.links.show_item(shown.annotation.note, project_settings)
+        for links in (self.links, self._own_links):
+            links.show_item(shown.annotation.note, project_settings)
         self._arrange()
 
     def toggle(self) -> None:
@@ -103,9 +106,12 @@ class SideColumn(QSplitter):
             self.left_empty.emit()
         is_shared_anew = has_panel and self.panel.isHidden()
         self.panel.setVisible(has_panel)
-        self.links.setVisible(not has_panel)
-        self.setMaximumWidth(_WIDEST_EVIDENCE if has_evidence else PANEL_WIDTH)
+        self.links.setVisible(not (has_panel or has_evidence))
+        self._own_links.setVisible(not has_panel)
+        least, most = _EVIDENCE_WIDTHS if has_evidence else (_PANEL_WIDTH, _PANEL_WIDTH)
+        self.setMinimumWidth(least)
+        self.setMaximumWidth(most)
         self.setVisible(has_panel or has_evidence)
         self._action.setChecked(has_panel or has_evidence)
         if is_shared_anew:
-            self.setSizes([1000, 1000 if self.panel.can_grade else 1])
+            self._splitter.setSizes([1000, 1000 if self.panel.can_grade else 1])

@@ -89,7 +89,11 @@ def test_an_empty_panel_gives_way_and_a_note_is_never_hidden(project, label, pre
     QTest.keyClicks(page.note, "too curt")
     press("Esc")
     settle()
-    assert page.note.isVisible() and page.stage.width() < wide - 250 and not links.isVisible()
+    assert (
+        page.note.isVisible()
+        and page.panel.width() == wide - page.stage.width() - 14 == 268
+        and not links.isVisible()
+    )
     press("Ctrl+B")
     assert not page.note.isVisible() and links.note.words.text() == "“too curt”"
     press("Ctrl+B", "2")
