@@ -97,7 +97,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
         [
             ActionSpec("widen", "Select more", "Ctrl+A"),
             ActionSpec("draw_box", "Draw a box", "Ctrl+D"),
-            ActionSpec("swap_ends", "Move the other end", ";"),
+            ActionSpec("swap_ends", "Move the other end", "Ctrl+U"),
         ],
         _selection_moves(extend=False),
         _selection_moves(extend=True),

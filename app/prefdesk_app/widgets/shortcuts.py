@@ -84,7 +84,7 @@ class ShortcutsDialog(Dialog):
                     side.addLayout(row(Label(self._words(name)), None, key, gap=10))
                 side.addSpacing(10)
             side.addStretch(1)
-        content = fill(QWidget(), row(*columns, gap=26))
+        content = fill(QWidget(), row(*columns, gap=16))
         self.message = Label(_HOW, "muted")
         area = scrolling(content)
         footer = row(self.message, None, button("Restore the usual keys", self._reset, "link"))

@@ -21,7 +21,7 @@ NONE, SHIFT, CTRL = (
 )
 # X11's key codes, by what a US keyboard has there. xdotool takes a number above 9 for one.
 X11 = {"1": 10, "2": 11, "3": 12, "4": 13, "5": 14, "6": 15, "-": 20, "Q": 24, "Y": 29, "[": 34}
-X11 |= {"S": 39, "Z": 52, "X": 53, "N": 57, "M": 58, ",": 59, "/": 61}
+X11 |= {"S": 39, "Z": 52, "X": 53, "N": 57, "M": 58, "A": 38, "D": 40, "U": 30, ",": 59, "/": 61}
 
 
 def pressed(character, scan_code, held=NONE, virtual_key=0):
@@ -58,6 +58,9 @@ def test_what_a_key_stands_for(open_window):
     assert [meant("z", "Y"), meant("ü", "["), meant("ö", "X"), meant("!", "1", SHIFT)] == list(
         "Z[Ö!"
     )
+    selecting = [meant("ф", "A", CTRL), meant("в", "D", CTRL), meant("г", "U", CTRL)]
+    assert selecting == ["Ctrl+A", "Ctrl+D", "Ctrl+U"]
+    assert meant(";", "Q") == "Q"  # Greek, for which no action may take the semicolon
     rebind(actions, "tie", "&")
     assert meant("&", "1") == "&"
 

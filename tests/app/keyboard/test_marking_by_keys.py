@@ -49,13 +49,15 @@ def test_a_selection_moves_extends_and_widens(label, follow):
         page,
         ("Shift+Right", "A"),
         ("Down", "A title"),
+        ("Right", "A"),
+        ("Right", "title"),
         ("Right", "The"),
         ("Right", "quick"),
         ("Right", "fox"),
         ("Shift+Right", "fox,"),
         ("Shift+Right", "fox, it"),
         ("Shift+Left", "fox,"),
-        (";", "fox,"),
+        ("Ctrl+U", "fox,"),
         ("Shift+Left", "quick** fox,"),
         ("Alt+Shift+Right", "uick** fox,"),
         ("Ctrl+A", "The **quick** fox, it jumps."),
@@ -69,6 +71,11 @@ def test_a_selection_moves_extends_and_widens(label, follow):
         ("Alt+Down", "x == 1"),
         ("Up", "py"),
         ("Up", "They snore."),
+        ("Left", "snore"),
+        ("Alt+Left", "e"),
+        ("Alt+Left", "r"),
+        ("Left", "snore"),
+        ("Left", "They"),
         ("Left", "sleep"),
         ("Ctrl+A", "Dogs sleep."),
         ("Ctrl+A", "The **quick** fox, it jumps. Dogs sleep."),
@@ -96,6 +103,8 @@ def test_a_formula_is_taken_whole_and_a_table_by_its_cells(label, follow, until)
         ("Down", "one two"),
         ("Shift+Right", "one two | three"),
         ("Shift+Left", "one two"),
+        ("Right", "one"),
+        ("Right", "two"),
         ("Right", "three"),
         ("Right", "End"),
         ("Alt+Up", "one two | three"),
@@ -194,7 +203,7 @@ def test_a_box_is_made_moved_resized_and_adjusted(project, label, press, until, 
     press("Ctrl+D")  # it may not have loaded yet
     until(lambda: page.stage.selection())
     assert pixels(page.stage.selection()[1].box) == [75, 30, 125, 50]
-    press("Right", "Up", "Alt+Left", "Shift+Down", "Alt+Shift+Right", ";", "Shift+Left")
+    press("Right", "Up", "Alt+Left", "Shift+Down", "Alt+Shift+Right", "Ctrl+U", "Shift+Left")
     press("Ctrl+D")  # it must not replace what took work
     assert pixels(page.stage.selection()[1].box) == [74, 25, 130, 50]
     press("B", *["Down"] * 10, "M", "Return")

@@ -48,6 +48,9 @@ class TextSelector:
             start = TextSpan(*places[0], 0, 0) if places else None
         elif self._span and self._view.is_in_view(self._span):
             start = self._span
+            if self._is_made_of(start, unit):
+                offset = start.start if forward else start.end
+                start = replace(start, start=offset, end=offset)
         else:
             start = self._first_in_view()
             forward = True
@@ -104,6 +107,17 @@ class TextSelector:
         self._view.ensure_visible(replace(span, start=offset, end=offset + 1))
         self._view.select_span(span, holds_start=holds_start)
         return True
+
+    def _is_made_of(self, span: TextSpan, unit: Unit) -> bool:
+        """Whether a move goes into the selection: by word into sentences, by character into any."""
+        view = self._view
+        if unit in ("sentence", "line") or not view.textCursor().hasSelection():
+            return False
+        text, ends = self._text(span), (span.start, span.end)
+        wholes = snapped(text, ends, "sentence"), snapped(text, ends, "line")
+        return unit == "character" or any(
+            view.as_shown(TextSpan(span.step, span.part, *whole)) == span for whole in wholes
+        )
 
     def _shrink(self, span: TextSpan, unit: Unit, *, forward: bool) -> bool:
         offset = span.start if forward else span.end

@@ -95,6 +95,20 @@ def test_a_repeat_that_qt_did_not_flag_is_still_known_by_its_time(page):
     assert [swallowed(*event) for event in events][::2] == [False, True, True, False]
 
 
+def test_a_held_right_arrow_repeats_only_while_it_moves_a_selection(page, press):
+    held = AutoRepeatFilter(page, page.window().commands)
+
+    def swallowed(milliseconds):
+        none = Qt.KeyboardModifier.NoModifier
+        event = QKeyEvent(QEvent.Type.ShortcutOverride, Qt.Key.Key_Right, none, "", True)
+        event.setTimestamp(milliseconds)
+        return held.eventFilter(page, event)
+
+    assert not swallowed(0) and swallowed(660)
+    press("Shift+Right")
+    assert not swallowed(700)
+
+
 def test_an_arrow_repeats_though_a_mac_counts_it_to_the_keypad(page):
     held, down = AutoRepeatFilter(page, page.window().commands), QEvent.Type.ShortcutOverride
     for milliseconds in (0, 660):
