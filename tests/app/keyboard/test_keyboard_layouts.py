@@ -21,7 +21,19 @@ NONE, SHIFT, CTRL = (
 )
 # X11's key codes, by what a US keyboard has there. xdotool takes a number above 9 for one.
 X11 = {"1": 10, "2": 11, "3": 12, "4": 13, "5": 14, "6": 15, "-": 20, "Q": 24, "Y": 29, "[": 34}
-X11 |= {"S": 39, "Z": 52, "X": 53, "N": 57, "M": 58, "A": 38, "D": 40, "U": 30, ",": 59, "/": 61}
+X11 |= {
+    "S": 39,
+    "Z": 52,
+    "X": 53,
+    "N": 57,
+    "M": 58,
+    "A": 38,
+    "D": 40,
+    "U": 30,
+    "B": 56,
+    ",": 59,
+    "/": 61,
+}
 
 
 def pressed(character, scan_code, held=NONE, virtual_key=0):
@@ -90,7 +102,8 @@ def test_french_digits_and_russian_letters_in_a_real_window(project):
             press(*"1234N2", "Escape", "5")
             until(lambda: len(stored_judgements()) == 5)
             run(["setxkbmap", "ru"], check=True)
-            press("3", f"ctrl+{X11['Z']}", *"QYN", "Escape", *"NX", "Escape", *"XS")
+            press("3", f"ctrl+{X11['Z']}", *"QYN", "Escape", *"NX", "Escape")
+            press(f"ctrl+{X11['A']}", "alt+Right", "alt+shift+Right", *"BXS")
             until(lambda: ("skip",) in stored_judgements())
         finally:
             process.kill()
@@ -103,5 +116,7 @@ def test_french_digits_and_russian_letters_in_a_real_window(project):
         ("preference", "both_bad", "ч"),
         ("grade", 1),
         ("grade", 0),
+        ("mark",),
         ("skip",),
     ]
+    assert [j["region"]["span"] for j in project.judgements() if j["kind"] == "mark"] == [[0, 2]]

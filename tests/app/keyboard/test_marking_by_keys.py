@@ -86,7 +86,8 @@ def test_a_selection_moves_extends_and_widens(label, follow):
 
 
 def test_a_formula_is_taken_whole_and_a_table_by_its_cells(label, follow, until):
-    text = "So $x + y$ holds.\n\n$$\na. B\n= c\n$$\n\n| k | v |\n|---|---|\n| one two | three |\n\nEnd."
+    text = "So $x + y$ holds.\n\n$$\na. B\n= c\n$$\n\n"
+    text += "| k | v |\n|---|---|\n| one two | three |\n\nEnd."
     page = label(line("Q", "text", [text]))
     until(lambda: "\ufffc" in page.stage.side.view.document().toRawText())
     follow(

@@ -98,6 +98,13 @@ def test_units_are_the_same_from_any_place_and_snapping_settles(text, unit, data
     assert snapped(text, once, unit) == once
 
 
+def test_the_words_of_a_very_long_line_are_whole():
+    text = " ".join(f"word{n}" for n in range(2000)) + "\nend"
+    assert split(text, "word") == text.split()
+    backwards = units_from(text, "word", len(text), forward=False)
+    assert [text[slice(*span)] for span in backwards] == text.split()[::-1]
+
+
 @given(st.data(), st.sampled_from([(1, 1, 1, 1), (1, 1, 0, 0), (0, 0, 1, 1)]))
 def test_a_nudged_box_stays_on_its_picture(data, edges):
     size = data.draw(st.tuples(st.integers(1, 50), st.integers(1, 50)))

@@ -38,14 +38,13 @@ _SENTENCE_ENDS = (
     r"\r|(?=</?think>)|(?<=</?think>)",
 )
 _CELL_END = r"(?<!\\)\|"
+_PIECE = 2000  # characters of a line that are split into words at a time
 
 
 def units_from(text: str, unit: Unit, offset: int, *, forward: bool) -> Iterator[Span]:
     """Those that end after an offset, or backwards those that start before it. Nearest first."""
-    start = text.rfind("\n", 0, offset) + 1
+    start, end = _piece_at(text, unit, offset)
     while True:
-        end = text.find("\n", start)
-        end = len(text) if end < 0 else end
         units = _units_of_line(text[start:end], unit)
         if forward:
             first = bisect_right(units, offset - start, key=lambda span: span[1])
@@ -56,11 +55,14 @@ def units_from(text: str, unit: Unit, offset: int, *, forward: bool) -> Iterator
             yield start + units[index][0], start + units[index][1]
         if end == len(text) if forward else start == 0:
             return
-        start = end + 1 if forward else text.rfind("\n", 0, start - 1) + 1
+        beyond = end + (text[end] == "\n") if forward else start - 1
+        start, end = _piece_at(text, unit, beyond)
 
 
 def snapped(text: str, span: Span, unit: Unit) -> Span:
     """From the first to the last unit that a span touches. One that touches none is unchanged."""
+    if text[slice(*span)].isspace():
+        return span
     first = next(units_from(text, unit, span[0], forward=True), None)
     last = next(units_from(text, unit, span[1], forward=False), None)
     return (first[0], last[1]) if first and last and first[0] < span[1] else span
@@ -85,6 +87,24 @@ def _pattern(source: str) -> "Pattern[str]":
     import regex  # it would slow the window's start
 
     return regex.compile(source, regex.VERSION1)
+
+
+def _piece_at(text: str, unit: Unit, offset: int) -> Span:
+    """The line at an offset. For words, a long one is cut at fixed places: at spaces, if it can."""
+    start = text.rfind("\n", 0, offset) + 1
+    end = text.find("\n", offset)
+    end = len(text) if end < 0 else end
+    if unit in ("sentence", "line") or end - start <= _PIECE:
+        return start, end
+
+    def cut(number: int) -> int:
+        at = min(start + number * _PIECE, end)
+        return max(text.find(" ", at, min(at + _PIECE // 2, end)), at) if number else start
+
+    number = (offset - start) // _PIECE
+    if offset < cut(number):
+        number -= 1
+    return cut(number), cut(number + 1)
 
 
 @lru_cache(maxsize=4)
