@@ -11,7 +11,9 @@ import ssl
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
+from collections.abc import Callable
 from importlib import import_module, metadata, util
 from pathlib import Path
 from typing import Any
@@ -175,6 +177,51 @@ def check_window() -> None:
     assert plugins
     for loader in map(QPluginLoader, map(str, plugins)):
         assert loader.load(), loader.errorString()
+
+
+def check_viewers() -> None:
+    """A formula, both kinds of preview and a waveform, each of which needs a library of its own."""
+    import wave
+
+    from PySide6.QtTest import QTest
+    from PySide6.QtWidgets import QApplication
+
+    from prefdesk_app.shell.window import MainWindow
+
+    def wait_for(what: str, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline, f"{what} is not shown"
+            QTest.qWait(20)
+            time.sleep(0.02)  # which lets the window's other threads run
+
+    def sides_of(name: str, prompt: str, *trajectories: dict[str, str]) -> Any:
+        Path(name).write_text(json.dumps({"prompt": prompt, "trajectories": trajectories}))
+        imported(name)
+        assert window.open_project(Path(f"étude {name}")) and window.workspace
+        return window.workspace.label.stage.sides
+
+    def is_previewed(side: Any) -> bool:
+        return any(each.image is not None for each in side.view.previews.drawn.values())
+
+    assert QApplication.instance() or QApplication([])
+    window = MainWindow("smoke")
+    window.show()
+    svg = '<svg xmlns="http://www.w3.org/2000/svg"><circle cx="9" cy="9" r="9"/></svg>'
+    texts = (f"$\\frac12$\n```{code}\n```" for code in (f"svg\n{svg}", "html\n<h1>Half</h1>"))
+    sides = sides_of("text.jsonl", "Draw a half", *({"text": text} for text in texts))
+    wait_for("a formula", lambda: all(side.view.typesetter.formulas.placed for side in sides))
+    wait_for("a preview", lambda: all(map(is_previewed, sides)))
+    for half in (20, 30):
+        with wave.open(f"{half}.wav", "wb") as file:
+            file.setparams((1, 1, 8000, 0, "NONE", ""))
+            file.writeframes((b"\x40" * half + b"\xc0" * half) * 200)
+    sides = sides_of("sound.jsonl", "Hum", {"audio": "20.wav"}, {"audio": "30.wav"})
+    timelines = [side.viewer.timeline for side in sides]
+    wait_for("a waveform", lambda: all(t.waveform and t.waveform.is_complete for t in timelines))
+    assert all(abs(timeline.waveform.peak - 0.5) < 0.1 for timeline in timelines)
+    assert import_module("miniaudio").lib_version()
+    window.close()
 
 
 def check_venv() -> None:
