@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QTextCharFormat, QTextCursor
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QTextCharFormat
 from PySide6.QtWidgets import QApplication
 
 from prefdesk.domain.region import Region
@@ -19,73 +19,38 @@ from prefdesk_app.viewers.base import (
     heat_colour,
     paint_label,
 )
-from prefdesk_app.viewers.chat import GUTTER, ChatView
+from prefdesk_app.viewers.chat import GUTTER
 from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.viewers.selecting.pointer import TextDrag
+from prefdesk_app.viewers.selecting.view import SelectableTextView
 from prefdesk_app.widgets.basics import column, fill
 
 _REACH = 7
 _TWO_LINES = 38  # of the gutter
-_KEEP = QTextCursor.MoveMode.KeepAnchor
 
 
-class RegionTextView(ChatView):
-    """A `ChatView` that paints regions and a heatmap, and selects a span or a step."""
+class RegionTextView(SelectableTextView):
+    """Paints regions and a heatmap, and lets the pointer select a span or a step."""
 
     selected = Signal()
     chosen = Signal(object)
     moved = Signal(object, object)
-    selection_set = Signal()  # by the mouse, a key or a call
 
     def __init__(self, name: str, media: Path) -> None:
         self.regions: Sequence[RegionOverlay] = ()
         self.heatmap: Heatmap = ()
         self.editable = True
-        self.step: int | None = None  # a whole step that is selected
-        self.step_anchor: int | None = None  # the other end of a run of selected steps
         self._current_steps = range(0)
         self._resizing: Region | None = None
         self._drag: TextDrag | None = None
         self._double_click: tuple[int, QPoint] | None = None  # when and where
-        super().__init__(name, media, numbered=True)
+        super().__init__(name, media)
 
     def show_regions(self, regions: Sequence[RegionOverlay]) -> None:
         if regions or self.regions:
             self.regions = regions
             self.update_highlights()
             self.viewport().update()
-
-    def selection(self) -> Region | None:
-        if text_span := self._span_under(self.textCursor()):
-            span = text_span.start, text_span.end
-            return Region.inside(self.steps, text_span.step, text_span.part, span=span)
-        return None if self.step is None else Region(step=self.step)
-
-    @property
-    def selected_steps(self) -> range:
-        if self.step is None:
-            return range(0)
-        other = self.step if self.step_anchor is None else self.step_anchor
-        return range(min(self.step, other), max(self.step, other) + 1)
-
-    @property
-    def holds_start(self) -> bool:
-        """Whether it is the selection's start that a key or Shift and a click would move."""
-        return self.textCursor().position() < self.textCursor().anchor()
-
-    def select(self, region: Region | None) -> None:
-        self.select_span(self.text_span(region) if region else None)
-        self.step = region.step if region and not region.span else None
-        self.selection_set.emit()
-
-    def select_span(self, text_span: TextSpan | None, *, holds_start: bool = False) -> None:
-        self.step = self.step_anchor = None
-        place = self.verticalScrollBar().value(), self.horizontalScrollBar().value()
-        self.setTextCursor(self._cursor_over(text_span, holds_start))
-        self.verticalScrollBar().setValue(place[0])
-        self.horizontalScrollBar().setValue(place[1])
-        self.viewport().update()
-        self.selection_set.emit()
 
     def show_current_steps(self, steps: range) -> None:
         """A line in the gutter beside those that belong to the screenshot on show."""
@@ -101,38 +66,15 @@ class RegionTextView(ChatView):
             bar.setValue(bar.value() + int(self.caret(position).top()) - 4)
             self.is_drawing = False
 
-    def text_span(self, region: Region) -> TextSpan | None:
-        if region.span is None:
-            return None
-        return TextSpan(region.step or 0, region.locate(self.steps), *region.span)
-
-    def as_shown(self, text_span: TextSpan) -> TextSpan | None:
-        """What selecting it would take: without markup at its ends, and with formulas whole."""
-        if next(self.typesetter.selections(text_span), None) is None:
-            return None
-        return self._span_under(self._cursor_over(text_span, False))
-
-    def is_in_view(self, text_span: TextSpan) -> bool:
-        ends = self.typesetter.positions(text_span)
-        if ends is None:
-            return False
-        start, end = map(self.caret, ends)
-        return end.bottom() > 0 and start.top() < self.viewport().height()
-
     def reveal(self, region: Region) -> None:
+        self.bring_into_view(self.text_span(region) or region.step or 0)
+
+    def bring_into_view(self, target: TextSpan | int) -> None:
         """Beside a screenshot it scrolls alone, or linked sides would turn to other screens."""
-        target = self.text_span(region) or region.step or 0
         self._unfold(target)
         self.is_drawing = bool(self._current_steps)
         self.ensure_visible(target)
         self.is_drawing = False
-
-    def redraw(self) -> None:
-        selection, holds_start, anchor = self.selection(), self.holds_start, self.step_anchor
-        step = self.step
-        super().redraw()
-        self.select_span(self.text_span(selection) if selection else None, holds_start=holds_start)
-        self.step, self.step_anchor = step, anchor
 
     def highlights(self) -> Iterator[tuple[TextSpan, QTextCharFormat]]:
         for region, value in self.heatmap:
@@ -272,21 +214,6 @@ class RegionTextView(ChatView):
             text_span, holds_start = self._drag.follow(event.position().toPoint(), snaps=snaps)
             if text_span or self.textCursor().hasSelection():
                 self.select_span(text_span, holds_start=holds_start)
-
-    def _cursor_over(self, text_span: TextSpan | None, holds_start: bool) -> QTextCursor:
-        cursor = QTextCursor(self.document())
-        if text_span and (ends := self.typesetter.positions(text_span)):
-            cursor.setPosition(ends[holds_start])
-            cursor.setPosition(ends[not holds_start], _KEEP)
-        return cursor
-
-    def _span_under(self, cursor: QTextCursor) -> TextSpan | None:
-        """Across a table's cells Qt selects each whole, wherever in them the cursor's ends are."""
-        if not cursor.hasComplexSelection():
-            return self.typesetter.text_span(cursor.anchor(), cursor.position())
-        ends = sorted((cursor.anchor(), cursor.position()))
-        first, last = map(cursor.currentTable().cellAt, ends)
-        return self.typesetter.text_span(first.firstPosition(), last.lastPosition())
 
     def _pick_step(self, step: int | None) -> None:
         region = None if step is None else Region(step=step)

@@ -5,6 +5,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAccessible, QColor
 from PySide6.QtWidgets import (
     QAbstractButton,
+    QApplication,
     QCheckBox,
     QComboBox,
     QDialog,
@@ -22,10 +23,11 @@ from prefdesk_app.theme import colours
 from prefdesk_app.transfer.import_dialog import ImportDialog
 from prefdesk_app.widgets import accessibility
 from prefdesk_app.widgets.basics import button, column, fill
+from support.audio import write_audio
 from support.data import kind_pairs, pair
 from support.forms import shown
 from support.imports import write_csv
-from support.media import line, write_gif
+from support.media import line, write_gif, write_image
 from support.mouse import settle
 from support.policies import pattern, save_reward
 from support.supervised import ended_run, opened
@@ -43,9 +45,10 @@ def nameless(root):
     found = set()
     for widget in root.findChildren(QWidget):
         takes_focus = widget.focusPolicy() != Qt.FocusPolicy.NoFocus and not widget.focusProxy()
-        # A hidden button may not have its words yet, and Qt names a combo box's list itself.
         is_unused = isinstance(widget, QAbstractButton | QTabBar) and not widget.isVisible()
-        if not takes_focus or is_unused or widget.window().windowType() == Qt.WindowType.Popup:
+        is_drop_down = widget.window().inherits("QComboBoxPrivateContainer")
+        # A hidden button may not have its words yet, and a combo box's list is a part of it.
+        if not takes_focus or is_unused or is_drop_down:
             continue
         name = heard(widget, TEXT.Name)
         if isinstance(widget, QComboBox):  # on Linux its value takes the place of its name
@@ -141,6 +144,34 @@ def test_the_sample_s_pages_and_dialogs_name_their_controls(open_window, until, 
     walk.page("rubrics_page", "quality_page", "rewards_page", "browse_page")
     until(lambda: workspace.browse.open_row.click() or workspace.browse.reader.isVisible())
     walk.look()
+    assert not walk.nameless, "\n".join(sorted(walk.nameless))
+
+
+def test_the_tools_for_reading_name_their_controls(label, until, tmp_path):
+    svg = '```svg\n<svg xmlns="http://www.w3.org/2000/svg" width="{}" height="9"/>\n```'
+    replies = [f"# One\n\n{svg.format(n)}\n\n# Two\n\n" + "More.\n\n" * 200 for n in (8, 9)]
+    picture = {"type": "image_url", "image_url": {"url": write_image(tmp_path / "a.png")}}
+    click = {"name": "computer", "arguments": '{"action": "left_click", "coordinate": [5, 5]}'}
+    trace = [
+        {"role": "tool", "content": [picture]},
+        {"role": "assistant", "content": "I click.", "tool_calls": [{"function": click}]},
+    ]
+    recordings = [str(write_audio(tmp_path / f"{n}.wav", rate=n)) for n in (8000, 16_000)]
+    page = label(
+        line("Draw", "text", replies) | {"reference": "A square"},
+        line("Go", "messages", [trace, [*trace, {"role": "assistant", "content": "Done"}]]),
+        line("Say it", "audio", recordings),
+        show=["reference"],
+    )
+    walk = Walk(page.window())
+    until(walk.window.commands["preview"].isEnabled)
+    walk.dialogs("preview", "compare_code")
+    walk.page("outline")
+    QApplication.activePopupWidget().close()
+    walk.page("skip")
+    assert page.stage.side.screens
+    walk.page("skip")
+    assert page.stage.side.viewer.has_time
     assert not walk.nameless, "\n".join(sorted(walk.nameless))
 
 

@@ -104,7 +104,7 @@ class TextSelector:
             return False
         holds_start = not self._view.holds_start
         offset = span.start if holds_start else span.end - 1
-        self._view.ensure_visible(replace(span, start=offset, end=offset + 1))
+        self._view.bring_into_view(replace(span, start=offset, end=offset + 1))
         self._view.select_span(span, holds_start=holds_start)
         return True
 
@@ -136,7 +136,7 @@ class TextSelector:
         if not 0 <= step + by < len(view.steps):
             return False
         anchor = step if view.step_anchor is None else view.step_anchor
-        view.ensure_visible(step + by)
+        view.bring_into_view(step + by)
         view.select(Region(step=step + by))
         view.step_anchor = anchor
         return True
@@ -149,8 +149,8 @@ class TextSelector:
             return False
         view.select_span(shown, holds_start=holds_start)
         edges = view.as_shown(shows) or shown
-        view.ensure_visible(replace(edges, start=edges.end - 1))
-        view.ensure_visible(edges)
+        view.bring_into_view(replace(edges, start=edges.end - 1))
+        view.bring_into_view(edges)
         return True
 
     def _unfold(self, span: TextSpan) -> bool:
@@ -162,7 +162,7 @@ class TextSelector:
         for offset in (first, last) if first <= last else ():  # a fold may begin inside it
             character = replace(span, start=offset, end=offset + 1)
             if not view.as_shown(character):
-                view.ensure_visible(character)
+                view.bring_into_view(character)
         return view.as_shown(span) is not None
 
     def _units_from(self, start: TextSpan, unit: Unit, *, forward: bool) -> Iterator[TextSpan]:
