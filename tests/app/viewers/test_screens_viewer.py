@@ -125,6 +125,15 @@ def test_a_box_is_drawn_by_keyboard_on_the_screen_on_show(opened, project, press
     assert region["step"] == 2 and "box" in region
 
 
+def test_selecting_by_keyboard_turns_only_its_own_side_s_screen(opened, press):
+    own, other = (side.screens for side in opened[0].stage.sides)
+    settle()
+    before = other.index
+    press("Ctrl+A", *["Down"] * 8)
+    settle()
+    assert (own.index, other.index) == (len(own.screens) - 1, before)
+
+
 def test_the_prompts_screenshot_shows_a_click_of_unknown_scale_as_a_guess(label, until, tmp_path):
     picture = {
         "type": "image_url",

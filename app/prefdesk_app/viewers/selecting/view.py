@@ -48,9 +48,12 @@ class SelectableTextView(ChatView):
     def select_span(self, text_span: TextSpan | None, *, holds_start: bool = False) -> None:
         self.step = self.step_anchor = None
         place = self.verticalScrollBar().value(), self.horizontalScrollBar().value()
+        # Qt scrolls to a new cursor. That is undone, and linked sides must not follow it.
+        was_drawing, self.is_drawing = self.is_drawing, True
         self.setTextCursor(self._cursor_over(text_span, holds_start))
         self.verticalScrollBar().setValue(place[0])
         self.horizontalScrollBar().setValue(place[1])
+        self.is_drawing = was_drawing
         self.viewport().update()
         self.selection_set.emit()
 
