@@ -216,7 +216,7 @@ def test_a_newer_format_is_refused_by_name(cli, team, share, monkeypatch):
     a, b = team
     label(a, "ann")
     with monkeypatch.context() as newer:
-        newer.setattr(bundle, "_FORMAT_WITHOUT_AUDIO", bundle.FORMAT + 1)
+        newer.setattr(bundle, "FORMAT", bundle.FORMAT + 1)
         sync(a, share)
     output = cli("sync", b.folder, share, status=1).output
     assert (

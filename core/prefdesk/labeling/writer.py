@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from prefdesk.domain.content import Json, random_id
 from prefdesk.domain.judgement import Item, Judgement, Retract
+from prefdesk.domain.study.event import now
 from prefdesk.labeling.annotation import question_key
 from prefdesk.labeling.progress import LabelCount
 from prefdesk.labeling.session_entry import SessionEntry
-from prefdesk.store.records import now
 from prefdesk.store.store import Store
 
 

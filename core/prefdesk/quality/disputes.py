@@ -9,10 +9,10 @@ from prefdesk.domain.gold import lapsed_gold, requested_gold
 from prefdesk.domain.judgement import Item, Judgement, item_of
 from prefdesk.domain.project_settings import MAX_SIDES
 from prefdesk.domain.roles import RULING, is_repeat, is_ruling, rulings
+from prefdesk.domain.study.event import now
 from prefdesk.domain.votes import PEOPLE, in_answer_order, judge_key
 from prefdesk.quality.answers import FIRST, SECOND, answers_of
 from prefdesk.store.queries.judged import JudgedTask
-from prefdesk.store.records import now
 from prefdesk.store.store import Store
 
 _DISPUTING = PEOPLE  # models and scripts start no dispute

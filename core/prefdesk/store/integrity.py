@@ -7,7 +7,7 @@ from prefdesk.domain.content import content_id
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.store.media import file_hash, is_remote
-from prefdesk.store.schema import THINGS
+from prefdesk.store.schema import ALL_THINGS
 from prefdesk.store.store import Store, load_judgement
 
 
@@ -27,7 +27,7 @@ def _history(store: Store) -> Iterator[str]:
     db = store.db
     if lost := db.value("SELECT max(clock) - count(clock) FROM records"):
         yield f"{db.path}: {lost} of its records are missing"
-    for table in THINGS:
+    for table in ALL_THINGS:
         lost = db.value(
             f"SELECT count(*) FROM entries WHERE kind = ? AND thing NOT IN (SELECT n FROM {table})",
             (table,),
@@ -42,6 +42,9 @@ def _content(store: Store, with_media: bool) -> Iterator[str]:
     for version, body in db.rows("SELECT id, body FROM rubrics"):
         if content_id("rubric", json.loads(body)) != version:
             yield f"{db.path}: rubric version {version} was altered"
+    for name, kind, body in db.rows("SELECT id, kind, body FROM events"):
+        if content_id("event", json.loads(body)) != name:
+            yield f"{db.path}: an event of the kind {kind!r} was altered"
     media: set[str] = set()
     for task_data in store.all_task_data(history=True):
         if not _matches_its_hashes(store, task_data):

@@ -3,25 +3,26 @@
 import platform
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from prefdesk.domain.content import Json, content_id, random_id, to_json
+from prefdesk.domain.study.event import now
 from prefdesk.domain.task import FRAMES_HASH
 from prefdesk.domain.value import Name, Value, Whole
 from prefdesk.errors import BadInput
 from prefdesk.store.erasure.rows import media_named
 from prefdesk.store.erasure.tombstones import erasures_known_to, leave_for_purge
+from prefdesk.store.schema import UNATTACHED
 from prefdesk.store.sqlite.database import Database
 from prefdesk.store.things import COLUMNS, Thing
 
 
 def _statements(table: str) -> tuple[str, str]:
     key, others = COLUMNS[table]
-    key = key if table in ("rubrics", "tasks") else ("task", *key)
+    key = key if table in UNATTACHED else ("task", *key)
     marks = ", ?" * len(key + others)
     return (
         f"SELECT n FROM {table} WHERE {' AND '.join(f'{name} = ?' for name in key)}",
@@ -32,10 +33,6 @@ def _statements(table: str) -> tuple[str, str]:
 _Hex = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 _FINDING = {table: _statements(table)[0] for table in COLUMNS}
 _INSERTING = {table: _statements(table)[1] for table in COLUMNS}
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def copy_id(db: Database) -> str:
@@ -102,7 +99,7 @@ class Record:
         self.brings_news = False
 
     def add(self, things: Sequence[Thing]) -> int:
-        """A rubric, or a task and then its things. Adds all, or raises BadInput before any."""
+        """A rubric, an event, or a task and its things. Adds all, or raises BadInput before any."""
         (table, key, columns, details), *rest = things
         n = self._db.value(_FINDING[table], key)
         self._refuse_reused_ids(n, rest)

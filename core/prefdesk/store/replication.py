@@ -14,6 +14,7 @@ from prefdesk.domain.judgement import Judgement, judgement_class
 from prefdesk.domain.media_kinds import MEDIA_KINDS
 from prefdesk.domain.request import Request
 from prefdesk.domain.rubric import Rubric
+from prefdesk.domain.study.event import Event
 from prefdesk.domain.task import (
     FRAMES_HASH,
     Task,
@@ -28,7 +29,7 @@ from prefdesk.store.corrections.origins import OriginCorrection
 from prefdesk.store.erasure.tombstones import Erased, Tombstone, apply_tombstone, erasures_listed
 from prefdesk.store.media import is_remote, is_stored_name
 from prefdesk.store.records import Record, Stamp
-from prefdesk.store.schema import THINGS
+from prefdesk.store.schema import ALL_THINGS, THINGS, UNATTACHED
 from prefdesk.store.splits.histories import RecordedSplits
 from prefdesk.store.sqlite.database import Database
 from prefdesk.store.withdrawals import settle_withdrawal, withdrawable
@@ -36,7 +37,7 @@ from prefdesk.store.withdrawals import settle_withdrawal, withdrawable
 _PAGE = 500
 _TASK_FIELDS = {"prompt", "tools"}
 _TRAJECTORY_FIELDS = {"text", "messages", *MEDIA_KINDS}
-_BODY = " ".join(f"WHEN '{t}' THEN (SELECT body FROM {t} WHERE n = e.thing)" for t in THINGS)
+_BODY = " ".join(f"WHEN '{t}' THEN (SELECT body FROM {t} WHERE n = e.thing)" for t in ALL_THINGS)
 _TASK = " ".join(f"WHEN '{t}' THEN (SELECT task FROM {t} WHERE n = e.thing)" for t in THINGS[2:])
 
 
@@ -49,7 +50,9 @@ Line = tuple[str, things.Thing, Sequence[str], str | None, bool]
 class RecordHead(Stamp):
     """The first line of a record in a bundle: its stamp, kind and body."""
 
-    kind: Literal["import", "label", "rubric", "settings", "withdraw", "restore", "erase", "origin"]
+    kind: Literal[
+        "import", "label", "rubric", "settings", "withdraw", "restore", "erase", "origin", "event"
+    ]
     body: Json
 
 
@@ -72,10 +75,8 @@ def record_number(db: Database, name: str) -> int | None:
     return n
 
 
-def record_lines(
-    db: Database, record: int, media: set[str], kinds: set[str] | None = None
-) -> Iterator[str]:
-    """Adds the names of its stored media to `media`, and the kinds of all its media to `kinds`."""
+def record_lines(db: Database, record: int, media: set[str]) -> Iterator[str]:
+    """Adds the names of its media to `media`."""
     sql = "SELECT id, copy, seq, lamport, at, kind, body FROM records WHERE n = ?"
     ((*values, body),) = db.rows(sql, (record,))
     names = ("id", "copy_id", "seq", "lamport", "at", "kind")
@@ -93,10 +94,7 @@ def record_lines(
         for last, table, task, body, details in page:  # noqa: B007
             if table in ("tasks", "trajectories") and any(f'"{k}' in body for k in MEDIA_KINDS):
                 fields = json.loads(body)
-                thing = Task(**fields) if table == "tasks" else Trajectory(task, fields)
-                media |= _media_of(thing)
-                if kinds is not None:
-                    kinds.update(p.kind for step in thing.steps for p in step.parts if p.media)
+                media |= _media_of(Task(**fields) if table == "tasks" else Trajectory(task, fields))
             yield f'["{table}", {json.dumps(task)}, {body}, {details or "null"}]'
 
 
@@ -123,7 +121,7 @@ class IncomingRecord:
         task, thing, trajectories, version, is_worded = line
         if self._erased.has(task):
             return
-        if thing[0] in ("rubrics", "tasks"):
+        if thing[0] in UNATTACHED:
             self._task = thing[1][0], self.record.add([thing])
             return
         n = self._task_number(task)
@@ -175,9 +173,9 @@ def check_line(line: Any) -> Line:
     """All the checks that need no project. Raises BadInput."""
     try:
         table, task, body, details = line
-        if table not in THINGS or not body:
+        if table not in ALL_THINGS or not body:
             raise ValueError(table)
-        if table in ("rubrics", "tasks"):
+        if table in UNATTACHED:
             return _own(table, body, details)
         if not isinstance(task, str) or not task.isascii():
             raise ValueError(task)
@@ -190,6 +188,11 @@ def _own(table: str, body: Json, details: Json | None) -> Line:
     if table == "rubrics":
         rubric = Rubric.parse(body)
         return rubric.task or "", things.rubric_thing(rubric), (), None, False
+    if table == "events":
+        event = Event.parse(body)
+        if any(body.get(name) != value for name, value in vars(event).items()):
+            raise ValueError(table)
+        return event.task or "", things.event_thing(body), (), None, False
     if not body.keys() <= _TASK_FIELDS:
         raise ValueError(table)
     task = Task(**body, details=(TaskDetails.parse(details).dump(),) if details else ())

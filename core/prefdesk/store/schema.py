@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 # The tables of things. Each row is immutable content; `record` is the record that first brought
 # it, and `entries` lists every record that did.
 THINGS = ("rubrics", "tasks", "trajectories", "judgements", "requests")
+ALL_THINGS = (*THINGS, "events")  # which no import brings
+# These stand alone. Every other thing hangs on its task's row.
+UNATTACHED = ("rubrics", "tasks", "events")
 
 
 def m001_records_and_things(db: "sqlite_utils.Database") -> None:
@@ -144,10 +147,30 @@ def m002_erasure_and_vowel_signs(db: "sqlite_utils.Database") -> None:
     db.execute("UPDATE indexed SET stale = 1 WHERE NOT stale")
 
 
+def m003_events(db: "sqlite_utils.Database") -> None:
+    # `id` is the hash of the body, and `task` a task's id, which need not have arrived.
+    db.execute("""
+        CREATE TABLE events (
+            n INTEGER PRIMARY KEY, record INTEGER NOT NULL REFERENCES records,
+            place BLOB NOT NULL, id TEXT NOT NULL UNIQUE,
+            kind TEXT NOT NULL, task TEXT, subject TEXT, body TEXT NOT NULL
+        )""")
+    for columns in (["record"], ["kind", "subject", "task"], ["task", "kind"]):
+        db.table("events").create_index(columns)
+    for change, moves in (("UPDATE", " AND new.place >= old.place"), ("DELETE", "")):
+        db.execute(f"""
+            CREATE TRIGGER keep_events_{change.lower()} BEFORE {change} ON events
+            WHEN (SELECT clock FROM records WHERE n = old.record) NOT NULL{moves}
+            BEGIN SELECT raise(ABORT, 'history is never rewritten'); END""")
+
+
+_NO_EVENTS = "CREATE TEMP TABLE events (n, record, place, id, kind, task, subject, body)"
+
 SCHEMA = Schema(
     "project",
     application_id=0x50524644,
-    migrations=[m001_records_and_things, m002_erasure_and_vowel_signs],
+    migrations=[m001_records_and_things, m002_erasure_and_vowel_signs, m003_events],
+    stand_ins={3: _NO_EVENTS},
     oldest_readable=1,
     page_size=16384,  # rows hold whole replies, so commits write fewer pages
 )
@@ -219,6 +242,7 @@ def views(as_of: int | None = None) -> list[str]:
         _ALL_JUDGEMENTS,
         # A rubric outlasts the import that brought it, since later grades may refer to it.
         _live("rubrics", "unsealed"),
+        "CREATE TEMP VIEW live_events AS SELECT * FROM events WHERE +record NOT IN unsealed",
         _live("tasks", "hidden", tasks="n"),
         _live("trajectories", "hidden", tasks="task"),
         _live("requests", "hidden", tasks="task"),

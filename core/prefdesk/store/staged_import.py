@@ -18,7 +18,7 @@ from prefdesk.store.index_entries import IndexEntries
 from prefdesk.store.media import IncomingMedia
 from prefdesk.store.new_rows import NewRows, inserting, task_numbers
 from prefdesk.store.records import Record
-from prefdesk.store.schema import THINGS
+from prefdesk.store.schema import ALL_THINGS
 from prefdesk.store.search import index_unsealed
 from prefdesk.store.splits.assigning import SplitAssignment, assign_splits
 from prefdesk.store.splits.link_index import ImportLinks, link_keys
@@ -232,7 +232,7 @@ def import_lock(store: Store, waiting: CancelCheck) -> Iterator[None]:
 def remove_unsealed(db: Database) -> None:
     """Removes unsealed records. Only the holder of the import lock may call it."""
     for (record,) in db.rows("SELECT n FROM records WHERE clock IS NULL"):
-        for table in reversed(THINGS):
+        for table in reversed(ALL_THINGS):
             while things := db.rows(
                 f"SELECT n FROM {table} WHERE record = ? LIMIT {_ROWS_A_SWEEP}", (record,)
             ):

@@ -25,6 +25,7 @@ from prefdesk.store import settings_history
 from prefdesk.store.bodies import stored_task, stored_trajectory
 from prefdesk.store.details import Details
 from prefdesk.store.erasure.rows import without_erased_drafts
+from prefdesk.store.events import Events
 from prefdesk.store.folder.foreign_links import refuse_foreign_links
 from prefdesk.store.folder.own_names import DATABASE as DATABASE
 from prefdesk.store.folder.own_names import SHARED_NOTE as SHARED_NOTE
@@ -110,6 +111,7 @@ class Store:
         )
         self.placements = Placements(self.db, None if backup else self.folder)
         self.details = Details(self.db)
+        self.events = Events(self.db)
         self._is_snapshot = as_of is not None
 
     def close(self) -> None:
@@ -196,7 +198,7 @@ class Store:
 
     def last_change(self) -> int:
         """A number that grows with every change other than a label, made in any process."""
-        kinds = ("import", "settings", "rubric", "withdraw", "restore", "erase", "origin")
+        kinds = ("import", "settings", "rubric", "withdraw", "restore", "erase", "origin", "event")
         sql = "SELECT max(clock) FROM records WHERE kind = ?"
         return max(self.db.value(sql, (kind,)) or 0 for kind in kinds)
 

@@ -1,6 +1,6 @@
 """Values as the rows that hold them: plain tuples, which cost little to pass between processes.
 
-A "thing" is one rubric, task, trajectory, judgement or request, as the `entries` table calls it.
+A "thing" is one rubric, task, trajectory, judgement, request or event, as `entries` has it.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,6 +23,7 @@ COLUMNS = {
         ("kind", "judge", "origin", "replaces", "item", "tag", "rubric", "body"),
     ),
     "requests": (("id",), ("priority", "item", "body")),
+    "events": (("id",), ("kind", "task", "subject", "body")),
 }
 
 # The table, the key, the other columns, and the details of each place that it came from.
@@ -70,6 +71,12 @@ def judgement_thing(judgement: Judgement, body: Json | None = None) -> Thing:
 def request_thing(request: Request) -> Thing:
     item = " ".join(item_of(request.trajectories))
     return "requests", (request.id,), (request.priority, item, to_json(request.dump())), ()
+
+
+def event_thing(body: Json) -> Thing:
+    """From its fields, since it may be of a kind that only a later version knows."""
+    columns = body["kind"], body.get("task"), body.get("subject"), to_json(body)
+    return "events", (content_id("event", body),), columns, ()
 
 
 def is_worded(judgement: Judgement) -> bool:

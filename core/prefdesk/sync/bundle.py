@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from prefdesk.domain.content import to_json
-from prefdesk.domain.media_kinds import AUDIO
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.store.erasure.rows import media_named
 from prefdesk.store.erasure.tombstones import (
@@ -42,7 +41,6 @@ from prefdesk.system.files import (
 from prefdesk.system.progress import CancelCheck, Progress
 
 FORMAT = 3
-_FORMAT_WITHOUT_AUDIO = 2  # so that a copy which knows no audio still takes all else
 ENDING = ".prefdesk"
 _ABOUT, _RECORDS, _MEDIA = "bundle.json", "records.jsonl", "media/"
 _SUM = 64  # characters, as the zip file's comment
@@ -59,17 +57,15 @@ def write_bundle(store: Store, records: Sequence[int], path: Path, progress: Pro
     """It appears whole, and is on disk when this returns. Names media that the project has lost."""
     media: set[str] = set()
     roots = sorted(project_roots(store))
-    kinds: set[str] = set()
-    about = {"first": earliest(store.db, records), "roots": roots}
+    about = {"format": FORMAT, "first": earliest(store.db, records), "roots": roots}
     with _new_archive(path, partial_beside(path), lambda: progress(1)) as archive:
+        archive.writestr(zipfile.ZipInfo(_ABOUT), to_json(about))
         with archive.open(_RECORDS, "w", force_zip64=True) as lines:
             for number, record in enumerate(with_withdrawals_last(store.db, records)):
-                for place, line in enumerate(record_lines(store.db, record, media, kinds)):
+                for place, line in enumerate(record_lines(store.db, record, media)):
                     lines.write(line.encode() + b"\n")
                     if not place % 500:
                         progress(number / len(records))
-        needed = FORMAT if AUDIO.key in kinds else _FORMAT_WITHOUT_AUDIO
-        archive.writestr(zipfile.ZipInfo(_ABOUT), to_json({"format": needed} | about))
         lost = sorted(name for name in media if not is_held(store.media / name))
         for name in sorted(media.difference(lost)):
             with (store.media / name).open("rb") as source:

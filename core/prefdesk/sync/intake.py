@@ -181,8 +181,8 @@ class _Intake:
             self._latest[outcome.path] = outcome
             self._has_imports |= outcome.has_imports
             report.received += outcome.new
-            for table, number in outcome.added.items():
-                report.added[table] += number
+            for table in report.added:
+                report.added[table] += outcome.added[table]
             for name in outcome.damaged_media:
                 problem = f"Left out: {name} was damaged before it went into {outcome.path}"
                 if problem not in report.skipped:

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import zipfile
 
 import av
 import pytest
@@ -175,8 +174,6 @@ def test_recordings_are_synced_and_erased(project, files, tmp_path):
     project.sync(share)
     project.add([spoken_pair(files) | {"source": "voices"}])
     project.sync(share)
-    bundles = [zipfile.Path(path, "bundle.json").read_text() for path in share.rglob("*.prefdesk")]
-    assert sorted(json.loads(about)["format"] for about in bundles) == [2, 3]
     with prefdesk.open_project(tmp_path / "other", create=True) as other:
         other.sync(share)
         assert list(other.judgements()) == list(project.judgements())

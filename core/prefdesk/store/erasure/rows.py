@@ -18,7 +18,7 @@ _NUMBERS = "SELECT n FROM tasks WHERE id IN (SELECT value FROM json_each(:tasks)
 # Each table of things, with the condition for those that go with the tasks.
 _ERASED_ROWS = {
     **dict.fromkeys(_OF_TASK, f"task IN ({_NUMBERS})"),
-    "rubrics": "task IN (SELECT value FROM json_each(:tasks))",
+    **dict.fromkeys(("rubrics", "events"), "task IN (SELECT value FROM json_each(:tasks))"),
     "tasks": f"n IN ({_NUMBERS})",
 }
 _PAGE = 2000
@@ -33,7 +33,7 @@ class Connection(Protocol):
 def task_contents(db: Connection, tasks: Collection[str]) -> Iterator[str]:
     """The JSON text of all that is stored of these tasks, withdrawn or not."""
     given = {"tasks": json.dumps(list(tasks))}
-    for table, condition in _ERASED_ROWS.items():
+    for table, condition in _erased_rows(db):
         for (text,) in db.execute(
             f"""SELECT body FROM {table} WHERE {condition} UNION ALL
                 SELECT details FROM entries WHERE kind = '{table}' AND details NOT NULL
@@ -49,7 +49,7 @@ def delete_tasks(db: Connection, tasks: Collection[str]) -> None:
     with _without_delete_triggers(db):
         for table in ("facets", "indexed"):
             db.execute(f"DELETE FROM {table} WHERE task IN ({_NUMBERS})", given)
-        for table, condition in _ERASED_ROWS.items():
+        for table, condition in _erased_rows(db):
             things = f"kind = '{table}' AND thing IN (SELECT n FROM {table} WHERE {condition})"
             db.execute(f"DELETE FROM entries WHERE {things}", given)
             db.execute(f"DELETE FROM withdrawn WHERE {things}", given)
@@ -58,6 +58,12 @@ def delete_tasks(db: Connection, tasks: Collection[str]) -> None:
     db.execute("INSERT INTO search (search) VALUES ('delete-all')")
     db.execute("UPDATE indexed SET stale = 1 WHERE NOT stale")
     delete_drafts(db, set(tasks))
+
+
+def _erased_rows(db: Connection) -> list[tuple[str, str]]:
+    """A backup of an earlier format lacks some of the tables."""
+    tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    return [(table, condition) for table, condition in _ERASED_ROWS.items() if table in tables]
 
 
 def delete_drafts(db: Connection, tasks: Collection[str]) -> None:

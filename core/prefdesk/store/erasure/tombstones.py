@@ -25,6 +25,7 @@ PURGED = "erasures purged"  # a key of `local`: the file holds no trace of any e
 _Id = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 _TASK_OF_ENTRY = """CASE kind
     WHEN 'rubrics' THEN (SELECT task FROM rubrics WHERE n = thing)
+    WHEN 'events' THEN (SELECT task FROM events WHERE n = thing)
     ELSE (SELECT id FROM tasks WHERE n = CASE e.kind
         WHEN 'tasks' THEN thing
         WHEN 'trajectories' THEN (SELECT task FROM trajectories WHERE n = thing)
@@ -138,6 +139,6 @@ def task_of_line(line: Any) -> object:
         table, task, body, _ = line
         if table == "tasks":
             return Task(**body).id
-        return body.get("task") if table == "rubrics" else task
+        return body.get("task") if table in ("rubrics", "events") else task
     except (TypeError, ValueError, KeyError, AttributeError, PrefdeskError):
         return None

@@ -4,7 +4,7 @@ import sqlite3
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,6 +55,8 @@ class Schema:
     migrations: Sequence[Callable[["sqlite_utils.Database"], None]]
     oldest_readable: int | None = None  # the first format that can be read with no migration
     page_size: int = 4096  # of a new file
+    # By the format that added a table: SQL for an empty one, for a file that is read unmigrated.
+    stand_ins: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def version(self) -> int:
@@ -152,6 +154,10 @@ class Database:
                     f"{self.path} must be brought up from format {version}, and cannot be "
                     "written. Copy its folder to a disk with room"
                 )
+            else:
+                for since, statement in self._schema.stand_ins.items():
+                    if version < since:
+                        self.execute(statement)
             for statement in self._setup:
                 self.execute(statement)
         except BaseException:

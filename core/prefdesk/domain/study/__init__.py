@@ -1,0 +1,1 @@
+"""What a study has beside its labels, as immutable values."""

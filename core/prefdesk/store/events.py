@@ -1,0 +1,49 @@
+"""A project's events: appending them, and reading them in the order that all copies agree on."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TypeVar
+
+from prefdesk.domain.study.event import Event
+from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.store.records import Record
+from prefdesk.store.sqlite.database import Database
+from prefdesk.store.things import event_thing
+
+E = TypeVar("E", bound=Event)
+
+
+class Events:
+    """The events of one store. Their state, such as whether a batch is open, is worked out anew."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, events: Iterable[Event]) -> None:
+        """As one record, so that every copy has all of them or none."""
+        with self._db.writing():
+            record = Record(self._db, "event", {})
+            for event in events:
+                if event.task and not self._db.value(
+                    "SELECT 1 FROM tasks WHERE id = ?", (event.task,)
+                ):
+                    raise PrefdeskError("That task has been erased, or is not in this project")
+                record.add([event_thing(event.dump())])
+            record.seal()
+
+    def of(self, *classes: type[E], task: str | None = None, subject: str | None = None) -> list[E]:
+        """Those of these classes, oldest first. One that its class cannot read is passed over."""
+        by_kind = {each.model_fields["kind"].default: each for each in classes}
+        given = {"task": task, "subject": subject}
+        matches = "".join(f" AND {column} = :{column}" for column in given if given[column])
+        rows = self._db.rows(
+            f"""SELECT kind, body FROM live_events
+                WHERE kind IN (SELECT value FROM json_each(:kinds)){matches} ORDER BY place""",
+            given | {"kinds": json.dumps(list(by_kind))},
+        )
+        found = []
+        for kind, body in rows:
+            with suppress(BadInput):
+                found.append(by_kind[kind].parse(json.loads(body)))
+        return found
