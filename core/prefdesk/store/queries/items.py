@@ -69,7 +69,7 @@ _IN_SHARE = f"""(
     OR count(*) > {TOGETHER}
     OR EXISTS (SELECT 1 FROM judgements WHERE task = k.task AND kind = 'skip'))"""
 _PAGE = 50
-_STRIDE = 2000  # tasks that one query of a share may look at
+_STRIDE = 2000  # tasks that one query may look at, where it could pass over many
 
 
 def _unfinished(round_: Round, *, shared: bool) -> str:
@@ -165,10 +165,16 @@ class ItemQueries:
             "overlap": share.overlap if share else 1,
             "buckets": json.dumps(share.buckets if share else []),
         }
+        names = self.names
+        one_judge_is_enough = only_untouched and values["overlap"] == 1
         start, end = self._last_task(), self._db.value("SELECT max(n) + 1 FROM tasks") or 0
         for low, high in ((start, end), (0, start)):
             while low < high:
-                reach = min(low + _STRIDE, high) if share else high
+                reach = min(low + _STRIDE, high) if share or only_untouched else high
+                if one_judge_is_enough and self._are_all_touched(low, reach, names):
+                    low = reach
+                    yield None
+                    continue
                 # Along an index of trajectories, since the table of tasks is wide with their text.
                 page = self._db.rows(
                     f"""SELECT task, (SELECT id FROM tasks WHERE n = k.task) FROM trajectories AS k
@@ -251,6 +257,14 @@ class ItemQueries:
         sql = f"""SELECT item FROM standing
                   WHERE task = (SELECT n FROM tasks WHERE id = :task) AND {where}"""
         return {tuple(key.split()) for (key,) in self._db.rows(sql, self._judge | {"task": task})}
+
+    def _are_all_touched(self, low: int, high: int, names: Sequence[str]) -> bool:
+        """Whether each of these tasks has a judgement of `_OTHERS`, by one pass along an index."""
+        # With `IN` for these comparisons it takes twice as long.
+        not_mine = " AND coalesce(judge, '') != ?" * len(names)
+        sql = f"""SELECT count(DISTINCT task) FROM all_judgements WHERE task >= ? AND task < ?
+                  AND kind != 'skip' AND (+origin = 'person' OR +origin = 'unknown'){not_mine}"""
+        return bool(self._db.value(sql, (low, high, *names)) == high - max(low, 1))
 
     def _last_task(self) -> int:
         sql = """SELECT task FROM judgements WHERE judge = ? AND origin = 'person'
