@@ -1,5 +1,6 @@
 """The `prefdesk` command: the core's commands, and those that open the window."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -63,6 +64,7 @@ def _show(project: Path | None, annotator: str | None) -> None:
         raise click.UsageError("--annotator needs a name")
     if not has_display():
         raise PrefdeskError("there is no display to open the window on: DISPLAY is not set")
+    gc.disable()  # imports leave little garbage, and the window collects by a timer
     try:
         # Here, so that the other commands work on a machine without Qt's libraries.
         from prefdesk_app.shell.application import run_window

@@ -1,4 +1,4 @@
-"""What ended runs cost an idle window and the worker. `window.py --idle` runs it.
+"""What ended runs cost an idle window and the worker. `window.py --only idle` runs it.
 
 Each measurement is a process of its own, and gives its CPU time as a share of one core.
 """

@@ -8,6 +8,7 @@ Making the large project takes minutes; `--keep` saves it for the next run.
 """
 
 import argparse
+import gc
 import json
 import random
 import shutil
@@ -64,7 +65,9 @@ def make_rich_project(folder, copies):
 
     files = folder.with_name(f"{folder.name}-files")
     files.mkdir()
-    rng, lines = random.Random(0), []
+    # The window starts on a plain pair, so that each kind's first showing is timed.
+    plain = {"prompt": "Hello", "trajectories": [{"text": "Hi"}, {"text": "Good day"}]}
+    rng, lines = random.Random(0), [json.dumps(plain)]
     for copy in range(copies):
         digits = str.maketrans("123456789", "".join(rng.sample("123456789", 9)))
 
@@ -105,14 +108,13 @@ def timed(do, done):
 
 
 def open_window(folder, annotator):
-    """Starts as `prefdesk open` does. Gives the window, and a function that times one answer."""
-    from PySide6.QtCore import QEvent, QObject, Qt
-    from PySide6.QtTest import QTest
-    from PySide6.QtWidgets import QApplication
+    """Runs `prefdesk open` up to its event loop. Gives the window, and a timer of one answer."""
+    from prefdesk.cli import common
+    from prefdesk_app.main import main
 
-    import prefdesk_app.main  # noqa: F401
-    from prefdesk_app.shell.application import prepare
-    from prefdesk_app.shell.window import MainWindow
+    gc.disable()  # as the command does before it loads Qt
+    from PySide6.QtCore import QEvent, QObject, Qt
+    from PySide6.QtWidgets import QApplication, QMainWindow
 
     class Painted(QObject):
         seen = False
@@ -121,16 +123,20 @@ def open_window(folder, annotator):
             self.seen |= event.type() == QEvent.Type.Paint
             return False
 
-    prepare(QApplication([]))
-    window, painted = MainWindow(annotator), Painted()
-    window.open_project(folder)
+    widgets = []
+    QApplication.exec = lambda _: widgets.extend(QApplication.topLevelWidgets())
+    common.back_up_changes = lambda _: ""  # that comes after the window has closed
+    main(["open", str(folder), "--annotator", annotator], standalone_mode=False)
+    (window,) = (widget for widget in widgets if isinstance(widget, QMainWindow))
+    painted = Painted(window)
     page = window.workspace.label
     page.guard.seconds = 0  # each key comes as soon as its pair is painted
     page.stage.sides[1].installEventFilter(painted)
-    window.show()
     timed(window.activateWindow, lambda: painted.seen and window.isActiveWindow())
 
     def answer():
+        from PySide6.QtTest import QTest
+
         painted.seen, before = False, page.session.current.task.id
 
         def is_next_painted():
@@ -157,15 +163,17 @@ def on_rich_pairs(folder, pairs):
     window, answer = open_window(folder, "reader")
     waits = {}
     rest(2000)
-    for _ in range(pairs - 1):
+    for _ in range(pairs):
         wait = answer()
-        waits.setdefault(window.workspace.label.session.current.task.source, []).append(wait)
+        (details,) = window.workspace.label.session.current.task.details
+        waits.setdefault(details["source"], []).append(wait)
         rest(250)
     every = numpy.concatenate(list(waits.values()))
     figures = {
         "rich_pair_p99_ms": round(numpy.percentile(every, 99), 1),
         "rich_pair_longest_ms": round(every.max(), 1),
         "rich_pair_medians_ms": {kind: round(numpy.median(waits[kind])) for kind in sorted(waits)},
+        "rich_pair_first_ms": {kind: round(waits[kind][0]) for kind in sorted(waits)},
         "rich_rss_mb": round(psutil.Process().memory_info().rss / 1e6),
     }
     window.close()
@@ -189,6 +197,7 @@ def in_the_window(folder, launched, annotator):
     import psutil
     from PySide6.QtWidgets import QApplication
 
+    rest(2000)  # as long as it takes to read a first pair
     answer()
     window.backup_scheduler.timer.start(0)
     while not is_backing_up(folder):
@@ -283,6 +292,7 @@ def measure(folder, trajectories, environment):
     end_backups(folder)
     try:
         figures = child(environment, folder, str(time.time()), "judge-0")
+        end_backups(folder)
         # A newcomer's queue has to pass over all that others have labelled.
         newcomer = round(child(environment, folder, str(time.time()), "newcomer"), 2)
     finally:

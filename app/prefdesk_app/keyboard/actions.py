@@ -1,6 +1,7 @@
 """The one table of actions. It feeds the menus, the keys and the `?` dialog."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -285,20 +286,29 @@ def apply_annotator_mode(window: QMainWindow, actions: Actions, *, annotator_mod
 def bind_keys(actions: Actions) -> None:
     """A key that the user chose wins over an action that has it by default."""
     own = {name: _normalized(key) for name, key in _user_keys().items() if name in ACTIONS}
+    holders = defaultdict(list)
     for name, entry in ACTIONS.items():
-        taken = any(own.get(other) == entry.key for other in _conflicts_with(name))
-        key = own.get(name, "" if taken else entry.key)
+        holders[own.get(name, entry.key)].append(name)
+
+    def rivals(name: str, key: str) -> set[str]:
+        return {other for other in holders[key] if _conflict(name, other)}
+
+    for name, entry in ACTIONS.items():
+        is_taken = bool(entry.key) and not rivals(name, entry.key).isdisjoint(own)
+        key = own.get(name, "" if is_taken else entry.key)
         alternates = (
             [f"Shift+{key}"] if re.fullmatch("[A-Z]", key) else _ALTERNATE_KEYS.get(key, [])
         )
-        held = {own.get(other, ACTIONS[other].key) for other in _conflicts_with(name)}
-        actions[name].setShortcuts([QKeySequence(k) for k in (key, *set(alternates) - held)])
+        free = [each for each in alternates if not rivals(name, each)]
+        actions[name].setShortcuts([QKeySequence(each) for each in (key, *free)])
 
 
 def rebind(actions: Actions, name: str, key: str) -> list[str]:
     """Gives the actions that lost the key. An empty key leaves the action without one."""
     losers = [
-        n for n in _conflicts_with(name) if key and actions[n].shortcut() == QKeySequence(key)
+        n
+        for n in ACTIONS
+        if key and _conflict(name, n) and actions[n].shortcut() == QKeySequence(key)
     ]
     update_settings(keys=_user_keys() | dict.fromkeys(losers, "") | {name: key})
     bind_keys(actions)
@@ -323,13 +333,8 @@ def _normalized(key: str) -> str:
     return QKeySequence(key).toString()
 
 
-def _conflicts_with(name: str) -> list[str]:
-    entry = ACTIONS[name]
-    modes = set(entry.modes)
-    return [
-        other.name
-        for other in ACTIONS.values()
-        if not modes.isdisjoint(other.modes)
-        and other.name not in (name, entry.overrides)
-        and other.overrides != name
-    ]
+def _conflict(name: str, other: str) -> bool:
+    """Whether two actions can be enabled at once, and so need different keys."""
+    one, two = ACTIONS[name], ACTIONS[other]
+    are_apart = other in (name, one.overrides) or two.overrides == name
+    return not (are_apart or set(one.modes).isdisjoint(two.modes))

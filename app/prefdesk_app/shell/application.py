@@ -1,5 +1,6 @@
 """Starting Qt."""
 
+import gc
 import signal
 import sys
 from contextlib import suppress
@@ -32,8 +33,10 @@ def run_window(project: Path | None, annotator: str | None) -> None:
     app = _application()
     # Only now, so that there is a Qt to say so if the install is damaged.
     from prefdesk_app.shell.exception_handler import ExceptionHandler
+    from prefdesk_app.shell.warm_up import WarmUp
     from prefdesk_app.shell.window import MainWindow
 
+    gc.freeze()  # modules stay for good, so no collection need look through them
     keep_key_to_its_servers()
     keep_torch_out()
     problems = settings_problems()
@@ -48,6 +51,7 @@ def run_window(project: Path | None, annotator: str | None) -> None:
         log("\n".join(problems))
         if window.notice.isHidden():
             window.notice.show_warning("Some settings are not in use.", "\n".join(problems))
+    WarmUp(window)
     window.show()
     window.activateWindow()
     app.exec()

@@ -35,8 +35,6 @@ from prefdesk_app.pages.welcome import WelcomePage
 from prefdesk_app.sharing.consent import UNSENT_ADVICE, ask_to_close, unsent_title
 from prefdesk_app.sharing.dialogs import FolderDialog
 from prefdesk_app.shell.backup_scheduler import BackupScheduler
-from prefdesk_app.shell.dialogs.about import AboutDialog
-from prefdesk_app.shell.dialogs.backups import BackupsDialog
 from prefdesk_app.shell.workspace import Workspace
 from prefdesk_app.widgets.accessibility import announce
 from prefdesk_app.widgets.basics import ElidedLabel, Label, column, fill, row
@@ -72,9 +70,9 @@ class MainWindow(QMainWindow):
         self.welcome.chosen.connect(self.open_project)
         self.welcome.joined.connect(self._ask_join)
         self._screens = QStackedWidget()
-        self._screens.addWidget(self.welcome)
         content = column(self.notice, self._screens, gap=0, grow=self._screens)
         self.setCentralWidget(fill(QWidget(), content))
+        self._screens.addWidget(self.welcome)
         self.message = ElidedLabel(look="hint")
         self.activity = Label(look="hint")
         line = row(self.message, self.activity, grow=self.message)
@@ -96,8 +94,9 @@ class MainWindow(QMainWindow):
             with ExitStack() as undo:  # a store left open would stand in the way of a restore
                 store = undo.enter_context(Store(folder, create=create))
                 annotator = self._annotator or default_annotator()
+                undo.callback(self._drop_unfinished_workspace)
                 with project_plugins(store.folder):
-                    workspace = Workspace(store, annotator, self.commands)
+                    workspace = Workspace(store, annotator, self.commands, self._screens)
                 undo.pop_all()
         except (PrefdeskError, OSError, ValueError) as error:  # a damaged row may not parse
             if is_unexpected(error):
@@ -157,6 +156,12 @@ class MainWindow(QMainWindow):
         elif paths:
             self._ask_new(paths)
 
+    def _drop_unfinished_workspace(self) -> None:
+        """One is built inside the window, since moving it there would restyle all its widgets."""
+        for workspace in self._screens.findChildren(Workspace):
+            if workspace is not self.workspace:
+                workspace.deleteLater()
+
     def _close_anyway(self) -> None:
         self._may_leave_unsent = True
         self.close()
@@ -207,7 +212,7 @@ class MainWindow(QMainWindow):
             "sample": self._open_sample,
             "quit": self.close,
             "keys": lambda: ShortcutsDialog(self, self.commands).open(),
-            "about": lambda: AboutDialog(self).open(),
+            "about": self._show_about,
         }
         if self._is_for_annotators:
             del self._handlers["new"]
@@ -226,6 +231,11 @@ class MainWindow(QMainWindow):
         active = self.workspace.active_runs if self.workspace else 0
         runs = f"{count(active, 'run')} active · " if active else ""
         self.activity.setText(f"{runs}{shortcut_text(self.commands['keys'])} for keys")
+
+    def _show_about(self) -> None:
+        from prefdesk_app.shell.dialogs.about import AboutDialog
+
+        AboutDialog(self).open()
 
     def _open_sample(self) -> None:
         from prefdesk.demo import make_demo  # it loads every reader, which would slow the start
@@ -268,6 +278,8 @@ class MainWindow(QMainWindow):
         self.notice.show_warning("The project is not being backed up.", problem)
 
     def _ask_backup(self, folder: Path) -> None:
+        from prefdesk_app.shell.dialogs.backups import BackupsDialog
+
         chosen = partial(self._restore, folder)
         BackupsDialog(self, folder, chosen, is_open=self._is_open(folder)).open()
 

@@ -52,8 +52,8 @@ class Workspace(QWidget):
     renamed = Signal(str)  # the annotator
     runs_changed = Signal()
 
-    def __init__(self, store: Store, annotator: str, actions: Actions) -> None:
-        super().__init__()
+    def __init__(self, store: Store, annotator: str, actions: Actions, parent: QWidget) -> None:
+        super().__init__(parent)
         self.store = store
         self._actions = actions
         self.notice = Notice(banner=True)
@@ -65,8 +65,11 @@ class Workspace(QWidget):
         self._feed: RunFeed | None = None
         self.inference = InferenceClient(store.folder)
         self._stack = QStackedWidget()
+        self.side_bar = SideBar(actions, self.sharing.line)
+        content = column(self.notice, self._stack, gap=0, grow=self._stack)
+        fill(self, row(self.side_bar, content, gap=0, grow=content))
         self._pages: list[Page] = []
-        self.label = self._added(LabelPage(store, annotator, actions, self.inference))
+        self.label = self._added(LabelPage(store, annotator, actions, self.inference, self._stack))
         self.page: Page = self.label
         self.transfers.work.finished.connect(self._refresh)
         self.is_annotator_mode = False
@@ -75,10 +78,7 @@ class Workspace(QWidget):
         self._timer.timeout.connect(self._refresh)
         self._timer.start(1000)
 
-        self.side_bar = SideBar(actions, self.sharing.line)
         self._change = -1
-        content = column(self.notice, self._stack, gap=0, grow=self._stack)
-        fill(self, row(self.side_bar, content, gap=0, grow=content))
         self._show_page("label_page")
         self._refresh_names()
         self._follow_role()

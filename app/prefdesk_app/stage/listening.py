@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from prefdesk.domain.steps import Step
-from prefdesk.media.clips import media_path
+from prefdesk.media.files import media_path
 from prefdesk_app.stage.stage import Stage
-from prefdesk_app.viewers.sound.dialog import recordings_in
 from prefdesk_app.viewers.sound.output import sound_output
+from prefdesk_app.viewers.sound.recordings import recordings_in
 
 
 def unheard_words(stage: Stage) -> str:

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QSlider, QWidget
 
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.viewers.base import Viewer, ViewerContext
-from prefdesk_app.viewers.lanes import time_words
+from prefdesk_app.viewers.clock import time_words
 from prefdesk_app.viewers.sound.player import LEAST_VOLUME
 from prefdesk_app.widgets.basics import ElidedLabel, fill, row
 from prefdesk_app.widgets.shortcuts import ShortcutButton

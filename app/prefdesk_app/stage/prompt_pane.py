@@ -18,9 +18,7 @@ from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.stage.side import SideCard
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import FoldedPrefix, ViewerContext
-from prefdesk_app.viewers.image import ImageViewer
 from prefdesk_app.viewers.prompt import PromptView, prompt_steps
-from prefdesk_app.viewers.sound.dialog import RecordingDialog
 from prefdesk_app.widgets.basics import column, fill, restyle
 from prefdesk_app.widgets.dialogs import Dialog
 
@@ -203,6 +201,10 @@ class PromptPane(QFrame):
             update_settings(prompt_height=self._share)
 
     def _enlarge(self, step: int, part: int) -> None:
+        # Here, because they load the decoders.
+        from prefdesk_app.viewers.image import ImageViewer
+        from prefdesk_app.viewers.sound.dialog import RecordingDialog
+
         if self.view.steps[step].parts[part].kind == AUDIO.key:
             RecordingDialog(self, self._media, self.view.steps, (step, part)).open()
             return

@@ -5,7 +5,7 @@ from functools import partial
 
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.stage.side import SideCard
-from prefdesk_app.viewers.screens.viewer import ScreensViewer
+from prefdesk_app.viewers.screens.base import TraceViewer
 
 
 def screen_handlers(sides: Sequence[SideCard], current: SideCard, actions: Actions) -> Handlers:
@@ -25,7 +25,7 @@ def screen_handlers(sides: Sequence[SideCard], current: SideCard, actions: Actio
     return {"next_frame": partial(step, 1), "previous_frame": partial(step, -1), "screens": switch}
 
 
-def _step(viewers: Sequence[ScreensViewer], by: int) -> None:
+def _step(viewers: Sequence[TraceViewer], by: int) -> None:
     """A shorter trace counts on past its end, so that the sides are in step on the way back."""
     if any(0 <= viewer.position + by < len(viewer.screens) for viewer in viewers):
         for viewer in viewers:

@@ -15,11 +15,9 @@ from prefdesk.media.viewers import VIEWERS, candidate_viewers
 from prefdesk.system.logs import log_error
 from prefdesk.system.wording import count
 from prefdesk_app.stage.chips import RegionChip, RegionChips
-from prefdesk_app.viewers.base import FoldedPrefix, Viewer, ViewerContext
-from prefdesk_app.viewers.image import ImageViewer
-from prefdesk_app.viewers.screens.viewer import ScreensViewer
-from prefdesk_app.viewers.sound.dialog import recordings_in
-from prefdesk_app.viewers.sound.viewer import SoundViewer
+from prefdesk_app.viewers.base import FoldedPrefix, PartViewer, Viewer, ViewerContext
+from prefdesk_app.viewers.screens.base import TraceViewer
+from prefdesk_app.viewers.sound.recordings import recordings_in
 from prefdesk_app.viewers.text import TextViewer
 from prefdesk_app.widgets.basics import ElidedLabel, Label, button, column, fill, restyle, row
 
@@ -86,9 +84,9 @@ class SideCard(QFrame):
         return self.viewer is self._text or self.screens is not None
 
     @property
-    def screens(self) -> ScreensViewer | None:
+    def screens(self) -> TraceViewer | None:
         """The viewer on show, if it is a GUI agent's. That one has the text viewer inside it."""
-        return self.viewer if isinstance(self.viewer, ScreensViewer) else None
+        return self.viewer if isinstance(self.viewer, TraceViewer) else None
 
     @property
     def facts(self) -> list[str]:
@@ -115,10 +113,11 @@ class SideCard(QFrame):
     def play_next_recording(self) -> None:
         """After the last comes the first."""
         places = self.recordings
-        place = self.viewer.place if isinstance(self.viewer, SoundViewer) else None
+        place = self.viewer.place if isinstance(self.viewer, PartViewer) else None
         if self.viewer.keeps_selection and self.viewer.selection():
             return  # it would be lost
-        self._open_part(*places[(places.index(place) + 1) % len(places) if place else 0])
+        following = places.index(place) + 1 if place and place in places else 0
+        self._open_part(*places[following % len(places)])
 
     def drawing(self) -> Region | None:
         """A box, a mask or a time range that is not marked yet, even on an image out of sight."""
@@ -196,7 +195,7 @@ class SideCard(QFrame):
     def _place_text(self, viewer: Viewer) -> None:
         """The text viewer goes inside that of a GUI agent, and comes back out for any other."""
         is_out = self._stack.indexOf(self._text) >= 0
-        if isinstance(viewer, ScreensViewer):
+        if isinstance(viewer, TraceViewer):
             if is_out:
                 self._stack.removeWidget(self._text)
                 viewer.wrap(self._text)
@@ -245,7 +244,7 @@ class SideCard(QFrame):
             self.touched.emit()
             return
         self._enlarge(step, part)
-        if isinstance(self.viewer, SoundViewer):
+        if isinstance(self.viewer, PartViewer):
             self.viewer.play()
 
     def _enlarge(self, step: int, part: int) -> None:
@@ -253,7 +252,7 @@ class SideCard(QFrame):
         steps = self.trajectory.steps
         is_recording = steps[step].parts[part].kind == AUDIO.key
         viewer = self._viewer("audio" if is_recording else "image")
-        assert isinstance(viewer, ImageViewer | SoundViewer)
+        assert isinstance(viewer, PartViewer)
         if not ((is_recording or viewer.selection()) and viewer.shows_part(steps, step, part)):
             viewer.show_part(steps, step, part)
         self._switch(viewer, back=True)

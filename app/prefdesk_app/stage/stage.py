@@ -32,7 +32,7 @@ from prefdesk_app.stage.side import SideCard
 from prefdesk_app.stage.text_controls import TextControls
 from prefdesk_app.viewers.base import Camera, FoldedPrefix, RegionOverlay, ViewerContext
 from prefdesk_app.viewers.chat import ChatView
-from prefdesk_app.viewers.sound.dialog import recordings_in
+from prefdesk_app.viewers.sound.recordings import recordings_in
 from prefdesk_app.widgets.basics import column, fill, restyle
 
 

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from prefdesk.formats.read.options import ReadOptions
 from prefdesk.store.store import Store
 from prefdesk_app.keyboard.actions import Handlers
 from prefdesk_app.transfer.queue import TransferQueue
 from prefdesk_app.widgets.dialogs import choose_files
+
+if TYPE_CHECKING:
+    from prefdesk.formats.read.options import ReadOptions
 
 _FILTERS = [
     "Data files (*.jsonl *.json *.ndjson *.traj *.csv *.tsv *.xlsx *.parquet *.arrow *.gz "
@@ -50,14 +53,14 @@ class TransferCommands:
 
         choose_files(self._parent, title, mode, chosen, filters)
 
-    def _preview(self, path: Path, given: ReadOptions | None = None, question: str = "") -> None:
+    def _preview(self, path: Path, given: "ReadOptions | None" = None, question: str = "") -> None:
         from prefdesk_app.transfer.import_dialog import ImportDialog
 
         start = partial(self._transfers.import_files, [path])
         ImportDialog(self._parent, self._store, path, start, given, question).open()
 
     def _ask_about_earlier(
-        self, path: Path, options: ReadOptions, reason: str, can_replace: bool
+        self, path: Path, options: "ReadOptions", reason: str, can_replace: bool
     ) -> None:
         from prefdesk_app.transfer.earlier_dialog import EarlierAnswer, EarlierDialog
 
@@ -67,6 +70,7 @@ class TransferCommands:
         EarlierDialog(self._parent, path.name, reason, answer, can_replace=can_replace).open()
 
     def _ask_hub(self) -> None:
+        from prefdesk.formats.read.options import ReadOptions
         from prefdesk_app.transfer.hub_dialog import HubDialog
 
         def chosen(path: Path, part: str | None) -> None:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 
 from prefdesk.errors import BadInput, Cancelled, describe
-from prefdesk.formats.read.options import ReadOptions
 from prefdesk.store.store import Store
 from prefdesk.system.wording import count
 from prefdesk_app.background import BackgroundTask, with_own_store
 from prefdesk_app.widgets.notice import Notice
 
 if TYPE_CHECKING:
+    from prefdesk.formats.read.options import ReadOptions
     from prefdesk.formats.write.exporting import ExportOptions
 
 # Gives a headline, and any lines to go under it.
@@ -45,16 +45,17 @@ class TransferQueue(QObject):
         self._partly_bad: list[tuple[Path, ReadOptions]] = []
         self._with_erased: list[tuple[Path, ReadOptions]] = []
         self._conflicting: list[tuple[Path, ReadOptions]] = []
-        self._options = ReadOptions()  # of the import in hand
-        self._is_file_import = False
+        self._options: ReadOptions | None = None  # of the file import in hand
         self.work = BackgroundTask(self)
         self.work.progressed.connect(self._progress)
         self.work.finished.connect(self._finished)
         self.work.failed.connect(self._failed)
         notice.cancelled.connect(self._cancel)
 
-    def import_files(self, paths: Sequence[Path], options: ReadOptions | None = None) -> None:
+    def import_files(self, paths: Sequence[Path], options: "ReadOptions | None" = None) -> None:
         """Without `options`, a file whose layout is not known goes to the import dialog."""
+        from prefdesk.formats.read.options import ReadOptions
+
         options = options or ReadOptions(guessing=False, together=tuple(paths))
         self._waiting.extend(("import", p, partial(self._import, p, options)) for p in paths)
         self._next()
@@ -66,12 +67,11 @@ class TransferQueue(QObject):
         self._waiting.append((verb, path, work))
         self._next()
 
-    def _import(self, path: Path, options: ReadOptions, store: Store) -> list[str]:
+    def _import(self, path: Path, options: "ReadOptions", store: Store) -> list[str]:
         from prefdesk.formats.read.importing import import_file
         from prefdesk_app.transfer.advice import in_dialog_words
 
         self._options = options
-        self._is_file_import = True
         report = import_file(store, path, options, self.work.report)
         if report.erased:
             self._with_erased.append((path, options))
@@ -89,15 +89,15 @@ class TransferQueue(QObject):
         files = " and ".join(Path(file).name for file in report.files)
         return [f"Wrote {count(report.lines, 'row')} to {files}.", *lost, *report.name_notes]
 
-    def _skip_bad(self, imports: Sequence[tuple[Path, ReadOptions]]) -> None:
+    def _skip_bad(self, imports: Sequence[tuple[Path, "ReadOptions"]]) -> None:
         for path, options in imports:
             self.import_files([path], replace(options, skip_bad=True))
 
-    def _include_erased(self, imports: Sequence[tuple[Path, ReadOptions]]) -> None:
+    def _include_erased(self, imports: Sequence[tuple[Path, "ReadOptions"]]) -> None:
         for path, options in imports:
             self.import_files([path], replace(options, include_erased=True))
 
-    def _replace(self, imports: Sequence[tuple[Path, ReadOptions]]) -> None:
+    def _replace(self, imports: Sequence[tuple[Path, "ReadOptions"]]) -> None:
         for path, options in imports:
             self.import_files([path], replace(options, replace=True))
 
@@ -127,7 +127,7 @@ class TransferQueue(QObject):
             self._partly_bad = []
             return
         self._verb, self._path, work = self._waiting.popleft()
-        self._is_file_import = False
+        self._options = None
         self._progress(0)
         self.work.start(with_own_store(self._project, work))
 
@@ -154,12 +154,12 @@ class TransferQueue(QObject):
             self._results.append(f"Cancelled: {outcome}.")
         elif isinstance(error, EarlierReadingStands):
             self.meets_earlier.emit(self._path, self._options, error.reason, error.can_replace)
-        elif needs_dialog and self._is_file_import:
+        elif needs_dialog and self._options:
             self.needs_mapping.emit(self._path, self._options, str(error))
         else:
             why = describe(error).replace(str(self._path), self._path.name)
             is_partly_bad = isinstance(error, BadInput) and self._verb == "import"
             self._failures += [f"{outcome}, and nothing changed.", why]
-            if is_partly_bad:
+            if is_partly_bad and self._options:
                 self._partly_bad.append((self._path, self._options))
         self._next()

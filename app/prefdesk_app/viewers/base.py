@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, pstdev
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QBrush, QColor, QFont, QPainter
@@ -11,10 +12,14 @@ from PySide6.QtWidgets import QWidget
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.region import Region
+from prefdesk.domain.steps import Step
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.clock import PlaybackClock, Range
 from prefdesk_app.viewers.sound.player import SoundPlayer
+
+if TYPE_CHECKING:
+    from prefdesk_app.viewers.drawing import DrawingCanvas
 
 SIGNS = {"good": "✓", "bad": "✗", "neutral": "", "": ""}
 
@@ -154,6 +159,11 @@ class Viewer(QWidget):
         """Whether its selection is drawn, which takes work, and so stays until it is marked."""
         return self.has_picture or self.has_time
 
+    @property
+    def drawing_canvas(self) -> "DrawingCanvas | None":
+        """The widget on which the keyboard draws boxes."""
+        return None
+
     def autoplay(self) -> None:
         """Starts the clock if it is on show, unless that would make a sound."""
         player = self.context.player
@@ -202,6 +212,21 @@ class Viewer(QWidget):
 
     def release(self) -> None:
         """Lets go of its files; something else takes its place."""
+
+
+class PartViewer(Viewer):
+    """A viewer that can also show one part of a message: an image or a recording."""
+
+    place: tuple[int, int] | None = None  # the step and the part on show
+
+    def show_part(self, steps: Sequence[Step], step: int, part: int) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has no show_part")
+
+    def shows_part(self, steps: Sequence[Step], step: int, part: int) -> bool:
+        raise NotImplementedError(f"{type(self).__name__} has no shows_part")
+
+    def play(self) -> None:
+        """Plays a part that does not start by itself."""
 
 
 def paint_label(

@@ -65,6 +65,10 @@ class ClipViewer(Viewer):
     def sizeHint(self) -> QSize:
         return QSize(200, 200)
 
+    @property
+    def drawing_canvas(self) -> DrawingCanvas:
+        return self.canvas
+
     def show_trajectory(self, trajectory: Trajectory, folded_prefix: FoldedPrefix) -> None:
         media = self.context.media
 

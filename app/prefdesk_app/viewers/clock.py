@@ -153,3 +153,13 @@ class PlaybackClock(QObject):
             self._show(time - (end - start) / 20, end - start)
         self.time = time
         self.changed.emit()
+
+
+def time_words(time: float, duration: float, digits: int = 0) -> str:
+    """In seconds, or with minutes and hours where the whole `duration` has them."""
+    if duration < 60:
+        return f"{time:.{digits}f} s"
+    minutes, seconds = divmod(round(time, digits), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    start = f"{hours}:{minutes:02}" if duration >= 3600 else f"{minutes}"
+    return f"{start}:{seconds:0{digits + 3 if digits else 2}.{digits}f}"

@@ -10,7 +10,7 @@ from itertools import islice
 from PySide6.QtGui import QFont, QTextLayout
 
 # Past Latin, Greek and Cyrillic, and without the punctuation and symbols that follow Tibetan.
-_UNCOMMON = re.compile("[\u0530-\u1cff\u2d00-\ud7ff\uf900-\U0003ffff]")
+_UNCOMMON = "[\u0530-\u1cff\u2d00-\ud7ff\uf900-\U0003ffff]"  # slow to compile, so on first use
 _EMOJI = range(0x1F300, 0x1FB00)
 _SAMPLED = 50_000  # characters at each end of a text
 _TRIED = 12  # of each script
@@ -41,7 +41,7 @@ def scripts_without_font(texts: Iterable[str]) -> list[str]:
         if text.isascii():
             continue
         ends = text[:_SAMPLED] + text[_SAMPLED:][-_SAMPLED:]
-        for character in dict.fromkeys(_UNCOMMON.findall(ends)):
+        for character in dict.fromkeys(re.findall(_UNCOMMON, ends)):
             if script := _script(character):
                 samples.setdefault(script, []).append(character)
     return [script for script, sample in samples.items() if _lacks_font(script, sample[:_TRIED])]

@@ -8,13 +8,19 @@ from prefdesk.domain.task import Trajectory
 from prefdesk.errors import describe
 from prefdesk_app.background import LatestTask
 from prefdesk_app.viewers.animation import Animation
-from prefdesk_app.viewers.base import FoldedPrefix, Heatmap, RegionOverlay, Viewer, ViewerContext
+from prefdesk_app.viewers.base import (
+    FoldedPrefix,
+    Heatmap,
+    PartViewer,
+    RegionOverlay,
+    ViewerContext,
+)
 from prefdesk_app.viewers.drawing import DrawingCanvas
 from prefdesk_app.viewers.pictures import Picture, load_picture
 from prefdesk_app.widgets.basics import column, fill
 
 
-class ImageViewer(Viewer):
+class ImageViewer(PartViewer):
     """The viewer for images. Its regions are boxes and masks."""
 
     hint = "Drag a box to mark it. Wheel zooms; right button pans."
@@ -23,7 +29,7 @@ class ImageViewer(Viewer):
     def __init__(self, name: str, context: ViewerContext) -> None:
         super().__init__(name, context)
         self._steps: Sequence[Step] = ()
-        self._place = 0, 0
+        self.place: tuple[int, int] = 0, 0
         self.canvas = DrawingCanvas(context)
         self.canvas.pressed.connect(self._rewind)
         self.canvas.touched.connect(self.selected)
@@ -43,13 +49,17 @@ class ImageViewer(Viewer):
     def is_animated(self) -> bool:
         return self._animation.clip is not None
 
+    @property
+    def drawing_canvas(self) -> DrawingCanvas:
+        return self.canvas
+
     def show_trajectory(self, trajectory: Trajectory, folded_prefix: FoldedPrefix) -> None:
         self.show_part(trajectory.steps, 0, 0)
 
     def show_part(self, steps: Sequence[Step], step: int, part: int) -> None:
         self.release()
         self._steps = steps
-        self._place = (step, part)
+        self.place = (step, part)
         self.is_loading = True
         self.canvas.heatmap = ()
         self.canvas.show_picture(None, "Loading…")
@@ -58,11 +68,11 @@ class ImageViewer(Viewer):
         self._loader.submit(lambda: load_picture(media, name))
 
     def shows_part(self, steps: Sequence[Step], step: int, part: int) -> bool:
-        return (steps, (step, part)) == (self._steps, self._place)
+        return (steps, (step, part)) == (self._steps, self.place)
 
     def show_regions(self, regions: Sequence[RegionOverlay]) -> None:
         places = [(p.region.step or 0, p.region.locate(self._steps)) for p in regions]
-        here = [p for p, place in zip(regions, places, strict=True) if place == self._place]
+        here = [p for p, place in zip(regions, places, strict=True) if place == self.place]
         self.canvas.show_regions(here)
 
     def show_heatmap(self, heatmap: Heatmap) -> None:
@@ -71,7 +81,7 @@ class ImageViewer(Viewer):
 
     def selection(self) -> Region | None:
         shape = self.canvas.shape()
-        return Region.inside(self._steps, *self._place, **shape) if shape else None
+        return Region.inside(self._steps, *self.place, **shape) if shape else None
 
     def clear_selection(self) -> None:
         self.canvas.clear()
@@ -90,7 +100,7 @@ class ImageViewer(Viewer):
 
     @property
     def _name(self) -> str:
-        step, part = self._place
+        step, part = self.place
         return self._steps[step].parts[part].media
 
     def _loaded(self, picture: Picture) -> None:

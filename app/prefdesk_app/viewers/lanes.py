@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.media.clips import Clip
 from prefdesk_app.theme import colours
 from prefdesk_app.viewers.base import Heatmap, ViewerContext, paint_heat
+from prefdesk_app.viewers.clock import time_words
 from prefdesk_app.viewers.sound.waveform import Waveform, paint_waveform
 from prefdesk_app.widgets.charts.curves import downsample, finite, ticks
 
@@ -21,16 +22,6 @@ _HUES = (220, 28, 150, 330, 265, 185, 55, 0)
 _SOUND = "Sound"
 _LEAST_PEAK = 0.02  # that fills a lane, so that hiss does not look like sound
 _CLOCK_TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600)
-
-
-def time_words(time: float, duration: float, digits: int = 0) -> str:
-    """In seconds, or with minutes and hours where the whole `duration` has them."""
-    if duration < 60:
-        return f"{time:.{digits}f} s"
-    minutes, seconds = divmod(round(time, digits), 60)
-    hours, minutes = divmod(int(minutes), 60)
-    start = f"{hours}:{minutes:02}" if duration >= 3600 else f"{minutes}"
-    return f"{start}:{seconds:0{digits + 3 if digits else 2}.{digits}f}"
 
 
 class Lanes:

@@ -8,7 +8,7 @@ from PySide6.QtCore import QRectF
 from PySide6.QtGui import QBrush, QColor, QImage, QPainter
 
 from prefdesk.media.availability import check_present
-from prefdesk.media.clips import has_several_frames, unreadable
+from prefdesk.media.files import has_several_frames, unreadable
 from prefdesk.store.media import load_image
 
 if TYPE_CHECKING:

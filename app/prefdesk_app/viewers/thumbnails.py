@@ -9,7 +9,7 @@ from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.media.clips import has_several_frames
+from prefdesk.media.files import has_several_frames
 from prefdesk_app.viewers.pictures import load_picture
 from prefdesk_app.widgets.basics import Label, button, fill, row
 from prefdesk_app.widgets.dialogs import Dialog

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from prefdesk.domain.media_kinds import AUDIO, VIDEO
 from prefdesk.domain.task import Trajectory
-from prefdesk.media.clips import media_path, unreadable
+from prefdesk.media.files import media_path, unreadable
 from prefdesk.store.audio import AUDIO_DEMUXERS, audio_ending, decoded, track_times
 from prefdesk.store.video import DEMUXERS, open_container
 
@@ -153,3 +153,8 @@ def _mixed(block: Samples, channels: int) -> Samples:
     if block.shape[1] != channels:
         block = block.mean(axis=1, keepdims=True).repeat(channels, axis=1)
     return numpy.ascontiguousarray(numpy.nan_to_num(block).clip(-1, 1))
+
+
+def check_audio(media: Path, trajectory: Trajectory) -> None:
+    """Decodes its start."""
+    open_sound(media, trajectory)

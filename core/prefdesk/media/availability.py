@@ -6,13 +6,12 @@ A path often holds the name of the model that made the file, which an annotator 
 from collections.abc import Iterable
 from pathlib import Path
 
-from prefdesk.domain.media_kinds import IMAGE, MEDIA_KINDS
+from prefdesk.domain.media_kinds import MEDIA_KINDS
 from prefdesk.domain.steps import Step
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import PrefdeskError
-from prefdesk.media.audio import open_sound
-from prefdesk.media.clips import open_animation, open_clip, unreadable
-from prefdesk.store.media import ABSENT, is_remote, load_image, stored_file
+from prefdesk.media.files import unreadable
+from prefdesk.store.media import ABSENT, is_remote, stored_file
 
 
 def check_present(media: Path, name: str, noun: str) -> None:
@@ -35,22 +34,3 @@ def check_readable(media: Path, trajectory: Trajectory) -> None:
     check_all_present(media, trajectory.steps)
     if kind := trajectory.shown_kind:
         kind.check.load()(media, trajectory)
-
-
-def check_image(media: Path, trajectory: Trajectory) -> None:
-    path = media / trajectory.body[IMAGE.key]
-    with unreadable("image"):
-        load_image(path)
-    open_animation(path)
-
-
-def check_clip(media: Path, trajectory: Trajectory) -> None:
-    """Decodes its first frame."""
-    clip = open_clip(media, trajectory)
-    if clip.frames:
-        clip.frame(0)
-
-
-def check_audio(media: Path, trajectory: Trajectory) -> None:
-    """Decodes its start."""
-    open_sound(media, trajectory)

@@ -3,10 +3,9 @@
 import struct
 import weakref
 import zipfile
-import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import accumulate
@@ -17,19 +16,16 @@ import numpy
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from prefdesk.domain.media_kinds import FRAMES_ENDING
+from prefdesk.domain.media_kinds import FRAMES_ENDING, IMAGE
 from prefdesk.domain.task import Trajectory, merge_details
 from prefdesk.errors import PrefdeskError
+from prefdesk.media.files import ANIMATED_FORMATS, has_several_frames, media_path, unreadable
 from prefdesk.store.colour import on_white
 from prefdesk.store.media import (
-    ABSENT,
     MAX_PIXELS,
     as_rgb,
     frame_files,
-    is_remote,
     load_image,
-    open_image,
-    stored_file,
 )
 from prefdesk.store.video import DEMUXERS, open_video
 
@@ -39,11 +35,6 @@ if TYPE_CHECKING:
 DEFAULT_FPS = 10.0
 MAX_ARRAY_BYTES = 1_000_000_000
 _SIGNALS = {"observations": "State", "actions": "Action"}
-# Pillow raises SyntaxError for a broken PNG.
-_DECODING_ERRORS = (
-    OSError, ValueError, EOFError, LookupError, SyntaxError, zipfile.BadZipFile, zlib.error,
-)  # fmt: skip
-_ANIMATED_FORMATS = ("GIF", "WEBP", "PNG", "AVIF")
 
 Frames = Callable[[int], Image.Image]  # in RGB or RGBA
 
@@ -72,27 +63,6 @@ class Clip:
         return picture if transparent else on_white(picture)
 
 
-@contextmanager
-def unreadable(what: str) -> Iterator[None]:
-    """Turns each decoder's own errors into one sentence."""
-    try:
-        yield
-    except FileNotFoundError:
-        raise PrefdeskError(f"This {what}'s file is missing. Import it again.") from None
-    except Exception as error:
-        if not isinstance(error, _DECODING_ERRORS) and not type(error).__module__.startswith("av"):
-            raise
-        raise PrefdeskError(f"This {what}'s file is damaged or cut short.") from error
-
-
-def media_path(media: Path, name: str) -> Path:
-    if name.startswith(ABSENT):
-        raise PrefdeskError(f"Not found when it was imported: {name.removeprefix(ABSENT)}")
-    if is_remote(name):
-        raise PrefdeskError(f"Not fetched: {name}")
-    return stored_file(media, name)
-
-
 def open_clip(media: Path, trajectory: Trajectory) -> Clip:
     fps = merge_details(trajectory.details).get("fps") or DEFAULT_FPS
     clip = None
@@ -114,12 +84,6 @@ def open_clip(media: Path, trajectory: Trajectory) -> Clip:
             raise PrefdeskError("This clip has no frames.")
         weakref.finalize(clip, files.pop_all().close)
     return clip
-
-
-def has_several_frames(path: Path) -> bool:
-    """Whether an image is animated. A TIFF's pages and a photo's second view do not count."""
-    with open_image(path) as image:
-        return image.format in _ANIMATED_FORMATS and getattr(image, "is_animated", False)
 
 
 def open_animation(path: Path) -> Clip | None:
@@ -147,7 +111,7 @@ def _frames_archive(path: Path, fps: float, files: ExitStack) -> Clip:
 
 
 def _animation(path: Path, files: ExitStack) -> Clip:
-    image = files.enter_context(Image.open(path, formats=_ANIMATED_FORMATS))
+    image = files.enter_context(Image.open(path, formats=ANIMATED_FORMATS))
 
     def frame(index: int) -> Image.Image:
         image.seek(index)
@@ -263,3 +227,17 @@ def _pictures(array: NDArray[Any]) -> Frames | None:
         return as_rgb(Image.fromarray(pixels.clip(0, 255).astype(numpy.uint8)))
 
     return frame
+
+
+def check_image(media: Path, trajectory: Trajectory) -> None:
+    path = media / trajectory.body[IMAGE.key]
+    with unreadable("image"):
+        load_image(path)
+    open_animation(path)
+
+
+def check_clip(media: Path, trajectory: Trajectory) -> None:
+    """Decodes its first frame."""
+    clip = open_clip(media, trajectory)
+    if clip.frames:
+        clip.frame(0)

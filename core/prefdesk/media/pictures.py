@@ -11,7 +11,8 @@ from prefdesk.domain.media_kinds import EPISODE, FRAMES_ENDING, VIDEO
 from prefdesk.domain.steps import Step
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import PrefdeskError
-from prefdesk.media.clips import media_path, open_clip, unreadable
+from prefdesk.media.clips import open_clip
+from prefdesk.media.files import media_path, unreadable
 from prefdesk.store.colour import profile_transform
 from prefdesk.store.media import frame_files, is_remote, load_image, open_image
 

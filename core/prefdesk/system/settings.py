@@ -100,8 +100,10 @@ def update_settings(**changes: object) -> None:
 
 
 def remember_project(folder: Path) -> None:
-    others = [path for path in load_settings(forgiving=True).recent if path != str(folder)]
-    update_settings(recent=[str(folder), *others][:RECENT_PROJECTS])
+    recent = load_settings(forgiving=True).recent
+    if recent[:1] != [str(folder)]:  # writing waits for the disk
+        others = [path for path in recent if path != str(folder)]
+        update_settings(recent=[str(folder), *others][:RECENT_PROJECTS])
 
 
 def default_annotator() -> str:

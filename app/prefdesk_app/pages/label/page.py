@@ -41,9 +41,14 @@ class LabelPage(Page):
     """
 
     def __init__(
-        self, store: Store, annotator: str, actions: Actions, inference: InferenceClient
+        self,
+        store: Store,
+        annotator: str,
+        actions: Actions,
+        inference: InferenceClient,
+        parent: QWidget,
     ) -> None:
-        super().__init__()
+        super().__init__(parent)
         self.session = LabelSession(store, annotator, search_timeout=_SEARCH_TIMEOUT_SECONDS)
         self._store = store
         self._item: object = None
@@ -72,19 +77,22 @@ class LabelPage(Page):
         self._searching = QTimer(self, singleShot=True, interval=0)
         self._searching.timeout.connect(self._search)
         self._connect()
-        main = column(self.header, self.stage, self.region_tools, gap=8, grow=self.stage)
-        above = QSplitter(childrenCollapsible=False, handleWidth=14)
+        # From the outside in: Qt restyles all that is in a widget whenever that gets a new parent.
+        stack = QWidget()
+        fill(self, column(self.problem, self.interruption, stack, grow=stack), 18, 12)
+        self._stack = QStackedLayout(stack)
+        self._item_view = QWidget()
+        self._stack.addWidget(self._item_view)
+        above = QSplitter(self._item_view, childrenCollapsible=False, handleWidth=14)
         above.setProperty("look", "plain")
-        above.addWidget(fill(QWidget(), main))
+        main = QWidget()
+        above.addWidget(main)
+        fill(main, column(self.header, self.stage, self.region_tools, gap=8, grow=self.stage))
         above.addWidget(self.side_column)
         above.setSizes([2300, 1000])  # shares, where the column is free to grow
-        self._item_view = fill(QWidget(), column(above, self._answer_bar, gap=8, grow=above))
+        fill(self._item_view, column(above, self._answer_bar, gap=8, grow=above))
         self.empty = NoItemView(actions)
-        stack = QWidget()
-        self._stack = QStackedLayout(stack)
-        self._stack.addWidget(self._item_view)
         self._stack.addWidget(self.empty)
-        fill(self, column(self.problem, self.interruption, stack, grow=stack), 18, 12)
         self.header.recount(self.session)
         self._show()
         self.guard.release()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from prefdesk.domain.media_kinds import kinds_with
 from prefdesk.domain.region import Region
@@ -9,8 +10,10 @@ from prefdesk_app.keyboard.actions import Actions, Handlers, shortcut_text
 from prefdesk_app.keyboard.selection_moves import SELECTION_MOVES, SelectionMove
 from prefdesk_app.stage.side import SideCard
 from prefdesk_app.stage.stage import Stage
-from prefdesk_app.viewers.drawing import DrawingCanvas
 from prefdesk_app.viewers.selecting.text_keys import TextSelector
+
+if TYPE_CHECKING:
+    from prefdesk_app.viewers.drawing import DrawingCanvas
 
 _ARROWS = {"Left": "←", "Right": "→", "Up": "↑", "Down": "↓"}
 _AT_THE_END = "There is no more to select that way"
@@ -70,11 +73,12 @@ class SelectionKeys:
             return "/".join(shortcut_text(self._actions[name]) for name in (one, other))
         return f"{held}+" * bool(held) + _ARROWS[first] + _ARROWS[second]
 
-    def _canvas(self) -> DrawingCanvas | None:
+    def _canvas(self) -> "DrawingCanvas | None":
         viewer = self._stage.side.viewer
-        return next((c for c in viewer.findChildren(DrawingCanvas) if c.isVisibleTo(viewer)), None)
+        canvas = viewer.drawing_canvas
+        return canvas if canvas and canvas.isVisibleTo(viewer) else None
 
-    def _canvas_in_use(self) -> DrawingCanvas | None:
+    def _canvas_in_use(self) -> "DrawingCanvas | None":
         """A side may show text and a picture at once. The picture has the keys if it has a box."""
         side = self._stage.side
         canvas = self._canvas()

@@ -14,8 +14,9 @@ from prefdesk.domain.region import Region
 from prefdesk.domain.steps import Step
 from prefdesk.domain.task import Trajectory
 from prefdesk.media.screens.scales import Scales
-from prefdesk.media.screens.trace import Screen, screen_at, screens_of
-from prefdesk_app.viewers.base import FoldedPrefix, Heatmap, RegionOverlay, Viewer, ViewerContext
+from prefdesk.media.screens.trace import screen_at, screens_of
+from prefdesk_app.viewers.base import FoldedPrefix, Heatmap, RegionOverlay, ViewerContext
+from prefdesk_app.viewers.screens.base import TraceViewer
 from prefdesk_app.viewers.screens.canvas import ScreenCanvas
 from prefdesk_app.viewers.screens.loader import ScreenshotLoader
 from prefdesk_app.viewers.screens.strip import STRIP_HEIGHT, CloseUp, ScreenStrip
@@ -32,7 +33,7 @@ _UNSEEN = "It had seen no screenshot yet, when it did this:"
 _OF_THE_PROMPT = "This screenshot is the prompt's, so it takes no box. Mark the step instead"
 
 
-class ScreensViewer(Viewer):
+class ScreensViewer(TraceViewer):
     """Shows a screen with its actions, beside the card's own text viewer, which it wraps.
 
     The text and the screen follow each other. Its regions are the text's, and boxes and masks.
@@ -40,9 +41,6 @@ class ScreensViewer(Viewer):
 
     def __init__(self, name: str, context: ViewerContext) -> None:
         super().__init__(name, context)
-        self.screens: list[Screen] = []
-        self.index = 0
-        self.position = 0  # as `index`, but it counts on past the ends, in step with other sides
         self._steps: Sequence[Step] = ()
         self._scales: Scales | None = None
         self._regions: Sequence[RegionOverlay] = ()
@@ -55,7 +53,6 @@ class ScreensViewer(Viewer):
         # While an item is laid out its texts scroll, and each other, which is no reader's doing.
         self._settling = QTimer(self, singleShot=True, interval=0)
         self._settling.timeout.connect(self._settle)
-        self._text: TextViewer | None = None
         self._loader = ScreenshotLoader(context.media, self)
         self._loader.loaded.connect(self._take_loaded)
         self.canvas = ScreenCanvas(context)
@@ -73,22 +70,14 @@ class ScreensViewer(Viewer):
         self._pane = fill(QWidget(self), column(self.canvas, below, gap=_GAP, grow=self.canvas))
 
     @property
-    def text(self) -> TextViewer:
-        assert self._text is not None
-        return self._text
-
-    @property
-    def keeps_selection(self) -> bool:
-        return self.has_picture and not self.text.selection()
+    def drawing_canvas(self) -> ScreenCanvas:
+        return self.canvas
 
     def wrap(self, text: TextViewer) -> None:
-        """Takes the card's text viewer in, until the card takes it back."""
         if self._text is None:
-            self._text = text
             text.text.verticalScrollBar().valueChanged.connect(self._follow_text)
             text.text.selection_set.connect(self._follow_selection)
-        text.setParent(self)
-        text.show()
+        super().wrap(text)
 
     def show_trajectory(self, trajectory: Trajectory, folded_prefix: FoldedPrefix) -> None:
         self.release()
@@ -148,9 +137,6 @@ class ScreensViewer(Viewer):
         if place and (shape := self.canvas.shape()):
             return Region.inside(self._steps, *place, **shape)
         return self._drawn_elsewhere[1] if self._drawn_elsewhere else None
-
-    def selection(self) -> Region | None:
-        return self.text.selection() or self.drawing()
 
     def clear_selection(self) -> None:
         """The text's first, so that marking words costs no drawing."""

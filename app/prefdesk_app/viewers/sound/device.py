@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Generator
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.media.audio import Samples
+
+if TYPE_CHECKING:
+    from prefdesk.media.audio import Samples
 
 RATE = 48_000
 CHANNELS = 2
@@ -21,7 +23,9 @@ _DUMMY_SINK = b"auto_null"  # what PulseAudio and PipeWire offer when they have 
 _WATCH_SECONDS = 0.25
 
 
-def play_until(closing: Event, pull: Callable[[int], Samples], opened: Callable[[], None]) -> None:
+def play_until(
+    closing: Event, pull: Callable[[int], "Samples"], opened: Callable[[], None]
+) -> None:
     """Feeds the device from `pull`, which takes a number of frames, until `closing` is set.
 
     Raises PrefdeskError if there is no device, or if a sound server loses one. The server would

@@ -7,22 +7,12 @@ from pathlib import Path
 from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QWidget
 
-from prefdesk.domain.media_kinds import AUDIO
 from prefdesk.domain.steps import Step
 from prefdesk_app.viewers.base import ViewerContext
+from prefdesk_app.viewers.sound.recordings import recordings_in
 from prefdesk_app.viewers.sound.viewer import SoundViewer
 from prefdesk_app.widgets.basics import Label
 from prefdesk_app.widgets.dialogs import Dialog
-
-
-def recordings_in(steps: Sequence[Step]) -> list[tuple[int, int]]:
-    """The step and the part of each."""
-    return [
-        (number, place)
-        for number, step in enumerate(steps)
-        for place, part in enumerate(step.parts)
-        if part.kind == AUDIO.key
-    ]
 
 
 class RecordingDialog(Dialog):

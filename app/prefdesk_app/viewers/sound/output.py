@@ -3,15 +3,18 @@
 import atexit
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from threading import Event, Thread
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QCoreApplication, QObject, QTimer, Signal
 
 from prefdesk.errors import PrefdeskError
 from prefdesk_app.viewers.sound.device import DEVICE_LOST, NO_DEVICE, play_until
-from prefdesk_app.viewers.sound.mixer import Mixer
+
+if TYPE_CHECKING:
+    from prefdesk_app.viewers.sound.mixer import Mixer
 
 _IDLE_SECONDS = 3  # before the device is closed. The next play opens whichever is then the default
 _STALL_SECONDS = 2  # in which the device asks for nothing. Not every backend reports its loss
@@ -28,7 +31,6 @@ class SoundOutput(QObject):
 
     def __init__(self, parent: QObject | None) -> None:
         super().__init__(parent)
-        self.mixer = Mixer()
         self.problem = ""  # why nothing can be heard
         self.is_open = False
         self.heard: set[Path] = set()  # the files of which something has reached a device
@@ -40,12 +42,19 @@ class SoundOutput(QObject):
         self._reported.connect(self._take_report)
         atexit.register(self._finish)
 
+    @cached_property
+    def mixer(self) -> "Mixer":
+        """Made for the first sound, so that a page of text loads nothing that mixes or decodes."""
+        from prefdesk_app.viewers.sound.mixer import Mixer
+
+        return Mixer()
+
     def open(self) -> None:
         """Returns at once. `problem` then says whether there is a device."""
         self._asked_at = time.monotonic()
         if self._closing is None:
             self._closing = Event()
-            self._thread = Thread(target=self._serve, args=(self._closing,), daemon=True)
+            self._thread = Thread(target=self._serve, args=(self._closing, self.mixer), daemon=True)
             self._thread.start()
             self._watch.start()
 
@@ -57,10 +66,10 @@ class SoundOutput(QObject):
         self._watch.stop()
         self.mixer.clear()
 
-    def _serve(self, closing: Event) -> None:
+    def _serve(self, closing: Event, mixer: "Mixer") -> None:
         with suppress(RuntimeError):  # the program has ended meanwhile
             try:
-                play_until(closing, self.mixer.pull, lambda: self._reported.emit(closing, ""))
+                play_until(closing, mixer.pull, lambda: self._reported.emit(closing, ""))
             except PrefdeskError as error:
                 self._reported.emit(closing, str(error))
 
@@ -91,10 +100,10 @@ class SoundOutput(QObject):
 
     def _finish(self) -> None:
         """The device must not call into an interpreter that is being taken down."""
-        self.mixer.clear()
-        if self._closing:
-            self._closing.set()
         if self._thread:
+            self.mixer.clear()
+            if self._closing:
+                self._closing.set()
             self._thread.join(1)
 
 

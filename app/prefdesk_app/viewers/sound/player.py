@@ -1,13 +1,17 @@
 """Plays one of a stage's sounds by its clock."""
 
+from typing import TYPE_CHECKING
+
 from PySide6.QtCore import QObject, Signal
 
-from prefdesk.media.audio import Sound
 from prefdesk.system.settings import load_settings, update_settings
 from prefdesk_app.viewers.clock import PlaybackClock
 from prefdesk_app.viewers.sound.device import DEVICE_LOST, RATE
 from prefdesk_app.viewers.sound.output import sound_output
-from prefdesk_app.viewers.sound.stream import PlayRequest, SoundStream
+
+if TYPE_CHECKING:
+    from prefdesk.media.audio import Sound
+    from prefdesk_app.viewers.sound.stream import SoundStream
 
 LEAST_VOLUME = 10  # per cent. Below that there is mute, which is shown
 
@@ -56,7 +60,7 @@ class SoundPlayer(QObject):
             if self.sounds:
                 self._update()
 
-    def set_sound(self, viewer: object, sound: Sound | None) -> None:
+    def set_sound(self, viewer: object, sound: "Sound | None") -> None:
         """A sound that leaves stops the clock, and so does one that joins and would be heard."""
         if sound:
             self.sounds[viewer] = sound
@@ -113,11 +117,19 @@ class SoundPlayer(QObject):
         self._state = state
         self._motion = motion
         self._output.taken.emit(self)
-        request = PlayRequest(sound, clock.time, clock.played_span, clock.speed, clock.looping)
-        self._stream = SoundStream(request, None if origin is None else max(origin, self._heard))
+        self._stream = self._open_stream(
+            sound, None if origin is None else max(origin, self._heard)
+        )
         self._output.mixer.play(self._stream)
         self._output.open()
         self.changed.emit()
+
+    def _open_stream(self, sound: "Sound", origin: int | None) -> "SoundStream":
+        from prefdesk_app.viewers.sound.stream import PlayRequest, SoundStream  # it loads numpy
+
+        clock = self._clock
+        request = PlayRequest(sound, clock.time, clock.played_span, clock.speed, clock.looping)
+        return SoundStream(request, origin)
 
     def _pace(self) -> float | None:
         stream = self._stream

@@ -12,14 +12,20 @@ from prefdesk.media.audio import Sound, open_recording
 from prefdesk.media.availability import check_present
 from prefdesk.media.clips import Clip
 from prefdesk_app.background import LatestTask
-from prefdesk_app.viewers.base import FoldedPrefix, Heatmap, RegionOverlay, Viewer, ViewerContext
+from prefdesk_app.viewers.base import (
+    FoldedPrefix,
+    Heatmap,
+    PartViewer,
+    RegionOverlay,
+    ViewerContext,
+)
 from prefdesk_app.viewers.clock import Range
 from prefdesk_app.viewers.sound.track import SoundTrack
 from prefdesk_app.viewers.timeline import Timeline
 from prefdesk_app.widgets.basics import column, fill
 
 
-class SoundViewer(Viewer):
+class SoundViewer(PartViewer):
     """The viewer for recordings. Its regions are time ranges."""
 
     hint = "Drag on the waveform to mark it. Wheel zooms."

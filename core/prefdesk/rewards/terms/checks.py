@@ -19,7 +19,7 @@ from prefdesk.domain.answers.matching import (
 )
 from prefdesk.domain.answers.quantities import SCALE, read_quantity, read_result, without_markup
 from prefdesk.domain.answers.sentences import SENTENCE_END
-from prefdesk.domain.checks import attempt_of, structure_verdict
+from prefdesk.domain.answers.verdicts import attempt_of, structure_verdict
 from prefdesk.domain.reference import is_conversation, reference_of, references
 from prefdesk.domain.task import Task, Trajectory, merge_details
 from prefdesk.domain.tool_calls import loaded, written_calls

@@ -17,7 +17,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from prefdesk.domain.content import Json
-from prefdesk.media.clips import media_path, unreadable
+from prefdesk.media.files import media_path, unreadable
 from prefdesk.recipes.methods.diffusion_dpo import DiffusionDpoRecipe
 from prefdesk.stats.accuracy import accuracy
 from prefdesk.store.media import load_image

@@ -9,7 +9,7 @@ import torch
 from prefdesk.domain.content import Json
 from prefdesk.domain.left_out import LeftOut, Reason
 from prefdesk.errors import PrefdeskError
-from prefdesk.media.clips import media_path, unreadable
+from prefdesk.media.files import media_path, unreadable
 from prefdesk.recipes.methods.diffusion_dpo import DiffusionDpoRecipe
 from prefdesk.targets.label_targets import OVERALL
 from prefdesk.targets.labels import LabelExample, LabelFilter, Labels, judgement_count, read_labels

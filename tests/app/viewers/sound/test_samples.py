@@ -7,7 +7,7 @@ import pytest
 
 from prefdesk.errors import Cancelled
 from prefdesk.media.audio import open_recording
-from prefdesk_app.viewers.lanes import time_words
+from prefdesk_app.viewers.clock import time_words
 from prefdesk_app.viewers.sound import waveform as waveforms
 from prefdesk_app.viewers.sound.device import RATE
 from prefdesk_app.viewers.sound.mixer import Mixer

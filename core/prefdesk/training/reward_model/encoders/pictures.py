@@ -15,7 +15,8 @@ from prefdesk.domain.masks import to_pixels
 from prefdesk.domain.region import Region
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.errors import PrefdeskError
-from prefdesk.media.clips import media_path, open_clip, unreadable
+from prefdesk.media.clips import open_clip
+from prefdesk.media.files import media_path, unreadable
 from prefdesk.media.pictures import picture_key
 from prefdesk.store.media import load_image
 from prefdesk.training.backbone.loading import image_settings, load_model
