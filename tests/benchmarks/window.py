@@ -200,7 +200,9 @@ def in_the_window(folder, launched, annotator):
     rest(2000)  # as long as it takes to read a first pair
     answer()
     window.backup_scheduler.timer.start(0)
+    deadline = time.monotonic() + 120  # the backup process first waits up to a minute
     while not is_backing_up(folder):
+        assert time.monotonic() < deadline, "no backup began"
         rest(50)
     waits, clock = [], window.workspace.store.clock()
     for _ in range(KEYS):
@@ -287,8 +289,11 @@ def end_backups(folder):
 
 
 def measure(folder, trajectories, environment):
+    from prefdesk.store.store import Store
+
     if not folder.exists():
         make_project(folder, trajectories)
+    Store(folder).close()  # a kept one may need migrating, which makes a backup
     end_backups(folder)
     try:
         figures = child(environment, folder, str(time.time()), "judge-0")
