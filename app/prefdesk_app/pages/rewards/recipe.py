@@ -81,6 +81,7 @@ class RewardRecipeEditor(QWidget):
         self._remove = button("Remove", self._take_out, "link")
         self._up = button("Up", self._lift, "link")
         self.save = button("Save", self._save, "primary")
+        self.save.setEnabled(False)
         self.problem = Label(look="error", wrap=True)
         self.table = plain_table(QTableWidget(), "Scores")
         self.inference_status = InferenceStatus(inference)
