@@ -12,13 +12,20 @@ from prefdesk_app.keyboard.layouts import meant_key
 from prefdesk_app.widgets.basics import Label, button, column, fill, key_name, row, scrolling
 from prefdesk_app.widgets.dialogs import Dialog
 
-_COLUMNS = (
-    ("&Label", "Ra&nk"),
-    ("&Select", "&Go", "&Help"),
-    ("&Region", "&Clip"),
-    ("&View", "R&ead", "Tea&m"),
-    ("R&un", "&File"),
+# What an annotator needs most comes first, and then the other menus.
+_ORDER = (
+    "&Label",
+    "&Region",
+    "&Select",
+    "&View",
+    "R&ead",
+    "&Clip",
+    "Ra&nk",
+    "&Go",
 )
+_MOST_COLUMNS = 5
+_GAP = 24
+_AROUND = QSize(70, 190)  # the dialog's margins, title and footer
 _HOW = "Click a key to change it. Esc leaves a field, a selection or the flipped view."
 _MODIFIERS = (
     Qt.Key.Key_Control,
@@ -68,30 +75,19 @@ class ShortcutsDialog(Dialog):
         super().__init__(parent, "Keys")
         self._actions = actions
         self.buttons: dict[str, QPushButton] = {}
-        columns = []
-        for titles in _COLUMNS:
-            side = column(gap=3)
-            columns.append(side)
-            for title in titles:
-                names = [entry.name for group in MENUS[title] for entry in group]
-                names = [name for name in names if actions[name].isVisible()]
-                if not names:
-                    continue
-                side.addWidget(Label(title.replace("&", ""), "heading"))
-                for name in names:
-                    key = self.buttons[name] = button("", partial(self._change, name), "key")
-                    key.setAccessibleName(f"Key for {actions[name].text()}")
-                    side.addLayout(row(Label(self._words(name)), None, key, gap=10))
-                side.addSpacing(10)
-            side.addStretch(1)
-        content = fill(QWidget(), row(*columns, gap=16))
+        menus = [menu for title in dict.fromkeys([*_ORDER, *MENUS]) if (menu := self._menu(title))]
+        self._show_keys()
+        room = self.screen().availableSize() - QSize(20, 50)
+        columns = _in_columns(menus, (room - _AROUND).width())
+        content = fill(QWidget(), row(*(column(*each, None, gap=13) for each in columns), gap=_GAP))
         self.message = Label(_HOW, "muted")
         area = scrolling(content)
+        area.setAccessibleName("Keys")
+        area.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         footer = row(self.message, None, button("Restore the usual keys", self._reset, "link"))
         self.lay_out(area, footer, verb="Close", cancel="", grow=area)
-        self._show_keys()
-        wanted = content.sizeHint() + QSize(70, 190)
-        self.resize(wanted.boundedTo(self.screen().availableSize() - QSize(20, 50)))
+        area.setFocus()  # so that the arrows and page keys scroll it
+        self.resize((content.sizeHint() + _AROUND).boundedTo(room))
 
     def event(self, event: QEvent) -> bool:
         if self._changing and isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress:
@@ -99,6 +95,18 @@ class ShortcutsDialog(Dialog):
                 self._take(self._changing, event)
             return True
         return super().event(event)
+
+    def _menu(self, title: str) -> QWidget | None:
+        """A menu's name above its keys. None if it offers nothing to this user."""
+        names = [entry.name for group in MENUS[title] for entry in group]
+        lines = []
+        for name in (name for name in names if self._actions[name].isVisible()):
+            key = self.buttons[name] = button("", partial(self._change, name), "key")
+            key.setAccessibleName(f"Key for {self._actions[name].text()}")
+            lines.append(row(Label(self._words(name)), None, key, gap=10))
+        if not lines:
+            return None
+        return fill(QWidget(), column(Label(title.replace("&", ""), "heading"), *lines, gap=3))
 
     def _words(self, name: str) -> str:
         return self._actions[name].text().rstrip("…")
@@ -132,3 +140,15 @@ class ShortcutsDialog(Dialog):
             shown = "…" if name == self._changing else shortcut_text(self._actions[name]) or "none"
             key.setText(shown.replace("&", "&&"))
             key.setAccessibleDescription(shown)
+
+
+def _in_columns(menus: list[QWidget], width: int) -> list[list[QWidget]]:
+    """As many columns as fit the width. Each menu goes into the shortest so far."""
+    for count in range(_MOST_COLUMNS, 1, -1):
+        columns: list[list[QWidget]] = [[] for _ in range(min(count, len(menus)))]
+        for menu in menus:
+            min(columns, key=lambda each: sum(m.sizeHint().height() for m in each)).append(menu)
+        widths = (max(menu.sizeHint().width() for menu in each) + _GAP for each in columns)
+        if sum(widths) - _GAP <= width:
+            return columns
+    return [menus]

@@ -4,7 +4,14 @@ import shutil
 
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QComboBox,
+    QLineEdit,
+    QPlainTextEdit,
+    QScrollArea,
+    QWidget,
+)
 
 from prefdesk.demo import make_demo
 from prefdesk_app.keyboard.actions import ACTIONS
@@ -133,6 +140,18 @@ def test_a_key_is_rebound_taken_from_its_owner_and_remembered(project, label, pr
     label()
     press("3", "S")
     assert [j["choice"] for j in project.judgements()] == ["tie"]
+
+
+def test_the_list_of_keys_fits_the_screen_s_width_and_scrolls_by_key(label, press, until):
+    window = label(pair("Q1")).window()
+    press("?")
+    shortcuts = window.findChild(ShortcutsDialog)
+    area = shortcuts.findChild(QScrollArea)
+    until(area.verticalScrollBar().maximum)
+    assert shortcuts.buttons.keys() == ACTIONS.keys()
+    assert area.horizontalScrollBar().maximum() == 0
+    QTest.keyClick(shortcuts.focusWidget(), Qt.Key.Key_PageDown)
+    assert area.verticalScrollBar().value() > 0
 
 
 def test_no_two_actions_of_one_mode_share_a_key():
