@@ -9,9 +9,15 @@ from itertools import islice
 
 from PySide6.QtGui import QFont, QTextLayout
 
+# The older emoji lie among the symbols: clocks, ticks, crosses, warning signs and stars.
+_EMOJI = (
+    "\u231a\u231b\u23e9-\u23f3\u26a0\u26a1\u26aa\u26ab\u26bd\u26be\u26c4\u26c5\u26d4\u26f0-\u26f5"
+    "\u2705\u270a\u270b\u2728\u274c\u274e\u2753-\u2755\u2757\u2795-\u2797\u2b1b\u2b1c\u2b50\u2b55"
+    "\U0001f191-\U0001f19a\U0001f300-\U0001faff"
+)
 # Past Latin, Greek and Cyrillic, and without the punctuation and symbols that follow Tibetan.
-_UNCOMMON = "[\u0530-\u1cff\u2d00-\ud7ff\uf900-\U0003ffff]"  # slow to compile, so on first use
-_EMOJI = range(0x1F300, 0x1FB00)
+# It is slow to compile, so that waits for its first use.
+_UNCOMMON = f"[{_EMOJI}\u0530-\u1cff\u2d00-\ud7ff\uf900-\U0003ffff]"
 _SAMPLED = 50_000  # characters at each end of a text
 _TRIED = 12  # of each script
 # By the first word of a character's Unicode name. Any other script goes by that word.
@@ -61,7 +67,7 @@ def what_to_install(scripts: Iterable[str]) -> str:
 
 
 def _script(character: str) -> str:
-    if ord(character) in _EMOJI:
+    if re.match(f"[{_EMOJI}]", character):
         return "emoji"
     word = unicodedata.name(character, "").partition(" ")[0] if character.isalpha() else ""
     return "" if word in _NOT_SCRIPTS else _NAMES.get(word, word.title())

@@ -34,6 +34,7 @@ def test_scripts_without_a_font_are_named_until_dismissed(label, monkeypatch):
         return notice.title.text() if notice.isVisible() else ""
 
     assert title_for("plain") == ""
+    assert "no font for emoji," in title_for("✅ done")
     assert "no font for Korean," in title_for("안녕")
     notice.remedy.click()
     assert title_for("감사") == ""
