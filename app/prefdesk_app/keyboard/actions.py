@@ -169,6 +169,10 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("page_up", "Page up", "PgUp", repeats=True),
             ActionSpec("to_start", "To the start", "Home"),
             ActionSpec("to_end", "To the end", "End"),
+            ActionSpec("scroll_right", "Scroll right", "Ctrl+Shift+Right", repeats=True),
+            ActionSpec("scroll_left", "Scroll left", "Ctrl+Shift+Left", repeats=True),
+            ActionSpec("evidence_down", "Evidence down", "Shift+PgDown", repeats=True),
+            ActionSpec("evidence_up", "Evidence up", "Shift+PgUp", repeats=True),
         ],
         [
             ActionSpec("prompt", "Room for the prompt", "Z", checked=False),

@@ -67,9 +67,8 @@ class Stage(QWidget):
         self.outlines = Outlines(self, actions, self.prompt, self.turn_to)
         self._code_tools = CodeTools(self, lambda: self.sides)
         self.font_notice = FontNotice()
-        self._beside: list[ChatView] = []
         self.finder = FindBar(
-            lambda: [self.prompt, *(side.view for side in self.sides), *self._beside]
+            lambda: [self.prompt, *(side.view for side in self.sides), *self._text_controls.beside]
         )
         self.finder.closed.connect(self.left)
         self.finder.found_in.connect(self._bring_forward)
@@ -172,8 +171,8 @@ class Stage(QWidget):
         self._shown = shown  # last, so that an item that failed to show is tried again
 
     def add_view(self, view: ChatView) -> None:
-        """A text beside the stage, which Find reaches too."""
-        self._beside.append(view)
+        """A text beside the stage, which Find and the keys that scroll reach too."""
+        self._text_controls.beside.append(view)
 
     def remark(self, remarks: Sequence[str]) -> None:
         """A few words at the head of each side."""

@@ -18,6 +18,8 @@ _SWITCHES = ("raw", "diff", "unfold", "linked")
 # How far each key scrolls, in pages. A page keeps a line or two of the one before.
 _ARROWS = {"scroll_down": 1 / 3, "scroll_up": -1 / 3}
 _PAGE_KEYS = {"page_down": 0.88, "page_up": -0.88, "to_end": inf, "to_start": -inf}
+_SIDEWAYS = {"scroll_right": 0.5, "scroll_left": -0.5}
+_EVIDENCE_KEYS = {"evidence_down": 0.88, "evidence_up": -0.88}
 _MODES = {"raw": "raw text", "diff": "differences underlined"}
 
 
@@ -29,6 +31,7 @@ class TextControls:
         self._prompt = prompt
         self._changed = changed
         self._views: Sequence[ChatView] = ()
+        self.beside: list[ChatView] = []  # texts beside the stage, such as the evidence
         self.pointed: ChatView | None = None  # the keyboard's side's, if one is lit
         self._following = False
         self._zoom = 1.0
@@ -44,6 +47,8 @@ class TextControls:
             **dict.fromkeys(_SWITCHES, self._switched),
             **{name: partial(self._scroll, pages) for name, pages in _ARROWS.items()},
             **{name: partial(self._turn_page, pages) for name, pages in _PAGE_KEYS.items()},
+            **{name: partial(self._scroll_sideways, pages) for name, pages in _SIDEWAYS.items()},
+            **{name: partial(self._scroll_beside, pages) for name, pages in _EVIDENCE_KEYS.items()},
             "larger": partial(self._resize_text, 1),
             "smaller": partial(self._resize_text, -1),
         }
@@ -107,6 +112,17 @@ class TextControls:
         beside = clicked if isinstance(clicked, ChatView) and clicked not in self._views else None
         if beside is None or not _move(beside.verticalScrollBar(), pages):
             self._scroll(pages)
+
+    def _scroll_sideways(self, pages: float) -> None:
+        for view in (self._prompt, *self._views, *self.beside):
+            if view.isVisible():
+                view.scroll_sideways(pages)
+
+    def _scroll_beside(self, pages: float) -> None:
+        for view in self.beside:
+            if view.isVisible():
+                view.document().size()  # lays all of it out, so that its bar has its whole range
+                _move(view.verticalScrollBar(), pages)
 
     def _scroll(self, pages: float) -> None:
         """The longest side leads linked ones. Unlinked, the keyboard's side scrolls alone."""

@@ -74,6 +74,11 @@ class TypesetView(QTextBrowser):
         if self.typesetter.tables and (ends := self.typesetter.positions(text_span)):
             self._reveal(*ends)
 
+    def scroll_sideways(self, pages: float) -> None:
+        """Each wide table and formula in view, by a share of its own width."""
+        for _, bar in zip(self._scrolled, self._bars, strict=False):
+            bar.setValue(bar.value() + round(pages * bar.pageStep()))
+
     def _reveal(self, first: int, last: int) -> None:
         for placed in self.typesetter.tables:
             if placed.table.firstPosition() <= first <= placed.table.lastPosition():

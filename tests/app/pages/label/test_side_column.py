@@ -102,3 +102,19 @@ def test_an_empty_panel_gives_way_and_a_note_is_never_hidden(project, label, pre
     assert page.note.isVisible() and page.note.typed() == "too curt"
     press("Right", "Ctrl+B")
     assert page.panel.isVisible()
+
+
+def test_keys_scroll_the_evidence_and_wide_tables_and_formulas(label, press):
+    table = "|" + " Compatibility |" * 12 + "\n|" + "---|" * 12
+    formula = "$$" + " + ".join(f"x_{{{n}}}" for n in range(40)) + "$$"
+    page = label(
+        line("When?", "text", [table, formula]) | {"meta": BRIDGE["meta"]}, show=["passages"]
+    )
+    settle()
+    page.grab()
+    wide = [side.view.typesetter.wide[0] for side in page.stage.sides]
+    evidence = page.side_column.evidence.view.verticalScrollBar()
+    press("Ctrl+Shift+Right", "Shift+PgDown")
+    assert all(item.offset > 0 for item in wide) and evidence.value() > 0
+    press("Ctrl+Shift+Left", "Shift+PgUp")
+    assert [item.offset for item in wide] == [0, 0] and evidence.value() == 0
