@@ -259,7 +259,7 @@ class RegionTextView(SelectableTextView):
     def _paint_span(
         self, painter: QPainter, overlay: RegionOverlay, start: QRectF, end: QRectF
     ) -> None:
-        paint_label(painter, start.topLeft() + QPointF(0, 4), overlay, 6.5)
+        paint_label(painter, start.topLeft() + QPointF(0, 2), overlay, 6.5)
         painter.setPen(QPen(overlay.colour(), 1.5))
         painter.setBrush(overlay.colour())
         for caret in (start, end):

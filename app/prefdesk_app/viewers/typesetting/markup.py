@@ -2,7 +2,7 @@
 
 A usual renderer makes new text, in which characters vanish and offsets are lost. Here the parser
 only decides styles: all that is shown is a slice of the source, and all that is hidden is
-Markdown's own punctuation. Links, HTML, entities and escapes stay as they were written.
+Markdown's own punctuation. Links, HTML, entities and most escapes stay as they were written.
 """
 
 import re
@@ -30,7 +30,13 @@ from prefdesk_app.viewers.typesetting.parsing.tables import table, with_headers_
 
 _QUOTE = re.compile(r"(?: {0,3}> ?)+")
 _QUOTED_LINE = re.compile(r"(?<=[\r\n])(?: {0,3}> ?)+")
-_HEADING = re.compile(r" *(#{1,6})[ \t]+(?=\S)")
+# "#### 18" is how GSM8K ends an answer, and whether a reply did so may be what is judged.
+_HEADING = re.compile(r" *(?!#### [-$]*[\d,./]*\d\s*$)(#{1,6})[ \t]+(?=\S)")
+_STATEMENT = re.compile(
+    r"[ \t]*(?:import [\w.]+(?:,| as |$)|from [\w.]+ import |def \w+\(|class \w+[(:]"
+    r"|(?:for|if|while|with) .*:$|[A-Za-z_][\w.\[\]'\"]*(?:, \w+)* ?(?:[-+]?=|<-) ?\S|[\w.]+\("
+    r"|(?:sudo|pip3?|npm|apt|git|cd|curl|docker|echo|export) )"
+)
 _ITEM = re.compile(r"([ \t]*)([-*+]|\d+[.)])[ \t]")
 
 
@@ -104,13 +110,22 @@ def _unfenced(state: StateBlock, first: int, limit: int, silent: bool) -> bool:
 def _structure(text: str, lines: Sequence[Span]) -> _Structure:
     found = _Structure()
     source = with_headers_masked(text[lines[0][0] : lines[-1][1]])
-    for token in _parser().parse(source, {"source": Source(text, lines)}):
+    tokens = _parser().parse(source, {"source": Source(text, lines)})
+    # Beside "+", a "-" is a sign too: of pros and cons, or of lines added and removed.
+    signed_levels = {t.level for t in tokens if t.type == "list_item_open" and t.markup == "+"}
+    for token in tokens:
         if token.map is None:
             continue
         first, stop = token.map
         block: Block | None = None
         if token.type == "blockquote_open":
             found.quoted.update(range(first, stop))
+        elif (
+            token.type == "list_item_open" and token.level in signed_levels and token.markup != "*"
+        ):
+            found.starts.setdefault(first, "signed_item")
+        elif token.markup == "#" and _is_comment(text, lines, first):
+            found.starts.setdefault(first, "comment")
         elif token.type in ("heading_open", "list_item_open"):
             found.starts.setdefault(first, token.type)
         elif first in found.quoted:
@@ -125,6 +140,16 @@ def _structure(text: str, lines: Sequence[Span]) -> _Structure:
         if block:
             found.blocks[first] = block, stop
     return found
+
+
+def _is_comment(text: str, lines: Sequence[Span], number: int) -> bool:
+    """Whether a line that starts with "# " follows or leads into code that has no fence."""
+    if number and _STATEMENT.match(text, *lines[number - 1]):
+        return True
+    for start, end in lines[number + 1 : number + 6]:
+        if start < end and not text.startswith("# ", start):
+            return bool(_STATEMENT.match(text, start, end))
+    return False
 
 
 def _prose(
@@ -170,8 +195,8 @@ def _line(text: str, span: Span, kind: str, formulas: Sequence[Formula] | None) 
         return MarkdownLine(runs(found.end()), "quote", found.group().count(">"))
     if kind == "heading_open" and (found := _HEADING.match(text, *span)):
         return MarkdownLine(runs(found.end()), "heading", len(found.group(1)))
-    if kind == "list_item_open" and (found := _ITEM.match(text, *span)):
-        styles = frozenset({"bullet"} if found.group(2) in "-*+" else ())
+    if kind in ("list_item_open", "signed_item") and (found := _ITEM.match(text, *span)):
+        styles = frozenset({"bullet"} if kind != "signed_item" and found.group(2) in "-*" else ())
         marker = StyledSpan(found.start(2), found.end(), styles)
         return MarkdownLine((marker, *runs(found.end())), "item", len(found.group(1).expandtabs(4)))
     return MarkdownLine(runs(span[0]))

@@ -29,6 +29,7 @@ from prefdesk_app.viewers.typesetting.writing.tables import PlacedTable, write_t
 AboveCode = Callable[["Typesetter", CodeBlock, str, Place], None]
 
 _COLOURED_AT_ONCE = 3_000  # characters of code in one document. The rest is coloured later
+_BELOW_CODE = 6  # pixels, where no blank line parts it from what follows
 _IMAGE = QTextDocument.ResourceType.ImageResource
 
 
@@ -143,8 +144,12 @@ class Typesetter(DocumentWriter):
     def write(self, blocks: Iterable[Block], text: str, place: Place, *styles: str) -> None:
         part = PartText(text, place, frozenset(styles))
         write = self._write
+        follows_code = False
         for block in blocks:
+            if follows_code and not _is_blank(block):
+                self.space(_BELOW_CODE)
             write(block, part)
+            follows_code = isinstance(block, CodeBlock)
 
     @singledispatchmethod
     def _write(self, block: object, part: PartText) -> None:
@@ -172,3 +177,7 @@ class Typesetter(DocumentWriter):
 
     def _next_position(self) -> int:
         return self.cursor.position() + (not self.fresh)
+
+
+def _is_blank(block: Block) -> bool:
+    return isinstance(block, MarkdownLine) and all(run.start == run.end for run in block.runs)

@@ -58,6 +58,8 @@ def test_formulas_are_found(text, wanted):
         "$HOME/$USER, $PATH:$HOME, ${A}${B}, $a$b and $(pwd)/$f",
         "echo $1 $2 $@ $# and $? or $$",
         "cheap ($$) or dear ($$$), $$ - $$",
+        "rated $$ or $$$, from $$ to $$$$",
+        r"grep '\(foo\)\|bar', sed 's/\(a\)/b/', '\(x\)\1' and '\(.*\)'",
         "价格是$5，不是$x",
         r"\$x\$ and a citation \[1\] or \[see above\]",
         "`$x$` and ``\\(y\\)``",

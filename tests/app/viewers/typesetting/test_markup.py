@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 
@@ -10,6 +12,7 @@ from prefdesk_app.viewers.typesetting.blocks import (
     StyledSpan,
 )
 from prefdesk_app.viewers.typesetting.markup import code_blocks, markdown_blocks
+from prefdesk_app.viewers.typesetting.writing.document import shown as shown_for
 from support.texts import tricky
 
 
@@ -35,7 +38,8 @@ def styled(text):
 def test_only_markdowns_own_punctuation_is_ever_hidden(text):
     shown = [n for line in lines_of(text) for run in line.runs for n in range(run.start, run.end)]
     assert shown == sorted(set(shown))
-    hidden = {text[n] for n in set(range(len(text))) - set(shown)}
+    escapes = {found.start() for found in re.finditer(r"\\[$%|]", text)}
+    hidden = {text[n] for n in set(range(len(text))) - set(shown) - escapes}
     assert all(character in "*_`~#>|:-" or character.isspace() for character in hidden)
 
 
@@ -50,6 +54,8 @@ def test_only_markdowns_own_punctuation_is_ever_hidden(text):
         "[text](http://example.org) ![i](file.png) &amp;",
         r"\(x_1\) \*not\*",
         "#hashtag",
+        "#### 1,018",
+        r"C:\Users\_me\*.txt, \\$5, \$HOME and grep 'a\|b'",
         "*** and ---",
         "```",
     ],
@@ -80,6 +86,12 @@ def test_blocks():
         ("code", 0),
     ]
     assert {("if x: # *why*",), ("Title",), ("end",)} <= set(styled(text))
+
+
+def test_a_comment_in_code_without_a_fence_is_no_heading():
+    text = "# Plan\nDo this:\n\n# Load it\n# once\nimport json\n\n# Read\nrows = load(f)\n# [1]"
+    assert [line.kind for line in lines_of(text)].count("heading") == 1
+    assert {("Plan",), ("# Load it",), ("# once",), ("# Read",), ("# [1]",)} <= set(styled(text))
 
 
 def test_code_blocks_are_listed_with_or_without_a_fence():
@@ -127,3 +139,28 @@ def test_differences_are_by_word(one, other, wanted):
 )
 def test_bold_beside_cjk_punctuation(text, bold):
     assert [words for words, *styles in styled(text) if "bold" in styles] == bold
+
+
+def test_the_backslash_of_a_price_or_a_percentage_is_hidden_but_not_in_code():
+    shown = "".join(part for part, *_ in styled(r"\$20 is **50\%** of 40\$, `\$1`, $\$2$"))
+    assert shown == r"$20 is 50% of 40$, \$1, $\$2$"
+
+
+def test_bars_within_a_cell_stay_in_it():
+    text = "| a | b |\n|---|---|\n" r"| x \| y | `int \| None` |" "\n" r"| `p|q` | $\|v\|$ |"
+    (table,) = markdown_blocks(text, (0, len(text)))
+    cells = [["".join(text[r.start : r.end] for r in c.runs) for c in row] for row in table.rows]
+    assert cells[1:] == [["x | y", "int | None"], ["p|q", r"$\|v\|$"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "markers"),
+    [
+        ("+ fast\n- dear", "+-"),
+        ("- old line\n+ new line", "-+"),
+        ("- one\n* two", "••"),
+        ("- one\n  + inner\n- two", "•+•"),
+    ],
+)
+def test_a_lists_plus_and_minus_are_not_made_alike(text, markers):
+    assert "".join(shown_for(line.runs[0], text)[0] for line in lines_of(text)) == markers

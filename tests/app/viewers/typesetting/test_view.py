@@ -201,3 +201,10 @@ def test_a_patch_shows_its_file_signs_and_colours(show):
         ("- old", colours().bad_tint),
         ("+ **more**", colours().good_tint),
     ]
+
+
+def test_code_stands_apart_from_what_follows_it(show):
+    view = show("```\none\n```\n```\ntwo\n```\nthree")
+    blocks = [view.document().findBlockByNumber(n) for n in range(3)]
+    assert [block.text() for block in blocks] == ["one", "two", "three"]
+    assert all(block.blockFormat().topMargin() > 0 for block in blocks[1:])

@@ -23,6 +23,11 @@ _WORD = rf"\b(?!(?:{_FUNCTION})\b)(?:[^\W\d_A-Z]{{3,}}|[A-Z][a-z]{{2,}}|or|to|is
 _PROSE = re.compile(rf"{_WORD}[.,:;!?]?\s+[\w(]|[\w)%][.,:;!?]?\s+{_WORD}|[\u3000-\u9fff]|\*\*|<<")
 # What is left between two prices or two variables, as in $3-$x and $HOME/$USER.
 _UNFINISHED = re.compile(r"""(?<![\^_])[-+*/=:;("\u2013\u2014]$|^[)/,;:"'?@#]|^\{\w+\}\W*$""")
+_CONNECTIVES = ("or", "to", "and", "vs")  # between two price bands, as in $$ or $$$
+# Signs that brackets are a group of sed's or grep's: before them, inside them and after them.
+_BEFORE_GROUP = ("s/", "^")
+_IN_GROUP = re.compile(r"\.\*|\[\^|\](?:\*$|\\\+)")
+_AFTER_GROUP = re.compile(r"\\[|1-9+?]")
 _SIGNS = re.compile(r"[\\^_=<>+]")
 _WORD_GOES_ON = re.compile(r"(?!(?:th|st|nd|rd|s)\b)[A-Za-z_{]")
 
@@ -94,7 +99,12 @@ def _in_brackets(text: str, start: int, limit: int) -> Formula | None:
     # Markdown escapes a citation's brackets in the same way.
     escaped = display and not (_SIGNS.search(source) or source[:1].isspace())
     tex = source.strip()
-    if not tex or escaped or (_PROSE.search(tex) and not _SIGNS.search(tex)):
+    in_pattern = not display and (
+        text.endswith(_BEFORE_GROUP, 0, start)
+        or _AFTER_GROUP.match(text, closing.end())
+        or (_IN_GROUP.search(tex) and not _COMMAND.search(tex))
+    )
+    if not tex or escaped or in_pattern or (_PROSE.search(tex) and not _SIGNS.search(tex)):
         return None
     return Formula(start, closing.end(), tex, display)
 
@@ -128,6 +138,8 @@ def _braces() -> re.Pattern[str]:
 def _reads_as_prose(tex: str) -> bool:
     if _COMMAND.search(tex):
         return False
+    if tex in _CONNECTIVES:
+        return True
     if len(tex) == 1:
         return not (tex.isalnum() or tex in "+=<>") or bool(_PROSE.search(tex))
     return not any(map(str.isalnum, tex)) or bool(_PROSE.search(tex) or _UNFINISHED.search(tex))

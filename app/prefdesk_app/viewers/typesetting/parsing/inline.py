@@ -11,15 +11,36 @@ from markdown_it import MarkdownIt
 from prefdesk_app.viewers.typesetting.blocks import Formula, Span, StyledSpan
 
 _STYLES = {"em": "italic", "strong": "bold", "s": "struck"}
+# Any other backslash may be a path's or a pattern's, so it stays.
+_ESCAPE = re.compile(r"(?<!\\)\\(?=\$ ?\d)|(?<=\d)\\(?=[%$])")
 _MARKS = re.compile(r"(?<=[^\s*~])(?:\*+|~~)(?=[^\s*~])")
 
 
 def inline_runs(text: str, span: Span, formulas: Sequence[Formula]) -> tuple[StyledSpan, ...]:
     """`formulas` are those within the span, in order."""
-    if not formulas:
-        return _emphasis(text, span, text[slice(*span)])
     runs = _emphasis(text, span, masked(text, span, formulas))
-    return tuple(split_runs(runs, [StyledSpan(f.start, f.end, formula=f) for f in formulas]))
+    if formulas:
+        runs = tuple(split_runs(runs, [StyledSpan(f.start, f.end, formula=f) for f in formulas]))
+    if text.find("\\", *span) < 0:
+        return runs
+    return tuple(without_escapes(text, runs, _ESCAPE, in_code=False))
+
+
+def without_escapes(
+    text: str, runs: Iterable[StyledSpan], backslash: re.Pattern[str], *, in_code: bool
+) -> Iterator[StyledSpan]:
+    """The runs, cut around each backslash that the pattern finds outside a formula."""
+    for run in runs:
+        at = run.start
+        if not run.formula and (in_code or "code" not in run.styles):
+            # What it escapes may go on in the next run.
+            for found in backslash.finditer(text, run.start, run.end + 3):
+                if found.start() >= run.end:
+                    break
+                if at < found.start():
+                    yield replace(run, start=at, end=found.start())
+                at = found.end()
+        yield replace(run, start=at)
 
 
 def masked(text: str, span: Span, formulas: Iterable[Formula]) -> str:

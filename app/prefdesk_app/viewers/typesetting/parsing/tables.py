@@ -6,12 +6,19 @@ from itertools import pairwise
 
 from prefdesk_app.viewers.typesetting.blocks import MarkdownLine, MarkdownTable, Span, StyledSpan
 from prefdesk_app.viewers.typesetting.parsing.formulas import find_formulas
-from prefdesk_app.viewers.typesetting.parsing.inline import inline_runs, masked, split_runs
+from prefdesk_app.viewers.typesetting.parsing.inline import (
+    inline_runs,
+    masked,
+    split_runs,
+    without_escapes,
+)
 
 # Qt lays a table out all at once, so a larger one is left as lines.
 _MOST_COLUMNS = 100
 _MOST_CELLS = 3_000
 _PIPE = re.compile(r"(?<!\\)\|")
+_ESCAPED_PIPE = re.compile(r"\\(?=\|)")
+_CODE = re.compile(r"`[^`]+`")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _HEADER_WITH_FORMULA = re.compile(
     r"^(?=[^|\n]*+\|)(?=[^$\\\n]*+[$\\])(.*+)\n(?=[ |:]*-[-| :]*\r?$)(.*)", re.MULTILINE
@@ -47,8 +54,9 @@ def with_headers_masked(source: str) -> str:
 
 def _row(text: str, line: Span, columns: int) -> list[Span]:
     cells = _cells(text, line, text[slice(*line)])
-    if len(cells) > columns:  # some of its bars may lie in formulas
-        return _cells(text, line, masked(text, line, find_formulas(text, line)))
+    if len(cells) > columns:  # some of its bars may lie in formulas or in code
+        source = masked(text, line, find_formulas(text, line))
+        return _cells(text, line, _CODE.sub(lambda code: "x" * len(code[0]), source))
     return cells
 
 
@@ -66,5 +74,7 @@ def _cells(text: str, line: Span, source: str) -> list[Span]:
 
 def _cell(text: str, cell: Span) -> MarkdownLine:
     runs = inline_runs(text, cell, list(find_formulas(text, cell)))
+    if text.find("\\|", *cell) >= 0:
+        runs = tuple(without_escapes(text, runs, _ESCAPED_PIPE, in_code=True))
     breaks = [StyledSpan(*br.span(), frozenset({"break"})) for br in _BREAK.finditer(text, *cell)]
     return MarkdownLine(tuple(split_runs(runs, breaks)) if breaks else runs)
