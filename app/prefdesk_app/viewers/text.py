@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QTextCharFormat
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QTextCharFormat, QTextCursor
 from PySide6.QtWidgets import QApplication
 
 from prefdesk.domain.region import Region
@@ -26,6 +26,7 @@ from prefdesk_app.viewers.selecting.view import SelectableTextView
 from prefdesk_app.widgets.basics import column, fill
 
 _REACH = 7
+_LABEL_ROOM = 34
 _TWO_LINES = 38  # of the gutter
 
 
@@ -109,11 +110,13 @@ class RegionTextView(SelectableTextView):
         for overlay in self.regions:
             step = overlay.region.step or 0
             if ends := self._ends(overlay.region):
-                self._paint_span(painter, overlay, *map(self.caret, ends))
-            elif len(self.steps) == 1 and (area := self.step_area(step)):
+                self._paint_span(painter, overlay, *ends)
+            elif (area := self.step_area(step)) is None or area.bottom() < _TWO_LINES / 2:
+                continue  # or its label would stay at the top, beside another step
+            elif len(self.steps) == 1:
                 taken[step] = taken.get(step, 0) + 1
                 paint_label(painter, area.topRight() + QPointF(-24 * taken[step], 9), overlay, 6.5)
-            elif area := self.step_area(step):  # a whole step, or something folded or drawn in it
+            else:  # a whole step, or something folded or drawn in it
                 # In the gutter: under the step's number if there is room, else in its place.
                 taken[step] = taken.get(step, not self.covers_number(step, area)) + 1
                 paint_label(
@@ -256,10 +259,18 @@ class RegionTextView(SelectableTextView):
             painter.drawLine(caret.topLeft(), caret.bottomLeft())
             painter.drawEllipse(caret.bottomLeft(), 2, 2)
 
-    def _paint_span(
-        self, painter: QPainter, overlay: RegionOverlay, start: QRectF, end: QRectF
-    ) -> None:
-        paint_label(painter, start.topLeft() + QPointF(0, 2), overlay, 6.5)
+    def _paint_span(self, painter: QPainter, overlay: RegionOverlay, first: int, last: int) -> None:
+        start, end = self.caret(first), self.caret(last)
+        if end.bottom() <= 0:  # or its label would stay at the top, on other words
+            return
+        corner = start.topLeft() + QPointF(0, 2)
+        # Code has no room between its lines, so there the label follows the span if it can.
+        cursor = QTextCursor(self.document())
+        cursor.setPosition(last)
+        is_code = not (cursor.blockFormat().lineHeight() or cursor.currentTable())
+        if is_code and cursor.atBlockEnd() and end.left() + _LABEL_ROOM < self.viewport().width():
+            corner = end.bottomLeft() + QPointF(6, -3)
+        paint_label(painter, corner, overlay, 6.5)
         painter.setPen(QPen(overlay.colour(), 1.5))
         painter.setBrush(overlay.colour())
         for caret in (start, end):

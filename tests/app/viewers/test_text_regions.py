@@ -263,3 +263,30 @@ def test_a_neutral_mark_shows_its_tag_without_a_sign(label):
     page = label({"prompt": "Who wrote it?", "trajectories": sides, "judgements": judgements})
     chips = [chip.text for chip in side_with(page, "Ada").chips.chips]
     assert chips == ["1  Person · “Ada”", "✗2  Wrong · “1943”"]
+
+
+def painted(view, height):
+    return view.viewport().grab().toImage().copy(0, 0, view.viewport().width(), height)
+
+
+def test_a_mark_that_is_scrolled_away_leaves_no_label_on_other_words(label, press):
+    page = label(line("Q", "text", ["\n".join(f"Line {n}." for n in range(90))]))
+    view = page.stage.side.view
+    settle()
+    view.verticalScrollBar().setValue(200)
+    unmarked = painted(view, 40)
+    press("Home", "Ctrl+A", "B", "Esc")
+    settle()
+    view.verticalScrollBar().setValue(200)
+    assert len(view.regions) == 1
+    assert painted(view, 40) == unmarked
+
+
+def test_a_marks_label_leaves_the_line_of_code_above_it_whole(label, press):
+    page = label(line("Q", "text", ["```diff\n-old\n+new\n```"]))
+    view = page.stage.side.view
+    above = int(carets(view, "+new", 0)[0].top()) - 3
+    unmarked = painted(view, above)
+    press("Ctrl+A", "Down", "Down", "B")
+    assert [overlay.region.span for overlay in view.regions] == [(13, 17)]
+    assert painted(view, above) == unmarked
