@@ -80,3 +80,7 @@ def test_the_command_sets_the_fields_and_warns_of_doubtful_ones(project, cli):
     assert project.settings()["show"] == ["passages", "winner", "pasages"]
     assert "“winner” may tell" in warned and "did you mean 'passages'" in warned
     assert len(warned.splitlines()) == 2
+
+
+def test_short_passages_are_numbered_too():
+    assert as_markdown(["It opened.", "It closed"]) == "**[1]** It opened.\n\n**[2]** It closed"

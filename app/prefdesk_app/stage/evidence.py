@@ -21,7 +21,7 @@ from prefdesk_app.viewers.chat import ChatView
 from prefdesk_app.viewers.diff import TextSpan
 from prefdesk_app.widgets.basics import ElidedLabel, Label, button, column, fill, restyle, row
 
-_HINT = "Select words in a reply to find them"
+_HINT = "Select words to find them"
 _TEXT_SIZE = 0.9  # of the replies'
 
 

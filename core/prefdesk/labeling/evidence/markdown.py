@@ -14,7 +14,7 @@ def as_markdown(value: Any) -> str:
         return "\n".join(_entry(key, item) for key, item in value.items()).strip()
     if not isinstance(value, list):
         return value.strip() if isinstance(value, str) else json.dumps(value)
-    if all(map(_is_short, value)):
+    if all(_is_short(item) and not str(item).endswith(_SENTENCE_ENDS) for item in value):
         return "\n".join(f"- {as_markdown(item)}" for item in value)
     return "\n\n".join(_passage(number, item) for number, item in enumerate(value, 1))
 
