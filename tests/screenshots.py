@@ -1,6 +1,6 @@
 """Makes the pictures in docs/images from the sample project, in a real window.
 
-    python tests/screenshots.py [--only sample|text|control] [--keep FOLDER]
+    python tests/screenshots.py [--only sample|reading|text|control] [--keep FOLDER]
 
 `text` and `control` first train for minutes, unless FOLDER holds what they trained before.
 """
@@ -117,6 +117,65 @@ def sample(window, scratch):
     shoot(window, "browse")
 
 
+_THOUGHT = "The drop is known, so the time follows from h = gt²/2, and the speed from v = gt. " * 12
+_RIGHT = r"""The ball starts at rest, so $h = \tfrac12 g t^2$ and
+
+$$t = \sqrt{\frac{2h}{g}} = \sqrt{\frac{2 \cdot 20}{1.62}} \approx 4.97\ \text{s}$$
+
+| Place | $g$ (m/s²) | Time (s) | Speed (m/s) |
+|---|--:|--:|--:|
+| Moon | 1.62 | 4.97 | 8.05 |
+| Earth | 9.81 | 2.02 | 19.81 |
+
+It lands after $\boxed{4.97\ \text{s}}$."""
+_WRONG = r"""Gravity at the surface of the Moon is 3.71 m/s². So the time and the speed are
+
+\[
+\begin{aligned}
+t &= \sqrt{2h/g} \approx 3.28\ \text{s} \\
+v &= \sqrt{2gh} \approx 12.2\ \text{m/s}
+\end{aligned}
+\]
+
+To check it:
+
+```python
+from math import sqrt
+
+def fall(height, g=3.71):
+    return sqrt(2 * height / g)
+```"""
+
+
+def reading(window, scratch):
+    folder = Path(tempfile.mkdtemp(dir=scratch)) / "physics"
+    passages = [
+        "Gravity at the surface of the Moon is 1.62 m/s², about a sixth of the Earth's.",
+        "On Mars it is 3.71 m/s², and on the Earth 9.81 m/s².",
+        "The Moon has almost no atmosphere, so nothing slows a falling body.",
+    ]
+    task = {
+        "prompt": r"A ball is dropped from $h = 20\,\text{m}$ on the Moon. When does it land?",
+        "reference": "After 4.97 s",
+        "meta": {"passages": passages},
+        "trajectories": [{"text": f"<think>{_THOUGHT}</think>\n{_RIGHT}"}, {"text": _WRONG}],
+    }
+    with open_project(folder, create=True) as project:
+        project.add([task])
+        project.settings(show=["passages", "reference"])
+    window.open_project(folder)
+    window.resize(1360, 700)
+    wait(1)
+    sides = window.workspace.label.stage.sides
+    right, wrong = sorted(sides, key=lambda side: "3.71" in side.trajectory.reply)
+    select(right.view, r"It lands after $\boxed{4.97\ \text{s}}$.")
+    press(window, "good")
+    select(wrong.view, "Gravity at the surface of the Moon is 3.71 m/s².")
+    wait(0.5)
+    press(window, "bad")
+    shoot(window, "reading")
+
+
 def text(window, scratch):
     if not (trained := scratch / "trained").exists():
         example = Path(__file__).parent / "benchmarks" / "blind_spot.py"
@@ -146,7 +205,7 @@ def control(window, scratch):
     shoot(window, "control")
 
 
-PARTS = {"sample": sample, "text": text, "control": control}
+PARTS = {"sample": sample, "reading": reading, "text": text, "control": control}
 
 
 def main(parts, scratch):
