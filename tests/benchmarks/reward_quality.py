@@ -4,7 +4,8 @@
 
 Each task is held out once, in three folds. `--no-queue` leaves out the active queue's figures.
 `exploitable` is the worst probe of `filler.py`, here or on PandaLM. Only the default model gets
-its filler penalty. `--lora` and `--trl` each add minutes.
+its filler penalty. `span_baselines` has the AUROC of two untrained rules. `--lora` and `--trl`
+each add minutes.
 """
 
 import argparse
@@ -24,6 +25,7 @@ import prefdesk
 from prefdesk.domain.content import content_id
 from prefdesk.recipes.files import check_recipe, find_recipe
 from prefdesk.rewards.evaluation import card
+from prefdesk.rewards.lexical_features import SENTENCE_OVERLAP_COLUMN
 from prefdesk.store.store import Store
 from prefdesk.targets.label_targets import OVERALL
 from prefdesk.targets.labels import LabelFilter, read_labels, signal_of
@@ -34,7 +36,7 @@ from prefdesk.training.reward_model.tuning import RewardTuner
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from benchmarks.active_queue import queue_figures
 from benchmarks.filler import BASELINES, FillerFigures, measure
-from benchmarks.real_sets import open_set
+from benchmarks.real_sets import dataset_of, open_set
 from support.real import DATA, ENCODER
 
 FOLDS = 3
@@ -90,6 +92,21 @@ def ours(store, signals=None, filler=None, **keys):
         aurocs.append(held_out.unit_auroc())
     figures = card.accuracies(pairs, scorers) | {"pairs": len(pairs)}
     return figures | {"span_auroc": numpy.mean(aurocs), "fit_s": numpy.mean(seconds)}
+
+
+def span_baselines(store):
+    """A token scores its sentence's overlap with the reference, or how early it comes."""
+    rules = {
+        "sentence_overlap": lambda item: item.unit_features[:, SENTENCE_OVERLAP_COLUMN],
+        "earlier_is_better": lambda item: -numpy.arange(len(item.positions)),
+    }
+    aurocs = defaultdict(list)
+    for fold in range(FOLDS):
+        dataset = dataset_of(store, fold)
+        for name, rule in rules.items():
+            scores = {side: torch.tensor(rule(item)) for side, item in dataset.encoded.items()}
+            aurocs[name].append(HeldOutEvaluation(dataset).unit_auroc(scores))
+    return {name: numpy.mean(values) for name, values in aurocs.items()}
 
 
 def trl(store, scratch):
@@ -148,6 +165,8 @@ def main():
         figures = ours(store, filler=(filler := FillerFigures())) | {
             "preferences_only": ours(store, ["preferences"]),
             "without_reference": ours(store, extras=[]),
+            "preferences_without_reference": ours(store, ["preferences"], extras=[]),
+            "span_baselines": span_baselines(store),
         }
         padded = {
             "finegrained-qa": filler.figures(),

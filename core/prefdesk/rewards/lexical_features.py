@@ -21,6 +21,7 @@ Floats = NDArray[numpy.float32]
 WORD_COLUMNS = 18
 COLUMNS = 26
 REFERENCE_COLUMNS = (*range(7, 11), *range(14, 18), *range(19, 26))
+SENTENCE_OVERLAP_COLUMN = 14  # the share of a sentence that is content words of the reference
 BASELINE_COLUMNS = 3  # those of `baseline_features`, the last of which needs a reference
 
 _DENSE = "\u3040-\u30ff\u3400-\u9fff"

@@ -2,6 +2,7 @@
 
 import json
 import random
+from statistics import fmean
 
 import pytest
 import torch
@@ -97,6 +98,39 @@ def test_the_reference_columns_are_those_that_a_reference_fills():
         n for task_data in all_task_data for n, x in enumerate(row(task_data)) if x != row([])[n]
     }
     assert sorted(changed) == list(REFERENCE_COLUMNS)
+
+
+def test_pairs_alone_teach_which_sentence_strays_from_the_reference(project, tiny):
+    rng, words = random.Random(0), [f"word{n}" for n in range(100)]
+
+    def drawn():
+        """A reference, and a sentence that lacks its words. The backbone knows none of them."""
+        chosen = rng.sample(words, 12)
+        return chosen[:6], chosen[6:]
+
+    for n in range(40):
+        wanted, other = drawn()
+        replies = (" ".join(wanted[:kept] + other[kept:]) for kept in (5, 2))
+        project.add([pair(f"Q{n}", *replies, choice="a") | {"reference": " ".join(wanted)}])
+    name = train_here(project, "reward", model=tiny["bert"])["name"]
+    right, stray = (" ".join(each) + " now. " for each in drawn())
+
+    def scored():
+        """The whole's score, and how far the first sentence's units are above the second's."""
+        found = project.load_reward(name).explain("Q", right + stray, reference=right)
+        scores = [unit["score"] for unit in found["units"]]
+        half = len(scores) // 2
+        return found["score"], fmean(scores[:half]) - fmean(scores[half:])
+
+    score, gap = scored()
+    # A model that was saved without the setting keeps its scores.
+    file = project.folder / "runs" / name / "model" / "reward.json"
+    saved = json.loads(file.read_text())
+    del saved["reader"]["sentence_overlap"]
+    file.write_text(json.dumps(saved))
+    score_without, gap_without = scored()
+    assert score == score_without
+    assert gap > 2 and abs(gap_without) < 1
 
 
 def test_word_f1():

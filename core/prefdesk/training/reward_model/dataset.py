@@ -115,6 +115,7 @@ def new_encoder(
         settings["tuned"] = recipe.tuning != "head"
     elif labels.reads in TEXT_READS:
         settings |= {"pictures": labels.reads == "multimodal", "baselines": baselines}
+        settings["sentence_overlap"] = baselines and settings["reference"]
         if recipe.load_in_4bit:  # absent otherwise, so that cached features keep their keys
             settings["load_in_4bit"] = True
     classifier = describe_classifier(name) if labels.reads in TEXT_READS else None

@@ -30,6 +30,10 @@ class RewardHead(torch.nn.Module):
     whole trajectory gets the last columns, and the bias. If `pretrained`, the last hidden feature
     is a pretrained head's score, which also counts only for a whole, and which the untrained head
     repeats.
+
+    `shared_weight` has two extra features, counted over a unit's and then the whole's, that measure
+    one thing: a feature of the whole, and a unit's. A region reads the second in place of the
+    first. So what labels of wholes teach about that feature also shows in the scores of units.
     """
 
     centre: torch.Tensor
@@ -44,9 +48,11 @@ class RewardHead(torch.nn.Module):
         whole: int,
         *,
         pretrained: bool = False,
+        shared_weight: tuple[int, int] | None = None,
     ) -> None:
         super().__init__()
         self.pretrained = pretrained
+        self.shared_weight = shared_weight
         self.names = list(names)
         self.sizes = (hidden, unit_features, whole)
         self.weight = torch.nn.Parameter(
@@ -96,7 +102,11 @@ class RewardHead(torch.nn.Module):
         of_whole = torch.arange(rows.shape[1], device=rows.device) >= units
         if self.pretrained:
             of_whole[self.sizes[0] - 1] = True
-        return torch.cat([torch.where(of_whole, scaled * whole, scaled), whole], 1)
+        inputs = torch.cat([torch.where(of_whole, scaled * whole, scaled), whole], 1)
+        if self.shared_weight:
+            whole_column, unit_column = (self.sizes[0] + n for n in self.shared_weight)
+            inputs[:, whole_column] += scaled[:, unit_column] * ~is_whole
+        return inputs
 
     def forward(self, rows: torch.Tensor, is_whole: torch.Tensor) -> torch.Tensor:
         return self.inputs(rows, is_whole) @ self.weight.T

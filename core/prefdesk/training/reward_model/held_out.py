@@ -153,8 +153,11 @@ class HeldOutEvaluation:
             )
         return points
 
-    def unit_auroc(self) -> float | None:
-        """How well low scores pick out units marked bad, from those marked good or reviewed."""
+    def unit_auroc(self, baseline: Mapping[str, torch.Tensor] | None = None) -> float | None:
+        """How well low scores pick out units marked bad, from those marked good or reviewed.
+
+        A `baseline` has each side's unit scores, to be tested in place of the model's.
+        """
         dataset = self._dataset
         marks = defaultdict(list)
         for label_target in (example.label_target for example in self._labels.test):
@@ -166,7 +169,7 @@ class HeldOutEvaluation:
             dataset.heartbeat()
             encoded = dataset.encoded[side]
             reply = self._labels.replies[side]
-            scores = self._unit_scores(side)
+            scores = baseline[side] if baseline else self._unit_scores(side)
             verdicts = {
                 (label_target.judgement.by, unit): label_target.target == 0
                 for label_target in marks[side]

@@ -33,7 +33,8 @@ from prefdesk.training.reward_model.head import RewardHead
 from prefdesk.training.reward_model.loss import Row
 
 FORMAT = 3
-_EXTRAS = ("reference", "checks", "baselines")  # settings that leave the hidden states alone
+# Settings that leave the hidden states alone.
+_EXTRAS = ("reference", "checks", "baselines", "sentence_overlap")
 _WITHOUT_REFERENCE = "head_without_reference.safetensors"
 log_once = cache(logging.getLogger("prefdesk").warning)
 

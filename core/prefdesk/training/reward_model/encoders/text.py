@@ -1,6 +1,7 @@
 """Text, by any encoder or decoder. The units are the reply's tokens, and the one that ends it."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from prefdesk.rewards.lexical_features import (
     BASELINE_COLUMNS,
     COLUMNS,
     REFERENCE_COLUMNS,
+    SENTENCE_OVERLAP_COLUMN,
     WORD_COLUMNS,
     baseline_features,
     has_reference,
@@ -46,7 +48,7 @@ from prefdesk.training.reward_model.encoders.windows import (
     WindowTemplate,
     split_token_budget,
 )
-from prefdesk.training.reward_model.head import FEATURE_RIDGE
+from prefdesk.training.reward_model.head import FEATURE_RIDGE, RewardHead
 
 _MIN_REPLY_TOKENS = 16  # tokens of a reply in a window that pictures nearly fill
 # Prior precisions, chosen by cross-validation on the sets of tests/benchmarks/reward_baselines.py.
@@ -81,6 +83,10 @@ class TextEncoder(Encoder):
                 + [FEATURE_RIDGE] * len(self._checks)
                 + [_BASELINE_RIDGE] * BASELINE_COLUMNS
             )
+        if settings.get("sentence_overlap"):
+            # Word F1 explains the pairs so well that the units' own overlaps get no weight.
+            columns = self._word_f1_column, SENTENCE_OVERLAP_COLUMN
+            self.head_class = partial(RewardHead, shared_weight=columns)
 
     def _load(self, settings: Json, device: torch.device) -> Any:
         """Loads the backbone, and gives the whole model's configuration."""
@@ -101,11 +107,15 @@ class TextEncoder(Encoder):
         return model.config
 
     @property
+    def _word_f1_column(self) -> int:
+        return len(self.feature_ridges) - 1
+
+    @property
     def reference_columns(self) -> list[int]:
         checks = (n for n, check in enumerate(self._checks, COLUMNS) if check.kind == "reference")
         if not self.settings.get("reference"):
             return list(checks)
-        word_f1 = [len(self.feature_ridges) - 1] if self._reads_baselines else []
+        word_f1 = [self._word_f1_column] if self._reads_baselines else []
         return [*REFERENCE_COLUMNS, *checks, *word_f1]
 
     @property
