@@ -261,7 +261,9 @@ class RegionTextView(SelectableTextView):
 
     def _paint_span(self, painter: QPainter, overlay: RegionOverlay, first: int, last: int) -> None:
         start, end = self.caret(first), self.caret(last)
-        if end.bottom() <= 0:  # or its label would stay at the top, on other words
+        left, right = sorted((start.left(), end.left()))
+        # Out of view, its label would stay at the edge, on other words.
+        if end.bottom() <= 0 or right < 0 or left > self.viewport().width():
             return
         corner = start.topLeft() + QPointF(0, 2)
         # Code has no room between its lines, so there the label follows the span if it can.

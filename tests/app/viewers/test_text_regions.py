@@ -290,3 +290,15 @@ def test_a_marks_label_leaves_the_line_of_code_above_it_whole(label, press):
     press("Ctrl+A", "Down", "Down", "B")
     assert [overlay.region.span for overlay in view.regions] == [(13, 17)]
     assert painted(view, above) == unmarked
+
+
+def test_a_mark_beyond_a_wide_tables_edge_leaves_no_label_on_other_cells(label, press):
+    page = label(line("Q", "text", ["|" + " Compatibility |" * 14 + "\n|" + "---|" * 14]))
+    view = page.stage.side.view
+    settle()
+    painted(view, 40)
+    press("Ctrl+Shift+Right")
+    unmarked = painted(view, 40)
+    press("Ctrl+Shift+Left", "Ctrl+A", "B", "Esc", "Ctrl+Shift+Right")
+    assert len(view.regions) == 1
+    assert painted(view, 40) == unmarked
