@@ -200,6 +200,8 @@ def in_the_window(folder, launched, annotator):
     rest(2000)  # as long as it takes to read a first pair
     answer()
     window.backup_scheduler.timer.start(0)
+    rest(100)
+    window.backup_scheduler.timer.stop()  # each further request would put the backup off
     deadline = time.monotonic() + 120  # the backup process first waits up to a minute
     while not is_backing_up(folder):
         assert time.monotonic() < deadline, "no backup began"
