@@ -24,6 +24,7 @@ class Dialog(QDialog):
     def __init__(self, parent: QWidget | None, title: str) -> None:
         super().__init__(parent)
         self._opened_with: dict[QLineEdit, str] = {}
+        self._cancel: QWidget | None = None
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         if parent:  # without a window manager, nothing else gives the keys back to the window
@@ -40,9 +41,8 @@ class Dialog(QDialog):
         """A `note` stands beside the buttons. Without a `cancel` there is only one."""
         self.confirm = button(verb, self.accept, "primary")
         self.confirm.setDefault(True)
-        buttons = row(
-            note, *([button(cancel, self.reject)] if cancel else []), self.confirm, grow=note
-        )
+        self._cancel = button(cancel, self.reject) if cancel else None
+        buttons = row(note, *([self._cancel] if self._cancel else []), self.confirm, grow=note)
         title = Label(self.windowTitle(), "title")
         fill(self, column(title, *items, buttons, gap=14, grow=grow), 24, 20)
 
@@ -54,6 +54,8 @@ class Dialog(QDialog):
     def open(self) -> None:
         self._opened_with = {line: line.text() for line in self.findChildren(QLineEdit)}
         super().open()
+        if self._cancel and self.focusWidget() is self.confirm and not self.confirm.isDefault():
+            self._cancel.setFocus()  # a stray Space must not confirm what Enter does not
         self.activateWindow()
 
     def has_unsaved_work(self) -> bool:

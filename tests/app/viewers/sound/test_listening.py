@@ -164,6 +164,14 @@ def test_with_no_device_it_says_so_and_asks_before_an_answer(
     assert len([*project.judgements()]) == 1
 
 
+def test_the_play_key_does_not_confirm_an_unheard_answer(project, opened, recordings, press, qtbot):
+    page, _, _ = opened(line("Q", "audio", recordings))
+    press("2")
+    qtbot.keyClick(shown(page, Dialog).focusWidget(), " ")
+    assert not [*project.judgements()]
+    assert not any(dialog.isVisible() for dialog in page.window().findChildren(Dialog))
+
+
 def test_a_device_that_stops_pauses_the_clock_and_is_looked_for_again(
     opened, recordings, speaker, press, until, monkeypatch
 ):
