@@ -1,6 +1,9 @@
 """The machine's default sound device, through miniaudio."""
 
+import ctypes
 from collections.abc import Callable, Generator
+from contextlib import suppress
+from functools import cache
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +41,7 @@ def play_until(
         while True:
             frames = yield pull(frames).tobytes()
 
+    _silence_alsa()
     problem = NO_DEVICE
     try:
         with miniaudio.PlaybackDevice(
@@ -67,6 +71,15 @@ def play_until(
                     raise PrefdeskError(problem)
     except miniaudio.MiniaudioError:
         raise PrefdeskError(problem) from None
+
+
+@cache
+def _silence_alsa() -> object:
+    """Stops ALSA printing about each device that it tries. The cache keeps the handler alive."""
+    handler = ctypes.CFUNCTYPE(None)(lambda: None)
+    with suppress(OSError):  # a system without ALSA
+        ctypes.CDLL("libasound.so.2").snd_lib_error_set_handler(handler)
+    return handler
 
 
 def _sinks(server: Any) -> set[bytes]:

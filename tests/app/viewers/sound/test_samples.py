@@ -1,6 +1,10 @@
 """What is fed to the sound device, and what a waveform holds."""
 
+import os
+import subprocess
+import sys
 import time
+from ctypes.util import find_library
 
 import numpy
 import pytest
@@ -9,7 +13,7 @@ from prefdesk.errors import Cancelled
 from prefdesk.media.audio import open_recording
 from prefdesk_app.viewers.clock import time_words
 from prefdesk_app.viewers.sound import waveform as waveforms
-from prefdesk_app.viewers.sound.device import RATE
+from prefdesk_app.viewers.sound.device import NO_DEVICE, RATE
 from prefdesk_app.viewers.sound.mixer import Mixer
 from prefdesk_app.viewers.sound.stream import PlayRequest, SoundStream, render
 from support.audio import beep, onset, write_audio
@@ -97,3 +101,22 @@ def test_a_waveform_keeps_a_lone_peak_in_bounded_room_and_resumes(sound, monkeyp
 def test_times_have_minutes_and_hours_where_the_whole_has_them():
     words = [time_words(*case) for case in [(1.5, 9, 2), (59.999, 70, 2), (65, 70), (65, 4000)]]
     assert words == ["1.50 s", "1:00.00", "1:05", "0:01:05"]
+
+
+@pytest.mark.skipif(not find_library("asound"), reason="needs ALSA")
+def test_looking_for_a_device_prints_nothing(tmp_path):
+    (no_devices := tmp_path / "alsa.conf").write_text("")
+    program = """
+import threading
+from prefdesk.errors import PrefdeskError
+from prefdesk_app.viewers.sound import device
+device.BACKENDS = ("ALSA",)
+(closing := threading.Event()).set()
+try:
+    device.play_until(closing, None, None)
+except PrefdeskError as error:
+    print(error)
+"""
+    env = os.environ | {"ALSA_CONFIG_PATH": str(no_devices)}
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+    assert (done.stdout.strip(), done.stderr) == (NO_DEVICE, "")
