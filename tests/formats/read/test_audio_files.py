@@ -116,6 +116,57 @@ def test_a_folder_of_recordings_and_a_video_without_pictures(project, tmp_path):
     assert sum("video" in side for side in next(project.tasks())["trajectories"]) == 1
 
 
+def folders_of(root, folders, names):
+    for row, folder in enumerate(folders):
+        for column, name in enumerate(names):
+            write_audio(root / folder / f"{name}.wav", beep(at=0.1 * row, pitch=300 + 50 * column))
+    return root
+
+
+def models_by_prompt(project):
+    return {
+        task["prompt"]: sorted(side["model"] for side in task["trajectories"])
+        for task in project.tasks()
+    }
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "prompts"),
+    [
+        ("notes.md", "", ["000", "001", "002"]),
+        ("vits/001.txt", "One.\r\n", ["000", "One.", "002"]),
+        ("prompts.txt", "Nought.\nOne.\nTwo.\n", ["Nought.", "One.", "Two."]),
+        ("prompts.json", '{"002": "Two."}', ["000", "001", "Two."]),
+    ],
+)
+def test_folders_of_speech_systems_are_compared_by_utterance(
+    project, tmp_path, file, text, prompts
+):
+    root = folders_of(tmp_path / "tts", ["tacotron", "vits"], ["000", "001", "002"])
+    (root / file).write_text(text)
+    project.import_file(root)
+    assert models_by_prompt(project) == {prompt: ["tacotron", "vits"] for prompt in prompts}
+
+
+@pytest.mark.parametrize(
+    ("stem", "listed", "options"),
+    [
+        ("seed", {}, []),
+        ("take", {"rain": "rain"}, []),
+        ("take", {}, ["--map", "prompt=folder", "--map", "model=name"]),
+    ],
+)
+def test_folders_of_prompts_are_not_taken_for_systems(
+    project, cli, tmp_path, stem, listed, options
+):
+    names = [f"{stem}00{n}" for n in range(3)]
+    root = folders_of(tmp_path / "sounds", ["rain", "wind"], names)
+    if listed:
+        (root / "prompts.json").write_text(json.dumps(listed))
+    cli("import", project.folder, root, *options)
+    assert models_by_prompt(project) == {"rain": names, "wind": names}
+
+
 def test_a_file_that_is_cut_short_is_named_and_nothing_is_kept(project, files):
     line = spoken_pair(files)
     files[1].write_bytes(files[1].read_bytes()[:4000])

@@ -22,16 +22,48 @@ from prefdesk.system.file_names import composed
 _COLUMNS = {"prompt": "prompt", "reply": "file", "medium": "medium", "model": "name"}
 _LEAST_FRAMES = 16  # fewer numbered images are likelier to be samples for one prompt
 _BY_NAME = "A folder's name is its prompt, unless it holds a prompt.txt"
+_BY_SYSTEM = (
+    "Each folder is a system, and recordings of one name are compared. If the folders are prompts, "
+    "give --map prompt=folder --map model=name"
+)
+_BY_FILE_NAME = "A recording's name is its prompt, unless a .txt or prompts.json has its text"
+_UTTERANCE = re.compile(r"(?!.*(seed|step|epoch|checkpoint|ckpt)).*\d{3}", re.IGNORECASE)
 PROMPT_LISTS = ("prompts.txt", "prompts.json")
 
 
 def media_source(
     root: Path, files: Sequence[Path], findings: Findings, boundary: MediaBoundary
 ) -> Source:
-    mapping = ColumnMap({field: (column,) for field, column in _COLUMNS.items()})
-    rows = partial(_rows, root, _items(root, files, findings), findings, boundary)
+    by_system = _is_by_system(root, files, boundary)
+    if by_system:
+        findings.note(_BY_SYSTEM)
+    columns = _COLUMNS | {"model": "folder"} if by_system else _COLUMNS
+    mapping = ColumnMap({field: (column,) for field, column in columns.items()})
+    items = _items(root, files, findings)
+    rows = partial(_rows, root, items, findings, boundary, by_system=by_system)
     return Source(
         str(root), root, rows, "a folder of media", mapping, size=len(files), boundary=boundary
+    )
+
+
+def _is_by_system(root: Path, files: Sequence[Path], boundary: MediaBoundary) -> bool:
+    """Whether each folder has one speech system's recordings of the same numbered utterances."""
+    stems: dict[Path, set[str]] = {}
+    for path in files:
+        if kind_by_ending(path.name) != "audio" or not _UTTERANCE.match(path.stem):
+            return False
+        stems.setdefault(path.parent, set()).add(path.stem)
+    if len(stems) < 2 or len({folder.parent for folder in stems}) > 1:
+        return False
+    shared = set.intersection(*stems.values())
+    listed = _listed_prompts(root, [], boundary)
+    return len(shared) > len(stems) and not any(
+        " " in folder.name
+        or folder.name.isdigit()
+        or folder.name.lower() in SPLIT_WORDS
+        or composed(folder.name) in listed
+        or (folder / "prompt.txt").is_file()
+        for folder in stems
     )
 
 
@@ -55,33 +87,45 @@ def _items(root: Path, files: Sequence[Path], findings: Findings) -> list[Path]:
 
 
 def _rows(
-    root: Path, items: Sequence[Path], findings: Findings, boundary: MediaBoundary
+    root: Path,
+    items: Sequence[Path],
+    findings: Findings,
+    boundary: MediaBoundary,
+    *,
+    by_system: bool,
 ) -> Iterator[Row]:
-    listed = _listed_prompts(root, boundary)
+    names = [path.stem for path in items] if by_system else [path.name for path in root.iterdir()]
+    listed = _listed_prompts(root, names, boundary)
+    if by_system:  # a transcript beside any system's recording is that of all
+        texts = ((path.stem, _text(path.with_suffix(".txt"), boundary)) for path in items)
+        listed |= {composed(stem): text for stem, text in texts if text}
     text_of = cache(partial(_text, boundary=boundary))
     for number, path in enumerate(items, 1):
         folder = path.parent if path != root else root
         name = composed(folder.resolve().name)  # or a Mac would make another task of it
-        own = _text(path.with_suffix(".txt"), boundary) or text_of(folder / "prompt.txt")
-        prompt = own or listed.get(name.lstrip("0") or "0") or listed.get(name)
+        stem = composed(path.stem)
+        task = stem if by_system else name
+        prompt = listed.get(task.lstrip("0") or "0") or listed.get(task)
+        if not by_system:
+            own = _text(path.with_suffix(".txt"), boundary) or text_of(folder / "prompt.txt")
+            prompt = own or prompt
         if not prompt:
-            findings.note(_BY_NAME)
+            findings.note(_BY_FILE_NAME if by_system else _BY_NAME)
         kind = "video" if path.is_dir() or is_animated(path) else kind_by_ending(path.name)
         where = path.relative_to(root).as_posix()
-        stem = composed(path.stem)
-        value = {"prompt": prompt or name, "folder": name, "name": stem, "medium": kind}
+        value = {"prompt": prompt or task, "folder": name, "name": stem, "medium": kind}
         top = where.partition("/")[0].lower()
         if top in SPLIT_WORDS:
             value["split"] = top
         yield Row(where, value | {"file": where}, "", number / len(items))
 
 
-def _listed_prompts(root: Path, boundary: MediaBoundary) -> dict[str, str]:
-    """By the name of their folder. A list's folders are numbered, from 0 if there is one."""
+def _listed_prompts(root: Path, names: Sequence[str], boundary: MediaBoundary) -> dict[str, str]:
+    """By the name of their task. A list counts from 0 if that is among `names`, else from 1."""
     found = parse_json(_text(root / "prompts.json", boundary))
     found = found or _text(root / "prompts.txt", boundary).split("\n")
     if isinstance(found, list):
-        first = 0 if any(path.name.strip("0") == "" for path in root.iterdir()) else 1
+        first = 0 if any(name.strip("0") == "" for name in names) else 1
         found = {str(number): prompt for number, prompt in enumerate(found, first)}
     named = found.items() if isinstance(found, dict) else ()
     return {name: prompt for name, prompt in named if isinstance(prompt, str)}
