@@ -102,6 +102,7 @@ def test_a_recipe_stands_for_its_models_on_the_other_machine_s_device():
     assert models_named(["reward", "grpo"], "cuda") == [
         "Qwen/Qwen3-1.7B",
         "facebook/dinov2-small",
+        "openai/whisper-tiny",
         "sentence-transformers/all-MiniLM-L6-v2",
     ]
     assert models_named(["dpo", "a/b"], "cpu") == ["HuggingFaceTB/SmolLM2-135M-Instruct", "a/b"]

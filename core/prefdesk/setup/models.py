@@ -12,7 +12,7 @@ from prefdesk.recipes.method import method_of
 from prefdesk.system.files import writing_to
 
 USUAL_RECIPES = ("reward", "grpo")
-_MODEL_KEYS = ("model", "image_model", "filler_model", "judge")
+_MODEL_KEYS = ("model", "image_model", "audio_model", "filler_model", "judge")
 _SMALL = (".json", ".txt", ".model", ".jinja", ".tiktoken")  # settings, vocabularies and templates
 
 
