@@ -70,18 +70,22 @@ class Lanes:
             self._paint_ruler(painter, width)
             for lane in lanes:
                 painter.fillRect(lane, QColor(colours().chip))
+            captions = []
             if self.waveform and right >= 1:
-                self._paint_sound(painter, lanes[-1], self.waveform)
+                captions.append((lanes[-1], self._paint_sound(painter, lanes[-1], self.waveform)))
             if not self._clip.times and right < width / 2:  # or a far shorter side looks empty
                 end = time_words(self._clip.duration, self._clip.duration, 2)
                 painter.setPen(QColor(colours().muted))
                 painter.drawText(QPointF(right + 8, RULER + height / 2), f"Ends at {end}")
             for lane, name in zip(lanes, self._curves, strict=False):
-                self._paint_signal(painter, lane, name, width)
+                captions.append((lane, self._paint_signal(painter, lane, name, width)))
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
             for left, (end_x, value) in self._heat_columns(heatmap, width).items():
                 area = QRectF(left, RULER, end_x - left, timeline.height() - RULER)
                 paint_heat(painter, area, value)
+            for lane, words in captions:
+                if words:
+                    _paint_caption(painter, lane, words)
         return pixmap
 
     def _heat_columns(self, heatmap: Heatmap, width: int) -> dict[int, tuple[int, float]]:
@@ -127,7 +131,8 @@ class Lanes:
             painter.fillRect(QRectF(0, 0, width, 2), QColor(colours().line))
             painter.fillRect(shown, QColor(colours().muted))
 
-    def _paint_sound(self, painter: QPainter, lane: QRectF, waveform: Waveform) -> None:
+    def _paint_sound(self, painter: QPainter, lane: QRectF, waveform: Waveform) -> str:
+        """Returns the lane's caption, if it has one."""
         assert self._clip is not None
         theme = colours()
         start, end = self._context.clock.view
@@ -142,10 +147,11 @@ class Lanes:
         if has_room and lane.width() > 140 and waveform.is_complete:
             level = f"peak {20 * math.log10(waveform.peak):z.0f} dB" if waveform.peak else "silent"
             length = time_words(waveform.sound.duration, waveform.sound.duration, 2)
-            painter.setPen(QColor(theme.muted))
-            painter.drawText(lane.topLeft() + QPointF(5, 13), f"{length} · {level}")
+            return f"{length} · {level}"
+        return ""
 
-    def _paint_signal(self, painter: QPainter, lane: QRectF, name: str, width: int) -> None:
+    def _paint_signal(self, painter: QPainter, lane: QRectF, name: str, width: int) -> str:
+        """Returns the lane's caption."""
         assert self._clip is not None
         rows = self._clip.signals[name][1]
         low, high = self._extent(name)
@@ -161,6 +167,13 @@ class Lanes:
             points = zip(self._x_of(when, width).tolist(), heights.tolist(), strict=True)
             painter.drawPolyline(QPolygonF([QPointF(x, y) for x, y in points]))
         some = f" (first {MAX_CURVES} of {rows.shape[1]:,})" if rows.shape[1] > MAX_CURVES else ""
-        painter.setPen(QColor(colours().muted))
-        corner = lane.topLeft() + QPointF(5, text - 2)
-        painter.drawText(corner, f"{name}{some} · {low:.3g} to {high:.3g}")
+        return f"{name}{some} · {low:.3g} to {high:.3g}"
+
+
+def _paint_caption(painter: QPainter, lane: QRectF, words: str) -> None:
+    """On the lane's own colour, so that it can be read over a heatmap."""
+    metrics = painter.fontMetrics()
+    area = QRectF(lane.left(), lane.top(), metrics.horizontalAdvance(words) + 10, metrics.height())
+    painter.fillRect(area.intersected(lane), QColor(colours().chip))
+    painter.setPen(QColor(colours().muted))
+    painter.drawText(area.bottomLeft() + QPointF(5, -2), words)

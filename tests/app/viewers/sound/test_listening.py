@@ -273,6 +273,16 @@ def test_browse_plays_a_recording_and_shows_its_marks(opened, recordings, speake
     until(lambda: speaker[-1] == 0.5)
 
 
+def test_a_heatmap_leaves_the_caption_readable(opened, recordings, until):
+    _, (viewer,), _ = opened(line("Q", "audio", recordings[:1]))
+    until(lambda: viewer.timeline.waveform and viewer.timeline.waveform.is_complete)
+    before = viewer.timeline.grab().toImage()
+    viewer.show_heatmap([(Region(time=(0, 4)), -1.0)])
+    after = viewer.timeline.grab().toImage()
+    assert after.copy(8, 21, 60, 9) == before.copy(8, 21, 60, 9)
+    assert after.copy(8, 61, 60, 9) != before.copy(8, 61, 60, 9)
+
+
 def test_one_bad_unit_among_thousands_shows_in_the_heatmap(opened, recordings):
     _, (viewer,), _ = opened(line("Q", "audio", recordings[:1]))
     units = [(Region(time=(n / 2000, (n + 1) / 2000)), -float(n == 6000)) for n in range(8000)]
