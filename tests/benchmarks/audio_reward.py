@@ -28,7 +28,7 @@ from prefdesk.rewards.evaluation import card
 from prefdesk.store.store import Store
 from prefdesk.targets.label_targets import OVERALL
 from prefdesk.training.reward_model.dataset import RewardDataset, new_encoder, read_reward_labels
-from prefdesk.training.reward_model.encoders.audio import UNITS_A_SECOND, AudioEncoder
+from prefdesk.training.reward_model.encoders.audio import LONG_WINDOW, UNITS_A_SECOND, AudioEncoder
 from prefdesk.training.reward_model.held_out import HeldOutEvaluation
 from prefdesk.training.reward_model.train import label_filter
 
@@ -106,7 +106,8 @@ class LogMel(AudioEncoder):
     rate = RATE
 
     def __init__(self):
-        self.backbone, self.settings = torch.nn.Linear(1, 1), {"baseline": "log-mel"}
+        self.backbone = torch.nn.Linear(1, 1)
+        self.settings = {"baseline": "log-mel", "window": LONG_WINDOW}
         self._extractor = WhisperFeatureExtractor()
 
     def features(self, samples):

@@ -114,6 +114,41 @@ def test_it_learns_a_planted_preference_and_finds_the_time_range(
     assert scores["x"] > scores["y"]
 
 
+def test_whisper_scores_a_sound_alike_early_and_late_in_a_recording(project, speech, tmp_path):
+    project.add(planted(tmp_path, 10))
+    run = trained(project, model=speech["whisper"])
+    reward = prefdesk.load_reward(project.folder / "runs" / run["name"])
+    two_seconds = numpy.random.default_rng(0).normal(0, 0.1, 2 * RATE)
+    path = write_audio(tmp_path / "long.wav", numpy.tile(two_seconds, 9), RATE, layout="mono")
+    scores = [unit["score"] for unit in reward.explain("Long", {"audio": str(path)})["units"]]
+    assert len(scores) == 180 and numpy.std(scores[40:60]) > 1e-3
+    assert scores[140:160] == pytest.approx(scores[40:60], abs=1e-5)
+
+
+@pytest.mark.parametrize(("choice", "rule"), [("a", "louder"), ("b", "quieter")])
+def test_the_card_says_when_level_alone_explains_the_labels(
+    project, speech, tmp_path, choice, rule
+):
+    def side(name, n, level, seconds):
+        samples = numpy.random.default_rng(n).normal(0, level, round(seconds * RATE))
+        return {"id": name, "audio": str(write_audio(tmp_path / f"{n}{name}.wav", samples, RATE))}
+
+    project.add(
+        {
+            "prompt": str(n),
+            "split": "test" if n < 6 else "train",
+            # The quiet one is often long enough to have more energy.
+            "trajectories": [side("x", n, 0.12, 0.5), side("y", n, 0.1, (0.4, 1)[n % 2])],
+            "judgements": [{"kind": "preference", "a": "x", "b": "y", "choice": choice}],
+        }
+        for n in range(12)
+    )
+    report = trained(project, model=speech["whisper"])["report"]
+    levels = {name: report[f"{name}_wins"] for name in ("louder", "quieter")}
+    assert levels == {"louder": None, "quieter": None} | {rule: 1}
+    assert report["longer_wins"] == 0.5
+
+
 def test_shuffled_labels_teach_neither(project, speech, tmp_path):
     project.add(planted(tmp_path, 48, shuffled=True))
     report = trained(project, model=speech["whisper"])["report"]

@@ -197,6 +197,8 @@ _ACCURACY = PlotSpec(
     baselines=(
         ("longer_wins", "the longer reply wins"),
         ("shorter_wins", "the shorter reply wins"),
+        ("louder_wins", "the louder one wins"),
+        ("quieter_wins", "the quieter one wins"),
         ("reference_overlap", "word overlap with the reference"),
         ("pretrained_head", "the pretrained head"),
     ),

@@ -13,6 +13,8 @@ _NOTABLE_COST = 0.05  # of the filler penalty, in accuracy
 BASELINES = {
     "longer_wins": "picking the longer",
     "shorter_wins": "picking the shorter",
+    "louder_wins": "picking the louder",
+    "quieter_wins": "picking the quieter",
     "reference_overlap": "word overlap with the reference",
     "pretrained_head": "the pretrained head",
 }

@@ -16,17 +16,17 @@ def is_speech_model(name: str, *, local: bool = False) -> bool:
     if local and not is_on_this_machine(name):
         return False
     config = load_config(name)
-    return _is_whisper(config) or hasattr(config, "conv_stride")
+    return is_whisper(config) or hasattr(config, "conv_stride")
 
 
 def speech_encoder(model: Any) -> Any:
     """Without Whisper's decoder."""
-    return model.encoder if _is_whisper(model.config) else model
+    return model.encoder if is_whisper(model.config) else model
 
 
 def layer_states(encoder: Any, inputs: torch.Tensor) -> list[torch.Tensor]:
     """For one stretch of sound, the first layer's input and each layer's output, a row a moment."""
-    if not _is_whisper(encoder.config):
+    if not is_whisper(encoder.config):
         return [states[0] for states in encoder(inputs, output_hidden_states=True).hidden_states]
     # Whisper's own pass takes exactly 30 s, which for a sentence is ten times the work.
     states = gelu(encoder.conv2(gelu(encoder.conv1(inputs)))).transpose(1, 2)
@@ -44,5 +44,5 @@ def waveform_states(config: Any) -> int:
     return sum(config.conv_dim[n] * math.prod(strides[n + 1 :]) for n in range(len(strides)))
 
 
-def _is_whisper(config: Any) -> bool:
+def is_whisper(config: Any) -> bool:
     return bool(config.model_type == "whisper")

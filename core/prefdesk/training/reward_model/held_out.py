@@ -24,6 +24,7 @@ from prefdesk.stats.accuracy import accuracy
 from prefdesk.targets.label_targets import OVERALL, Segment
 from prefdesk.targets.labels import judgement_count
 from prefdesk.training.reward_model.dataset import RewardDataset
+from prefdesk.training.reward_model.encoders.audio import mean_power
 from prefdesk.training.reward_model.filler.detector import Filler, FillerDetector
 from prefdesk.training.reward_model.fitting import fit
 
@@ -68,6 +69,8 @@ class HeldOutEvaluation:
         found: dict[str, card.Scores] = {"longer_wins": self.lengths}
         if self.pairs and card.accuracies(self.pairs, found)["longer_wins"] < 0.5:
             found["shorter_wins"] = {side: -length for side, length in self.lengths.items()}
+        if self.pairs and labels.reads == "audio":
+            found |= self._level_baseline()
         if self._has_reference.any():
             replies = (labels.replies[side] for side in self.sides)
             found["reference_overlap"] = {
@@ -78,6 +81,16 @@ class HeldOutEvaluation:
             own = self._frozen_rows[:, head.sizes[0] - 1].tolist()
             found["pretrained_head"] = dict(zip(self.sides, own, strict=True))
         return found
+
+    def _level_baseline(self) -> dict[str, card.Scores]:
+        """The louder recording wins, or the quieter one, whichever is right more often."""
+        levels = {}
+        for side in self.sides:
+            self._dataset.heartbeat()
+            levels[side] = mean_power(self._labels.replies[side], self._dataset.media)
+        if card.accuracies(self.pairs, {"louder_wins": levels})["louder_wins"] >= 0.5:
+            return {"louder_wins": levels}
+        return {"quieter_wins": {side: -level for side, level in levels.items()}}
 
     def scores(self, *, tuned: bool) -> dict[str, dict[str, float]]:
         """By head, and then by side, before any filler penalty."""

@@ -20,6 +20,7 @@ from prefdesk.training.backbone.loading import load_model, load_pretrained
 from prefdesk.training.backbone.speech import (
     STATES_A_SECOND,
     is_speech_model,
+    is_whisper,
     layer_states,
     speech_encoder,
 )
@@ -33,10 +34,12 @@ from prefdesk.training.reward_model.encoders.base import (
 
 UNITS_A_SECOND = 10
 _STATES_A_UNIT = STATES_A_SECOND // UNITS_A_SECOND
-# In units. A longer recording is read in windows, each with some context on both sides.
-_WINDOW = 200
-_CONTEXT = 10
-WINDOW_STATES = (_WINDOW + 2 * _CONTEXT) * _STATES_A_UNIT
+# A recording is read in windows. Each has so many units, and so many more on both sides.
+LONG_WINDOW = [200, 10]
+# Whisper's states say where in the window they are. A head that has learnt from short sentences
+# would give the later seconds of a long window arbitrary scores.
+_SHORT_WINDOW = [20, 5]
+WINDOW_STATES = (LONG_WINDOW[0] + 2 * LONG_WINDOW[1]) * _STATES_A_UNIT
 # The layers that are read, as shares of the model's depth. Early ones keep how it sounds, which
 # a model that transcribes learns to discard.
 _DEPTHS = [0, 0.5, 1]
@@ -45,6 +48,18 @@ _DEPTHS = [0, 0.5, 1]
 def speech_model(recipe: RewardRecipe) -> str:
     """`model` if it is a speech encoder, and otherwise `audio_model`."""
     return recipe.model if is_speech_model(recipe.model) else recipe.audio_model
+
+
+def mean_power(trajectory: Trajectory, media: Path) -> float:
+    """The mean square of its recording's samples, which orders recordings by their RMS level."""
+    sound = open_recording(media, _file_name(trajectory))
+    energy = sum(float(numpy.square(block).sum()) for block in sound.blocks(sound.rate))
+    return energy / max(sound.duration * sound.rate, 1)
+
+
+def _file_name(trajectory: Trajectory) -> str:
+    step, part = trajectory.recording_place or (0, 0)
+    return trajectory.steps[step].parts[part].media
 
 
 class AudioEncoder(Encoder):
@@ -56,15 +71,15 @@ class AudioEncoder(Encoder):
         self._extractor = load_pretrained(
             transformers.AutoFeatureExtractor, name, revision=revision
         )
-        self.settings = {"depths": _DEPTHS} | settings
+        window = _SHORT_WINDOW if is_whisper(self.backbone.config) else LONG_WINDOW
+        self.settings = {"depths": _DEPTHS, "window": window} | settings
 
     @property
     def rate(self) -> int:
         return int(self._extractor.sampling_rate)
 
     def encode(self, task: Task, trajectory: Trajectory, media: Path) -> Encoded:
-        step, part = trajectory.recording_place or (0, 0)
-        name = trajectory.steps[step].parts[part].media
+        name = _file_name(trajectory)
         sound = open_recording(media, name)
         units = max(round(sound.duration * UNITS_A_SECOND), 1)
         edges = numpy.r_[numpy.arange(units) / UNITS_A_SECOND, sound.duration]
@@ -78,20 +93,22 @@ class AudioEncoder(Encoder):
         return [self._in_windows(*item.inputs) for item in batch]
 
     def _in_windows(self, sound: Sound, units: int) -> torch.Tensor:
-        windows = numpy.array_split(numpy.arange(units), math.ceil(units / _WINDOW))
-        recomputes = len(windows) > 1 and torch.is_grad_enabled()
+        """Windows start at fixed times, whatever the recording's length."""
+        window, context = self.settings["window"]
+        per_unit = self.rate // UNITS_A_SECOND
+        heard = sound.samples(self.rate)[: units * per_unit, 0]
+        samples = numpy.pad(heard, (0, units * per_unit - len(heard)))
+        recomputes = units * _STATES_A_UNIT > WINDOW_STATES and torch.is_grad_enabled()
         found = []
-        for window in windows:
-            first, last = max(window[0] - _CONTEXT, 0), min(window[-1] + 1 + _CONTEXT, units)
-            heard = sound.samples(self.rate, 1, first / UNITS_A_SECOND, last / UNITS_A_SECOND)[:, 0]
-            size = (last - first) * self.rate // UNITS_A_SECOND
-            samples = numpy.pad(heard, (0, max(size - len(heard), 0)))[:size]
+        for first in range(0, max(units - 2 * context, 1), window):
+            last = min(first + window + 2 * context, units)
+            some = samples[first * per_unit : last * per_unit]
             features = (
-                checkpoint(self.features, samples, use_reentrant=False)
+                checkpoint(self.features, some, use_reentrant=False)
                 if recomputes
-                else self.features(samples)
+                else self.features(some)
             )
-            found.append(features[window[0] - first :][: len(window)])
+            found.append(features[context if first else 0 : None if last == units else -context])
         return torch.cat(found)
 
     def features(self, samples: NDArray[numpy.float32]) -> torch.Tensor:
