@@ -5,24 +5,28 @@ from typing import NamedTuple
 
 OPEN, CLOSE = "<think>", "</think>"  # as Prefdesk stores a thought, whatever the model wrote
 
-# What opens and what closes a thought, as patterns, in the texts that models and servers give.
+# The marks in the texts that models and servers give: a piece of the opening one, which is far
+# quicker to look for than a pattern, and the patterns that open and close a thought.
 _MARKS = (
-    (OPEN, CLOSE),
-    ("<thinking>", "</thinking>"),
-    (r"\[THINK\]", r"\[/THINK\]"),
-    (r"<\|channel>thought", r"<channel\|>"),
+    (OPEN, OPEN, CLOSE),
+    ("<thinking>", "<thinking>", "</thinking>"),
+    ("[THINK]", r"\[THINK\]", r"\[/THINK\]"),
+    ("<|channel>", r"<\|channel>thought", r"<channel\|>"),
     (
+        "<|channel|>",
         r"(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>",
         r"<\|channel\|>final<\|message\|>",
     ),
 )
-# A text that has none of these has no thought. Looking for them is far quicker than the patterns.
+# A text that has none of these has no thought.
 _PIECES = ("think>", "<thinking>", "[THINK]", "<|channel", "assistantfinal")
 _HARMONY_END = "<|end|><|start|>assistant"
-_THOUGHTS = [
-    re.compile(rf"(?:\A\s*|^[ \t]*){start}(?P<thought>.*?)(?:(?P<end>{end})|\Z)", re.S | re.M)
-    for start, end in _MARKS
-]
+_THOUGHTS = {
+    piece: re.compile(
+        rf"(?:\A\s*|^[ \t]*){start}(?P<thought>.*?)(?:(?P<end>{end})|\Z)", re.S | re.M
+    )
+    for piece, start, end in _MARKS
+}
 # The template wrote the opening tag, or decoding dropped gpt-oss's special tokens.
 _UNOPENED = (
     re.compile(rf"\A(?P<thought>(?:(?!{OPEN}).)*?)(?<!`)(?P<end>{CLOSE})", re.S),
@@ -72,6 +76,7 @@ def _opening_thought(text: str) -> re.Match[str] | None:
 
 
 def _first_thought(text: str) -> re.Match[str] | None:
-    found = (match for pattern in _THOUGHTS if (match := pattern.search(text)))
+    patterns = (pattern for piece, pattern in _THOUGHTS.items() if piece in text)
+    found = (match for pattern in patterns if (match := pattern.search(text)))
     outside_code = (match for match in found if text.count("```", 0, match.start()) % 2 == 0)
     return min(outside_code, key=re.Match.start, default=None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from prefdesk.errors import PrefdeskError
 from prefdesk_app.background import LatestTask
@@ -32,13 +32,15 @@ class ScreenshotLoader(QObject):
         self._decoding = ""
         self._task = LatestTask(self)
         self._task.finished.connect(self._take)
+        # A thread that decoded while the item is laid out would compete for the interpreter.
+        self._starting = QTimer(self, singleShot=True, interval=0)
+        self._starting.timeout.connect(self._decode_next)
 
     def want(self, in_full: Sequence[str], small: Sequence[str]) -> None:
         self._in_full = in_full
         self._small = small
         self.pictures = {name: each for name, each in self.pictures.items() if name in in_full}
-        if not self._decoding:
-            self._decode_next()
+        self._starting.start()
 
     def clear(self) -> None:
         self._task.drop()
@@ -48,6 +50,8 @@ class ScreenshotLoader(QObject):
         self.want((), ())
 
     def _decode_next(self) -> None:
+        if self._decoding:
+            return
         missing = [name for name in self._in_full if name not in self.pictures]
         missing += [name for name in self._small if name not in self.thumbnails]
         self._decoding = next((name for name in missing if name and name not in self.problems), "")
@@ -56,6 +60,7 @@ class ScreenshotLoader(QObject):
 
     def _take(self, result: tuple[Picture, Picture] | str) -> None:
         name = self._decoding
+        self._decoding = ""
         if isinstance(result, str):
             self.problems[name] = result
         else:
