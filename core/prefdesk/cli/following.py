@@ -13,7 +13,7 @@ from prefdesk.runs.export.results import aligned
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.scheduler.approval import server_notice
 from prefdesk.runs.state.folder import RunFolder, run_path
-from prefdesk.runs.state.record import Event
+from prefdesk.runs.state.record import RunEvent
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.summary import device_line, history, plugins_line, progress_line, result_lines
 from prefdesk.runs.sweeps.grid import settings_text
@@ -140,7 +140,7 @@ def describe_run(folder: Path, name: str) -> None:
         click.echo("\n".join(filter(None, lines)))
 
 
-def _event_line(event: Event) -> str:
+def _event_line(event: RunEvent) -> str:
     if event.step is None:
         return f"Next step: {event.text}"
     return f"{'Alarm at step' if event.kind == 'alarm' else 'Step'} {event.step:,}: {event.text}"

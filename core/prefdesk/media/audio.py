@@ -123,6 +123,8 @@ def _resampled(
     """Blocks of one or two channels, each with the number of its first sample."""
     from av import AudioResampler
 
+    at = 0
+
     def drained(
         resampler: "AudioResampler", frame: "AudioFrame | None"
     ) -> Iterator[tuple[int, Samples]]:
@@ -131,7 +133,8 @@ def _resampled(
             yield at, numpy.asarray(made.to_ndarray(), "float32").T
             at += made.samples
 
-    resampler, setup, at, expected = None, None, 0, 0.0
+    resampler = setup = None
+    expected = 0.0
     for frame in frames:
         time = expected if frame.time is None else frame.time - origin
         given = frame.format.name, frame.layout.name, frame.sample_rate

@@ -11,7 +11,7 @@ from prefdesk.recipes.summaries import plain_summary, sentences
 from prefdesk.rewards.evaluation.verdict import interval_words
 from prefdesk.runs.audits.results import Audit, final_audit, judges_name
 from prefdesk.runs.audits.review import AuditReview
-from prefdesk.runs.state.record import Event
+from prefdesk.runs.state.record import RunEvent
 from prefdesk.runs.state.status import Status
 from prefdesk.system.logs import log_error
 from prefdesk.system.wording import count, duration
@@ -156,7 +156,7 @@ def _lacks_method(status: Status) -> bool:
     return bool(status.method) and status.method not in METHODS
 
 
-def history(alarms: Sequence[Json], events: Sequence[Event]) -> list[Event]:
+def history(alarms: Sequence[Json], events: Sequence[RunEvent]) -> list[RunEvent]:
     """Both by step, with the changes that wait for the next step last. An alarm has no time."""
-    raised = (Event(alarm["step"], 0, "alarm", alarm["text"], {}) for alarm in alarms)
+    raised = (RunEvent(alarm["step"], 0, "alarm", alarm["text"], {}) for alarm in alarms)
     return sorted([*raised, *events], key=lambda each: (each.step is None, each.step))

@@ -21,7 +21,7 @@ from prefdesk.runs.scheduler.queue import list_runs
 from prefdesk.runs.searching import RolloutScan, Search
 from prefdesk.runs.state.deleted import remove_expired
 from prefdesk.runs.state.folder import RunFolder
-from prefdesk.runs.state.record import Event, Rollout
+from prefdesk.runs.state.record import Rollout, RunEvent
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.state.status_cache import StatusCache, database_files, settled_fingerprint
 from prefdesk.runs.sweeps.spread import Curve
@@ -74,7 +74,7 @@ class RunView(RunCurves):
     rollouts: Sequence[Rollout] = ()
     is_searching: bool = False  # more rollouts may be found at the next look
     alarms: Sequence[Json] = ()
-    events: Sequence[Event] = ()
+    events: Sequence[RunEvent] = ()
     log: str = ""
     saved: Sequence[int | None] = ()  # of a policy, as `saved_steps` gives them
     checkpoints: dict[int, int] = field(default_factory=dict)  # each one's bytes

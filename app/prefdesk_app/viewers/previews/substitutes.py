@@ -85,7 +85,9 @@ def adapt_drawing(svg: Element, css: str, leave_out: Callable[[str], None]) -> N
     variables = dict(re.findall(r"(--[\w-]+)\s*:([^;}]+)", f"{css};{svg.get('style', '')}"))
 
     def adapted(text: str) -> str:
-        text = _VARIABLE.sub(lambda found: variables.get(found[1], found[2] or "").strip(), text)
+        text = _VARIABLE.sub(
+            lambda found: (variables.get(found[1]) or found[2] or "").strip(), text
+        )
         return _FAMILIES.sub(lambda found: found[1] + _with_generic(found[2]), text)
 
     if "@keyframes" in css:

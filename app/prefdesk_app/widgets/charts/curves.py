@@ -50,7 +50,7 @@ def downsample(steps: Floats, values: Floats, pixels: int) -> tuple[Floats, Floa
     tail = min(whole, len(values) - 1)
     rest = tail + values[tail:].argmin(), tail + values[tail:].argmax(), len(values) - 1
     extremes = starts + bins.argmin(1), starts + bins.argmax(1)
-    keep = numpy.sort(numpy.concatenate(([0], *extremes, rest)))
+    keep = numpy.sort(numpy.concatenate((*extremes, numpy.array([0, *rest]))))
     return steps[keep], values[keep]
 
 

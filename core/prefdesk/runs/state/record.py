@@ -65,7 +65,7 @@ class MeanRewards(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Event:
+class RunEvent:
     """An entry in a run's history, such as a pause, a fork or a change of its `keys`."""
 
     step: int | None  # the last one that was made before it
@@ -244,10 +244,10 @@ class RunRecord:
         with self.db.writing():
             self._add_event(step, kind, text, keys)
 
-    def events(self) -> list[Event]:
+    def events(self) -> list[RunEvent]:
         rows = self.db.rows("SELECT step, at, kind, text, keys FROM events ORDER BY n")
         return [
-            Event(step, at, kind, text, json.loads(keys)) for step, at, kind, text, keys in rows
+            RunEvent(step, at, kind, text, json.loads(keys)) for step, at, kind, text, keys in rows
         ]
 
     def take_changes(self, step: int) -> None:
