@@ -209,6 +209,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("quality_page", "Quality page", "Ctrl+4"),
             ActionSpec("rewards_page", "Rewards page", "Ctrl+5"),
             ActionSpec("runs_page", "Runs page", "Ctrl+6"),
+            ActionSpec("study_page", "Study page", "Ctrl+7"),
         ],
     ],
     "R&un": [
@@ -246,7 +247,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
 ACTIONS = {action.name: action for groups in MENUS.values() for group in groups for action in group}
 _FOR_LEADS = {
     *("import", "import_folder", "import_hub", "export", "settings", "backups", "team"),
-    *("quality_page", "rewards_page", "runs_page"),
+    *("quality_page", "rewards_page", "runs_page", "study_page"),
     *(action.name for group in MENUS["R&un"] for action in group),
 }
 _MAC_ROLES = {"quit": QAction.MenuRole.QuitRole, "about": QAction.MenuRole.AboutRole}

@@ -22,6 +22,7 @@ PAGES = {
     "quality_page": "Quality",
     "rewards_page": "Rewards",
     "runs_page": "Runs",
+    "study_page": "Study",
 }
 
 

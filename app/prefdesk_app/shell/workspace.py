@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from prefdesk_app.pages.rubrics.read_only import ReadOnlyRubricsPage
     from prefdesk_app.pages.runs.feed import RunFeed
     from prefdesk_app.pages.runs.page import RunsPage
+    from prefdesk_app.pages.study.page import StudyPage
 
 P = TypeVar("P", bound=Page)
 
@@ -137,6 +138,16 @@ class Workspace(QWidget):
         page.card_asked.connect(self._show_card)
         page.detail.labels_asked.connect(self._show_requests)
         return self._added(page)
+
+    @cached_property
+    def study(self) -> "StudyPage":
+        from prefdesk_app.pages.study.page import StudyPage
+        from prefdesk_app.pages.study.tab import StudyContext
+
+        context = StudyContext(
+            self.store, lambda: self.label.session.annotator, self._actions, self.inference
+        )
+        return self._added(StudyPage(context))
 
     def handlers(self) -> Handlers:
         common = self.page.handlers() | self.sharing.handlers() | {"annotator": self._ask_annotator}

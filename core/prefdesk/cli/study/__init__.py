@@ -1,0 +1,1 @@
+"""The commands for running a study. Each module is listed in `prefdesk.cli` as `study.NAME`."""
