@@ -34,6 +34,8 @@ class Judgement(Value):
     shown: tuple[Name, ...] | None = None
     replaces: Name | None = None
     request: Name | None = None
+    form: Name | None = None  # the version of the form and guidelines that it was given under
+    batch: Name | None = None  # the id of the batch that its item was given out in
     meta: Json | None = None
 
     @field_validator("at")

@@ -25,6 +25,7 @@ class Drafts:
             shown = tuple(saved["shown"])
             repeat = saved.get("repeat", False)
             entry = find_item(SessionEntry(saved["task"], shown, saved["request"], repeat=repeat))
+            entry.batch = entry.batch or saved.get("batch")
             # A crash can come between an answer and the removal of its draft.
             if entry.answered == saved["answered"]:
                 entry.draft = Annotation.load(saved["sheet"])
@@ -37,6 +38,7 @@ class Drafts:
                 "shown": list(entry.shown),
                 "request": entry.request,
                 "answered": entry.answered,
+                "batch": entry.batch,
             }
             | {"repeat": entry.repeat, "sheet": entry.draft.dump(), "base": entry.base.dump()}
             for entry in entries

@@ -11,6 +11,7 @@ from dataclasses import replace
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.roster import Roster
 from prefdesk.domain.rubric import Criterion, task_rubric_name
+from prefdesk.domain.study.form import form_version
 from prefdesk.errors import PrefdeskError
 from prefdesk.labeling import rubrics
 from prefdesk.labeling.annotation import Annotation
@@ -270,7 +271,8 @@ class LabelSession:
         stored = self.writer.stored(entry, self._item_source.queries.names)
         wanted = entry.to_store(annotation.rebased(entry.base, Annotation.of(stored)), seconds)
         was_answered = entry.answered
-        wrote = self.writer.revise(entry, stored, wanted, self.annotator)
+        form = form_version(self.project_settings)
+        wrote = self.writer.revise(entry, stored, wanted, self.annotator, form)
         if wrote or seconds is not None:
             self._undo.append(
                 UndoStep(entry, None if was_answered else entry.draft, entry.base, stored)

@@ -31,12 +31,13 @@ class SessionEntry:
     base: Annotation = field(default_factory=Annotation)  # what was stored when it was last on show
     places: Mapping[str, int] | None = None  # as typed, while an answered ranking is changed
     regrading: bool = False
+    batch: str | None = None  # what it was given out in, which its labels then name
 
     @classmethod
     def answered_by(cls, task: str, judgement: Judgement) -> Self:
         item = judgement.item or ()
         shown = dict.fromkeys([*(side for side in judgement.shown or () if side in item), *item])
-        return cls(task, tuple(shown), judgement.request, answered=True)
+        return cls(task, tuple(shown), judgement.request, answered=True, batch=judgement.batch)
 
     @property
     def item(self) -> Item:
@@ -99,6 +100,8 @@ def load_current_item(
     mine = entry.own(task_data.judgements, names)
     entry.answered = any(judgement.item == entry.item for judgement in mine)
     stored = Annotation.of(mine)
+    if entry.answered:  # a revision stays in the batch of the answer
+        entry.batch = (stored.verdict or next(j for j in mine if j.item == entry.item)).batch
     seen = stored.verdict.shown if stored.verdict else None
     if seen and sorted(seen) == sorted(entry.shown):
         entry.shown = seen  # the answer's note may name the sides by these letters

@@ -45,9 +45,15 @@ class LabelWriter:
         stored: Sequence[Judgement],
         wanted: Sequence[Judgement],
         judge: str,
+        form: str | None = None,
     ) -> bool:
-        """Makes the wanted judgements stand, and says whether that took a write."""
-        if appended := revision(stored, wanted, judge):
+        """Makes the wanted judgements stand, and says whether that took a write.
+
+        What is written gets this `form` and the entry's batch. With no `form`, as when earlier
+        judgements are brought back, each keeps its own.
+        """
+        given_under = {"form": form, "batch": entry.batch} if form else {}
+        if appended := revision(stored, wanted, judge, given_under):
             clock = self._store.add_label(entry.task, *appended)
             answered = any(judgement.item == entry.item for judgement in wanted)
             self._written.append((clock, 0 if entry.repeat else answered - entry.answered))
@@ -57,7 +63,7 @@ class LabelWriter:
         return bool(appended)
 
 
-_STAMP = ("id", "at", "replaces", "seconds", "by", "origin")
+_STAMP = ("id", "at", "replaces", "seconds", "by", "origin", "form", "batch")
 
 
 def stamp(judge: str, replaces: Judgement | None) -> Json:
@@ -72,7 +78,10 @@ def stamp(judge: str, replaces: Judgement | None) -> Json:
 
 
 def revision(
-    stored: Sequence[Judgement], wanted: Sequence[Judgement], judge: str
+    stored: Sequence[Judgement],
+    wanted: Sequence[Judgement],
+    judge: str,
+    given_under: Json | None = None,
 ) -> list[Judgement]:
     """What is unchanged is left alone, what changed is replaced, and the rest is retracted."""
     unclaimed = list(stored)
@@ -86,7 +95,7 @@ def revision(
     changed = [new for new in wanted if not claim(_without_stamp, new)]
     by_id = [claim(lambda j: j.id, new) for new in changed]
     appended = [
-        new.model_copy(update=stamp(judge, old or claim(question_key, new)))
+        new.model_copy(update=stamp(judge, old or claim(question_key, new)) | (given_under or {}))
         for new, old in zip(changed, by_id, strict=True)
     ]
     return appended + [Retract(**stamp(judge, old)) for old in unclaimed]

@@ -1,7 +1,7 @@
 """A project's settings, worked out from the records that changed them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from prefdesk.domain.content import Json
@@ -22,11 +22,15 @@ def current(db: Database) -> Json:
 
 
 def project_settings(db: Database) -> ProjectSettings:
+    return settings_after(list(changes(db)))
+
+
+def settings_after(history: Sequence[Json]) -> ProjectSettings:
     """Changes that were made apart may not go together. The later one is then passed over."""
     with suppress(BadInput):
-        return _parsed(current(db))
+        return _parsed({key: value for change in history for key, value in change.items()})
     values: Json = {}
-    for change in changes(db):
+    for change in history:
         for some in (change, *({key: value} for key, value in change.items())):
             with suppress(BadInput):
                 values = _parsed(values | some).dump()

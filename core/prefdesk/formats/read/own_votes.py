@@ -57,6 +57,6 @@ class StoredVotes:
 
 def _content(judgement: Json) -> str:
     """Of the fields that a table holds."""
-    lost = ("id", "meta", "shown", "request", "replaces")
+    lost = ("id", "meta", "shown", "request", "replaces", "form", "batch")
     held = {name: value for name, value in judgement.items() if name not in lost}
     return content_id(held | {"by": name_key(judgement.get("by", ""))})

@@ -113,7 +113,7 @@ class Pseudonyms:
         if judgement.by and judgement.by != consensus.JUDGE:
             changes["by"] = self._judge(judgement.by)
         # An id may be a file's own, or a hash of the judgement with its judge's name in it.
-        for key in ("id", "replaces", "request"):
+        for key in ("id", "replaces", "request", "form"):
             changes[key] = own[key] and self._keyed("id", own[key])[:ID_LENGTH]
         if judgement.request in requests:
             changes["request"] = requests[judgement.request].id
