@@ -47,3 +47,8 @@ class Events:
             with suppress(BadInput):
                 found.append(by_kind[kind].parse(json.loads(body)))
         return found
+
+    def authors(self) -> list[str]:
+        """Everyone who wrote an event, in each spelling."""
+        sql = "SELECT DISTINCT json_extract(body, '$.by') FROM live_events ORDER BY 1"
+        return [name for (name,) in self._db.rows(sql) if isinstance(name, str)]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
@@ -39,7 +39,10 @@ class Pseudonyms:
     Prompts and replies stay as they are: they are what was judged, and regions count on them.
     """
 
-    def __init__(self, store: Store, check_cancelled: CancelCheck = lambda: None) -> None:
+    def __init__(
+        self, store: Store, check_cancelled: CancelCheck = lambda: None, keep: Collection[str] = ()
+    ) -> None:
+        """The names in `keep`, such as models', stay as they are in text."""
         if not store.local(PSEUDONYM_SECRET):
             store.set_local(PSEUDONYM_SECRET, random_id())
         self._secret = str(store.local(PSEUDONYM_SECRET)).encode()
@@ -49,13 +52,16 @@ class Pseudonyms:
         self.originals_beside: set[str] = set()  # media that an earlier export copied as it was
         # One person has one pseudonym, however the name was typed.
         self._known: dict[str, str] = {}
-        for name in (*sorted(store.judges()), *store.past_members()):
+        for name in (*sorted(store.judges()), *store.past_members(), *store.events.authors()):
             if name != consensus.JUDGE:
                 self._known.setdefault(name_key(name), self._hashed(name))
         others = {
             name_key(name): self._hashed(name) for name in _names_in_meta(store, check_cancelled)
         }
-        self._finder = NameFinder(others | self._known)
+        kept = set(map(name_key, keep))
+        self._finder = NameFinder(
+            others | {key: new for key, new in self._known.items() if key not in kept}
+        )
         # A version is a hash of its rubric's text, against which a guessed name could be tried.
         self._versions: dict[str | None, str] = {}
         self.rubrics = [self._rubric(rubric) for rubric in store.rubrics()]
@@ -76,10 +82,13 @@ class Pseudonyms:
             tuple(requests.values()),
         )
 
+    def judge(self, name: str) -> str:
+        return self._known.get(name_key(name)) or self._hashed(name)
+
     def text(self, text: str) -> str:
         """Without names, e-mail addresses and home folders."""
         if "@" in text:
-            text = _EMAIL.sub(lambda found: self._judge(found[0]), text)
+            text = _EMAIL.sub(lambda found: self.judge(found[0]), text)
         return self._finder.replaced(_HOME.sub("~", text))
 
     def address(self, address: str) -> str:
@@ -111,7 +120,7 @@ class Pseudonyms:
         own = dict(judgement)
         changes = self._fields(own, _OF_A_JUDGEMENT)
         if judgement.by and judgement.by != consensus.JUDGE:
-            changes["by"] = self._judge(judgement.by)
+            changes["by"] = self.judge(judgement.by)
         # An id may be a file's own, or a hash of the judgement with its judge's name in it.
         for key in ("id", "replaces", "request", "form"):
             changes[key] = own[key] and self._keyed("id", own[key])[:ID_LENGTH]
@@ -159,13 +168,10 @@ class Pseudonyms:
                 if isinstance(value, str | list) and len(self._kept_fields) <= _MOST_LISTED:
                     self._kept_fields[name] = None
             elif name_key(str(value)) in self._known:
-                kept[name] = self._judge(str(value))
+                kept[name] = self.judge(str(value))
             else:
                 self._dropped[name] += 1
         return kept
-
-    def _judge(self, name: str) -> str:
-        return self._known.get(name_key(name)) or self._hashed(name)
 
     def _hashed(self, name: str) -> str:
         return pseudonym(self._secret, name)

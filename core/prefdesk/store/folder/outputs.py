@@ -19,7 +19,7 @@ from prefdesk.store.media import file_hash
 from prefdesk.system.files import clear_away, replacing
 from prefdesk.system.settings import data_folder
 
-Kind = Literal["export", "bundle", "curves", "results"]
+Kind = Literal["export", "bundle", "curves", "results", "report", "hours"]
 
 WAY_OUT = "Choose another name, or give --force to replace it"
 _RECEIPTS = "exports"
@@ -28,6 +28,8 @@ _WORDS = {
     "bundle": "a bundle",
     "curves": "an export of curves",
     "results": "a table of results",
+    "report": "a report",
+    "hours": "a table of hours",
 }
 
 
