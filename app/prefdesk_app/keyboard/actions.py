@@ -210,6 +210,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("rewards_page", "Rewards page", "Ctrl+5"),
             ActionSpec("runs_page", "Runs page", "Ctrl+6"),
             ActionSpec("study_page", "Study page", "Ctrl+7"),
+            ActionSpec("my_work_page", "My work page", "Ctrl+8"),
         ],
     ],
     "R&un": [
@@ -274,6 +275,7 @@ def build_actions(window: QMainWindow) -> Actions:
                 action.setChecked(bool(entry.checked))
                 action.setEnabled(False)
                 menu.addAction(action)
+    actions["my_work_page"].setVisible(False)  # until annotator mode
     return actions
 
 
@@ -281,6 +283,7 @@ def apply_annotator_mode(window: QMainWindow, actions: Actions, *, annotator_mod
     """What an annotator can never do leaves the menus and the `?` dialog."""
     for name in _FOR_LEADS:
         actions[name].setVisible(not annotator_mode)
+    actions["my_work_page"].setVisible(annotator_mode)
     actions["browse_page"].setText(
         "History page" if annotator_mode else ACTIONS["browse_page"].text
     )

@@ -31,7 +31,8 @@ class SideBar(QFrame):
 
     def __init__(self, actions: Actions, syncing: QWidget) -> None:
         super().__init__()
-        self.nav = {name: action_button(text, actions[name], "nav") for name, text in PAGES.items()}
+        pages = PAGES | {"my_work_page": "My work"}
+        self.nav = {name: action_button(text, actions[name], "nav") for name, text in pages.items()}
         for entry in self.nav.values():
             entry.setCheckable(True)
         self.name = Label(look="heading", wrap=True)
@@ -44,6 +45,7 @@ class SideBar(QFrame):
         content = column(names, *self.nav.values(), None, *below, gap=4)
         fill(restyle(self, "look", "sidebar"), content, 10, 14)
         self.setFixedWidth(164)
+        self.nav["my_work_page"].hide()  # until annotator mode
 
     def show_pages(self, titles: Mapping[str, str], *, settings: bool) -> None:
         for name, entry in self.nav.items():

@@ -27,6 +27,7 @@ from prefdesk_app.widgets.notice import Notice
 
 if TYPE_CHECKING:
     from prefdesk_app.pages.browse.page import BrowsePage
+    from prefdesk_app.pages.my_work.page import MyWorkPage
     from prefdesk_app.pages.quality.page import QualityPage
     from prefdesk_app.pages.rewards.page import RewardsPage
     from prefdesk_app.pages.rubrics.page import RubricsPage
@@ -42,6 +43,7 @@ _OWN_PAGES = {
     "label_page": ("label", "Label"),
     "browse_page": ("history", "History"),
     "rubrics_page": ("read_only_rubrics", "Rubrics"),
+    "my_work_page": ("my_work", "My work"),
 }
 
 
@@ -102,6 +104,14 @@ class Workspace(QWidget):
     @cached_property
     def history(self) -> "BrowsePage":
         return self._browser(own=True)
+
+    @cached_property
+    def my_work(self) -> "MyWorkPage":
+        from prefdesk_app.pages.my_work.page import MyWorkPage
+
+        page = MyWorkPage(self.store, lambda: self.label.session.annotator, self._actions)
+        page.revised.connect(self._revise)
+        return self._added(page)
 
     @cached_property
     def read_only_rubrics(self) -> "ReadOnlyRubricsPage":

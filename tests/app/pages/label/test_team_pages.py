@@ -87,7 +87,7 @@ def test_annotator_mode_follows_the_roster_as_it_changes(store, label, press, qt
     change_members(store, [LEAD, Member(name="Ann")])
     qtbot.waitUntil(lambda: workspace.page is workspace.label)
     nav = [entry.text() for entry in workspace.side_bar.nav.values() if entry.isVisible()]
-    assert nav == ["Label", "History", "Rubrics"] and offered() == {False}
+    assert nav == ["Label", "History", "Rubrics", "My work"] and offered() == {False}
     assert window.commands["share"].isEnabled() and window.commands["open_bundle"].isEnabled()
     qtbot.waitUntil(lambda: workspace.label.header.tally.text() == "0 of 1")
     press("3")

@@ -1,0 +1,1 @@
+"""The My work page, on which an annotator sees their progress and the leads' feedback."""
