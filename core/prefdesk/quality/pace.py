@@ -49,7 +49,7 @@ class JudgePace:
             self.seconds.append(seconds)
             self.hurried.append(seconds < least_seconds(characters))
             self.timed_tasks.append(task)
-        if day := _day(firsts[0].at):
+        if day := day_of(firsts[0].at):
             self.days[day] += 1
         verdicts = [judgement for judgement in firsts if judgement.is_verdict]
         repeats = [
@@ -74,7 +74,8 @@ def recent_days(paces: Iterable[JudgePace], today: date) -> dict[str, int]:
     return {day.isoformat(): days[day] for day in week}
 
 
-def _day(at: str | None) -> date | None:
+def day_of(at: str | None) -> date | None:
+    """In this machine's time zone."""
     try:
         return datetime.fromisoformat(at).astimezone().date() if at else None
     except (OverflowError, ValueError, OSError):  # the year 1, east of Greenwich

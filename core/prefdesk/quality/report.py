@@ -14,9 +14,10 @@ from prefdesk.quality.gathering import QualityData
 from prefdesk.quality.leaderboard import Standing, leaderboard
 from prefdesk.quality.pace import recent_days
 from prefdesk.quality.reliability import fit, vote_weights
+from prefdesk.quality.scope import EVERYTHING, Scope
 from prefdesk.quality.versus_people import VersusPeople, peoples_answers, versus_people
-from prefdesk.store.queries.judged import judged_tasks
 from prefdesk.store.queries.run_names import RunNames
+from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 from prefdesk.system.progress import CancelCheck, Progress, no_progress
 
@@ -46,14 +47,16 @@ class Report:
     disputes: list[Dispute]  # the most urgent first
 
 
-def measure(store: Store, progress: Progress = no_progress) -> Report:
+def measure(store: Store, progress: Progress = no_progress, scope: Scope = EVERYTHING) -> Report:
     """As the project stands now, whatever is labelled meanwhile. `progress` may cancel it."""
+    if scope.source:
+        catch_up(store.db, lambda *_: progress(0))
     with Store(store.folder, as_of=store.clock()) as snapshot:
         is_single = snapshot.task_count() == 1
         gathered = QualityData(
             snapshot.rubric, single_task=is_single, run_label=RunNames(snapshot).label
         )
-        for judged in judged_tasks(snapshot, lambda done, _="": progress(done * _READING)):
+        for judged in scope.tasks(snapshot, lambda done, _="": progress(done * _READING)):
             gathered.add(judged)
     return report_of(gathered, lambda: progress(_READING))
 

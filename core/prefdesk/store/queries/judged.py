@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from prefdesk.domain.content import Json
@@ -27,9 +27,13 @@ class JudgedTask:
     requests: list[Request]
 
 
-def judged_tasks(store: Store, progress: Progress) -> Iterator[JudgedTask]:
+def judged_tasks(
+    store: Store, progress: Progress, among: Container[int] | None = None
+) -> Iterator[JudgedTask]:
     """Those with a judgement or a request, in the order that every copy has them."""
     tasks = store.db.rows("SELECT n, id FROM live_tasks ORDER BY place")
+    if among is not None:
+        tasks = [task for task in tasks if task[0] in among]
     names = JudgeNames(store)
     for start in range(0, len(tasks), _PAGE):
         progress(start / len(tasks))
