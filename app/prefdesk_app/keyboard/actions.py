@@ -85,6 +85,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("grade", "Grade by the rubric", "Q"),
             ActionSpec("criterion", "Add a criterion…", "Ctrl+K"),
             ActionSpec("correct", "Correct the reply…", "E"),
+            ActionSpec("flag", "Flag or ask about it…", "Ctrl+Shift+F"),
             ActionSpec("guidelines", "Guidelines", "F1"),
         ],
     ],

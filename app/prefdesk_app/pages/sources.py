@@ -38,6 +38,9 @@ class EntrySource(Page):
         self.store = store
         self.person = person
 
+    def begin_visit(self) -> None:
+        """The list comes into view. What is read from now on keeps its place until the next."""
+
     def entries(self) -> Sequence[SourceEntry]:
         """Called whenever the project has changed, on the window's thread."""
         raise NotImplementedError
@@ -94,6 +97,11 @@ class SourceBrowser(Page):
             source.shutdown()
 
     def showEvent(self, _: QShowEvent) -> None:
+        self.begin_visit()
+
+    def begin_visit(self) -> None:
+        for source in self.sources:
+            source.begin_visit()
         self.reload(keeps_choice=False)
 
     def reload(self, *, keeps_choice: bool = True) -> None:

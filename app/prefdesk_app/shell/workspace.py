@@ -14,6 +14,7 @@ from prefdesk.store.store import Store
 from prefdesk.sync.naming import is_login_name, needs_name
 from prefdesk.system.settings import load_settings, update_settings
 from prefdesk_app.keyboard.actions import Actions, Handlers
+from prefdesk_app.pages.feedback.news_banner import NewsBanner
 from prefdesk_app.pages.label.page import LabelPage
 from prefdesk_app.pages.page import Page
 from prefdesk_app.sharing.controller import SyncController
@@ -69,7 +70,8 @@ class Workspace(QWidget):
         self.inference = InferenceClient(store.folder)
         self._stack = QStackedWidget()
         self.side_bar = SideBar(actions, self.sharing.line)
-        content = column(self.notice, self._stack, gap=0, grow=self._stack)
+        self.news = NewsBanner(store, self._show_news)
+        content = column(self.notice, self.news, self._stack, gap=0, grow=self._stack)
         fill(self, row(self.side_bar, content, gap=0, grow=content))
         self._pages: list[Page] = []
         self.label = self._added(LabelPage(store, annotator, actions, self.inference, self._stack))
@@ -215,6 +217,7 @@ class Workspace(QWidget):
             page.refresh()
         self._refresh_names()
         self._follow_role()
+        self._look_for_news()
         if not self._feed and (self.store.folder / "runs").is_dir():
             self._feed = self._watch_runs()
 
@@ -251,6 +254,18 @@ class Workspace(QWidget):
         self._stack.setCurrentWidget(page)
         self.side_bar.set_current(name)
         self.changed.emit()
+
+    def _look_for_news(self) -> None:
+        name = "my_work" if self.is_annotator_mode else "study"
+        is_reading = self.page is vars(self).get(name)  # it is made on first use
+        person = self.label.session.annotator
+        self.news.look(person, is_lead=not self.is_annotator_mode, is_reading=is_reading)
+
+    def _show_news(self, is_lead: bool) -> None:
+        self._show_page("study_page" if is_lead else "my_work_page")
+        if is_lead:
+            self.study.show_tab("Inbox")
+        self._look_for_news()
 
     def _revise(self, task: str, shown: tuple[str, ...]) -> None:
         self._show_page("label_page")

@@ -16,6 +16,7 @@ _MODULES = {
     "sync": ("sync", "bundle"),
     "team": ("team",),
     "quality": ("quality",),
+    "study.feedback": ("inbox", "reply", "return"),
     "backups": ("backups", "restore"),
     "runs": ("recipes", "run", "runs", "score", "export-model"),
     "sweeps": ("sweep", "results"),
@@ -33,6 +34,7 @@ _MODULES = {
 }
 # For the help. Any other command is about a project and its labels.
 _HEADINGS = {
+    "Studies": ("study.feedback",),
     "Runs": ("runs", "sweeps", "evaluation", "reward_evaluation", "trusting"),
     "Steering a run": ("steering",),
     "Looking after runs": ("housekeeping",),

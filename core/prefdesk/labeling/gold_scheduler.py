@@ -60,6 +60,8 @@ class GoldScheduler:
 
     def _repeat(self, queries: ItemQueries, entries: Sequence[SessionEntry]) -> QueueItem | None:
         pairs = [entry for entry in entries[:-REPEAT_GAP] if len(entry.shown) == 2]
+        explained = queries.explained_tasks()  # a changed mind there is no inconsistency
+        pairs = [entry for entry in pairs if entry.task not in explained]
         for entry in self._rng.sample(pairs, len(pairs)):
             answers = queries.answers(entry.task).get(entry.item, ())
             skips = [is_skip for judge, is_skip in answers if judge in queries.names]

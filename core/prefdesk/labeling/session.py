@@ -17,6 +17,7 @@ from prefdesk.labeling import rubrics
 from prefdesk.labeling.annotation import Annotation
 from prefdesk.labeling.answers import verdict
 from prefdesk.labeling.drafts import Drafts
+from prefdesk.labeling.feedback.session_feedback import ItemFeedback, SessionFeedback
 from prefdesk.labeling.item_source import ItemSource
 from prefdesk.labeling.queue import QueueItem
 from prefdesk.labeling.rubric_changes import ready_to_store
@@ -57,6 +58,7 @@ class LabelSession:
         self._entries = [SessionEntry.answered_by(task, judgement) for task, judgement in earlier]
         self._drafts = Drafts(store, self.annotator)
         self._drafts.restore(self._find_or_insert)
+        self._feedback = SessionFeedback(store)
         self._index = 0
         self._undo: list[UndoStep] = []
         self._recent_seconds: deque[float] = deque(maxlen=20)
@@ -84,6 +86,11 @@ class LabelSession:
         )
         task = self.current.task.id
         return not all(self._store.db.value(sql, (task, side)) for side in self.current.ids)
+
+    @property
+    def current_feedback(self) -> ItemFeedback:
+        """The returns of the item on show, and its flag."""
+        return self._feedback.returns_of(self._entry), self._feedback.thread_of(self._entry)
 
     @property
     def pace(self) -> float | None:
@@ -190,11 +197,13 @@ class LabelSession:
         entry = self._entry
         seconds = self.stopwatch.seconds
         annotation = ready_to_store(self.current.annotation, self.current.rubrics)
+        annotation = self._feedback.to_store(entry, annotation, name)
         is_new = not entry.answered
         annotation = replace(
             annotation, verdict=verdict(name, entry.shown, annotation, self.project_settings)
         )
         self._write(entry, annotation, round(seconds, 3))
+        self._feedback.answered(entry, self.annotator)
         if is_new:
             self._recent_seconds.append(seconds)
         self._move_to(self._first_open())
@@ -319,6 +328,7 @@ class LabelSession:
         ]
         for entry in self._entries:
             entry.answered = self._is_answered(entry)
+        self._feedback.reload(self.annotator, self._find_or_insert)
         self._entries.sort(key=lambda entry: not entry.answered)
         self._undo = [undo for undo in self._undo if undo.entry in self._entries]
         if stay and stay in self._entries:

@@ -23,14 +23,16 @@ class Events:
     def add(self, events: Iterable[Event]) -> None:
         """As one record, so that every copy has all of them or none."""
         with self._db.writing():
-            record = Record(self._db, "event", {})
-            for event in events:
-                if event.task and not self._db.value(
-                    "SELECT 1 FROM tasks WHERE id = ?", (event.task,)
-                ):
-                    raise PrefdeskError("That task has been erased, or is not in this project")
-                record.add([event_thing(event.dump())])
-            record.seal()
+            self.append(events)
+
+    def append(self, events: Iterable[Event]) -> None:
+        """As `add`, inside a write transaction."""
+        record = Record(self._db, "event", {})
+        for event in events:
+            if event.task and not self._db.value("SELECT 1 FROM tasks WHERE id = ?", (event.task,)):
+                raise PrefdeskError("That task has been erased, or is not in this project")
+            record.add([event_thing(event.dump())])
+        record.seal()
 
     def of(self, *classes: type[E], task: str | None = None, subject: str | None = None) -> list[E]:
         """Those of these classes, oldest first. One that its class cannot read is passed over."""

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -19,6 +19,7 @@ from prefdesk.domain.roles import is_repeat
 from prefdesk.domain.roster import Roster
 from prefdesk.domain.rubric import Criterion, Rubric
 from prefdesk.domain.splits.placement import Placement
+from prefdesk.domain.study.event import Event
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import BadInput, PrefdeskError, suggest
 from prefdesk.store import settings_history
@@ -128,7 +129,13 @@ class Store:
     def name(self) -> str:
         return str(self.setting("name") or self.folder.name)
 
-    def add_label(self, task: str, *judgements: Judgement, asks: Iterable[Request] = ()) -> int:
+    def add_label(
+        self,
+        task: str,
+        *judgements: Judgement,
+        asks: Iterable[Request] = (),
+        events: Sequence[Event] = (),
+    ) -> int:
         """Judgements made here, of stored trajectories. On disk when this gives their clock."""
         with self.db.writing():
             record = Record(self.db, "label", {})
@@ -136,7 +143,10 @@ class Store:
             record.add_to(n, [*map(judgement_thing, judgements), *map(request_thing, asks)])
             if any(map(is_worded, judgements)):
                 record.mark_stale("SELECT ?", n)
-            return record.seal()
+            clock = record.seal()
+            if events:
+                self.events.append(events)
+            return clock
 
     def add_rubric(self, rubric: Rubric) -> None:
         with self.db.writing():

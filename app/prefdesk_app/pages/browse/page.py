@@ -145,6 +145,7 @@ class BrowsePage(Page):
         self.reader.closed.connect(self._show_rows)
         self.reader.revised.connect(self.revised)
         self.reader.retracted.connect(self._ask_retract)
+        self.reader.returned.connect(self._written)
         self.reader.gold_set.connect(self._set_gold)
         self.reader.withdrawn.connect(lambda task: self._set_withdrawn("task", task, True))
         self.reader.stage.changed.connect(self.changed)

@@ -25,8 +25,10 @@ from prefdesk.store.media import ABSENT, is_remote
 from prefdesk.store.queries.judge_names import spellings
 from prefdesk.store.queries.run_names import RunNames
 from prefdesk.store.store import Store
+from prefdesk.study.feedback.returns import can_be_returned
 from prefdesk.system.wording import count
 from prefdesk_app.keyboard.actions import Actions
+from prefdesk_app.pages.feedback.dialogs import ask_return
 from prefdesk_app.stage.evidence import EvidencePane
 from prefdesk_app.stage.stage import Stage
 from prefdesk_app.viewers.base import TextOptions
@@ -54,6 +56,7 @@ class TaskView(QWidget):
     revised = Signal(str, object)  # a task, and the sides to show on the Label page
     retracted = Signal(str, object)  # a task, and a judgement
     withdrawn = Signal(str)
+    returned = Signal(str)  # a line for the status bar
     gold_set = Signal(str, object, bool)  # a task, an answer, and whether its item is to be gold
 
     def __init__(self, store: Store, actions: Actions, *, own: bool = False) -> None:
@@ -94,10 +97,22 @@ class TaskView(QWidget):
         self.retract = button("Retract", lambda: self.retracted.emit(self._task, self.chosen))
         self.withdraw = button("Withdraw the task", lambda: self.withdrawn.emit(self._task), "link")
         self.gold = single_click(button("", self._toggle_gold))
+        self.return_answer = button("Return to its annotator…", self._ask_return)
         top = row(self._count, None, self.history)
         buttons = row(self.revise, self.retract, gap=8)
         judgements = card(
-            column(top, self.list, self._details, self.gold, buttons, gap=8, grow=self.list), 12, 8
+            column(
+                top,
+                self.list,
+                self._details,
+                self.gold,
+                self.return_answer,
+                buttons,
+                gap=8,
+                grow=self.list,
+            ),
+            12,
+            8,
         )
         side = fill(QWidget(), column(self.evidence, judgements, gap=10, grow=self.evidence))
         side.setFixedWidth(300)
@@ -213,6 +228,12 @@ class TaskView(QWidget):
     def _is_own(self, judgement: Judgement) -> bool:
         return judgement.by in self._names and judgement.origin == "person"
 
+    def _ask_return(self) -> None:
+        if judgement := self.chosen:
+            here = self._numbers.get
+            done = self.returned.emit
+            ask_return(self, self._store, self._task, judgement, self.annotator, here, done)
+
     def _toggle_gold(self) -> None:
         if judgement := self.chosen:
             self.gold_set.emit(self._task, judgement, judgement.item not in self._gold)
@@ -289,6 +310,8 @@ class TaskView(QWidget):
         self.revise.setText("Revise" if revises or self._own else "Label this")
         self.revise.setEnabled(revises if self._own else bool(self._sides))
         self.retract.setEnabled(stands)
+        can_return = judgement and stands and not is_own and can_be_returned(judgement)
+        self.return_answer.setVisible(bool(can_return) and not self._own)
         is_gold = bool(judgement and judgement.item in self._gold)
         self.gold.setText("Take it back from gold" if is_gold else "Make it gold")
         offers = judgement and stands and can_be_gold(judgement) and (is_own or is_gold)

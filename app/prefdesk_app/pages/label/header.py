@@ -56,6 +56,7 @@ class LabelHeader(QWidget):
             self._earlier,
             self.queue,
             links,
+            action_button("Flag…", actions["flag"], "link"),
             back,
             forward,
             self.tally,

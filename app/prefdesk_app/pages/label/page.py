@@ -14,6 +14,7 @@ from prefdesk.labeling.session_entry import CurrentItem
 from prefdesk.runs.inference import InferenceClient
 from prefdesk.store.store import Store
 from prefdesk_app.keyboard.actions import Actions, Handlers
+from prefdesk_app.pages.feedback.item_notice import ItemFeedbackNotice, ask_flag
 from prefdesk_app.pages.label.active_queue import ActiveQueueUpdater
 from prefdesk_app.pages.label.answer_bar import AnswerBar
 from prefdesk_app.pages.label.checks import AnswerChecks
@@ -57,6 +58,7 @@ class LabelPage(Page):
 
         self.guard = NewItemGuard(self)
         self.interruption = InterruptionNotice()
+        self.feedback = ItemFeedbackNotice()
         self.stage = Stage(store.media, actions)
         self.commands = LabelCommands(
             lambda: self.session, self._show, self.stage, actions, self.guard
@@ -87,7 +89,12 @@ class LabelPage(Page):
         above.setProperty("look", "plain")
         main = QWidget()
         above.addWidget(main)
-        fill(main, column(self.header, self.stage, self.region_tools, gap=8, grow=self.stage))
+        fill(
+            main,
+            column(
+                self.header, self.feedback, self.stage, self.region_tools, gap=8, grow=self.stage
+            ),
+        )
         above.addWidget(self.side_column)
         above.setSizes([2300, 1000])  # shares, where the column is free to grow
         fill(self._item_view, column(above, self._answer_bar, gap=8, grow=above))
@@ -113,6 +120,7 @@ class LabelPage(Page):
         found |= self.stage.handlers() | self.region_tools.handlers() | {
             "note": partial(self.side_column.enter, self.note),
             "criterion": lambda: CriterionDialog(self, self.commands.add_criterion).open(),
+            "flag": self._ask_flag,
             "panel": self.side_column.toggle,
         }  # fmt: skip
         return self.checks.guarded(found)
@@ -228,6 +236,13 @@ class LabelPage(Page):
         self.side_column.leave()
         self.commands.commit_draft()
 
+    def _ask_flag(self) -> None:
+        def sent() -> None:
+            self.reopen()
+            self.status_message.emit("Saved. It goes to your leads with the next sync.")
+
+        ask_flag(self, self._store, self.session, sent, lambda: self.handlers()["skip"]())
+
     def _ask_correction(self) -> None:
         ask_correction(self, self.session, self.stage.side, self.commands.change)
 
@@ -250,6 +265,7 @@ class LabelPage(Page):
         self.header.show_item(
             project_settings.question or question(shown.sides, shown.mode), shown.answer
         )
+        self.feedback.show_item(self.session)
         self.stage.show_item(shown.task, shown.sides, project_settings.earlier_turns)
         if is_new_item and shown.mode == "ranking" and len(shown.sides) == 2:
             self.stage.pick(0)  # the stage lights neither side of a pair

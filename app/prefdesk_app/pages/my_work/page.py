@@ -6,12 +6,15 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QShowEvent
 
 from prefdesk.store.store import Store
-from prefdesk_app.keyboard.actions import Actions, Handlers
+from prefdesk_app.keyboard.actions import Actions, Handlers, shortcut_text
+from prefdesk_app.pages.feedback.returns import OwnReturns
+from prefdesk_app.pages.feedback.threads import OwnThreads
+from prefdesk_app.pages.my_work.progress import ProgressHeader
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.sources import EntrySource, SourceBrowser
-from prefdesk_app.widgets.basics import Label, column, fill, row
+from prefdesk_app.widgets.basics import column, fill
 
-SOURCES: list[type[EntrySource]] = []
+SOURCES: list[type[EntrySource]] = [OwnThreads, OwnReturns]
 
 
 class MyWorkPage(Page):
@@ -23,21 +26,41 @@ class MyWorkPage(Page):
         super().__init__()
         sources = [source(store, annotator, actions) for source in SOURCES]
         self.browser = SourceBrowser("Feedback", store, sources)
-        self.browser.empty.say("No feedback yet", "Replies and returned work appear here.")
+        self.browser.empty.say(
+            "No feedback yet",
+            f"To ask about an item, press {shortcut_text(actions['flag'])} on the Label page. "
+            "Replies and returned work appear here, and so do some of the rulings on finished "
+            "items that differ from your answers.",
+        )
         self.browser.status_message.connect(self.status_message)
         self.browser.changed.connect(self.changed)
         self.browser.revised.connect(self.revised)
-        header = row(Label("My work", "title"), None)
-        fill(self, column(header, self.browser, gap=10, grow=self.browser), 18, 12)
+        self.progress = ProgressHeader(store.folder)
+        self._store = store
+        self._annotator = annotator
+        self._counted = annotator(), -1
+        fill(self, column(self.progress, self.browser, gap=10, grow=self.browser), 18, 12)
 
     def handlers(self) -> Handlers:
         return self.browser.handlers()
 
     def refresh(self) -> None:
+        if self.isVisible():
+            self._recount()
         self.browser.refresh()
 
     def shutdown(self) -> None:
+        self.progress.counter.drop()
         self.browser.shutdown()
 
     def showEvent(self, _: QShowEvent) -> None:
+        self._recount()
         self.browser.list.setFocus()
+
+    def _recount(self) -> None:
+        before = self._counted
+        self._counted = self._annotator(), self._store.clock()
+        if self._counted != before:
+            self.progress.recount(self._annotator())
+        if self._counted[0] != before[0]:
+            self.browser.begin_visit()

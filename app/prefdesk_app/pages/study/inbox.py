@@ -1,11 +1,13 @@
 """The Study page's Inbox tab: what annotators have sent to the leads."""
 
 from prefdesk_app.keyboard.actions import Handlers
+from prefdesk_app.pages.feedback.returns import InboxReturns
+from prefdesk_app.pages.feedback.threads import InboxThreads
 from prefdesk_app.pages.sources import EntrySource, SourceBrowser
 from prefdesk_app.pages.study.tab import StudyContext, StudyTab
 from prefdesk_app.widgets.basics import column, fill
 
-SOURCES: list[type[EntrySource]] = []
+SOURCES: list[type[EntrySource]] = [InboxThreads, InboxReturns]
 
 
 class InboxTab(StudyTab):

@@ -15,6 +15,7 @@ from prefdesk.store.joining import ready_tasks
 from prefdesk.store.queries.judge_names import spellings
 from prefdesk.store.queries.on_request import OrdinaryTrajectories, is_ordinary
 from prefdesk.store.queries.run_names import closed_runs
+from prefdesk.store.queries.shown_rulings import shown_rulings
 from prefdesk.store.store import Store, load_judgement
 
 Round = Literal["pairs", "rankings", "lone", "all"]
@@ -208,6 +209,10 @@ class ItemQueries:
 
     def repeated(self, task: str) -> set[Item]:
         return self._items(task, f"+judge IN {_NAMES} AND item NOT NULL AND {_flagged(REPEAT)}")
+
+    def explained_tasks(self) -> set[str]:
+        """Those on which the judge has been shown a ruling."""
+        return set(shown_rulings(self._store, self.names[0]).values())
 
     def answers(self, task: str) -> dict[Item, list[tuple[str, bool]]]:
         """Everyone's, by item: the judge, and whether it is a skip."""

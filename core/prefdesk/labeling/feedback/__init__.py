@@ -1,0 +1,1 @@
+"""Feedback as an annotator meets it: on the Label page, and on the My work page."""
