@@ -83,6 +83,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
         [
             ActionSpec("note", "Write a note", "N"),
             ActionSpec("grade", "Grade by the rubric", "Q"),
+            ActionSpec("questions", "Answer the questions", "Ctrl+J"),
             ActionSpec("criterion", "Add a criterion…", "Ctrl+K"),
             ActionSpec("correct", "Correct the reply…", "E"),
             ActionSpec("flag", "Flag or ask about it…", "Ctrl+Shift+F"),

@@ -284,7 +284,9 @@ class Workspace(QWidget):
 
         settings = self.store.project_settings()
         names = field_names(self.store)
-        ProjectSettingsDialog(self, settings, self._change_project_settings, names).open()
+        ProjectSettingsDialog(
+            self, settings, self._change_project_settings, names, self.store
+        ).open()
 
     def _change_project_settings(self, changes: Json) -> None:
         self.store.change_project_settings(changes)

@@ -15,6 +15,7 @@ _MODULES = {
     "origin": ("set-origin",),
     "sync": ("sync", "bundle"),
     "team": ("team",),
+    "study.design": ("design",),
     "quality": ("quality",),
     "study.feedback": ("inbox", "reply", "return"),
     "backups": ("backups", "restore"),
@@ -34,7 +35,10 @@ _MODULES = {
 }
 # For the help. Any other command is about a project and its labels.
 _HEADINGS = {
-    "Studies": ("study.feedback",),
+    "Studies": (
+        "study.design",
+        "study.feedback",
+    ),
     "Runs": ("runs", "sweeps", "evaluation", "reward_evaluation", "trusting"),
     "Steering a run": ("steering",),
     "Looking after runs": ("housekeeping",),

@@ -1,12 +1,14 @@
 """The commands `stats` and `settings`."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from prefdesk.cli.common import assignments, json_option, print_json, project_argument
-from prefdesk.errors import suggest
+from prefdesk.domain.content import Json, to_json
+from prefdesk.errors import BadInput, suggest
 from prefdesk.labeling.evidence.fields import unblinding_warning
 from prefdesk.store.queries.task_fields import field_names, tasks_with_field
 from prefdesk.store.store import Store
@@ -34,24 +36,42 @@ def stats(project: Path, as_json: bool) -> None:
 @json_option
 def settings(project: Path, changes: Sequence[str], as_json: bool) -> None:
     """Show or change what a project's annotators are asked for."""
-    values: dict[str, object] = {}
-    for key, text in assignments(changes, "--set").items():
-        is_list = key in ("tags", "rubrics", "show")
-        values[key] = (
-            [item.strip() for item in text.split(",") if item.strip()] if is_list else text
-        )
+    values = setting_changes(changes)
     with Store(project) as store:
         project_settings = store.change_project_settings(values).dump()
         if "show" in values:
             _warn_of_fields(store, project_settings["show"])
     if as_json:
         print_json(project_settings)
-        return
+    else:
+        print_settings(project_settings)
+
+
+def setting_changes(given: Sequence[str]) -> Json:
+    """From each `--set KEY=VALUE`. A list of names takes commas, and a list of tables JSON."""
+    values: Json = {}
+    for key, text in assignments(given, "--set").items():
+        if key in ("tags", "rubrics", "show", "require", "strengths"):
+            values[key] = [item.strip() for item in text.split(",") if item.strip()]
+        elif key in ("questions", "tag_definitions"):
+            try:
+                values[key] = json.loads(text or "[]")
+            except (ValueError, RecursionError) as error:
+                raise BadInput(f"'{key}' should be a list in JSON: {error}") from None
+        else:
+            values[key] = text
+    return values
+
+
+def print_settings(project_settings: Json) -> None:
     for key, value in project_settings.items():
-        text = ", ".join(value) if isinstance(value, list) else str(value)
+        text = str(value)
+        if isinstance(value, list):
+            has_tables = any(isinstance(item, dict) for item in value)
+            text = "\n".join(map(to_json, value)) if has_tables else ", ".join(value)
         first, *more = (text.lower() if isinstance(value, bool) else text).split("\n")
         for name, line in [(key, first), *(("", line) for line in more)]:
-            click.echo(f"{name:<13} {line}".rstrip())
+            click.echo(f"{name:<15} {line}".rstrip())
 
 
 def _warn_of_fields(store: Store, show: Sequence[str]) -> None:

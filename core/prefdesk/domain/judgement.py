@@ -214,6 +214,22 @@ class Edit(_OnOne):
         return ((self.on, Region(step=self.step)),)
 
 
+class Response(Judgement):
+    """A judge's answer to one of the form's extra questions. It says nothing of what is better."""
+
+    kind: Literal["response"] = "response"
+    shown: Annotated[tuple[Name, ...], Field(min_length=1)]
+    question: Name
+    choices: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    text: str | None = None
+
+    @model_validator(mode="after")
+    def _has_choices_or_text(self) -> Self:
+        if (self.choices is None) == (self.text is None):
+            raise ValueError("a response has either 'choices' or 'text'")
+        return self
+
+
 class Skip(Judgement):
     """A judge saw these trajectories and gave no answer."""
 
@@ -244,6 +260,7 @@ KINDS: dict[str, type[Judgement]] = {
     "reviewed": Reviewed,
     "grade": Grade,
     "edit": Edit,
+    "response": Response,
     "skip": Skip,
     "retract": Retract,
 }

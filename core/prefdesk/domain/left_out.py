@@ -23,6 +23,7 @@ class LeftOut(StrEnum):
     OTHER_SIGNAL = "{} not asked for"
     # They say nothing of what is better.
     NEUTRAL_MARK = "neutral marks, which only tag a region"
+    RESPONSE = "responses to extra questions"
     EQUAL_REPLIES = "comparisons of equal replies"
     EQUAL_TOKENS = "comparisons whose sides are the same tokens"
     LOST_IN_TOKENS = "judgements of what is equal or gone once tokenised and cut"

@@ -21,6 +21,7 @@ from prefdesk.domain.judgement import (
     Origin,
     Preference,
     Ranking,
+    Response,
     Retract,
     Skip,
     is_neutral,
@@ -142,6 +143,8 @@ def questions_of(judgement: Judgement) -> list[VoteSubject]:
     if isinstance(judgement, Ranking | Preference) and judgement.is_verdict:
         pairs = (frozenset((pair.winner, pair.loser)) for pair in comparisons(judgement))
         return [VoteSubject(sides) for sides in dict.fromkeys(pairs)]
+    if isinstance(judgement, Response):
+        return [VoteSubject(frozenset(judgement.shown), (judgement.kind, judgement.question))]
     targets = frozenset(judgement.targets)
     criterion = [getattr(judgement, name, None) for name in ("rubric", "version", "criterion")]
     if is_neutral(judgement):  # a region may have several tags, and a verdict beside them

@@ -15,10 +15,12 @@ from prefdesk.domain.judgement import (
     Mark,
     Preference,
     Ranking,
+    Response,
     Reviewed,
 )
 from prefdesk.domain.region import Region
 from prefdesk.domain.rubric import Rubric
+from prefdesk.domain.study.questions import ExtraQuestion
 
 RegionRef = tuple[str, Region]  # a trajectory, and a region of it
 
@@ -27,13 +29,13 @@ def question_key(judgement: Judgement) -> Hashable:
     """The question that a judgement answers. An annotation holds one answer to each."""
     if judgement.is_verdict:
         return "verdict"
-    about = (getattr(judgement, name, None) for name in ("version", "criterion"))
+    about = (getattr(judgement, name, None) for name in ("version", "criterion", "question"))
     return judgement.kind, frozenset(judgement.targets), *about
 
 
 def concerns(judgement: Judgement, item: Item) -> bool:
     """Marks, grades and corrections belong to a trajectory, whichever item it is shown in."""
-    if judgement.is_verdict:
+    if judgement.is_verdict or isinstance(judgement, Response):
         return judgement.item == item
     return bool(judgement.targets) and all(side in item for side, _ in judgement.targets)
 
@@ -57,7 +59,8 @@ class Annotation:
     ranks: Mapping[str, int] = field(default_factory=dict)  # from 1; equal ones tie
 
     @classmethod
-    def of(cls, judgements: Iterable[Judgement]) -> Self:
+    def of(cls, judgements: Iterable[Judgement], item: Item | None = None) -> Self:
+        """With the `item`, the note of an answer that has no verdict is the annotation's again."""
         verdict = None
         details = []
         for judgement in judgements:
@@ -66,18 +69,26 @@ class Annotation:
                 verdict = judgement
             else:
                 details.append(judgement)
+        for holder in details if item and not verdict else ():
+            if holder.note and holder.item == item and not region_refs_of(holder):
+                rest = (j for j in details if j is not holder)
+                return cls(None, (holder.model_copy(update={"note": None}), *rest), holder.note)
         return cls(verdict, tuple(details), (verdict and verdict.note) or "", _places(verdict))
 
     def judgements(self) -> list[Judgement]:
-        """The note goes on the verdict, or else on the first of the others."""
+        """The note goes on the verdict, or else on one of the others."""
         note = self.note if self.note.strip() else None
         if self.verdict:
             return [self.verdict.model_copy(update={"note": note}), *self.details]
         if not note or not self.details:
             return list(self.details)
-        first, *rest = self.details
-        both = "\n".join(filter(None, (first.note, note)))
-        return [first.model_copy(update={"note": both}), *rest]
+        details = list(self.details)
+        # On a region, it would seem to be about that region.
+        at = next((at for at, j in enumerate(details) if not region_refs_of(j)), 0)
+        holder = details[at]
+        both = "\n".join(filter(None, (holder.note, note)))
+        details[at] = holder.model_copy(update={"note": both})
+        return details
 
     def dump(self) -> Json:
         entries = [*filter(None, [self.verdict]), *self.details]
@@ -187,6 +198,32 @@ class Annotation:
         preference = judgement.model_copy(update=_naming(rubric, criterion))
         return self._put(preference) if keep else self._drop(preference)
 
+    def response_to(self, question: ExtraQuestion) -> str | tuple[str, ...]:
+        """Its text, or those of its choices that the question still has. Empty if there is none."""
+        given = (j for j in reversed(self.details) if isinstance(j, Response))
+        found = next((j for j in given if j.question == question.id), None)
+        if question.kind == "text":
+            return (found and found.text) or ""
+        return tuple(each for each in question.choices if found and each in (found.choices or ()))
+
+    def responded(
+        self, question: ExtraQuestion, shown: tuple[str, ...], answer: str | tuple[str, ...]
+    ) -> Self:
+        """An empty answer takes the response back."""
+        is_given = bool(answer.strip() if isinstance(answer, str) else answer)
+        field = "text" if isinstance(answer, str) or not is_given else "choices"
+        fields = {"question": question.id, "shown": shown, field: answer if is_given else ""}
+        response = Response.parse(fields)
+        return self._put(response) if is_given else self._drop(response)
+
+    def with_typed(self, other: Self) -> Self:
+        """With the other's note and written responses, which change letter by letter."""
+        written = list(filter(_is_written, other.details))
+        if written == list(filter(_is_written, self.details)):
+            return replace(self, note=other.note)
+        rest = (j for j in self.details if not _is_written(j))
+        return replace(self, note=other.note, details=(*rest, *written))
+
     def _get(self, like: Judgement) -> Judgement | None:
         wanted = question_key(like)
         return next((j for j in reversed(self.details) if question_key(j) == wanted), None)
@@ -202,6 +239,10 @@ class Annotation:
 
     def _map(self, change: Callable[[Judgement], Judgement | None]) -> Self:
         return replace(self, details=tuple(filter(None, map(change, self.details))))
+
+
+def _is_written(judgement: Judgement) -> bool:
+    return isinstance(judgement, Response) and judgement.text is not None
 
 
 def _places(verdict: Judgement | None) -> dict[str, int]:

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from prefdesk.domain.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking
+from prefdesk.domain.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking, Response
 from prefdesk.domain.media_kinds import MEDIUM_NOUNS
+from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.region import Region
 from prefdesk.domain.roles import is_repeat, is_ruling
 from prefdesk.domain.rubric import Criterion
@@ -18,6 +19,11 @@ from prefdesk.labeling.lettering import keyed_note, letters
 from prefdesk.system.wording import count
 
 _EXCERPT = 32  # characters of a reply
+_ASKED = {
+    "grades": "Grade this {} by the rubric",
+    "marks": "Mark what is good or bad in this {}",
+    "correction": "Correct this {}",
+}
 _PLAIN = {"reviewed": "Looked for faults", "skip": "Skipped", "retract": "Retracted"}
 
 
@@ -71,6 +77,9 @@ def judgement_words(
         words = f"{value} · {criterion.text if criterion else judgement.criterion}"
     elif isinstance(judgement, Edit):
         words = "Corrected" + (f" step {judgement.step + 1}" if judgement.step else "")
+    elif isinstance(judgement, Response):
+        given = ", ".join(judgement.choices or ()) or " ".join((judgement.text or "")[:80].split())
+        words = f"{given} · {judgement.question}"
     else:
         words = _PLAIN[judgement.kind]
     return f"{name(judgement.targets[0][0])}: {words}" if name and judgement.targets else words
@@ -117,7 +126,7 @@ def judgement_details(
         lines.append(f"Tag: {judgement.tag}")
     if judgement.note:
         lines.append(keyed_note(judgement, name) if name else f"Note: {judgement.note}")
-    if isinstance(judgement, Edit):
+    if isinstance(judgement, Edit | Response) and judgement.text is not None:
         lines.append(judgement.text)
     return "\n".join(lines)
 
@@ -128,6 +137,15 @@ def question(sides: Sequence[Trajectory], mode: Mode) -> str:
     if len(sides) == 1:
         return f"How good is this {one}?"
     return f"Which {one} is better?" if mode == "pair" else f"Rank the {many}, best first"
+
+
+def form_question(sides: Sequence[Trajectory], mode: Mode, settings: ProjectSettings) -> str:
+    """The line above an item. A comparison that a run asks for is a preference under any form."""
+    if settings.ask == "preference":
+        return settings.question or question(sides, mode)
+    if mode != "single":
+        return question(sides, mode)
+    return settings.question or _ASKED[settings.ask].format(MEDIUM_NOUNS[sides[0].medium][0])
 
 
 def opening_words(task: Task) -> str:
@@ -145,6 +163,7 @@ def local_time(at: str | None) -> str:
 def annotation_words(annotation: Annotation) -> list[str]:
     """How much it holds beside its verdict."""
     nouns = {"mark": "mark", "grade": "grade", "edit": "correction", "reviewed": "review"}
+    nouns["response"] = "response"
     held = Counter(
         nouns.get(j.kind) or ("link" if region_refs_of(j) else "grade") for j in annotation.details
     )

@@ -57,7 +57,7 @@ class ItemSource:
     def suggest(self, suggestions: Sequence[QueueItem]) -> None:
         is_on = (
             self.project_settings.active
-            and self.project_settings.compare == "pairs"
+            and self.project_settings.compared == "pairs"
             and self.queries.ready is None
         )
         self._suggested = deque(suggestions if is_on else ())

@@ -46,7 +46,7 @@ def ordinary_items(trajectories: Sequence[str], project_settings: ProjectSetting
 
 
 def rounds(project_settings: ProjectSettings) -> list[Round]:
-    if project_settings.compare == "none":
+    if project_settings.compared == "none":
         return ["all"]
     return (
         [project_settings.compare]

@@ -12,12 +12,13 @@ from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.roster import Roster
 from prefdesk.domain.rubric import Criterion, task_rubric_name
 from prefdesk.domain.study.form import form_version
-from prefdesk.errors import PrefdeskError
+from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.labeling import rubrics
 from prefdesk.labeling.annotation import Annotation
-from prefdesk.labeling.answers import verdict
+from prefdesk.labeling.answers import answer_words, offered, verdict
 from prefdesk.labeling.drafts import Drafts
 from prefdesk.labeling.feedback.session_feedback import ItemFeedback, SessionFeedback
+from prefdesk.labeling.form.requirements import Incomplete, Missing, missing_parts, newly_missing
 from prefdesk.labeling.item_source import ItemSource
 from prefdesk.labeling.queue import QueueItem
 from prefdesk.labeling.rubric_changes import ready_to_store
@@ -98,6 +99,20 @@ class LabelSession:
         return statistics.median(self._recent_seconds) if self._recent_seconds else None
 
     @property
+    def missing(self) -> list[Missing]:
+        """The required parts to point at: those that kept an answer or a revision from counting."""
+        if self.current and self._entry.was_incomplete:
+            given = self.current.annotation
+            with suppress(BadInput):  # a ranking's places count before they are saved
+                if self.current.mode == "ranking":
+                    given = replace(
+                        given,
+                        verdict=verdict("save", self.current.ids, given, self.project_settings),
+                    )
+            return missing_parts(self.current, given, self.project_settings)
+        return self._taken_by(self._entry.draft) if self.current else []
+
+    @property
     def can_undo(self) -> bool:
         return bool(self._undo)
 
@@ -159,6 +174,7 @@ class LabelSession:
         """Replaces the annotation. It is on disk when this returns, and one step to undo."""
         entry = self._entry
         if self.current and annotation != self.current.annotation:
+            places = None
             if entry.answered:
                 is_reranked = self.current.mode == "ranking" and annotation.is_reranked
                 places = annotation.ranks if is_reranked else None
@@ -167,18 +183,20 @@ class LabelSession:
                         annotation,
                         verdict=verdict("save", entry.shown, annotation, self.project_settings),
                     )
+            if entry.answered and not self._taken_by(annotation):
                 self._write(entry, annotation)
-                entry.places = places
             else:
                 self._undo.append(UndoStep(entry, entry.draft, entry.base, None))
                 entry.draft = annotation
+            entry.places = places
             self._load()
             self.save_drafts()
 
     def commit_draft(self) -> bool:
         """Stores what was typed into an answered item, and says if there was any."""
         entry = self._entry if self.current else None
-        annotation = entry.draft if entry and entry.answered else None
+        is_due = entry and entry.answered and not self._taken_by(entry.draft)
+        annotation = entry.draft if entry and is_due else None
         wrote = bool(entry and annotation and self._write(entry, annotation))
         if wrote:
             self._load()
@@ -195,6 +213,10 @@ class LabelSession:
         """
         assert self.current is not None
         entry = self._entry
+        settings = self.project_settings
+        if name not in offered(self.current.mode, settings):
+            words = answer_words(name, settings)
+            raise BadInput(f"'{words}' does not answer a {self.current.mode} on this form.")
         seconds = self.stopwatch.seconds
         annotation = ready_to_store(self.current.annotation, self.current.rubrics)
         annotation = self._feedback.to_store(entry, annotation, name)
@@ -202,8 +224,12 @@ class LabelSession:
         annotation = replace(
             annotation, verdict=verdict(name, entry.shown, annotation, self.project_settings)
         )
+        if missing := missing_parts(self.current, annotation, settings):
+            entry.was_incomplete = True
+            raise Incomplete(missing)
         self._write(entry, annotation, round(seconds, 3))
         self._feedback.answered(entry, self.annotator)
+        entry.was_incomplete = False
         if is_new:
             self._recent_seconds.append(seconds)
         self._move_to(self._first_open())
@@ -219,7 +245,7 @@ class LabelSession:
             self.writer.revise(last.entry, stored, last.stored, self.annotator)
         draft = last.draft
         if last.stored is None and last.entry.draft:  # a note typed since is no part of the change
-            draft = replace(draft or last.base, note=last.entry.draft.note)
+            draft = (draft or last.base).with_typed(last.entry.draft)
         last.entry.draft = draft
         last.entry.base = last.base
         last.entry.places = None
@@ -260,6 +286,12 @@ class LabelSession:
     def _entry(self) -> SessionEntry:
         return self._entries[self._index]
 
+    def _taken_by(self, revised: Annotation | None) -> list[Missing]:
+        """The required parts that the answer on show would lose. Such a revision stays a draft."""
+        if not (self.current and revised and self._entry.answered):
+            return []
+        return newly_missing(self.current, self._entry.base, revised, self.project_settings)
+
     def _find_or_insert(self, new: SessionEntry) -> SessionEntry:
         """The entry that the session has for that item, which is this one if it had none."""
         for entry in self._entries:
@@ -278,7 +310,9 @@ class LabelSession:
     ) -> bool:
         """With `seconds` it answers the item."""
         stored = self.writer.stored(entry, self._item_source.queries.names)
-        wanted = entry.to_store(annotation.rebased(entry.base, Annotation.of(stored)), seconds)
+        wanted = entry.to_store(
+            annotation.rebased(entry.base, Annotation.of(stored, entry.item)), seconds
+        )
         was_answered = entry.answered
         form = form_version(self.project_settings)
         wrote = self.writer.revise(entry, stored, wanted, self.annotator, form)
@@ -310,7 +344,7 @@ class LabelSession:
     def _queue_settings(self) -> tuple[object, object]:
         """What decides which items there are, and what decides whose they are."""
         settings = self.project_settings
-        which_items = settings.compare, settings.ranking_size, settings.singles
+        which_items = settings.compared, settings.ranking_size, settings.singles
         return which_items, (self.roster, settings.overlap)
 
     def _is_kept(self, entry: SessionEntry, before: tuple[object, object]) -> bool:

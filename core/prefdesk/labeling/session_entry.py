@@ -31,6 +31,7 @@ class SessionEntry:
     base: Annotation = field(default_factory=Annotation)  # what was stored when it was last on show
     places: Mapping[str, int] | None = None  # as typed, while an answered ranking is changed
     regrading: bool = False
+    was_incomplete: bool = False  # an answer was refused, so what it lacks is pointed at
     batch: str | None = None  # what it was given out in, which its labels then name
 
     @classmethod
@@ -99,7 +100,7 @@ def load_current_item(
     task_data = store.task_data(entry.task)
     mine = entry.own(task_data.judgements, names)
     entry.answered = any(judgement.item == entry.item for judgement in mine)
-    stored = Annotation.of(mine)
+    stored = Annotation.of(mine, entry.item)
     if entry.answered:  # a revision stays in the batch of the answer
         entry.batch = (stored.verdict or next(j for j in mine if j.item == entry.item)).batch
     seen = stored.verdict.shown if stored.verdict else None

@@ -94,7 +94,7 @@ def _by_people(task_data: TaskData) -> Iterator[Judgement]:
     return (
         judgement
         for judgement in task_data.judgements
-        if judgement.kind != "skip" and judgement.origin != "model"
+        if judgement.kind not in ("skip", "response") and judgement.origin != "model"
     )
 
 

@@ -94,6 +94,8 @@ class LabelFilter:
         version = getattr(judgement, "version", None)
         if is_neutral(judgement):
             return LeftOut.NEUTRAL_MARK
+        if judgement.kind == "response":
+            return LeftOut.RESPONSE
         if judgement.origin not in self.origins:
             return LeftOut.OTHER_ORIGIN.of(judgement.origin)
         if self.judges and name_key(judgement.by or "") not in self._judge_keys:

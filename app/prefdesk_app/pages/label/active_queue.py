@@ -34,7 +34,7 @@ class ActiveQueueUpdater(QObject):
             self._work.drop()
             self._session = session
             self._due = _FIRST_ANSWERS
-        if not (session.project_settings.active and session.project_settings.compare == "pairs"):
+        if not (session.project_settings.active and session.project_settings.compared == "pairs"):
             self._is_off = False  # switching it off and on again tries anew
             self.status_message.emit("", "")
         elif session.writer.answers_given >= self._due and not self._work.busy and not self._is_off:

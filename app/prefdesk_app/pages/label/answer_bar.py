@@ -2,7 +2,8 @@
 
 from PySide6.QtWidgets import QWidget
 
-from prefdesk.labeling.answers import ANSWERS
+from prefdesk.domain.project_settings import ProjectSettings
+from prefdesk.labeling.answers import ANSWERS, offered
 from prefdesk.labeling.session_entry import CurrentItem
 from prefdesk_app.keyboard.actions import Actions
 from prefdesk_app.pages.label.checks import AnswerChecks
@@ -13,7 +14,7 @@ from prefdesk_app.widgets.shortcuts import ShortcutButton
 
 
 class AnswerBar(QWidget):
-    """Offers the answers that the item's mode has, and shows the one that was given."""
+    """Offers the answers that the form has for the item, and shows the one that was given."""
 
     def __init__(self, stage: Stage, actions: Actions, checks: AnswerChecks) -> None:
         super().__init__()
@@ -26,9 +27,13 @@ class AnswerBar(QWidget):
             widget.hide()  # no item has them all, and together they would widen the window
         fill(self, row(self.board, *self.buttons.values(), gap=10, grow=self.board))
 
-    def show_item(self, shown: CurrentItem) -> None:
+    def show_item(self, shown: CurrentItem, project_settings: ProjectSettings) -> None:
+        words = offered(shown.mode, project_settings)
         for name, button in self.buttons.items():
-            button.setVisible(shown.mode in ANSWERS[name].modes and self._checks.allows(name))
+            button.setVisible(name in words and self._checks.allows(name))
+            if name in words and words[name] != button.words.text():
+                button.words.setText(words[name])
+                button.setAccessibleName(words[name])
             button.setChecked(name == shown.answer)
         self.show_ranks(shown)
 

@@ -7,10 +7,12 @@ from functools import partial
 from PySide6.QtCore import QObject, Signal
 
 from prefdesk.domain.rubric import Criterion
+from prefdesk.domain.study.questions import ExtraQuestion
 from prefdesk.errors import BadInput, PrefdeskError, describe
 from prefdesk.labeling.annotation import Annotation
-from prefdesk.labeling.answers import ANSWERS
+from prefdesk.labeling.answers import answer_words, offered
 from prefdesk.labeling.descriptions import annotation_words
+from prefdesk.labeling.form.requirements import Incomplete
 from prefdesk.labeling.session import LabelSession
 from prefdesk.labeling.session_entry import CurrentItem
 from prefdesk_app.keyboard.actions import Actions, Handlers, shortcut_text
@@ -23,6 +25,7 @@ class LabelCommands(QObject):
     """Answers, ranks, changes and moves between items. `show` draws the session after each."""
 
     status_message = Signal(str)
+    incomplete = Signal()  # an answer was refused for lack of a required part
     applied = Signal()  # the session took a call, or failed to save it, and was drawn again
 
     def __init__(
@@ -55,13 +58,33 @@ class LabelCommands(QObject):
         shown = session.current
         if shown is None:
             return found
-        found |= {n: partial(self._answer, n) for n, a in ANSWERS.items() if shown.mode in a.modes}
+        found |= {
+            n: partial(self._answer, n) for n in offered(shown.mode, session.project_settings)
+        }
         if shown.mode == "ranking":
             found |= {f"rank_{n + 1}": partial(self._rank, n + 1) for n in range(len(shown.sides))}
         return found
 
     def change(self, annotation: Annotation, done: str = "") -> None:
-        self.apply(partial(self._session().change, annotation), done)
+        """`annotation` comes from a widget that does not know what was typed since it was drawn."""
+        session = self._session()
+
+        def change() -> None:
+            shown = session.current
+            session.change(annotation.with_typed(shown.annotation) if shown else annotation)
+            is_held = shown and shown.answer and session.missing
+            self.status_message.emit("Not saved" if is_held else done)
+
+        self.apply(change, None)
+
+    def respond(self, question: ExtraQuestion, choices: tuple[str, ...]) -> None:
+        shown = self._shown
+        annotation = shown.annotation.responded(question, shown.ids, choices)
+        self.change(annotation, "Saved" if shown.answer else "")
+
+    def draft_response(self, question: ExtraQuestion, text: str) -> None:
+        shown = self._shown
+        self._session().edit_draft(shown.annotation.responded(question, shown.ids, text))
 
     def place(self, side: int, place: int | None) -> None:
         shown = self._shown
@@ -93,6 +116,10 @@ class LabelCommands(QObject):
         """Calls the session, says how that went, and shows what the session now has."""
         try:
             change()
+        except Incomplete as error:
+            self.status_message.emit(str(error))
+            self.incomplete.emit()
+            return
         except BadInput as error:
             self.status_message.emit(str(error))
             return
@@ -122,7 +149,8 @@ class LabelCommands(QObject):
             if not self.is_drawn and name != "skip":  # the screen may hold the item before
                 raise PrefdeskError("This item was not shown in full. If it still is not, skip it.")
             saved = annotation_words(self._session().answer(name))
-            given = ", ".join(saved if name == "save" else [ANSWERS[name].words, *saved])
+            words = answer_words(name, self._session().project_settings)
+            given = ", ".join(saved if name == "save" else [words, *saved])
             summary = f"Saved: {given}" if given else "Saved"
             self.status_message.emit(f"{summary} · {shortcut_text(self._actions['undo'])} to undo")
 

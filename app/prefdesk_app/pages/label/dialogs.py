@@ -1,6 +1,6 @@
 """The Label page's dialogs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
@@ -14,7 +14,7 @@ from prefdesk.labeling.rubrics import read_criterion
 from prefdesk_app.forms.criterion import CriterionForm
 from prefdesk_app.viewers.base import TextOptions
 from prefdesk_app.viewers.chat import ChatView
-from prefdesk_app.widgets.basics import Label, button, card, column, key_name, row
+from prefdesk_app.widgets.basics import Label, button, card, column, key_name, row, scrolling
 from prefdesk_app.widgets.dialogs import Dialog
 from prefdesk_app.widgets.fields import TextField, titled
 
@@ -29,6 +29,7 @@ class TagDialog(Dialog):
         tag: str | None,
         note: str,
         keep: Callable[[str, str], object],
+        definitions: Mapping[str, str] | None = None,
     ) -> None:
         """`tag` is None for a region that cannot take one."""
         super().__init__(parent, "Tag and note")
@@ -49,7 +50,11 @@ class TagDialog(Dialog):
         known = " · ".join(f"{n}\N{NO-BREAK SPACE}{name}" for n, name in enumerate(tags[:30], 1))
         how = f"Type its start or its number: {known}"
         hint = Label(how, "hint", wrap=True)
-        tagging = titled("Tag", self.tag, *([hint] if tags else []))
+        meanings = {name: f"{name}: {text}" for name, text in (definitions or {}).items()}
+        self.meanings = Label("\n".join(meanings.values()), "muted", wrap=True)
+        self.meanings.setAlignment(Qt.AlignmentFlag.AlignTop)
+        explained = [scrolling(self.meanings)] if meanings else []
+        tagging = titled("Tag", self.tag, *([hint] if tags else []), *explained)
         self.lay_out(
             *([tagging] if tag is not None else []), titled("Note", self.note), verb="Save"
         )
@@ -68,6 +73,7 @@ class TagDialog(Dialog):
         def show_meaning() -> None:
             differs = meant() != self.tag.currentText().strip()
             hint.setText(f"Enter saves it as: {meant()}" if differs else how)
+            self.meanings.setText(meanings.get(meant()) or "\n".join(meanings.values()))
 
         self.tag.editTextChanged.connect(show_meaning)
         self.accepted.connect(

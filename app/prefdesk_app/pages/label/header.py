@@ -7,7 +7,8 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from prefdesk.labeling.answers import ANSWERS
+from prefdesk.domain.project_settings import ProjectSettings
+from prefdesk.labeling.answers import answer_words
 from prefdesk.labeling.empty_queue import why_no_item
 from prefdesk.labeling.progress import LabelCount, tally
 from prefdesk.labeling.session import LabelSession
@@ -83,12 +84,12 @@ class LabelHeader(QWidget):
     def shutdown(self) -> None:
         self._counter.drop()
 
-    def show_item(self, question: str, answer: str | None) -> None:
+    def show_item(self, question: str, answer: str | None, settings: ProjectSettings) -> None:
         self.question.setText(question)
         words = (
             "Answered"
             if answer == "save"
-            else f"You answered: {ANSWERS[answer].words}"
+            else f"You answered: {answer_words(answer, settings)}"
             if answer
             else ""
         )

@@ -8,7 +8,7 @@ from PySide6.QtGui import QHideEvent, QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QDialog, QSplitter, QStackedLayout, QWidget
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.labeling.descriptions import question
+from prefdesk.labeling.descriptions import form_question
 from prefdesk.labeling.session import LabelSession
 from prefdesk.labeling.session_entry import CurrentItem
 from prefdesk.runs.inference import InferenceClient
@@ -23,6 +23,7 @@ from prefdesk_app.pages.label.corrections import ask_correction, correctable_ste
 from prefdesk_app.pages.label.dialogs import CriterionDialog, GuidelinesDialog
 from prefdesk_app.pages.label.guards import REPLACED, InterruptionNotice, NewItemGuard
 from prefdesk_app.pages.label.header import LabelHeader, NoItemView
+from prefdesk_app.pages.label.missing import MissingParts
 from prefdesk_app.pages.label.region_tools import RegionTools
 from prefdesk_app.pages.label.side_column import SideColumn
 from prefdesk_app.pages.label.side_controls import SideControls
@@ -74,6 +75,9 @@ class LabelPage(Page):
         self.board = self._answer_bar.board
         self.answers = self._answer_bar.buttons
         self.side_controls = SideControls(self.stage, self.checks)
+        self.missing = MissingParts(
+            self.stage, actions, self.side_column, self.side_controls, self.region_tools
+        )
         self.active_queue = ActiveQueueUpdater(inference, self)
         self.active_queue.status_message.connect(self.header.show_queue)
         self._searching = QTimer(self, singleShot=True, interval=0)
@@ -97,7 +101,7 @@ class LabelPage(Page):
         )
         above.addWidget(self.side_column)
         above.setSizes([2300, 1000])  # shares, where the column is free to grow
-        fill(self._item_view, column(above, self._answer_bar, gap=8, grow=above))
+        fill(self._item_view, column(above, self.missing, self._answer_bar, gap=8, grow=above))
         self.empty = NoItemView(actions)
         self._stack.addWidget(self.empty)
         self.header.recount(self.session)
@@ -115,6 +119,8 @@ class LabelPage(Page):
             return found
         if self.panel.can_grade:
             found["grade"] = partial(self.side_column.enter, self.panel.grid)
+        if self.panel.questions.fields:
+            found["questions"] = lambda: self.side_column.enter(self.panel.questions.first_open)
         if correctable_step(session, self.stage.side) is not None:
             found["correct"] = self._ask_correction
         found |= self.stage.handlers() | self.region_tools.handlers() | {
@@ -215,6 +221,20 @@ class LabelPage(Page):
         self.panel.regraded.connect(lambda: self.commands.apply(self.session.regrade, ""))
         self.note.left.connect(self._leave_note)
         self.note.textChanged.connect(lambda: self.commands.draft_note(self.note.typed()))
+        self.note.textChanged.connect(self._show_missing)
+        self.panel.questions.chosen.connect(self.commands.respond)
+        self.panel.questions.typed.connect(self.commands.draft_response)
+        self.panel.questions.typed.connect(self._show_missing)
+        self.panel.questions.left.connect(self._leave_note)
+        self.commands.incomplete.connect(self._point_at_missing)
+
+    def _show_missing(self) -> None:
+        self.missing.show_missing(self.session.missing)
+
+    def _point_at_missing(self) -> None:
+        self._show_missing()
+        if shown := self.session.current:
+            self.missing.turn_to(shown, self.session.missing)
 
     def _tell_replaced(self, before: CurrentItem) -> None:
         if not self.problem.isHidden():  # trying again would now answer another item
@@ -263,7 +283,7 @@ class LabelPage(Page):
             self.changed.emit()
             return
         self.header.show_item(
-            project_settings.question or question(shown.sides, shown.mode), shown.answer
+            form_question(shown.sides, shown.mode, project_settings), shown.answer, project_settings
         )
         self.feedback.show_item(self.session)
         self.stage.show_item(shown.task, shown.sides, project_settings.earlier_turns)
@@ -271,11 +291,12 @@ class LabelPage(Page):
             self.stage.pick(0)  # the stage lights neither side of a pair
         self.side_column.show_item(shown, project_settings, is_new_item=is_new_item)
         self.panel.grid.setEnabled(self.checks.allows("grade"))
-        self._answer_bar.show_item(shown)
+        self._answer_bar.show_item(shown, project_settings)
         self.side_controls.show_item(self.session)
         self.region_tools.show_annotation(
             shown.annotation, project_settings, is_new_item=is_new_item
         )
+        self._show_missing()
         self.commands.is_drawn = True
         if is_new_item:
             self.guard.start()

@@ -8,6 +8,7 @@ from prefdesk.labeling.grading import Grading
 from prefdesk.labeling.rubric_changes import lost_grades_warning
 from prefdesk.labeling.session_entry import CurrentItem
 from prefdesk_app.keyboard.actions import Actions
+from prefdesk_app.pages.label.questions import QuestionList
 from prefdesk_app.widgets.basics import (
     Label,
     action_button,
@@ -24,16 +25,18 @@ from prefdesk_app.widgets.shortcuts import ShortcutButton
 
 
 class GradingPanel(QFrame):
-    """The side panel, with the grade grid and the note."""
+    """The side panel, with the grade grid, the extra questions and the note."""
 
     regraded = Signal()
 
     def __init__(self, actions: Actions) -> None:
         super().__init__()
         self.can_grade = False
-        self.is_empty = True  # the item has no rubric, no note and no warning
+        self.is_empty = True  # the item has no rubric, no question, no note and no warning
         self.grid = GradeGrid()
         self.note = NoteField("Note", 3, "Optional. Esc finishes.")
+        self.questions = QuestionList()
+        self._ask = ShortcutButton(actions["questions"], "Questions", small=True)
         self._grade = ShortcutButton(actions["grade"], "Grade", small=True)
         self._guidelines = ShortcutButton(actions["guidelines"], small=True)
         self.regrade = button("Grade by the newest version", self.regraded.emit, "link")
@@ -41,7 +44,12 @@ class GradingPanel(QFrame):
         self.lost = Label(look="warning", wrap=True)
         add = action_button("+ Add a criterion for this task", actions["criterion"], "link")
         links = row(self.regrade, None), row(add, None)
-        self._area = scrolling(fill(QWidget(), column(self._none, self.grid, *links, None, gap=4)))
+        asked = row(self._ask, None), self.questions
+        self._area = scrolling(
+            fill(QWidget(), column(self._none, self.grid, *links, *asked, None, gap=4))
+        )
+        self.reveal = self._area.reveal
+        self.questions.cursor_moved.connect(self.reveal)
         self.grid.cursor_moved.connect(self._area.reveal)
         why = row(ShortcutButton(actions["note"], "Why?", small=True), None)
         top = row(self._grade, self._guidelines, None, gap=4)
@@ -50,9 +58,11 @@ class GradingPanel(QFrame):
 
     @property
     def typing_in(self) -> object:
-        """What the keys are going to, if that is the note or the grid. Else None."""
+        """What the keys are going to, if that is the note, the grid or a question. Else None."""
         if self.grid.hasFocus():
             return self.grid.questions
+        if field := self.questions.focused:
+            return field.question
         return "note" if self.note.hasFocus() else None
 
     def show_item(self, shown: CurrentItem, project_settings: ProjectSettings) -> None:
@@ -60,7 +70,11 @@ class GradingPanel(QFrame):
         grading = Grading(shown.rubrics, shown.task, shown.sides, shown.annotation, by_preference)
         self.grid.show_grading(grading)
         self.grid.setVisible(bool(shown.rubrics))
-        self._none.setVisible(not shown.rubrics)
+        self._none.setVisible(not shown.rubrics and not project_settings.questions)
+        self.questions.show_questions(project_settings.questions, shown.annotation)
+        self._ask.setVisible(bool(project_settings.questions))
+        needs_note = "note" in project_settings.require
+        self.note.setPlaceholderText(f"{'Required' if needs_note else 'Optional'}. Esc finishes.")
         self.can_grade = bool(grading.open_cells)
         self._grade.setVisible(self.can_grade)
         self._guidelines.setVisible(bool(project_settings.guidelines.strip()))
@@ -68,4 +82,5 @@ class GradingPanel(QFrame):
         self.lost.setText(lost_grades_warning(shown.annotation, shown.rubrics))
         self.lost.setVisible(bool(self.lost.text()))
         self.note.show_text(shown.annotation.note)
-        self.is_empty = not (shown.rubrics or shown.annotation.note or self.lost.text())
+        asks = shown.rubrics or project_settings.questions or needs_note
+        self.is_empty = not (asks or shown.annotation.note or self.lost.text())

@@ -39,7 +39,7 @@ class RegionTools(HintLine):
         self.active: RegionRef | None = None
         self._better: RegionRef | None = None  # the first end of a link that waits for its second
         self._keys = SelectionKeys(stage, actions, self.status_message.emit)
-        stage.chosen.connect(self._choose)
+        stage.chosen.connect(self.choose)
         stage.moved.connect(self._move)
         stage.changed.connect(self._show_hints)
 
@@ -185,7 +185,8 @@ class RegionTools(HintLine):
             self._change(annotation, "Region saved")
 
         tag = (mark.tag or "") if mark else None
-        TagDialog(self, self._project_settings.tags, tag, judgement.note or "", keep).open()
+        form = self._project_settings
+        TagDialog(self, form.tags, tag, judgement.note or "", keep, form.definitions).open()
 
     def _delete(self) -> None:
         if self.active:
@@ -206,7 +207,7 @@ class RegionTools(HintLine):
         self.active = region_ref[0], region
         self._change(self._annotation.moved(region_ref, region), "Region changed")
 
-    def _choose(self, region_ref: RegionRef | None) -> None:
+    def choose(self, region_ref: RegionRef | None) -> None:
         self.active = region_ref if region_ref in self._annotation.region_refs else None
         if not self._stage.side.viewer.keeps_selection:  # its own click drops its drawing
             self._stage.clear_selection()
@@ -218,7 +219,7 @@ class RegionTools(HintLine):
         region_refs = self._annotation.region_refs
         here = self.active or self._better
         index = region_refs.index(here) + by if here in region_refs else min(by, 0)
-        self._choose(region_refs[index % len(region_refs)])
+        self.choose(region_refs[index % len(region_refs)])
 
     def _take_tool(self) -> None:
         self._stage.context.brushing = self._actions["brush"].isChecked()

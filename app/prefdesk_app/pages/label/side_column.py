@@ -86,10 +86,14 @@ class SideColumn(QWidget):
     def enter(self, field: QWidget) -> None:
         """Opens the panel, and gives the keys to its note or its grid."""
         self._is_entered = True
+        self.bring_back()
+        field.setFocus()
+
+    def bring_back(self) -> None:
+        """Shows the column again, if it was closed."""
         if self._wish == "closed":
             self._wish = "as needed"
         self._arrange()
-        field.setFocus()
 
     def leave(self) -> None:
         self._is_entered = False
@@ -114,4 +118,5 @@ class SideColumn(QWidget):
         self.setVisible(has_panel or has_evidence)
         self._action.setChecked(has_panel or has_evidence)
         if is_shared_anew:
-            self._splitter.setSizes([1000, 1000 if self.panel.can_grade else 1])
+            needs_room = self.panel.can_grade or self.panel.questions.fields
+            self._splitter.setSizes([1000, 1000 if needs_room else 1])

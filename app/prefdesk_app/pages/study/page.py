@@ -15,7 +15,10 @@ TABS: dict[str, Callable[[StudyContext], StudyTab]] = {
     # In the order: Batches, Inbox, Practice.
     "Inbox": InboxTab,
 }
-BUTTONS: dict[str, str] = {}  # beside the title: each one's text, and the name of its action
+# Beside the title: each one's text, and the name of its action.
+BUTTONS = {
+    "Design the form…": "settings",
+}
 
 
 class StudyPage(Page):

@@ -52,6 +52,17 @@ def _pseudonymous_copy(store: Store, progress: Progress) -> Iterator[tuple[Store
                 "guidelines": names.text(project_settings.guidelines),
                 "tags": [names.text(tag) for tag in project_settings.tags],
                 "rubrics": [names.text(rubric) for rubric in project_settings.rubrics],
+                "strengths": [names.text(words) for words in project_settings.strengths],
+                "tag_definitions": [
+                    {"tag": names.text(each.tag), "text": names.text(each.text)}
+                    for each in project_settings.tag_definitions
+                ],
+                "questions": [
+                    each.dump()
+                    | {"id": names.text(each.id), "text": names.text(each.text)}
+                    | {"choices": [names.text(choice) for choice in each.choices]}
+                    for each in project_settings.questions
+                ],
             }
             copy.change_settings(name=names.text(store.name), **project_settings.dump() | worded)
             losses = [f"Left out: {loss}" for loss in report.losses()]

@@ -21,7 +21,7 @@ from prefdesk.store.store import PSEUDONYM_SECRET, Store
 from prefdesk.system.progress import CancelCheck
 from prefdesk.system.wording import count
 
-_OF_A_JUDGEMENT = ("note", "tag", "text", "rubric", "criterion", "meta")
+_OF_A_JUDGEMENT = ("note", "tag", "text", "rubric", "criterion", "question", "meta")
 _OF_DETAILS = ("source", "group", "model", "run", "meta")
 _OF_A_RUBRIC = ("rubric", "id", "text", "levels", "meta")
 _MAY_BE_PATHS = ("model", "source", "drafted_by")
@@ -126,6 +126,8 @@ class Pseudonyms:
             changes[key] = own[key] and self._keyed("id", own[key])[:ID_LENGTH]
         if judgement.request in requests:
             changes["request"] = requests[judgement.request].id
+        if own.get("choices"):
+            changes["choices"] = tuple(map(self.text, own["choices"]))
         if own.get("version"):
             changes["version"] = self._versions.get(own["version"], own["version"])
         return judgement.model_copy(update=changes)

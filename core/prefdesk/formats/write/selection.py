@@ -148,6 +148,7 @@ class Selection:
             agreed = consensus(kept, self._weight)
             left_out["questions on which the judges split evenly"] += agreed.undecided
             left_out["skip judgements"] += sum(judgement.kind == "skip" for judgement in kept)
+            left_out["response judgements"] += sum(each.kind == "response" for each in kept)
             left_out["judges' notes"] += sum(bool(judgement.note) for judgement in kept)
             kept = agreed.judgements
         return replace(task_data, judgements=tuple(kept))

@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 
 from prefdesk.domain.consensus import as_preferences
 from prefdesk.domain.content import Json, to_json
-from prefdesk.domain.judgement import Judgement, Ranking, Skip
+from prefdesk.domain.judgement import Judgement, Ranking, Response, Skip
 from prefdesk.domain.region import Region
 from prefdesk.domain.splits.split import placement_of, task_split
 from prefdesk.domain.steps import Conversation, as_messages
 from prefdesk.domain.task import Trajectory, merge_details
 from prefdesk.domain.task_data import TaskData
 from prefdesk.formats.read.containers.table import decoded, is_chat
-from prefdesk.formats.read.layouts.own_table import COLUMNS
+from prefdesk.formats.read.layouts.own_table import COLUMNS, STUDY_COLUMNS
 from prefdesk.formats.write.examples import encodable
 from prefdesk.formats.write.selection import Purpose
 from prefdesk.formats.write.text_files import csv_file
@@ -34,9 +35,10 @@ class TableWriter(Writer):
     purpose = Purpose.TABLE
 
     def open(self, place: Place, ending: str) -> AbstractContextManager[Write]:
+        columns = (*COLUMNS, *STUDY_COLUMNS) if self._is_of_a_study else COLUMNS
         if ending == ".xlsx" and isinstance(place, Path):
-            return workbook_file(place, COLUMNS, self.left_out)
-        return csv_file(place, ending, COLUMNS)
+            return workbook_file(place, columns, self.left_out)
+        return csv_file(place, ending, columns)
 
     def head(self) -> Iterator[Json]:
         names = {rubric.rubric for rubric in self.selection.rubrics()}
@@ -61,13 +63,23 @@ class TableWriter(Writer):
         for judgement in judgements:
             row = shared | {key: getattr(judgement, key, None) for key in _AS_GIVEN}
             row["correction"] = getattr(judgement, "text", None)
-            for side, (name, region) in zip("ab", judgement.targets, strict=False):
+            if self._is_of_a_study:
+                row |= _study_cells(judgement)
+            for side, (name, region) in zip("ab", _sides(judgement), strict=False):
                 row |= self._side(side, task_data.by_id[name], region)
             if judgement.kind == "mark":
                 row["marked"] = _marked(
                     task_data.by_id[judgement.targets[0][0]], judgement.targets[0][1]
                 )
             yield encodable(row, self.left_out)
+
+    @cached_property
+    def _is_of_a_study(self) -> bool:
+        sql = """SELECT max(kind = 'response' OR json_extract(body, '$.batch') NOT NULL)
+                     OR count(DISTINCT json_extract(body, '$.form')) > 1
+                 FROM live_judgements WHERE kind = 'response' OR instr(body, '"form"')
+                     OR instr(body, '"batch"')"""
+        return bool(self.selection.store.db.value(sql))
 
     def _fitting(self, task_data: TaskData) -> Iterator[Judgement]:
         for judgement in task_data.judgements:
@@ -80,7 +92,7 @@ class TableWriter(Writer):
                 yield judgement
 
     def _count_losses(self, task_data: TaskData, judgements: list[Judgement]) -> None:
-        judged = {name for judgement in judgements for name, _ in judgement.targets}
+        judged = {name for judgement in judgements for name, _ in _sides(judgement)}
         details = [
             *task_data.task.details,
             *(d for name in judged for d in task_data.by_id[name].details),
@@ -111,6 +123,21 @@ class TableWriter(Writer):
             f"model_{side}": next(iter(reply.details), {}).get("model"),
             f"region_{side}": region and to_json(region.dump()),
         }
+
+
+def _sides(judgement: Judgement) -> tuple[tuple[str, Region | None], ...]:
+    """A row has room for two, so a response about a larger ranking names only its task."""
+    if isinstance(judgement, Response) and len(judgement.shown) <= 2:
+        return tuple((side, None) for side in judgement.shown)
+    return judgement.targets
+
+
+def _study_cells(judgement: Judgement) -> Json:
+    cells: Json = {"form": judgement.form, "batch": judgement.batch}
+    if isinstance(judgement, Response):
+        cells |= {"question": judgement.question, "response": judgement.text, "correction": None}
+        cells["choices"] = "\n".join(judgement.choices or ()) or None
+    return cells
 
 
 def _cell(conversation: Conversation, role: str) -> str:

@@ -19,12 +19,13 @@ from prefdesk.store.media import file_hash
 from prefdesk.system.files import clear_away, replacing
 from prefdesk.system.settings import data_folder
 
-Kind = Literal["export", "bundle", "curves", "results", "report", "hours"]
+Kind = Literal["export", "design", "bundle", "curves", "results", "report", "hours"]
 
 WAY_OUT = "Choose another name, or give --force to replace it"
 _RECEIPTS = "exports"
 _WORDS = {
     "export": "an export",
+    "design": "a saved design",
     "bundle": "a bundle",
     "curves": "an export of curves",
     "results": "a table of results",

@@ -14,10 +14,12 @@ COLUMNS = (
     "criterion", "value", "region_a", "region_b", "marked", "correction", "by", "origin", "at",
     "seconds", "note", "split",
 )  # fmt: skip
+# After those, in a project that has extra questions, batches or several versions of its form.
+STUDY_COLUMNS = ("question", "choices", "response", "form", "batch")
 # A spreadsheet would run what starts so. In CSV an apostrophe goes before it.
 RUNS = re.compile(r"'*(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 _AS_GIVEN = ("choice", "verdict", "tag", "rubric", "version", "criterion", "by", "origin", "at")
-_TEXTS = ("note", "correction", "tag")
+_TEXTS = ("note", "correction", "tag", "response", "choices")
 
 
 def _read(given: Json, context: LayoutContext) -> Iterator[Json]:
@@ -27,7 +29,11 @@ def _read(given: Json, context: LayoutContext) -> Iterator[Json]:
     # A note that spells out a list of messages has been taken for one.
     row |= {key: to_json(row[key]) for key in _TEXTS if isinstance(row.get(key), list)}
     kind = row.get("kind")
-    names = "ab" if kind == "preference" else "a"
+    if kind == "response" and "medium_a" not in row:
+        context.findings.leave_out("responses about more than two replies")
+        return
+    is_pair = kind == "preference" or (kind == "response" and "medium_b" in row)
+    names = "ab" if is_pair else "a"
     sides = [_side(row, name) for name in names]
     line = {key: row.get(key) for key in ("source", "group", "split", "tools", "reference")}
     line |= {"prompt": row.get("prompt", ""), "trajectories": sides}
@@ -35,13 +41,19 @@ def _read(given: Json, context: LayoutContext) -> Iterator[Json]:
         context.findings.leave_out("judgements by a rubric that the project lacks")
         yield line
         return
-    judgement = {key: row.get(key) for key in ("kind", "note", *_AS_GIVEN)}
+    judgement = {key: row.get(key) for key in ("kind", "note", "form", "batch", *_AS_GIVEN)}
     judgement |= {
         key: context.number(key, row.get(key)) for key in ("strength", "value", "seconds")
     }
     regions = {key: parse_json(str(row.get(key))) for key in ("region_a", "region_b")}
     if kind == "preference":
         judgement |= {"a": "a", "b": "b"} | regions
+    elif kind == "response":
+        judgement |= {"shown": list(names), "question": row.get("question")}
+        if "choices" in row:
+            judgement["choices"] = str(row["choices"]).splitlines()
+        else:
+            judgement["text"] = str(row.get("response", ""))
     elif kind == "edit":
         at = regions["region_a"] if isinstance(regions["region_a"], dict) else {}
         judgement |= {"on": "a", "text": row.get("correction", ""), "step": at.get("step")}

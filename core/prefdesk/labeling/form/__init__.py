@@ -1,0 +1,1 @@
+"""The form that a lead designs: what it requires of an answer, its file, and its preview."""
