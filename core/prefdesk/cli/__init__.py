@@ -18,6 +18,7 @@ _MODULES = {
     "study.design": ("design",),
     "quality": ("quality",),
     "study.feedback": ("inbox", "reply", "return"),
+    "study.teach": ("teach",),
     "backups": ("backups", "restore"),
     "runs": ("recipes", "run", "runs", "score", "export-model"),
     "sweeps": ("sweep", "results"),

@@ -1,8 +1,9 @@
 """When a gold item or a repeat is slipped in among a member's items."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 
+from prefdesk.domain.judgement import Item
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.labeling.queue import QueueItem
 from prefdesk.labeling.session_entry import SessionEntry
@@ -20,8 +21,10 @@ class GoldScheduler:
     It draws at random, so that nobody can count their way to the next one.
     """
 
-    def __init__(self, rng: Random) -> None:
+    def __init__(self, rng: Random, is_taught: Callable[[str, Item], bool]) -> None:
+        """`is_taught` says of a task's item whether annotators are shown its answer."""
         self._rng = rng
+        self._is_taught = is_taught
         self._gold_due = self._repeats_due = self._waited = 0
         self._task = ""
 
@@ -49,7 +52,7 @@ class GoldScheduler:
         return found
 
     def gold(self, queries: ItemQueries) -> QueueItem | None:
-        waiting = queries.gold()
+        waiting = [each for each in queries.gold() if not self._is_taught(each.task, each.item)]
         if not waiting:
             return None
         request = self._rng.choice(waiting)
@@ -62,6 +65,7 @@ class GoldScheduler:
         pairs = [entry for entry in entries[:-REPEAT_GAP] if len(entry.shown) == 2]
         explained = queries.explained_tasks()  # a changed mind there is no inconsistency
         pairs = [entry for entry in pairs if entry.task not in explained]
+        pairs = [entry for entry in pairs if not self._is_taught(entry.task, entry.item)]
         for entry in self._rng.sample(pairs, len(pairs)):
             answers = queries.answers(entry.task).get(entry.item, ())
             skips = [is_skip for judge, is_skip in answers if judge in queries.names]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from random import Random
 
+from prefdesk.domain.judgement import Item
 from prefdesk.domain.roster import name_key
 from prefdesk.errors import PrefdeskError
 from prefdesk.labeling.assignment import assignment
@@ -16,6 +17,7 @@ from prefdesk.labeling.team_queue import TeamQueue
 from prefdesk.store.joining import ready_tasks
 from prefdesk.store.queries.items import ItemQueries, reopened_tasks
 from prefdesk.store.store import Store
+from prefdesk.study.teaching.practice import PracticeRecord
 
 
 class ItemSource:
@@ -29,7 +31,7 @@ class ItemSource:
         self._store = store
         self._annotator = annotator
         self._search_timeout = search_timeout
-        self._gold_scheduler = GoldScheduler(rng)
+        self._gold_scheduler = GoldScheduler(rng, self._is_given_away)
         self._suggested: deque[QueueItem] = deque()
         self._waiting: QueueItem | None = None
         self.is_searching = False
@@ -51,6 +53,9 @@ class ItemSource:
             self._team = TeamQueue(
                 self.queries, self.project_settings, item_assignment, name_key(self._annotator)
             )
+        practice = PracticeRecord(store)
+        self._syllabus = practice.syllabus
+        self.awaits_pass = practice.holds_back(self._annotator)  # in the practice round
         self._suggested.clear()
         self._begin(self._finished)
 
@@ -65,21 +70,27 @@ class ItemSource:
     def is_owed(self, queue_item: QueueItem) -> bool:
         if not set(queue_item.item) <= set(self.queries.trajectories(queue_item.task)):
             return False
+        if self._is_given_away(queue_item.task, queue_item.item, queue_item.purpose):
+            return False
         if self._team:
             return self._team.is_owed(queue_item)
         return queue_item.item not in self.queries.answered(queue_item.task)
 
     def is_closed(self, entry: SessionEntry) -> bool:
-        """Whether it is untouched, and was asked for by a run that has since been deleted."""
-        if entry.answered or entry.draft or not entry.request:
+        """Whether it is untouched, and its run has been deleted or its answer is now taught."""
+        if entry.answered or entry.draft:
             return False
-        return self.queries.is_closed(entry.task, entry.request)
+        if self.awaits_pass or self._is_given_away(entry.task, entry.item, entry.purpose):
+            return True
+        return bool(entry.request and self.queries.is_closed(entry.task, entry.request))
 
     def next(self, entries: Sequence[SessionEntry]) -> QueueItem | None:
         """Stored requests come before suggestions, and the ordinary order after them."""
         deadline = time.monotonic() + self._search_timeout
         if ready_tasks(self._store) != self.queries.ready:  # a join has got further
             self.restart()
+        if self.awaits_pass:
+            return None
         while True:
             self._search(deadline)
             is_suggested = self._suggested and not (self._waiting and self._waiting.request)
@@ -99,6 +110,10 @@ class ItemSource:
                 if self._team:
                     self._gold_scheduler.count(queue_item, self.project_settings)
                 return queue_item
+
+    def _is_given_away(self, task: str, item: Item, purpose: str = "ordinary") -> bool:
+        """By a worked example or a practice item. A lead is still asked to rule on it."""
+        return purpose != "dispute" and self._syllabus.gives_away(task, item)
 
     def _begin(self, since: int | None) -> None:
         """`since` is a clock at which all had been looked through."""

@@ -10,6 +10,7 @@ from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.roster import name_key
 from prefdesk.labeling.assignment import ItemJudges, assignment, bucket_of
 from prefdesk.labeling.queue import NEIGHBOURS, ordinary_items
+from prefdesk.labeling.teaching.given_away import given_away_by_member, given_away_to_one
 from prefdesk.store.queries import tallies
 from prefdesk.store.queries.items import BUCKET_DIGITS, TOGETHER
 from prefdesk.store.queries.on_request import OrdinaryTrajectories
@@ -105,7 +106,7 @@ def _alone(store: Store, annotator: str) -> tuple[int, int]:
     known = tallies.known_to_one(store, annotator, ordinary.small)
     total = sum(n * len(ordinary.for_size(size)) for size, n in tallies.task_sizes(store).items())
     total += sum(group.number for group in known if not ordinary.is_ordinary(group))
-    return sum(group.answered for group in known), total
+    return sum(group.answered for group in known), total - given_away_to_one(store, annotator)
 
 
 def _shared(store: Store) -> tuple[Counter[str], Counter[str]]:
@@ -135,4 +136,4 @@ def _shared(store: Store) -> tuple[Counter[str], Counter[str]]:
     for bucket, items in untouched.items():
         for key in item_assignment.owed_by(bucket, ItemJudges()):
             left[key] += items
-    return done, left
+    return done, left - given_away_by_member(store)

@@ -157,6 +157,11 @@ def m003_events(db: "sqlite_utils.Database") -> None:
         )""")
     for columns in (["record"], ["kind", "subject", "task"], ["task", "kind"]):
         db.table("events").create_index(columns)
+    # Nobody at work here is asked to read the guidelines that the project already has.
+    db.execute("""
+        INSERT INTO local SELECT 'guidelines at upgrade', json_quote(text) FROM (
+            SELECT json_extract(body, '$.guidelines') AS text FROM records
+            WHERE kind = 'settings' AND text NOT NULL ORDER BY lamport DESC, id DESC LIMIT 1)""")
     for change, moves in (("UPDATE", " AND new.place >= old.place"), ("DELETE", "")):
         db.execute(f"""
             CREATE TRIGGER keep_events_{change.lower()} BEFORE {change} ON events

@@ -1,0 +1,1 @@
+"""The practice round without its widgets: asking its items, and scoring the answers."""

@@ -1,0 +1,1 @@
+"""Teaching annotators: worked examples, what they have read, and the practice round."""
