@@ -88,6 +88,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("correct", "Correct the reply…", "E"),
             ActionSpec("flag", "Flag or ask about it…", "Ctrl+Shift+F"),
             ActionSpec("guidelines", "Guidelines", "F1"),
+            ActionSpec("practice", "Practice round"),
         ],
     ],
     "Ra&nk": [

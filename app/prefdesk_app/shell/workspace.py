@@ -17,6 +17,7 @@ from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.pages.feedback.news_banner import NewsBanner
 from prefdesk_app.pages.label.page import LabelPage
 from prefdesk_app.pages.page import Page
+from prefdesk_app.pages.teaching.controller import TeachingController
 from prefdesk_app.sharing.controller import SyncController
 from prefdesk_app.sharing.name_dialog import NameDialog
 from prefdesk_app.shell.side_bar import PAGES, SideBar
@@ -76,6 +77,10 @@ class Workspace(QWidget):
         self._pages: list[Page] = []
         self.label = self._added(LabelPage(store, annotator, actions, self.inference, self._stack))
         self.page: Page = self.label
+        self._page_name = "label_page"
+        self.teaching = TeachingController(store, self.label, actions, self._added)
+        self.teaching.switched.connect(self._follow_teaching)
+        self.teaching.opened.connect(partial(self._show_page, "label_page"))
         self.transfers.work.finished.connect(self._refresh)
         self.is_annotator_mode = False
         self._is_for_annotators = load_settings(forgiving=True).annotator_mode
@@ -163,6 +168,7 @@ class Workspace(QWidget):
 
     def handlers(self) -> Handlers:
         common = self.page.handlers() | self.sharing.handlers() | {"annotator": self._ask_annotator}
+        common |= self.teaching.handlers(self.page)
         if self.is_annotator_mode:
             return common | {name: partial(self._show_page, name) for name in _OWN_PAGES}
         return common | {
@@ -234,6 +240,7 @@ class Workspace(QWidget):
         """The roster may change at any time, on any machine."""
         session = self.label.session
         self.side_bar.annotator.setText(session.annotator)
+        self.teaching.refresh()
         restricted = self._is_for_annotators or session.roster.restricts(session.annotator)
         if restricted == self.is_annotator_mode:
             return
@@ -243,9 +250,17 @@ class Workspace(QWidget):
         self.label.header.queue.setVisible(not restricted)  # only a lead can act on it
         self._show_page("label_page")
 
+    def _follow_teaching(self) -> None:
+        if self._page_name == "label_page":
+            self._show_page("label_page")
+        self.changed.emit()
+
     def _show_page(self, name: str) -> None:
         own = self.is_annotator_mode
         page = getattr(self, _OWN_PAGES[name][0] if own else name.removesuffix("_page"))
+        if page is self.label:  # the guidelines or the practice round may stand before it
+            page = self.teaching.page
+        self._page_name = name
         if page is not self.page:
             self.status_message.emit("")
             if page is self.label:

@@ -8,12 +8,14 @@ from PySide6.QtWidgets import QTabWidget
 from prefdesk_app.keyboard.actions import Handlers
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.study.inbox import InboxTab
+from prefdesk_app.pages.study.practice import PracticeTab
 from prefdesk_app.pages.study.tab import StudyContext, StudyTab
 from prefdesk_app.widgets.basics import Label, action_button, column, fill, row
 
 TABS: dict[str, Callable[[StudyContext], StudyTab]] = {
     # In the order: Batches, Inbox, Practice.
     "Inbox": InboxTab,
+    "Practice": PracticeTab,
 }
 # Beside the title: each one's text, and the name of its action.
 BUTTONS = {

@@ -1,0 +1,1 @@
+"""What annotators see before they label: the guidelines, worked examples, and practice."""
