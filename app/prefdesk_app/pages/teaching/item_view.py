@@ -12,7 +12,7 @@ from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import BadInput
 from prefdesk.labeling.annotation import Annotation
-from prefdesk.labeling.answers import ANSWERS, Mode, answer_of, mode_of, offered, verdict
+from prefdesk.labeling.answers import ANSWERS, Mode, answer_of, mode_of, verdict
 from prefdesk.labeling.descriptions import question
 from prefdesk.labeling.grading import Grading
 from prefdesk.labeling.rubrics import ActiveRubric, in_use
@@ -155,7 +155,7 @@ class TeachingItemView(QWidget):
 
     @property
     def _offered(self) -> dict[str, str]:
-        answers = offered(self._mode, self._settings).items()
+        answers = ((n, a.words) for n, a in ANSWERS.items() if self._mode in a.modes)
         return {name: words for name, words in answers if name not in self._left_out}
 
     def _with_verdict(self, name: str) -> Annotation:

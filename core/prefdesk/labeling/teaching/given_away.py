@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from prefdesk.domain.gold import requested_gold
-from prefdesk.domain.judgement import Item, item_of
-from prefdesk.domain.roles import rulings
+from prefdesk.domain.judgement import Item
 from prefdesk.labeling.assignment import ItemJudges, assignment, bucket_of
 from prefdesk.labeling.queue import ordinary_items
-from prefdesk.store.queries.items import ItemQueries
+from prefdesk.store.queries.items import NOT_TAKEN_BACK, PURPOSE, RULED, ItemQueries
 from prefdesk.store.store import Store
 from prefdesk.study.teaching.syllabus import Syllabus
 
@@ -46,14 +44,12 @@ def _given_away(
 ) -> Iterator[tuple[str, Item, set[str]]]:
     """Each item with its task, and the purposes that it would be asked for."""
     settings = store.project_settings()
-    for task in filter(queries.trajectories, syllabus.tasks):
-        task_data = store.task_data(task)
-        ordinary = {
-            *ordinary_items(queries.ordinary_trajectories(task), settings),
-            *(item_of(r.trajectories) for r in task_data.requests if r.purpose == "ordinary"),
-        }
-        gold = requested_gold(task_data.requests) & rulings(task_data.judgements).keys()
-        for item in ordinary | gold:
-            if syllabus.gives_away(task, item):
-                asked = {"ordinary": ordinary, "gold": gold}
-                yield task, item, {purpose for purpose in asked if item in asked[purpose]}
+    sql = f"""SELECT item, {PURPOSE} FROM live_requests AS r
+              WHERE task = (SELECT n FROM tasks WHERE id = ?)
+              AND ({PURPOSE} = 'ordinary' OR {PURPOSE} = 'gold' AND {NOT_TAKEN_BACK} AND {RULED})"""
+    for task in syllabus.tasks:
+        sides = queries.ordinary_trajectories(task)
+        asked = {item: {"ordinary"} for item in ordinary_items(sides, settings)}
+        for key, purpose in store.db.rows(sql, (task,)):
+            asked.setdefault(tuple(key.split()), set()).add(purpose)
+        yield from ((task, item, asked[item]) for item in asked if syllabus.gives_away(task, item))

@@ -83,8 +83,9 @@ def _grades(
         own = theirs.get(question_key(grade))
         if _meaning(own) != _meaning(grade):
             about = criterion(grade)
-            said = judgement_words(own, about, letters(order)) if own else "nothing"
-            said = said.rpartition(f" · {about.text}")[0] or said if about else said
+            name = None if isinstance(own, Grade) else letters(order)
+            said = judgement_words(own, about, name) if own else "nothing"
+            said = said.partition(" · ")[0]  # without the criterion
             misses.append(f"{judgement_words(grade, about, letters(order))} (you gave {said})")
     return AnswerScore(1 - len(misses) / len(asked) if asked else None, misses)
 
