@@ -268,6 +268,8 @@ class Workspace(QWidget):
         self.page = page
         self._stack.setCurrentWidget(page)
         self.side_bar.set_current(name)
+        if not self.news.isHidden():
+            self._look_for_news()
         self.changed.emit()
 
     def _look_for_news(self) -> None:
@@ -280,7 +282,6 @@ class Workspace(QWidget):
         self._show_page("study_page" if is_lead else "my_work_page")
         if is_lead:
             self.study.show_tab("Inbox")
-        self._look_for_news()
 
     def _revise(self, task: str, shown: tuple[str, ...]) -> None:
         self._show_page("label_page")

@@ -11,7 +11,6 @@ from prefdesk.domain.judgement import Judgement
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.labeling.annotation import Annotation
-from prefdesk.labeling.descriptions import opening_words
 from prefdesk.labeling.feedback.words import Passage
 from prefdesk.store.store import Store
 from prefdesk.study.feedback.news import mark_read
@@ -20,8 +19,6 @@ from prefdesk_app.pages.sources import EntrySource
 from prefdesk_app.stage.evidence import EvidencePane
 from prefdesk_app.stage.stage import Stage
 from prefdesk_app.widgets.basics import EmptyState, Label, card, column, fill, row
-
-_WITHDRAWN = "Withdrawn item"
 
 
 class PassageView(QTextBrowser):
@@ -55,8 +52,6 @@ class ItemEntrySource(EntrySource):
 
     def __init__(self, store: Store, person: Callable[[], str], actions: Actions) -> None:
         super().__init__(store, person, actions)
-        self._titles: dict[str, str] = {}
-        self._titles_change = -1
         self.stage = Stage(store.media, actions)
         self.stage.changed.connect(self.changed)
         self.evidence = EvidencePane(self.stage)
@@ -80,17 +75,6 @@ class ItemEntrySource(EntrySource):
         """Up and Down are left to the list."""
         keys = self.stage.handlers().items() if self.stage.isVisible() else ()
         return {name: handler for name, handler in keys if not name.startswith("scroll")}
-
-    def title_of(self, task: str) -> str:
-        if self._titles_change != self.store.last_change():
-            self._titles_change = self.store.last_change()
-            self._titles.clear()
-        if task not in self._titles:
-            try:
-                self._titles[task] = opening_words(self.store.task_data(task).task)
-            except PrefdeskError:
-                self._titles[task] = _WITHDRAWN
-        return self._titles[task]
 
     def show_item(self, task: str, shown: Sequence[str]) -> TaskData | None:
         """Gives None, and says so, if the item is withdrawn."""

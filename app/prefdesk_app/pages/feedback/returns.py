@@ -121,7 +121,7 @@ class OwnReturns(ReturnSource):
 
     def show_entry(self, key: str) -> None:
         returned = self.open_return(key)
-        self.heading.setText(f"Returned to you, {_STATES[returned.state]}")
+        self.heading.setText("Returned to you")
         self.answer_again.setVisible(returned.state == "open")
         self.note_read([key])
 

@@ -44,7 +44,9 @@ class ThreadSource(ItemEntrySource):
         self.thread_shown: FlagThread | None = None
         self._typed_by = ""
         self._unsaved: dict[tuple[str, str, str], str] = {}  # by person, task and flag
-        self.text = TextField("Your message", 4, f"{key_name('Ctrl+Enter')} sends it.")
+        self.text = TextField(
+            "Your message", 4, f"Your message. {key_name('Ctrl+Enter')} sends it."
+        )
         self.text.textChanged.connect(self._take_text)
         self.send = single_click(button("Send", self._send, "primary"))
         for key in ("Ctrl+Return", "Ctrl+Enter"):
