@@ -278,7 +278,6 @@ def build_actions(window: QMainWindow) -> Actions:
                 action.setChecked(bool(entry.checked))
                 action.setEnabled(False)
                 menu.addAction(action)
-    actions["my_work_page"].setVisible(False)  # until annotator mode
     return actions
 
 
@@ -286,7 +285,6 @@ def apply_annotator_mode(window: QMainWindow, actions: Actions, *, annotator_mod
     """What an annotator can never do leaves the menus and the `?` dialog."""
     for name in _FOR_LEADS:
         actions[name].setVisible(not annotator_mode)
-    actions["my_work_page"].setVisible(annotator_mode)
     actions["browse_page"].setText(
         "History page" if annotator_mode else ACTIONS["browse_page"].text
     )

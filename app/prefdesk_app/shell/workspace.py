@@ -176,7 +176,7 @@ class Workspace(QWidget):
             "team": self._ask_team,
             "settings": self._ask_project_settings,
             "new_run": self._ask_run,
-            **{name: partial(self._show_page, name) for name in PAGES},
+            **{name: partial(self._show_page, name) for name in (*PAGES, "my_work_page")},
         }
 
     def shutdown(self) -> int:

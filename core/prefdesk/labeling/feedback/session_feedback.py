@@ -69,7 +69,7 @@ class SessionFeedback:
         entry.request = labels[0].request
         if entry.draft is None:
             unstored = dict.fromkeys(("id", "replaces", "seconds"))
-            before = Annotation.of(label.model_copy(update=unstored) for label in labels)
+            before = Annotation.of((j.model_copy(update=unstored) for j in labels), entry.item)
             entry.shown = event.shown  # the comment may name the sides by their letters
             entry.base = Annotation()
             entry.draft = replace(before, verdict=None)
