@@ -55,6 +55,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("import_folder", "Import a folder…"),
             ActionSpec("import_hub", "Import from Hugging Face…"),
             ActionSpec("export", "Export…", "Ctrl+E"),
+            ActionSpec("report", "Write a report…"),
         ],
         [
             ActionSpec("settings", "Project settings…", "Ctrl+,"),
@@ -251,7 +252,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
 ACTIONS = {action.name: action for groups in MENUS.values() for group in groups for action in group}
 _FOR_LEADS = {
     *("import", "import_folder", "import_hub", "export", "settings", "backups", "team"),
-    *("quality_page", "rewards_page", "runs_page", "study_page"),
+    *("quality_page", "rewards_page", "runs_page", "study_page", "report"),
     *(action.name for group in MENUS["R&un"] for action in group),
 }
 _MAC_ROLES = {"quit": QAction.MenuRole.QuitRole, "about": QAction.MenuRole.AboutRole}

@@ -42,6 +42,7 @@ class TransferCommands:
             "import_folder": partial(self._choose_files, "Import a folder", modes.Directory, []),
             "import_hub": self._ask_hub,
             "export": self._ask_export,
+            "report": self._ask_report,
         }
 
     def _choose_files(self, title: str, mode: QFileDialog.FileMode, filters: list[str]) -> None:
@@ -82,3 +83,8 @@ class TransferCommands:
         from prefdesk_app.transfer.export_dialog import ExportDialog
 
         ExportDialog(self._parent, self._store, self._transfers.export).open()
+
+    def _ask_report(self) -> None:
+        from prefdesk_app.transfer.report_dialog import ReportDialog
+
+        ReportDialog(self._parent, self._store.folder, self._transfers.report).open()

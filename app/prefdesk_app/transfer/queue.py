@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QUrl, Signal
+from PySide6.QtGui import QDesktopServices
 
 from prefdesk.errors import BadInput, Cancelled, describe
 from prefdesk.store.store import Store
@@ -18,6 +19,7 @@ from prefdesk_app.widgets.notice import Notice
 if TYPE_CHECKING:
     from prefdesk.formats.read.options import ReadOptions
     from prefdesk.formats.write.exporting import ExportOptions
+    from prefdesk.report.writing import ReportRequest
 
 # Gives a headline, and any lines to go under it.
 _Work = Callable[[Store], list[str]]
@@ -46,6 +48,7 @@ class TransferQueue(QObject):
         self._with_erased: list[tuple[Path, ReadOptions]] = []
         self._conflicting: list[tuple[Path, ReadOptions]] = []
         self._options: ReadOptions | None = None  # of the file import in hand
+        self._page: Path | None = None  # a report that was just written
         self.work = BackgroundTask(self)
         self.work.progressed.connect(self._progress)
         self.work.finished.connect(self._finished)
@@ -62,6 +65,9 @@ class TransferQueue(QObject):
 
     def export(self, path: Path, format: str, options: "ExportOptions") -> None:
         self.start("export", path, partial(self._export, path, format, options))
+
+    def report(self, request: "ReportRequest") -> None:
+        self.start("export", next(iter(request.files.values())), partial(self._report, request))
 
     def start(self, verb: str, path: Path, work: _Work) -> None:
         self._waiting.append((verb, path, work))
@@ -89,6 +95,14 @@ class TransferQueue(QObject):
         files = " and ".join(Path(file).name for file in report.files)
         return [f"Wrote {count(report.lines, 'row')} to {files}.", *lost, *report.name_notes]
 
+    def _report(self, request: "ReportRequest", store: Store) -> list[str]:
+        from prefdesk.report.writing import write_report
+
+        files = write_report(store, request, self.work.report).files
+        self._page = request.files.get("report")
+        how = f"Annotators go by {'their real names' if request.names else 'pseudonyms'}."
+        return [f"Wrote {' and '.join(Path(file).name for file in files)}.", how]
+
     def _skip_bad(self, imports: Sequence[tuple[Path, "ReadOptions"]]) -> None:
         for path, options in imports:
             self.import_files([path], replace(options, skip_bad=True))
@@ -110,6 +124,12 @@ class TransferQueue(QObject):
                 show(lines[0], "\n".join(lines[1:8] + (["…"] if len(lines) > 8 else [])))
             else:
                 self._notice.hide()
+            if self._page:
+                address = QUrl.fromLocalFile(self._page)
+                self._notice.show_action(
+                    "Open the report", lambda: QDesktopServices.openUrl(address)
+                )
+                self._page = None
             if self._with_erased:
                 again = partial(self._include_erased, self._with_erased)
                 self._notice.show_action("It is cleaned: import them too", again)

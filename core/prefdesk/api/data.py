@@ -13,6 +13,7 @@ from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.options import ReadOptions
 from prefdesk.formats.write import exporting
 from prefdesk.formats.write.exchange import exchange_line
+from prefdesk.report.writing import ReportRequest, write_report
 from prefdesk.runs.audits.follow_up import sync_and_follow
 from prefdesk.store.corrections.origins import set_origin
 from prefdesk.store.queries.matching import TaskFilter
@@ -95,6 +96,18 @@ class DataMethods(ProjectBase):
             history, wanted, consensus, test_share, pseudonyms, weighted, model_labels, force=force
         )
         return asdict(exporting.export(self._store, Path(path), format, options))
+
+    def report(
+        self,
+        path: PathLike | None = None,
+        *,
+        hours: PathLike | None = None,
+        names: bool = False,
+        force: bool = False,
+    ) -> Json:
+        """As `prefdesk report`: `path` is the web page, and `hours` the CSV file."""
+        page, table = (expanded(given) if given else None for given in (path, hours))
+        return asdict(write_report(self._store, ReportRequest(page, table, names, force)))
 
     def tasks(self, *, history: bool = False) -> Iterator[Json]:
         """Each task, with its trajectories and judgements."""

@@ -19,6 +19,7 @@ _MODULES = {
     "quality": ("quality",),
     "study.feedback": ("inbox", "reply", "return"),
     "study.teach": ("teach",),
+    "study.report": ("report",),
     "backups": ("backups", "restore"),
     "runs": ("recipes", "run", "runs", "score", "export-model"),
     "sweeps": ("sweep", "results"),
@@ -39,6 +40,7 @@ _HEADINGS = {
     "Studies": (
         "study.design",
         "study.feedback",
+        "study.report",
     ),
     "Runs": ("runs", "sweeps", "evaluation", "reward_evaluation", "trusting"),
     "Steering a run": ("steering",),

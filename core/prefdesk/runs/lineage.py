@@ -12,7 +12,7 @@ from prefdesk.store.store import Store
 
 def lineage(project: Path, name: str) -> list[Json]:
     """The run, and then each that it depends on."""
-    return [_entry(run) for run in ancestry(project, name, _dependencies)]
+    return [lineage_entry(run) for run in ancestry(project, name, _dependencies)]
 
 
 def ancestry(
@@ -54,7 +54,7 @@ def _dependencies(run: RunFolder) -> set[str]:
     return run.needs | ({parent["run"]} if parent and not parent.get("deleted") else set())
 
 
-def _entry(run: RunFolder) -> Json:
+def lineage_entry(run: RunFolder) -> Json:
     status = run.status()
     terms = run.reward.terms if run.reward else ()
     report = status.report or {}

@@ -20,6 +20,7 @@ TABS: dict[str, Callable[[StudyContext], StudyTab]] = {
 # Beside the title: each one's text, and the name of its action.
 BUTTONS = {
     "Design the form…": "settings",
+    "Report…": "report",
 }
 
 
