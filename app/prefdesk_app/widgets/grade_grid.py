@@ -1,6 +1,6 @@
 """Rubrics as a grid of cells, graded by keyboard or by mouse."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -66,6 +66,7 @@ class GradeGrid(QWidget):
         self._preview = preview
         self._grading: Grading | None = None
         self._shape: object = None
+        self._remarks: Mapping[tuple[int, str], str] = {}
         self._built = _GridWidgets({}, {}, {})
         self._body = QWidget()
         self._index = 0
@@ -87,13 +88,17 @@ class GradeGrid(QWidget):
     def questions(self) -> list[tuple[object, ...]]:
         return self._grading.questions if self._grading else []
 
-    def show_grading(self, grading: Grading) -> None:
+    def show_grading(
+        self, grading: Grading, remarks: Mapping[tuple[int, str], str] | None = None
+    ) -> None:
+        """`remarks` go under criteria, each by its rubric's index and its id."""
+        self._remarks = remarks or {}
         if grading.questions != self.questions:
             self._index = 0
             self._typed = ""
         self._grading = grading
         versions = [(used.rubric, used.number, used.latest) for used in grading.rubrics]
-        shape = (versions, len(grading.sides), grading.compares)
+        shape = (versions, len(grading.sides), grading.compares, remarks)
         if shape != self._shape:
             self._shape = shape
             self._build(grading)
@@ -251,6 +256,8 @@ class GradeGrid(QWidget):
         words = column(Label(criterion.text, wrap=True), gap=1)
         if facts := criterion_facts(criterion):
             words.addWidget(Label(facts, "hint", wrap=True))
+        if remark := self._remarks.get((number, criterion.id)):
+            words.addWidget(Label(remark, "muted", wrap=True))
         line = self._line(fill(QWidget(), words), [self.cells[cell] for cell in cells], grading)
         help_ = self._built.help[number, criterion.id] = Label(
             grading.help(cells[0]), "help", wrap=True

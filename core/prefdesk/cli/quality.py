@@ -6,25 +6,39 @@ from pathlib import Path
 
 import click
 
-from prefdesk.cli.common import ProgressLine, json_option, print_json, project_argument
+from prefdesk.cli.common import ProgressLine, assignments, json_option, print_json, project_argument
 from prefdesk.labeling.progress import MemberProgress, team_progress
 from prefdesk.quality import words
 from prefdesk.quality.report import Figures, Report, measure
 from prefdesk.store.store import Store
+from prefdesk.study.scopes import SCOPE_KEYS, read_scope
 from prefdesk.system.wording import count
 
 
 @click.command()
 @project_argument
+@click.option(
+    "--filter",
+    "filters",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help=f"Only the answers that pass all of these: {', '.join(SCOPE_KEYS)}.",
+)
 @json_option
-def quality(project: Path, as_json: bool) -> None:
+def quality(project: Path, filters: Sequence[str], as_json: bool) -> None:
     """Measure how far a project's judges agree, and who needs a look."""
+    wanted = assignments(filters, "--filter")
+    if len(wanted) < len(filters):
+        raise click.UsageError("--filter takes each key once")
     with Store(project) as store, ProgressLine() as line:
-        report = measure(store, lambda done, _="": line.show(f"{done:.0%}"))
-        team = team_progress(store)
+        scope = read_scope(store, wanted)
+        report = measure(store, lambda done, _="": line.show(f"{done:.0%}"), scope)
+        team = [] if wanted else team_progress(store)
     if as_json:
         members = [{"name": each.name, "done": each.done, "total": each.total} for each in team]
         print_json(asdict(report) | {"progress": members})
+    elif wanted and not report.origins:
+        click.echo("No judgements pass the filters.")
     else:
         click.echo("\n".join(_lines(report, team)).strip())
 

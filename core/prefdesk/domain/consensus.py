@@ -12,7 +12,7 @@ from prefdesk.domain.content import Json, content_id
 from prefdesk.domain.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking, Reviewed
 from prefdesk.domain.overlap import RegionIndex
 from prefdesk.domain.region import Region
-from prefdesk.domain.roles import is_ruling
+from prefdesk.domain.roles import RULING, is_ruling
 from prefdesk.domain.votes import count_votes, judge_key, questions_of
 
 JUDGE = "consensus"
@@ -256,4 +256,6 @@ def _median(votes: Sequence[_Vote]) -> float:
 
 
 def _tally(won: Sequence[_Vote], votes: Sequence[_Vote]) -> Json:
+    if any((vote.judgement.meta or {}).get(RULING) is True for vote in votes):
+        return {"ruled": True}
     return {"judges": len(votes), "agreeing": len(won)}

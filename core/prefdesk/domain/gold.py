@@ -18,6 +18,17 @@ def requested_gold(requests: Sequence[Request]) -> set[Item]:
     return {item_of(request.trajectories) for request in _open(requests)}
 
 
+def gold_of(requests: Sequence[Request], judgements: Sequence[Judgement]) -> set[Item]:
+    """Those that are asked for as gold, and have a ruling on their verdict, grades or marks."""
+    asked = requested_gold(requests)
+    return {item for item in asked if rulings_on(judgements, item)}
+
+
+def rulings_on(judgements: Sequence[Judgement], item: Item) -> list[Judgement]:
+    """Those that were given for this very item."""
+    return [j for j in judgements if is_ruling(j) and j.kind != "skip" and j.item == item]
+
+
 def new_gold_request(requests: Sequence[Request], item: Item) -> list[Request]:
     """Empty if the item has one already. A request is named by its content, so each differs."""
     if item in requested_gold(requests):
@@ -46,7 +57,7 @@ def lapsed_gold(
     if any(TAKES_BACK in (request.meta or {}) for request in _on(requests, item)):
         return []  # so an open request was made after that, on purpose
     ended = {judgement.replaces for judgement in history}
-    rulings = [j for j in history if j.is_verdict and is_ruling(j) and j.item == item]
+    rulings = rulings_on(history, item)
     has_lapsed = rulings and all(judgement.id in ended for judgement in rulings)
     return taking_back(requests, item) if has_lapsed else []
 

@@ -4,7 +4,8 @@
   Judgements without a name may be anyone's, so each counts.
 - A repeat's verdict is no vote. Its marks, corrections and grades count if the first answer has
   none on the same question.
-- The last ruling on a question takes the place of the answers to it.
+- The last ruling on a question takes the place of the answers to it. A trajectory's marks are one
+  question, since a judge's marks and review only make sense together.
 """
 
 from collections import Counter, defaultdict
@@ -23,11 +24,12 @@ from prefdesk.domain.judgement import (
     Ranking,
     Response,
     Retract,
+    Reviewed,
     Skip,
     is_neutral,
 )
 from prefdesk.domain.left_out import LeftOut
-from prefdesk.domain.roles import is_repeat, is_ruling
+from prefdesk.domain.roles import VERSIONS, is_marking, is_repeat, is_ruling, rules_on_marks
 from prefdesk.domain.roster import name_key
 
 # Files of people's labels often name no origin.
@@ -63,7 +65,8 @@ def count_votes(judgements: Sequence[Judgement], *, pooled: bool = False) -> Cou
         found.judgements = list(judgements)
     else:
         ordered = in_answer_order(judgements)
-        _apply_rulings(_last_answers(ordered, found.left_out), pooled, found)
+        latest = _last_answers(ordered, found.left_out)
+        _apply_rulings(_apply_mark_rulings(latest, pooled, found), pooled, found)
     found.left_out = +found.left_out
     return found
 
@@ -82,14 +85,27 @@ def ruling_origins(origin: Origin, *, pooled: bool = False) -> tuple[Origin, ...
 
 
 def settles(judgement: Judgement) -> bool:
-    """Whether it is a ruling that takes the place of other answers.
-
-    One on a region does not, since a judge's marks and review only make sense together.
-    """
+    """Whether it is a ruling that takes the place of other answers."""
     if not is_ruling(judgement) or isinstance(judgement, Skip):
         return False
     is_whole_pair = isinstance(judgement, Preference) and not judgement.region_a
-    return judgement.is_verdict or is_whole_pair or isinstance(judgement, Grade | Edit)
+    is_whole = judgement.is_verdict or is_whole_pair or isinstance(judgement, Grade | Edit)
+    return is_whole or rules_on_marks(judgement)
+
+
+def ruled_marks(rulings: Sequence[Judgement]) -> list[Judgement]:
+    """Of the marks and reviews that were ruled on one trajectory, those of the last ruling.
+
+    A review ends a ruling, which tells apart two that one lead made on different machines.
+    """
+    last = [each for each in rulings if judge_key(each) == judge_key(rulings[-1])]
+    reviews = [place for place, each in enumerate(last) if isinstance(each, Reviewed)]
+    return last[reviews[-2] + 1 :] if len(reviews) > 1 else last
+
+
+def without_overruled_marks(judgements: Sequence[Judgement], *, pooled: bool) -> list[Judgement]:
+    """For a filter by tag, which would otherwise drop a ruling and keep what it overruled."""
+    return _apply_mark_rulings(list(judgements), pooled, CountedVotes())
 
 
 def in_answer_order(judgements: Sequence[Judgement]) -> list[Judgement]:
@@ -192,6 +208,37 @@ def _last_answers(judgements: Sequence[Judgement], left_out: Counter[str]) -> li
     return kept[::-1]
 
 
+def _apply_mark_rulings(
+    judgements: list[Judgement], pooled: bool, found: CountedVotes
+) -> list[Judgement]:
+    given: dict[tuple[Origin, str], list[Judgement]] = defaultdict(list)
+    for judgement in filter(rules_on_marks, judgements):
+        given[judgement.origin, judgement.targets[0][0]].append(judgement)
+    if not given:
+        return judgements
+    holding = {key: set(map(id, ruled_marks(rulings))) for key, rulings in given.items()}
+    kept = []
+    for judgement in judgements:
+        origins = ruling_origins(judgement.origin, pooled=pooled) if is_marking(judgement) else ()
+        above = (holding.get((origin, judgement.targets[0][0])) for origin in origins)
+        ruling = next(filter(None, above), None)
+        if ruling is None or id(judgement) in ruling:
+            kept.append(judgement)
+        else:
+            found.left_out[LeftOut.OVERRULED] += 1
+            found.overruled += [] if settles(judgement) else [judgement]
+    return kept
+
+
+def _in_other_versions(ruling: Judgement) -> list[VoteSubject]:
+    """The questions that a ruling on a criterion also answers."""
+    versions = (ruling.meta or {}).get(VERSIONS)
+    if not isinstance(versions, list) or not getattr(ruling, "criterion", None):
+        return []
+    alike = (ruling.model_copy(update={"version": str(version)}) for version in versions)
+    return [question for each in alike for question in questions_of(each)]
+
+
 def _apply_rulings(judgements: list[Judgement], pooled: bool, found: CountedVotes) -> None:
     rulings = [place for place, judgement in enumerate(judgements) if settles(judgement)]
     if not rulings:
@@ -212,7 +259,7 @@ def _apply_rulings(judgements: list[Judgement], pooled: bool, found: CountedVote
         kept[place] = _limited_to(judgement, still_open, questions)
         found.left_out[LeftOut.OVERRULED] += len(closed)
         if settles(judgement):
-            ruled[judgement.origin].add(judgement, still_open)
+            ruled[judgement.origin].add(judgement, [*still_open, *_in_other_versions(judgement)])
         elif closed:
             found.overruled += _limited_to(judgement, list(closed), questions)
     found.judgements = [judgement for place in sorted(kept) for judgement in kept[place]]

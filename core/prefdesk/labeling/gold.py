@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prefdesk.domain.gold import lapsed_gold, new_gold_request, requested_gold, taking_back
+from prefdesk.domain.gold import gold_of, lapsed_gold, new_gold_request, rulings_on, taking_back
 from prefdesk.domain.judgement import Item, Judgement, Retract, item_of
 from prefdesk.domain.request import Request
-from prefdesk.domain.roles import RULING, is_repeat, is_ruling, rulings
+from prefdesk.domain.roles import RULING, is_marking, is_repeat, is_ruling, rulings
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import BadInput
 from prefdesk.labeling.annotation import Annotation
@@ -19,50 +19,79 @@ from prefdesk.store.store import Store
 
 def gold_items(task_data: TaskData) -> set[Item]:
     """Those that are asked for as gold, and have a ruling."""
-    return requested_gold(task_data.requests) & rulings(task_data.judgements).keys()
+    return gold_of(task_data.requests, task_data.judgements)
 
 
 def can_be_gold(judgement: Judgement) -> bool:
-    return judgement.is_verdict and judgement.kind != "skip"
+    if judgement.is_verdict:
+        return judgement.kind != "skip"
+    is_graded = getattr(judgement, "version", None) is not None
+    return judgement.item is not None and (is_graded or is_marking(judgement))
+
+
+def is_of_gold(judgement: Judgement, task_data: TaskData) -> bool:
+    """Whether its item is gold for what it answers: the verdict, or else grades and marks."""
+    item = judgement.item
+    if item is None or item not in gold_items(task_data):
+        return False
+    return any(j.is_verdict == judgement.is_verdict for j in rulings_on(task_data.judgements, item))
 
 
 def make_gold(store: Store, task: str, item: Item) -> None:
     """Its right answer is the ruling on it, and it is mixed in for as long as it has one."""
-    if requests := _missing_requests(store, task, item_of(item)):
+    if requests := missing_requests(store, task, item_of(item)):
         store.add_label(task, asks=requests)
 
 
 def gold_from_answer(store: Store, task: str, judgement: Judgement, lead: str) -> None:
     """A copy of the answer becomes the lead's ruling, in place of any earlier one."""
-    if not (judgement.item and can_be_gold(judgement)):
+    if not (judgement.item and judgement.is_verdict and can_be_gold(judgement)):
         raise BadInput("Only an answer to a whole item can be gold.")
     task_data = store.task_data(task)
     fresh = stamp(lead, None) | {"meta": {RULING: True}, "seconds": None, "request": None}
+    fresh["batch"] = None  # gold outlasts the batch that it was found in
     ended = [
         Retract(**stamp(lead, old))
         for old in _rulings_on(task_data, judgement.item)
         if old != judgement
     ]
     added = [] if is_ruling(judgement) else [judgement.model_copy(update=fresh)]
-    store.add_label(task, *ended, *added, asks=_missing_requests(store, task, judgement.item))
+    store.add_label(task, *ended, *added, asks=missing_requests(store, task, judgement.item))
 
 
 def take_back_gold(store: Store, task: str, item: Item, lead: str) -> None:
     """Retracts its right answer. What people answered stays, and a later ruling is no gold."""
     task_data = store.task_data(task)
     item = item_of(item)
-    retractions = [Retract(**stamp(lead, ruling)) for ruling in _rulings_on(task_data, item)]
+    ended = rulings_on(task_data.judgements, item)
+    retractions = [Retract(**stamp(lead, ruling)) for ruling in ended]
     requests = taking_back(task_data.requests, item)
     if retractions or requests:
         store.add_label(task, *retractions, asks=requests)
 
 
-def _missing_requests(store: Store, task: str, item: Item) -> list[Request]:
+def take_back_verdict(store: Store, task: str, item: Item, lead: str) -> None:
+    """Retracts the rulings on an item's verdict. Those on its grades and marks stay."""
+    retract_rulings(store, task, _rulings_on(store.task_data(task), item_of(item)), lead)
+
+
+def retract_rulings(store: Store, task: str, ended: Sequence[Judgement], lead: str) -> None:
+    """An item that is left with no ruling is gold no longer."""
+    task_data = store.task_data(task)
+    left = [judgement for judgement in task_data.judgements if judgement not in ended]
+    items = sorted(gold_items(task_data) - gold_of(task_data.requests, left))
+    requests = [request for item in items for request in taking_back(task_data.requests, item)]
+    if ended:
+        store.add_label(task, *(Retract(**stamp(lead, each)) for each in ended), asks=requests)
+
+
+def missing_requests(store: Store, task: str, item: Item, *, gold: bool = True) -> list[Request]:
+    """Those to add with a ruling. Without `gold`, they only keep lapsed gold from coming back."""
     task_data = store.task_data(task, history=True)
     if not item or not set(item) <= task_data.by_id.keys():
         raise BadInput(f"task {task_data.task.id} has no such item")
     lapsed = lapsed_gold(task_data.requests, task_data.judgements, item)
-    return lapsed + new_gold_request([*task_data.requests, *lapsed], item)
+    return lapsed + (new_gold_request([*task_data.requests, *lapsed], item) if gold else [])
 
 
 def _rulings_on(task_data: TaskData, item: Item) -> list[Judgement]:
@@ -83,7 +112,7 @@ class OutdatedGold:
         if self.answer:
             gold_from_answer(store, self.task, self.answer, lead)
         else:
-            take_back_gold(store, self.task, self.item, lead)
+            take_back_verdict(store, self.task, self.item, lead)
 
 
 def outdated_gold(store: Store, task: str, earlier: Judgement, lead: str) -> OutdatedGold | None:
@@ -98,8 +127,8 @@ def outdated_gold(store: Store, task: str, earlier: Judgement, lead: str) -> Out
     if item not in gold_items(task_data):
         return None
     names = spellings(store, lead)
-    gold = rulings(task_data.judgements)[item]
-    if gold.by not in names or earlier.by not in names:
+    gold = rulings(task_data.judgements).get(item)
+    if gold is None or gold.by not in names or earlier.by not in names:
         return None
     answer = Annotation.of(SessionEntry(task, item).own(task_data.judgements, names)).verdict
     if _meaning(answer, item) in (_meaning(earlier, item), _meaning(gold, item)):

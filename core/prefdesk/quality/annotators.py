@@ -72,7 +72,7 @@ def annotators(
     agreement, suspected = disagreeing(numpy.ones(judges, bool))
     trusted = numpy.array([flag is None for flag in suspected])
     confirmed = disagreeing(trusted)[1]
-    gold = shares(votes.answer == votes.ruled, (votes.is_gold == 1) & (votes.is_ruler == 0))
+    gold = _gold_shares(panel, votes)
     consistency = [
         clustered_proportion(numpy.array(w.same), numpy.array(w.repeated_tasks)) for w in paces
     ]
@@ -119,6 +119,16 @@ def annotators(
         if name is not None
     ]
     return sorted(found, key=lambda each: (-len(each.flags), -each.items, each.name))
+
+
+def _gold_shares(panel: JudgePanel, votes: Votes) -> list[Proportion | None]:
+    """Over verdicts, grades and marks together."""
+    scored = votes.only((votes.is_gold == 1) & (votes.is_ruler == 0))
+    verdicts = numpy.column_stack((scored.task, scored.judge, scored.answer == scored.ruled))
+    details = numpy.array(panel.gold_details, numpy.int64).reshape(-1, 3)
+    task, judge, is_right = numpy.vstack((verdicts, details)).T
+    picked = (judge == n for n in range(len(panel.names)))
+    return [clustered_proportion(is_right[own] == 1, task[own]) for own in picked]
 
 
 def _peers(votes: Votes, trusted: Bools) -> tuple[Floats, Floats]:

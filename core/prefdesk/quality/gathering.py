@@ -1,7 +1,7 @@
 """One pass over a project's judgements, which keeps only the numbers that the figures need."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy
 
 from prefdesk.domain.content import Json
-from prefdesk.domain.gold import requested_gold
+from prefdesk.domain.gold import gold_of, requested_gold
 from prefdesk.domain.judgement import Grade, Judgement, Mark, Preference, Reviewed, item_of
 from prefdesk.domain.roles import is_ruling
 from prefdesk.domain.rubric import Rubric
@@ -18,6 +18,7 @@ from prefdesk.domain.votes import in_answer_order, ruling_origins, without_repea
 from prefdesk.quality import regions
 from prefdesk.quality.agreement import Ratings, Scale
 from prefdesk.quality.answers import UNKNOWN, JudgedAnswer, answers_of
+from prefdesk.quality.detail_answers import DetailAnswers, detail_answers
 from prefdesk.quality.disputes import Dispute, disputes_of
 from prefdesk.quality.pace import JudgePace
 from prefdesk.quality.votes import Votes
@@ -43,6 +44,7 @@ class JudgePanel:
     # Flat lists: a tuple for each row would keep the garbage collector, and the window, busy.
     chosen: dict[Scale, list[int]] = field(default_factory=lambda: defaultdict(list))
     rated: dict[Scale, list[float]] = field(default_factory=lambda: defaultdict(list))
+    gold_details: list[int] = field(default_factory=list)  # task, judge, and 1 if it is right
 
     @property
     def names(self) -> list[str | None]:
@@ -95,7 +97,9 @@ class QualityData:
     def add(self, judged: JudgedTask) -> None:
         judgements = in_answer_order(judged.judgements)
         self._add_choices(judged, judgements)
-        self.disputes += disputes_of(judged)
+        details = detail_answers(judged.judgements, self._rubric)
+        self.disputes += disputes_of(judged, details)
+        self._add_gold_details(judged, details.values())
         by_origin: dict[str, list[Judgement]] = defaultdict(list)
         for judgement in judgements:
             if not is_ruling(judgement):
@@ -198,6 +202,16 @@ class QualityData:
             name = f"{rubric.rubric}: {question.text}"
             variant = f"{criterion} {question.bounds}"
         return Scale("criterion", name, unit, is_grade, variant)
+
+    def _add_gold_details(self, judged: JudgedTask, details: Iterable[DetailAnswers]) -> None:
+        """Each ruled grade of a gold item is one answer, and so are the marks of each side."""
+        gold = gold_of(judged.requests, judged.judgements)
+        for each in details:
+            if any(set(each.sides) <= set(item) for item in gold):
+                for score in each.scores(judged.trajectories):
+                    panel = self.panels[score.judge.origin]
+                    judge = panel.number(score.answer[0].by)
+                    panel.gold_details += self._task(each.sides), judge, score.is_right
 
     def _add_grades(self, panel: JudgePanel, grades: Sequence[Grade]) -> None:
         rows = []

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 
 import numpy
+from numpy.typing import NDArray
 
 from prefdesk.domain.judgement import Mark
 from prefdesk.domain.masks import to_pixels
 from prefdesk.domain.media_kinds import kinds_with
+from prefdesk.domain.overlap import RegionIndex
 from prefdesk.domain.region import Region
 from prefdesk.domain.task import Trajectory
 from prefdesk.quality.agreement import Scale
@@ -23,6 +25,7 @@ TIMES = Scale("regions", "Marked times", "moment")
 _GRID = 32  # cells along each side of a picture
 _MOMENTS = 10  # in a second
 _MOST_MOMENTS = 100_000
+_LEAST_SHARED = 0.2  # of all that either of two judges marks as bad
 
 
 def scale_of(region: Region) -> Scale:
@@ -44,12 +47,7 @@ def cells(
         grid = _CellGrid(reply, scale, end)
         if not grid.size:
             continue
-        verdicts = numpy.full((len(marks), grid.size), UNKNOWN, numpy.int8)
-        verdicts[numpy.array(reviewed)] = 0
-        for row, own in zip(verdicts, marks, strict=True):
-            for mark in own:
-                if mark.region and (covered := grid.cover(mark.region)) is not None:
-                    row[covered] = numpy.maximum(row[covered], mark.verdict == "bad")
+        verdicts = grid.verdicts(marks, reviewed)
         starts = [
             0,
             *(numpy.flatnonzero((verdicts[:, 1:] != verdicts[:, :-1]).any(0)) + 1).tolist(),
@@ -58,6 +56,38 @@ def cells(
         for start, stop in zip(starts, [*starts[1:], grid.size], strict=True):
             found[tuple(verdicts[:, start].tolist())] += stop - start
         yield from ((scale, values, size) for values, size in found.items())
+
+
+def conflicts(
+    reply: Trajectory, marks: Sequence[Sequence[Mark]], reviewed: Sequence[bool]
+) -> Bools:
+    """For each two judges, whether their marks differ by more than where a fault ends.
+
+    They do if one calls all of another's fault fine, or if their faults have little in common.
+    """
+    found = numpy.zeros((len(marks), len(marks)), bool)
+    faults = [[m.region for m in own if m.region and m.verdict == "bad"] for own in marks]
+    if not any(faults):
+        return found
+    regions = [mark.region for own in marks for mark in own if mark.region]
+    end = max((region.time[1] for region in regions if region.time), default=0)
+    grids = [_CellGrid(reply, scale, end) for scale in dict.fromkeys(map(scale_of, regions))]
+    verdicts = [grid.verdicts(marks, reviewed) for grid in grids]
+    indexes = list(map(RegionIndex, faults))
+    for judge, own in enumerate(faults):
+        for region in own:
+            covers = zip(verdicts, (grid.cover(region) for grid in grids), strict=True)
+            parts = [each[:, covered] for each, covered in covers if covered is not None]
+            if sum(part.size for part in parts):
+                found[judge] |= (numpy.hstack(parts) == 0).all(1)
+            else:  # it is smaller than a cell
+                found[judge] |= numpy.array(reviewed) & [not i.meets(region) for i in indexes]
+    whole = numpy.hstack(verdicts)
+    bad, fine = ((whole == value).astype(numpy.float32) for value in (1, 0))
+    shared = bad @ bad.T
+    apart = bad @ fine.T
+    found |= (shared > 0) & (shared < _LEAST_SHARED * (shared + apart + apart.T))
+    return found | found.T
 
 
 class _CellGrid:
@@ -82,6 +112,18 @@ class _CellGrid:
                 }[scale]
                 self._places[number, place] = self.size, self.size + size
                 self.size += size
+
+    def verdicts(
+        self, marks: Sequence[Sequence[Mark]], reviewed: Sequence[bool]
+    ) -> NDArray[numpy.int8]:
+        """A row for each judge: 1 for a bad cell, 0 for a fine one, and else unknown."""
+        verdicts = numpy.full((len(marks), self.size), UNKNOWN, numpy.int8)
+        verdicts[numpy.array(reviewed)] = 0
+        for row, own in zip(verdicts, marks, strict=True):
+            for mark in own:
+                if mark.region and (covered := self.cover(mark.region)) is not None:
+                    row[covered] = numpy.maximum(row[covered], mark.verdict == "bad")
+        return verdicts
 
     def cover(self, region: Region) -> slice | Bools | None:
         """A whole step covers its cells on every scale."""

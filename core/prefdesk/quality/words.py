@@ -172,6 +172,9 @@ def dispute_words(dispute: Dispute) -> str:
         why = "put up for a ruling"
     else:
         why = "opposite winners" if dispute.opposed else "answers differ"
+    if not dispute.is_on_verdict:
+        parts = " and ".join(dispute.about)
+        why = f"{parts} · {why}" if dispute.ruled or dispute.asked else f"{parts} differ"
     return f"{why} · {count(dispute.answers, 'answer')}"
 
 

@@ -10,7 +10,7 @@ from prefdesk.domain.region import Region
 from prefdesk.domain.rubric import Criterion, Rubric
 from prefdesk.domain.task import Trajectory
 from prefdesk.domain.task_data import TaskData
-from prefdesk.domain.votes import judge_key
+from prefdesk.domain.votes import judge_key, settles
 
 OVERALL = ""  # the head that gives the reward
 
@@ -180,14 +180,24 @@ def _shared_criterion(judgement: Grade, rubric: Callable[[str], Rubric]) -> Crit
 def _rubric_scores(
     task_data: TaskData, judgements: Sequence[Judgement], rubric: Callable[[str], Rubric]
 ) -> Iterator[LabelTarget]:
-    """One judge's grades of a trajectory add up to a score, which trains the overall head."""
+    """One judge's grades of a trajectory add up to a score, which trains the overall head.
+
+    Where only some criteria are ruled on, the rulings complete each judge's other grades.
+    """
     by_judge: dict[object, list[Grade]] = defaultdict(list)
     for grade in (j for j in judgements if isinstance(j, Grade)):
         by_judge[judge_key(grade), grade.origin, grade.on, grade.version].append(grade)
+    ruled: dict[object, dict[str, float]] = defaultdict(dict)
+    for grade in (j for j in judgements if isinstance(j, Grade) and settles(j)):
+        ruled[grade.on, grade.version][grade.criterion] = grade.value
+    answered = {(g[0].on, g[0].version) for g in by_judge.values() if not all(map(settles, g))}
     for grades in by_judge.values():
         first = grades[0]
+        if all(map(settles, grades)) and (first.on, first.version) in answered:
+            continue
         version = rubric(grades[0].version or "")
         values = version.checked(task_data.task, task_data.by_id[first.on])
+        values |= ruled.get((first.on, first.version), {})
         score = version.score(values | {grade.criterion: grade.value for grade in grades})
         if score is not None:
             for grade in grades:

@@ -323,7 +323,11 @@ class BrowsePage(Page):
 
     def _set_gold(self, task: str, judgement: Judgement, is_gold: bool) -> None:
         try:
-            if is_gold:
+            if is_gold and not judgement.is_verdict:
+                from prefdesk.labeling.ruling.storing import gold_from_details  # which loads numpy
+
+                gold_from_details(self._store, task, judgement, self._annotator())
+            elif is_gold:
                 gold_from_answer(self._store, task, judgement, self._annotator())
             else:
                 take_back_gold(self._store, task, judgement.item or (), self._annotator())

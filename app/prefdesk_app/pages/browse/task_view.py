@@ -19,7 +19,7 @@ from prefdesk.labeling.descriptions import (
     local_time,
     role_words,
 )
-from prefdesk.labeling.gold import can_be_gold, gold_items
+from prefdesk.labeling.gold import can_be_gold, gold_items, is_of_gold
 from prefdesk.labeling.lettering import blind_order, letters, order_seen
 from prefdesk.store.media import ABSENT, is_remote
 from prefdesk.store.queries.judge_names import spellings
@@ -236,7 +236,12 @@ class TaskView(QWidget):
 
     def _toggle_gold(self) -> None:
         if judgement := self.chosen:
-            self.gold_set.emit(self._task, judgement, judgement.item not in self._gold)
+            self.gold_set.emit(self._task, judgement, not self._is_gold(judgement))
+
+    def _is_gold(self, judgement: Judgement | None) -> bool:
+        if not (judgement and self.task_data and judgement.item in self._gold):
+            return False
+        return is_of_gold(judgement, replace(self.task_data, judgements=tuple(self._standing)))
 
     def _turn(self, by: int) -> None:
         if self.chosen is None:
@@ -312,7 +317,7 @@ class TaskView(QWidget):
         self.retract.setEnabled(stands)
         can_return = judgement and stands and not is_own and can_be_returned(judgement)
         self.return_answer.setVisible(bool(can_return) and not self._own)
-        is_gold = bool(judgement and judgement.item in self._gold)
+        is_gold = self._is_gold(judgement)
         self.gold.setText("Take it back from gold" if is_gold else "Make it gold")
         offers = judgement and stands and can_be_gold(judgement) and (is_own or is_gold)
         self.gold.setVisible(bool(offers) and not self._own)

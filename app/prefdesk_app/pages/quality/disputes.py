@@ -2,25 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
-from PySide6.QtCore import Signal
-from PySide6.QtGui import QShowEvent
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from prefdesk.domain.judgement import Item, Judgement
-from prefdesk.domain.roles import is_ruling, rulings
+from prefdesk.domain.project_settings import ProjectSettings
+from prefdesk.domain.roles import rulings
+from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError, describe
-from prefdesk.labeling.answers import LETTERS
-from prefdesk.labeling.descriptions import judgement_words
 from prefdesk.labeling.drafts import RulingNotes
-from prefdesk.labeling.gold import gold_items, make_gold, take_back_gold
-from prefdesk.labeling.lettering import keyed_note
+from prefdesk.labeling.gold import make_gold, take_back_verdict
 from prefdesk.quality import words
-from prefdesk.quality.disputes import Dispute, answers_on, rule
+from prefdesk.quality.disputes import Dispute, answers_on, as_it_stands, rule
 from prefdesk.store.store import Store
 from prefdesk_app.keyboard.actions import Actions, Handlers
+from prefdesk_app.pages.quality.answers_card import AnswersCard
+from prefdesk_app.pages.quality.detail_ruling import DetailRulingBar
 from prefdesk_app.pages.quality.ruling import RulingBar
 from prefdesk_app.stage.evidence import EvidencePane
 from prefdesk_app.stage.stage import Stage
@@ -29,23 +28,22 @@ from prefdesk_app.widgets.basics import (
     EmptyState,
     Label,
     button,
-    card,
     column,
     fill,
     row,
 )
-from prefdesk_app.widgets.entry_list import NOTE_CHARACTERS, Entry, EntryList
 from prefdesk_app.widgets.fields import ComboBox
 from prefdesk_app.widgets.notice import Notice
 
 _EMPTY = {
     "open": (
         "Nothing to rule on",
-        "An item comes here when people’s preferences, rankings or thumbs on it differ. For "
-        "that, two or more must answer it.",
+        "An item comes here when people’s preferences, rankings, thumbs, grades or marks "
+        "differ. For that, two or more must answer it.",
     ),
     "ruled": ("No rulings yet", "Choose “Waiting” above, and rule on an item."),
 }
+_KINDS = {"": "Of any kind", "verdict": "Verdicts", "details": "Grades and marks"}
 
 
 class DisputesTab(QWidget):
@@ -63,10 +61,13 @@ class DisputesTab(QWidget):
         self._index = 0
         self._opened: object = None
         # What was done here, which figures that were begun before it do not show yet.
-        self._done: dict[tuple[str, Item], tuple[int, Dispute]] = {}
+        self._done: dict[object, tuple[int, Dispute]] = {}
         self.which = ComboBox("Which items", {"open": "Waiting", "ruled": "Ruled"})
         self.which.setFixedWidth(130)
         self.which.activated.connect(lambda: self._list(0))
+        self.kind = ComboBox("Which kind of answer", _KINDS)
+        self.kind.setFixedWidth(170)
+        self.kind.activated.connect(lambda: self._list(0))
         self.position = Label(look="muted")
         self._why = ElidedLabel(look="muted")
         self.back = button("‹ Previous", partial(self._turn, -1), "link")
@@ -75,29 +76,31 @@ class DisputesTab(QWidget):
         self.evidence = EvidencePane(self.stage)
         self.bar = RulingBar()
         self.notice = Notice()
-        self.bar.ruled.connect(self._rule)
-        self.bar.changed.connect(self.changed)
+        self.details = DetailRulingBar(store, self.stage, actions)
+        self.details.status_message.connect(self.status_message)
         self._typed = RulingNotes(store)
-        self.bar.note.textChanged.connect(self._take_note)
+        for bar in (self.bar, self.details):
+            bar.ruled.connect(self._rule)
+            bar.changed.connect(self.changed)
+            bar.note.textChanged.connect(self._take_note)
         self.bar.pointed.connect(self.stage.pick)
         self.stage.changed.connect(self._follow_stage)
         self.stage.failed.connect(self._offer_ruling)
-        self.answers = EntryList("Answers", elide_end=True)
-        self._note = Label("", "hint", wrap=True)
-        self._note.setMinimumWidth(1)
-        self.answers.currentRowChanged.connect(self._show_note)
-        self.take_back = button("Take the ruling back", self._take_back)
-        listed = Label("Answers", "heading"), self.answers, self._note, self.take_back
-        answers = card(column(*listed, gap=8, grow=self.answers), 12, 10)
+        answers = self.answers_card = AnswersCard()
+        self.answers, self.take_back = answers.entries, answers.take_back
+        answers.taken_back.connect(self._take_back)
+        answers.taken.connect(self.details.take_from)
         side = fill(QWidget(), column(self.evidence, answers, gap=10, grow=self.evidence))
         side.setFixedWidth(250)
         self._unseen = Label("You cannot rule on an item that cannot be shown in full.", "hint")
-        main = column(self.stage, self.bar, self._unseen, gap=10, grow=self.stage)
+        shown = row(self.stage, self.details.panel, gap=10, grow=self.stage)
+        main = column(shown, self.bar, self.details, self._unseen, gap=10, grow=shown)
         self.empty = EmptyState()
         self._stack = QStackedWidget()
         self._stack.addWidget(self.empty)
         self._stack.addWidget(fill(QWidget(), row(main, side, gap=10, grow=main)))
-        top = row(self.which, self._why, self.back, self.position, self.next, gap=8, grow=self._why)
+        turns = self.back, self.position, self.next
+        top = row(self.which, self.kind, self._why, *turns, gap=8, grow=self._why)
         fill(self, column(top, self.notice, self._stack, gap=8, grow=self._stack))
 
     @property
@@ -108,17 +111,25 @@ class DisputesTab(QWidget):
     def waiting(self) -> int:
         return sum(not each.ruled for each in self._all)
 
+    @property
+    def _bar(self) -> RulingBar | DetailRulingBar:
+        return self.details if self.current and not self.current.is_on_verdict else self.bar
+
     def show_disputes(self, disputes: Sequence[Dispute], clock: int) -> None:
         """As of `clock`. The item in hand stays, wherever it now comes."""
         self._done = {key: done for key, done in self._done.items() if done[0] > clock}
-        self._all = [self._done.get((d.task, d.item), (0, d))[1] for d in disputes]
+        self._all = [self._done.get(d.key, (0, d))[1] for d in disputes]
+        has_both = len({each.is_on_verdict for each in disputes}) > 1
+        self.kind.setVisible(has_both)
+        if not has_both:
+            self.kind.choose("")
         self._list(self._index, self.current)
 
     def handlers(self) -> Handlers:
         if not self.current or not self.stage.isVisible():
             return {}
         turns: Handlers = {"back": self.back.click, "forward": self.next.click}
-        ruling = {} if self.stage.problem else self.bar.handlers()
+        ruling = {} if self.stage.problem else self._bar.handlers()
         return self.stage.handlers() | ruling | turns
 
     def keep_notes(self) -> None:
@@ -128,9 +139,19 @@ class DisputesTab(QWidget):
     def showEvent(self, _: QShowEvent) -> None:
         self._show()
 
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        is_marking = self.details.isVisible() and event.key() == Qt.Key.Key_Escape
+        if not (is_marking and self.details.tools.escape()):
+            super().keyPressEvent(event)
+
     def _list(self, index: int, keep: Dispute | None = None) -> None:
-        self._listed = [each for each in self._all if each.ruled == (self.which.value == "ruled")]
-        same = (n for n, d in enumerate(self._listed) if keep and d.item == keep.item)
+        self._listed = [
+            each
+            for each in self._all
+            if each.ruled == (self.which.value == "ruled")
+            and self.kind.value in ("", "verdict" if each.is_on_verdict else "details")
+        ]
+        same = (n for n, d in enumerate(self._listed) if keep and d.key == keep.key)
         self._index = next(same, max(min(index, len(self._listed) - 1), 0))
         self._show()
 
@@ -162,16 +183,28 @@ class DisputesTab(QWidget):
             self._stack.setCurrentWidget(self.empty)
             self.empty.say("This item has since been withdrawn", "Go on to the next one.")
             return
+        project_settings = self._store.project_settings()
+        self.evidence.show_task(task_data.task, project_settings.show)
+        if dispute.is_on_verdict:
+            self._open_verdict(dispute, task_data, project_settings)
+        else:
+            self._opened = None
+            typed = self._typed.get(dispute.task, dispute.item)
+            self.answers_card.show_details(
+                self._store, self.details.open(dispute, project_settings, typed)
+            )
+        self._offer_ruling()
+
+    def _open_verdict(
+        self, dispute: Dispute, task_data: TaskData, project_settings: ProjectSettings
+    ) -> None:
+        self.details.leave()
         for side in self.stage.sides:
             side.chips.hide()
         ruling = rulings(task_data.judgements).get(dispute.item)
         given = answers_on(task_data.judgements, dispute.item)
-        self.answers.show_entries([_entry(judgement, dispute.item, ruling) for judgement in given])
-        self._show_note()
-        self.take_back.setVisible(ruling is not None)
-        project_settings = self._store.project_settings()
-        self.evidence.show_task(task_data.task, project_settings.show)
-        opened = dispute.item, ruling, project_settings.compare
+        self.answers_card.show_verdicts(given, dispute.item, ruling)
+        opened = dispute.item, ruling, project_settings
         if opened != self._opened:  # else a half-made ruling stays
             self._opened = opened
             self.bar.open(dispute.item, ruling, project_settings)
@@ -179,49 +212,50 @@ class DisputesTab(QWidget):
                 self.bar.note.show_text(typed)
             if self.bar.mode == "ranking":
                 self.stage.pick(0)
-        self._offer_ruling()
 
     def _offer_ruling(self) -> None:
         """Not on an item with an image or a clip that cannot be shown."""
-        self.bar.setVisible(not self.stage.problem)
+        for bar in (self.bar, self.details):
+            bar.setVisible(bar is self._bar and not self.stage.problem)
         self._unseen.setVisible(bool(self.stage.problem))
         self.changed.emit()
 
     def _take_note(self) -> None:
         if dispute := self.current:
-            self._typed.set(dispute.task, dispute.item, self.bar.note.typed())
+            self._typed.set(dispute.task, dispute.item, self._bar.note.typed())
 
     def _follow_stage(self) -> None:
-        if self.stage.sides:
+        if self.stage.sides and self._opened:
             self.bar.set_current(self.stage.placing)
-
-    def _show_note(self) -> None:
-        index = self.answers.currentRow()
-        note = self.answers.entries[index].note if index >= 0 else ""
-        self._note.setText(note[:600])
-        self._note.setVisible(len(note) > NOTE_CHARACTERS)  # a shorter one is whole in its row
 
     def _rule(self, gold: bool) -> None:
         dispute = self.current
-        verdict = self.bar.verdict()
-        if not dispute or not verdict:
+        if not dispute:
             return
         if not self.stage.can_be_seen():
             self._offer_ruling()
             return
 
         def write() -> None:
-            if gold:  # first, since it means nothing without the ruling
-                make_gold(self._store, dispute.task, dispute.item)
-            as_shown = verdict.model_copy(update={"shown": dispute.item})
-            rule(self._store, dispute.task, as_shown, self._lead(), self.bar.note.typed())
+            if not dispute.is_on_verdict:
+                self.details.save(self._lead(), gold=gold)
+            elif verdict := self.bar.verdict():
+                if gold:  # first, since it means nothing without the ruling
+                    make_gold(self._store, dispute.task, dispute.item)
+                as_shown = verdict.model_copy(update={"shown": dispute.item})
+                rule(self._store, dispute.task, as_shown, self._lead(), self.bar.note.typed())
             self._typed.set(dispute.task, dispute.item, "")
 
         self._change(dispute, write, "Ruled. The answers stay as they were given.")
 
     def _take_back(self) -> None:
+        def write() -> None:
+            if dispute and dispute.is_on_verdict:
+                take_back_verdict(self._store, dispute.task, dispute.item, self._lead())
+            else:
+                self.details.take_back(self._lead())
+
         if dispute := self.current:
-            write = partial(take_back_gold, self._store, dispute.task, dispute.item, self._lead())
             self._change(dispute, write, "The ruling no longer stands.")
 
     def _change(self, dispute: Dispute, write: Callable[[], None], message: str) -> None:
@@ -232,21 +266,9 @@ class DisputesTab(QWidget):
             self.notice.show_failure("That was not saved.", describe(error))
             return
         self.notice.hide()
-        self.bar.forget_pick()
-        is_ruled, is_gold = (
-            dispute.item in x for x in (rulings(task_data.judgements), gold_items(task_data))
-        )
-        now = replace(dispute, ruled=is_ruled, gold=is_gold)
-        self._done[dispute.task, dispute.item] = self._store.clock(), now
+        self._bar.forget_pick()
+        now = as_it_stands(dispute, task_data, self._store.rubric)
+        self._done[dispute.key] = self._store.clock(), now
         self._all = [now if each is dispute else each for each in self._all]
         self._list(self._index)
-        self.status_message.emit(message + (" It is now a gold item." if is_gold else ""))
-
-
-def _entry(judgement: Judgement, item: Item, ruling: Judgement | None) -> Entry:
-    is_overruled = is_ruling(judgement) and judgement != ruling
-    here = dict(zip(item, LETTERS, strict=False))
-    answer = judgement_words(judgement, None, here.__getitem__)
-    facts = words.answer_facts(judgement)
-    note = keyed_note(judgement, here.get)
-    return Entry(judgement.id or "", answer, facts, dimmed=is_overruled, note=note)
+        self.status_message.emit(message + (" It is now a gold item." if now.gold else ""))

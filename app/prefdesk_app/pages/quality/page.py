@@ -13,6 +13,7 @@ from prefdesk.errors import Cancelled, describe
 from prefdesk.labeling.progress import MemberProgress, team_progress
 from prefdesk.quality import words
 from prefdesk.quality.report import Report, measure
+from prefdesk.quality.scope import EVERYTHING, Scope
 from prefdesk.store.store import Store
 from prefdesk.system.progress import Progress
 from prefdesk_app.background import BackgroundTask
@@ -23,6 +24,7 @@ from prefdesk_app.pages.quality.disputes import DisputesTab
 from prefdesk_app.pages.quality.leaderboard import leaderboard_sections
 from prefdesk_app.pages.quality.matrix import AgreementMatrix
 from prefdesk_app.pages.quality.overview import OverviewTab
+from prefdesk_app.pages.quality.scope_dialog import ScopeDialog
 from prefdesk_app.widgets.basics import (
     ElidedLabel,
     EmptyState,
@@ -44,17 +46,18 @@ _QUICK = 2  # seconds. Figures that take longer are worked out again only when a
 class _Measured:
     report: Report
     team: list[MemberProgress]
+    scope: Scope
     clock: int
     seconds: float
 
 
-def _measure(folder: Path, progress: Progress) -> _Measured:
+def _measure(folder: Path, scope: Scope, progress: Progress) -> _Measured:
     began = time.monotonic()
     with Store(folder) as store:
         clock = store.clock()
-        report = measure(store, progress)
-        team = team_progress(store)
-    return _Measured(report, team, clock, time.monotonic() - began)
+        report = measure(store, progress, scope)
+        team = team_progress(store) if scope == EVERYTHING else []
+    return _Measured(report, team, scope, clock, time.monotonic() - began)
 
 
 class QualityPage(Page):
@@ -65,6 +68,9 @@ class QualityPage(Page):
         self._store = store
         self.measured: _Measured | None = None
         self._follows = True  # whether new labels start the work by themselves
+        self.scope = EVERYTHING
+        self._scope_words = ""
+        self._is_asked = False  # for figures of another scope, which start as soon as they can
         self.work = BackgroundTask(self)
         self.notice = Notice()
         self.work.progressed.connect(self._progressed)
@@ -76,6 +82,8 @@ class QualityPage(Page):
         self.origin.setFixedWidth(170)
         self.origin.activated.connect(self._show_origin)
         self.renew = button("Update", self._start)
+        self.filter = button("Filter…", self._ask_scope)
+        self.unfilter = button("Show all labels", partial(self.set_scope, EVERYTHING, ""), "link")
         self.overview = OverviewTab()
         self.annotators = AnnotatorsTab()
         self.matrix = AgreementMatrix()
@@ -99,12 +107,15 @@ class QualityPage(Page):
             "Once there are some, this page shows how far the judges agree, whose work needs a "
             "look, and which model wins.",
         )
+        self.none_pass = EmptyState()
+        self.none_pass.say("No labels pass this filter", "Change it, or show all labels.")
         self._stack = QStackedWidget()
-        for widget in (QWidget(), self.empty, self.tabs):
+        for widget in (QWidget(), self.empty, self.none_pass, self.tabs):
             self._stack.addWidget(widget)
         title = Label("Quality", "title")
         title.setMinimumHeight(self.renew.sizeHint().height())  # whether or not the button shows
-        top = row(title, self._about, self.renew, self.origin, grow=self._about)
+        controls = self.unfilter, self.filter, self.renew, self.origin
+        top = row(title, self._about, *controls, grow=self._about)
         fill(self, column(top, self.notice, self._stack, gap=4, grow=self._stack), 16, 10)
         self._show_header()
 
@@ -115,10 +126,24 @@ class QualityPage(Page):
         self.disputes.keep_notes()
         if not self.isVisible() or self.work.busy or not self._is_stale:
             return
-        if self._follows:
+        if self._follows or self._is_asked:
             self._start()
         else:
             self.renew.show()
+
+    def set_scope(self, scope: Scope, words: str) -> None:
+        """The figures of another scope go at once, so that they are not read as this one's."""
+        if scope == self.scope:
+            return
+        self.scope = scope
+        self._scope_words = words
+        self._is_asked = True
+        self.measured = None
+        self._stack.setCurrentIndex(0)
+        self._about.setText(words and f"Only {words}")
+        self.work.cancel()
+        self.refresh()
+        self._show_header()
 
     def shutdown(self) -> None:
         self.disputes.keep_notes()
@@ -138,7 +163,11 @@ class QualityPage(Page):
     def _start(self) -> None:
         if not self.work.busy:
             self.renew.hide()
-            self.work.start(partial(_measure, self._store.folder, self.work.report))
+            self._is_asked = False
+            self.work.start(partial(_measure, self._store.folder, self.scope, self.work.report))
+
+    def _ask_scope(self) -> None:
+        ScopeDialog(self, self._store, self.scope, self.set_scope).open()
 
     def _cancel(self) -> None:
         self._follows = False
@@ -149,6 +178,9 @@ class QualityPage(Page):
             self.notice.show_progress("Working out the figures", done)
 
     def _finished(self, measured: _Measured) -> None:
+        if measured.scope != self.scope:
+            self.refresh()
+            return
         self.measured = measured
         self._follows = measured.seconds < _QUICK
         report = measured.report
@@ -160,7 +192,10 @@ class QualityPage(Page):
         if is_first and not measured.team and "unknown" in agreeing and "person" not in agreeing:
             self.origin.choose("unknown")
         self.disputes.show_disputes(report.disputes, measured.clock)
-        self._stack.setCurrentWidget(self.tabs if report.origins or report.disputes else self.empty)
+        empty = self.empty if self.scope == EVERYTHING else self.none_pass
+        self._stack.setCurrentWidget(self.tabs if report.origins or report.disputes else empty)
+        if is_first and self.filter.hasFocus():  # it was all that could take the focus
+            self.tabs.setFocus()
         for index in range(self.tabs.count()):
             is_disputes = self.tabs.widget(index) is self.disputes
             self.tabs.setTabVisible(index, is_disputes or bool(report.origins))
@@ -170,7 +205,7 @@ class QualityPage(Page):
         if not isinstance(error, Cancelled):
             self._follows = False
             self.notice.show_failure("The figures could not be worked out.", describe(error))
-        elif self.measured or self._follows:
+        elif self.measured or self._follows or self._is_asked:
             self.notice.hide()
         else:
             self.notice.show_result("Stopped.", "Press Update to work out the figures.")
@@ -186,7 +221,9 @@ class QualityPage(Page):
             self.annotators.show_judges(figures.annotators)
             self.matrix.show_agreements(figures.agreement)
             self.leaderboard.show_sections(*leaderboard_sections(figures.leaderboard))
-        self._about.setText(words.extent(origin, figures) if figures else "")
+        only = self._scope_words and f"Only {self._scope_words}"
+        extent = words.extent(origin, figures) if figures else ""
+        self._about.setText(" · ".join(filter(None, [only, extent])))
         self._show_header()
 
     def _show_header(self) -> None:
@@ -194,6 +231,8 @@ class QualityPage(Page):
         title = "Disputes" + (f" ({waiting:,})" if waiting else "")
         self.tabs.setTabText(self.tabs.indexOf(self.disputes), title)
         is_by_origin = self.tabs.currentWidget() is not self.disputes
-        self.origin.setVisible(self.origin.count() > 1 and is_by_origin)
+        self.origin.setVisible(self.origin.count() > 1 and is_by_origin and bool(self.measured))
+        self.filter.setVisible(self._stack.currentWidget() is not self.empty)
+        self.unfilter.setVisible(self.scope != EVERYTHING)
         self.renew.setVisible(not self._follows and not self.work.busy and self._is_stale)
         self.changed.emit()

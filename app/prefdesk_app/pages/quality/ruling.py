@@ -8,12 +8,37 @@ from PySide6.QtWidgets import QWidget
 from prefdesk.domain.judgement import Item, Judgement
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.labeling.annotation import Annotation
-from prefdesk.labeling.answers import ANSWERS, Mode, answer_of, mode_of, verdict
+from prefdesk.labeling.answers import (
+    ANSWERS,
+    Mode,
+    answer_of,
+    answer_words,
+    mode_of,
+    offered,
+    verdict,
+)
 from prefdesk.labeling.lettering import order_seen
 from prefdesk_app.keyboard.actions import Handlers
 from prefdesk_app.pages.label.ranking import RankBoard
 from prefdesk_app.widgets.basics import button, column, fill, row, single_click
 from prefdesk_app.widgets.fields import NoteField
+
+
+class RulingButtons(QWidget):
+    """The reason for a ruling, and the two buttons that store it."""
+
+    ruled = Signal(bool)  # whether it should become gold
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.note = NoteField("Why", 2, "Why? Annotators who differ may read it. Esc finishes.")
+        self.note.left.connect(self.note.clearFocus)
+        self.rule = button("Rule", lambda: self.ruled.emit(False), "primary")
+        self.gold = button("Rule and make it gold", lambda: self.ruled.emit(True))
+        single_click(self.rule)  # the next item may come with an answer picked
+        single_click(self.gold)
+        self.gold.setAccessibleDescription("Members get it unawares, and are scored on it.")
+        fill(self, row(self.note, self.gold, self.rule, gap=8, grow=self.note))
 
 
 class RulingBar(QWidget):
@@ -42,16 +67,11 @@ class RulingBar(QWidget):
         for each in self.answers.values():
             each.setCheckable(True)
         self.board = RankBoard()
-        self.note = NoteField("Why", 2, "Why? Optional. Esc finishes.")
-        self.note.left.connect(self.note.clearFocus)
         self.board.picked.connect(self.pointed)
         self.board.placed.connect(self._place)
-        self.rule = button("Rule", lambda: self.ruled.emit(False), "primary")
-        self.gold = button("Rule and make it gold", lambda: self.ruled.emit(True))
-        single_click(self.rule)  # the next item may come with an answer picked
-        single_click(self.gold)
-        self.gold.setAccessibleDescription("Members get it unawares, and are scored on it.")
-        finish = row(self.note, self.gold, self.rule, gap=8, grow=self.note)
+        finish = RulingButtons()
+        finish.ruled.connect(self.ruled)
+        self.note, self.rule, self.gold = finish.note, finish.rule, finish.gold
         fill(self, column(row(*self.answers.values(), gap=6), self.board, finish, gap=8))
 
     @property
@@ -99,19 +119,25 @@ class RulingBar(QWidget):
                 if is_whole
                 else None
             )
-        is_picked = self._answer in self.answers
-        return verdict(self._answer, self._item, Annotation()) if is_picked else None
+        if self._answer not in self._offered():
+            return None
+        settings = self._project_settings if self.mode == "pair" else None
+        return verdict(self._answer, self._item, Annotation(), settings)
 
     def handlers(self) -> Handlers:
         """The Label page's keys pick an answer here too."""
         mode = self.mode
-        found: Handlers = {
-            name: partial(self._pick, name) for name in self.answers if mode in ANSWERS[name].modes
-        }
+        found: Handlers = {name: partial(self._pick, name) for name in self._offered()}
         found["note"] = self.note.setFocus
         if mode == "ranking":
             found |= {f"rank_{n}": partial(self._rank, n) for n in range(1, len(self._item) + 1)}
         return found | ({"save": self.rule.click} if self.rule.isEnabled() else {})
+
+    def _offered(self) -> list[str]:
+        """A pair takes the form's answers. Thumbs can be disputed whatever the form now asks."""
+        names = [name for name in self.answers if self.mode in ANSWERS[name].modes]
+        on_form = offered("pair", self._project_settings)
+        return [name for name in names if self.mode != "pair" or name in on_form]
 
     def _pick(self, name: str) -> None:
         self._answer = name
@@ -127,8 +153,11 @@ class RulingBar(QWidget):
 
     def _show(self) -> None:
         mode = self.mode
+        names = self._offered()
         for name, each in self.answers.items():
-            each.setVisible(mode in ANSWERS[name].modes)
+            each.setVisible(name in names)
+            if ANSWERS[name].choice:
+                each.setText(answer_words(name, self._project_settings).replace("&", "&&"))
             each.setChecked(name == self._answer)
         self.board.setVisible(mode == "ranking")
         places = {self._item.index(side): place for side, place in self._ranks.items()}

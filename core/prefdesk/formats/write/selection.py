@@ -8,9 +8,10 @@ from enum import Enum, auto
 from functools import cached_property
 
 from prefdesk.domain.consensus import Weight, consensus, equal_weight
+from prefdesk.domain.left_out import LeftOut
 from prefdesk.domain.rubric import Rubric
 from prefdesk.domain.task_data import TaskData
-from prefdesk.domain.votes import count_votes
+from prefdesk.domain.votes import count_votes, without_overruled_marks
 from prefdesk.formats.write.options import ExportOptions
 from prefdesk.formats.write.pseudonyms import Pseudonyms
 from prefdesk.formats.write.splitting import TEST, TRAIN, split_task_data
@@ -129,15 +130,17 @@ class Selection:
         options = self.options
         is_training = purpose is Purpose.TRAINING
         kept = list(task_data.judgements)
+        counts_votes = purpose is not Purpose.ARCHIVE or options.merges
+        if counts_votes and options.filters.tag and not options.filters.judge:
+            kept = without_overruled_marks(kept, pooled=is_training)
+            left_out[LeftOut.OVERRULED] += len(task_data.judgements) - len(kept)
         if options.filters.picks_judgements:
-            kept = list(filter(options.filters.admits, kept))
-            left_out["judgements that the filters do not pass"] += len(task_data.judgements) - len(
-                kept
-            )
+            passing = list(filter(options.filters.admits, kept))
+            left_out["judgements that the filters do not pass"] += len(kept) - len(passing)
+            kept = passing
         if is_training and any(s.origin == "model" for s in kept) and self._leaves_models_out:
             left_out[_MODEL_LABELS] += sum(judgement.origin == "model" for judgement in kept)
             kept = [judgement for judgement in kept if judgement.origin != "model"]
-        counts_votes = purpose is not Purpose.ARCHIVE or options.merges
         if counts_votes or options.pseudonyms:
             kept = self._names.respelt(kept)
         if counts_votes:

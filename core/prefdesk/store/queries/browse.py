@@ -209,14 +209,21 @@ def choices(store: Store) -> dict[str, list[str]]:
     queries = {
         name: f"SELECT DISTINCT {name} FROM all_judgements WHERE {name} NOT NULL"
         for name in JUDGEMENT_FILTERS
-    } | {"source": "SELECT DISTINCT value FROM facets WHERE kind = 'source'"}
+    }
     found = {
         name: [value for (value,) in store.db.rows(f"{sql} LIMIT 500")]
         for name, sql in queries.items()
     }
+    found["source"] = sources(store)
     found["judge"] = list(dict.fromkeys(map(JudgeNames(store).shown, found["judge"])))
     found["run"] = sorted(RunNames(store).labels(), key=str.casefold)[:500]
     return {name: sorted(values, key=str.casefold) for name, values in found.items()}
+
+
+def sources(store: Store) -> list[str]:
+    """Without the pass over all judgements that `choices` takes."""
+    rows = store.db.rows("SELECT DISTINCT value FROM facets WHERE kind = 'source' LIMIT 500")
+    return sorted((value for (value,) in rows), key=str.casefold)
 
 
 def has_other_origins(store: Store, filters: Filters, origin: Origin) -> bool:

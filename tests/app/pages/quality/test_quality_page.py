@@ -158,10 +158,10 @@ def test_a_ranking_is_ruled_side_by_side(quality, store, press):
 def test_the_work_is_off_the_windows_thread_and_can_be_cancelled(quality, qtbot, monkeypatch):
     go_on = threading.Event()
 
-    def slowly(store, progress):
+    def slowly(store, progress, scope):
         progress(0)
         go_on.wait(30)
-        return measure(store, progress)
+        return measure(store, progress, scope)
 
     monkeypatch.setattr(page_module, "measure", slowly)
     page = quality(disputed("Q"), wait=False)

@@ -1,0 +1,1 @@
+"""A lead's ruling on grades and marks: its draft, and what is stored for it."""
