@@ -2,7 +2,9 @@
 
 import csv
 import json
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -10,9 +12,11 @@ import prefdesk
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.region import Region
 from prefdesk.domain.study.form import form_version
-from prefdesk.errors import BadInput
+from prefdesk.errors import BadInput, PrefdeskError
+from prefdesk.formats.write.known import FORMATS
+from prefdesk.formats.write.pseudonymous_bundle import save_pseudonymous_bundle
 from prefdesk.labeling.answers import offered
-from prefdesk.labeling.form.design import Design
+from prefdesk.labeling.form.design import Design, read_design
 from prefdesk.labeling.form.preview import trial_project
 from prefdesk.labeling.form.requirements import Incomplete
 from prefdesk.labeling.progress import tally
@@ -221,9 +225,41 @@ def test_responses_teach_nothing_and_take_no_vote_s_place(project, store, start,
     counted = LabelFilter(["person"], ["preferences"]).counted(store.task_data(task))
     assert [judgement.kind for judgement in counted.judgements] == ["preference"]
     assert counted.left_out == {"responses to extra questions": 3}
-    assert "Odd" not in cli("quality", project.folder, "--json").output
-    project.export(tmp_path / "named.jsonl", pseudonyms=True)
-    assert (tmp_path / "named.jsonl").read_text().count('"response"') == 3
+
+    def exported(of, name):
+        path = tmp_path / "out" / of.folder.name / f"{name}.json{'' if name == 'coco' else 'l'}"
+        try:
+            of.export(path, format=name)
+        except PrefdeskError:  # the format has no place for a preference
+            return None
+        return path.read_text() if path.exists() else None
+
+    (given,) = project.tasks()
+    given["judgements"] = [j for j in given["judgements"] if j["kind"] != "response"]
+    with prefdesk.open_project(tmp_path / "without", create=True) as without:
+        without.add([given])
+        for name in sorted(set(FORMATS) - {"exchange", "csv"}):
+            assert exported(project, name) == exported(without, name), name
+        assert "another" in exported(project, "trl-preference")
+        assert len({cli("quality", each.folder).stdout for each in (project, without)}) == 1
+
+
+def test_a_bundle_under_pseudonyms_has_no_name_in_its_form_or_responses(store, start, tmp_path):
+    asked = [{"id": "who", "text": "Ask ann?", "choices": ["Ask ann", "No"]}, QUESTIONS[2]]
+    session = start(PAIR, questions=asked)
+    respond(session, ("Ask ann",), "By ann")
+    session.answer("tie")
+    save_pseudonymous_bundle(store, tmp_path / "work.prefdesk")
+    with prefdesk.open_project(tmp_path / "other", create=True) as other:
+        other.sync(tmp_path / "work.prefdesk")
+        held = json.dumps([list(other.judgements()), other.settings()])
+    assert held.count('"response"') == 2 and not re.search(r"\bann\b", held)
+
+
+def test_the_design_in_the_manual_loads(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "form.md").read_text(encoding="utf-8")
+    (tmp_path / "design.toml").write_text(manual.split("```toml")[1].split("```")[0])
+    assert read_design(tmp_path / "design.toml").settings.questions[0].required
 
 
 def test_labels_name_the_version_that_they_were_made_under(project, store, start):

@@ -15,7 +15,7 @@ from prefdesk_app.widgets.basics import Label, column, fill, restyle
 from prefdesk_app.widgets.fields import TextField
 
 _LINE = 26  # characters of a choice on one line, since a check box does not wrap
-_KEYS = "Digits choose · Enter goes on · Esc finishes"
+_KEYS = "Digits choose. Esc finishes."
 
 
 class QuestionField(QWidget):

@@ -1,12 +1,14 @@
 """Designing the form in Project settings, and answering it on the Label page."""
 
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QAbstractItemView, QApplication
 
+from prefdesk.domain.task import Task
+from prefdesk_app.pages.browse.task_view import TaskView
 from prefdesk_app.pages.label.dialogs import TagDialog
 from prefdesk_app.shell.dialogs.project_settings import ProjectSettingsDialog
 from support.forms import shown
-from support.media import line
+from support.media import line, write_image
 from support.mouse import select
 
 RUBRIC = {"rubric": "care", "criteria": [{"id": "kind", "text": "Kind"}]}
@@ -118,3 +120,24 @@ def test_a_design_is_saved_and_loaded_in_the_dialog(project, label, choose, tmp_
     assert settings["tag_definitions"] == [{"tag": "Rude", "text": "Insults"}]
     assert [question["id"] for question in settings["questions"]] == ["clear", "topics", "else"]
     assert page.header.question.text() == "Grade this reply by the rubric" and page.panel.can_grade
+
+
+def test_the_preview_shows_the_project_s_images(label, until, tmp_path):
+    files = [write_image(tmp_path / f"{colour}.png", colour=colour) for colour in ("red", "blue")]
+    dialog = open_settings(label(line("Q", "image", list(map(str, files)))))
+    dialog.form.tabs.setCurrentWidget(dialog.preview)
+    stage = dialog.preview.page.stage
+    until(lambda: not any(side.viewer.is_loading for side in stage.sides))
+    assert stage.can_be_seen() and all(side.viewer.has_picture for side in stage.sides)
+    dialog.reject()
+
+
+def test_browse_shows_responses(label, press):
+    page = label(PAIR, questions=QUESTIONS)
+    press("Ctrl+J", "2", "Esc", "2", "Ctrl+2")
+    view = page.window().workspace.browse.findChild(TaskView)
+    view.open(Task("Q").id, None)
+    lists = view.findChildren(QAbstractItemView)
+    models = [each.model() for each in lists]
+    cells = (m.index(r, c).data() for m in models for r in range(m.rowCount()) for c in range(4))
+    assert any("No · clear" in str(cell) for cell in cells)
