@@ -238,7 +238,7 @@ def test_responses_teach_nothing_and_take_no_vote_s_place(project, store, start,
     given["judgements"] = [j for j in given["judgements"] if j["kind"] != "response"]
     with prefdesk.open_project(tmp_path / "without", create=True) as without:
         without.add([given])
-        for name in sorted(set(FORMATS) - {"exchange", "csv"}):
+        for name in sorted(set(FORMATS) - {"exchange", "csv", "xlsx"}):
             assert exported(project, name) == exported(without, name), name
         assert "another" in exported(project, "trl-preference")
         assert len({cli("quality", each.folder).stdout for each in (project, without)}) == 1

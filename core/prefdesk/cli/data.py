@@ -70,8 +70,10 @@ def print_settings(project_settings: Json) -> None:
             has_tables = any(isinstance(item, dict) for item in value)
             text = "\n".join(map(to_json, value)) if has_tables else ", ".join(value)
         first, *more = (text.lower() if isinstance(value, bool) else text).split("\n")
+        if len(key) > 13 and first:  # too long for its column
+            first, more = "", [first, *more]
         for name, line in [(key, first), *(("", line) for line in more)]:
-            click.echo(f"{name:<15} {line}".rstrip())
+            click.echo(f"{name:<13} {line}".rstrip())
 
 
 def _warn_of_fields(store: Store, show: Sequence[str]) -> None:

@@ -49,7 +49,7 @@ def mode_of(shown: Sequence[object], project_settings: ProjectSettings | None = 
 
 def offered(mode: Mode, project_settings: ProjectSettings) -> dict[str, str]:
     """The answers that the form has for an item of this mode, and the words on their buttons."""
-    absent = set()
+    absent: set[str] = set()
     if len(project_settings.strengths) == 1:
         absent |= {"a_much_better", "b_much_better"}
     if not project_settings.ties:

@@ -46,13 +46,10 @@ def ordinary_items(trajectories: Sequence[str], project_settings: ProjectSetting
 
 
 def rounds(project_settings: ProjectSettings) -> list[Round]:
-    if project_settings.compared == "none":
+    compared, singles = project_settings.compared, project_settings.singles
+    if compared == "none":
         return ["all"]
-    return (
-        [project_settings.compare]
-        if project_settings.singles == "none"
-        else [project_settings.compare, project_settings.singles]
-    )
+    return [compared] if singles == "none" else [compared, singles]
 
 
 def round_items(
