@@ -16,6 +16,7 @@ _MODULES = {
     "sync": ("sync", "bundle"),
     "team": ("team",),
     "study.design": ("design",),
+    "study.batches": ("batches", "new-batch", "batch", "hand-on"),
     "quality": ("quality",),
     "study.feedback": ("inbox", "reply", "return"),
     "study.teach": ("teach",),
@@ -39,6 +40,7 @@ _MODULES = {
 _HEADINGS = {
     "Studies": (
         "study.design",
+        "study.batches",
         "study.feedback",
         "study.report",
     ),

@@ -21,7 +21,7 @@ from prefdesk.store.queries.browse import JUDGEMENT_FILTERS, TASK_FILTERS, Filte
 from prefdesk.store.store import Store
 from prefdesk.system.wording import count
 
-_FILTERS = ", ".join((*JUDGEMENT_FILTERS, *TASK_FILTERS, "query", "state", "split"))
+_FILTERS = ", ".join((*JUDGEMENT_FILTERS, *TASK_FILTERS, "query", "state", "split", "batch"))
 
 
 @click.command()

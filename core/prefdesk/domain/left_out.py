@@ -15,6 +15,7 @@ class LeftOut(StrEnum):
     OVERRULED = "answers that a ruling settles"
     UNSAMPLED = "pairs outside the even sample of a very large ranking"
     SPLIT_EVENLY = "questions on which the judges split evenly"
+    PILOT = "labels of a pilot batch"
     # By a run's keys.
     OTHER_ORIGIN = "judgements of origin {}"
     OTHER_JUDGE = "judgements by other judges"

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from prefdesk.domain.judgement import Judgement
 from prefdesk.domain.request import Request
+from prefdesk.domain.roles import is_ruling
 from prefdesk.domain.steps import has_audio
 from prefdesk.domain.task import Task, Trajectory, has_media
 from prefdesk.domain.votes import count_votes
@@ -18,6 +19,7 @@ class TaskData:
     trajectories: tuple[Trajectory, ...] = ()
     judgements: tuple[Judgement, ...] = ()
     requests: tuple[Request, ...] = ()
+    pilots: frozenset[str] = frozenset()  # the batches whose labels are kept out of training
 
     @property
     def is_text(self) -> bool:
@@ -36,10 +38,22 @@ class TaskData:
     def has_audio(self) -> bool:
         return self.task.has_audio or any(has_audio(side.steps) for side in self.trajectories)
 
+    def is_of_pilot(self, judgement: Judgement) -> bool:
+        """A pilot's ruling is not, once people have judged its trajectories outside the pilot."""
+        if judgement.batch not in self.pilots or not is_ruling(judgement):
+            return judgement.batch in self.pilots
+        ruled = {side for side, _ in judgement.targets}
+        return not any(
+            other.origin == "person" and ruled <= {side for side, _ in other.targets}
+            for other in self.judgements
+            if other.batch not in self.pilots and not is_ruling(other)
+        )
+
     @cached_property
     def opinions(self) -> list[Judgement]:
         """Its judgements that count as training targets. `votes` has the rules."""
-        return count_votes(self.judgements, pooled=True).judgements
+        kept = [judgement for judgement in self.judgements if not self.is_of_pilot(judgement)]
+        return count_votes(kept, pooled=True).judgements
 
     @cached_property
     def by_id(self) -> dict[str, Trajectory]:

@@ -48,10 +48,13 @@ class ItemAssignment:
 
     A bucket holds items by the first digits of an id. Each bucket ranks the members by a hash
     of bucket and name, and the first `overlap` get it. Nobody's hash depends on anyone else, so a
-    leaver's buckets move and no others do.
+    leaver's buckets move and no others do. `successors` pairs a member's key with the key of the
+    person who takes their turn at the items that they have not answered.
     """
 
-    def __init__(self, roster: Roster, overlap: int) -> None:
+    def __init__(
+        self, roster: Roster, overlap: int, successors: tuple[tuple[str, str], ...] = ()
+    ) -> None:
         self.roster = roster
         self.overlap = overlap
         self._working = [member.key for member in roster.members if member.share]
@@ -61,6 +64,7 @@ class ItemAssignment:
             bucket: [key for _, key in sorted(zip(drawn, self._working, strict=True))]
             for bucket, *drawn in zip(_BUCKETS, *draws, strict=True)
         }
+        self._successors = dict(successors)
 
     def share(self, key: str) -> MemberShare:
         buckets = [bucket for bucket, line in self._rankings.items() if key in line[: self.overlap]]
@@ -73,10 +77,20 @@ class ItemAssignment:
         line = self._rankings[bucket]
         return line.index(key) if key in line else len(line)
 
-    def owed_by(self, bucket: str, judges: ItemJudges, purpose: str = "ordinary") -> list[str]:
-        """The members who are still to be offered an item."""
+    def owed_by(
+        self,
+        bucket: str,
+        judges: ItemJudges,
+        purpose: str = "ordinary",
+        barred: frozenset[str] = frozenset(),
+    ) -> list[str]:
+        """The members who are still to be offered an item. The `barred` lose their turn."""
         if purpose == "ordinary":
-            fresh = [key for key in self._rankings[bucket] if key not in judges.seen]
+            passed = judges.seen | barred
+            fresh = [key for key in self._rankings[bucket] if key not in passed]
+            if self._successors:
+                taken = dict.fromkeys(self._successors.get(key, key) for key in fresh)
+                fresh = [key for key in taken if key not in passed]
             return fresh[: max(self.overlap - judges.spent, 0)]
         if purpose == "audit":  # a run is waiting, so it goes to whoever is at work
             called = [] if judges.spent else [member.key for member in self.roster.members]
@@ -85,7 +99,7 @@ class ItemAssignment:
         return [key for key in called if key not in judges.seen]
 
 
-assignment = lru_cache(4)(ItemAssignment)
+assignment = lru_cache(16)(ItemAssignment)
 
 
 def _draws(member: Member) -> list[float]:

@@ -1,15 +1,21 @@
 """What to tell someone who has no item on show."""
 
+from prefdesk.labeling.batches.dealing import people_of
 from prefdesk.labeling.session import LabelSession
 from prefdesk.system.wording import count
 
 _MORE = "New items appear here by themselves."
+_LOOKING = "Looking for your next item…", "A large project takes a moment to look through."
 
 
 def why_no_item(session: LabelSession, tasks: int) -> tuple[str, str]:
     """A title, and a few sentences."""
     if session.roster:
         return _in_a_team(session, tasks)
+    if session.is_searching:
+        return _LOOKING
+    if session.batches.holds_work:
+        return _held(session)
     if session.can_go_back:
         return (
             "Nothing is left to label",
@@ -29,6 +35,20 @@ def why_no_item(session: LabelSession, tasks: int) -> tuple[str, str]:
     )
 
 
+def _held(session: LabelSession) -> tuple[str, str]:
+    batches = session.batches
+    roster = session.roster
+    member = roster.find(session.annotator)
+    if roster.restricts(session.annotator):
+        remedy = f"Your lead decides what comes next. {_MORE}"
+    else:
+        remedy = "On the Study page, make or resume a batch, or release the tasks that are in none."
+    for batch in batches.all:
+        if batch.state == "paused" and (not roster or member in people_of(batch, roster)):
+            return f"The batch “{batch.name}” is paused", remedy
+    return "No open batch has items for you", remedy
+
+
 def _in_a_team(session: LabelSession, tasks: int) -> tuple[str, str]:
     member = session.roster.find(session.annotator)
     if not member:
@@ -40,7 +60,9 @@ def _in_a_team(session: LabelSession, tasks: int) -> tuple[str, str]:
             f"{remedy}, or change to the name that you are listed under.",
         )
     if session.is_searching:
-        return "Looking for your next item…", "A large project takes a moment to look through."
+        return _LOOKING
+    if session.batches.holds_work:
+        return _held(session)
     if not member.share:
         return "You have no share of the items", "A run's audit pairs still appear here."
     if tasks and session.can_go_back:

@@ -1,6 +1,7 @@
 """When a gold item or a repeat is slipped in among a member's items."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from random import Random
 
 from prefdesk.domain.judgement import Item
@@ -45,8 +46,8 @@ class GoldScheduler:
         if self._gold_due:
             found = self.gold(queries)
             self._gold_due = self._gold_due - 1 if found else 0
-            if found:
-                return found
+            if found:  # as one of the batch, so that no stamp tells it apart
+                return replace(found, batch=queue_item.batch)
         found = self._repeat(queries, entries) if self._repeats_due else None
         self._repeats_due = self._repeats_due - 1 if found else 0
         return found
@@ -70,5 +71,5 @@ class GoldScheduler:
             answers = queries.answers(entry.task).get(entry.item, ())
             skips = [is_skip for judge, is_skip in answers if judge in queries.names]
             if skips and not any(skips) and entry.item not in queries.repeated(entry.task):
-                return QueueItem(entry.task, entry.item, again=entry.shown[::-1])
+                return QueueItem(entry.task, entry.item, again=entry.shown[::-1], batch=entry.batch)
         return None

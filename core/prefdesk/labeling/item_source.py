@@ -10,6 +10,7 @@ from prefdesk.domain.judgement import Item
 from prefdesk.domain.roster import name_key
 from prefdesk.errors import PrefdeskError
 from prefdesk.labeling.assignment import assignment
+from prefdesk.labeling.batches.queue import BatchQueue
 from prefdesk.labeling.gold_scheduler import GoldScheduler
 from prefdesk.labeling.queue import QueueItem, queue_items
 from prefdesk.labeling.session_entry import SessionEntry
@@ -56,6 +57,10 @@ class ItemSource:
         practice = PracticeRecord(store)
         self._syllabus = practice.syllabus
         self.awaits_pass = practice.holds_back(self._annotator)  # in the practice round
+        self.batches = store.batches()
+        self._batch_queue: BatchQueue | None = None
+        if self.batches:
+            self._batch_queue = BatchQueue(store, self._annotator, self.queries, self._team)
         self._suggested.clear()
         self._begin(self._finished)
 
@@ -65,13 +70,26 @@ class ItemSource:
             and self.project_settings.compared == "pairs"
             and self.queries.ready is None
         )
+        if self._batch_queue:  # a batch's items are fixed, so only the rest can be chosen among
+            suggestions = [each for each in suggestions if not self._batch_queue.owner(each.task)]
         self._suggested = deque(suggestions if is_on else ())
+
+    def batch_of(self, entry: SessionEntry) -> str | None:
+        """What a first answer is stamped with. A batch may have taken it since it was given out."""
+        is_ordinary = entry.purpose == "ordinary" and not entry.repeat
+        if self._batch_queue and is_ordinary and (entry.batch or not entry.request):
+            owner = self._batch_queue.owner(entry.task)
+            if owner and owner.state != "closed":
+                return owner.id
+        return entry.batch
 
     def is_owed(self, queue_item: QueueItem) -> bool:
         if not set(queue_item.item) <= set(self.queries.trajectories(queue_item.task)):
             return False
         if self._is_given_away(queue_item.task, queue_item.item, queue_item.purpose):
             return False
+        if self._batch_queue and queue_item.purpose == "ordinary":
+            return self._batch_queue.is_owed(queue_item)
         if self._team:
             return self._team.is_owed(queue_item)
         return queue_item.item not in self.queries.answered(queue_item.task)
@@ -85,7 +103,7 @@ class ItemSource:
         return bool(entry.request and self.queries.is_closed(entry.task, entry.request))
 
     def next(self, entries: Sequence[SessionEntry]) -> QueueItem | None:
-        """Stored requests come before suggestions, and the ordinary order after them."""
+        """Requests and batches come before suggestions, and the ordinary order after them."""
         deadline = time.monotonic() + self._search_timeout
         if ready_tasks(self._store) != self.queries.ready:  # a join has got further
             self.restart()
@@ -93,7 +111,8 @@ class ItemSource:
             return None
         while True:
             self._search(deadline)
-            is_suggested = self._suggested and not (self._waiting and self._waiting.request)
+            is_called_for = self._waiting and (self._waiting.request or self._waiting.batch)
+            is_suggested = self._suggested and not is_called_for
             queue_item = self._suggested[0] if is_suggested else self._waiting
             if queue_item is None:
                 return None if self.is_searching else self._remaining_gold(entries)
@@ -121,12 +140,15 @@ class ItemSource:
         self._waiting = None
         self.is_searching = False
         self._queue: Iterator[QueueItem | None] = queue_items(self.queries, self.project_settings)
+        among = None
         if self._team and not self.roster.find(self._annotator):
             self._queue = iter(())
-        elif self._team:
-            self._queue = self._team.queue_items(
-                reopened_tasks(self._store, since) if since else None
-            )
+            return
+        if self._team:
+            among = reopened_tasks(self._store, since) if since else None
+            self._queue = self._team.queue_items(among)
+        if self._batch_queue:
+            self._queue = self._batch_queue.queue_items(self._queue, among)
 
     def _search(self, deadline: float) -> None:
         self.is_searching = False
@@ -147,6 +169,8 @@ class ItemSource:
             return None
         if self.queries.ready is None and all(entry.answered for entry in entries):
             self._note_finished()
+        if self.batches.holds_work:  # the rest is for later batches, and alone it would stand out
+            return None
         gold = self._gold_scheduler.gold(self.queries) if self.project_settings.gold_every else None
         return gold if gold and self.is_owed(gold) else None
 

@@ -9,10 +9,11 @@ from prefdesk.domain.judgement import Item
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.roster import name_key
 from prefdesk.labeling.assignment import ItemJudges, assignment, bucket_of
+from prefdesk.labeling.batches.counts import left_in_batches
 from prefdesk.labeling.queue import NEIGHBOURS, ordinary_items
 from prefdesk.labeling.teaching.given_away import given_away_by_member, given_away_to_one
 from prefdesk.store.queries import tallies
-from prefdesk.store.queries.items import BUCKET_DIGITS, TOGETHER
+from prefdesk.store.queries.items import BUCKET_DIGITS, TOGETHER, ItemQueries
 from prefdesk.store.queries.on_request import OrdinaryTrajectories
 from prefdesk.store.store import Store
 
@@ -106,7 +107,14 @@ def _alone(store: Store, annotator: str) -> tuple[int, int]:
     known = tallies.known_to_one(store, annotator, ordinary.small)
     total = sum(n * len(ordinary.for_size(size)) for size, n in tallies.task_sizes(store).items())
     total += sum(group.number for group in known if not ordinary.is_ordinary(group))
-    return sum(group.answered for group in known), total - given_away_to_one(store, annotator)
+    total -= given_away_to_one(store, annotator)
+    done = sum(group.answered for group in known)
+    if batches := store.batches():
+        if not batches.is_rest_released:
+            pages = ItemQueries(store, annotator).request_pages()
+            total = done + sum(each.purpose != "ordinary" for page in pages for each in page)
+        total += left_in_batches(store, annotator).total()
+    return done, total
 
 
 def _shared(store: Store) -> tuple[Counter[str], Counter[str]]:
@@ -117,14 +125,18 @@ def _shared(store: Store) -> tuple[Counter[str], Counter[str]]:
     judges_of = cache(lambda answers: ItemJudges.of(json.loads(answers)))
     done: Counter[str] = Counter()
     left: Counter[str] = Counter()
-    untouched = ordinary.items_by_bucket()
+    batches = store.batches()
+    is_rest_held = bool(batches) and not batches.is_rest_released
+    untouched = Counter[str]() if is_rest_held else ordinary.items_by_bucket()
     for group in tallies.known_to_all(store, ordinary.small):
         bucket = ordinary.bucket(group)
         judges = judges_of(group.answers)
         purposes = set(group.purposes.split(",")) - {""}
-        if not project_settings.gold_every:
+        if not project_settings.gold_every or batches.holds_work:
             purposes.discard("gold")
-        if ordinary.is_ordinary(group):
+        if is_rest_held:
+            purposes.discard("ordinary")
+        elif ordinary.is_ordinary(group):
             untouched[bucket] -= group.number
             purposes.add("ordinary")
         for key in judges.seen:
@@ -136,4 +148,8 @@ def _shared(store: Store) -> tuple[Counter[str], Counter[str]]:
     for bucket, items in untouched.items():
         for key in item_assignment.owed_by(bucket, ItemJudges()):
             left[key] += items
-    return done, left - given_away_by_member(store)
+    if not is_rest_held:
+        left -= given_away_by_member(store)
+    if batches:
+        left.update(left_in_batches(store))
+    return done, left

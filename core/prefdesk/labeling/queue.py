@@ -21,6 +21,7 @@ class QueueItem:
     request: str | None = None
     purpose: str = "ordinary"
     again: tuple[str, ...] | None = None  # for a repeat, the order to show its sides in
+    batch: str | None = None  # the id of the one that it is given out in
 
 
 def queue_items(queries: ItemQueries, project_settings: ProjectSettings) -> Iterator[QueueItem]:

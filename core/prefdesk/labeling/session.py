@@ -11,6 +11,7 @@ from dataclasses import replace
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.roster import Roster
 from prefdesk.domain.rubric import Criterion, task_rubric_name
+from prefdesk.domain.study.batch import Batches
 from prefdesk.domain.study.form import form_version
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.labeling import rubrics
@@ -72,6 +73,10 @@ class LabelSession:
     @property
     def roster(self) -> Roster:
         return self._item_source.roster
+
+    @property
+    def batches(self) -> Batches:
+        return self._item_source.batches
 
     @property
     def is_searching(self) -> bool:
@@ -314,6 +319,8 @@ class LabelSession:
             annotation.rebased(entry.base, Annotation.of(stored, entry.item)), seconds
         )
         was_answered = entry.answered
+        if not was_answered:
+            entry.batch = self._item_source.batch_of(entry)
         form = form_version(self.project_settings)
         wrote = self.writer.revise(entry, stored, wanted, self.annotator, form)
         if wrote or seconds is not None:
@@ -345,7 +352,7 @@ class LabelSession:
         """What decides which items there are, and what decides whose they are."""
         settings = self.project_settings
         which_items = settings.compared, settings.ranking_size, settings.singles
-        return which_items, (self.roster, settings.overlap)
+        return which_items, (self.roster, settings.overlap, self.batches)
 
     def _is_kept(self, entry: SessionEntry, before: tuple[object, object]) -> bool:
         is_alike = self._queue_settings()[0] == before[0]
@@ -385,6 +392,7 @@ class LabelSession:
                 queue_item.request,
                 purpose=queue_item.purpose,
                 repeat=bool(queue_item.again),
+                batch=queue_item.batch,
             )
             self._entries.append(entry)
         self._load()

@@ -1,6 +1,6 @@
 """The order of items for one member of a team."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from prefdesk.domain.judgement import Item
@@ -27,7 +27,7 @@ class TeamQueue:
 
     def queue_items(self, among: Sequence[str] | None = None) -> Iterator[QueueItem | None]:
         """Of all tasks, or only some. None is a chance to pause, since the next may be far off."""
-        yield from self._requested(among)
+        yield from self.requested(among, self.is_owed)
         for task in among or ():
             sides = self._queries.ordinary_trajectories(task)
             yield from self._of_task(task, sides, ordinary_items(sides, self._project_settings))
@@ -61,29 +61,33 @@ class TeamQueue:
             if self._key in self._assignment.owed_by(bucket_of(task, item, places), judges):
                 yield QueueItem(task, item)
 
-    def _requested(self, among: Sequence[str] | None) -> Iterator[QueueItem | None]:
-        """Gold is not among these, for it is mixed in at a rate."""
+    def requested(
+        self, among: Sequence[str] | None, is_owed: Callable[[QueueItem], bool]
+    ) -> Iterator[QueueItem | None]:
+        """`is_owed` decides on the ordinary ones. Gold is not here: it is mixed in at a rate."""
+
+        def owed(requests: Iterable[Requested]) -> Iterator[QueueItem | None]:
+            for request in requests:
+                queue_item = QueueItem(request.task, request.item, request.id, request.purpose)
+                decide = is_owed if request.purpose == "ordinary" else self.is_owed
+                yield queue_item if decide(queue_item) else None
+
         audits: list[Requested] = []  # those of one priority are put in order together
         for page in self._queries.request_pages(among):
             for priority, some in groupby(page, lambda request: request.priority):
                 if audits and audits[0].priority != priority:
-                    yield from self._owed(sorted(audits, key=self._audit_order))
+                    yield from owed(sorted(audits, key=self._audit_order))
                     audits = []
                 requests = list(some)
                 audits += (request for request in requests if request.purpose == "audit")
-                yield from self._owed(
+                yield from owed(
                     request
                     for request in requests
                     if request.purpose == "ordinary"
                     or (request.purpose == "dispute" and not request.is_ruled)
                 )
             yield None
-        yield from self._owed(sorted(audits, key=self._audit_order))
-
-    def _owed(self, requests: Iterable[Requested]) -> Iterator[QueueItem | None]:
-        for request in requests:
-            queue_item = QueueItem(request.task, request.item, request.id, request.purpose)
-            yield queue_item if self.is_owed(queue_item) else None
+        yield from owed(sorted(audits, key=self._audit_order))
 
     def _audit_order(self, request: Requested) -> tuple[int, int]:
         """One's own first, and then others' from the end that they will come to last."""

@@ -8,6 +8,7 @@ from prefdesk.domain.judgement import Judgement, item_of
 from prefdesk.domain.roles import is_ruling
 from prefdesk.errors import BadInput
 from prefdesk.quality.pace import day_of
+from prefdesk.store.queries.batches import stamped_tasks
 from prefdesk.store.queries.browse import Filters, task_numbers
 from prefdesk.store.queries.judged import JudgedTask, judged_tasks
 from prefdesk.store.store import Store
@@ -49,6 +50,9 @@ class Scope:
     def tasks(self, store: Store, progress: Progress) -> Iterator[JudgedTask]:
         """Each with only what is in scope. For a source, the search index must be up to date."""
         among = set(task_numbers(store, Filters(source=self.source))) if self.source else None
+        if self.batch:  # which spares reading all the others
+            stamped = stamped_tasks(store, self.batch)
+            among = stamped if among is None else among & stamped
         tasks = judged_tasks(store, progress, among)
         if not self.picks_answers:
             return tasks

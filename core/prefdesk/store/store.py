@@ -19,6 +19,7 @@ from prefdesk.domain.roles import is_repeat
 from prefdesk.domain.roster import Roster
 from prefdesk.domain.rubric import Criterion, Rubric
 from prefdesk.domain.splits.placement import Placement
+from prefdesk.domain.study.batch import BATCH_EVENTS, Batches
 from prefdesk.domain.study.event import Event
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import BadInput, PrefdeskError, suggest
@@ -89,6 +90,7 @@ class Store:
         self.folder = folder.expanduser().resolve()
         self.media = self.folder / "media"
         self._rubrics: dict[str, Rubric] = {}
+        self._batches: tuple[int | None, Batches] = None, Batches()  # as of the last event
         if self.folder.name == DATABASE or self.folder.is_file():
             raise PrefdeskError(f"{folder} is a file, and a project is a folder")
         if create and not is_project(self.folder) and is_shared_folder(self.folder):
@@ -175,6 +177,12 @@ class Store:
 
     def roster(self) -> Roster:
         return Roster.of(settings_history.current(self.db))
+
+    def batches(self) -> Batches:
+        last = self.db.value("SELECT max(clock) FROM records WHERE kind = 'event'")
+        if last != self._batches[0]:
+            self._batches = last, Batches.of(self.events.of(*BATCH_EVENTS))
+        return self._batches[1]
 
     def past_members(self) -> list[str]:
         """The name of everyone who was ever on the roster."""
@@ -341,17 +349,17 @@ class Store:
             if not found:
                 raise PrefdeskError("A task was erased while it was being read. Try again")
             ((task_id, text),) = found
+            view = "live_judgements" if history else "standing"
+            judgements = tuple(load_judgement(body) for _, body in rows(view))
             return TaskData(
                 stored_task(text, self.details.of("tasks", n), placement),
                 tuple(
                     stored_trajectory(task_id, body, self.details.of("trajectories", thing))
                     for thing, body in rows("live_trajectories")
                 ),
-                tuple(
-                    load_judgement(body)
-                    for _, body in rows("live_judgements" if history else "standing")
-                ),
+                judgements,
                 tuple(Request.parse(json.loads(body)) for _, body in rows("live_requests")),
+                self.batches().pilots if any(j.batch for j in judgements) else frozenset(),
             )
 
 

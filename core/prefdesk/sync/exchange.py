@@ -22,6 +22,7 @@ from prefdesk.sync.bundle import ENDING, write_bundle
 from prefdesk.sync.consent import NO_CONSENT, Consent, Copied, Emptied, OtherFolder, Unrelated
 from prefdesk.sync.intake import take_bundle, take_from_folder
 from prefdesk.sync.lab import look_at_lab
+from prefdesk.sync.presence import exchange_presence
 from prefdesk.sync.relatedness import Admitted, Header, admit, read_header
 from prefdesk.sync.report import StopReceiving, SyncReport
 from prefdesk.sync.scrubbing import erasure_notes, spread_erasures
@@ -154,6 +155,8 @@ def exchange(
         if clock and folder == shared_folder(store):
             copies.note_work_in_shared_folder(store)
         spread_erasures(store, share, present, report, progress, thorough=not quick)
+        if folder == shared_folder(store) and store.batches():
+            exchange_presence(store, share.own_folder)
     return report
 
 

@@ -49,6 +49,7 @@ _ADVICE: dict[str, str] = {
     LeftOut.OTHER_ORIGIN.of("model"): "To learn from a model's labels, add `model` to `origins`, "
     "as in `--set origins=person,model,script,unknown`",
     LeftOut.OTHER_ORIGIN: "Add their origin to `origins`, or label more",
+    LeftOut.PILOT: "To learn from a pilot, give `prefdesk batch` its name and `--no-pilot`",
     LeftOut.OTHER_JUDGE: "Check `judges`",
     LeftOut.OTHER_SOURCE: "Check `sources`",
     LeftOut.OTHER_VERSION: "Check `versions`",
@@ -80,7 +81,10 @@ class LabelFilter:
     def counted(self, task_data: TaskData) -> CountedVotes:
         """The votes that count among those that pass, with all reasons for leaving others out."""
         given = [judgement for judgement in task_data.judgements if judgement.kind != "skip"]
-        reasons = [self.why_left_out(task_data.task, judgement) for judgement in given]
+        reasons = [
+            LeftOut.PILOT if task_data.is_of_pilot(j) else self.why_left_out(task_data.task, j)
+            for j in given
+        ]
         passed = [judgement for judgement, why in zip(given, reasons, strict=True) if not why]
         counted = count_votes(passed, pooled=True)
         counted.left_out.update(filter(None, reasons))

@@ -42,5 +42,5 @@ class ExportOptions:
             # Without the judgement that replaced it, an old one would stand again.
             raise PrefdeskError(
                 "history needs all of a task's judgements, so it cannot be filtered by judge, "
-                "origin, tag or rubric"
+                "origin, tag, rubric or batch"
             )

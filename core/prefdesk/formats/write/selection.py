@@ -138,6 +138,10 @@ class Selection:
             passing = list(filter(options.filters.admits, kept))
             left_out["judgements that the filters do not pass"] += len(kept) - len(passing)
             kept = passing
+        if is_training and task_data.pilots:
+            asked_for = replace(task_data, pilots=task_data.pilots - {options.filters.batch_id})
+            left_out[LeftOut.PILOT] += sum(map(asked_for.is_of_pilot, kept))
+            kept = [judgement for judgement in kept if not asked_for.is_of_pilot(judgement)]
         if is_training and any(s.origin == "model" for s in kept) and self._leaves_models_out:
             left_out[_MODEL_LABELS] += sum(judgement.origin == "model" for judgement in kept)
             kept = [judgement for judgement in kept if judgement.origin != "model"]
@@ -154,7 +158,7 @@ class Selection:
             left_out["response judgements"] += sum(each.kind == "response" for each in kept)
             left_out["judges' notes"] += sum(bool(judgement.note) for judgement in kept)
             kept = agreed.judgements
-        return replace(task_data, judgements=tuple(kept))
+        return replace(task_data, judgements=tuple(kept), pilots=frozenset())
 
 
 @contextmanager

@@ -3,13 +3,16 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Literal, Self, get_args
 
 from prefdesk.domain.content import to_json
 from prefdesk.domain.judgement import Judgement, Origin
+from prefdesk.domain.roles import is_ruling
 from prefdesk.domain.roster import name_key
 from prefdesk.domain.rubric import Criterion
 from prefdesk.domain.splits.placement import Split
+from prefdesk.domain.study.batch import batch_id
 from prefdesk.domain.task import Task
 from prefdesk.errors import BadInput, suggest
 from prefdesk.store.bodies import stored_task
@@ -25,6 +28,8 @@ from prefdesk.system.file_names import composed
 PAGE = 100
 JUDGEMENT_FILTERS = ("judge", "origin", "tag", "rubric")
 TASK_FILTERS = ("source", "run")
+BATCH_TASKS = """SELECT t.n FROM live_events AS e CROSS JOIN tasks AS t
+                 WHERE e.kind = 'batch_task' AND e.subject = ? AND t.id = e.task"""
 _STATES = ("unlabelled", "withdrawn")
 
 
@@ -44,6 +49,7 @@ class Filters:
     run: str = ""
     state: Literal["", "unlabelled", "withdrawn"] = ""
     split: Literal["", Split] = ""  # which no query here applies: an export does
+    batch: str = ""  # its name: the tasks that it took, and the labels that were given in it
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
@@ -64,10 +70,16 @@ class Filters:
 
     @property
     def picks_judgements(self) -> bool:
-        return bool(_judgement_terms(self))
+        return bool(_judgement_terms(self) or self.batch)
+
+    @cached_property
+    def batch_id(self) -> str:
+        return self.batch and batch_id(self.batch)
 
     def admits(self, judgement: Judgement) -> bool:
         if self.judge and name_key(judgement.by or "") != name_key(self.judge):
+            return False
+        if self.batch and judgement.batch != self.batch_id and not is_ruling(judgement):
             return False
         return all(
             getattr(judgement, name, None) == wanted
@@ -144,6 +156,8 @@ def judgement_rows(
     expression = match_expression(store.db, filters.query)
     source, order, where, values = _tasks(store, filters, expression, leads=False)
     terms = _judgement_terms(filters)
+    if filters.batch:
+        terms["json_extract(j.body, '$.batch') = ?"] = filters.batch_id
     if names:
         terms |= {
             "judge IN (SELECT value FROM json_each(?))": to_json(names),
@@ -217,6 +231,8 @@ def choices(store: Store) -> dict[str, list[str]]:
     found["source"] = sources(store)
     found["judge"] = list(dict.fromkeys(map(JudgeNames(store).shown, found["judge"])))
     found["run"] = sorted(RunNames(store).labels(), key=str.casefold)[:500]
+    if batches := store.batches():
+        found["batch"] = [batch.name for batch in batches.all]
     return {name: sorted(values, key=str.casefold) for name, values in found.items()}
 
 
@@ -288,6 +304,9 @@ def _tasks(
             facet = f"SELECT task FROM facets WHERE kind = ? AND value IN ({marks})"
             where.append(f"{_task_column(leads)} IN ({facet})")
             values += [name, *keys]
+    if filters.batch:
+        where.append(f"{_task_column(leads)} IN ({BATCH_TASKS})")
+        values.append(filters.batch_id)
     if filters.state == "withdrawn":
         where.append("k.n IN (SELECT thing FROM withdrawn WHERE kind = 'tasks')")
     elif filters.state == "unlabelled":

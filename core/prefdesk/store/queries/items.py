@@ -11,6 +11,7 @@ from prefdesk.domain.gold import TAKES_BACK
 from prefdesk.domain.judgement import Item, Judgement
 from prefdesk.domain.project_settings import MAX_SIDES
 from prefdesk.domain.roles import GROUND_TRUTH, REPEAT, RULING
+from prefdesk.domain.study.batch import BATCH_EVENTS
 from prefdesk.store.joining import ready_tasks
 from prefdesk.store.queries.judge_names import spellings
 from prefdesk.store.queries.on_request import OrdinaryTrajectories, is_ordinary
@@ -69,6 +70,7 @@ _IN_SHARE = f"""(
         IN (SELECT value FROM json_each(:buckets))
     OR count(*) > {TOGETHER}
     OR EXISTS (SELECT 1 FROM judgements WHERE task = k.task AND kind = 'skip'))"""
+_DEALING_EVENTS = to_json([each.model_fields["kind"].default for each in BATCH_EVENTS])
 _PAGE = 50
 _STRIDE = 2000  # tasks that one query may look at, where it could pass over many
 
@@ -303,6 +305,10 @@ def reopened_tasks(store: Store, after: int) -> list[str] | None:
     """Those that may have gained work since a clock. None if any may have, or too many to list."""
     kinds = "kind IN ('settings', 'withdraw', 'restore', 'origin')"
     if store.db.value(f"SELECT 1 FROM records WHERE {kinds} AND clock > ?", (after,)):
+        return None
+    sql = """SELECT 1 FROM events AS e WHERE kind IN (SELECT value FROM json_each(?))
+             AND (SELECT clock FROM records WHERE n = e.record) > ?"""
+    if store.db.value(sql, (_DEALING_EVENTS, after)):
         return None
     recent = "SELECT n FROM records WHERE clock > :after"
     rows = store.db.rows(

@@ -18,6 +18,8 @@ def require_known(store: Store, filters: Filters, check_cancelled: CancelCheck) 
     """A mistyped name would otherwise select nothing, in silence."""
     if filters.source or filters.run:
         catch_up(store.db, lambda *_: check_cancelled())
+    if filters.batch:
+        store.batches().named(filters.batch)
     for key in _NAMING:
         value = getattr(filters, key)
         if not value:

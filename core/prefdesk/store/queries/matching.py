@@ -10,7 +10,7 @@ from typing import Any, Self
 from prefdesk.domain.roster import name_key
 from prefdesk.errors import BadInput, suggest
 from prefdesk.store.import_paths import find_import
-from prefdesk.store.queries.browse import JUDGEMENT_FILTERS, Filters, task_numbers
+from prefdesk.store.queries.browse import BATCH_TASKS, JUDGEMENT_FILTERS, Filters, task_numbers
 from prefdesk.store.queries.inside_words import inner_term, longer_word
 from prefdesk.store.queries.run_names import RunNames
 from prefdesk.store.queries.unindexed import with_unindexed
@@ -138,7 +138,7 @@ def task_ids(store: Store, numbers: Collection[int]) -> list[str]:
 
 
 def _narrowed(store: Store, wanted: TaskFilter, numbers: set[int]) -> set[int]:
-    """By the filters that no query of Browse applies."""
+    """By the filters that need nothing of a task's text or judgements."""
     db = store.db
     if wanted.tasks:
         sql = f"SELECT n FROM tasks WHERE id IN {_GIVEN}"
@@ -147,6 +147,8 @@ def _narrowed(store: Store, wanted: TaskFilter, numbers: set[int]) -> set[int]:
         sql = "SELECT n FROM records WHERE id = ?"
         record = db.value(sql, (find_import(store, wanted.import_name),))
         numbers = numbers & {n for (n,) in db.rows(Record.TASKS, (record,))}
+    if batch := wanted.filters.batch_id:
+        numbers = numbers & {n for (n,) in db.rows(BATCH_TASKS, (batch,))}
     if split := wanted.filters.split:
         placed = (store.placements.of_tasks(page) for page in _pages(sorted(numbers)))
         numbers = {n for page in placed for n, each in page.items() if each.split == split}

@@ -1,0 +1,1 @@
+"""Batches at work: making them, dealing their items, and how far each has got."""

@@ -1,0 +1,71 @@
+import io
+import json
+from typing import get_args
+
+import pytest
+
+from prefdesk.domain.left_out import LeftOut
+from prefdesk.errors import BadInput
+from prefdesk.formats.write.exporting import ExportOptions, export
+from prefdesk.labeling.batches.changes import change_batch
+from prefdesk.labeling.session import LabelSession
+from prefdesk.store.queries.browse import Filters, judgement_rows, task_rows
+from prefdesk.store.store import Store
+from prefdesk.targets.labels import LabelFilter, Signal, all_labels
+from support.batches import make, work
+from support.erasing import erase
+
+
+@pytest.fixture
+def piloted(study):
+    """Four tasks that ann answered in a pilot. Bo then answered those and all the others."""
+    tasks = make(study, "pilot", 4, people=["ann"], is_pilot=True)
+    work(study, "ann", prefers="two")
+    change_batch(study, "pilot", "lead", state="closed")
+    make(study, "main", people=["bo"])
+    work(study, "bo")
+    return tasks
+
+
+def trained(store):
+    return all_labels(store, store.all_task_data(), LabelFilter(["person"], get_args(Signal)))
+
+
+def exported(store, format, **filters):
+    stream = io.StringIO()
+    report = export(store, stream, format, ExportOptions(filters=Filters(**filters)))
+    return [json.loads(line) for line in stream.getvalue().splitlines()], report
+
+
+def test_a_pilots_labels_do_not_train_until_the_lead_says_so(study, piloted):
+    session = LabelSession(study, "ann")
+    session.go(-1)
+    session.answer("tie")  # a revision is still the pilot's
+    labels = trained(study)
+    assert {example.label_target.judgement.by for example in labels.examples} == {"bo"}
+    assert (len(labels.examples), labels.left_out) == (30, {LeftOut.PILOT: 4})
+    assert sum(len(data.opinions) for data in study.all_task_data()) == 30
+    with Store(study.folder, as_of=study.clock()) as begun:
+        change_batch(study, "pilot", "lead", is_pilot=False)
+        assert (len(trained(study).examples), len(trained(begun).examples)) == (34, 30)
+
+
+def test_training_exports_hold_a_pilot_only_when_it_is_named(study, piloted):
+    rows, report = exported(study, "trl-preference")
+    assert len(rows) == 30 and "two" not in json.dumps([row["chosen"] for row in rows])
+    assert report.left_out[LeftOut.PILOT] == 4
+    rows, _ = exported(study, "trl-preference", batch="Pilot")
+    assert len(rows) == 4 and "one" not in json.dumps([row["chosen"] for row in rows])
+    rows, _ = exported(study, "exchange")
+    assert sum(len(row["judgements"]) for row in rows) == 34
+    with pytest.raises(BadInput, match=r"no batch 'pilto'.*pilot"):
+        exported(study, "exchange", batch="pilto")
+
+
+def test_browse_and_erasure_keep_to_a_batch(study, piloted):
+    wanted = Filters(batch="pilot")
+    assert {row.task.id for row in task_rows(study, wanted)} == piloted
+    assert [row.judgement.by for row in judgement_rows(study, wanted)] == ["ann"] * 4
+    erase(study, batch="pilot")
+    assert study.task_count() == 26 and task_rows(study, wanted) == []
+    assert study.db.value("SELECT count(*) FROM events WHERE kind = 'batch_task'") == 26
