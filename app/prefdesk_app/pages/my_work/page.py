@@ -10,11 +10,12 @@ from prefdesk_app.keyboard.actions import Actions, Handlers, shortcut_text
 from prefdesk_app.pages.feedback.returns import OwnReturns
 from prefdesk_app.pages.feedback.threads import OwnThreads
 from prefdesk_app.pages.my_work.progress import ProgressHeader
+from prefdesk_app.pages.my_work.rulings import OwnRulings
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.sources import EntrySource, SourceBrowser
 from prefdesk_app.widgets.basics import column, fill
 
-SOURCES: list[type[EntrySource]] = [OwnThreads, OwnReturns]
+SOURCES: list[type[EntrySource]] = [OwnThreads, OwnReturns, OwnRulings]
 
 
 class MyWorkPage(Page):

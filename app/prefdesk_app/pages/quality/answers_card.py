@@ -16,6 +16,7 @@ from prefdesk.labeling.ruling.words import marks_and_notes, summary
 from prefdesk.quality.detail_answers import JudgeKey
 from prefdesk.quality.words import answer_facts
 from prefdesk.store.store import Store
+from prefdesk.study.feedback.returns import can_be_returned
 from prefdesk_app.widgets.basics import Label, button, column, fill, restyle
 from prefdesk_app.widgets.entry_list import NOTE_CHARACTERS, Entry, EntryList
 
@@ -25,6 +26,7 @@ class AnswersCard(QFrame):
 
     taken = Signal(object)  # the `JudgeKey` whose grades and marks the ruling should start from
     taken_back = Signal()
+    returned = Signal(object)  # a judgement of the answer that should go back to its annotator
 
     def __init__(self) -> None:
         super().__init__()
@@ -37,7 +39,11 @@ class AnswersCard(QFrame):
         self.use = button("Use this answer", self._take)
         self.use.setAccessibleDescription("Copies its grades and marks into your ruling.")
         self.take_back = button("Take the ruling back", self.taken_back.emit)
-        parts = Label("Answers", "heading"), self.entries, self._note, self.use, self.take_back
+        self.return_answer = button(
+            "Return to its annotator…", lambda: self.returned.emit(self.chosen)
+        )
+        buttons = self.use, self.return_answer, self.take_back
+        parts = Label("Answers", "heading"), self.entries, self._note, *buttons
         fill(restyle(self, "look", "card"), column(*parts, gap=8, grow=self.entries), 12, 10)
 
     @property
@@ -83,6 +89,7 @@ class AnswersCard(QFrame):
         note = self.entries.entries[index].note if index >= 0 else ""
         self._note.setText(note[:600])
         self._note.setVisible(len(note) > NOTE_CHARACTERS)  # a shorter one is whole in its row
+        self.return_answer.setEnabled(self.chosen is not None and can_be_returned(self.chosen))
         self.use.setEnabled(index in self._judges)
 
     def _take(self) -> None:

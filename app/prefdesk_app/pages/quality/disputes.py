@@ -8,16 +8,19 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent, QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from prefdesk.domain.judgement import Judgement
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.roles import rulings
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError, describe
+from prefdesk.labeling.answers import LETTERS
 from prefdesk.labeling.drafts import RulingNotes
 from prefdesk.labeling.gold import make_gold, take_back_verdict
 from prefdesk.quality import words
 from prefdesk.quality.disputes import Dispute, answers_on, as_it_stands, rule
 from prefdesk.store.store import Store
 from prefdesk_app.keyboard.actions import Actions, Handlers
+from prefdesk_app.pages.feedback.dialogs import ask_return
 from prefdesk_app.pages.quality.answers_card import AnswersCard
 from prefdesk_app.pages.quality.detail_ruling import DetailRulingBar
 from prefdesk_app.pages.quality.ruling import RulingBar
@@ -89,6 +92,7 @@ class DisputesTab(QWidget):
         answers = self.answers_card = AnswersCard()
         self.answers, self.take_back = answers.entries, answers.take_back
         answers.taken_back.connect(self._take_back)
+        answers.returned.connect(self._ask_return)
         answers.taken.connect(self.details.take_from)
         side = fill(QWidget(), column(self.evidence, answers, gap=10, grow=self.evidence))
         side.setFixedWidth(250)
@@ -247,6 +251,15 @@ class DisputesTab(QWidget):
             self._typed.set(dispute.task, dispute.item, "")
 
         self._change(dispute, write, "Ruled. The answers stay as they were given.")
+
+    def _ask_return(self, judgement: Judgement) -> None:
+        def done(message: str) -> None:
+            self._show()
+            self.status_message.emit(message)
+
+        if dispute := self.current:
+            here = dict(zip(dispute.item, LETTERS, strict=False)).get
+            ask_return(self, self._store, dispute.task, judgement, self._lead(), here, done)
 
     def _take_back(self) -> None:
         def write() -> None:

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QApplication
 from prefdesk.study.feedback import threads
 from prefdesk.study.feedback.returns import return_work, returned_work
 from prefdesk_app.pages.feedback.dialogs import FlagDialog, ReturnDialog
-from support.feedback import answer_with_mark, sitting, standing, start_study
+from support.feedback import answer_all, answer_with_mark, overrule, sitting, standing, start_study
 from support.forms import shown
 from support.mouse import click
 
@@ -120,3 +120,38 @@ def test_returned_work_is_answered_again_from_my_work(store, window_of, press):
     assert notice.remedy.isVisible() and notice.text.text().count("\n") == 2
     press("4")
     assert [each.state for each in returned_work(store)] == ["answered"] and notice.isHidden()
+
+
+def test_my_work_shows_a_ruling_to_its_annotator_alone(store, window_of, press, until):
+    task, _ = answer_with_mark(store)
+    answer_all(store, "bo")
+    overrule(store, task, "It is false")
+    workspace = window_of("ann").workspace
+    press("Ctrl+8")
+    browser = workspace.my_work.browser
+    until(browser.list.count)
+    said = browser.current.passages.toPlainText()
+    assert "lea ruled\nB better" in said and "It is false" in said and "bo" not in said.split()
+    workspace._change_annotator("cy")
+    workspace._refresh()
+    assert browser.list.count() == 0 and browser.empty.isVisible()
+
+
+def test_a_lead_returns_an_answer_from_the_disputes(store, window_of, press, until):
+    task, verdict = answer_with_mark(store)
+    other = sitting(store, "bo")
+    other.open(task, verdict.shown)
+    other.answer("b_better")
+    window = window_of("lea")
+    press("Ctrl+4")
+    quality = window.workspace.quality
+    until(lambda: quality.disputes.current)
+    quality.tabs.setCurrentWidget(quality.disputes)
+    card = quality.disputes.answers_card
+    assert not card.return_answer.isEnabled()
+    card.entries.setCurrentRow(1)
+    click(card.return_answer)
+    shown(window, ReturnDialog)
+    write("B is false")
+    press("Ctrl+Return")
+    assert ([r.event.to for r in returned_work(store)], card.entries.count()) == (["bo"], 1)
