@@ -1,6 +1,7 @@
 """The `?` dialog, where keys are also changed, and the buttons that show an action's key."""
 
 from functools import partial
+from typing import Self
 
 from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import QAction, QKeyEvent, QKeySequence
@@ -54,6 +55,13 @@ class ShortcutButton(QPushButton):
         self.clicked.connect(action.trigger)
         action.changed.connect(self._show_key)
         self._show_key()
+
+    def hide_while_off(self) -> Self:
+        """It shows only while its action is enabled."""
+        if not self._action.isEnabled():
+            self.hide()
+        self._action.enabledChanged.connect(self.setVisible)
+        return self
 
     def sizeHint(self) -> QSize:
         return self._content.sizeHint()

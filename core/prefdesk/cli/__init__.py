@@ -41,6 +41,7 @@ _HEADINGS = {
     "Studies": (
         "study.design",
         "study.batches",
+        "study.teach",
         "study.feedback",
         "study.report",
     ),

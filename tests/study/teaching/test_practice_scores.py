@@ -1,6 +1,7 @@
 import pytest
 
 from prefdesk.domain.judgement import Edit, Grade, Mark, Preference, Ranking, Reviewed
+from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.region import Region
 from prefdesk.domain.task import Task
 from prefdesk.labeling.annotation import Annotation
@@ -15,7 +16,9 @@ def sides(store):
 
 
 def scored(sides, right, given):
-    return score_answer(Annotation.of(right), Annotation.of(given), sides, lambda _: None)
+    return score_answer(
+        Annotation.of(right), Annotation.of(given), sides, lambda _: None, ProjectSettings()
+    )
 
 
 def bad(side, start, end):

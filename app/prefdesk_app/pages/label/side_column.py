@@ -25,16 +25,15 @@ class PanelLinks(QWidget):
     def __init__(self, actions: Actions) -> None:
         super().__init__()
         self.note = ShortcutButton(actions["note"], "Note", small=True)
-        self.guidelines = ShortcutButton(actions["guidelines"], small=True)
+        self.guidelines = ShortcutButton(actions["guidelines"], small=True).hide_while_off()
         self.criterion = action_button("+ Criterion", actions["criterion"], "link")
         self.criterion.setAccessibleName("Add a criterion for this task")
         fill(self, row(self.guidelines, self.note, self.criterion, gap=2))
 
-    def show_item(self, note: str, project_settings: ProjectSettings) -> None:
+    def show_item(self, note: str) -> None:
         words = " ".join(note[:200].split())
         start = self.fontMetrics().elidedText(words, Qt.TextElideMode.ElideRight, _NOTE_WIDTH)
         self.note.words.setText(f"“{start}”" if words else "Note")
-        self.guidelines.setVisible(bool(project_settings.guidelines.strip()))
 
 
 class SideColumn(QWidget):
@@ -71,7 +70,7 @@ class SideColumn(QWidget):
         self.evidence.show_task(shown.task, project_settings.show)
         self.panel.show_item(shown, project_settings)
         for links in (self.links, self._own_links):
-            links.show_item(shown.annotation.note, project_settings)
+            links.show_item(shown.annotation.note)
         self._arrange()
 
     def toggle(self) -> None:

@@ -49,7 +49,7 @@ class PracticeTab(StudyTab):
         self._items: list[TeachingItem] = []
         self._standings: list[PracticeStanding] = []
         self.problem = Notice()
-        self.items = _table("Teaching items", ("Prompt", "Use", "Answer", "Mean at first try"))
+        self.items = _table("Teaching items", ("Prompt", "Use", "Answer", "First try"))
         self.people = _table("Annotators", ("Annotator", "Practice", "Best", "Rounds"))
         self.rules = PracticeRulesForm()
         self.add_example = button("Add an example…", partial(self._open, "example"))
@@ -94,13 +94,16 @@ class PracticeTab(StudyTab):
         scores = record.first_scores()
         self._items = record.syllabus.items
         self._standings = record.standings()
+        settings = self._store.project_settings()
         rows = []
         for taught in self._items:
             tried = scores.get(taught.key)
             first_try = f"{percent(mean(tried))}% ({len(tried)})" if tried else ""
             why = record.syllabus.why_withheld(taught)
             prompt = f"Not shown: {why}" if why else self._prompt(taught)
-            rows.append((prompt, PURPOSES[taught.purpose], answer_summary(taught), first_try))
+            rows.append(
+                (prompt, PURPOSES[taught.purpose], answer_summary(taught, settings), first_try)
+            )
         _fill(self.items, rows)
         _fill(self.people, [_person_row(standing) for standing in self._standings])
         self.rules.show_rules(record.rules)

@@ -14,6 +14,7 @@ from prefdesk.labeling.annotation import Annotation
 from prefdesk.labeling.descriptions import opening_words
 from prefdesk.labeling.teaching.candidates import items_of, known_answer, teachable_tasks
 from prefdesk.store.queries.browse import Filters
+from prefdesk.store.queries.items import trajectory_ids
 from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 from prefdesk.study.teaching.editing import teach_item
@@ -22,7 +23,16 @@ from prefdesk_app.background import LatestTask, with_own_store
 from prefdesk_app.keyboard.actions import Handlers
 from prefdesk_app.pages.teaching.dialog_actions import DialogActions
 from prefdesk_app.pages.teaching.item_view import TeachingItemView
-from prefdesk_app.widgets.basics import EmptyState, Label, card, column, fill, key_name, row
+from prefdesk_app.widgets.basics import (
+    EmptyState,
+    Label,
+    card,
+    column,
+    fill,
+    key_name,
+    restyle,
+    row,
+)
 from prefdesk_app.widgets.dialogs import Dialog
 from prefdesk_app.widgets.fields import ComboBox, TextField, line_field
 
@@ -56,7 +66,7 @@ class TeachingItemDialog(Dialog):
         self._keys = DialogActions(self, self._handlers)
         self.search = line_field("Search the tasks", hint="Search")
         self.only_mine = QCheckBox("Only those I answered")
-        self.tasks = QListWidget()
+        self.tasks = restyle(QListWidget(), "look", "grouped")
         self.tasks.setAccessibleName("Tasks")
         self.tasks.setWordWrap(True)
         self.which = ComboBox("Item of the task")
@@ -93,12 +103,16 @@ class TeachingItemDialog(Dialog):
             self._find()
 
     def follow(self) -> None:
-        """Closes if the task on show has been erased or withdrawn."""
-        try:
-            if self._task:
-                self._store.task_data(self._task)
-        except PrefdeskError:
+        """Closes if the task on show has been erased or withdrawn, and lists no other such task."""
+        if self._task and not trajectory_ids(self._store, self._task):
             self.reject()
+            return
+        self.tasks.blockSignals(True)
+        for place in reversed(range(len(self._found))):
+            if not trajectory_ids(self._store, self._found[place].id):
+                del self._found[place]
+                self.tasks.takeItem(place)
+        self.tasks.blockSignals(False)
 
     def has_unsaved_work(self) -> bool:
         return self._is_edited or bool(self._entered)

@@ -6,6 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QWidget
 
+from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.steps import steps_of
 from prefdesk.domain.study.teaching import TeachingItem
 from prefdesk.domain.task import Trajectory
@@ -32,7 +33,7 @@ class ExplanationCard(QFrame):
     def __init__(self) -> None:
         super().__init__()
         self.outcome = Label(look="outcome")
-        self.answer = Label(look="subtitle", wrap=True)
+        self.answer = Label(look="heading", wrap=True)
         self.misses = Label(wrap=True)
         self.why = markdown_view("Why")
         lines = column(row(self.outcome, None), self.answer, self.misses, None, gap=6)
@@ -46,7 +47,11 @@ class ExplanationCard(QFrame):
         self.setFixedHeight(self.fontMetrics().lineSpacing() * 9)
 
     def explain(
-        self, taught: TeachingItem, sides: Sequence[Trajectory], score: AnswerScore | None = None
+        self,
+        taught: TeachingItem,
+        sides: Sequence[Trajectory],
+        settings: ProjectSettings,
+        score: AnswerScore | None = None,
     ) -> None:
         share = score.share if score else None
         if share is not None:
@@ -54,7 +59,7 @@ class ExplanationCard(QFrame):
             self.outcome.setText({1.0: "✓ Right", 0.0: "✗ Not right"}.get(share, partly))
             restyle(self.outcome, "outcome", {1.0: "good", 0.0: "bad"}.get(share, ""))
         self.outcome.setVisible(share is not None)
-        self.answer.setText(f"The answer: {answer_summary(taught)}")
+        self.answer.setText(f"The answer: {answer_summary(taught, settings)}")
         self.misses.setText("\n".join(score.misses) if score else "")
         self.why.show_steps(steps_of(full_explanation(taught, sides), "assistant"))
         if score:

@@ -18,7 +18,7 @@ from prefdesk_app.pages.teaching.dialog_actions import DialogActions
 from prefdesk_app.pages.teaching.explanation import ExplanationCard, markdown_view
 from prefdesk_app.pages.teaching.item_view import TeachingItemView
 from prefdesk_app.theme import colours
-from prefdesk_app.widgets.basics import Label, card, column, fill, row
+from prefdesk_app.widgets.basics import Label, card, column, fill, restyle, row
 from prefdesk_app.widgets.dialogs import Dialog
 
 _CHANGES = "What changed"
@@ -52,7 +52,11 @@ class GuidelineChanges(QTextEdit):
                 cursor.insertBlock(spaced)
             if passage.heading:
                 cursor.insertText(printable(passage.heading) + "\u2028", formats["heading"])
+            last = ""
             for change, text in passage.stretches:
+                if (last, change) == ("removed", "added"):
+                    cursor.insertText(" ", formats["kept"])
+                last = change
                 cursor.insertText(printable(text).replace("\n", "\u2028"), formats[change])
                 spoken += [] if change == "kept" else [f"{change}: {text}"]
         self.setAccessibleDescription(". ".join(spoken))
@@ -70,7 +74,7 @@ class GuidelinesView(QWidget):
         self._parts: list[_Part] = []
         self._unread: list[_Part] = []
         self.reading = GuidelinesReading("", ())
-        self.contents = QListWidget()
+        self.contents = restyle(QListWidget(), "look", "grouped")
         self.contents.setAccessibleName("Parts of the guidelines")
         self.contents.currentRowChanged.connect(self._show_part)
         self.text = markdown_view(_TEXT)
@@ -152,7 +156,7 @@ class GuidelinesView(QWidget):
             answer = Annotation.of(part.judgements)
             self.item.show_item(part.task, part.shown, answer, is_editable=False)
             self._question.setText(self.item.question)
-            self.explanation.explain(part, self.item.sides)
+            self.explanation.explain(part, self.item.sides, self.item.settings)
         if not self.contents.hasFocus():
             self.focus_part()
         self.changed.emit()

@@ -12,8 +12,8 @@ from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import BadInput
 from prefdesk.labeling.annotation import Annotation
-from prefdesk.labeling.answers import ANSWERS, Mode, answer_of, mode_of, verdict
-from prefdesk.labeling.descriptions import question
+from prefdesk.labeling.answers import ANSWERS, Mode, answer_of, mode_of, offered, verdict
+from prefdesk.labeling.descriptions import form_question
 from prefdesk.labeling.grading import Grading
 from prefdesk.labeling.rubrics import ActiveRubric, in_use
 from prefdesk.store.store import Store
@@ -42,7 +42,7 @@ class TeachingItemView(QWidget):
         super().__init__()
         self._store = store
         self._left_out = () if finishes else ("save", "skip")
-        self._settings = ProjectSettings()
+        self.settings = ProjectSettings()
         self._rubrics: list[ActiveRubric] = []
         self._is_editable = False
         self.sides: list[Trajectory] = []
@@ -80,7 +80,7 @@ class TeachingItemView(QWidget):
 
     @property
     def question(self) -> str:
-        return self._settings.question or question(self.sides, self._mode)
+        return form_question(self.sides, self._mode, self.settings)
 
     def show_item(
         self,
@@ -95,7 +95,7 @@ class TeachingItemView(QWidget):
         store = self._store
         task_data = store.task_data(task)
         self._task = task_data.task
-        self._settings = settings = store.project_settings()
+        self.settings = settings = store.project_settings()
         self._is_editable = is_editable
         self.sides = [task_data.by_id[side] for side in shown]
         self.annotation = annotation
@@ -133,7 +133,7 @@ class TeachingItemView(QWidget):
             found |= {f"rank_{n}": partial(self._rank, n) for n in range(1, len(self.sides) + 1)}
         if self._rubrics:
             found["grade"] = self.grid.setFocus
-        if self._settings.edits and self._last_reply() is not None:
+        if self.settings.edits and self._last_reply() is not None:
             found["correct"] = self._ask_correction
         return found
 
@@ -151,15 +151,15 @@ class TeachingItemView(QWidget):
 
     @property
     def _mode(self) -> Mode:
-        return mode_of(self.sides, self._settings)
+        return mode_of(self.sides, self.settings)
 
     @property
     def _offered(self) -> dict[str, str]:
-        answers = ((n, a.words) for n, a in ANSWERS.items() if self._mode in a.modes)
+        answers = offered(self._mode, self.settings).items()
         return {name: words for name, words in answers if name not in self._left_out}
 
     def _with_verdict(self, name: str) -> Annotation:
-        given = verdict(name, self._ids, self.annotation, self._settings)
+        given = verdict(name, self._ids, self.annotation, self.settings)
         return replace(self.annotation, verdict=given)
 
     def _answer(self, name: str) -> None:
@@ -207,7 +207,7 @@ class TeachingItemView(QWidget):
 
     def _show(self, *, is_new_item: bool) -> None:
         annotation = self.annotation
-        settings = self._settings
+        settings = self.settings
         if self._rubrics:
             by_preference = settings.grading == "preference"
             self.grid.show_grading(

@@ -11,12 +11,13 @@ from prefdesk.errors import PrefdeskError, describe
 from prefdesk.labeling.annotation import Annotation
 from prefdesk.labeling.stopwatch import Stopwatch
 from prefdesk.labeling.teaching.round import PracticeRound
-from prefdesk.labeling.teaching.wording import round_status
+from prefdesk.labeling.teaching.wording import round_status, scored_parts
 from prefdesk.store.store import Store
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.teaching.explanation import ExplanationCard
 from prefdesk_app.pages.teaching.item_view import TeachingItemView
+from prefdesk_app.pages.teaching.next_button import NextButton
 from prefdesk_app.widgets.basics import EmptyState, Label, button, column, fill, progress_bar, row
 from prefdesk_app.widgets.notice import Notice
 from prefdesk_app.widgets.shortcuts import ShortcutButton
@@ -39,17 +40,18 @@ class PracticePage(Page):
         self.item = TeachingItemView(store, actions)
         self.explanation = ExplanationCard()
         self.question = Label(look="title", wrap=True)
+        self.scored = Label(look="heading")
         self.place = Label(look="muted")
         self._bar = progress_bar("Practice items answered")
-        self._guidelines = ShortcutButton(actions["guidelines"], small=True)
-        self._guidelines.setVisible(actions["guidelines"].isEnabled())
-        actions["guidelines"].enabledChanged.connect(self._guidelines.setVisible)
+        self._guidelines = ShortcutButton(actions["guidelines"], small=True).hide_while_off()
         self.leave = button("Leave the practice", self.finished.emit, "link")
-        self.next = ShortcutButton(actions["forward"], "Next")
-        self.go = ShortcutButton(actions["forward"])
+        self.next = NextButton(actions)
+        self.go = NextButton(actions)
         self.other = button("", self._take_other_way)
         self.status = EmptyState(self.go, self.other)
-        top = row(self.question, self._guidelines, self.leave, self.place, grow=self.question)
+        top = row(
+            self.question, self.scored, self._guidelines, self.leave, self.place, grow=self.question
+        )
         below = row(self.explanation, column(None, self.next), grow=self.explanation)
         self._below = fill(QWidget(), below)
         self._round_view = fill(
@@ -128,8 +130,7 @@ class PracticePage(Page):
         self.status.say(*round_status(self.round, leads))
         is_again = bool(self.round.standing.results)
         words = "Go on" if self.round.done else "Try again" if is_again else "Start the practice"
-        self.go.words.setText("Start labelling" if self._is_through else words)
-        self.go.setAccessibleName(self.go.words.text())
+        self.go.set_words("Start labelling" if self._is_through else words)
         self.go.setVisible(self._is_through or self.round.current is not None)
         self.other.setText("Practise again" if self._is_through else "Not now")
         self.other.setVisible(not self._is_held)
@@ -155,6 +156,7 @@ class PracticePage(Page):
         done = len(self.round.done)
         size = done + len(self.round.left)
         self.question.setText(self.item.question)
+        self.scored.setText(scored_parts(taught))
         self.place.setText(f"Practice {done + 1} of {size}")
         self.leave.setVisible(not self._is_held)
         self._bar.setRange(0, size)
@@ -173,9 +175,10 @@ class PracticePage(Page):
         self._step = "explaining"
         self.problem.hide()
         self._below.show()
+        self.scored.clear()
         self._bar.setValue(self._bar.value() + 1)
         right = Annotation.of(taught.judgements)
         self.item.show_item(taught.task, taught.shown, right, is_editable=False)
-        self.explanation.explain(taught, self.item.sides, score)
-        self.next.words.setText("Next" if self.round.done else "See the result")
+        self.explanation.explain(taught, self.item.sides, self.item.settings, score)
+        self.next.set_words("Next" if self.round.done else "See the result")
         self.item.setFocus()

@@ -8,8 +8,8 @@ from prefdesk.study.teaching.reading import GuidelinesReading
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.teaching.guidelines import GuidelinesView
-from prefdesk_app.widgets.basics import Label, column, fill, row, single_click
-from prefdesk_app.widgets.shortcuts import ShortcutButton
+from prefdesk_app.pages.teaching.next_button import NextButton
+from prefdesk_app.widgets.basics import Label, column, fill, row
 
 
 class ReadingPage(Page):
@@ -21,8 +21,7 @@ class ReadingPage(Page):
         super().__init__()
         self.title = Label(look="title")
         self.view = GuidelinesView(store, actions)
-        self.next = ShortcutButton(actions["forward"], "Next")
-        single_click(self.next)
+        self.next = NextButton(actions)
         self._hint = Label(look="muted")
         self._actions = actions
         self.view.changed.connect(self._show_next)
@@ -44,6 +43,5 @@ class ReadingPage(Page):
         self.view.focus_part()
 
     def _show_next(self) -> None:
-        self.next.words.setText("Next" if self.view.has_unread else "I have read this")
-        self.next.setAccessibleName(self.next.words.text())
+        self.next.set_words("Next" if self.view.has_unread else "I have read this")
         self.changed.emit()

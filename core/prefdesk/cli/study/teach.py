@@ -78,7 +78,7 @@ def teach(
             editing.let_through(store, lead, name)
         for name in require_pass:
             editing.let_through(store, lead, name, is_granted=False)
-        summary = _summary(PracticeRecord(store))
+        summary = _summary(store)
     if as_json:
         print_json(summary)
     else:
@@ -145,11 +145,13 @@ def _verdict(answer: str, shown: tuple[str, ...]) -> Judgement | None:
     return Ranking(order=tuple(tuple(by_letter[x] for x in t.split("=")) for t in order.split(">")))
 
 
-def _summary(record: PracticeRecord) -> Json:
+def _summary(store: Store) -> Json:
+    record = PracticeRecord(store)
+    settings = store.project_settings()
     scores = record.first_scores()
     items = [
         {"task": each.task, "shown": each.shown, "purpose": each.purpose}
-        | {"answer": answer_summary(each), "why": each.explanation}
+        | {"answer": answer_summary(each, settings), "why": each.explanation}
         | {"first_scores": scores.get(each.key, [])}
         | {"withheld": record.syllabus.why_withheld(each) or None}
         for each in record.syllabus.items

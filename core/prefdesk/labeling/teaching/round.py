@@ -45,7 +45,9 @@ class PracticeRound:
             raise PrefdeskError("The practice round has changed, so that answer was not counted.")
         by_id = self._store.task_data(taught.task).by_id
         sides = [by_id[side] for side in taught.shown]
-        score = score_answer(Annotation.of(taught.judgements), given, sides, self._store.criterion)
+        right = Annotation.of(taught.judgements)
+        settings = self._store.project_settings()
+        score = score_answer(right, given, sides, self._store.criterion, settings)
         if isinstance(given.verdict, Skip):
             score = AnswerScore(0.0, ["You skipped it."])
         answer = PracticeAnswer(

@@ -6,9 +6,11 @@ from statistics import mean
 
 from prefdesk.domain.comparison import comparisons
 from prefdesk.domain.judgement import Edit, Grade, Judgement, Mark, Preference, Ranking
+from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.rubric import Criterion
 from prefdesk.domain.task import Trajectory
 from prefdesk.labeling.annotation import Annotation, question_key
+from prefdesk.labeling.answers import answer_of, answer_words
 from prefdesk.labeling.descriptions import judgement_words, lettered_words, region_words
 from prefdesk.labeling.lettering import letters
 from prefdesk.quality.regions import cells, scale_of
@@ -28,18 +30,29 @@ class AnswerScore:
 
 
 def score_answer(
-    right: Annotation, given: Annotation, sides: Sequence[Trajectory], criterion: CriterionOf
+    right: Annotation,
+    given: Annotation,
+    sides: Sequence[Trajectory],
+    criterion: CriterionOf,
+    settings: ProjectSettings,
 ) -> AnswerScore:
     """Verdict, grades, marks and corrections weigh alike, each if the right answer has any."""
     order = [side.id for side in sides]
     parts = (
-        _verdict(right.verdict, given.verdict, order),
+        _verdict(right.verdict, given.verdict, order, settings),
         _grades(right, given, order, criterion),
         _marks(right, given, sides),
         _corrections(right, given, order),
     )
     shares = [part.share for part in parts if part.share is not None]
     return AnswerScore(mean(shares) if shares else None, [m for part in parts for m in part.misses])
+
+
+def verdict_words(verdict: Judgement, order: Sequence[str], settings: ProjectSettings) -> str:
+    """As the form's button has it, or for a ranking by letters."""
+    if isinstance(verdict, Ranking):
+        return lettered_words(verdict, None, order)
+    return answer_words(answer_of(verdict, order), settings)
 
 
 def _meaning(judgement: Judgement | None) -> object:
@@ -56,7 +69,12 @@ def _winners(judgement: Judgement | None) -> dict[frozenset[str], str]:
     return {frozenset((p.winner, p.loser)): p.winner if p.strength else "" for p in pairs}
 
 
-def _verdict(right: Judgement | None, given: Judgement | None, order: Sequence[str]) -> AnswerScore:
+def _verdict(
+    right: Judgement | None,
+    given: Judgement | None,
+    order: Sequence[str],
+    settings: ProjectSettings,
+) -> AnswerScore:
     if right is None:
         return AnswerScore(None)
     if isinstance(right, Ranking) or isinstance(given, Ranking):
@@ -68,7 +86,9 @@ def _verdict(right: Judgement | None, given: Judgement | None, order: Sequence[s
     if share == 1:
         return AnswerScore(share)
     said = (
-        f"You answered “{lettered_words(given, None, order)}”." if given else "You gave no answer."
+        f"You answered “{verdict_words(given, order, settings)}”."
+        if given
+        else "You gave no answer."
     )
     return AnswerScore(share, [said])
 

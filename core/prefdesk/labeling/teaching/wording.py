@@ -2,22 +2,39 @@
 
 from collections.abc import Sequence
 
-from prefdesk.domain.judgement import Edit, Mark
+from prefdesk.domain.judgement import Edit, Mark, Reviewed
+from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.study.teaching import TeachingItem
 from prefdesk.domain.task import Trajectory
 from prefdesk.labeling.annotation import Annotation
-from prefdesk.labeling.descriptions import annotation_words, lettered_words, region_words
+from prefdesk.labeling.descriptions import annotation_words, region_words
 from prefdesk.labeling.lettering import letters
 from prefdesk.labeling.teaching.round import PracticeRound
+from prefdesk.labeling.teaching.scoring import verdict_words
 from prefdesk.study.teaching.practice import percent
 from prefdesk.system.wording import count
 
 
-def answer_summary(taught: TeachingItem) -> str:
+def answer_summary(taught: TeachingItem, settings: ProjectSettings | None = None) -> str:
     """Such as "A better, 2 marks"."""
     annotation = Annotation.of(taught.judgements)
-    verdict = [lettered_words(annotation.verdict, None, taught.shown)] if annotation.verdict else []
+    verdict = (
+        [verdict_words(annotation.verdict, taught.shown, settings or ProjectSettings())]
+        if annotation.verdict
+        else []
+    )
     return ", ".join([*verdict, *annotation_words(annotation)])
+
+
+def scored_parts(taught: TeachingItem) -> str:
+    """What counts beside the verdict, which one key gives and so ends the item."""
+    details = Annotation.of(taught.judgements).details
+    parts = {
+        "grades": any(getattr(each, "criterion", None) for each in details),
+        "marks": any(isinstance(each, Mark | Reviewed) for each in details),
+    }
+    named = " and ".join(part for part, is_scored in parts.items() if is_scored)
+    return f"Your {named} count here" if named else ""
 
 
 def full_explanation(taught: TeachingItem, sides: Sequence[Trajectory]) -> str:

@@ -126,6 +126,7 @@ def test_places_grades_and_marks_are_practised(store, start, press):
     change_rules(store, "lead", {"mode": "required"})
     page = start().page
     press("Right", "1", "3", "2", "Q", "N", "Esc")
+    assert page.scored.text() == "Your grades and marks count here"
     select(page.item.stage.sides[1].view, "wrong")
     press("B", "Return")
     assert page.explanation.outcome.text() == "Partly right: 66%"
@@ -133,11 +134,23 @@ def test_places_grades_and_marks_are_practised(store, start, press):
     assert page.item.annotation.grades(store.rubrics()[0], a) == {"Q1": 1}
 
 
+def test_practice_has_the_forms_own_answers(store, start, press):
+    store.change_project_settings({"strengths": ["is safer"], "ties": False})
+    teach(store, "Q0")
+    change_rules(store, "lead", {"mode": "required"})
+    page = start().page
+    press("Right", "3", "5", "4")
+    assert page.explanation.answer.text() == "The answer: A is safer"
+    assert page.explanation.misses.text() == "You answered “B is safer”."
+
+
 def test_f1_shows_the_examples_with_keys_of_its_own_until_one_is_erased(store, start, press):
     teach(store, "Q0", "example")
     teach(store, "Q1", "example")
     workspace = start()
-    press("Right", "Right", "F1")
+    press("Right", "Right")
+    assert workspace.label.side_column.links.guidelines.isVisible()
+    press("F1")
     dialog = shown(workspace.window(), WorkedExamplesDialog)
     press("2", "Right")
     assert dialog.view.item.sides[0].reply == "good 1" and labels(store) == 0
