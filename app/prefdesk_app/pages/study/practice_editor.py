@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QListWidget, QStackedWidget, QWidget
 
 from prefdesk.domain.content import printable
@@ -37,6 +38,10 @@ from prefdesk_app.widgets.dialogs import Dialog
 from prefdesk_app.widgets.fields import ComboBox, TextField, line_field
 
 PURPOSES = {"example": "Worked example", "practice": "Practice item"}
+_CHANGES_USE = {
+    "example": "This is a practice item. As an example, it leaves the round.",
+    "practice": "This is a worked example, so annotators may know its answer.",
+}
 _LISTS_KEYS = ("scroll_up", "scroll_down", "to_start", "to_end")
 
 
@@ -69,6 +74,7 @@ class TeachingItemDialog(Dialog):
         self.tasks = restyle(QListWidget(), "look", "grouped")
         self.tasks.setAccessibleName("Tasks")
         self.tasks.setWordWrap(True)
+        self.tasks.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.which = ComboBox("Item of the task")
         self.item = TeachingItemView(store, self._keys.actions, finishes=False)
         hint = f"Why is this right? Name the sides by letter. {key_name('Ctrl')}+Enter saves."
@@ -203,17 +209,17 @@ class TeachingItemDialog(Dialog):
                 replace(self.item.annotation, note=self.why.typed()),
             )
         self._on_show = self._task, item
-        shown, answer = self._entered.get(self._on_show) or self._stored(item)
+        taught = next((i for i in Syllabus(self._store).items if i.key == self._on_show), None)
+        shown, answer = self._entered.get(self._on_show) or self._stored(item, taught)
         self._opened_as = answer
         self._stack.setCurrentWidget(self._editor)
         self.confirm.setEnabled(True)
-        self.problem.clear()
+        is_other = taught is not None and taught.purpose != self._purpose
+        self.problem.setText(_CHANGES_USE[self._purpose] if is_other else "")
         self.why.show_text(answer.note)
         self.item.show_item(self._task, shown, answer, is_editable=True)
 
-    def _stored(self, item: Item) -> tuple[Sequence[str], Annotation]:
-        for taught in Syllabus(self._store).items:
-            if taught.key == (self._task, item):
-                answer = Annotation.of(taught.judgements)
-                return taught.shown, replace(answer, note=taught.explanation)
+    def _stored(self, item: Item, taught: TeachingItem | None) -> tuple[Sequence[str], Annotation]:
+        if taught:
+            return taught.shown, replace(Annotation.of(taught.judgements), note=taught.explanation)
         return known_answer(self._store, self._store.task_data(self._task), item, self._lead)
