@@ -2,9 +2,11 @@
 
 import pytest
 
+from prefdesk.domain.study.batch import batch_id
 from prefdesk.domain.study.form import form_version
 from quality.details import RULING, task
 from quality.simulated import vote
+from support.batches import make, staff
 
 
 @pytest.fixture
@@ -12,16 +14,19 @@ def study(project, store):
     """A pilot on which people differ, and after new guidelines a main batch on which they agree."""
     first = form_version(store.project_settings())
     second = form_version(store.change_project_settings({"guidelines": "Prefer the true one."}))
-    pilot = {"batch": "pilot", "form": first, "at": "2026-03-01T12:00:00"}
-    main = {"batch": "main", "form": second, "at": "2026-03-09T23:59:00"}
+    pilot = {"batch": batch_id("pilot"), "form": first, "at": "2026-03-01T12:00:00"}
+    main = {"batch": batch_id("main"), "form": second, "at": "2026-03-09T23:59:00"}
     ruled = [vote("ann", "x", **pilot), vote("bo", "y", **pilot), vote("lead", "y", **RULING)]
     agreed = [vote("ann", "y", **main), vote("bo", "y", **main)]
+    staff(store, tasks=2)
+    make(store, "pilot", size=1)
+    make(store, "main")
     project.add(
         [
-            task(ruled, prompt="Q1", source="forum"),
-            task(agreed, prompt="Q2", source="forum"),
-            task(agreed, prompt="Q3", source="exams"),
-            task([vote("cy", "x")], prompt="Q4"),
+            task(ruled, prompt="First", source="forum"),
+            task(agreed, prompt="Second", source="forum"),
+            task(agreed, prompt="Third", source="exams"),
+            task([vote("cy", "x")], prompt="Fourth"),
         ]
     )
     return project.folder

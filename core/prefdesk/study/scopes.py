@@ -17,10 +17,7 @@ SCOPE_KEYS = tuple(each.name for each in fields(Scope))
 
 def batch_choices(store: Store) -> dict[str, str]:
     """Each batch's name, by its id."""
-    sql = (
-        "SELECT DISTINCT json_extract(body, '$.batch') AS batch FROM standing WHERE batch NOT NULL"
-    )
-    return {batch: batch for (batch,) in store.db.rows(sql)}
+    return {batch.id: batch.name for batch in store.batches().all}
 
 
 def form_choices(store: Store) -> dict[str, str]:
@@ -33,7 +30,7 @@ def form_choices(store: Store) -> dict[str, str]:
 
 
 def read_scope(store: Store, given: Mapping[str, str]) -> Scope:
-    """A batch goes by its name or id, and a form by its number or id. Unknown ones are refused."""
+    """A batch goes by its name, and a form by its number or id. Unknown ones are refused."""
     for key, value in given.items():
         if key not in SCOPE_KEYS:
             raise BadInput(f"unknown filter {key!r}: {suggest(key, SCOPE_KEYS)}")
@@ -42,7 +39,7 @@ def read_scope(store: Store, given: Mapping[str, str]) -> Scope:
     source = given.get("source", "")
     require_known(store, Filters(source=source), bool)
     return Scope(
-        batch=_batch_id(store, given["batch"]) if "batch" in given else "",
+        batch=store.batches().named(given["batch"]).id if "batch" in given else "",
         source=source,
         since=read_day(given.get("since", "")),
         until=read_day(given.get("until", "")),
@@ -55,14 +52,6 @@ def read_day(text: str) -> date | None:
         return date.fromisoformat(text.strip()) if text.strip() else None
     except ValueError:
         raise BadInput(f"{text!r:.40} is not a day: write it as YYYY-MM-DD") from None
-
-
-def _batch_id(store: Store, wanted: str) -> str:
-    known = batch_choices(store)
-    for batch, name in known.items():
-        if wanted in (batch, name):
-            return batch
-    raise BadInput(f"the project has no batch {wanted!r}: {suggest(wanted, known.values())}")
 
 
 def _form_id(store: Store, wanted: str) -> str:

@@ -2,6 +2,8 @@ import pytest
 from PySide6.QtTest import QTest
 
 from prefdesk.labeling.gold import gold_items
+from prefdesk.store.queries.browse import Filters
+from prefdesk_app.pages.browse.gold import gold_rows
 from prefdesk_app.pages.quality.scope_dialog import ScopeDialog
 from quality.details import MILLION, RUBRIC, SYDNEY, counted, faults, grades, task
 from quality.simulated import vote
@@ -104,3 +106,20 @@ def test_a_ruling_takes_the_answers_that_the_form_has(page, store):
     assert [each.text() for each in shown] == ["A is safer", "B is safer"]
     shown[0].click()
     assert bar.verdict().strength is None
+
+
+def test_ones_own_grades_are_made_gold_in_browse(page, store, press, qtbot):
+    workspace = page(task(grades("ann", 4, 1), faults("ann", SYDNEY))).window().workspace
+    press("Ctrl+2")
+    browse = workspace.browse
+    qtbot.waitUntil(lambda: bool(browse.model.rows), timeout=30_000)
+    browse.open_row.click()
+    for words, answers in (
+        ("Make it gold", ["1 review", "2 grades"]),
+        ("Take it back from gold", []),
+    ):
+        browse.reader.list.setCurrentRow(0)
+        assert browse.reader.gold.isVisible() and browse.reader.gold.text() == words
+        browse.reader.gold.click()
+        listed = " · ".join(row.answer for row in gold_rows(store, Filters(), 0))
+        assert bool(listed) == bool(answers) and all(each in listed for each in answers)
