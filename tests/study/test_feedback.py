@@ -101,7 +101,7 @@ def test_a_reply_says_when_its_letters_differ_from_those_on_show(study):
     threads.reply(study, threads.flag_threads(study)[0], "lea", "A is cut off")
     session.refresh()
     remark = item_remark(session.current, *session.current_feedback)
-    assert remark.text == "(Its A is B here, its B is A here.) A is cut off"
+    assert remark.text.endswith("letters. Its A is B here, its B is A here.) A is cut off")
 
 
 @pytest.mark.parametrize("text", [" \n", "x" * (MAX_CHARACTERS + 1)], ids=["blank", "long"])

@@ -1,6 +1,7 @@
 import random
 
 from prefdesk.domain.judgement import Reviewed
+from prefdesk.labeling.batches.changes import change_batch, draft_batch, save_batch
 from prefdesk.labeling.feedback.own_rulings import rulings_against
 from prefdesk.labeling.feedback.words import ruling_passages
 from prefdesk.labeling.gold import make_gold
@@ -23,14 +24,14 @@ def listed(store, name="ann"):
     return [each.task for each in rulings_against(store, name)]
 
 
-def test_a_ruling_is_told_in_the_annotator_s_own_letters(store):
+def test_a_ruling_is_told_in_the_letters_of_its_reason(store):
     task, *_ = finished(store)
     overrule(store, task, "A is true")
     (ruling,) = rulings_against(store, "ANN")
     assert [(each.heading, each.text) for each in ruling_passages(store, ruling)] == [
-        ("You gave", "A better"),
-        ("lea ruled", "B better"),
-        ("Why", "(Its A is B here, its B is A here.) A is true"),
+        ("You gave", "B better"),
+        ("lea ruled", "A better"),
+        ("Why", "A is true"),
     ]
 
 
@@ -94,3 +95,14 @@ def test_a_ruling_on_marks_is_listed(store):
     assert (ruling.difference.about, ruling.shown) == ("marks", verdict.shown)
     assert ruling_passages(store, ruling)[0].text == "A: Bad span"
     assert listed(store, "bo") == []
+
+
+def test_a_paused_batch_s_items_are_open_and_a_closed_one_s_are_not(store):
+    start_study(store)
+    save_batch(store, draft_batch(store, "pilot", "lea"))
+    task, _ = answer_with_mark(store)
+    overrule(store, task)
+    change_batch(store, "pilot", "lea", state="paused")
+    assert listed(store) == []
+    change_batch(store, "pilot", "lea", state="closed")
+    assert listed(store) == [task]

@@ -11,7 +11,7 @@ from prefdesk.domain.judgement import Judgement
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import PrefdeskError, describe
 from prefdesk.labeling.annotation import Annotation
-from prefdesk.labeling.feedback.words import Passage
+from prefdesk.labeling.feedback.words import TitledText
 from prefdesk.store.store import Store
 from prefdesk.study.feedback.news import mark_read
 from prefdesk_app.keyboard.actions import Actions, Handlers
@@ -26,12 +26,12 @@ class PassageView(QTextBrowser):
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self._passages: Sequence[Passage] = ()
+        self._passages: Sequence[TitledText] = ()
         self.setAccessibleName(name)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.document().setDocumentMargin(0)
 
-    def show_passages(self, passages: Sequence[Passage], *, at_end: bool = False) -> None:
+    def show_passages(self, passages: Sequence[TitledText], *, at_end: bool = False) -> None:
         if passages == self._passages:
             return
         self._passages = passages

@@ -5,7 +5,7 @@ from functools import partial
 
 from prefdesk.domain.judgement import Judgement
 from prefdesk.labeling.descriptions import local_time
-from prefdesk.labeling.feedback.words import Passage, answer_passage
+from prefdesk.labeling.feedback.words import TitledText, answer_passage
 from prefdesk.labeling.lettering import letters
 from prefdesk.store.store import Store
 from prefdesk.study.feedback.returns import (
@@ -43,7 +43,7 @@ class ReturnSource(ItemEntrySource):
             self.problem.hide()
         returned = self.chosen = self.returns[key]
         event = returned.event
-        passages = [Passage(f"{event.by} · {local_time(event.at)}", event.comment)]
+        passages = [TitledText(f"{event.by} · {local_time(event.at)}", event.comment)]
         self.new_answer = []
         if task_data := self.show_item(event.task, event.shown):
             before = returned_labels(self.store, event)

@@ -13,7 +13,7 @@ from prefdesk.domain.roster import name_key
 from prefdesk.domain.study.feedback import FLAG_REASONS
 from prefdesk.errors import PrefdeskError
 from prefdesk.labeling.descriptions import local_time
-from prefdesk.labeling.feedback.words import Passage, answer_passage, thread_passages
+from prefdesk.labeling.feedback.words import TitledText, answer_passage, thread_passages
 from prefdesk.labeling.lettering import letters
 from prefdesk.store.store import Store
 from prefdesk.store.withdrawals import set_withdrawn
@@ -135,7 +135,7 @@ class InboxThreads(ThreadSource):
         item = item_of(flag.shown)
         task_data = self.show_item(flag.task, flag.shown)
         self._answer = answer_on(task_data, flag.by, item) if task_data else []
-        passages: list[Passage] = []
+        passages: list[TitledText] = []
         if self._answer:
             passages = [answer_passage(self.store, "Their answer", self._answer, flag.shown)]
         if task_data:

@@ -52,7 +52,7 @@ class OwnRulings(ItemEntrySource):
             SourceEntry(
                 key,
                 each.title,
-                f"Ruling on {_ABOUT[each.difference.about]} · {local_time(each.at)[:10]}",
+                f"Ruling · {local_time(each.at)[:10]}",
                 each.at,
                 key not in self._read,
             )

@@ -5,10 +5,8 @@ out or gold. The annotator cannot tell these apart. One that they were shown sta
 nothing disappears when a lead makes its item gold.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from random import Random
 
 from prefdesk.domain.content import content_id, to_json
 from prefdesk.domain.gold import requested_gold
@@ -17,12 +15,12 @@ from prefdesk.domain.project_settings import MAX_SIDES
 from prefdesk.domain.roles import RULING
 from prefdesk.domain.splits.split import item_split
 from prefdesk.domain.task_data import TaskData
+from prefdesk.labeling.assignment import ItemJudges
+from prefdesk.labeling.batches.dealing import BatchDealer
 from prefdesk.labeling.descriptions import opening_words
-from prefdesk.labeling.item_source import ItemSource
-from prefdesk.labeling.lettering import blind_order
-from prefdesk.labeling.queue import QueueItem, ordinary_items
+from prefdesk.labeling.lettering import blind_order, order_seen
 from prefdesk.quality.differences import RulingDifference, differences
-from prefdesk.store.queries.items import TOGETHER
+from prefdesk.store.queries.items import TOGETHER, ItemQueries
 from prefdesk.store.queries.judge_names import spellings
 from prefdesk.store.queries.shown_rulings import shown_rulings
 from prefdesk.store.store import Store
@@ -32,7 +30,7 @@ from prefdesk.system.progress import Progress, no_progress
 
 @dataclass(frozen=True)
 class OwnRuling:
-    """One ruling that differs from the annotator's answer, with the sides as they saw them."""
+    """One ruling that differs from the annotator's answer, with the order to show its sides in."""
 
     key: str
     task: str
@@ -73,7 +71,8 @@ def _rulings(store: Store, task_data: TaskData, annotator: str) -> Iterator[OwnR
     for difference in differences(task_data, store.rubric, annotator):
         first = difference.ruling[0]
         own = blind_order(difference.answer[0]) if difference.answer else ()
-        shown = tuple(dict.fromkeys([*own, *difference.sides]))
+        explained = order_seen(first) if difference.note else ()  # the reason may use its letters
+        shown = tuple(dict.fromkeys([*explained, *own, *difference.sides]))
         # A file's ground truth is an answer key, which no lead here has ruled.
         is_ruled = (first.meta or {}).get(RULING) is True
         if is_ruled and len(shown) <= MAX_SIDES and set(shown) <= task_data.by_id.keys():
@@ -86,10 +85,9 @@ class _Secrets:
     """Tells whether a ruling would say something of a gold, held-out or open item."""
 
     def __init__(self, store: Store, annotator: str) -> None:
-        self._settings = store.project_settings()
         self._is_single = store.task_count() == 1
-        names = [member.name for member in store.roster().members] or [annotator]
-        self._queues = [ItemSource(store, name, Random(0), math.inf) for name in names]
+        self._dealer = BatchDealer(store, annotator)
+        self._queries = ItemQueries(store, annotator)
         self._returned = {
             (each.event.task, each.item) for each in returned_work(store) if each.state == "open"
         }
@@ -106,17 +104,21 @@ class _Secrets:
             return True
         if any(map(is_near, requested_gold(task_data.requests))):
             return True
-        return any(self._is_open(each) for each in self._items(task_data) if is_near(each.item))
+        return any(map(is_near, self._open_items(task_data)))
 
-    def _items(self, task_data: TaskData) -> Iterator[QueueItem]:
+    def _open_items(self, task_data: TaskData) -> Iterator[Item]:
+        """Those that anyone is still to answer, in a paused or future batch too."""
         task = task_data.task.id
-        sides = self._queues[0].queries.ordinary_trajectories(task)
-        yield from (QueueItem(task, item) for item in ordinary_items(sides, self._settings))
+        yield from (item for returned, item in self._returned if returned == task)
+        dealer = self._dealer
+        for work in dealer.queries.work([task]):
+            owner = dealer.owner(work)
+            if not (owner and owner.state == "closed"):
+                yield from (
+                    item for item in dealer.items(work) if dealer.owed_by(owner, work, item)
+                )
         for request in task_data.requests:
-            is_asked = request.purpose in ("ordinary", "audit")
-            if is_asked and not self._queues[0].queries.is_closed(task, request.id):
-                yield QueueItem(task, item_of(request.trajectories), request.id, request.purpose)
-
-    def _is_open(self, each: QueueItem) -> bool:
-        is_returned = (each.task, each.item) in self._returned
-        return is_returned or any(queue.is_owed(each) for queue in self._queues)
+            if request.purpose == "audit" and not self._queries.is_closed(task, request.id):
+                item = item_of(request.trajectories)
+                if not ItemJudges.of(self._queries.answers(task).get(item, ())).spent:
+                    yield item

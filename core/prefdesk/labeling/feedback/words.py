@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Passage:
+class TitledText:
     """Plain text under a heading."""
 
     heading: str
@@ -55,29 +55,29 @@ def answer_lines(store: Store, answer: Sequence[Judgement], order: Sequence[str]
 
 def answer_passage(
     store: Store, heading: str, answer: Sequence[Judgement], order: Sequence[str]
-) -> Passage:
+) -> TitledText:
     notes = [f"Note: {_with_letters(j.note, order_seen(j), order)}" for j in answer if j.note]
-    return Passage(heading, "\n".join([*answer_lines(store, answer, order), *notes]))
+    return TitledText(heading, "\n".join([*answer_lines(store, answer, order), *notes]))
 
 
-def thread_passages(thread: FlagThread) -> list[Passage]:
+def thread_passages(thread: FlagThread) -> list[TitledText]:
     texts = [thread.flag.text or FLAG_REASONS[thread.flag.reason]]
     texts += [message.text or "Closed without a reply." for message in thread.later]
     headings = (f"{message.by} · {local_time(message.at)}" for message in thread.messages)
-    return list(map(Passage, headings, texts))
+    return list(map(TitledText, headings, texts))
 
 
-def ruling_passages(store: Store, ruling: "OwnRuling") -> list[Passage]:
+def ruling_passages(store: Store, ruling: "OwnRuling") -> list[TitledText]:
     difference = ruling.difference
     first = difference.ruling[0]
     ruled = "\n".join(answer_lines(store, difference.ruling, ruling.shown))
     passages = [
         answer_passage(store, "You gave", difference.answer, ruling.shown),
-        Passage(f"{first.by or 'A lead'} ruled", ruled),
+        TitledText(f"{first.by or 'A lead'} ruled", ruled),
     ]
     if difference.note:
         why = _with_letters(difference.note, order_seen(first), ruling.shown)
-        passages.append(Passage("Why", why))
+        passages.append(TitledText("Why", why))
     return passages
 
 
@@ -108,4 +108,4 @@ def _with_letters(text: str, written_on: Sequence[str], shown: Sequence[str]) ->
     """A text, after a sentence on its letters if the sides are now in another order."""
     name = letters(shown)
     key = other_letters(written_on, lambda side: name(side) if side in shown else None, "its")
-    return f"({key}) {text}" if key else text
+    return f"(This was written with other letters. {key}) {text}" if key else text

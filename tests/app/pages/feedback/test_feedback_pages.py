@@ -131,7 +131,7 @@ def test_my_work_shows_a_ruling_to_its_annotator_alone(store, window_of, press, 
     browser = workspace.my_work.browser
     until(browser.list.count)
     said = browser.current.passages.toPlainText()
-    assert "lea ruled\nB better" in said and "It is false" in said and "bo" not in said.split()
+    assert "lea ruled\nA better" in said and "It is false" in said and "bo" not in said.split()
     workspace._change_annotator("cy")
     workspace._refresh()
     assert browser.list.count() == 0 and browser.empty.isVisible()
