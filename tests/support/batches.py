@@ -1,6 +1,7 @@
 """A lead and three annotators, and ways to make batches and work through them."""
 
 import random
+from types import SimpleNamespace
 
 from prefdesk.domain.roster import Member
 from prefdesk.labeling.batches.changes import draft_batch, save_batch, task_filter
@@ -28,8 +29,8 @@ def make(store, name, size=None, filters=None, **terms):
 
 
 def work(store, name, most=1000, prefers="one"):
-    """Answers what is offered, and gives the tasks in that order."""
-    session = LabelSession(store, name, random.Random(0))
+    """Answers what is offered, in 20 seconds each, and gives the tasks in that order."""
+    session = LabelSession(store, name, random.Random(0), SimpleNamespace(seconds=20, reset=bool))
     done = []
     while session.current and len(done) < most:
         done.append(session.current.task.id)

@@ -28,6 +28,7 @@ from prefdesk_app.widgets.dialogs import AnnotatorDialog
 from prefdesk_app.widgets.notice import Notice
 
 if TYPE_CHECKING:
+    from prefdesk.store.queries.browse import Filters
     from prefdesk_app.pages.browse.page import BrowsePage
     from prefdesk_app.pages.my_work.page import MyWorkPage
     from prefdesk_app.pages.quality.page import QualityPage
@@ -208,6 +209,7 @@ class Workspace(QWidget):
         from prefdesk_app.pages.browse.page import BrowsePage
 
         page = BrowsePage(self.store, lambda: self.label.session.annotator, self._actions, own=own)
+        page.batch_asked.connect(self._ask_batch)
         page.revised.connect(self._revise)
         return self._added(page)
 
@@ -311,6 +313,17 @@ class Workspace(QWidget):
     def _ask_run(self, recipe: str = "", changes: Json | None = None) -> None:
         self._show_page("runs_page")
         self.runs.open_form(recipe, changes)
+
+    def _ask_batch(self, filters: "Filters") -> None:
+        from prefdesk_app.pages.study.new_batch import NewBatchDialog
+
+        dialog = NewBatchDialog(self, self.store, self.label.session.annotator, filters)
+        dialog.made.connect(self._show_batch)
+        dialog.open()
+
+    def _show_batch(self, name: str) -> None:
+        self._show_page("study_page")
+        self.study.show_batch(name)
 
     def _ask_team(self) -> None:
         from prefdesk_app.shell.dialogs.team import TeamDialog

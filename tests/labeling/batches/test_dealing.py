@@ -8,7 +8,7 @@ from prefdesk.domain.roster import Member
 from prefdesk.domain.study.batch import batch_id
 from prefdesk.errors import BadInput
 from prefdesk.labeling.batches.changes import change_batch, hand_on, release_rest
-from prefdesk.labeling.batches.dealing import BatchDealer, has_open_items
+from prefdesk.labeling.batches.dealing import BatchDealer
 from prefdesk.labeling.empty_queue import why_no_item
 from prefdesk.labeling.gold import gold_from_answer
 from prefdesk.labeling.members import change_members
@@ -100,7 +100,6 @@ def test_a_later_batch_takes_what_a_closed_one_left_and_a_pilots_answers_fill_no
     pilot = make(study, "pilot", 6, people=["ann"], is_pilot=True)
     answered = set(work(study, "ann", 4))
     assert not make(study, "early", 5) & pilot
-    assert [has_open_items(study, task, "ann") for task in pilot].count(True) == 2
     change_batch(study, "pilot", "lead", state="closed")
     assert make(study, "same", filters={"batch": "pilot"}, people=["ann"]) == pilot - answered
     assert make(study, "again", filters={"batch": "pilot"}, people=["ann", "bo"]) == answered

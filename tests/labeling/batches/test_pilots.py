@@ -5,10 +5,12 @@ from typing import get_args
 import pytest
 
 from prefdesk.domain.left_out import LeftOut
+from prefdesk.domain.roles import RULING
 from prefdesk.errors import BadInput
 from prefdesk.formats.write.exporting import ExportOptions, export
 from prefdesk.labeling.batches.changes import change_batch
 from prefdesk.labeling.session import LabelSession
+from prefdesk.labeling.writer import stamp
 from prefdesk.store.queries.browse import Filters, judgement_rows, task_rows
 from prefdesk.store.store import Store
 from prefdesk.targets.labels import LabelFilter, Signal, all_labels
@@ -60,6 +62,18 @@ def test_training_exports_hold_a_pilot_only_when_it_is_named(study, piloted):
     assert sum(len(row["judgements"]) for row in rows) == 34
     with pytest.raises(BadInput, match=r"no batch 'pilto'.*pilot"):
         exported(study, "exchange", batch="pilto")
+
+
+def test_a_pilots_ruling_trains_once_the_item_is_answered_outside_the_pilot(study):
+    (task,) = make(study, "pilot", 1, people=["ann"], is_pilot=True)
+    work(study, "ann")
+    (answer,) = study.task_data(task).judgements
+    study.add_label(task, answer.model_copy(update=stamp("lead", None) | {"meta": {RULING: True}}))
+    assert trained(study).left_out == {LeftOut.PILOT: 2}
+    change_batch(study, "pilot", "lead", state="closed")
+    make(study, "main", filters={"task": task}, people=["bo"])
+    work(study, "bo", prefers="two")
+    assert [example.label_target.judgement.by for example in trained(study).examples] == ["lead"]
 
 
 def test_browse_and_erasure_keep_to_a_batch(study, piloted):

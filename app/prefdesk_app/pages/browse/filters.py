@@ -19,13 +19,13 @@ class FilterBar(QWidget):
 
     changed = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, across: int = 8) -> None:
         super().__init__()
         self.query = line_field(
             "Search", hint='Search prompts, replies, notes and tags. "Quote" a phrase'
         )
         self.query.setClearButtonEnabled(True)
-        names = (*JUDGEMENT_FILTERS, *TASK_FILTERS)
+        names = (*JUDGEMENT_FILTERS, *TASK_FILTERS, "batch")
         self.choices = {name: ComboBox(name.capitalize(), {"": f"Any {name}"}) for name in names}
         self.choices["state"] = ComboBox("State", _STATES)
         pause = QTimer(self, singleShot=True, interval=_TYPING_PAUSE_MS)
@@ -33,7 +33,10 @@ class FilterBar(QWidget):
         self.query.textChanged.connect(lambda: pause.start())
         for choice in self.choices.values():
             choice.activated.connect(self.changed)
-        fill(self, column(self.query, row(*self.choices.values(), gap=8), gap=8))
+        boxes = list(self.choices.values())
+        lines = (row(*boxes[n : n + across], gap=8) for n in range(0, len(boxes), across))
+        fill(self, column(self.query, *lines, gap=8))
+        self.choices["batch"].hide()  # until the project has one
 
     def filters(self) -> Filters:
         values: dict[str, Any] = {}
@@ -42,12 +45,21 @@ class FilterBar(QWidget):
             restyle(choice, "narrows", bool(values[name]))
         return Filters(self.query.text(), **values)
 
+    def show_filters(self, filters: Filters) -> None:
+        self.query.setText(filters.query)
+        for name, choice in self.choices.items():
+            if value := getattr(filters, name):
+                self.set_choices({} if name == "state" else {name: [value]})
+                choice.choose(value)
+
     def set_choices(self, choices: Mapping[str, Sequence[str]]) -> None:
         for name, values in choices.items():
             choice = self.choices[name]
             # The chosen value stays, even if its last row went: an empty table says more.
             options = {value: value for value in (*values, choice.value) if value}
             choice.set_options({"": f"Any {name}"} | options)
+            if name == "batch":
+                choice.show()
 
     def keep_to_search(self) -> None:
         for choice in self.choices.values():

@@ -35,6 +35,7 @@ class BrowsePage(Page):
     """A table of tasks, judgements, imports or gold items, or one task in full."""
 
     revised = Signal(str, object)
+    batch_asked = Signal(object)  # of the tasks that pass these filters
 
     def __init__(
         self, store: Store, annotator: Callable[[], str], actions: Actions, *, own: bool = False
@@ -63,12 +64,15 @@ class BrowsePage(Page):
         self.origins = OriginController(self, store.folder, annotator)
         self.eraser = EraseController(self, store.folder, annotator)
         self.take_back = button("Take it back", self._take_back)
+        self.make_batch = button("Make a batch…", lambda: self.batch_asked.emit(self.bar.filters()))
         self.reader = TaskView(store, actions, own=own)
         self.loader = LatestTask(self)
         self._choices_task = LatestTask(self)
         self.writer = BackgroundTask(self)
         self._connect()
-        header = row(Label("History" if own else "Browse", "title"), self.tabs, None, gap=24)
+        header = row(
+            Label("History" if own else "Browse", "title"), self.tabs, None, self.make_batch, gap=24
+        )
         erasing = self.eraser.erase_found, self.eraser.erase_row
         changing = self.withdraw, self.origins.button, self.take_back
         footer = row(self.summary, None, *erasing, *changing, self.open_row, gap=8)
@@ -86,6 +90,7 @@ class BrowsePage(Page):
             self.bar.keep_to_search()
             self.tabs.hide()
             self.withdraw.hide()
+            self.make_batch.hide()
 
     def handlers(self) -> Handlers:
         if self._stack.currentWidget() is self.reader:
@@ -242,6 +247,8 @@ class BrowsePage(Page):
         )
         self.withdraw.setEnabled(found is not None and not self.writer.busy)
         self.take_back.setEnabled(found is not None)
+        is_task = self.model.listing.noun == "task" and found is not None
+        self.make_batch.setEnabled(is_task and not self._is_withdrawn(found))
         if not self._own:
             self.eraser.update_buttons(self.model.listing.title, found, self.bar.filters())
             self.origins.update_buttons(found if isinstance(found, browse.ImportRow) else None)

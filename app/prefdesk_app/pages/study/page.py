@@ -7,13 +7,14 @@ from PySide6.QtWidgets import QTabWidget
 
 from prefdesk_app.keyboard.actions import Handlers
 from prefdesk_app.pages.page import Page
+from prefdesk_app.pages.study.batches import BatchesTab
 from prefdesk_app.pages.study.inbox import InboxTab
 from prefdesk_app.pages.study.practice import PracticeTab
 from prefdesk_app.pages.study.tab import StudyContext, StudyTab
 from prefdesk_app.widgets.basics import Label, action_button, column, fill, row
 
 TABS: dict[str, Callable[[StudyContext], StudyTab]] = {
-    # In the order: Batches, Inbox, Practice.
+    "Batches": BatchesTab,
     "Inbox": InboxTab,
     "Practice": PracticeTab,
 }
@@ -45,6 +46,11 @@ class StudyPage(Page):
     def show_tab(self, title: str) -> StudyTab:
         self.tabs.setCurrentWidget(self.tab[title])
         return self.tab[title]
+
+    def show_batch(self, name: str) -> None:
+        tab = self.show_tab("Batches")
+        assert isinstance(tab, BatchesTab)
+        tab.show_batch(name)
 
     def handlers(self) -> Handlers:
         tab = self.tabs.currentWidget()

@@ -55,7 +55,11 @@ def batches(project: Path, rest: str | None, as_json: bool) -> None:
         return
     if overview.batches:
         click.echo(
-            "\n".join(aligned([words.BATCH_TITLES, *map(words.batch_row, overview.batches)]))
+            "\n".join(
+                aligned(
+                    [words.BATCH_TITLES, *map(words.batch_row, words.in_order(overview.batches))]
+                )
+            )
         )
     click.echo("\n".join([words.rest_words(overview), *words.warnings(overview)]))
 

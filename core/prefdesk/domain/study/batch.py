@@ -83,7 +83,7 @@ BATCH_EVENTS = (BatchMade, BatchChanged, WorkHandedOn, RestChanged)
 
 
 @dataclass(frozen=True)
-class Batch:
+class StudyBatch:
     """A batch as its events leave it."""
 
     name: str
@@ -131,12 +131,12 @@ class Batch:
 class Batches:
     """A project's batches, oldest first. It is false if there are none."""
 
-    all: tuple[Batch, ...] = ()
+    all: tuple[StudyBatch, ...] = ()
     is_rest_released: bool = False  # whether the tasks in no batch are given out
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> Self:
-        found: dict[str, Batch] = {}
+        found: dict[str, StudyBatch] = {}
         is_released = False
         for event in events:
             if isinstance(event, RestChanged):
@@ -144,14 +144,14 @@ class Batches:
             elif event.subject in found:
                 found[event.subject] = found[event.subject].after(event)
             elif isinstance(event, BatchMade):
-                found[batch_id(event.name)] = Batch.made(event)
+                found[batch_id(event.name)] = StudyBatch.made(event)
         return cls(tuple(found.values()), is_released)
 
     def __bool__(self) -> bool:
         return bool(self.all)
 
     @cached_property
-    def by_id(self) -> dict[str, Batch]:
+    def by_id(self) -> dict[str, StudyBatch]:
         return {batch.id: batch for batch in self.all}
 
     @cached_property
@@ -160,7 +160,7 @@ class Batches:
         return frozenset(batch.id for batch in self.all if batch.is_pilot)
 
     @property
-    def served(self) -> list[Batch]:
+    def served(self) -> list[StudyBatch]:
         """The open ones, in the order in which their items are given out."""
         return sorted((b for b in self.all if b.state == "open"), key=lambda b: -b.priority)
 
@@ -170,13 +170,13 @@ class Batches:
         is_paused = any(batch.state == "paused" for batch in self.all)
         return bool(self.all) and (is_paused or not self.is_rest_released)
 
-    def named(self, name: str) -> Batch:
+    def named(self, name: str) -> StudyBatch:
         if batch := self.by_id.get(batch_id(name)):
             return batch
         hint = suggest(name, [batch.name for batch in self.all]) if self else "it has none"
         raise BadInput(f"the project has no batch {name!r}: {hint}")
 
-    def owner(self, takers: Sequence[str]) -> Batch | None:
+    def owner(self, takers: Sequence[str]) -> StudyBatch | None:
         """Of the batches that took a task, oldest first, the one that deals it.
 
         That is the last that is not closed, or else the last.

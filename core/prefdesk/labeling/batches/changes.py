@@ -7,11 +7,11 @@ from typing import Any
 
 from prefdesk.domain.roster import Roster, name_key
 from prefdesk.domain.study.batch import (
-    Batch,
     BatchChanged,
     BatchMade,
     BatchTask,
     RestChanged,
+    StudyBatch,
     WorkHandedOn,
     batch_id,
 )
@@ -70,7 +70,7 @@ def draft_batch(
     terms["people"] = _members(dealer.roster, terms.get("people", ()))
     about = {"name": name, "by": by, "subject": batch_id(name), "chosen_by": _described(wanted)}
     made = BatchMade.parse(terms | about)
-    batch = Batch.made(made)
+    batch = StudyBatch.made(made)
     _require_new(store, made)
     _require_enough_people(batch, dealer.roster)
     require_known(store, wanted.filters, lambda: progress(0))
@@ -101,7 +101,7 @@ def draft_batch(
     return BatchDraft(made, tasks, answers, len(matching))
 
 
-def save_batch(store: Store, draft: BatchDraft, progress: Progress = no_progress) -> Batch:
+def save_batch(store: Store, draft: BatchDraft, progress: Progress = no_progress) -> StudyBatch:
     """All of it or, if `progress` cancels, nothing."""
     made = draft.made
     taken = []
@@ -114,7 +114,7 @@ def save_batch(store: Store, draft: BatchDraft, progress: Progress = no_progress
     return store.batches().named(made.name)
 
 
-def change_batch(store: Store, name: str, by: str, **changes: Any) -> Batch:
+def change_batch(store: Store, name: str, by: str, **changes: Any) -> StudyBatch:
     """`changes` are the fields of `BatchChanged`. It records only what differs."""
     batch = store.batches().named(name)
     roster = store.roster()
@@ -153,7 +153,7 @@ def holders(store: Store) -> list[str]:
     return list(names.values())
 
 
-def hand_on(store: Store, leaver: str, successor: str | None, by: str) -> list[Batch]:
+def hand_on(store: Store, leaver: str, successor: str | None, by: str) -> list[StudyBatch]:
     """Gives the batches that someone was taken off. Their answers stay.
 
     Their share of the roster becomes 0, so work outside batches goes to the other members.
@@ -166,7 +166,7 @@ def hand_on(store: Store, leaver: str, successor: str | None, by: str) -> list[B
     if successor:
         (successor,) = _members(roster, [successor])
         if name_key(successor) == name_key(leaver):
-            raise BadInput(f"{successor} cannot take over their own work")
+            raise BadInput("nobody can take over their own work")
     member = roster.find(leaver)
     held = [
         batch
@@ -189,7 +189,7 @@ def hand_on(store: Store, leaver: str, successor: str | None, by: str) -> list[B
     return held
 
 
-def shortfall(batch: Batch, roster: Roster) -> str:
+def shortfall(batch: StudyBatch, roster: Roster) -> str:
     """Why its items will get fewer answers than it asks for, if they will."""
     people = len(people_of(batch, roster))
     if not roster or people >= batch.overlap:
@@ -204,7 +204,7 @@ def _require_new(store: Store, made: BatchMade) -> None:
         raise BadInput(f"there is already a batch {earlier.name!r}")
 
 
-def _require_enough_people(batch: Batch, roster: Roster) -> None:
+def _require_enough_people(batch: StudyBatch, roster: Roster) -> None:
     if not roster and batch.overlap > 1:
         raise BadInput("an overlap needs a roster. Without one, everyone is offered every item")
     if why := shortfall(batch, roster):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from prefdesk.domain.judgement import Item
 from prefdesk.domain.roster import Member, Roster, name_key
-from prefdesk.domain.study.batch import Batch
+from prefdesk.domain.study.batch import StudyBatch
 from prefdesk.labeling.assignment import ItemAssignment, ItemJudges, assignment, bucket_of
 from prefdesk.labeling.queue import ordinary_items
 from prefdesk.store.queries.batches import BatchQueries, TaskWork
@@ -15,14 +15,14 @@ from prefdesk.study.teaching.syllabus import Syllabus
 _PAGE = 500
 
 
-def people_of(batch: Batch, roster: Roster) -> list[Member]:
+def people_of(batch: StudyBatch, roster: Roster) -> list[Member]:
     """The members who get its items."""
     keys = {member.key for member in _own_people(batch, roster)}
     keys |= set(_successors(batch, roster).values())
     return [member for member in roster.members if member.key in keys]
 
 
-def own_share(batch: Batch, roster: Roster, name: str) -> float:
+def own_share(batch: StudyBatch, roster: Roster, name: str) -> float:
     """The weight by which it deals items to someone, without what they have as a successor."""
     key = name_key(name)
     if member := next((m for m in _own_people(batch, roster) if m.key == key), None):
@@ -31,7 +31,7 @@ def own_share(batch: Batch, roster: Roster, name: str) -> float:
     return float(key in map(name_key, batch.people) and not is_gone)  # named, and off the roster
 
 
-def _own_people(batch: Batch, roster: Roster) -> list[Member]:
+def _own_people(batch: StudyBatch, roster: Roster) -> list[Member]:
     """Without successors. Someone who is named gets items even with a share of 0."""
     named = set(map(name_key, batch.people))
     gone = {name_key(each.leaver) for each in batch.handed_on}
@@ -42,13 +42,13 @@ def _own_people(batch: Batch, roster: Roster) -> list[Member]:
     ]
 
 
-def _successors(batch: Batch, roster: Roster) -> dict[str, str]:
+def _successors(batch: StudyBatch, roster: Roster) -> dict[str, str]:
     """By a leaver's key, that of the member who now has their items."""
     heirs = {name_key(each.leaver): name_key(each.successor or "") for each in batch.handed_on}
     return {leaver: heir for leaver, heir in heirs.items() if roster.find(heir)}
 
 
-def _assignment(batch: Batch, roster: Roster) -> ItemAssignment:
+def _assignment(batch: StudyBatch, roster: Roster) -> ItemAssignment:
     """A leaver with a successor stays in the draw, so that nobody else's items move."""
     successors = _successors(batch, roster)
     leavers = [
@@ -75,14 +75,14 @@ class BatchDealer:
         self._syllabus = Syllabus(store)
         self._assignments: dict[str, ItemAssignment] = {}
 
-    def owner(self, work: TaskWork) -> Batch | None:
+    def owner(self, work: TaskWork) -> StudyBatch | None:
         return self.batches.owner(work.takers)
 
-    def has(self, batch: Batch) -> bool:
+    def has(self, batch: StudyBatch) -> bool:
         """Whether the annotator is one of its people."""
         return not self.roster or any(m.key == self.key for m in people_of(batch, self.roster))
 
-    def tasks(self, batch: Batch) -> Iterator[TaskWork]:
+    def tasks(self, batch: StudyBatch) -> Iterator[TaskWork]:
         """All that it took, with those that a later batch took from it."""
         for page in self.queries.pages(batch.id, _PAGE):
             yield from self.queries.work(page)
@@ -92,7 +92,7 @@ class BatchDealer:
         items = dict.fromkeys([*work.requested, *ordinary_items(work.sides, self._settings)])
         return [item for item in items if not self._syllabus.gives_away(work.id, item)]
 
-    def owed_by(self, batch: Batch | None, work: TaskWork, item: Item) -> list[str]:
+    def owed_by(self, batch: StudyBatch | None, work: TaskWork, item: Item) -> list[str]:
         """The keys of those still to answer it under a batch, or under the roster's own shares.
 
         An answer from another batch that is a pilot does not train, so it fills no place.
@@ -110,14 +110,6 @@ class BatchDealer:
             self._assignments[batch.id] = _assignment(batch, self.roster)
         return self._assignments[batch.id].owed_by(bucket, counted, barred=judges.seen)
 
-    def left(self, batch: Batch | None, work: TaskWork) -> Counter[str]:
+    def left(self, batch: StudyBatch | None, work: TaskWork) -> Counter[str]:
         """How many of a task's items each person still owes."""
         return Counter(key for item in self.items(work) for key in self.owed_by(batch, work, item))
-
-
-def has_open_items(store: Store, task: str, annotator: str) -> bool:
-    """Whether anyone is still to answer an ordinary item of it, now or once it is let out."""
-    dealer = BatchDealer(store, annotator)
-    (work,) = dealer.queries.work([task])
-    owner = dealer.owner(work)
-    return not (owner and owner.state == "closed") and bool(dealer.left(owner, work))

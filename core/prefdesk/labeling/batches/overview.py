@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from prefdesk.domain.roster import name_key
-from prefdesk.domain.study.batch import Batch
+from prefdesk.domain.study.batch import StudyBatch
 from prefdesk.labeling.batches.changes import shortfall
 from prefdesk.labeling.batches.dealing import BatchDealer, people_of
 from prefdesk.quality.agreement import Agreement
@@ -41,7 +41,7 @@ class PersonFigures:
 class BatchFigures:
     """A batch's progress. It counts answers: one person's on one item, a skip too."""
 
-    batch: Batch
+    batch: StudyBatch
     tasks: int
     items: int
     people: list[PersonFigures]
@@ -119,7 +119,7 @@ def study_overview(
 def _figures(
     store: Store,
     dealer: BatchDealer,
-    batch: Batch,
+    batch: StudyBatch,
     annotator: str,
     now: datetime,
     check: CancelCheck,
@@ -152,7 +152,7 @@ def _figures(
     return BatchFigures(batch, tasks, items, people, agreement, problem)
 
 
-def _agreement(store: Store, batch: Batch, check: CancelCheck) -> list[Agreement]:
+def _agreement(store: Store, batch: StudyBatch, check: CancelCheck) -> list[Agreement]:
     figures = measure(store, lambda *_: check(), Scope(batch=batch.id)).origins.get("person")
     return figures.agreement if figures else []
 

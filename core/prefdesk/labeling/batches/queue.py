@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from prefdesk.domain.study.batch import Batch
+from prefdesk.domain.study.batch import StudyBatch
 from prefdesk.errors import PrefdeskError
 from prefdesk.labeling.batches.dealing import BatchDealer
 from prefdesk.labeling.queue import QueueItem
@@ -32,7 +32,7 @@ class BatchQueue:
         self._ready = None if queries.ready is None else set(task_ids(store, queries.ready))
         self._finished_key = f"finished batches {self._dealer.key}"
 
-    def owner(self, task: str) -> Batch | None:
+    def owner(self, task: str) -> StudyBatch | None:
         return self._dealer.batches.owner(self._dealer.queries.takers(task))
 
     def is_owed(self, queue_item: QueueItem) -> bool:
@@ -70,7 +70,7 @@ class BatchQueue:
                 yield found if found.purpose != "ordinary" or self.is_owed(found) else None
             yield None
 
-    def _whole(self, batch: Batch) -> Iterator[QueueItem | None]:
+    def _whole(self, batch: StudyBatch) -> Iterator[QueueItem | None]:
         """Once a search has found nothing in a batch, later ones look only at what has changed."""
         store = self._store
         queries = self._dealer.queries
@@ -90,7 +90,7 @@ class BatchQueue:
             with suppress(PrefdeskError, OSError):  # without it, a search is only longer
                 store.set_local(self._finished_key, finished | {batch.id: began})
 
-    def _of(self, batch: Batch, pages: Iterable[Sequence[str]]) -> Iterator[QueueItem | None]:
+    def _of(self, batch: StudyBatch, pages: Iterable[Sequence[str]]) -> Iterator[QueueItem | None]:
         dealer = self._dealer
         for page in pages:
             tasks = [task for task in page if self._ready is None or task in self._ready]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from prefdesk.errors import describe
 from prefdesk.labeling.batches.overview import BatchFigures, MemberStatus, StudyOverview
 from prefdesk.quality.words import NOTHING, alpha_words, pace
 from prefdesk.system.wording import count, duration
@@ -18,7 +19,13 @@ BATCH_TITLES = (
     "Agreement",
     "Time left",
 )
+_SCALES = 3  # of agreement, that a batch's summary names
 PERSON_TITLES = ("Person", "Answers", "Each", "Last synced")
+
+
+def in_order(batches: Sequence[BatchFigures]) -> list[BatchFigures]:
+    """As they are served, with the closed ones last."""
+    return sorted(batches, key=lambda each: (each.batch.state == "closed", -each.batch.priority))
 
 
 def batch_row(figures: BatchFigures) -> list[str]:
@@ -42,6 +49,17 @@ def person_rows(figures: BatchFigures, members: Sequence[MemberStatus]) -> list[
         [p.name, f"{p.done:,} of {p.done + p.left:,}", pace(p.seconds), seen.get(p.name, NOTHING)]
         for p in figures.people
     ]
+
+
+def agreement_words(figures: BatchFigures) -> str:
+    if not figures.agreement:
+        return "Agreement is not known until two people have answered the same item."
+    said = [
+        f"{each.name}: {alpha_words(each)}, and {each.agree:.0%} the same over "
+        f"{count(each.units, each.unit)}."
+        for each in figures.agreement[:_SCALES]
+    ]
+    return " ".join(said + ["The Quality page has more."] * (len(figures.agreement) > _SCALES))
 
 
 def time_left(figures: BatchFigures) -> str:
@@ -82,3 +100,9 @@ def warnings(overview: StudyOverview) -> list[str]:
         named = (f"{m.name} ({last_seen(m).lower()}, {count(m.left, 'item')} left)" for m in quiet)
         found.append(f"Not synced lately: {', '.join(named)}.")
     return found
+
+
+def sentence(error: Exception) -> str:
+    """A refusal as a dialog shows it."""
+    text = describe(error)
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
