@@ -86,6 +86,8 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("grade", "Grade by the rubric", "Q"),
             ActionSpec("questions", "Answer the questions", "Ctrl+J"),
             ActionSpec("criterion", "Add a criterion…", "Ctrl+K"),
+            ActionSpec("write_rubric", "Write a rubric for this task", "Ctrl+Shift+K"),
+            ActionSpec("next_rubric", "Write the next rubric"),
             ActionSpec("correct", "Correct the reply…", "E"),
             ActionSpec("flag", "Flag or ask about it…", "Ctrl+Shift+F"),
             ActionSpec("guidelines", "Guidelines", "F1"),

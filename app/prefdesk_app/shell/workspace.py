@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from prefdesk_app.pages.rewards.page import RewardsPage
     from prefdesk_app.pages.rubrics.page import RubricsPage
     from prefdesk_app.pages.rubrics.read_only import ReadOnlyRubricsPage
+    from prefdesk_app.pages.rubrics.writing.page import RubricWritingPage
     from prefdesk_app.pages.runs.feed import RunFeed
     from prefdesk_app.pages.runs.page import RunsPage
     from prefdesk_app.pages.study.page import StudyPage
@@ -125,13 +126,32 @@ class Workspace(QWidget):
     def read_only_rubrics(self) -> "ReadOnlyRubricsPage":
         from prefdesk_app.pages.rubrics.read_only import ReadOnlyRubricsPage
 
-        return self._added(ReadOnlyRubricsPage(self.store))
+        return self._added(ReadOnlyRubricsPage(self.store, self._actions))
 
     @cached_property
     def rubrics(self) -> "RubricsPage":
         from prefdesk_app.pages.rubrics.page import RubricsPage
 
-        return self._added(RubricsPage(self.store, self.inference, self.transfers.import_files))
+        import_files = self.transfers.import_files
+        page = RubricsPage(
+            self.store,
+            self.inference,
+            import_files,
+            lambda: self.label.session.annotator,
+            self._actions,
+        )
+        return self._added(page)
+
+    @cached_property
+    def rubric_writing(self) -> "RubricWritingPage":
+        from prefdesk_app.pages.rubrics.writing.page import RubricWritingPage
+
+        page = RubricWritingPage(
+            self.store, lambda: self.label.session, self._actions, self.inference
+        )
+        page.opened.connect(lambda: self._stack_page(page))
+        page.left.connect(lambda: self._show_page(self._page_name))
+        return self._added(page)
 
     @cached_property
     def quality(self) -> "QualityPage":
@@ -170,6 +190,9 @@ class Workspace(QWidget):
     def handlers(self) -> Handlers:
         common = self.page.handlers() | self.sharing.handlers() | {"annotator": self._ask_annotator}
         common |= self.teaching.handlers(self.page)
+        common["next_rubric"] = lambda: self.rubric_writing.open_asked()
+        if self.page is self.label and self.label.session.current:
+            common["write_rubric"] = lambda: self.rubric_writing.open_current_task()
         if self.is_annotator_mode:
             return common | {name: partial(self._show_page, name) for name in _OWN_PAGES}
         return common | {
@@ -253,7 +276,7 @@ class Workspace(QWidget):
         self._show_page("label_page")
 
     def _follow_teaching(self) -> None:
-        if self._page_name == "label_page":
+        if self._page_name == "label_page" and self.page is not vars(self).get("rubric_writing"):
             self._show_page("label_page")
         self.changed.emit()
 
@@ -263,13 +286,16 @@ class Workspace(QWidget):
         if page is self.label:  # the guidelines or the practice round may stand before it
             page = self.teaching.page
         self._page_name = name
+        self.side_bar.set_current(name)
+        self._stack_page(page)
+
+    def _stack_page(self, page: Page) -> None:
         if page is not self.page:
             self.status_message.emit("")
             if page is self.label:
                 self.label.reopen()
         self.page = page
         self._stack.setCurrentWidget(page)
-        self.side_bar.set_current(name)
         if not self.news.isHidden():
             self._look_for_news()
         self.changed.emit()

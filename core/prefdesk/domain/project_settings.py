@@ -84,6 +84,7 @@ class ProjectSettings(Value):
     regions: Annotated[bool, key("Marks on regions", "", section=_ALSO)] = True
     edits: Annotated[bool, key("Corrected replies", "", section=_ALSO)] = True
     rubrics: tuple[Name, ...] = ()
+    review_rubrics: bool = True  # off, what anyone submits is in use at once
     grading: Annotated[
         Literal["each", "preference"], key("Grade pairs by", "", section=_GRADING, labels=_GRADES)
     ] = "each"

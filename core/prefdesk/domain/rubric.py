@@ -1,5 +1,6 @@
 """A rubric version: criteria that grades refer to, named by their text and parent."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
@@ -13,6 +14,8 @@ from prefdesk.domain.media_kinds import Medium
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.domain.value import Name, Number, Value, Whole
 from prefdesk.errors import BadInput, suggest
+
+RETIRED = "retired"  # a key of a rubric's `meta`
 
 
 class Criterion(Value):
@@ -45,6 +48,11 @@ class Criterion(Value):
     @property
     def points(self) -> float:
         return 1.0 if self.weight is None else self.weight
+
+    @property
+    def question(self) -> tuple[object, ...]:
+        """What it asks. A grade holds for as long as this stays the same."""
+        return self.text, self.bounds, self.levels, self.check
 
     def share(self, value: float) -> float:
         low, high = self.bounds
@@ -91,6 +99,17 @@ class Rubric(Value):
     def version(self) -> str:
         return content_id("rubric", self.dump())
 
+    @property
+    def is_retired(self) -> bool:
+        """Whether this version takes a task's rubric out of use."""
+        return (self.meta or {}).get(RETIRED) is True
+
+    def retired(self, is_retired: bool = True) -> Self:
+        """The next version: the same criteria, out of use or in use again."""
+        meta = {key: value for key, value in (self.meta or {}).items() if key != RETIRED}
+        meta |= {RETIRED: True} if is_retired else {}
+        return self.model_copy(update={"parent": self.version, "meta": meta or None})
+
     def criterion(self, name: str) -> Criterion:
         by_id = self.by_id
         if name not in by_id:
@@ -134,3 +153,9 @@ def task_rubric_name(task: str) -> str:
 def free_criterion_id(taken: Iterable[str]) -> str:
     names = set(taken)
     return next(name for n in count(len(names) + 1) if (name := f"c{n}") not in names)
+
+
+def is_similar(one: str, other: str) -> bool:
+    """Whether two criteria's texts share at least seven in ten of their words."""
+    words, others = (set(re.findall(r"\w+", text.lower())) for text in (one, other))
+    return bool(words) and len(words & others) >= 0.7 * len(words | others)

@@ -1,15 +1,20 @@
 """Asking a language model for criteria that explain people's preferences and notes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import filterfalse, islice
 
 from prefdesk.domain.comparison import comparisons
 from prefdesk.domain.judgement import Judgement, is_neutral
+from prefdesk.domain.rubric import is_similar
 from prefdesk.domain.splits.split import task_split
 from prefdesk.domain.steps import transcript
+from prefdesk.domain.task_data import TaskData
+from prefdesk.errors import PrefdeskError
 from prefdesk.judges.questions import Judge, JudgePrompt
 from prefdesk.labeling.lettering import letter_key
+from prefdesk.labeling.rubric_writing.trial import own_judgements
+from prefdesk.store.queries.items import ItemQueries
 from prefdesk.store.store import Store
 
 _TASKS_READ = 2000
@@ -19,17 +24,50 @@ _ASK = (
     "explains this choice, in at most twelve words. Do not mention this request. "
     'Begin with "The reply".'
 )
+_ASK_OF_A_TASK = (
+    "Write one criterion for grading replies to this request, about {}. Make it specific to this "
+    'request, in at most twenty words. Begin with "The reply".'
+)
+_ASPECTS = (
+    "the fact or result that a good reply must give",
+    "something else that a complete reply must cover",
+    "an instruction in the request that a reply must follow",
+    "a likely mistake that a reply must avoid",
+    "how a reply should be presented",
+)
 
 
-def draft_questions(store: Store, most: int) -> list[JudgePrompt]:
-    """One pair a task; those with notes first. The test split must not shape a reward's rubric."""
+def draft_questions(store: Store, most: int, author: str | None = None) -> list[JudgePrompt]:
+    """One pair a task; those with notes first. The test split must not shape a reward's rubric.
+
+    With an `author`, it reads that person's own answers and nobody else's.
+    """
+    tasks = store.all_task_data()
+    if author:
+        answered = ItemQueries(store, author).latest_answers(_TASKS_READ)
+        tasks = map(store.task_data, dict.fromkeys(task for task, _ in answered))
+    labelled = islice((c for c in tasks if c.judgements and c.is_text), _TASKS_READ)
+    usable = (c for c in labelled if task_split(c.task) not in ("test", "excluded"))
+    return _pair_questions(usable, author)[:most]
+
+
+def task_questions(store: Store, task: str, author: str) -> list[JudgePrompt]:
+    """For one task's own rubric: of the author's own pair, if any, and then of the prompt alone."""
+    task_data = store.task_data(task)
+    if not task_data.is_text:
+        raise PrefdeskError("A model drafts criteria only for a task of text.")
+    request = (("request", transcript(task_data.task.steps, "user")),)
+    asked = [JudgePrompt(request, _ASK_OF_A_TASK.format(aspect)) for aspect in _ASPECTS]
+    return [*_pair_questions([task_data], author), *asked]
+
+
+def _pair_questions(tasks: Iterable[TaskData], author: str | None) -> list[JudgePrompt]:
     found = []
-    for task_data in islice(
-        (c for c in store.all_task_data() if c.judgements and c.is_text), _TASKS_READ
-    ):
-        people = [j for j in task_data.opinions if j.origin != "model"]
+    for task_data in tasks:
+        opinions = own_judgements(task_data, author) if author else task_data.opinions
+        people = [j for j in opinions if j.origin != "model"]
         pairs = [(j, pair) for j in people for pair in comparisons(j) if pair.strength]
-        if not pairs or task_split(task_data.task) in ("test", "excluded"):
+        if not pairs:
             continue
         judgement, pair = max(pairs, key=lambda each: (bool(each[0].note), each[1].strength))
         faults = (j for j in people if j.kind == "mark" and j.targets[0][0] == pair.loser)
@@ -46,7 +84,7 @@ def draft_questions(store: Store, most: int) -> list[JudgePrompt]:
         found.append(
             (not any(notes), -pair.strength, task_data.task.id, JudgePrompt(tuple(texts), _ASK))
         )
-    return [question for *_, question in sorted(found)[:most]]
+    return [question for *_, question in sorted(found)]
 
 
 def _note(judgement: Judgement, winner: str, loser: str) -> str | None:
@@ -65,6 +103,4 @@ def draft_criterion(judge: Judge, question: JudgePrompt) -> str | None:
 
 
 def is_new(text: str, known: Sequence[str]) -> bool:
-    """Whether under seven in ten of its words and any known criterion's are shared."""
-    words, *others = (set(re.findall(r"\w+", each.lower())) for each in (text, *known))
-    return all(len(words & other) < 0.7 * len(words | other) for other in others)
+    return not any(is_similar(text, other) for other in known)

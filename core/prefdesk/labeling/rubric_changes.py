@@ -97,18 +97,14 @@ def _outdated(
 
 def _matching_ids(old: Rubric, new: Rubric) -> dict[str, str]:
     """For each old criterion that the new version still asks, its id there."""
-    unmatched = {criterion.id: _question(criterion) for criterion in new.criteria}
-    found = {c.id: c.id for c in old.criteria if unmatched.get(c.id) == _question(c)}
+    unmatched = {criterion.id: criterion.question for criterion in new.criteria}
+    found = {c.id: c.id for c in old.criteria if unmatched.get(c.id) == c.question}
     for criterion in old.criteria:
-        alike = [name for name, question in unmatched.items() if question == _question(criterion)]
+        alike = [name for name, question in unmatched.items() if question == criterion.question]
         free = [name for name in alike if name not in found.values()]
         if free and criterion.id not in found:
             found[criterion.id] = free[0]
     return found
-
-
-def _question(criterion: Criterion) -> tuple[object, ...]:
-    return criterion.text, criterion.bounds, criterion.levels, criterion.check
 
 
 def _grades_by(rubric: Rubric, details: Sequence[Judgement]) -> list[Grade | Preference]:

@@ -6,8 +6,10 @@ from contextlib import suppress
 from prefdesk.domain.content import Json
 from prefdesk.domain.rubric import Rubric
 from prefdesk.errors import BadInput
-from prefdesk.labeling.rubrics import read_criterion
+from prefdesk.labeling.rubrics import read_criteria, read_criterion
 from prefdesk.store.store import Store
+from prefdesk.study.rubrics.reviewing import save_version
+from prefdesk.system.settings import default_annotator
 
 NEW = ""  # stands for the rubric that has no version yet
 _KEY = "rubric drafts"
@@ -66,7 +68,7 @@ class RubricDrafts:
             self._store.set_local(key, others | {name: own[name] for name in changed & own.keys()})
         self._saved = dict(self.unsaved)
 
-    def save(self, name: str, fields: Json) -> Rubric:
+    def save(self, name: str, fields: Json, by: str = "") -> Rubric:
         """A new rubric is put to use at once."""
         self.reload()
         title = name or fields["rubric"].strip()
@@ -74,16 +76,11 @@ class RubricDrafts:
             raise BadInput("Give the rubric a name.")
         if name == NEW and title in self.versions:
             raise BadInput(f"There is already a rubric named {title}. Choose another name.")
-        criteria = []
-        for number, criterion in enumerate(fields["criteria"], 1):
-            try:
-                criteria.append(read_criterion(criterion))
-            except BadInput as error:
-                raise BadInput(f"Criterion {number}: {error}") from None
+        criteria = read_criteria(fields)
         parent = None if name == NEW else self.versions[name][-1].version
         parent = self._bases.get(name, parent) if name in self.unsaved else parent
         rubric = Rubric.parse(fields | {"rubric": title, "parent": parent, "criteria": criteria})
-        self._store.add_rubric(rubric)
+        save_version(self._store, rubric, by or default_annotator())
         if name == NEW:
             self._store.change_project_settings(
                 {"rubrics": [*self._store.project_settings().rubrics, title]}

@@ -1,4 +1,4 @@
-"""The rubrics that an item is graded by, and adding to them."""
+"""The rubrics that an item is graded by, and reading criteria from a form."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.project_settings import ProjectSettings
-from prefdesk.domain.rubric import Criterion, Rubric, free_criterion_id, task_rubric_name
+from prefdesk.domain.rubric import Criterion, Rubric
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import BadInput, PrefdeskError, suggest
 from prefdesk.labeling.annotation import Annotation
@@ -43,10 +43,13 @@ def in_use(
     chosen = [known[name] for name in project_settings.rubrics if name in known]
     for versions in (*chosen, *own.values()):
         graded = [n for n, version in enumerate(versions, 1) if named and version.version in named]
+        if versions[-1].is_retired and not (graded and as_graded):
+            continue
         if graded or versions[-1].suits in (None, *(side.medium for side in sides)):
             number = graded[-1] if graded and as_graded else len(versions)
             before = [versions[n - 1] for n in graded if n < number]
-            found.append(ActiveRubric(versions[number - 1], number, versions[number:][-1:], before))
+            latest = [newer for newer in versions[number:][-1:] if not newer.is_retired]
+            found.append(ActiveRubric(versions[number - 1], number, latest, before))
     return found
 
 
@@ -59,9 +62,12 @@ def rubrics_for(store: Store, names: Sequence[str]) -> Callable[[str | None], li
         known[name][-1] for name in names or store.project_settings().rubrics if name in known
     ]
     shared = [rubric for rubric in chosen if names or rubric.suits in (None, "text")]
-    return lambda task: (
-        shared + [v[-1] for v in (store.rubric_versions(task) if task else {}).values()]
-    )
+
+    def of_task(task: str | None) -> list[Rubric]:
+        own = store.rubric_versions(task) if task else {}
+        return shared + [versions[-1] for versions in own.values() if not versions[-1].is_retired]
+
+    return of_task
 
 
 def read_criterion(fields: Json) -> Criterion:
@@ -77,10 +83,12 @@ def read_criterion(fields: Json) -> Criterion:
         raise BadInput(f"{why[0].upper()}{why[1:]}.") from None
 
 
-def with_criterion(task: str, earlier: Rubric | None, criterion: Criterion) -> Rubric:
-    others = earlier.criteria if earlier else ()
-    added = criterion.model_copy(update={"id": free_criterion_id(c.id for c in others)})
-    parent = earlier.version if earlier else None
-    return Rubric(
-        rubric=task_rubric_name(task), task=task, parent=parent, criteria=(*others, added)
-    )
+def read_criteria(fields: Json) -> list[Criterion]:
+    """Of a rubric in a form. A problem names its criterion's number."""
+    criteria = []
+    for number, criterion in enumerate(fields["criteria"], 1):
+        try:
+            criteria.append(read_criterion(criterion))
+        except BadInput as error:
+            raise BadInput(f"Criterion {number}: {error}") from None
+    return criteria

@@ -10,11 +10,10 @@ from dataclasses import replace
 
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.roster import Roster
-from prefdesk.domain.rubric import Criterion, task_rubric_name
+from prefdesk.domain.rubric import Criterion
 from prefdesk.domain.study.batch import Batches
 from prefdesk.domain.study.form import form_version
 from prefdesk.errors import BadInput, PrefdeskError
-from prefdesk.labeling import rubrics
 from prefdesk.labeling.annotation import Annotation
 from prefdesk.labeling.answers import answer_words, offered, verdict
 from prefdesk.labeling.drafts import Drafts
@@ -77,6 +76,10 @@ class LabelSession:
     @property
     def batches(self) -> Batches:
         return self._item_source.batches
+
+    @property
+    def current_batch(self) -> str | None:
+        return self._entry.batch if self.current else None
 
     @property
     def is_searching(self) -> bool:
@@ -277,15 +280,15 @@ class LabelSession:
         self._entry.regrading = True
         self._load()
 
-    def add_criterion(self, criterion: Criterion) -> None:
-        """For the task on show alone."""
-        assert self.current is not None
-        task = self._entry.task
-        versions = self._store.rubric_versions(task).get(task_rubric_name(task), [])
-        rubric = rubrics.with_criterion(task, versions[-1] if versions else None, criterion)
-        self._store.add_rubric(rubric)
-        self._entry.regrading = True
-        self._load()
+    def add_criterion(self, criterion: Criterion) -> bool:
+        """For the task on show alone. Says whether it is in use, or else waits for review."""
+        from prefdesk.study.rubrics.submitting import submit_criterion  # kept out of the start
+
+        submission = submit_criterion(self._store, self.annotator, self._entry.task, criterion)
+        if is_accepted := submission.state == "accepted":
+            self._entry.regrading = True
+            self._load()
+        return is_accepted
 
     @property
     def _entry(self) -> SessionEntry:

@@ -17,7 +17,7 @@ from prefdesk.domain.task import Task, Trajectory
 from prefdesk.errors import PrefdeskError
 from prefdesk.interpreter.model_cache import pipeline_index
 from prefdesk.judges import drafting
-from prefdesk.judges.questions import MediaPresentation
+from prefdesk.judges.questions import JudgePrompt, MediaPresentation
 from prefdesk.judges.server_keys import key_for, only_servers
 from prefdesk.recipes.files import check_recipe
 from prefdesk.rewards.recipe import RewardTerms
@@ -159,11 +159,23 @@ class InferenceService:
             "problems": [*composite.problems, *scored.warnings],
         }
 
-    def draft(self, model: str, server: str | None, place: int, most: int) -> Json:
-        """The criterion that the judge reads out of one pair."""
-        questions = self._scoring.cached(
-            ("drafts", self._store.clock()), lambda: drafting.draft_questions(self._store, most)
-        )
+    def draft(
+        self,
+        model: str,
+        server: str | None,
+        place: int,
+        most: int,
+        author: str | None = None,
+        task: str | None = None,
+    ) -> Json:
+        """The criterion that the judge reads out of one pair, or out of one task's prompt."""
+
+        def read() -> list[JudgePrompt]:
+            if task and author:
+                return drafting.task_questions(self._store, task, author)
+            return drafting.draft_questions(self._store, most, author)
+
+        questions = self._scoring.cached(("drafts", self._store.clock(), author, task), read)
         if not questions:
             raise PrefdeskError("No pair of text replies has a winner yet. Label some first.")
         judge = self._scoring.judge(model, server)

@@ -94,8 +94,12 @@ class LabelCommands(QObject):
         self.change(annotation, saved if shown.answer else "")
 
     def add_criterion(self, criterion: Criterion) -> None:
-        add = partial(self._session().add_criterion, criterion)
-        self.apply(add, "Criterion added for this task")
+        def add() -> None:
+            is_in_use = self._session().add_criterion(criterion)
+            done = "added for this task" if is_in_use else "sent to a lead for review"
+            self.status_message.emit(f"Criterion {done}")
+
+        self.apply(add, None)
 
     def draft_note(self, note: str) -> None:
         self._session().edit_draft(replace(self._shown.annotation, note=note))

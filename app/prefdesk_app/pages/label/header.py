@@ -8,6 +8,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.domain.project_settings import ProjectSettings
+from prefdesk.domain.study.rubric_review import RubricRequest
 from prefdesk.labeling.answers import answer_words
 from prefdesk.labeling.empty_queue import why_no_item
 from prefdesk.labeling.progress import LabelCount, tally
@@ -15,7 +16,7 @@ from prefdesk.labeling.session import LabelSession
 from prefdesk.store.joining import is_joining
 from prefdesk.store.store import Store
 from prefdesk.system.settings import load_settings
-from prefdesk.system.wording import duration
+from prefdesk.system.wording import count, duration
 from prefdesk_app.background import LatestTask, with_own_store
 from prefdesk_app.keyboard.actions import Actions
 from prefdesk_app.widgets.basics import (
@@ -71,8 +72,8 @@ class LabelHeader(QWidget):
             self._session = session
             self._counted = None
         self._due = time.monotonic() + _RECOUNT_SECONDS
-        count = partial(tally, annotator=session.annotator)
-        self._counter.submit(with_own_store(self._project, count))
+        counting = partial(tally, annotator=session.annotator)
+        self._counter.submit(with_own_store(self._project, counting))
 
     def follow(self, session: LabelSession) -> None:
         """Others' labels change a member's total too, but seldom enough to count now and then."""
@@ -126,13 +127,16 @@ class NoItemView(EmptyState):
         import_ = action_button("Import a file", actions["import"])
         runs = action_button("Go to Runs", actions["runs_page"], "primary")
         rename = action_button("Change annotator…", actions["annotator"])
-        super().__init__(runs, import_, rename, back)
+        write = action_button("Write the next", actions["next_rubric"], "primary")
+        super().__init__(write, runs, import_, rename, back)
+        self.write = write
         self._back = back
         self._import = import_
         self._runs = runs
         self._rename = rename
 
     def explain(self, store: Store, session: LabelSession) -> None:
+        self.write.hide()
         if is_joining(store):
             for each in (self._back, self._import, self._runs, self._rename):
                 each.hide()
@@ -152,3 +156,13 @@ class NoItemView(EmptyState):
         title, text = why_no_item(session, tasks)
         waiting = "New items appear here by themselves, once your team has shared them."
         self.say(title, waiting if is_kept_out and not roster else text)
+        if not session.is_searching and store.events.of(RubricRequest):
+            self._offer_rubrics(store, name)
+
+    def _offer_rubrics(self, store: Store, name: str) -> None:
+        from prefdesk.labeling.rubric_writing.requests import rubrics_to_write
+
+        if owed := len(rubrics_to_write(store, name)):
+            tasks = count(owed, "task")
+            self.say("You have rubrics to write", f"You are asked for a rubric for {tasks}.")
+            self.write.show()

@@ -43,7 +43,8 @@ class GradingPanel(QFrame):
         self._none = Label("No rubric is in use here.", "hint", wrap=True)
         self.lost = Label(look="warning", wrap=True)
         add = action_button("+ Add a criterion for this task", actions["criterion"], "link")
-        links = row(self.regrade, None), row(add, None)
+        write = action_button("Write a rubric for this task", actions["write_rubric"], "link")
+        links = row(self.regrade, None), row(add, None), row(write, None)
         asked = row(self._ask, None), self.questions
         self._area = scrolling(
             fill(QWidget(), column(self._none, self.grid, *links, *asked, None, gap=4))

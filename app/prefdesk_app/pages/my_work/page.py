@@ -12,10 +12,17 @@ from prefdesk_app.pages.feedback.threads import OwnThreads
 from prefdesk_app.pages.my_work.progress import ProgressHeader
 from prefdesk_app.pages.my_work.rulings import OwnRulings
 from prefdesk_app.pages.page import Page
+from prefdesk_app.pages.rubrics.writing.sources import OwnRubricsSource, RubricRequestSource
 from prefdesk_app.pages.sources import EntrySource, SourceBrowser
 from prefdesk_app.widgets.basics import column, fill
 
-SOURCES: list[type[EntrySource]] = [OwnThreads, OwnReturns, OwnRulings]
+SOURCES: list[type[EntrySource]] = [
+    OwnThreads,
+    OwnReturns,
+    OwnRulings,
+    RubricRequestSource,
+    OwnRubricsSource,
+]
 
 
 class MyWorkPage(Page):

@@ -29,9 +29,15 @@ class DraftDialog(Dialog):
         inference: InferenceClient,
         known: Sequence[str],
         add: Callable[[list[Json]], object],
+        *,
+        author: str | None = None,
+        task: str | None = None,
     ) -> None:
+        """With an `author` it reads that person's answers alone, and with a `task` only that."""
         super().__init__(parent, "Draft criteria")
         self._known = list(known)
+        self._scope = {"author": author, "task": task}
+        self._noun = "question" if task else "pair"
         self._index = 0
         self._judge: Json = {}
         self.drafts: list[tuple[QCheckBox, QLineEdit, str]] = []
@@ -47,10 +53,13 @@ class DraftDialog(Dialog):
         self.inference_status.answered.connect(self._take)
         self._rows = column(gap=6)
         area = scrolling(fill(QWidget(), column(self._rows, None)))
-        about = (
-            "A language model reads pairs of text that have a winner, with their notes, and says "
-            "what rule would explain each. Tick those worth keeping, and reword them as you like."
+        pairs = (
+            "the pairs of text that you decided" if author else "pairs of text that have a winner"
         )
+        reads = f"{pairs}, with their notes, and says what rule would explain each"
+        if task:
+            reads = "this task’s prompt and your own preference, and suggests criteria"
+        about = f"A language model reads {reads}. Tick those worth keeping, and reword them freely."
         top = row(
             titled("Model", self.model),
             titled("Server", self.server),
@@ -97,11 +106,11 @@ class DraftDialog(Dialog):
             "server": self.server.text().strip() or None,
         }
         self._index = 0
-        self._ask("Loading the model, and reading the first pair")
+        self._ask(f"Loading the model, and reading the first {self._noun}")
 
     def _ask(self, doing: str) -> None:
         judge = self._judge
-        job = judge | {"place": self._index, "most": _PAIRS}
+        job = judge | self._scope | {"place": self._index, "most": _PAIRS}
         self.inference_status.submit(
             doing, lambda inference: inference.call("draft", **job) | judge
         )
@@ -120,7 +129,7 @@ class DraftDialog(Dialog):
             self._rows.addLayout(row(box, line, gap=4, grow=line))
         self._index += 1
         if self._index < found["pairs"]:
-            self._ask(f"Reading pair {self._index + 1} of {found['pairs']}")
+            self._ask(f"Reading {self._noun} {self._index + 1} of {found['pairs']}")
         else:
             self.inference_status.say(
                 "" if self.drafts else "The model gave nothing new. Try a larger one."

@@ -48,10 +48,10 @@ class RubricEditor(QWidget):
         self.list.currentRowChanged.connect(self._show_form)
         self.form.edited.connect(self._take_form)
         name = titled("Name", self.name)
-        top = row(name, titled("Used for", self.suits), gap=8, grow=name)
+        self._top = fill(QWidget(), row(name, titled("Used for", self.suits), gap=8, grow=name))
         tools = row(Label("Criteria", "heading"), None, *self._moves, self.remove, self.add, gap=2)
         form = scrolling(fill(QWidget(), column(self.form, None)))
-        layout = column(top, tools, self.list, form, gap=6)
+        layout = column(self._top, tools, self.list, form, gap=6)
         layout.setStretch(2, 4)
         layout.setStretch(3, 5)
         fill(self, layout)
@@ -64,6 +64,7 @@ class RubricEditor(QWidget):
         self.name.setText(fields["rubric"])
         self.name.setEnabled(not used_ids)
         self.suits.choose(fields.get("suits") or "")
+        self._top.setVisible(not fields.get("task"))
         self._show_list(0)
 
     def fields(self) -> Json:

@@ -23,18 +23,24 @@ from prefdesk.formats.write.rubric_files import shipped_rubrics, write_rubric
 from prefdesk.labeling.rubric_drafts import NEW, RubricDrafts, partial_rubric
 from prefdesk.runs.inference import InferenceClient
 from prefdesk.store.store import Store
+from prefdesk.study.rubrics.submissions import submitted_rubrics, version_authors
+from prefdesk.study.rubrics.task_rubrics import task_rubric_count
 from prefdesk.system.wording import count
+from prefdesk_app.keyboard.actions import Actions
 from prefdesk_app.pages.page import Page
 from prefdesk_app.pages.rubrics.drafting import DraftDialog
 from prefdesk_app.pages.rubrics.editor import RubricEditor
 from prefdesk_app.pages.rubrics.insights import InsightsView
 from prefdesk_app.pages.rubrics.preview import RubricPreview
+from prefdesk_app.pages.rubrics.task_rubrics import TaskRubricsView
+from prefdesk_app.pages.rubrics.writing.request_dialog import RubricRequestDialog
 from prefdesk_app.widgets.basics import EmptyState, Label, button, card, column, fill, row
 from prefdesk_app.widgets.dialogs import choose_files, confirm
 from prefdesk_app.widgets.entry_list import Entry, EntryList
 from prefdesk_app.widgets.fields import ComboBox
 
 _FILES = ["Rubrics (*.json *.jsonl)", "All files (*)"]
+_OF_TASKS = "\0task rubrics"  # the key of their one entry in the list
 
 
 class RubricsPage(Page):
@@ -45,14 +51,19 @@ class RubricsPage(Page):
         store: Store,
         inference: InferenceClient,
         import_files: Callable[[Sequence[Path]], object],
+        person: Callable[[], str],
+        actions: Actions,
     ) -> None:
         super().__init__()
+        self._person = person
         self._store = store
         self._import_files = import_files
         self._inference = inference
         self._drafts = RubricDrafts(store)
         self._name: str | None = None
         self._change = -1
+        self._authors: dict[str, str] = {}
+        self._tasks_with_rubrics = 0
         self.list = EntryList("Rubrics")
         self.editor = RubricEditor()
         self.preview = RubricPreview(store)
@@ -65,6 +76,7 @@ class RubricsPage(Page):
         self.version = ComboBox("Version")
         self.in_use = QCheckBox("Use on the Label page")
         self.apart = Label(look="warning", wrap=True)
+        self.author = Label(look="hint", wrap=True)
         self.problem = Label(look="error", wrap=True)
         self.new = button("New rubric", self._start, "primary")
         self.save = button("", self._save, "primary")
@@ -76,12 +88,23 @@ class RubricsPage(Page):
         self.editor.edited.connect(self._edited)
 
         imports = button("Import…", self._ask_import, "link")
-        side = card(column(self.new, self._ready_made("link"), imports, self.list, gap=4), 10, 12)
+        self.ask = button("Ask for rubrics…", self._ask_request, "link")
+        links = self._ready_made("link"), imports, self.ask
+        side = card(column(self.new, *links, self.list, gap=4), 10, 12)
         side.setFixedWidth(196)
         top = row(self.version, self.in_use, gap=14, grow=self.version)
         buttons = row(self.export, self.draft, None, self.discard, self.save, gap=8)
         form = card(
-            column(top, self.apart, self.editor, self.problem, buttons, gap=8, grow=self.editor),
+            column(
+                top,
+                self.author,
+                self.apart,
+                self.editor,
+                self.problem,
+                buttons,
+                gap=8,
+                grow=self.editor,
+            ),
             14,
             12,
         )
@@ -100,6 +123,9 @@ class RubricsPage(Page):
         self._stack = QStackedWidget()
         self._stack.addWidget(self.empty)
         self._stack.addWidget(self._writing)
+        self.task_rubrics = TaskRubricsView(store, person, actions)
+        self.task_rubrics.status_message.connect(self.status_message)
+        self._stack.addWidget(self.task_rubrics)
         fill(self, row(side, self._stack, gap=14, grow=self._stack), 16, 12)
 
     def refresh(self) -> None:
@@ -133,7 +159,8 @@ class RubricsPage(Page):
     def _reload(self, name: str | None = None) -> None:
         self._change = self._store.last_change()
         self._drafts.reload()
-        names = self._drafts.names
+        self._tasks_with_rubrics = task_rubric_count(self._store)
+        names = [*self._drafts.names, *([_OF_TASKS] if self._tasks_with_rubrics else [])]
         wanted = next((n for n in (name, self._name, *names) if n in names), None)
         if name is None and wanted == self._name and wanted in self._drafts.unsaved:
             self._describe()  # what is being typed stays as it is
@@ -142,6 +169,11 @@ class RubricsPage(Page):
 
     def _choose(self, name: str | None) -> None:
         self._name = name
+        if name == _OF_TASKS:
+            self._stack.setCurrentWidget(self.task_rubrics)
+            self.task_rubrics.reload()
+            self._show_list()
+            return
         self._stack.setCurrentWidget(self.empty if name is None else self._writing)
         if name is None:
             self.list.show_entries([])
@@ -152,6 +184,7 @@ class RubricsPage(Page):
             r.version: f"Version {n} · {count(grades.get(r.version, 0), 'grade')}"
             for n, r in numbered
         }
+        self._authors = version_authors(submitted_rubrics(self._store, of_project=True))
         apart = " or ".join(map(str, edits_apart(self._versions)))
         self.apart.setText(
             f"Version {len(numbered)} does not build on version {apart}. All are kept, and the "
@@ -180,7 +213,7 @@ class RubricsPage(Page):
         self._drafts.edit(self._name, self.editor.fields())
         self._describe()
 
-    def _describe(self) -> None:
+    def _show_list(self) -> None:
         in_use = self._store.project_settings().rubrics
         drafts = self._drafts
         entries = []
@@ -192,7 +225,19 @@ class RubricsPage(Page):
                 facts.append("not saved")
             title = name or drafts.unsaved[NEW]["rubric"] or "New rubric"
             entries.append(Entry(name, title, " · ".join(facts)))
+        if self._tasks_with_rubrics:
+            entries.append(
+                Entry(_OF_TASKS, "Task rubrics", count(self._tasks_with_rubrics, "task"))
+            )
         self.list.show_entries(entries, self._name)
+
+    def _describe(self) -> None:
+        self._show_list()
+        in_use = self._store.project_settings().rubrics
+        drafts = self._drafts
+        author = self._authors.get(self.version.value)
+        self.author.setText(f"Written {author}")
+        self.author.setVisible(bool(author))
         fields = self.editor.fields()
         unsaved = self._name in drafts.unsaved
         self.problem.hide()
@@ -228,7 +273,7 @@ class RubricsPage(Page):
     def _save(self) -> None:
         assert self._name is not None
         try:
-            rubric = self._drafts.save(self._name, self.editor.fields())
+            rubric = self._drafts.save(self._name, self.editor.fields(), self._person())
         except BadInput as error:
             self.problem.setText(str(error))
             self.problem.show()
@@ -251,6 +296,11 @@ class RubricsPage(Page):
         DraftDialog(
             self, self._store.folder, self._inference, known, self.editor.add_criteria
         ).open()
+
+    def _ask_request(self) -> None:
+        dialog = RubricRequestDialog(self, self._store, self._person())
+        dialog.requested.connect(self.status_message)
+        dialog.open()
 
     def _ask_import(self) -> None:
         mode = QFileDialog.FileMode.ExistingFiles

@@ -1,22 +1,30 @@
-"""The Rubrics page of annotator mode: the rubrics in use, to read. It shows nobody's grades."""
+"""The Rubrics page of annotator mode: the rubrics in use, to read or to propose changes to.
+
+It shows nobody's grades.
+"""
+
+from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
-from prefdesk.domain.rubric import Criterion, Rubric
+from prefdesk.domain.rubric import Rubric
 from prefdesk.store.store import Store
+from prefdesk_app.keyboard.actions import Actions
 from prefdesk_app.pages.page import Page
-from prefdesk_app.widgets.basics import EmptyState, Label, card, column, fill, scrolling
-from prefdesk_app.widgets.grade_grid import criterion_summary
+from prefdesk_app.pages.rubrics.cards import criterion_card
+from prefdesk_app.pages.rubrics.writing.opening import WritingTarget, open_writing
+from prefdesk_app.widgets.basics import EmptyState, Label, button, column, fill, row, scrolling
 
 
 class ReadOnlyRubricsPage(Page):
     """The newest version of each rubric in use, with a card for each criterion."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, actions: Actions) -> None:
         super().__init__()
         self._store = store
+        self._actions = actions
         self._change = -1
         self.rubrics: list[Rubric] = []
         self._area = scrolling(QWidget())
@@ -27,7 +35,8 @@ class ReadOnlyRubricsPage(Page):
         self._stack = QStackedWidget()
         self._stack.addWidget(self._empty)
         self._stack.addWidget(self._area)
-        fill(self, column(self._stack), 18, 12)
+        self.propose = button("Propose a new rubric", partial(self._write, ""))
+        fill(self, column(row(None, self.propose), self._stack, gap=8, grow=self._stack), 18, 12)
 
     def refresh(self) -> None:
         if not self.isVisible() or self._change == (change := self._store.last_change()):
@@ -41,21 +50,19 @@ class ReadOnlyRubricsPage(Page):
         ]
         if in_use != self.rubrics:
             self.rubrics = in_use
-            self._area.setWidget(fill(QWidget(), column(*map(_rubric, in_use), None, gap=20)))
+            self._area.setWidget(fill(QWidget(), column(*map(self._rubric, in_use), None, gap=20)))
             self._stack.setCurrentWidget(self._area if in_use else self._empty)
 
     def showEvent(self, _: QShowEvent) -> None:
         self.refresh()
         (self._area if self.rubrics else self).setFocus()
 
+    def _write(self, name: str) -> None:
+        open_writing(self._actions, WritingTarget(name=name))
 
-def _rubric(rubric: Rubric) -> QWidget:
-    title = Label(rubric.rubric, "title", wrap=True)
-    return fill(QWidget(), column(title, *map(_criterion, rubric.criteria), gap=8))
-
-
-def _criterion(criterion: Criterion) -> QWidget:
-    facts = Label(criterion_summary(criterion), "hint", wrap=True)
-    levels = enumerate(criterion.levels or (), criterion.bounds[0])
-    more = (Label(f"{point}  {text}", wrap=True) for point, text in levels if text)
-    return card(column(Label(criterion.text, "heading", wrap=True), facts, *more, gap=4), 16, 12)
+    def _rubric(self, rubric: Rubric) -> QWidget:
+        title = Label(rubric.rubric, "title", wrap=True)
+        change = button("Propose a change", partial(self._write, rubric.rubric), "link")
+        change.setAccessibleDescription(title.text())
+        top = row(title, change, grow=title)
+        return fill(QWidget(), column(top, *map(criterion_card, rubric.criteria), gap=8))

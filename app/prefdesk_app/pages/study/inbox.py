@@ -3,11 +3,22 @@
 from prefdesk_app.keyboard.actions import Handlers
 from prefdesk_app.pages.feedback.returns import InboxReturns
 from prefdesk_app.pages.feedback.threads import InboxThreads
+from prefdesk_app.pages.rubrics.writing.sources import (
+    LeadRequestSource,
+    OwnDraftsSource,
+    RubricReviewSource,
+)
 from prefdesk_app.pages.sources import EntrySource, SourceBrowser
 from prefdesk_app.pages.study.tab import StudyContext, StudyTab
 from prefdesk_app.widgets.basics import column, fill
 
-SOURCES: list[type[EntrySource]] = [InboxThreads, InboxReturns]
+SOURCES: list[type[EntrySource]] = [
+    InboxThreads,
+    InboxReturns,
+    RubricReviewSource,
+    LeadRequestSource,
+    OwnDraftsSource,
+]
 
 
 class InboxTab(StudyTab):

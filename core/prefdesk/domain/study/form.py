@@ -7,7 +7,7 @@ from prefdesk.domain.content import content_id
 from prefdesk.domain.project_settings import ProjectSettings
 
 # These decide who gets which item, and change nothing that an annotator reads or is asked.
-NOT_OF_THE_FORM = {"active", "overlap", "gold_every", "repeat_every"}
+NOT_OF_THE_FORM = {"active", "review_rubrics", "overlap", "gold_every", "repeat_every"}
 _ID_LENGTH = 12
 
 

@@ -95,7 +95,9 @@ class RewardRecipe(LoraKeys, OptimizerKeys, Recipe):
     sources: Sources = ()
     consensus: Consensus = "off"
     versions: Annotated[
-        tuple[Name, ...], key("Rubric versions", "As Tone@2, with commas. Empty is all."), LISTED
+        tuple[Name, ...],
+        key("Rubric versions", "As Tone@2 or task rubrics, with commas. Empty is all."),
+        LISTED,
     ] = ()
     reads: Annotated[
         ReadsOrAuto,

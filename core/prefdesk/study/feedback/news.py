@@ -8,6 +8,7 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.store.store import Store
 from prefdesk.study.feedback.returns import returned_work
 from prefdesk.study.feedback.threads import flag_threads
+from prefdesk.study.rubrics.news import rubric_news_for_lead, rubric_news_for_writer
 
 # Gives, for the person of that name, the id of each piece of news with a noun for it.
 NewsSource = Callable[[Store, str], dict[str, str]]
@@ -42,8 +43,8 @@ def _flags(store: Store, _: str) -> dict[str, str]:
     }
 
 
-FOR_ANNOTATORS: list[NewsSource] = [_replies, _returns]
-FOR_LEADS: list[NewsSource] = [_flags]
+FOR_ANNOTATORS: list[NewsSource] = [_replies, _returns, rubric_news_for_writer]
+FOR_LEADS: list[NewsSource] = [_flags, rubric_news_for_lead]
 
 
 def unread_news(store: Store, person: str, *, is_lead: bool) -> dict[str, str]:

@@ -38,6 +38,7 @@ from prefdesk.training.reward_model.tuning import RewardTuner
 _EVALUATIONS = 6  # in the course of a run
 _HEAD_STEPS = 48
 _SHOWN = 24
+_TASK_RUBRICS = "task rubrics"
 # Each has an interval in the report.
 _SHARES = ("accuracy", *BASELINES, "without_reference", "without_filler_penalty")
 # An empty part of a checkpoint. An earlier release's lacks it, and its head has fewer weights.
@@ -124,8 +125,9 @@ def run(job: Job, recipe: RewardRecipe) -> None:
 
 
 def version_names(store: Store) -> dict[str, str]:
-    """Each version of the project's rubrics as people name it: Tone@2."""
-    return {
+    """Each rubric version as people name it: Tone@2. Those of single tasks share one name."""
+    own = store.db.rows("SELECT id FROM live_rubrics WHERE task NOT NULL")
+    return {version: _TASK_RUBRICS for (version,) in own} | {
         rubric.version: f"{name}@{number}"
         for name, versions in store.rubric_versions().items()
         for number, rubric in enumerate(versions, 1)
@@ -137,9 +139,8 @@ def label_filter(recipe: RewardRecipe, names: Mapping[str, str]) -> LabelFilter:
     for wanted in recipe.versions:
         found = [v for v, name in names.items() if wanted in (v, name, name.rpartition("@")[0])]
         if not found:
-            raise PrefdeskError(
-                f"No rubric version is {wanted!r}: {suggest(wanted, names.values())}."
-            )
+            hint = suggest(wanted, dict.fromkeys(names.values()))
+            raise PrefdeskError(f"No rubric version is {wanted!r}: {hint}.")
         versions += found
     return LabelFilter(
         recipe.origins, recipe.signals, recipe.judges, recipe.sources, versions, recipe.consensus

@@ -1,0 +1,1 @@
+"""Writing, trying and reviewing rubrics, for annotators and leads."""

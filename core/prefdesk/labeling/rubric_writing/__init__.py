@@ -1,0 +1,1 @@
+"""Writing a rubric without the widgets: what is asked for, the draft, and its trial."""

@@ -1,0 +1,1 @@
+"""Rubrics that are submitted and reviewed. Only acceptance stores a `Rubric`."""
