@@ -9,6 +9,7 @@ from prefdesk.domain.judgement import Grade
 from prefdesk.domain.rubric import Rubric
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.domain.task_data import TaskData
+from prefdesk.domain.votes import count_votes
 from prefdesk.labeling.annotation import Annotation
 from prefdesk.store.queries.browse import tasks_to_try
 from prefdesk.store.store import Store
@@ -55,7 +56,7 @@ def _grades(
     task_data: TaskData, side: str, versions: Mapping[str, Rubric]
 ) -> dict[str, tuple[_Scale, float]]:
     values: dict[tuple[str, _Scale], list[float]] = defaultdict(list)
-    for grade in task_data.opinions:
+    for grade in count_votes(task_data.judgements, pooled=True).judgements:  # a pilot's too
         if (
             isinstance(grade, Grade)
             and grade.on == side

@@ -157,8 +157,11 @@ def test_a_successor_gets_just_the_leavers_open_items(study, people, overlap):
     change_members(study, [Member(name="dee", share=0)])
     hand_on(study, "CY", "dee", "lead")
     assert owed(study, "main") == before | {"cy": set(), "dee": before["cy"]} != before
+    assert not study.roster().find("cy")
+    change_members(study, [Member(name="cy")])
     hand_on(study, "dee", "cy", "lead")
     assert owed(study, "main") == before
+    change_members(study, [Member(name="dee")])
     hand_on(study, "cy", "dee", "lead")
     assert work(study, "cy") == [] and set(work(study, "dee")) == before["cy"]
 
@@ -174,6 +177,7 @@ def test_a_leavers_items_go_to_the_others_or_wait_for_someone(study):
     after = owed(study, "shared")
     assert before["ann"] <= after["ann"] and after["ann"] | after["bo"] == shared
     assert owed(study, "alone")["bo"] == alone
+    assert hand_on(study, "lead", None, "lead") == [] and study.roster().find("lead")
 
 
 def test_changes_made_apart_all_hold_and_every_copy_deals_alike(copies):

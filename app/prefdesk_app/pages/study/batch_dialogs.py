@@ -13,8 +13,8 @@ from prefdesk_app.widgets.dialogs import Dialog
 from prefdesk_app.widgets.fields import ComboBox, titled
 
 _HANDING_ON = (
-    "They leave every batch that is not closed, and their answers stay. Their share becomes 0, so "
-    "their items outside batches go to the other members."
+    "They leave every batch that is not closed, and their answers stay. An annotator also leaves "
+    "the roster, and a lead's share becomes 0, so work outside batches goes to the other members."
 )
 
 

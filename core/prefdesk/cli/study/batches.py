@@ -166,7 +166,7 @@ def hand_on(project: Path, name: str, to: str | None, as_json: bool) -> None:
         return
     if names:
         click.echo(f"Their items in {', '.join(names)} go to {to or 'the others'}.")
-    click.echo(f"{name} has no share now, so their items outside batches go to the other members.")
+    click.echo(f"{name} gets no more items. Those outside batches go to the other members.")
 
 
 def _given(terms: Json) -> Json:

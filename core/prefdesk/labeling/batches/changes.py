@@ -156,7 +156,8 @@ def holders(store: Store) -> list[str]:
 def hand_on(store: Store, leaver: str, successor: str | None, by: str) -> list[StudyBatch]:
     """Gives the batches that someone was taken off. Their answers stay.
 
-    Their share of the roster becomes 0, so work outside batches goes to the other members.
+    They leave the roster, so work outside batches goes to the other members. A lead stays on it
+    with no share, or nobody might be left to run the project.
     """
     roster = store.roster()
     known = holders(store)
@@ -184,8 +185,10 @@ def hand_on(store: Store, leaver: str, successor: str | None, by: str) -> list[S
             raise BadInput(f"nobody else is in the batch {batch.name!r}: name who takes over")
     if events:
         store.events.add(events)
-    if member:
+    if member and member.role == "lead":
         change_members(store, [member.model_copy(update={"share": 0.0})])
+    elif member:
+        change_members(store, remove=[member.name])
     return held
 
 
