@@ -71,6 +71,7 @@ def test_sources_count_what_is_not_withdrawn(project):
     project.withdraw({"source": "old"})
     page = written_page(project)
     assert page.rows("Data") == {"chat": list("33630"), "code": list("10201")}
+    assert page.rows("Exclusions")["Withdrawn"][0] == "1 task"
 
 
 def test_each_version_of_the_form_has_its_labels_and_what_changed(project, store):
@@ -121,8 +122,8 @@ def test_a_run_has_its_curves_and_audits_and_a_damaged_one_hides_nothing(project
     page = written_page(project)
     runs = page.sections["Rewards and runs"]
     assert [each.text for each in runs.iter("figcaption")] == [
-        "Win rate against the starting model, by step",
-        "Reward, by step",
+        "Win rate against the start",
+        "Reward",
     ]
     assert page.facts("Rewards and runs")["Model"] == "base-lm"
     assert "Its files cannot be read" in page.text("Rewards and runs")

@@ -86,3 +86,12 @@ def test_a_model_keeps_its_name_unless_a_person_has_it_too(project):
 def test_a_source_shows_without_folders_or_keys_even_beside_real_names(project, source, shown):
     project.add([pair() | {"source": source}])
     assert list(written_page(project, names=True).rows("Data")) == [shown]
+
+
+def test_a_runs_texts_lose_their_folders_and_nothing_else(project):
+    project.add(kind_pairs(30))
+    with planted_run(project, system_prompt=r"\d+\s+ and/or/not") as run:
+        run.add_step(1, {}, [], note=r"See /srv/eve/a.txt, D:\eve\b.txt and http://eve.invalid/c")
+    shown = written_page(project, names=True).facts("Rewards and runs")
+    assert shown["system_prompt"] == r"\d+\s+ and/or/not"
+    assert shown["Note"] == "See a.txt, b.txt and (withheld)"

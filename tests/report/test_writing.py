@@ -60,4 +60,4 @@ def test_every_point_of_a_curve_is_inside_its_picture(points, share):
         tuple(map(float, x.split(","))) for x in re.search('points="(.*?)"', drawn)[1].split()
     ]
     assert len(places) == len(points)
-    assert all(0 <= x <= 420 and 0 <= y <= 190 for x, y in places)
+    assert all(0 <= x <= 300 and 0 <= y <= 170 for x, y in places)

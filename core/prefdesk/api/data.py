@@ -13,7 +13,6 @@ from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.options import ReadOptions
 from prefdesk.formats.write import exporting
 from prefdesk.formats.write.exchange import exchange_line
-from prefdesk.report.writing import ReportRequest, write_report
 from prefdesk.runs.audits.follow_up import sync_and_follow
 from prefdesk.store.corrections.origins import set_origin
 from prefdesk.store.queries.matching import TaskFilter
@@ -106,6 +105,8 @@ class DataMethods(ProjectBase):
         force: bool = False,
     ) -> Json:
         """As `prefdesk report`: `path` is the web page, and `hours` the CSV file."""
+        from prefdesk.report.writing import ReportRequest, write_report
+
         page, table = (expanded(given) if given else None for given in (path, hours))
         return asdict(write_report(self._store, ReportRequest(page, table, names, force)))
 

@@ -121,12 +121,16 @@ def annotators(
     return sorted(found, key=lambda each: (-len(each.flags), -each.items, each.name))
 
 
-def _gold_shares(panel: JudgePanel, votes: Votes) -> list[Proportion | None]:
-    """Over verdicts, grades and marks together."""
+def gold_answers(panel: JudgePanel, votes: Votes) -> Ints:
+    """Of verdicts, grades and marks together, three columns: task, judge, and 1 if it is right."""
     scored = votes.only((votes.is_gold == 1) & (votes.is_ruler == 0))
     verdicts = numpy.column_stack((scored.task, scored.judge, scored.answer == scored.ruled))
     details = numpy.array(panel.gold_details, numpy.int64).reshape(-1, 3)
-    task, judge, is_right = numpy.vstack((verdicts, details)).T
+    return numpy.vstack((verdicts, details)).T
+
+
+def _gold_shares(panel: JudgePanel, votes: Votes) -> list[Proportion | None]:
+    task, judge, is_right = gold_answers(panel, votes)
     picked = (judge == n for n in range(len(panel.names)))
     return [clustered_proportion(is_right[own] == 1, task[own]) for own in picked]
 

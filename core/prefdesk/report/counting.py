@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from prefdesk.domain.judgement import Grade, Judgement, Mark, Preference
+from prefdesk.domain.judgement import Grade, Judgement, Mark, Preference, Response
 from prefdesk.domain.roles import is_repeat, is_ruling
 from prefdesk.domain.splits.split import task_split
 from prefdesk.domain.task import merge_details
@@ -14,6 +14,7 @@ from prefdesk.store.queries.run_names import RunNames
 from prefdesk.store.store import Store
 from prefdesk.system.progress import Progress
 
+FREE_TEXT = "(free text)"
 KIND_TITLES = {
     "preference": "Preferences",
     "criterion": "Preferences on a criterion",
@@ -80,6 +81,8 @@ class LabelCounts:
         self.in_form: Counter[str] = Counter()
         self.in_version: Counter[str] = Counter()  # of a rubric
         self.tags: Counter[tuple[str, str]] = Counter()  # by tag and origin
+        # By an extra question's id: how often each choice was picked, by choice and origin.
+        self.responses: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
         # By a rubric's version, the criterion and the origin: how often each value was given.
         self.grades: dict[tuple[str, str, str], Counter[float]] = defaultdict(Counter)
 
@@ -99,6 +102,9 @@ class LabelCounts:
     def _add_content(self, judgement: Judgement) -> None:
         if isinstance(judgement, Mark) and judgement.tag:
             self.tags[judgement.tag, judgement.origin] += 1
+        elif isinstance(judgement, Response):
+            picked = judgement.choices or [FREE_TEXT]
+            self.responses[judgement.question].update((x, judgement.origin) for x in picked)
         elif isinstance(judgement, Grade) and judgement.version:
             key = judgement.version, judgement.criterion, judgement.origin
             self.grades[key][judgement.value] += 1

@@ -61,7 +61,8 @@ def annotator_hours(
         of(member.name)
     for panel in filter(None, map(gathered.panels.get, PEOPLE)):
         for name, number in panel.numbers.items():
-            own, pace = of(name), panel.paces[number]
+            own = of(name)
+            pace = panel.paces[number]
             own.items += pace.items
             own.skips += pace.skips
             own.days.update(pace.days)

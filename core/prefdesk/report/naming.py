@@ -13,14 +13,16 @@ from prefdesk.store.store import Store
 from prefdesk.system.progress import CancelCheck
 
 UNNAMED = "(unnamed)"
-_PATH = re.compile(r"(?<![\w/\\.:])(?:~[\w.-]*|[A-Za-z]:|\\)?(?:[\\/][^\s\\/,;\"']+){2,}")
+# A backslash alone starts none, since a reward's pattern may begin with one.
+_ROOT = r"/|~[\w.-]*[\\/]|\.\.?[\\/]|[A-Za-z]:[\\/]|\\\\[\w.-]+\\"
+_PATH = re.compile(rf"(?<![\w/\\.:])(?:{_ROOT})[^\s\\/,;\"']+(?:[\\/][^\s\\/,;\"']+)+")
 _ADDRESS = re.compile(r"\bhttps?://[^\s,;\"']+")
 _SECRETS = re.compile(r"(?<=://)[^/]*@|[?#].*")
 
 
 def last_part(text: str) -> str:
     """Of a text that is one path, spaces and all. Any other stays as it is."""
-    return shown_name(text) if re.search(r"[\\/]", text[1:]) else text
+    return shown_name(text) if re.fullmatch(f"(?:{_ROOT}).+", text) else text
 
 
 class ReportNames:

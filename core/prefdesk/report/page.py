@@ -7,14 +7,17 @@ from importlib.metadata import version
 import prefdesk_resources
 from prefdesk.report.context import ReportContext
 from prefdesk.report.html import Html, facts, joined, note, tag
-from prefdesk.report.sections import agreement, annotators, data, form, labels, rubrics, runs
+from prefdesk.report.sections import agreement, annotators, data, form, labels, rubrics, runs, study
 
 # A section that gives nothing is left out.
 SECTIONS: dict[str, Callable[[ReportContext], Iterable[Html]]] = {
     "Data": data.data_section,
     "Form and guidelines": form.form_section,
     "Rubrics": rubrics.rubrics_section,
+    "Teaching and feedback": study.teaching_section,
+    "Batches": study.batches_section,
     "Labels": labels.labels_section,
+    "Exclusions": study.exclusions_section,
     "Agreement": agreement.agreement_section,
     "Ties, length and side": agreement.rates_section,
     "Gold accuracy": annotators.gold_section,
@@ -32,7 +35,8 @@ _HEAD = Html(
 
 
 def report_page(context: ReportContext) -> str:
-    links, sections = [], []
+    links: list[Html] = []
+    sections: list[str] = []
     for title, write in SECTIONS.items():
         context.check_cancelled()
         if content := joined(write(context)):

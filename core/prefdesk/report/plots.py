@@ -9,9 +9,9 @@ from typing import NamedTuple
 from prefdesk.report.html import Html, tag
 from prefdesk.stats.intervals import Interval
 
-_WIDTH, _HEIGHT = 420, 190
+_WIDTH, _HEIGHT = 300, 170
 _WIDE = 880
-_LEFT, _RIGHT, _TOP, _BOTTOM = 48, 18, 8, 24
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 18, 10, 24
 _MOST_BINS = 200  # of a curve. Each keeps its lowest and its highest point
 _MOST_DOTS = 30
 _MOST_COLUMNS = 90
@@ -89,6 +89,7 @@ def curves(
     y, parts = _value_axis(min(values), max(values), _WIDTH, share=share)
     for step in ticks(first, last, whole=True):
         parts += [_below(f"{step:,.0f}", x(step))] if first <= step <= last else []
+    parts.append(tag("text", "step", x=0, y=_HEIGHT - 6))
     for number, line in enumerate(lines):
         points = reduced(line.points)
         path = " ".join(f"{x(step)},{y(value)}" for step, value in points)
@@ -99,7 +100,7 @@ def curves(
             shapes += [tag("circle", cx=x(step), cy=y(value), r=2.5) for step, value in points]
         parts.append(tag("g", *shapes, class_=f"series series-{number % 3}"))
     keys = [tag("span", x.name, class_=f"key series-{n % 3}") for n, x in enumerate(lines)]
-    return _figure(f"{title}, by step", parts, _WIDTH, keys if has_key or len(lines) > 1 else [])
+    return _figure(title, parts, _WIDTH, keys if has_key or len(lines) > 1 else [])
 
 
 def daily_columns(title: str, counts: Mapping[date, int]) -> Html:
@@ -122,7 +123,9 @@ def daily_columns(title: str, counts: Mapping[date, int]) -> Html:
         parts.append(tag("rect", about, height=round(y(0) - y(total), 1), class_="dot", **box))
         if place % math.ceil(80 / width) == 0:
             parts.append(_below(day.isoformat(), round(left + width / 2, 1)))
-    return _figure(f"{title} a day" if size == 1 else f"{title} in {size} days", parts, _WIDE, [])
+    return _figure(
+        f"{title} a day" if size == 1 else f"{title} in each {size} days", parts, _WIDE, []
+    )
 
 
 def reduced(points: Mapping[int, float]) -> list[tuple[int, float]]:

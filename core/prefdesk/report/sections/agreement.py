@@ -11,6 +11,7 @@ from prefdesk.report.context import ReportContext
 from prefdesk.report.html import Html, facts, note, table, titled
 from prefdesk.report.plots import SHARE_AXIS, PlotAxis
 from prefdesk.stats.intervals import Bools, Proportion, clustered_proportion
+from prefdesk.store.queries.form_versions import form_versions
 from prefdesk.system.wording import count
 
 BRIEF_TITLES = ("Agreement on", "Alpha (95% interval)")
@@ -60,6 +61,9 @@ def rates_section(context: ReportContext) -> Iterator[Html]:
             "for the screen’s, unless the file lists winners first. Intervals are Wilson’s, "
             "clustered by task."
         )
+        untied = (x.id for x in form_versions(context.store) if not x.settings.ties)
+        if labels := sum(context.labels.in_form[version] for version in untied):
+            yield note(f"The form offered no tie for {count(labels, 'label')}.")
 
 
 def pair_rates(panel: JudgePanel) -> dict[str, Proportion]:
@@ -90,7 +94,8 @@ def share_cells(share: Proportion) -> list[str]:
 
 def brief_agreement(context: ReportContext, gathered: QualityData | None) -> list[str]:
     """For the columns BRIEF_TITLES: people's agreement on the first thing that has any."""
-    people = gathered and report_of(gathered, context.check_cancelled).origins.get("person")
+    origins = report_of(gathered, context.check_cancelled).origins if gathered else {}
+    people = origins.get("person")
     if not people or not people.agreement:
         return [words.NOTHING] * len(BRIEF_TITLES)
     main = people.agreement[0]

@@ -7,6 +7,7 @@ from datetime import date
 
 from prefdesk.domain.votes import PEOPLE
 from prefdesk.quality import words
+from prefdesk.quality.annotators import gold_answers
 from prefdesk.quality.gathering import JudgePanel
 from prefdesk.report.context import ReportContext
 from prefdesk.report.hours import CAP_MINUTES
@@ -46,7 +47,8 @@ def gold_section(context: ReportContext) -> Iterator[Html]:
             yield titled(words.ORIGINS[origin], table(["Judge", *SHARE_TITLES], rows))
     if has_gold:
         yield note(
-            "The share of answers to gold items that equal the lead’s. Nobody is scored on their "
+            "The share of verdicts, grades and marks on gold items that match the lead’s."
+            " Nobody is scored on their "
             "own ruling. Intervals are Wilson’s, clustered by task."
         )
     else:
@@ -54,9 +56,8 @@ def gold_section(context: ReportContext) -> Iterator[Html]:
 
 
 def pooled_gold(panel: JudgePanel) -> Proportion | None:
-    votes = panel.verdicts().latest()
-    gold = votes.only((votes.is_gold == 1) & (votes.is_ruler == 0))
-    return clustered_proportion(gold.answer == gold.ruled, gold.task)
+    task, _, is_right = gold_answers(panel, panel.verdicts().latest())
+    return clustered_proportion(is_right == 1, task)
 
 
 def time_section(context: ReportContext) -> Iterator[Html]:

@@ -1,5 +1,7 @@
 """The data and its sources, and what was left out."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 from typing import get_args
@@ -11,6 +13,8 @@ from prefdesk.report.plots import bar
 from prefdesk.store.queries.browse import PAGE, Filters, ImportRow, import_rows
 
 _NOT_GIVEN = "(not given)"
+_NUMBERED = re.compile(r"-\d{9}(?:-[0-9a-f]{8})?(?=\.jsonl$)")
+_ADDED = ("tasks", "trajectories", "judgements")
 
 
 def data_section(context: ReportContext) -> Iterator[Html]:
@@ -47,19 +51,23 @@ def _makers(context: ReportContext) -> Html:
 
 
 def _imports(context: ReportContext) -> Html:
-    found: list[ImportRow] = []
+    """Those of one name share a row, as do the numbered files of a run."""
+    groups: dict[tuple[str, str], list[ImportRow]] = defaultdict(list)
     for offset in count(0, PAGE):
         context.check_cancelled()
         if not (page := import_rows(context.store, Filters(), offset)):
             break
-        found += page
+        for each in page:
+            state = "replaced" if each.is_replaced else "withdrawn" if each.withdrawn else "in use"
+            groups[_NUMBERED.sub("-*", each.file), state].append(each)
     rows = [
         [
-            context.names.source(each.file),
-            day_of(each.at),
-            *(f"{n:,}" for n in (each.tasks, each.trajectories, each.judgements)),
-            "replaced" if each.is_replaced else "withdrawn" if each.withdrawn else "in use",
+            context.names.source(name),
+            day_of(imports[0].at),
+            f"{len(imports):,}",
+            *(f"{sum(getattr(each, added) for each in imports):,}" for added in _ADDED),
+            state,
         ]
-        for each in reversed(found)
+        for (name, state), imports in reversed(groups.items())
     ]
-    return table(["File", "Date", "Tasks", "Trajectories", "Labels", "State"], rows)
+    return table(["File", "Last read", "Times", "Tasks", "Trajectories", "Labels", "State"], rows)

@@ -7,6 +7,7 @@ from typing import Any
 
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.study.form import NOT_OF_THE_FORM, FormVersion, form_version
+from prefdesk.domain.study.questions import ExtraQuestion, TagDefinition
 from prefdesk.report.context import ReportContext, day_of
 from prefdesk.report.html import Html, facts, markdown, note, table, tag, titled
 from prefdesk.report.naming import ReportNames
@@ -15,14 +16,18 @@ from prefdesk.store.queries.form_versions import form_versions
 from prefdesk.system.wording import count
 
 _SHOWN_APART = {*NOT_OF_THE_FORM, "guidelines"}
-_ALWAYS_SHOWN = ("question", "compare", "singles", "regions", "edits")
+_ALWAYS_SHOWN = ("question", "ask", "regions", "edits")
+_OF_PREFERENCES = ("compare", "strengths", "ties")
+_TITLES = {"questions": "Extra questions", "both_bad": "“Both bad”", "show": "Fields shown"}
+_ANSWERED = {"choice": "one of:", "choices": "any of:", "text": "free text"}
 
 
 def form_section(context: ReportContext) -> Iterator[Html]:
     names = context.names
     settings = context.store.project_settings()
     changed = settings.model_dump(exclude_defaults=True, exclude=_SHOWN_APART)
-    keys = [key for key in ProjectSettings.model_fields if key in changed or key in _ALWAYS_SHOWN]
+    shown = {*changed, *_ALWAYS_SHOWN, *(_OF_PREFERENCES if settings.ask == "preference" else ())}
+    keys = [key for key in ProjectSettings.model_fields if key in shown]
     yield facts((_title(key), _value(names, settings, key)) for key in keys)
     guidelines = names.text(settings.guidelines).strip()
     yield titled("Guidelines", markdown(guidelines) if guidelines else note("There are none."))
@@ -72,25 +77,28 @@ def _changes(names: ReportNames, before: FormVersion, after: FormVersion) -> Ite
 
 
 def _title(key: str) -> str:
-    return ProjectSettings.model_fields[key].title or key.replace("_", " ").capitalize()
+    title = _TITLES.get(key) or ProjectSettings.model_fields[key].title
+    return title or key.replace("_", " ").capitalize()
 
 
 def _value(names: ReportNames, settings: ProjectSettings, key: str) -> str:
     """In the words of the settings' own form."""
-    value = settings.model_dump(include={key})[key]
     extra = ProjectSettings.model_fields[key].json_schema_extra
     hints: dict[str, Any] = extra if isinstance(extra, dict) else {}
-    if isinstance(value, str) and value in hints.get("labels", ()):
-        return str(hints["labels"][value])
-    return _words(names, value) or ("(the default)" if key == "question" else "none")
 
+    def words(value: object) -> str:
+        match value:
+            case bool():
+                return "yes" if value else "no"
+            case ExtraQuestion():
+                choices = names.text(", ".join(value.choices))
+                how = f"{_ANSWERED[value.kind]} {choices}".strip()
+                return f"{names.text(value.text)} ({how}{'; required' if value.required else ''})"
+            case TagDefinition():
+                return names.text(f"{value.tag}: {value.text}")
+            case tuple():
+                gap = ", " if all(isinstance(each, str) for each in value) else "\n"
+                return gap.join(map(words, value))
+        return str(hints.get("labels", {}).get(value) or names.text(str(value)))
 
-def _words(names: ReportNames, value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, dict):
-        return "; ".join(f"{names.text(k)}: {_words(names, v)}" for k, v in value.items() if v)
-    if isinstance(value, list | tuple):
-        gap = "\n" if any(isinstance(each, dict) for each in value) else ", "
-        return gap.join(_words(names, each) for each in value)
-    return "" if value is None else names.text(str(value))
+    return words(getattr(settings, key)) or ("(the default)" if key == "question" else "none")

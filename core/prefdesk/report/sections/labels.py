@@ -10,6 +10,7 @@ from prefdesk.report.context import ReportContext
 from prefdesk.report.counting import KIND_TITLES
 from prefdesk.report.html import Html, note, table, titled
 from prefdesk.report.plots import PlotAxis
+from prefdesk.store.queries.form_versions import form_versions
 
 
 def labels_section(context: ReportContext) -> Iterator[Html]:
@@ -33,6 +34,24 @@ def labels_section(context: ReportContext) -> Iterator[Html]:
     tags = context.labels.tags
     commonest = list(dict.fromkeys(tag for (tag, _), _ in tags.most_common()))
     yield titled("Tags of marks", _by_origin("Tag", commonest, tags, context.names.text))
+    yield from _responses(context)
+
+
+def _responses(context: ReportContext) -> Iterator[Html]:
+    """Each extra question by its latest wording. What was written in free text is only counted."""
+    if not context.labels.responses:
+        return
+    text = context.names.text
+    designs = [version.settings for version in form_versions(context.store)]
+    asked = {
+        x.id: x for each in (*designs, context.store.project_settings()) for x in each.questions
+    }
+    for name, counts in context.labels.responses.items():
+        question = asked.get(name)
+        offered = question.choices if question else ()
+        choices = list(dict.fromkeys([*offered, *(choice for choice, _ in counts)]))
+        title = text(question.text if question else name)
+        yield titled(title, _by_origin("Answer", choices, counts, text))
 
 
 def leaderboard_section(context: ReportContext) -> Iterator[Html]:

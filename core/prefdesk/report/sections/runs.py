@@ -1,6 +1,6 @@
 """The rewards and runs: what each learned from, its result, its curves and its settings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from prefdesk.domain.content import Json
@@ -85,11 +85,12 @@ def _provenance(names: ReportNames, run: RunFolder, status: Status) -> Iterator[
     entry["reward"] = {last_part(name): weight for name, weight in entry["reward"].items()}
     yield from ((title, names.setting(text)) for title, text in lineage_lines(entry))
     trained_on = (run.card() or {}).get("labels", {})
-    for title, key, shown in (
+    groupings: list[tuple[str, str, Callable[[str], str]]] = [
         ("Kinds of label", "signals", str),
         ("Judges", "judges", names.judge),
         ("Sources", "sources", names.source),
-    ):
+    ]
+    for title, key, shown in groupings:
         counts = sorted((-number, shown(name)) for name, number in trained_on.get(key, {}).items())
         yield title, ", ".join(f"{name} ({-number:,})" for number, name in counts)
     yield "Plugins", names.setting(plugins_line(status).removeprefix("Plugins: "))
@@ -119,16 +120,17 @@ def _win_rates(audits: list[Audit]) -> Html:
         lines.append(PlotLine(words.ORIGINS[origin], values, intervals))
     by_reward = {x.step: x.reward_rate or 0 for x in audits if x.reward_decides}
     lines.append(PlotLine("The reward", by_reward))
-    return curves("Win rate against the starting model", lines, share=True, has_key=True)
+    return curves("Win rate against the start", lines, share=True, has_key=True)
 
 
 def _plot(names: ReportNames, run: RunFolder, spec: PlotSpec) -> Html:
     points = run.curve(spec.metric)
     if not points:
         return Html()
-    lows, highs = (run.curve(name) for name in spec.band) if spec.band else ({}, {})
+    lows = run.curve(spec.band[0]) if spec.band else {}
+    highs = run.curve(spec.band[1]) if spec.band else {}
     intervals = {step: (lows[step], highs[step]) for step in lows.keys() & highs.keys()}
-    lines = [PlotLine(spec.title, points, dict(sorted(intervals.items())))]
+    lines = [PlotLine(spec.title.partition(",")[0], points, dict(sorted(intervals.items())))]
     if spec.rival:
         lines.append(PlotLine(spec.rival[1], run.curve(spec.rival[0])))
     levels = [

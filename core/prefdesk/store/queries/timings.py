@@ -20,7 +20,8 @@ _ANSWERS = """
     GROUP BY judge, task, seconds"""
 _EVENTS = """
     SELECT json_extract(body, '$.by'), json_extract(body, '$.seconds') AS seconds FROM live_events
-    WHERE json_type(body, '$.seconds') IN ('integer', 'real') AND seconds > 0"""
+    WHERE json_type(body, '$.seconds') IN ('integer', 'real') AND seconds > 0
+    AND coalesce(json_extract(body, '$.origin'), 'person') IN ('person', 'unknown')"""
 
 
 class Timing(NamedTuple):
