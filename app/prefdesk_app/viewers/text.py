@@ -93,8 +93,8 @@ class RegionTextView(SelectableTextView):
 
     def paint_under(self, painter: QPainter) -> None:
         super().paint_under(painter)
-        for area in filter(None, map(self.step_area, self._current_steps if self._gutter else ())):
-            painter.fillRect(QRectF(0, area.top(), 2, area.height()), QColor(colours().accent))
+        for bar in filter(None, map(self.step_area, self._current_steps if self._gutter else ())):
+            painter.fillRect(QRectF(0, bar.top(), 2, bar.height()), QColor(colours().accent))
         whole = [p for p in self.regions if not (p.region.span or p.region.box or p.region.mask)]
         tints = [(p.region.step, p.colour(56 if p.active else 28)) for p in whole]
         painter.setPen(Qt.PenStyle.NoPen)

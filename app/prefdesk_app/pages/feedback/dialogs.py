@@ -1,6 +1,7 @@
 """The dialogs in which an annotator flags an item, and a lead returns an answer."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 from PySide6.QtWidgets import QCheckBox, QWidget
@@ -103,7 +104,7 @@ class ReturnDialog(MessageDialog):
         """`here` names the sides as the page behind it does. Raises BadInput if it cannot go."""
         answer = returnable_answer(store, task, judgement)
         super().__init__(parent, "Return this answer", "Comment")
-        self._return = lambda text: return_work(store, task, judgement, lead, text)
+        self._return = partial(return_work, store, task, judgement, lead)
         order = order_of(answer)
         lines = answer_lines(store, answer, order)
         lines = [line if len(line) <= 70 else f"{line[:70]}…" for line in lines]

@@ -107,7 +107,7 @@ class NewBatchDialog(Dialog):
             return None
         split: Any = self.split.value
         wanted = TaskFilter(replace(self.bar.filters(), split=split))
-        given = {"name": name, "by": self._lead, "wanted": wanted, "size": size}
+        given: dict[str, Any] = {"name": name, "by": self._lead, "wanted": wanted, "size": size}
         return partial(draft_batch, progress=work.report, **given, **terms)
 
     def _count(self) -> None:

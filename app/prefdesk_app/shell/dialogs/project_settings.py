@@ -71,7 +71,7 @@ class ProjectSettingsForm(SchemaForm):
         return column(self.tabs)
 
     def values(self) -> Json:
-        values = super().values() | {
+        values: Json = super().values() | {
             "show": self._show(),
             "strengths": _listed(self.fields["strengths"].value()),
             "questions": self.questions.values(),

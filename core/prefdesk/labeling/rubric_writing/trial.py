@@ -68,7 +68,7 @@ class RubricTrial:
             values = [grading.value(cell) for cell in grading.cells_of(0, criterion)]
             if len(values) > 1 and None not in values:
                 merits[criterion.id] = [criterion.merit(value or 0) for value in values]
-        found = []
+        found: list[TrialFinding] = []
         for place, criterion in enumerate(criteria):
             found += self._of_criterion(criterion, merits.get(criterion.id))
             found += _repeats(criterion, criteria[:place], merits)

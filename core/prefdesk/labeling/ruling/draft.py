@@ -111,10 +111,10 @@ class DetailRuling:
     def take_back(self, lead: str) -> None:
         retract_rulings(self._store, self.task_data.task.id, self.answers.rulings, lead)
 
-    def _all_marks(self) -> list[Judgement]:
+    def _all_marks(self) -> list[Mark]:
         """Of a region that is marked both ways, the fault."""
         people = (own for judge, own in self.answers.marks.items() if judge.origin in PEOPLE)
-        marks = [each for own in people for each in own if isinstance(each, Mark)]
+        marks: list[Mark] = [each for own in people for each in own if isinstance(each, Mark)]
         return sorted(marks, key=lambda mark: mark.verdict == "bad")
 
     def _draft(self, judgements: Iterable[Judgement]) -> Annotation:

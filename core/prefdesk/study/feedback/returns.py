@@ -134,7 +134,7 @@ def unreplaced_labels(store: Store, event: WorkReturned) -> list[Judgement]:
     ended = [j.replaces for j in history if j.replaces]
     own = {j.replaces for j in history if name_key(j.by or "") == key}
     if name_key(event.by) == key:  # the return's own retractions have their name too
-        own = {name for name in own if ended.count(name) > 1}
+        own = {name for name in own if name and ended.count(name) > 1}
     return [j for j in history if j.id in event.judgements and j.id in ended and j.id not in own]
 
 

@@ -139,7 +139,8 @@ def as_accepted(store: Store, submission: SubmittedRubric, edited: Rubric | None
         return proposed.model_copy(update={"parent": None})
     newest = versions[-1]
     base = next((each for each in versions if each.version == proposed.parent), None)
-    by_id = proposed.parent in _lineage(newest.version, {v.version: v.parent for v in versions})
+    parents = {each.version: each.parent for each in versions}
+    by_id = proposed.parent in set(_lineage(newest.version, parents))
     # Its author revised it without knowing that the earlier one had been accepted.
     overtaken = [each.event.rubric for each in submission.earlier if each.state == "accepted"]
     if overtaken and not (edited or stored):
