@@ -222,6 +222,8 @@ class GradeGrid(QWidget):
         for number, used in enumerate(grading.rubrics):
             if not self._preview:
                 body.addWidget(self._heading(used, grading))
+            elif len(grading.sides) > 1:
+                body.addWidget(self._line(QWidget(), self._letters(grading), grading))
             for criterion in used.rubric.criteria:
                 body.addWidget(self._criterion(number, criterion, grading))
             if not grading.compares:
@@ -239,9 +241,12 @@ class GradeGrid(QWidget):
     def _heading(self, used: ActiveRubric, grading: Grading) -> QWidget:
         name = "For this task" if used.rubric.task else used.rubric.rubric
         version = f"version {used.number}" + (", since changed" if used.latest else "")
-        letters = [self._column_label(letter) for letter in LETTERS[: len(grading.sides)]]
+        letters = self._letters(grading)
         below = self._line(Label(version, "hint"), letters if len(letters) > 1 else [], grading)
         return fill(QWidget(), column(Label(name, "heading", wrap=True), below, gap=2))
+
+    def _letters(self, grading: Grading) -> list[Label]:
+        return [self._column_label(letter) for letter in LETTERS[: len(grading.sides)]]
 
     def _criterion(self, number: int, criterion: Criterion, grading: Grading) -> QWidget:
         cells = grading.cells_of(number, criterion)

@@ -34,11 +34,18 @@ class Events:
             record.add([event_thing(event.dump())])
         record.seal()
 
-    def of(self, *classes: type[E], task: str | None = None, subject: str | None = None) -> list[E]:
+    def of(
+        self,
+        *classes: type[E],
+        task: str | None = None,
+        subject: str | None = None,
+        taskless: bool = False,
+    ) -> list[E]:
         """Those of these classes, oldest first. One that its class cannot read is passed over."""
         by_kind = {each.model_fields["kind"].default: each for each in classes}
         given = {"task": task, "subject": subject}
         matches = "".join(f" AND {column} = :{column}" for column in given if given[column])
+        matches += " AND task IS NULL" if taskless else ""
         rows = self._db.rows(
             f"""SELECT kind, body FROM live_events
                 WHERE kind IN (SELECT value FROM json_each(:kinds)){matches} ORDER BY place""",

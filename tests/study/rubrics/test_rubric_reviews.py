@@ -22,6 +22,7 @@ from prefdesk.study.feedback.news import unread_news
 from prefdesk.study.rubrics.merging import merged_criteria
 from prefdesk.study.rubrics.reviewing import accept, decline, save_version, withdraw_submission
 from prefdesk.study.rubrics.submissions import as_accepted, submitted_rubrics, version_authors
+from prefdesk.study.rubrics.submitting import submit_criterion
 from prefdesk.sync.exchange import sync
 from prefdesk.targets.labels import LabelFilter, all_labels
 from support.data import pair
@@ -161,6 +162,25 @@ def test_what_two_leads_accept_apart_comes_back_to_be_merged(copies):
     meet()
     assert sorted(in_use(other)) == ["Gives one", "Is short"]
     assert states(other) == [("ann", "accepted"), ("bo", "accepted")]
+
+
+def test_an_imported_version_replaces_a_leads_own_and_asks_for_no_merge(store):
+    save_version(store, Rubric(rubric="r", criteria=[Criterion(id="c", text="Old")]), "lea")
+    add(store, {"rubric": "r", "criteria": [{"id": "c", "text": "New"}]})
+    assert (len(store.rubrics()), states(store)) == (2, [("lea", "accepted")])
+
+
+def test_a_draft_that_is_submitted_later_does_not_drop_a_single_criterion(copies):
+    lea, *_ = copies
+    session = WritingSession(lea, "ann", {})
+    session.write(TASK)
+    session.edit(session.draft.fields, "begun")
+    session.keep()
+    submit_criterion(lea, "ann", TASK, Criterion(id="x", text="Is short"))
+    write(lea, "ann", "Gives one")
+    for each in submitted_rubrics(lea):
+        accept(lea, each, "lea")
+    assert in_use(lea) == ["Is short", "Gives one"]
 
 
 def test_decisions_made_apart_agree_and_store_each_grade_once(copies):

@@ -93,8 +93,7 @@ class RubricWriter:
 
     def revision(self, submission: SubmittedRubric) -> RubricInProgress:
         start = RubricInProgress.of_submission(submission)
-        kept = self.drafts().get(start.key)
-        return kept.model_copy(update={"revises": start.revises}) if kept else start
+        return self.drafts().get(start.key, start)
 
     def review(self, submission: SubmittedRubric) -> RubricInProgress:
         """For its reviewer to edit: what accepting would store, with the author's trial grades."""

@@ -107,7 +107,7 @@ def require_lead(store: Store, name: str) -> None:
 def _still_open(store: Store, submission: SubmittedRubric) -> SubmittedRubric:
     """As it stands now, which a sync may have changed."""
     event = submission.event
-    for each in submitted_rubrics(store, event.task):
+    for each in submitted_rubrics(store, event.task, of_project=not event.task):
         if each.event.id == event.id:
             if each.is_open:
                 return each

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Literal
 
 from prefdesk.domain.content import Json, to_json
@@ -84,12 +85,11 @@ def submitted_rubrics(
     store: Store, task: str | None = None, *, of_project: bool = False
 ) -> list[SubmittedRubric]:
     """All, one task's or the project's own, oldest first. A withdrawn task's are passed over."""
-    events = store.events.of(RubricSubmission, task=task)
-    events = [event for event in events if not (of_project and event.task)]
+    events = store.events.of(RubricSubmission, task=task, taskless=of_project)
     if not events:
         return []
     reviews = defaultdict(list)
-    for review in store.events.of(RubricReview, task=task):
+    for review in store.events.of(RubricReview, task=task, taskless=of_project):
         reviews[review.subject].append(review)
     live = live_tasks_among(store, [event.task for event in events if event.task])
     revised = {event.subject for event in events}
@@ -105,8 +105,9 @@ def submitted_rubrics(
             state = "revised"
         found[event.id] = replace(each, state=state)
     in_use = _versions_built_on(store, task)
+    reviewed = {review.version for of_one in reviews.values() for review in of_one}
     return [
-        replace(each, state="unmerged") if _is_unmerged(store, each, in_use) else each
+        replace(each, state="unmerged") if _is_unmerged(store, each, in_use, reviewed) else each
         for each in found.values()
     ]
 
@@ -194,11 +195,16 @@ def _lineage(version: str | None, parents: Mapping[str, str | None]) -> Iterator
         version = parents.get(version)
 
 
-def _is_unmerged(store: Store, submission: SubmittedRubric, in_use: set[str]) -> bool:
+def _is_unmerged(
+    store: Store, submission: SubmittedRubric, in_use: set[str], reviewed: set[str | None]
+) -> bool:
     stored = {review.version for review in submission.reviews if review.version}
     if submission.state != "accepted" or stored & in_use:
         return False
     versions = versions_of(store, submission.event.rubric)
     if not versions or versions[-1].is_retired:
         return False
+    since = takewhile(lambda each: each.version not in stored, reversed(versions))
+    if any(each.version not in reviewed for each in since):
+        return False  # an imported file replaces what came before it, whatever its parent
     return as_accepted(store, submission).criteria != versions[-1].criteria

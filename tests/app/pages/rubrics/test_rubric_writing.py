@@ -146,7 +146,8 @@ def test_the_page_closes_when_its_task_is_erased(workspace, store, press):
     assert not store.local("rubrics in progress ann")
 
 
-def test_a_model_drafts_criteria_from_the_tasks_prompt(inference_here, workspace, press, until):
+@pytest.mark.long
+def test_a_model_drafts_criteria_from_the_tasks_prompt(workspace, press, until):
     press("Ctrl+Shift+K")
     page = workspace.rubric_writing
     with scripted_server(lambda _: "The reply gives the number.") as (address, seen):
@@ -155,6 +156,7 @@ def test_a_model_drafts_criteria_from_the_tasks_prompt(inference_here, workspace
         dialog.server.setText(address)
         dialog.start.click()
         until(lambda: not dialog.inference_status.busy)
+    assert dialog.inference_status.line.text() == ""
     assert len(seen) == 5 and page.view.trial.task.steps[0].text in seen[0][2]
     dialog.drafts[0][0].click()
     dialog.accept()

@@ -39,7 +39,7 @@ class RubricRequestDialog(Dialog):
         self._work.finished.connect(self._request)
         self._work.failed.connect(self._refuse)
         self.finished.connect(self._work.abandon)
-        about = "The tasks are dealt among the writers. What they submit comes to Study > Inbox."
+        about = "The tasks are dealt among the writers. Their rubrics come to your Inbox."
         which = [self.query, self.source, *([self.batch] if names else [])]
         lines: list[Sequence[QWidget]] = [which, [self.people], [self.limit, self.writers]]
         self.lay_out(

@@ -21,7 +21,7 @@ _LOOKS = {"contradicts": "error", "repeats": "error"}
 
 
 def finding_label(finding: TrialFinding) -> Label:
-    return Label(finding.words, _LOOKS.get(finding.kind, "muted"), wrap=True)
+    return Label(finding.words, _LOOKS.get(finding.kind, "hint"), wrap=True)
 
 
 class TrialView(QWidget):
