@@ -28,11 +28,15 @@ class Events:
     def append(self, events: Iterable[Event]) -> None:
         """As `add`, inside a write transaction."""
         record = Record(self._db, "event", {})
+        self.put(record, events)
+        record.seal()
+
+    def put(self, record: Record, events: Iterable[Event]) -> None:
+        """Into a record that is not sealed yet, inside a write transaction."""
         for event in events:
             if event.task and not self._db.value("SELECT 1 FROM tasks WHERE id = ?", (event.task,)):
                 raise PrefdeskError("That task has been erased, or is not in this project")
             record.add([event_thing(event.dump())])
-        record.seal()
 
     def of(
         self,

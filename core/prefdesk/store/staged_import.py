@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from prefdesk.domain.content import Json
+from prefdesk.domain.study.event import Event
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.store.erasure.import_guard import ImportGuard, Readmit
 from prefdesk.store.index_entries import IndexEntries
@@ -26,9 +27,10 @@ from prefdesk.store.sqlite.database import PAUSE_SECONDS, Database
 from prefdesk.store.store import Store
 from prefdesk.store.things import Thing, replaces_any
 from prefdesk.system.files import holding_lock
-from prefdesk.system.progress import CancelCheck
+from prefdesk.system.progress import CancelCheck, Progress
 
 _ROWS_A_SWEEP = 2000
+_EVENTS_A_TURN = 100
 _CACHE_KB = 24_000  # ids are hashes, so their indexes are written all over
 
 
@@ -213,6 +215,21 @@ def staging_import(
             staged._finish()
         finally:
             staged.media.drop()
+
+
+def add_many_events(store: Store, events: Sequence[Event], progress: Progress) -> None:
+    """As one record that is written as an import's is: all of them, or after a cancel none."""
+    db = store.db
+    with import_lock(store, lambda: progress(0)):
+        with db.writing(durable=False):
+            record = Record(db, "event", {})
+        for start in range(0, len(events), _EVENTS_A_TURN):
+            time.sleep(PAUSE_SECONDS)
+            progress(start / len(events))
+            with db.writing(durable=False):
+                store.events.put(record, events[start : start + _EVENTS_A_TURN])
+        with db.writing():
+            record.seal()
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from prefdesk.labeling.members import change_members
 from prefdesk.store.queries.browse import Filters
 from prefdesk.store.queries.known_filters import require_known
 from prefdesk.store.queries.matching import TaskFilter, shown_matches, task_ids
+from prefdesk.store.staged_import import add_many_events
 from prefdesk.store.store import Store
 from prefdesk.system.progress import Progress, no_progress
 from prefdesk.system.wording import count
@@ -104,13 +105,9 @@ def draft_batch(
 def save_batch(store: Store, draft: BatchDraft, progress: Progress = no_progress) -> StudyBatch:
     """All of it or, if `progress` cancels, nothing."""
     made = draft.made
-    taken = []
-    for place, task in enumerate(draft.tasks):
-        if place % _PAGE == 0:
-            progress(place / len(draft.tasks))
-        taken.append(BatchTask(by=made.by, at=made.at, task=task, subject=made.subject))
+    taken = [BatchTask(by=made.by, at=made.at, task=t, subject=made.subject) for t in draft.tasks]
     _require_new(store, made)
-    store.events.add([made, *taken])
+    add_many_events(store, [made, *taken], progress)
     return store.batches().named(made.name)
 
 
