@@ -7,14 +7,23 @@ from prefdesk.domain.request import Request
 from prefdesk.domain.roster import Member
 from prefdesk.domain.study.batch import batch_id
 from prefdesk.errors import BadInput
-from prefdesk.labeling.batches.changes import change_batch, hand_on, release_rest
+from prefdesk.labeling.batches.changes import (
+    change_batch,
+    draft_batch,
+    hand_on,
+    release_rest,
+    save_batch,
+)
 from prefdesk.labeling.batches.dealing import BatchDealer
+from prefdesk.labeling.batches.overview import study_overview
 from prefdesk.labeling.empty_queue import why_no_item
 from prefdesk.labeling.gold import gold_from_answer
 from prefdesk.labeling.members import change_members
 from prefdesk.labeling.progress import tally, team_progress
 from prefdesk.labeling.queue import QueueItem
 from prefdesk.labeling.session import LabelSession
+from prefdesk.runs.replies import priority_at
+from prefdesk.store.store import Store
 from support.batches import ANNOTATORS, make, work
 from support.data import pair
 from support.team import add
@@ -119,6 +128,46 @@ def test_requests_follow_their_task_but_audits_and_suggestions_do_not_join_a_bat
     session.answer("tie")
     session.answer("tie")
     assert session.current is None and stamps(study) == {None: 1, batch_id("pilot"): 1}
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+@pytest.mark.parametrize("state", ["open", "paused", "closed", "in no batch"])
+def test_pairs_sent_from_a_run_are_neither_held_back_nor_part_of_a_pilot(study, state, is_released):
+    (inside,) = make(study, "pilot", 1, people=["ann"], is_pilot=True)
+    if state in ("paused", "closed"):
+        change_batch(study, "pilot", "lead", state=state)
+    release_rest(study, "lead", is_released=is_released)
+    before = sum(tally(study, name).total for name in ANNOTATORS)
+    task = next(
+        d.task for d in study.all_task_data() if (d.task.id == inside) != (state == "in no batch")
+    )
+    sides = [{"id": text, "text": text, "on_request": True} for text in ("new", "newer")]
+    request = {"trajectories": ["new", "newer"], "run": "grpo-1", "priority": priority_at(1)}
+    add(study, task.body | {"trajectories": sides, "requests": [request]})
+    assert sum(tally(study, name).total for name in ANNOTATORS) == before + 1
+    for name in ANNOTATORS:
+        session = LabelSession(study, name)
+        if session.current and session.current.sides[0].body["text"].startswith("new"):
+            session.answer("tie")
+    assert stamps(study) == {None: 1}
+
+
+def test_labels_go_on_while_a_batch_is_stored_and_a_cancel_leaves_nothing(study):
+    add(study, *(pair(f"More {n}") for n in range(300)))
+    session = LabelSession(study, "ann")
+    draft = draft_batch(study, "main", "lead")
+
+    def answer_and_cancel(share):
+        if study.db.value("SELECT count(*) FROM events"):
+            assert not study.batches()
+            session.answer("tie")
+            raise InterruptedError
+
+    with Store(study.folder) as other, pytest.raises(InterruptedError):
+        save_batch(other, draft, answer_and_cancel)
+    assert stamps(study) == {None: 1} and not study.db.value("SELECT count(*) FROM events")
+    save_batch(study, draft)
+    assert study_overview(study, "lead").batches[0].tasks == 330
 
 
 def test_gold_is_mixed_into_a_batch_but_not_given_alone_while_work_is_held(study):

@@ -10,7 +10,7 @@ def left_in_batches(store: Store, annotator: str = "") -> Counter[str]:
     """By the key of a name, the items that open batches give that person.
 
     Where the rest is released, it is net of what the roster alone would give them of batches'
-    tasks, and so may be negative.
+    tasks, and so may be negative. Where it is held, it has the items sent from runs, which are not.
     """
     dealer = BatchDealer(store, annotator)
     is_released = dealer.batches.is_rest_released
@@ -23,4 +23,6 @@ def left_in_batches(store: Store, annotator: str = "") -> Counter[str]:
                 left.update(dealer.left(batch, work))
             if is_released:
                 left.subtract(dealer.left(None, work))
+    for work in () if is_released else dealer.queries.work(dealer.queries.sent_tasks()):
+        left.update(key for item in set(work.sent) for key in dealer.owed_by(None, work, item))
     return left

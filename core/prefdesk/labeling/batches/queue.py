@@ -19,7 +19,7 @@ _PAGE = 25  # tasks between two chances to pause
 class BatchQueue:
     """Gives requests, then the open batches by priority, and then the rest if it is released.
 
-    Audits, disputes and gold are no batch's. Every other item follows its task.
+    Audits, disputes, gold and what is sent from a run are no batch's. Others follow their task.
     """
 
     def __init__(
@@ -38,15 +38,20 @@ class BatchQueue:
     def is_owed(self, queue_item: QueueItem) -> bool:
         """Of an ordinary item, as things stand now."""
         dealer = self._dealer
-        owner = self.owner(queue_item.task)
-        if not (owner.state == "open" if owner else dealer.batches.is_rest_released):
-            return False
         (work,) = dealer.queries.work([queue_item.task])
+        owner = dealer.owner(work)
+        if queue_item.item in work.sent:
+            owner = None
+        elif not (owner.state == "open" if owner else dealer.batches.is_rest_released):
+            return False
         return dealer.key in dealer.owed_by(owner, work, queue_item.item)
 
     def stamped(self, queue_item: QueueItem) -> QueueItem:
         """With the batch that it is given out in, if any."""
-        owner = self.owner(queue_item.task) if queue_item.purpose == "ordinary" else None
+        if queue_item.purpose != "ordinary":
+            return queue_item
+        (work,) = self._dealer.queries.work([queue_item.task])
+        owner = None if queue_item.item in work.sent else self._dealer.owner(work)
         return replace(queue_item, batch=owner.id) if owner else queue_item
 
     def queue_items(

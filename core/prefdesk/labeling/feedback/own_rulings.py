@@ -112,6 +112,7 @@ class _Secrets:
         yield from (item for returned, item in self._returned if returned == task)
         dealer = self._dealer
         for work in dealer.queries.work([task]):
+            yield from (item for item in work.sent if dealer.owed_by(None, work, item))
             owner = dealer.owner(work)
             if not (owner and owner.state == "closed"):
                 yield from (

@@ -14,6 +14,8 @@ from prefdesk.store.store import Store
 
 _TAKEN = "live_events WHERE kind = 'batch_task'"
 _TASKS = "json_each(:tasks) AS wanted CROSS JOIN tasks AS k ON k.id = wanted.value"
+# A request that a run has put at the front: sent rollouts, an evaluation's pair, or clips.
+_SENT = "r.priority > 0 AND json_extract(r.body, '$.run') NOT NULL"
 _RECENT = 200  # of a person's judgements, among which their place in a batch is looked for
 
 
@@ -35,6 +37,7 @@ class TaskWork:
     takers: list[str] = field(default_factory=list)  # the ids of the batches, oldest first
     sides: list[str] = field(default_factory=list)  # its ordinary trajectories
     requested: list[Item] = field(default_factory=list)  # by ordinary requests
+    sent: list[Item] = field(default_factory=list)  # from a run. They are no batch's
     answers: dict[Item, list[GivenAnswer]] = field(default_factory=dict)
 
 
@@ -70,6 +73,12 @@ class BatchQueries:
                  WHERE task = ? AND kind = 'batch_task' ORDER BY place"""
         return [batch for (batch,) in self._db.rows(sql, (task,))]
 
+    def sent_tasks(self) -> list[str]:
+        """Those that may have items which were sent from a run."""
+        sql = f"""SELECT DISTINCT k.id FROM live_requests AS r CROSS JOIN tasks AS k
+                  WHERE k.n = r.task AND {_SENT} AND {PURPOSE} = 'ordinary'"""
+        return [task for (task,) in self._db.rows(sql)]
+
     def work(self, tasks: Sequence[str]) -> list[TaskWork]:
         """In the order given. A task that is withdrawn, or has not arrived, has no sides."""
         found = {task: TaskWork(task) for task in tasks}
@@ -86,12 +95,15 @@ class BatchQueries:
             values,
         ):
             found[task].sides.append(side)
-        for task, item in self._db.rows(
-            f"""SELECT k.id, item FROM {_TASKS} CROSS JOIN live_requests AS r
+        for task, sides, is_sent in self._db.rows(
+            f"""SELECT k.id, item, {_SENT} FROM {_TASKS} CROSS JOIN live_requests AS r
                 WHERE r.task = k.n AND {PURPOSE} = 'ordinary' AND {ASKABLE}""",
             values,
         ):
-            found[task].requested.append(tuple(item.split()))
+            work = found[task]
+            item = tuple(sides.split())
+            is_apart = is_sent and not set(item) <= set(work.sides)
+            (work.sent if is_apart else work.requested).append(item)
         for task, item, judge, is_skip, stamps in self._db.rows(
             f"""SELECT k.id, item, coalesce(judge, ''), kind = 'skip', stamps FROM {_TASKS}
                 CROSS JOIN (SELECT *, json_extract(body, '$.batch', '$.at', '$.seconds') AS stamps
