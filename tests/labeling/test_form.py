@@ -262,6 +262,24 @@ def test_the_design_in_the_manual_loads(tmp_path):
     assert read_design(tmp_path / "design.toml").settings.questions[0].required
 
 
+def test_a_date_in_a_rubric_of_a_design_is_kept_as_text(tmp_path):
+    criterion = '[[rubric.criteria]]\nid = "a"\ntext = "Kind"\nmeta = { added = 2020-01-31 }'
+    (tmp_path / "d.toml").write_text(f'prefdesk_design = 1\n[[rubric]]\nrubric = "r"\n{criterion}')
+    (rubric,) = read_design(tmp_path / "d.toml").rubrics
+    assert rubric.version and rubric.criteria[0].meta == {"added": "2020-01-31"}
+
+
+@pytest.mark.parametrize(
+    ("version", "cause"),
+    [('"1"', "the number 1, not '1'"), ("2", "later version"), ("[" * 3000, "nested too deeply")],
+    ids=["quoted", "later", "nested"],
+)
+def test_a_design_with_a_wrong_first_line_names_the_cause(tmp_path, version, cause):
+    (tmp_path / "d.toml").write_text(f"prefdesk_design = {version}")
+    with pytest.raises(PrefdeskError, match=cause):
+        read_design(tmp_path / "d.toml")
+
+
 def test_labels_name_the_version_that_they_were_made_under(project, store, start):
     session = start(PAIR)
     first = form_version(ProjectSettings())

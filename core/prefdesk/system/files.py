@@ -270,6 +270,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(data.decode(encoding))
     except ValueError as error:
         raise PrefdeskError(f"{path}: not valid TOML: {error}") from None
+    except RecursionError:
+        raise PrefdeskError(f"{path}: its lists or tables are nested too deeply") from None
 
 
 @contextmanager

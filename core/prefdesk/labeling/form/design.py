@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date, time
 from pathlib import Path
 from typing import Any, Self
 
@@ -100,8 +101,10 @@ def _parsed(fields: Json) -> Design:
     version = fields.pop(_MARKER, None)
     if version is None:
         raise BadInput(f"this is not a design, which starts with `{_MARKER} = {_FORMAT}`")
-    if version != _FORMAT:
+    if isinstance(version, int) and version > _FORMAT:
         raise BadInput("this design needs a later version of Prefdesk")
+    if version != _FORMAT:
+        raise BadInput(f"{_MARKER!r} should be the number {_FORMAT}, not {version!r:.60}")
     tables = fields.pop("rubric", [])
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise BadInput("each rubric should be a [[rubric]] table")
@@ -119,7 +122,7 @@ def _parsed(fields: Json) -> Design:
 
 def _rubric(table: Json, number: int) -> Rubric:
     try:
-        return _portable(Rubric.parse(table))
+        return _portable(Rubric.parse(_for_toml(table)))
     except BadInput as error:
         raise BadInput(f"in rubric {number}, {error}") from None
 
@@ -131,7 +134,9 @@ def _portable(rubric: Rubric) -> Rubric:
 
 
 def _for_toml(value: Any) -> Any:
-    """TOML holds neither a null nor half an emoji."""
+    """What both TOML and JSON hold: no null or half an emoji, and a date as text."""
+    if isinstance(value, date | time):
+        return value.isoformat()
     if isinstance(value, dict):
         return {printable(key): _for_toml(v) for key, v in value.items() if v is not None}
     if isinstance(value, list):
