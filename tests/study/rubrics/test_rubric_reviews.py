@@ -23,10 +23,12 @@ from prefdesk.study.rubrics.merging import merged_criteria
 from prefdesk.study.rubrics.reviewing import accept, decline, save_version, withdraw_submission
 from prefdesk.study.rubrics.submissions import as_accepted, submitted_rubrics, version_authors
 from prefdesk.study.rubrics.submitting import submit_criterion
+from prefdesk.study.teaching.editing import change_rules
 from prefdesk.sync.exchange import sync
 from prefdesk.targets.labels import LabelFilter, all_labels
 from support.data import pair
 from support.erasing import SECRET, erase
+from support.teaching import make_team, practise, teach
 from support.team import add
 
 TASKS = [Task(f"Q{n}").id for n in range(12)]
@@ -322,3 +324,14 @@ def test_a_trial_says_what_separates_repeats_and_contradicts_the_authors_own_pre
     questions = task_questions(store, task_data.task.id, "ann")
     assert "one" in dict(questions[0].texts)["preferred"] and SECRET not in str(questions)
     assert draft_questions(store, 10, "cy") == []
+
+
+def test_a_required_practice_round_holds_back_requests_for_rubrics(tmp_path):
+    with Store(tmp_path / "taught", create=True) as store:
+        make_team(store)
+        teach(store, "Q0")
+        change_rules(store, "lead", {"mode": "required"})
+        request = request_rubrics(store, "lead", [Task("Q1").id], ["ann"])
+        assert rubrics_to_write(store, "ann") == []
+        practise(store, "ann", "a")
+        assert rubrics_to_write(store, "ann") == [(request, Task("Q1").id)]

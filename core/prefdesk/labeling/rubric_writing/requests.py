@@ -22,6 +22,7 @@ from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 from prefdesk.study.rubrics.reviewing import require_lead
 from prefdesk.study.rubrics.submissions import SubmittedRubric, live_tasks_among, submitted_rubrics
+from prefdesk.study.teaching.practice import PracticeRecord
 from prefdesk.system.progress import CancelCheck
 
 MAX_TASKS = 10_000
@@ -79,7 +80,7 @@ def open_requests(store: Store, submissions: Sequence[SubmittedRubric]) -> list[
 
 def rubrics_to_write(store: Store, name: str) -> list[tuple[RubricRequest, str]]:
     """Each task that this person still owes a rubric, with its request. The oldest come first."""
-    if not store.events.of(RubricRequest):
+    if not store.events.of(RubricRequest) or PracticeRecord(store).holds_back(name):
         return []
     roster = store.roster()
     progress = open_requests(store, submitted_rubrics(store))

@@ -19,6 +19,7 @@ from prefdesk.study.rubrics.submissions import (
     live_tasks_among,
     submitted_rubrics,
 )
+from prefdesk.study.teaching.practice import PracticeRecord
 from prefdesk.system.wording import count
 from prefdesk_app.keyboard.actions import Actions
 from prefdesk_app.pages.rubrics.writing.opening import WritingTarget, open_writing
@@ -233,9 +234,10 @@ class RubricRequestSource(_RubricSource):
         roster = self.store.roster()
         if self._counted != (counted := (self._change, self.person())):
             self._counted = counted
+            is_held = PracticeRecord(self.store).holds_back(self.person()) and not self.for_lead
             self._open = {
                 each.request.id: (each, len([*each.owed_by(roster, self.person())]))
-                for each in open_requests(self.store, submissions)
+                for each in (() if is_held else open_requests(self.store, submissions))
             }
         return [
             SourceEntry(
