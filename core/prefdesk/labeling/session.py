@@ -12,6 +12,7 @@ from prefdesk.domain.study.form import form_version
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.labeling.annotation import Annotation
 from prefdesk.labeling.answers import answer_words, offered, verdict
+from prefdesk.labeling.feedback.final_answers import AnswerIsFinal, answer_seen
 from prefdesk.labeling.form.requirements import Incomplete, Missing, missing_parts, newly_missing
 from prefdesk.labeling.rubric_changes import ready_to_store
 from prefdesk.labeling.session_entry import SessionEntry, UndoStep
@@ -23,7 +24,8 @@ from prefdesk.store.store import Store
 class LabelSession(SessionHistory):
     """The Qt-free model of the Label page: answers and changes the items of a history.
 
-    Until an item is answered, its annotation is a draft. After that, each change is a revision.
+    Until an item is answered, its annotation is a draft. After that, each change is a revision,
+    until the annotator has been shown the right answer.
     """
 
     def __init__(
@@ -71,6 +73,8 @@ class LabelSession(SessionHistory):
         """Replaces the annotation. It is on disk when this returns, and one step to undo."""
         entry = self._entry
         if self.current and annotation != self.current.annotation:
+            if entry.answered and annotation.with_typed(entry.base) != entry.base:
+                self._require_unseen(entry)
             places = None
             if entry.answered:
                 is_reranked = self.current.mode == "ranking" and annotation.is_reranked
@@ -92,6 +96,8 @@ class LabelSession(SessionHistory):
     def commit_draft(self) -> bool:
         """Stores what was typed into an answered item, and says if there was any."""
         entry = self._entry if self.current else None
+        if entry and entry.answered and entry.draft and self._seen(entry):
+            entry.draft = entry.base.with_typed(entry.draft)  # words count in no figure
         is_due = entry and entry.answered and not self._taken_by(entry.draft)
         annotation = entry.draft if entry and is_due else None
         wrote = bool(entry and annotation and self._write(entry, annotation))
@@ -114,6 +120,10 @@ class LabelSession(SessionHistory):
         seconds = self.stopwatch.seconds
         annotation = ready_to_store(self.current.annotation, self.current.rubrics)
         annotation = self._feedback.to_store(entry, annotation, name)
+        if name != "skip" or entry.answered:
+            self._require_unseen(entry)
+        elif self._seen(entry):
+            annotation = entry.base
         is_new = not entry.answered
         annotation = replace(
             annotation, verdict=verdict(name, entry.shown, annotation, self.project_settings)
@@ -134,6 +144,9 @@ class LabelSession(SessionHistory):
     def undo(self) -> None:
         """Takes back the last change and shows its item. History keeps both."""
         last = self._undo[-1]
+        if last.stored is not None and (seen := self._seen(last.entry)):
+            self._undo = [step for step in self._undo if step.entry is not last.entry]
+            raise AnswerIsFinal(seen, is_answered=last.entry.answered)
         if last.stored is not None:
             stored = self.writer.stored(last.entry, self._item_source.queries.names)
             self.writer.revise(last.entry, stored, last.stored, self.annotator)
@@ -175,6 +188,13 @@ class LabelSession(SessionHistory):
             self._entry.regrading = True
             self._load()
         return is_accepted
+
+    def _seen(self, entry: SessionEntry) -> str:
+        return answer_seen(self._store, self.annotator, entry)
+
+    def _require_unseen(self, entry: SessionEntry) -> None:
+        if seen := self._seen(entry):
+            raise AnswerIsFinal(seen, is_answered=entry.answered)
 
     def _taken_by(self, revised: Annotation | None) -> list[Missing]:
         """The required parts that the answer on show would lose. Such a revision stays a draft."""

@@ -12,6 +12,7 @@ from prefdesk.errors import BadInput, PrefdeskError, describe
 from prefdesk.labeling.annotation import Annotation
 from prefdesk.labeling.answers import answer_words, offered
 from prefdesk.labeling.descriptions import annotation_words
+from prefdesk.labeling.feedback.final_answers import AnswerIsFinal
 from prefdesk.labeling.form.requirements import Incomplete
 from prefdesk.labeling.session import LabelSession
 from prefdesk.labeling.session_entry import CurrentItem
@@ -124,6 +125,8 @@ class LabelCommands(QObject):
             self.status_message.emit(str(error))
             self.incomplete.emit()
             return
+        except AnswerIsFinal as error:  # a control may show the change, so it is drawn again
+            self.status_message.emit(str(error))
         except BadInput as error:
             self.status_message.emit(str(error))
             return

@@ -79,5 +79,7 @@ class OwnRulings(ItemEntrySource):
 
     def _take(self, found: list[OwnRuling]) -> None:
         self._rulings = {each.key: each for each in found}
-        note_shown_rulings(self.store, self._asked[0], {each.key: each.task for each in found})
+        tasks = {each.key: each.task for each in found}
+        sides = {each.key: each.shown for each in found}
+        note_shown_rulings(self.store, self._asked[0], tasks, sides)
         self.entries_changed.emit()
