@@ -60,6 +60,7 @@ class DetailRulingBar(QWidget):
         self._key: object = None
         self._drafts: dict[object, _Drafts] = {}
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setAccessibleName("Ruling on grades and marks")
         self.tools = _MarkTools(stage, actions, self._change)
         self.tools.changed.connect(self.changed)
         self.tools.status_message.connect(self.status_message)
