@@ -113,6 +113,7 @@ class LabelSession(SessionHistory):
         """
         assert self.current is not None
         entry = self._entry
+        self._require_pass(entry)
         settings = self.project_settings
         if name not in offered(self.current.mode, settings):
             words = answer_words(name, settings)
@@ -171,8 +172,10 @@ class LabelSession(SessionHistory):
 
     def open(self, task: str, shown: tuple[str, ...]) -> None:
         """Shows any item, with what the annotator has said of it."""
+        wanted = SessionEntry(task, shown)
+        self._require_pass(wanted)
         self.commit_draft()
-        self._move_to(self._entries.index(self._find_or_insert(SessionEntry(task, shown))))
+        self._move_to(self._entries.index(self._find_or_insert(wanted)))
 
     def regrade(self) -> None:
         """Grades the item by the newest versions, though it has grades of older ones."""
@@ -188,6 +191,10 @@ class LabelSession(SessionHistory):
             self._entry.regrading = True
             self._load()
         return is_accepted
+
+    def _require_pass(self, entry: SessionEntry) -> None:
+        if self._awaits_pass(entry):
+            raise BadInput("Pass the practice round first. Your returned work waits until then.")
 
     def _seen(self, entry: SessionEntry) -> str:
         return answer_seen(self._store, self.annotator, entry)

@@ -47,6 +47,7 @@ class SessionHistory:
         self._drafts = Drafts(store, self.annotator)
         self._drafts.restore(self._find_or_insert)
         self._feedback = SessionFeedback(store)
+        self._held: list[SessionEntry] = []  # returned items that wait for a pass in practice
         self._index = 0
         self._undo: list[UndoStep] = []
         self._synchronize(next((entry for entry in self._entries if entry.draft), None))
@@ -136,7 +137,7 @@ class SessionHistory:
         self._item_source.suggest(suggestions)
 
     def save_drafts(self) -> None:
-        self._drafts.save(self._entries)
+        self._drafts.save([*self._entries, *self._held])
 
     @property
     def _entry(self) -> SessionEntry:
@@ -154,6 +155,11 @@ class SessionHistory:
     def _is_answered(self, entry: SessionEntry) -> bool:
         queries = self._item_source.queries
         return entry.item in (queries.repeated if entry.repeat else queries.answered)(entry.task)
+
+    def _awaits_pass(self, entry: SessionEntry) -> bool:
+        """Whether it is returned work, and a required practice round holds its annotator back."""
+        returns = self._feedback.returns_of(entry) if self._item_source.awaits_pass else ()
+        return any(each.state == "open" for each in returns)
 
     def _first_open(self) -> int:
         open_indices = (index for index, entry in enumerate(self._entries) if not entry.answered)
@@ -188,6 +194,7 @@ class SessionHistory:
     def _synchronize(self, stay: SessionEntry | None) -> None:
         """Drops withdrawn items, and reads again which are answered. Shows `stay` if it is left."""
         self._rubrics = self._store.rubric_versions()
+        self._entries += self._held
         live = self._item_source.queries.trajectories
         self._entries = [
             entry for entry in self._entries if set(entry.shown) <= set(live(entry.task))
@@ -195,6 +202,8 @@ class SessionHistory:
         for entry in self._entries:
             entry.answered = self._is_answered(entry)
         self._feedback.reload(self.annotator, self._find_or_insert)
+        self._held = [e for e in self._entries if not e.answered and self._awaits_pass(e)]
+        self._entries = [entry for entry in self._entries if entry not in self._held]
         self._entries.sort(key=lambda entry: not entry.answered)
         self._undo = [undo for undo in self._undo if undo.entry in self._entries]
         if stay and stay in self._entries:

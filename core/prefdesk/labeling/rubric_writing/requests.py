@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 
 from prefdesk.domain.content import Json, to_json
 from prefdesk.domain.roster import Member, Roster, name_key
+from prefdesk.domain.study.batch import BATCH_EVENTS, Batches
 from prefdesk.domain.study.rubric_review import (
     MAX_WRITERS,
     RubricRequest,
@@ -15,6 +17,7 @@ from prefdesk.domain.study.rubric_review import (
 )
 from prefdesk.errors import BadInput, suggest
 from prefdesk.labeling.assignment import ItemAssignment, ItemJudges
+from prefdesk.store.queries.batches import BatchQueries
 from prefdesk.store.queries.browse import Filters, task_numbers
 from prefdesk.store.queries.items import BUCKET_DIGITS
 from prefdesk.store.queries.known_filters import require_known
@@ -84,7 +87,31 @@ def rubrics_to_write(store: Store, name: str) -> list[tuple[RubricRequest, str]]
         return []
     roster = store.roster()
     progress = open_requests(store, submitted_rubrics(store))
-    return [(each.request, task) for each in progress for task in each.owed_by(roster, name)]
+    owed = ((each.request, list(each.owed_by(roster, name))) for each in progress)
+    return [(request, task) for request, tasks in owed for task in _running(store, request, tasks)]
+
+
+def _running(store: Store, request: RubricRequest, tasks: list[str]) -> list[str]:
+    """Without those of a paused batch, or of one that was closed after the request was made.
+
+    A lead who asks for rubrics on a batch that is already closed means them to be written.
+    """
+    batches = store.batches()
+    if not tasks or all(batch.state == "open" for batch in batches.all):
+        return tasks
+    events = store.events.of(RubricRequest, *BATCH_EVENTS)
+    before = takewhile(lambda event: event.id != request.id, events)
+    earlier = Batches.of(event for event in before if not isinstance(event, RubricRequest))
+    were_closed = {batch.id for batch in earlier.all if batch.state == "closed"}
+    queries = BatchQueries(store)
+
+    def runs(task: str) -> bool:
+        owner = batches.owner(queries.takers(task))
+        if owner is None or owner.state == "open":
+            return True
+        return owner.state == "closed" and owner.id in were_closed
+
+    return list(filter(runs, tasks))
 
 
 def tasks_to_request(
