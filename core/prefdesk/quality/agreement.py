@@ -48,7 +48,7 @@ class PairAgreement:
 class Agreement:
     """All judges' agreement on one scale, with a 95% interval for alpha."""
 
-    kind: str  # preferences, thumbs, criterion or regions
+    kind: str  # preferences, thumbs, criterion, regions or question
     name: str
     unit: str
     units: int  # with two answers or more

@@ -13,6 +13,7 @@ from prefdesk.domain.gold import gold_of, requested_gold
 from prefdesk.domain.judgement import Grade, Judgement, Mark, Preference, Reviewed, item_of
 from prefdesk.domain.roles import is_ruling
 from prefdesk.domain.rubric import Rubric
+from prefdesk.domain.study.questions import ExtraQuestion
 from prefdesk.domain.task import Trajectory, run_key
 from prefdesk.domain.votes import in_answer_order, ruling_origins, without_repeats
 from prefdesk.quality import regions
@@ -21,6 +22,7 @@ from prefdesk.quality.answers import UNKNOWN, JudgedAnswer, answers_of
 from prefdesk.quality.detail_answers import DetailAnswers, detail_answers
 from prefdesk.quality.disputes import Dispute, disputes_of
 from prefdesk.quality.pace import JudgePace
+from prefdesk.quality.responses import ResponseScales
 from prefdesk.quality.votes import Votes
 from prefdesk.store.queries.judged import JudgedTask
 
@@ -76,6 +78,7 @@ class QualityData:
         *,
         single_task: bool = False,
         run_label: RunLabel = run_key,
+        questions: Sequence[ExtraQuestion] = (),
     ) -> None:
         """A project with one task has no tasks to resample, so there each item stands alone."""
         self.panels: dict[str, JudgePanel] = defaultdict(JudgePanel)
@@ -83,6 +86,7 @@ class QualityData:
         self.makers: dict[int, Makers] = {}  # by question
         self.settled: dict[int, int] = {}  # people's rulings, by question
         self._rubric = rubric
+        self._responses = ResponseScales(questions)
         self._is_single = single_task
         self._run_label = run_label
         self._criterion_scale = cache(self._scale_of)
@@ -112,6 +116,10 @@ class QualityData:
                 panel, [judgement for judgement in firsts if isinstance(judgement, Grade)]
             )
             self._add_regions(panel, judged, firsts)
+            for response, scale, value in self._responses.values(firsts):
+                item = item_of(response.shown)
+                unit = self._question((item, scale))
+                panel.rated[scale] += self._task(item), unit, panel.number(response.by), value, 1
 
     def _question(self, key: Hashable) -> int:
         """Numbered alike for every origin."""

@@ -21,7 +21,7 @@ from prefdesk.store.search import catch_up
 from prefdesk.store.store import Store
 from prefdesk.system.progress import CancelCheck, Progress, no_progress
 
-_KINDS = ("preferences", "thumbs", "criterion", "regions")
+_KINDS = ("preferences", "thumbs", "criterion", "regions", "question")
 _READING = 0.85  # of the time
 
 
@@ -54,7 +54,10 @@ def measure(store: Store, progress: Progress = no_progress, scope: Scope = EVERY
     with Store(store.folder, as_of=store.clock()) as snapshot:
         is_single = snapshot.task_count() == 1
         gathered = QualityData(
-            snapshot.rubric, single_task=is_single, run_label=RunNames(snapshot).label
+            snapshot.rubric,
+            single_task=is_single,
+            run_label=RunNames(snapshot).label,
+            questions=snapshot.project_settings().questions,
         )
         for judged in scope.tasks(snapshot, lambda done, _="": progress(done * _READING)):
             gathered.add(judged)

@@ -69,9 +69,12 @@ class LabelCounts:
     def __init__(self, store: Store) -> None:
         is_single = store.task_count() == 1
         run_label = RunNames(store).label
+        questions = store.project_settings().questions
 
         def gatherer() -> QualityData:
-            return QualityData(store.rubric, single_task=is_single, run_label=run_label)
+            return QualityData(
+                store.rubric, single_task=is_single, run_label=run_label, questions=questions
+            )
 
         self.whole = gatherer()
         self.batches: dict[str, QualityData] = defaultdict(gatherer)
