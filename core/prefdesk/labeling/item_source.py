@@ -16,6 +16,7 @@ from prefdesk.labeling.queue import QueueItem, queue_items
 from prefdesk.labeling.session_entry import SessionEntry
 from prefdesk.labeling.team_queue import TeamQueue
 from prefdesk.store.joining import ready_tasks
+from prefdesk.store.queries.form_versions import current_form
 from prefdesk.store.queries.items import ItemQueries, reopened_tasks
 from prefdesk.store.store import Store
 from prefdesk.study.teaching.practice import PracticeRecord
@@ -46,6 +47,7 @@ class ItemSource:
         """Takes in the project as it is now."""
         store = self._store
         self.project_settings = store.project_settings()
+        self.form = current_form(store)
         self.roster = store.roster()
         self.queries = ItemQueries(store, self._annotator)
         self._team: TeamQueue | None = None

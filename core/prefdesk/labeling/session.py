@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from prefdesk.domain.rubric import Criterion
-from prefdesk.domain.study.form import form_version
 from prefdesk.errors import BadInput, PrefdeskError
 from prefdesk.labeling.annotation import Annotation
 from prefdesk.labeling.answers import answer_words, offered, verdict
@@ -220,7 +219,7 @@ class LabelSession(SessionHistory):
         was_answered = entry.answered
         if not was_answered:
             entry.batch = self._item_source.batch_of(entry)
-        form = form_version(self.project_settings)
+        form = self._item_source.form
         wrote = self.writer.revise(entry, stored, wanted, self.annotator, form)
         if wrote or seconds is not None:
             self._undo.append(

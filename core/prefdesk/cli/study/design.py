@@ -8,11 +8,10 @@ import click
 from prefdesk.cli.common import force_option, json_option, print_json, project_argument
 from prefdesk.cli.data import print_settings, setting_changes
 from prefdesk.domain.content import Json
-from prefdesk.domain.study.form import form_version
 from prefdesk.labeling.descriptions import local_time
 from prefdesk.labeling.form.design import Design, apply_design, read_design, save_design
 from prefdesk.store.folder.outputs import Outputs, mark_as_input
-from prefdesk.store.queries.form_versions import form_versions, labels_by_form
+from prefdesk.store.queries.form_versions import current_form, form_versions, labels_by_form
 from prefdesk.store.store import Store
 from prefdesk.system.wording import count
 
@@ -49,6 +48,7 @@ def design(
         current = Design.of(store)
         if save:
             save_design(current, save, store.folder, force=force)
+        version = current_form(store)
         labels = labels_by_form(store)
         versions = [
             {"version": v.id, "number": v.number, "at": v.at, "judgements": labels.get(v.id, 0)}
@@ -56,7 +56,6 @@ def design(
         ]
     for warning in current.warnings():
         click.echo(warning, err=True)
-    version = form_version(current.settings)
     if as_json:
         print_json({"version": version, "form": current.form(), "versions": versions})
     elif save:

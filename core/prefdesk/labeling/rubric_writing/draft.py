@@ -7,12 +7,12 @@ from prefdesk.domain.judgement import Grade
 from prefdesk.domain.roster import name_key
 from prefdesk.domain.rubric import Rubric, free_criterion_id, task_rubric_name
 from prefdesk.domain.study.batch import BatchTask
-from prefdesk.domain.study.form import form_version
 from prefdesk.domain.study.rubric_review import RubricSubmission, TrialGrade
 from prefdesk.domain.value import Value
 from prefdesk.errors import BadInput
 from prefdesk.labeling.rubric_writing.trial import grades_that_fit, own_judgements
 from prefdesk.labeling.rubrics import read_criteria
+from prefdesk.store.queries.form_versions import current_form
 from prefdesk.store.store import Store
 from prefdesk.study.rubrics.reviewing import carried_grades
 from prefdesk.study.rubrics.submissions import SubmittedRubric, as_accepted, versions_of
@@ -140,7 +140,7 @@ class RubricWriter:
             shown=draft.shown,
             request=draft.request,
             seconds=round(draft.seconds, 3),
-            form=form_version(store.project_settings()),
+            form=current_form(store),
             batch=draft.batch or (draft.task and self._batch_of(draft.task)),
         )
         submission = submit(store, event)

@@ -6,13 +6,13 @@ from itertools import pairwise
 from typing import Any
 
 from prefdesk.domain.project_settings import ProjectSettings
-from prefdesk.domain.study.form import NOT_OF_THE_FORM, FormVersion, form_version
+from prefdesk.domain.study.form import NOT_OF_THE_FORM, FormVersion
 from prefdesk.domain.study.questions import ExtraQuestion, TagDefinition
 from prefdesk.report.context import ReportContext, day_of
 from prefdesk.report.html import Html, facts, markdown, note, table, tag, titled
 from prefdesk.report.naming import ReportNames
 from prefdesk.report.sections.agreement import BRIEF_TITLES, brief_agreement
-from prefdesk.store.queries.form_versions import form_versions
+from prefdesk.store.queries.form_versions import current_form, form_versions
 from prefdesk.system.wording import count
 
 _SHOWN_APART = {*NOT_OF_THE_FORM, "guidelines"}
@@ -31,7 +31,7 @@ def form_section(context: ReportContext) -> Iterator[Html]:
     yield facts((_title(key), _value(names, settings, key)) for key in keys)
     guidelines = names.text(settings.guidelines).strip()
     yield titled("Guidelines", markdown(guidelines) if guidelines else note("There are none."))
-    yield from _versions(context, form_version(settings))
+    yield from _versions(context, current_form(context.store))
 
 
 def _versions(context: ReportContext, current: str) -> Iterator[Html]:
@@ -65,6 +65,10 @@ def _changes(names: ReportNames, before: FormVersion, after: FormVersion) -> Ite
         for key in ProjectSettings.model_fields
         if key not in _SHOWN_APART and getattr(before.settings, key) != getattr(after.settings, key)
     ]
+    if before.examples != after.examples:
+        new_examples = len(after.examples - before.examples)
+        now = f"{len(after.examples)} ({new_examples} new or edited)"
+        rows.append(["Worked examples", str(len(before.examples)), now])
     yield table(["Setting", "Before", "After"], rows)
     old, new = (names.text(x.settings.guidelines).splitlines() for x in (before, after))
     lines = []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.project_settings import ProjectSettings
-from prefdesk.domain.study.form import NOT_OF_THE_FORM, FormVersion, form_version
+from prefdesk.domain.study.form import EXAMPLE_KEY, NOT_OF_THE_FORM, FormVersion, form_version
 from prefdesk.store.settings_history import settings_after
 from prefdesk.store.store import Store
 
@@ -22,8 +22,14 @@ class _Change(NamedTuple):
     values: Json
 
 
+def current_form(store: Store) -> str:
+    """The id of the version in use."""
+    examples = frozenset(filter(None, store.settings_under(EXAMPLE_KEY).values()))
+    return form_version(store.project_settings(), examples)
+
+
 def form_versions(store: Store) -> list[FormVersion]:
-    """Oldest first. The one in use is that of `form_version(store.project_settings())`.
+    """Oldest first.
 
     Copies that were changed apart had states that the merged history never passes through. Those
     are listed too, if a label was made under them.
@@ -33,19 +39,19 @@ def form_versions(store: Store) -> list[FormVersion]:
     found: dict[str, tuple[ProjectSettings, Sequence[_Change]]] = {}
     for state in states:
         settings = settings_after([change.values for change in state])
-        found.setdefault(form_version(settings), (settings, state))
+        found.setdefault(form_version(settings, _examples(state)), (settings, state))
     if len({change.copy for change in changes}) > 1:
         missing = labels_by_form(store).keys() - found.keys()
         for state in islice(_states_apart(changes), _MOST_STATES):
             if not missing:
                 break
             settings = settings_after([change.values for change in state])
-            if (version := form_version(settings)) in missing:
+            if (version := form_version(settings, _examples(state))) in missing:
                 missing.remove(version)
                 found[version] = settings, state
     ordered = sorted(found.items(), key=lambda each: [c.order for c in reversed(each[1][1])])
     return [
-        FormVersion(version, number, settings, state[-1].at if state else None)
+        FormVersion(version, number, settings, state[-1].at if state else None, _examples(state))
         for number, (version, (settings, state)) in enumerate(ordered, 1)
     ]
 
@@ -63,7 +69,16 @@ def _changes(store: Store) -> list[_Change]:
         _Change(order, copy, at, json.loads(body))
         for order, (copy, at, body) in enumerate(store.db.rows(sql))
     )
-    return [change for change in changes if change.values.keys() & _FORM_KEYS]
+    return [
+        change
+        for change in changes
+        if any(key in _FORM_KEYS or key.startswith(EXAMPLE_KEY) for key in change.values)
+    ]
+
+
+def _examples(state: Sequence[_Change]) -> frozenset[str]:
+    latest = {key: value for change in state for key, value in change.values.items()}
+    return frozenset(v for key, v in latest.items() if key.startswith(EXAMPLE_KEY) and v)
 
 
 def _states_apart(changes: Sequence[_Change]) -> Iterator[list[_Change]]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from prefdesk.domain.content import Json
+from prefdesk.domain.content import Json, content_id
 from prefdesk.domain.judgement import Judgement, Skip, item_of
 from prefdesk.domain.splits.split import placement_of
+from prefdesk.domain.study.form import EXAMPLE_KEY
 from prefdesk.domain.study.teaching import (
     PracticeRules,
     PracticeRulesChange,
@@ -15,6 +16,7 @@ from prefdesk.domain.study.teaching import (
 from prefdesk.domain.task import Task
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import BadInput, suggest
+from prefdesk.store.records import Record
 from prefdesk.store.store import Store
 from prefdesk.study.teaching.practice import practice_rules
 from prefdesk.study.teaching.syllabus import Syllabus, gives_away_gold
@@ -79,14 +81,24 @@ def teach_item(
         example, practice = (taught, other) if purpose == "example" else (other, taught)
         if is_rival and example.gives_away(practice.item):
             raise BadInput("A worked example would give away a practice item of the same task.")
-    store.events.add([taught])
+    _save(store, taught)
     return taught
 
 
 def remove_item(store: Store, lead: str, taught: TeachingItem) -> None:
-    store.events.add(
-        [TeachingItem(by=lead, task=taught.task, shown=taught.shown, purpose="removed")]
-    )
+    _save(store, TeachingItem(by=lead, task=taught.task, shown=taught.shown, purpose="removed"))
+
+
+def _save(store: Store, taught: TeachingItem) -> None:
+    """A worked example is part of the guidelines, so a change to one makes a new version."""
+    key = EXAMPLE_KEY + content_id(taught.task, taught.item)
+    digest = ""
+    if taught.purpose == "example":
+        digest = content_id(taught.task, taught.shown, taught.answer, taught.explanation)
+    with store.db.writing():
+        store.events.append([taught])
+        if digest != (store.setting(key) or ""):
+            Record(store.db, "settings", {key: digest}).seal()
 
 
 def change_rules(store: Store, lead: str, changes: Json) -> PracticeRules:
