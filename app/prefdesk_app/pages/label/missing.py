@@ -49,7 +49,7 @@ class MissingParts(Label):
         if not missing and self.isHidden():
             return
         self.setVisible(bool(missing))
-        self.setText(f"Not saved. Still needed: {' · '.join(map(self._words, missing))}")
+        self.setText(missing_words(missing, self._actions))
         panel = self._side_column.panel
         cells = _places(missing, "grades")
         for cell, made in panel.grid.cells.items():
@@ -78,10 +78,16 @@ class MissingParts(Label):
         for side in [s for s in self._stage.sides if s.id in _places(missing, "review")][:1]:
             self._stage.turn_to(side)
 
-    def _words(self, missing: Missing) -> str:
-        name = _ACTIONS.get(missing.part)
-        key = shortcut_text(self._actions[name]) if name else ""
-        return f"{missing.words} ({key})" if key else missing.words
+
+def missing_words(missing: Sequence[Missing], actions: Actions) -> str:
+    """Each part, with the key that leads to it."""
+
+    def words(part: Missing) -> str:
+        name = _ACTIONS.get(part.part)
+        key = shortcut_text(actions[name]) if name else ""
+        return f"{part.words} ({key})" if key else part.words
+
+    return f"Not saved. Still needed: {' · '.join(map(words, missing))}"
 
 
 def _places(missing: Sequence[Missing], *parts: Part) -> set[object]:

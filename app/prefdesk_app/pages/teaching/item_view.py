@@ -1,6 +1,7 @@
 """An item as the Label page shows it, with an answer that is stored nowhere."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,21 +10,27 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QWidget
 
 from prefdesk.domain.project_settings import ProjectSettings
+from prefdesk.domain.study.questions import ExtraQuestion
 from prefdesk.domain.task import Trajectory
 from prefdesk.errors import BadInput
 from prefdesk.labeling.annotation import Annotation
 from prefdesk.labeling.answers import ANSWERS, Mode, answer_of, mode_of, offered, verdict
 from prefdesk.labeling.descriptions import form_question
+from prefdesk.labeling.form.requirements import Missing, missing_parts
 from prefdesk.labeling.grading import Grading
 from prefdesk.labeling.rubrics import ActiveRubric, in_use
+from prefdesk.labeling.session_entry import CurrentItem
 from prefdesk.store.store import Store
 from prefdesk_app.keyboard.actions import Actions, Handlers
 from prefdesk_app.pages.label.dialogs import CorrectionDialog
+from prefdesk_app.pages.label.missing import missing_words
 from prefdesk_app.pages.label.ranking import RankBoard, place_words
 from prefdesk_app.pages.label.region_tools import RegionTools
+from prefdesk_app.pages.teaching.form_fields import PracticeFormFields
 from prefdesk_app.stage.evidence import EvidencePane
 from prefdesk_app.stage.stage import Stage
-from prefdesk_app.widgets.basics import card, column, fill, row, scrolling
+from prefdesk_app.widgets.accessibility import announce
+from prefdesk_app.widgets.basics import Label, card, column, fill, restyle, row, scrolling
 from prefdesk_app.widgets.grade_grid import GradeGrid
 from prefdesk_app.widgets.shortcuts import ShortcutButton
 
@@ -38,9 +45,15 @@ class TeachingItemView(QWidget):
     status_message = Signal(str)
 
     def __init__(self, store: Store, actions: Actions, *, finishes: bool = True) -> None:
-        """Without `finishes` it has no Save and no Skip, and `finished_annotation` is asked."""
+        """Without `finishes` it has no Save and no Skip, and `finished_annotation` is asked.
+
+        With it, the form's extra questions are asked, and its required parts enforced.
+        """
         super().__init__()
         self._store = store
+        self._actions = actions
+        self._finishes = finishes
+        self._refused: str | None = None  # the answer that lacked a required part
         self._left_out = () if finishes else ("save", "skip")
         self.settings = ProjectSettings()
         self._rubrics: list[ActiveRubric] = []
@@ -58,22 +71,27 @@ class TeachingItemView(QWidget):
         self._grade = ShortcutButton(actions["grade"], "Grade", small=True)
         area = scrolling(fill(QWidget(), column(self.grid, None)))
         self._grades = card(column(row(self._grade, None), area, gap=4, grow=area), 12, 8)
-        self._beside = fill(QWidget(), column(self.evidence, self._grades, gap=8))
+        self.form = PracticeFormFields(actions)
+        self.missing = Label(look="warning", wrap=True)
+        self._beside = fill(QWidget(), column(self.evidence, self._grades, self.form, gap=8))
         self._beside.setFixedWidth(_COLUMN_WIDTH)
-        for widget in (self.board, *self.buttons.values()):
+        for widget in (self.missing, self.board, *self.buttons.values()):
             widget.hide()
         self._bar = fill(QWidget(), row(self.board, *self.buttons.values(), gap=8, grow=self.board))
         main = column(self.stage, self.region_tools, gap=8, grow=self.stage)
         above = row(main, self._beside, grow=main)
-        fill(self, column(above, self._bar, gap=8, grow=above))
+        fill(self, column(above, self.missing, self._bar, gap=8, grow=above))
         self.grid.cursor_moved.connect(area.reveal)
         self.grid.graded.connect(self._change)
+        self.form.questions.chosen.connect(self._respond)
+        self.form.questions.typed.connect(self._respond)
+        self.form.note.textChanged.connect(self._take_note)
         self.board.picked.connect(self.stage.pick)
         self.board.placed.connect(self._place)
         self.stage.changed.connect(self._show_places)
         for signal in (self.stage.changed, self.region_tools.changed):
             signal.connect(self.changed)
-        for signal in (self.stage.left, self.grid.left):
+        for signal in (self.stage.left, self.grid.left, self.form.left):
             signal.connect(self.setFocus)
         for signal in (self.region_tools.status_message, self.grid.refused):
             signal.connect(self.status_message)
@@ -97,6 +115,7 @@ class TeachingItemView(QWidget):
         self._task = task_data.task
         self.settings = settings = store.project_settings()
         self._is_editable = is_editable
+        self._refused = None
         self.sides = [task_data.by_id[side] for side in shown]
         self.annotation = annotation
         versions = store.rubric_versions(), store.rubric_versions(task)
@@ -108,7 +127,8 @@ class TeachingItemView(QWidget):
         self.evidence.show_task(self._task, settings.show)
         self._grades.setVisible(bool(self._rubrics))
         self._grade.setVisible(is_editable)
-        self._beside.setVisible(bool(self._rubrics) or not self.evidence.is_empty)
+        self.form.setVisible(self._has_form)
+        self._beside.setVisible(bool(self._rubrics) or self._has_form or not self.evidence.is_empty)
         self.grid.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents, not is_editable)
         self.grid.setFocusPolicy(Qt.FocusPolicy.TabFocus if is_editable else Qt.FocusPolicy.NoFocus)
         self._bar.setVisible(is_editable)
@@ -131,6 +151,8 @@ class TeachingItemView(QWidget):
         found |= {name: partial(self._answer, name) for name in self._offered}
         if self._mode == "ranking":
             found |= {f"rank_{n}": partial(self._rank, n) for n in range(1, len(self.sides) + 1)}
+        if self._has_form:
+            found |= self.form.handlers()
         if self._rubrics:
             found["grade"] = self.grid.setFocus
         if self.settings.edits and self._last_reply() is not None:
@@ -154,6 +176,11 @@ class TeachingItemView(QWidget):
         return mode_of(self.sides, self.settings)
 
     @property
+    def _has_form(self) -> bool:
+        asks = bool(self.settings.questions) or "note" in self.settings.require
+        return asks and self._finishes and self._is_editable
+
+    @property
     def _offered(self) -> dict[str, str]:
         answers = offered(self._mode, self.settings).items()
         return {name: words for name, words in answers if name not in self._left_out}
@@ -164,11 +191,42 @@ class TeachingItemView(QWidget):
 
     def _answer(self, name: str) -> None:
         try:
-            self._change(self._with_verdict(name))
+            given = self._with_verdict(name)
         except BadInput as error:
             self.status_message.emit(str(error))
+            return
+        if self._finishes and self._lacks(given):
+            self._refused = name
+            self._show_missing()
+            announce(self.missing, self.missing.text())
         else:
+            self._refused = None
+            self._change(given)
             self.answered.emit(self.annotation)
+
+    def _lacks(self, given: Annotation) -> list[Missing]:
+        shown = CurrentItem(self._task, tuple(self.sides), given, None, self._rubrics, self._mode)
+        return missing_parts(shown, given, self.settings)
+
+    def _show_missing(self) -> None:
+        missing: list[Missing] = []
+        if self._refused:
+            with suppress(BadInput):  # a place in the ranking was taken back
+                missing = self._lacks(self._with_verdict(self._refused))
+        elif self.missing.isHidden():
+            return
+        self.missing.setVisible(bool(missing))
+        self.missing.setText(missing_words(missing, self._actions))
+        self.form.point_at(missing)
+        cells = {place for each in missing if each.part == "grades" for place in each.where}
+        for cell, made in self.grid.cells.items():
+            restyle(made, "missing", cell in cells)
+
+    def _respond(self, question: ExtraQuestion, answer: str | tuple[str, ...]) -> None:
+        self._change(self.annotation.responded(question, self._ids, answer))
+
+    def _take_note(self) -> None:
+        self._change(replace(self.annotation, note=self.form.note.typed()))
 
     def _rank(self, place: int) -> None:
         side = self.stage.placing
@@ -213,6 +271,9 @@ class TeachingItemView(QWidget):
             self.grid.show_grading(
                 Grading(self._rubrics, self._task, self.sides, annotation, by_preference)
             )
+        if self._has_form:
+            self.form.show_form(settings, annotation)
+        self._show_missing()
         given = answer_of(annotation.verdict, self._ids) if annotation.verdict else None
         answers = self._offered
         for name, button in self.buttons.items():

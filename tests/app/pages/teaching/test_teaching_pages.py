@@ -187,3 +187,23 @@ def test_a_lead_adds_an_item_opens_the_round_and_lets_someone_through(store, sta
     tab.let_through.click()
     assert tab.people.item(0, 1).text() == "Let through"
     assert not PracticeRecord(store).holds_back("ann") and labels(store) == 0
+
+
+def test_practice_asks_the_extra_questions_and_enforces_what_is_required(store, start, press):
+    question = {"id": "hard", "text": "How hard?", "choices": ["easy", "hard"], "required": True}
+    store.change_project_settings({"questions": [question], "require": ["note"]})
+    teach(store, "Q1")
+    teach(store, "Q2")
+    change_rules(store, "lead", {"mode": "required"})
+    page = start().teaching.practice_page
+    press("Right", "2")
+    assert "How hard?" in page.item.missing.text() and not page.round.done
+    press("Ctrl+J", "2", "Escape", "2")
+    assert page.item.missing.text().endswith("needed: a note (N)") and not page.round.done
+    press("N")
+    QTest.keyClicks(page.item.form.note, "2 is right")
+    press("Escape", "2")
+    (given,) = page.round.done
+    assert (given.score, list(given.answer[1]["choices"]), labels(store)) == (1, ["hard"], 0)
+    press("Right")
+    assert page.item.form.note.typed() == "" and not page.item.missing.isVisible()
