@@ -30,7 +30,7 @@ def make(store, name, size=None, filters=None, **terms):
 
 def work(store, name, most=1000, prefers="one"):
     """Answers what is offered, in 20 seconds each, and gives the tasks in that order."""
-    session = LabelSession(store, name, random.Random(0), SimpleNamespace(seconds=20, reset=bool))
+    session = LabelSession(store, name, random.Random(0), SimpleNamespace(seconds=20.0, reset=bool))
     done = []
     while session.current and len(done) < most:
         done.append(session.current.task.id)

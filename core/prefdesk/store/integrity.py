@@ -9,6 +9,7 @@ from prefdesk.errors import PrefdeskError, describe
 from prefdesk.store.media import file_hash, is_remote
 from prefdesk.store.schema import ALL_THINGS
 from prefdesk.store.store import Store, load_judgement
+from prefdesk.store.things import judgement_hash
 
 
 def find_damage(store: Store, *, media: bool = True) -> list[str]:
@@ -76,6 +77,6 @@ def _matches_its_hashes(store: Store, task_data: TaskData) -> bool:
     hashes = {
         *task_data.by_id,
         *(request.id for request in task_data.requests),
-        *(content_id(load_judgement(body).dump()) for (body,) in stated),
+        *(judgement_hash(load_judgement(body).dump()) for (body,) in stated),
     }
     return task is not None and hashes <= {digest for (digest,) in stored}

@@ -31,6 +31,7 @@ from prefdesk.store.events import Events
 from prefdesk.store.folder.foreign_links import refuse_foreign_links
 from prefdesk.store.folder.own_names import DATABASE as DATABASE
 from prefdesk.store.folder.own_names import SHARED_NOTE as SHARED_NOTE
+from prefdesk.store.pilots import in_pilots
 from prefdesk.store.queries.judge_names import JudgeNames
 from prefdesk.store.records import Record
 from prefdesk.store.schema import SCHEMA, views
@@ -351,6 +352,7 @@ class Store:
             ((task_id, text),) = found
             view = "live_judgements" if history else "standing"
             judgements = tuple(load_judgement(body) for _, body in rows(view))
+            judgements, pilots = in_pilots(task_id, judgements, self.events, self.batches)
             return TaskData(
                 stored_task(text, self.details.of("tasks", n), placement),
                 tuple(
@@ -359,7 +361,7 @@ class Store:
                 ),
                 judgements,
                 tuple(Request.parse(json.loads(body)) for _, body in rows("live_requests")),
-                self.batches().pilots if any(j.batch for j in judgements) else frozenset(),
+                pilots,
             )
 
 

@@ -65,7 +65,12 @@ def judgement_thing(judgement: Judgement, body: Json | None = None) -> Thing:
     item = " ".join(judgement.item or ()) or None
     tag = printable(body.get("tag", "")) or None
     columns = (*about, item, tag, body.get("rubric"), to_json(body))
-    return "judgements", (body["id"], content_id(body)), columns, ()
+    return "judgements", (body["id"], judgement_hash(body)), columns, ()
+
+
+def judgement_hash(body: Json) -> str:
+    """Without `batch`: an export states another for a pilot's label, which is still that label."""
+    return content_id({k: v for k, v in body.items() if k != "batch"} if "batch" in body else body)
 
 
 def request_thing(request: Request) -> Thing:

@@ -11,11 +11,13 @@ from prefdesk.formats.write.exporting import ExportOptions, export
 from prefdesk.labeling.batches.changes import change_batch
 from prefdesk.labeling.session import LabelSession
 from prefdesk.labeling.writer import stamp
+from prefdesk.store.integrity import find_damage
 from prefdesk.store.queries.browse import Filters, judgement_rows, task_rows
 from prefdesk.store.store import Store
 from prefdesk.targets.labels import LabelFilter, Signal, all_labels
 from support.batches import make, work
 from support.erasing import erase
+from support.team import add
 
 
 @pytest.fixture
@@ -83,3 +85,35 @@ def test_browse_and_erasure_keep_to_a_batch(study, piloted):
     erase(study, batch="pilot")
     assert study.task_count() == 26 and task_rows(study, wanted) == []
     assert study.db.value("SELECT count(*) FROM events WHERE kind = 'batch_task'") == 26
+
+
+def test_the_mark_goes_with_exchange_lines_and_they_come_home_unchanged(study, piloted, tmp_path):
+    rows, _ = exported(study, "exchange")
+    with Store(tmp_path / "other", create=True) as other:
+        add(other, *rows)
+        labels = trained(other)
+        assert (len(labels.examples), labels.left_out) == (30, {LeftOut.PILOT: 4})
+        assert len(exported(other, "trl-preference")[0]) == 30
+        assert exported(other, "exchange")[0] == rows
+    add(study, *rows)
+    assert study.db.value("SELECT count(*) FROM judgements") == 34
+    assert not list(find_damage(study))
+    change_batch(study, "pilot", "lead", is_pilot=False)
+    assert len(trained(study).examples) == 34
+
+
+def test_an_answer_from_a_copy_that_had_not_heard_of_the_pilot_is_the_pilot_s(copies):
+    lead, first, second, meet = copies
+    lead.change_project_settings({"overlap": 3})
+    meet()
+    work(first, "ann", 3)
+    meet()
+    make(lead, "pilot", overlap=3, is_pilot=True)
+    work(second, "bo", 5)
+    meet()
+    for store in (lead, first, second):
+        labels = trained(store)
+        assert [example.label_target.judgement.by for example in labels.examples] == ["ann"] * 3
+        assert labels.left_out == {LeftOut.PILOT: 5}
+    change_batch(lead, "pilot", "lead", is_pilot=False)
+    assert len(trained(lead).examples) == 8

@@ -50,6 +50,7 @@ class BatchTask(Event):
     """Puts its task in the batch that is its subject."""
 
     kind: Literal["batch_task"] = "batch_task"
+    answered: tuple[Name, ...] = ()  # the `answer_key` of each answer that the task had then
 
 
 class BatchChanged(Event):

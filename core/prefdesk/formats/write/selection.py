@@ -10,6 +10,7 @@ from functools import cached_property
 from prefdesk.domain.consensus import Weight, consensus, equal_weight
 from prefdesk.domain.left_out import LeftOut
 from prefdesk.domain.rubric import Rubric
+from prefdesk.domain.study.pilot import as_exported
 from prefdesk.domain.task_data import TaskData
 from prefdesk.domain.votes import count_votes, without_overruled_marks
 from prefdesk.formats.write.options import ExportOptions
@@ -138,7 +139,7 @@ class Selection:
             passing = list(filter(options.filters.admits, kept))
             left_out["judgements that the filters do not pass"] += len(kept) - len(passing)
             kept = passing
-        if is_training and task_data.pilots:
+        if (is_training or options.merges) and task_data.pilots:  # a consensus names no batch
             asked_for = replace(task_data, pilots=task_data.pilots - {options.filters.batch_id})
             left_out[LeftOut.PILOT] += sum(map(asked_for.is_of_pilot, kept))
             kept = [judgement for judgement in kept if not asked_for.is_of_pilot(judgement)]
@@ -158,6 +159,8 @@ class Selection:
             left_out["response judgements"] += sum(each.kind == "response" for each in kept)
             left_out["judges' notes"] += sum(bool(judgement.note) for judgement in kept)
             kept = agreed.judgements
+        if task_data.pilots and not is_training:
+            kept = [as_exported(judgement, task_data.pilots) for judgement in kept]
         return replace(task_data, judgements=tuple(kept), pilots=frozenset())
 
 

@@ -79,7 +79,8 @@ class TableWriter(Writer):
                      OR count(DISTINCT json_extract(body, '$.form')) > 1
                  FROM live_judgements WHERE kind = 'response' OR instr(body, '"form"')
                      OR instr(body, '"batch"')"""
-        return bool(self.selection.store.db.value(sql))
+        store = self.selection.store
+        return bool(store.batches().pilots or store.db.value(sql))
 
     def _fitting(self, task_data: TaskData) -> Iterator[Judgement]:
         for judgement in task_data.judgements:

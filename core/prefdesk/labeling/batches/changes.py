@@ -15,9 +15,11 @@ from prefdesk.domain.study.batch import (
     WorkHandedOn,
     batch_id,
 )
+from prefdesk.domain.study.pilot import answer_key
 from prefdesk.errors import BadInput, suggest
 from prefdesk.labeling.batches.dealing import BatchDealer, own_share, people_of
 from prefdesk.labeling.members import change_members
+from prefdesk.store.queries.batches import BatchQueries
 from prefdesk.store.queries.browse import Filters
 from prefdesk.store.queries.known_filters import require_known
 from prefdesk.store.queries.matching import TaskFilter, shown_matches, task_ids
@@ -105,7 +107,14 @@ def draft_batch(
 def save_batch(store: Store, draft: BatchDraft, progress: Progress = no_progress) -> StudyBatch:
     """All of it or, if `progress` cancels, nothing."""
     made = draft.made
-    taken = [BatchTask(by=made.by, at=made.at, task=t, subject=made.subject) for t in draft.tasks]
+    taken = []
+    queries = BatchQueries(store)
+    about = {"by": made.by, "at": made.at, "subject": made.subject}
+    for start in range(0, len(draft.tasks), _PAGE):
+        progress(0)
+        for work in queries.work(draft.tasks[start : start + _PAGE]):
+            keys = {answer_key(a.judge, item) for item in work.answers for a in work.answers[item]}
+            taken.append(BatchTask.parse(about | {"task": work.id, "answered": sorted(keys)}))
     _require_new(store, made)
     add_many_events(store, [made, *taken], progress)
     return store.batches().named(made.name)

@@ -25,7 +25,7 @@ _NOT_CONTENT = frozenset(
         *("id", "a", "b", "on", "shown", "order", "trajectories", "replaces", "request", "task"),
         *("kind", "origin", "role", "type", "choice", "verdict", "purpose", "split", "at", "by"),
         *("model", "run", "run_id", "rubric", "version", "parent", "criterion", "subject"),
-        *("form", "batch"),
+        *("form", "batch", "answered"),
     }
 )
 _NAMING_FIELDS = ("source", "tag")  # which are content only if no other task has the same
