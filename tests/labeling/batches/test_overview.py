@@ -4,11 +4,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from prefdesk.labeling.batches import words
+from prefdesk.labeling.batches.changes import change_batch, release_rest
 from prefdesk.labeling.batches.overview import BatchFigures, PersonFigures, study_overview
 from prefdesk.labeling.members import change_members
+from prefdesk.labeling.progress import tally
+from prefdesk.study.feedback.returns import return_work
 from prefdesk.sync.exchange import shared_folder, sync
 from prefdesk.sync.presence import last_synced
 from support.batches import make, work
+from support.feedback import standing
+from support.teaching import teach
 
 
 def quiet(store, days):
@@ -79,3 +84,27 @@ def test_a_sync_counts_for_its_time_but_never_for_the_future(copies, days, age):
     assert not sync(lead, None).is_partial
     assert (datetime.now(UTC) - last_synced(lead)["cy"]).days == age
     assert ("cy" in quiet(lead, 0)) == bool(age)
+
+
+def test_a_task_that_is_only_taught_is_not_said_to_be_held_back(study):
+    teach(study, "Q0")
+    teach(study, "Q1", "example")
+    make(study, "pilot", 5)
+    assert study_overview(study, "lead").rest == 23
+    make(study, "main")
+    assert words.rest_words(study_overview(study, "lead")).startswith("All work is in batches.")
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+@pytest.mark.parametrize("state", ["open", "paused", "closed"])
+def test_a_returned_item_is_left_to_do_whatever_its_batchs_state(study, state, is_released):
+    task = min(make(study, "all", people=["ann"]))
+    work(study, "ann")
+    change_batch(study, "all", "lead", state=state)
+    release_rest(study, "lead", is_released=is_released)
+    return_work(study, task, standing(study, task)[0], "lead", "Look again")
+    count = tally(study, "ann")
+    assert (count.done, count.total) == (29, 30)
+    assert work(study, "ann") == [task]
+    count = tally(study, "ann")
+    assert (count.done, count.total) == (30, 30)

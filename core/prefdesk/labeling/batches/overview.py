@@ -17,6 +17,7 @@ from prefdesk.quality.scope import Scope
 from prefdesk.store.queries.batches import GivenAnswer, last_answer_time, unbatched_count
 from prefdesk.store.queries.judge_names import spellings
 from prefdesk.store.store import Store
+from prefdesk.study.teaching.syllabus import Syllabus
 from prefdesk.sync.exchange import shared_folder
 from prefdesk.sync.presence import last_synced
 from prefdesk.system.progress import CancelCheck, Progress, no_progress
@@ -89,7 +90,7 @@ class StudyOverview:
 
     batches: list[BatchFigures]
     members: list[MemberStatus]
-    rest: int  # tasks in no batch
+    rest: int  # tasks in no batch, but for those that are only taught
     is_rest_released: bool  # which they always are in a project without batches
 
 
@@ -111,9 +112,15 @@ def study_overview(
         return StudyOverview(
             figures,
             _members(snapshot, figures, annotator, now),
-            unbatched_count(snapshot),
+            unbatched_count(snapshot) - _only_taught(snapshot, dealer),
             batches.is_rest_released or not batches,
         )
+
+
+def _only_taught(store: Store, dealer: BatchDealer) -> int:
+    """How many tasks in no batch have no item but worked examples and practice items."""
+    taught = dealer.queries.work(Syllabus(store).tasks)
+    return sum(bool(work.sides) and not (work.takers or dealer.items(work)) for work in taught)
 
 
 def _figures(

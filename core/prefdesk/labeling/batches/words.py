@@ -88,7 +88,7 @@ def rest_words(overview: StudyOverview) -> str:
         return "There is no batch, so every task is given out."
     fate = "given out after the batches" if overview.is_rest_released else "held back"
     if not overview.rest:
-        return f"Every task is in a batch. New ones will be {fate}."
+        return f"All work is in batches. New tasks will be {fate}."
     verb = "is" if overview.rest == 1 else "are"
     return f"{count(overview.rest, 'task')} in no batch {verb} {fate}."
 
