@@ -11,6 +11,7 @@ from prefdesk.domain.region import Region
 from prefdesk.domain.roles import is_repeat, is_ruling
 from prefdesk.domain.rubric import Criterion
 from prefdesk.domain.steps import Step
+from prefdesk.domain.study.questions import ExtraQuestion
 from prefdesk.domain.task import Task, Trajectory, merge_details
 from prefdesk.domain.task_data import TaskData
 from prefdesk.labeling.annotation import Annotation, RegionRef, region_refs_of
@@ -57,11 +58,13 @@ def region_ref_words(annotation: Annotation, region_ref: RegionRef) -> tuple[str
 
 
 def judgement_words(
-    judgement: Judgement, criterion: Criterion | None, name: Callable[[str], str] | None = None
+    judgement: Judgement,
+    asked: Criterion | ExtraQuestion | None,
+    name: Callable[[str], str] | None = None,
 ) -> str:
     """`name` says what each trajectory is called. Without it, none is named."""
     if isinstance(judgement, Preference):
-        about = criterion.text if criterion else judgement.criterion
+        about = asked.text if asked else judgement.criterion
         return _preference_words(judgement, name) + (f" · {about}" if about else "")
     if isinstance(judgement, Ranking):
         if name is None:
@@ -72,24 +75,28 @@ def judgement_words(
         words = f"{judgement.verdict.capitalize()} {where}"
         words += f" · {judgement.tag}" if judgement.tag else ""
     elif isinstance(judgement, Grade):
-        is_yes_or_no = criterion and not criterion.scale and judgement.value in (0, 1)
+        is_yes_or_no = (
+            isinstance(asked, Criterion) and not asked.scale and judgement.value in (0, 1)
+        )
         value = ("No", "Yes")[int(judgement.value)] if is_yes_or_no else f"{judgement.value:g}"
-        words = f"{value} · {criterion.text if criterion else judgement.criterion}"
+        words = f"{value} · {asked.text if asked else judgement.criterion}"
     elif isinstance(judgement, Edit):
         words = "Corrected" + (f" step {judgement.step + 1}" if judgement.step else "")
     elif isinstance(judgement, Response):
         given = ", ".join(judgement.choices or ()) or " ".join((judgement.text or "")[:80].split())
-        words = f"{given} · {judgement.question}"
+        words = f"{given} · {asked.text if asked else judgement.question}"
     else:
         words = _PLAIN[judgement.kind]
     return f"{name(judgement.targets[0][0])}: {words}" if name and judgement.targets else words
 
 
-def lettered_words(judgement: Judgement, criterion: Criterion | None, order: Sequence[str]) -> str:
+def lettered_words(
+    judgement: Judgement, asked: Criterion | ExtraQuestion | None, order: Sequence[str]
+) -> str:
     """With the sides lettered in this order, and a pair's answer as its button had it."""
     if isinstance(judgement, Preference) and judgement.is_verdict and len(order) == 2:
         return ANSWERS[answer_of(judgement, order)].words
-    return judgement_words(judgement, criterion, letters(order) if len(order) > 1 else None)
+    return judgement_words(judgement, asked, letters(order) if len(order) > 1 else None)
 
 
 def winner_words(verdict: Judgement, task_data: TaskData) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from prefdesk.domain.content import Json, to_json
-from prefdesk.domain.judgement import KINDS, Grade, Judgement, Preference
+from prefdesk.domain.judgement import KINDS, Grade, Judgement, Preference, Response
 from prefdesk.domain.project_settings import ProjectSettings
 from prefdesk.domain.request import Request
 from prefdesk.domain.roles import is_repeat
@@ -21,6 +21,7 @@ from prefdesk.domain.rubric import Criterion, Rubric
 from prefdesk.domain.splits.placement import Placement
 from prefdesk.domain.study.batch import BATCH_EVENTS, Batches
 from prefdesk.domain.study.event import Event
+from prefdesk.domain.study.questions import ExtraQuestion
 from prefdesk.domain.task_data import TaskData
 from prefdesk.errors import BadInput, PrefdeskError, suggest
 from prefdesk.store import settings_history
@@ -242,6 +243,13 @@ class Store:
         if isinstance(judgement, Grade | Preference) and judgement.version and judgement.criterion:
             return self.rubric(judgement.version).criterion(judgement.criterion)
         return None
+
+    def asked(self, judgement: Judgement) -> Criterion | ExtraQuestion | None:
+        """Its criterion, or the extra question that it answers if the form still has that."""
+        if isinstance(judgement, Response):
+            questions = self.project_settings().questions
+            return next((each for each in questions if each.id == judgement.question), None)
+        return self.criterion(judgement)
 
     def rubric_versions(self, task: str | None = None) -> dict[str, list[Rubric]]:
         """By name, oldest first: the project's rubrics, or else one task's own."""

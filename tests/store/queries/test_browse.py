@@ -91,7 +91,7 @@ def test_each_filter(project, store, tmp_path):
     assert found(store, judge="ann", origin="model") == []
     for query in ("", "idea"):
         (row,) = judgement_rows(store, Filters(query, rubric="help"))
-        assert (row.judgement.value, row.criterion.text) == (3, "Good?")
+        assert (row.judgement.value, row.asked.text) == (3, "Good?")
 
 
 def test_withdrawing_an_import_takes_only_what_it_alone_brought(project, store, tmp_path):

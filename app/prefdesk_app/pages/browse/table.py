@@ -44,9 +44,9 @@ def _task(row: TaskRow) -> Sequence[str | int]:
 def _judgement(row: JudgementRow, *, lettered: bool = False) -> Sequence[str]:
     judgement = row.judgement
     if lettered or order_seen(judgement):  # in the letters that its note uses
-        words = lettered_words(judgement, row.criterion, blind_order(judgement))
+        words = lettered_words(judgement, row.asked, blind_order(judgement))
     else:
-        words = judgement_words(judgement, row.criterion)
+        words = judgement_words(judgement, row.asked)
     parts = [words, role_words(judgement), judgement.note]
     words = " · ".join(filter(None, parts))
     return (

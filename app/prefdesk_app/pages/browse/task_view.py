@@ -187,10 +187,10 @@ class TaskView(QWidget):
         return self.task_data.task.id
 
     def _words(self, judgement: Judgement) -> str:
-        criterion = self._store.criterion(judgement)
+        asked = self._store.asked(judgement)
         if self._own:
-            return lettered_words(judgement, criterion, blind_order(judgement))
-        return judgement_words(judgement, criterion, lambda side: self._numbers.get(side, "?"))
+            return lettered_words(judgement, asked, blind_order(judgement))
+        return judgement_words(judgement, asked, lambda side: self._numbers.get(side, "?"))
 
     def _order(self, judgement: Judgement | None) -> tuple[str, ...]:
         """The sides to show. A verdict or a note is read against all that its judge saw."""

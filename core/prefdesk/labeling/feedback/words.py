@@ -50,7 +50,7 @@ def other_letters(order: Sequence[str], here: Callable[[str], str | None], whose
 def answer_lines(store: Store, answer: Sequence[Judgement], order: Sequence[str]) -> list[str]:
     """One for each judgement, the verdict first."""
     ordered = sorted(answer, key=lambda judgement: not judgement.is_verdict)
-    return [" ".join(lettered_words(j, store.criterion(j), order).split()) for j in ordered]
+    return [" ".join(lettered_words(j, store.asked(j), order).split()) for j in ordered]
 
 
 def answer_passage(

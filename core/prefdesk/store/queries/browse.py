@@ -13,6 +13,7 @@ from prefdesk.domain.roster import name_key
 from prefdesk.domain.rubric import Criterion
 from prefdesk.domain.splits.placement import Split
 from prefdesk.domain.study.batch import batch_id
+from prefdesk.domain.study.questions import ExtraQuestion
 from prefdesk.domain.task import Task
 from prefdesk.errors import BadInput, suggest
 from prefdesk.store.bodies import stored_task
@@ -101,11 +102,11 @@ class TaskRow:
 
 @dataclass(frozen=True)
 class JudgementRow:
-    """A judgement in the Browse table, with its task and its criterion."""
+    """A judgement in the Browse table, with its task and its criterion or extra question."""
 
     task: Task
     judgement: Judgement
-    criterion: Criterion | None
+    asked: Criterion | ExtraQuestion | None
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ def judgement_rows(
         (*values, *terms.values(), offset),
     )
     found = ((stored_task(task), load_judgement(body)) for task, body in rows)
-    return [JudgementRow(task, judgement, store.criterion(judgement)) for task, judgement in found]
+    return [JudgementRow(task, judgement, store.asked(judgement)) for task, judgement in found]
 
 
 def gold_rows(store: Store, filters: Filters, offset: int = 0) -> list[JudgementRow]:

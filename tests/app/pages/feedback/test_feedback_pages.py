@@ -155,3 +155,17 @@ def test_a_lead_returns_an_answer_from_the_disputes(store, window_of, press, unt
     write("B is false")
     press("Ctrl+Return")
     assert ([r.event.to for r in returned_work(store)], card.entries.count()) == (["bo"], 1)
+
+
+def test_a_response_is_shown_with_its_questions_wording(store, window_of, press, until):
+    question = {"id": "clear", "text": "Is it clear?", "choices": ["Yes", "No"]}
+    store.change_project_settings({"questions": [question]})
+    ask(store, "Why?")
+    workspace = window_of("ann").workspace
+    press("Ctrl+J", "2", "Esc", "2")
+    workspace._change_annotator("lea")
+    press("Ctrl+7")
+    assert (
+        "No · Is it clear?"
+        in workspace.study.show_tab("Inbox").browser.current.passages.toPlainText()
+    )

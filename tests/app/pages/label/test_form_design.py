@@ -84,6 +84,7 @@ def test_the_preview_is_the_label_page_and_keeps_no_answer(project, label, press
     card.required.click()
     form.tabs.setCurrentWidget(dialog.preview)
     assert "two choices" in dialog.problem.text() and dialog.preview.page is None
+    assert dialog.preview.status.text().startswith("There is no preview until")
     form.tabs.setCurrentIndex(0)
     card.choices.setPlainText("Yes\nNo")
     form.tabs.setCurrentWidget(dialog.preview)
@@ -140,4 +141,4 @@ def test_browse_shows_responses(label, press):
     lists = view.findChildren(QAbstractItemView)
     models = [each.model() for each in lists]
     cells = (m.index(r, c).data() for m in models for r in range(m.rowCount()) for c in range(4))
-    assert any("No · clear" in str(cell) for cell in cells)
+    assert any("No · Is it clear?" in str(cell) for cell in cells)

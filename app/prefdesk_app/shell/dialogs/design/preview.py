@@ -20,6 +20,7 @@ from prefdesk_app.pages.label.page import LabelPage
 from prefdesk_app.widgets.basics import ElidedLabel, column, fill
 
 _ABOUT = "What an annotator will see. Try it: no answer that you give here is kept."
+_NO_PREVIEW = "There is no preview until the problem below is mended."
 
 
 class FormPreview(QWidget):
@@ -67,6 +68,7 @@ class FormPreview(QWidget):
             page.deleteLater()
             self._update_actions()
         self._trial.close()
+        self.status.setText(_NO_PREVIEW)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """Enter and Esc belong to the page, and must not save or close the dialog around it."""
