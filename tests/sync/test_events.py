@@ -96,3 +96,12 @@ def test_a_backup_of_the_first_format_has_no_events(tmp_path):
     stored = Path(__file__).parents[1] / "releases/projects/0.1.0/study/project.db"
     with Store(tmp_path, backup=Path(shutil.copy(stored, tmp_path / "old.db"))) as store:
         assert (said(store), find_damage(store, media=False)) == ([], [])
+
+
+def test_a_second_reading_parses_only_what_is_new_and_drops_what_was_erased(team):
+    a, _ = team
+    a.events.add([Remark(by="ann", text="stays"), Remark(by="ann", text=SECRET, task=TASK)])
+    stays, _ = a.events.of(Remark)
+    a.events.add([Remark(by="ann", text="new")])
+    erase(a, query="Q3")
+    assert said(a) == ["stays", "new"] and a.events.of(Remark)[0] is stays

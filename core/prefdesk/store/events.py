@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from prefdesk.domain.study.event import Event
 from prefdesk.errors import BadInput, PrefdeskError
@@ -19,6 +19,9 @@ class Events:
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        # By the classes asked for: their last whole reading, by each event's hash. The window
+        # reads thousands again after each new one, and parsing is most of that work.
+        self._parsed: dict[object, dict[str, Any]] = {}
 
     def add(self, events: Iterable[Event]) -> None:
         """As one record, so that every copy has all of them or none."""
@@ -51,15 +54,18 @@ class Events:
         matches = "".join(f" AND {column} = :{column}" for column in given if given[column])
         matches += " AND task IS NULL" if taskless else ""
         rows = self._db.rows(
-            f"""SELECT kind, body FROM live_events
+            f"""SELECT id, kind, body FROM live_events
                 WHERE kind IN (SELECT value FROM json_each(:kinds)){matches} ORDER BY place""",
             given | {"kinds": json.dumps(list(by_kind))},
         )
-        found = []
-        for kind, body in rows:
+        known = self._parsed.get(classes, {})
+        found: dict[str, E] = {}
+        for name, kind, body in rows:
             with suppress(BadInput):
-                found.append(by_kind[kind].parse(json.loads(body)))
-        return found
+                found[name] = known.get(name) or by_kind[kind].parse(json.loads(body))
+        if not matches:
+            self._parsed[classes] = found
+        return list(found.values())
 
     def authors(self) -> list[str]:
         """Everyone who wrote an event, in each spelling."""
