@@ -7,6 +7,7 @@ import pytest
 from prefdesk.domain.left_out import LeftOut
 from prefdesk.domain.roles import RULING
 from prefdesk.errors import BadInput
+from prefdesk.formats.read.importing import import_file
 from prefdesk.formats.write.exporting import ExportOptions, export
 from prefdesk.labeling.batches.changes import change_batch
 from prefdesk.labeling.session import LabelSession
@@ -117,3 +118,15 @@ def test_an_answer_from_a_copy_that_had_not_heard_of_the_pilot_is_the_pilot_s(co
         assert labels.left_out == {LeftOut.PILOT: 5}
     change_batch(lead, "pilot", "lead", is_pilot=False)
     assert len(trained(lead).examples) == 8
+
+
+@pytest.mark.parametrize(("format", "consensus"), [("csv", False), ("exchange", True)])
+def test_a_table_or_a_consensus_brings_no_pilot_into_training(
+    study, piloted, tmp_path, format, consensus
+):
+    file = tmp_path / ("labels.csv" if format == "csv" else "labels.jsonl")
+    export(study, file, format, ExportOptions(consensus=consensus))
+    with Store(tmp_path / "other", create=True) as other:
+        import_file(other, file)
+        rows, _ = exported(other, "trl-preference")
+        assert len(rows) == 30 and "two" not in json.dumps([row["chosen"] for row in rows])

@@ -137,6 +137,22 @@ def test_my_work_shows_a_ruling_to_its_annotator_alone(store, window_of, press, 
     assert browser.list.count() == 0 and browser.empty.isVisible()
 
 
+def test_an_answer_cannot_be_revised_after_its_ruling_was_read(store, window_of, press, until):
+    task, verdict = answer_with_mark(store)
+    answer_all(store, "bo")
+    overrule(store, task)
+    workspace = window_of("ann").workspace
+    press("Ctrl+8")
+    until(workspace.my_work.browser.list.count)
+    press("Ctrl+1")
+    said = []
+    workspace.label.status_message.connect(said.append)
+    workspace.label.open_item(task, verdict.shown)
+    press("4")
+    assert "You have been shown a ruling" in said[-1]
+    assert verdict in store.task_data(task).judgements
+
+
 def test_a_lead_returns_an_answer_from_the_disputes(store, window_of, press, until):
     task, verdict = answer_with_mark(store)
     other = sitting(store, "bo")
