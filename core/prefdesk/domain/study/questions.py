@@ -12,6 +12,11 @@ from prefdesk.domain.value import Name, Value
 MAX_QUESTIONS = 20
 MAX_CHOICES = 30
 QuestionKind = Literal["choice", "choices", "text"]
+_SIDE = re.compile(
+    r"(?:only )?(?:(?:reply|response|answer|side|output|model|image|clip) )?([abc])"
+    r"(?: only| is \w+)?",
+    re.IGNORECASE,
+)
 
 
 def _one_line(text: str) -> str:
@@ -40,6 +45,12 @@ class ExtraQuestion(Value):
             raise ValueError("needs at least two choices")
         if len(set(self.choices)) < len(self.choices):
             raise ValueError("has the same choice twice")
+        letters = {found[1].lower() for found in map(_SIDE.fullmatch, self.choices) if found}
+        if letters == {"a", "b"}:  # with a C, they may be grades
+            raise ValueError(
+                "has choices that name the sides, which are shuffled for each annotator. Ask it "
+                "as a criterion of a rubric, with a preference for each criterion"
+            )
         return self
 
 
