@@ -8,13 +8,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 from prefdesk.domain.roster import name_key
-from prefdesk.errors import PrefdeskError, describe
+from prefdesk.errors import BadInput, PrefdeskError, describe
 from prefdesk.store.sqlite.lock_guard import connecting
 from prefdesk.system.files import FULL, READ_ONLY, is_disk_full, is_out_of_room, is_read_only
 
 FROZEN = "immutable=1"  # reads the file alone: no locks, no WAL, and nothing made beside it
 # Where SQLite's message quotes damaged bytes, Python fails to decode the message.
-FAILURES = (sqlite3.DatabaseError, UnicodeDecodeError)
+# A command's argument with bytes that are not UTF-8 cannot be encoded for a query.
+FAILURES = (sqlite3.DatabaseError, UnicodeDecodeError, UnicodeEncodeError)
 _OF_DAMAGE = ("unsupported file format", "Could not decode to UTF-8")
 _OF_DISK = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 
@@ -52,6 +53,8 @@ def error_code(error: Exception) -> int:
 
 def explain(path: Path, error: Exception) -> PrefdeskError:
     code = error_code(error)
+    if isinstance(error, UnicodeEncodeError):
+        return BadInput(f"{error.object!a:.80} has bytes that are not valid UTF-8")
     if isinstance(error, UnicodeDecodeError):
         return Damaged(f"{path} is damaged: its list of tables cannot be read")
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(_OF_DAMAGE):
