@@ -11,6 +11,7 @@ from pydantic import ValidationInfo, field_validator
 
 from prefdesk.domain.content import Json
 from prefdesk.domain.keys import key
+from prefdesk.domain.left_out import LeftOut
 from prefdesk.domain.media_kinds import PICTURE_READS
 from prefdesk.domain.value import Name, Number, Whole
 from prefdesk.recipes.key_rules import (
@@ -235,6 +236,9 @@ def _summary(report: Json) -> Summary:
         why = "No decided pair is in the test split yet"
         if report["test_pairs"]:
             why = "It stopped before it was tested"
+        elif LeftOut.OTHER_SIGNAL.of("preferences") in report.get("left_out", {}):
+            why = "Preferences are not among its `signals`, and did not test it"
+            notes.append("`prefdesk evaluate-reward` tests it on those of the test split.")
         return Summary(f"{why}, so its accuracy is unknown.", sentences(*notes))
     tested = (
         f"Tested on {count(report['test_pairs'], 'decided comparison')} "

@@ -101,11 +101,12 @@ def _team(context: ReportContext) -> Html:
     if not roles:
         return Html()
     settings = context.store.project_settings()
+    item = "item in no batch" if context.store.batches() else "item"
     rates = {"Gold items": settings.gold_every, "Repeats": settings.repeat_every}
     return facts(
         [
             ("Roster", ", ".join(count(number, role) for role, number in sorted(roles.items()))),
-            ("Overlap", f"{count(settings.overlap, 'person', 'people')} for each item"),
+            ("Overlap", f"{count(settings.overlap, 'person', 'people')} for each {item}"),
             *((x, f"one in about {n:,} items" if n else "none") for x, n in rates.items()),
         ]
     )

@@ -50,7 +50,7 @@ def _versions(context: ReportContext, current: str) -> Iterator[Html]:
     ]
     others = labels.in_form.total() - sum(labels.in_form[version.id] for version in used)
     yield titled("Versions", table(["Version", "Saved", "Labels", *BRIEF_TITLES], rows))
-    unknown = f" No version is known for {count(others, 'label')}, such as imported ones."
+    unknown = f" No version is known for {count(others, 'label')}, such as rulings and imports."
     yield note(
         "Versions that no label was made under are not listed." + (unknown if others else "")
     )

@@ -61,6 +61,7 @@ def test_a_rubric_is_written_tried_returned_revised_edited_and_accepted(workspac
     assert not workspace.my_work.browser.list.entries
     review = inbox(workspace, press).current
     assert "Contradicts the author’s preference" in words(review)
+    assert "Not tried" not in words(review)
     review.send_back.click()
     assert "in a comment" in review.problem.text()
     QTest.keyClicks(review.comment, "Check the grades")
@@ -119,6 +120,7 @@ def test_requested_rubrics_follow_each_other_from_templates(workspace, store, pr
     found = submitted_rubrics(store)
     assert workspace.page is workspace.label and not workspace.label.empty.write.isVisible()
     assert len({each.event.task for each in found}) == 2 and len(found[0].event.rubric.criteria) > 2
+    assert "Not tried on the replies" in words(inbox(workspace, press).current)
 
 
 def test_a_project_rubric_is_proposed_and_put_to_use(workspace, store, press):

@@ -47,6 +47,8 @@ def submission_view(store: Store, submission: SubmittedRubric, *, for_lead: bool
         cards.append(criterion_card(criterion, change if before else "", *below))
     cards += [Label(f"Removed: {gone.text}", "warning", wrap=True) for gone in old.values()]
     facts = f"{STATE_WORDS[submission.state]} · {change_words(before, rubric.criteria)}"
+    if event.task and not event.grades:
+        facts += " · Not tried on the replies"
     head = (
         Label("Rubric for a task" if event.task else "Rubric for the project", "title"),
         Label(subject_words(store, event.task, rubric.rubric), wrap=True),
