@@ -1,6 +1,6 @@
 """Makes the pictures in docs/images from the sample project, in a real window.
 
-    python tests/screenshots.py [--only sample|reading|text|control] [--keep FOLDER]
+    python tests/screenshots.py [--only sample|reading|study|text|control] [--keep FOLDER]
 
 `text` and `control` first train for minutes, unless FOLDER holds what they trained before.
 """
@@ -12,18 +12,26 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 from PySide6.QtWidgets import QApplication
 
 from prefdesk import open_project
 from prefdesk.demo import make_demo
+from prefdesk.domain.roster import Member
 from prefdesk.formats.read.mapping.column_map import ColumnMap
 from prefdesk.formats.read.options import ReadOptions
+from prefdesk.labeling.batches.changes import change_batch
+from prefdesk.labeling.members import change_members
+from prefdesk.labeling.session import LabelSession
+from prefdesk.store.store import Store
 from prefdesk_app import theme
 from prefdesk_app.shell.application import prepare
 from prefdesk_app.shell.window import MainWindow
 from prefdesk_app.transfer.import_dialog import ImportDialog
+from support.batches import make, work
 from support.clip_judge import judging
+from support.data import pair
 from support.imports import write_csv
 from support.mouse import drag, on_timeline, select
 from support.programs import x_server
@@ -176,6 +184,34 @@ def reading(window, scratch):
     shoot(window, "reading")
 
 
+def study(window, scratch):
+    folder = Path(tempfile.mkdtemp(dir=scratch)) / "study"
+    people = [f"annotator-{n}" for n in (1, 2, 3)]
+    with open_project(folder, create=True) as project:
+        project.add([pair(f"Question {n}") for n in range(200)])
+    with Store(folder) as store:
+        lead = Member(name="screenshot-script", role="lead", share=0)
+        change_members(store, [lead, *(Member(name=name) for name in people)])
+        make(store, "pilot", 20, overlap=3, is_pilot=True)
+        for name, slips in zip(people, (1, 3, 4), strict=True):
+            work(store, name, 10, prefers="two")
+            work(store, name, 10 - slips)
+            work(store, name, prefers="two")
+        change_batch(store, "pilot", lead.name, state="closed")
+        make(store, "main", 120, overlap=2)
+        for name, done in zip(people, (60, 45, 30), strict=True):
+            session = LabelSession(store, name, stopwatch=SimpleNamespace(seconds=done, reset=bool))
+            for n in range(done):
+                is_first = session.current.sides[0].reply == "one"
+                is_odd = session.current.task.steps[0].text[-1] in "13579"
+                session.answer("a_better" if (is_first == is_odd) == (n % 15 > 0) else "b_better")
+    window.open_project(folder)
+    window.resize(1360, 640)
+    press(window, "study_page")
+    wait(2)
+    shoot(window, "study")
+
+
 def text(window, scratch):
     if not (trained := scratch / "trained").exists():
         example = Path(__file__).parent / "benchmarks" / "blind_spot.py"
@@ -205,7 +241,7 @@ def control(window, scratch):
     shoot(window, "control")
 
 
-PARTS = {"sample": sample, "reading": reading, "text": text, "control": control}
+PARTS = {"sample": sample, "reading": reading, "study": study, "text": text, "control": control}
 
 
 def main(parts, scratch):

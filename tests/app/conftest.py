@@ -32,8 +32,8 @@ def open_window(prepared, qtbot, monkeypatch):
     # Tests answer faster than anyone can see. Those of the guard turn it on, with their own clock.
     monkeypatch.setattr(NewItemGuard, "seconds", 0)
 
-    def make(folder=None):
-        window = MainWindow("ann")
+    def make(folder=None, annotator="ann"):
+        window = MainWindow(annotator)
         qtbot.addWidget(window)
         if folder:
             assert window.open_project(folder)
