@@ -262,8 +262,13 @@ def test_a_study_runs_from_design_to_report_on_three_copies(study, project, tiny
         "labels of a pilot batch": 2 * PILOT + 2,  # with the grades by its rubric
         "preferences not asked for": 2 * MAIN + 1,  # with the ruling
     }
-    kind, rude = project.load_reward("reward-1").score("cat dog", ["red kind", "red rude"])
-    assert kind > rude
+    graded = {
+        ("kind" in task_data.by_id[grade.on].reply, grade.value)
+        for task_data in study.at(LEAD).store.all_task_data()
+        for grade in task_data.judgements
+        if grade.kind == "grade"
+    }
+    assert graded == {(True, 1), (False, 0)}  # none of the wrong ones, which were returned
 
     page = study.report(tmp_path / "report.html")
     assert list(page.rows("Rubrics", "Submitted rubrics").values()) == [["10", "8", "2"]]
