@@ -18,6 +18,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PINS = ROOT / "packaging" / "pins.txt"
 # Each torch build pins its own GPU libraries, and a CPU build needs none.
 _TORCH_BRINGS = ("nvidia-", "cuda-", "triton")
+# The trackers' clients are large, and those who use one install it themselves.
+_LEFT_OUT = ("dev", "mlflow", "wandb")
 
 
 def pin(target: Path, *arguments: str, wanted: str = "") -> None:
@@ -34,7 +36,7 @@ def for_training() -> list[str]:
     """What an installed copy puts in an environment. uv is there to find torch's build."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    optional = [x for name, extra in extras.items() if name != "dev" for x in extra]
+    optional = [x for name, extra in extras.items() if name not in _LEFT_OUT for x in extra]
     wanted = [*project["dependencies"], *optional, "uv"]
     return [x for x in wanted if canonicalize_name(Requirement(x).name) not in NOT_FOR_TRAINING]
 

@@ -13,9 +13,9 @@ EXTRAS = {
     "images": "Using an image generator",
     "servers": "Asking a server",
 }
-# Training starts without these: they are an extra's needs, or read only files that users import,
-# or are lent to it by `system/subprocesses.py`.
-OPTIONAL_FOR_TRAINING = frozenset(["backports-zstd", "ijson", "openai", "tenacity"])
+# Training starts without these: they are an extra's or a tracker's needs, or read only files that
+# users import, or are lent to it by `system/subprocesses.py`.
+OPTIONAL_FOR_TRAINING = frozenset(["backports-zstd", "ijson", "openai", "tenacity", "tensorboardx"])
 # Only the window and the commands import these.
 NOT_FOR_TRAINING = frozenset(
     [
@@ -28,7 +28,6 @@ NOT_FOR_TRAINING = frozenset(
         "pyqtgraph",
         "pyside6-essentials",
         "resvg-py",
-        "tensorboardx",
         "tinycss2",
         "tinyhtml5",
         "xlsxwriter",
