@@ -1,7 +1,7 @@
 """Spans and steps: from a selection on screen to what is stored."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PySide6.QtCore import QPointF
 from PySide6.QtGui import QTextCursor
@@ -32,6 +32,13 @@ def select_between(view, anchor, position):
     view.setTextCursor(cursor)
 
 
+def span_of_cell(view, position):
+    select_between(view, position, position)
+    cell = view.textCursor().currentTable().cellAt(position)
+    select_between(view, cell.firstPosition(), cell.lastPosition())
+    return view.selection().span
+
+
 def side_with(page, words):
     return next(side for side in page.stage.sides if words in side.trajectory.steps[-1].text)
 
@@ -49,6 +56,7 @@ def marked(project):
 @pytest.mark.parametrize("raw", [False, True])
 @settings(max_examples=400)
 @given(before=tricky, inside=tricky, after=tricky, backwards=st.booleans())
+@example(before="| a | b |\n|---|---|\n| c", inside=" | ", after="d |", backwards=False)
 def test_a_selection_is_the_right_span_of_any_text(view, raw, before, inside, after, backwards):
     # The two ends are found on screen by Qt's own search, not by the map that is under test.
     before, inside, after = (t.replace("Ѫ", "").replace("𐐀", "") for t in (before, inside, after))
@@ -60,7 +68,11 @@ def test_a_selection_is_the_right_span_of_any_text(view, raw, before, inside, af
         len(shown[:n].encode("utf-16-le")) // 2 for n in (shown.index("Ѫ"), shown.index("𐐀") + 1)
     )
     select_between(view, *((end, start) if backwards else (start, end)))
-    assert view.selection() == Region(step=0, span=(len(before), len(text) - len(after)))
+    selection = view.selection()
+    span = len(before), len(text) - len(after)
+    if view.textCursor().hasComplexSelection():  # across a table's cells, Qt highlights each whole
+        span = span_of_cell(view, start)[0], span_of_cell(view, end)[1]
+    assert selection == Region(step=0, span=span)
 
 
 @settings(max_examples=200)
