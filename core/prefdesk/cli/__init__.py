@@ -33,6 +33,7 @@ _MODULES = {
         *("queue", "rename", "note", "keep"),
         *("delete", "deleted", "undelete", "purge", "export-curves"),
     ),
+    "tracking": ("track",),
     "machine": ("check", "join", "doctor"),
     "plugins": ("plugins",),
     "training": ("setup-training", "fetch-wheels", "fetch-models"),
@@ -49,7 +50,7 @@ _HEADINGS = {
     ),
     "Runs": ("runs", "sweeps", "evaluation", "reward_evaluation", "trusting"),
     "Steering a run": ("steering",),
-    "Looking after runs": ("housekeeping",),
+    "Looking after runs": ("housekeeping", "tracking"),
     "Checks and set-up": ("machine", "plugins", "training"),
 }
 

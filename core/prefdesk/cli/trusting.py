@@ -19,7 +19,7 @@ _MODULE_AND_ID = re.compile(r"[\w.]{2,}:[\w./-]+")
 
 
 @click.command()
-@click.argument("file", metavar="[FILE|FOLDER|ADDRESS]", required=False)
+@click.argument("file", metavar="[FILE|FOLDER|ADDRESS|TRACKER]", required=False)
 @click.option("--key", is_flag=True, help=f"The key in {KEY_VARIABLE} is for this server.")
 @click.option("--forget", is_flag=True, help="Stop trusting it.")
 @click.option(
@@ -29,7 +29,7 @@ _MODULE_AND_ID = re.compile(r"[\w.]{2,}:[\w./-]+")
 )
 @json_option
 def trust(file: str | None, key: bool, forget: bool, replies: bool | None, as_json: bool) -> None:
-    """Let projects use a server, a Python file, a folder or models' replies, on this machine."""
+    """Let projects use a server, a tracker, a Python file, a folder or models' replies here."""
     if file is None and (forget or (replies is None and not as_json)):
         raise click.UsageError("Give a FILE, a FOLDER, an ADDRESS, --replies or --no-replies.")
     if key and (forget or "://" not in (file or "")):
@@ -44,10 +44,14 @@ def trust(file: str | None, key: bool, forget: bool, replies: bool | None, as_js
         settings = load_settings()
         lists = {"servers": settings.trusted_servers, "code": settings.trusted_code}
         lists |= {"data": settings.trusted_data, "projects": settings.trusted_projects}
+        lists["trackers"] = settings.trusted_trackers
         print_json(lists | {"replies": settings.run_replies})
 
 
 def _trust(name: str, with_key: bool) -> str:
+    if name in trusted.SENDING_TRACKERS:
+        trusted.trust("tracker", name)
+        return f"Runs whose recipe asks for it may now send their curves and settings to {name}"
     if "://" in name:
         server = server_address(name)
         if with_key:

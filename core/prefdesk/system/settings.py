@@ -52,6 +52,8 @@ class Settings(_Shared):
     trusted_servers: list[str] = []
     trusted_projects: list[str] = []
     trusted_data: list[str] = []
+    trusted_trackers: list[str] = []
+    tracker_variables: dict[str, str] = {}
     run_replies: bool = False
     replies_python: list[str] = []
     recent: list[str] = []

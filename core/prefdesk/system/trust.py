@@ -7,23 +7,27 @@ from prefdesk.errors import PrefdeskError
 from prefdesk.system.settings import load_settings, update_settings
 from prefdesk.system.wording import as_typed
 
-Kind = Literal["server", "data", "module", "project"]
+Kind = Literal["server", "data", "module", "project", "tracker"]
+# The trackers that can send to another machine. TensorBoard only gets files in the run's folder.
+SENDING_TRACKERS = ("mlflow", "wandb")
 RISKS: dict[Kind, str] = {
     "server": "A server gets the project's tasks, and a key that you give it",
     "data": "What a run reads there may end up in its replies, and so in the project",
     "module": "Importing a module runs its code, as you",
     "project": "Its reward runs the project's replies and tests, as you",
+    "tracker": "A tracker gets the run's curves and settings, under your account",
 }
 _SETTINGS = {
     "server": "trusted_servers",
     "data": "trusted_data",
     "module": "trusted_code",
     "project": "trusted_projects",
+    "tracker": "trusted_trackers",
 }
 
 
 def trust(kind: Kind, name: str) -> None:
-    """`name` is a server's checked address, a resolved path, or an environment's `module:id`."""
+    """`name` is a server's checked address, a resolved path, a `module:id` or a tracker."""
     if not is_trusted(kind, name):
         setting = _SETTINGS[kind]
         update_settings(**{setting: sorted([*getattr(load_settings(), setting), name])})

@@ -24,6 +24,7 @@ from prefdesk.runs.scheduler.permits import permitted_keys
 from prefdesk.runs.scheduler.run_plugins import record_plugins
 from prefdesk.runs.state.folder import DISK_FULL, RunFolder
 from prefdesk.runs.sweeps.shared_labels import starting_clock
+from prefdesk.runs.trackers.reporter import reporting
 from prefdesk.store.past import keep_past_splits, require_same_past
 from prefdesk.store.store import Store
 from prefdesk.system.channel import json_lines, parent_channel
@@ -63,6 +64,7 @@ def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
         method = METHODS[recipe.method]
         clock = folder.recorded_status().clock
         with (
+            reporting(folder, () if rank else recipe.report_to),
             only_servers(permitted_keys(folder.path)),
             with_followers(folder, recipe, others),
             Store(folder.project, as_of=clock) as store,

@@ -74,6 +74,7 @@ Alarm = Literal[
     "audit_falls", "audit_loses", "kl", "entropy", "length", "repetition", "no_signal", "cut_off",
     "nan", "missing", "stall", "disk", "tools", "sampler_gap", "reward_cut", "flagged", "unsent",
 ]  # fmt: skip
+TrackerName = Literal["mlflow", "wandb", "tensorboard"]
 
 
 class TokenLimits(NamedTuple):
@@ -114,6 +115,20 @@ class Recipe(Value):
     ] = 10
     pause_on: Annotated[
         tuple[Alarm, ...], key("Pause on", "These alarms.", section="Supervision"), LISTED
+    ] = ()
+    report_to: Annotated[
+        tuple[TrackerName, ...],
+        key(
+            "Report to",
+            "These get the curves and settings, and no prompts or replies.",
+            section="Supervision",
+            labels={
+                "mlflow": "MLflow",
+                "wandb": "Weights and Biases",
+                "tensorboard": "TensorBoard",
+            },
+        ),
+        LISTED,
     ] = ()
 
     @field_validator("model")

@@ -1,4 +1,4 @@
-"""What a recipe would use that needs trust: servers, data to read, and code to run.
+"""What a recipe would use that needs trust: servers, trackers, data to read, and code to run.
 
 A project may come from anyone, so each of these must be typed by this user, or trusted.
 """
@@ -15,7 +15,7 @@ from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.store.records import is_original
 from prefdesk.store.store import Store
 from prefdesk.system.network_paths import network_path
-from prefdesk.system.trust import Kind, is_trusted, why_untrusted
+from prefdesk.system.trust import SENDING_TRACKERS, Kind, is_trusted, why_untrusted
 
 _SERVER_KEYS = ("server", "audit_server", "judge_server")
 # These need trust where they name another machine.
@@ -33,7 +33,7 @@ _TERM_PATH_KEYS = ("model", "file", "database")
 
 
 class Reference(NamedTuple):
-    """A server, path, module or project that a recipe's key names, and that needs trust."""
+    """A server, tracker, path, module or project that a recipe's key names. It needs trust."""
 
     key: str  # of the run's recipe
     kind: Kind
@@ -46,6 +46,9 @@ def recipe_references(values: Mapping[str, Any], project: Path) -> Iterator[Refe
         with suppress(ValueError):
             if values.get(key):
                 yield Reference(key, "server", str(check_address(str(values[key]))))
+    for tracker in SENDING_TRACKERS:
+        if tracker in str(values.get("report_to")):  # a list, or names with commas
+            yield Reference("report_to", "tracker", tracker)
     subjects = values.get("subjects") or ()
     paths = [(key, values.get(key)) for key in _PATH_KEYS]
     paths += [("subjects", x) for x in (subjects if isinstance(subjects, list) else [subjects])]
