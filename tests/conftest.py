@@ -12,6 +12,9 @@ from pathlib import Path
 
 # Before any library reads them. The processes that tests start inherit them too.
 os.environ |= {"QT_QPA_PLATFORM": "offscreen", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+# TRL imports these clients wherever they are installed.
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
+os.environ["WANDB_MODE"] = "offline"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or hundreds of processes compile all anew
 os.environ["PREFDESK_SITE"] = os.devnull  # never the machine's own, in a session's fixtures either
 

@@ -9,7 +9,7 @@ from prefdesk.system.settings import data_folder
 
 
 def keep_trackers_local(monkeypatch):
-    """No account, server or telemetry of whoever runs the tests is used."""
+    """No account or server of whoever runs the tests is used, and no telemetry is sent."""
     for name in [name for name in os.environ if name.startswith(("MLFLOW_", "WANDB_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("WANDB_MODE", "offline")

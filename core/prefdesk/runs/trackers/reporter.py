@@ -113,4 +113,6 @@ def reporting(run: RunFolder, trackers: Sequence[str]) -> Iterator[None]:
         outcome = "paused" if run.recorded_status().pausing else "stopped"
         raise
     finally:
+        with suppress(Exception):  # the disk may be full
+            run.update(["running"], phase="Waiting for its trackers")
         reporter.close(outcome)

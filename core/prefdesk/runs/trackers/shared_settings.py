@@ -20,7 +20,7 @@ _HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
 def shared_settings(recipe: Json) -> Json:
     """A saved recipe's numbers, switches, choices and names, without prompts, paths or servers."""
     fields = method_of(recipe["method"]).recipe_class.model_fields
-    shared = {}
+    shared: Json = {}
     for key, value in recipe.items():
         items = value if isinstance(value, list) else [value]
         choices = list(_choices(fields[key].annotation)) if key in fields else []
@@ -36,7 +36,10 @@ def shared_settings(recipe: Json) -> Json:
 
 def _choices(annotation: Any) -> Iterator[object]:
     for argument in get_args(annotation):
-        yield from [argument] if get_origin(annotation) is Literal else _choices(argument)
+        if get_origin(annotation) is Literal:
+            yield argument
+        else:
+            yield from _choices(argument)
 
 
 def _without_folders(name: str) -> str:

@@ -53,6 +53,16 @@ def test_the_form_names_a_projects_server_and_can_trust_it(project, open_window,
     assert form.servers.title.text() == f"Tasks go to the server {ADDRESS}"
 
 
+def test_the_form_asks_before_a_projects_recipe_reports_to_a_tracker(project, open_window):
+    (project.folder / "recipes").mkdir()
+    (project.folder / "recipes" / "dpo.toml").write_text("report_to = ['wandb']")
+    form = open_form(open_window(project.folder), "dpo")
+    assert "wandb" in form.servers.text.text() and not form.confirm.isEnabled()
+    form.servers.remedy.click()
+    agree(form)
+    assert form.confirm.isEnabled() and load_settings().trusted_trackers == ["wandb"]
+
+
 def test_a_copys_run_is_resumed_only_with_trust(project, open_window, until, tmp_path, monkeypatch):
     monkeypatch.setattr(queue, "ensure_worker", lambda _: None)
     project.start_run("judge", server=ADDRESS, model="m")
