@@ -239,6 +239,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("clone_run", "Clone…"),
             ActionSpec("rename_run", "Rename…", "F2"),
             ActionSpec("note_run", "Note…"),
+            ActionSpec("share_run", "Sharing…"),
             ActionSpec("delete_run", "Delete…"),
             ActionSpec("deleted_runs", "Deleted runs…"),
         ],

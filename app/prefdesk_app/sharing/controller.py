@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from prefdesk.errors import PrefdeskError
+from prefdesk.runs.remote.syncing import RunSync
 from prefdesk.store import joining
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.store import Store
@@ -44,7 +45,12 @@ class SyncController(QObject):
     _unrelated = Signal(Path, str)  # a bundle was refused
 
     def __init__(
-        self, parent: QWidget, store: Store, transfers: TransferQueue, notice: Notice
+        self,
+        parent: QWidget,
+        store: Store,
+        transfers: TransferQueue,
+        notice: Notice,
+        person: str | None = None,
     ) -> None:
         super().__init__(parent)
         self._parent = parent
@@ -55,7 +61,8 @@ class SyncController(QObject):
         self._tried = Path(), NO_CONSENT  # its folder, and what the user has agreed to
         self._ready = joining.ready_tasks(store)
         self._is_greeted = self._was_held = False
-        self.syncing = BackgroundSync(store.folder)
+        self.runs = RunSync(store.folder, person)
+        self.syncing = BackgroundSync(store.folder, self.runs)
         self.status = button("", self._sync_now, "link")
         self.line = fill(QWidget(), row(self.status, None))
         self.line.hide()

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from prefdesk.domain.content import Json
 from prefdesk.runs.inference import InferenceClient
+from prefdesk.store.erasure.purge import REMOTE_RUNS
 from prefdesk.store.joining import forget_newcomer, names_in_use
 from prefdesk.store.queries.task_fields import field_names
 from prefdesk.store.store import Store
@@ -66,7 +67,7 @@ class Workspace(QWidget):
         self.notice = Notice(banner=True)
         self.transfers = TransferQueue(store.folder, self.notice, self)
         self._transfer_commands = TransferCommands(self, store, self.transfers)
-        self.sharing = SyncController(self, store, self.transfers, self.notice)
+        self.sharing = SyncController(self, store, self.transfers, self.notice, annotator)
         self.sharing.joined.connect(self._ask_newcomer)
         self.sharing.released.connect(self._look_for_item)
         self._feed: RunFeed | None = None
@@ -224,7 +225,9 @@ class Workspace(QWidget):
         feed = RunFeed(self.store.folder, self)
         notifier = RunNotifier(self)
         feed.refused.connect(lambda why: self.notice.show_failure("That did not work.", why))
-        feed.changed.connect(lambda: notifier.look(feed.statuses))
+        feed.changed.connect(
+            lambda: notifier.look([*feed.statuses, *(x.status for x in feed.remote)])
+        )
         feed.changed.connect(self.runs_changed)
         return feed
 
@@ -249,7 +252,7 @@ class Workspace(QWidget):
         self._refresh_names()
         self._follow_role()
         self._look_for_news()
-        if not self._feed and (self.store.folder / "runs").is_dir():
+        if not self._feed and any((self.store.folder / x).is_dir() for x in ("runs", REMOTE_RUNS)):
             self._feed = self._watch_runs()
 
     def _refresh_names(self) -> None:
@@ -265,6 +268,7 @@ class Workspace(QWidget):
         """The roster may change at any time, on any machine."""
         session = self.label.session
         self.side_bar.annotator.setText(session.annotator)
+        self.sharing.runs.person = session.annotator
         self.teaching.refresh()
         restricted = self._is_for_annotators or session.roster.restricts(session.annotator)
         if restricted == self.is_annotator_mode:

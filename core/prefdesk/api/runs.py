@@ -8,11 +8,13 @@ from typing import Any
 
 from prefdesk.api.base import PathLike, ProjectBase, with_its_plugins
 from prefdesk.domain.content import Json
+from prefdesk.errors import PrefdeskError
 from prefdesk.recipes.files import find_recipe
 from prefdesk.runs import deleting, steering
 from prefdesk.runs.evaluation.queueing import queue_recipe
 from prefdesk.runs.export import model as model_export
 from prefdesk.runs.inference import InferenceClient
+from prefdesk.runs.remote import remote_runs, sharing
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.sent_rollouts import send_step
 from prefdesk.runs.state import deleted
@@ -56,6 +58,30 @@ class RunMethods(ProjectBase):
 
     def run(self, name: str) -> Json:
         return queue.run_json(self.folder, name)
+
+    def remote_runs(self) -> list[Json]:
+        """Other machines' runs as of the last sync, with their curves, alarms and rollouts."""
+        return [run.as_json(detailed=True) for run in remote_runs.remote_runs(self.folder)]
+
+    def stop_remote(self, name: str, *, pause: bool = False) -> None:
+        """Asks another machine's run to stop, or to `pause`. The next sync sends the request."""
+        run = remote_runs.find_remote(self.folder, name)
+        if not run:
+            raise PrefdeskError(f"No run of another machine is named {name!r}")
+        remote_runs.request_end(self.folder, run, "pause" if pause else "stop")
+
+    def share_run(
+        self,
+        name: str,
+        *,
+        visible: bool | None = None,
+        rollouts: bool | None = None,
+        control: bool | None = None,
+    ) -> Json:
+        """As `share-run --json`."""
+        return sharing.share_run(
+            self.folder, name, visible=visible, rollouts=rollouts, control=control
+        ).as_json()
 
     def wait(self, name: str, timeout: float | None = None) -> Json:
         """The run once it has ended, well or not: look at its `state`."""

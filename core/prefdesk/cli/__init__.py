@@ -29,6 +29,7 @@ _MODULES = {
     "reward_evaluation": ("evaluate-reward",),
     "trusting": ("trust",),
     "steering": ("pause", "resume", "stop", "change", "fork", "retrain", "send"),
+    "remote_runs": ("share-run",),
     "housekeeping": (
         *("queue", "rename", "note", "keep"),
         *("delete", "deleted", "undelete", "purge", "export-curves"),
@@ -49,7 +50,7 @@ _HEADINGS = {
         "study.report",
     ),
     "Runs": ("runs", "sweeps", "evaluation", "reward_evaluation", "trusting"),
-    "Steering a run": ("steering",),
+    "Steering a run": ("steering", "remote_runs"),
     "Looking after runs": ("housekeeping", "tracking"),
     "Checks and set-up": ("machine", "plugins", "training"),
 }

@@ -17,6 +17,7 @@ from prefdesk.cli.common import (
 )
 from prefdesk.cli.following import describe_run, describe_sweep, follow, wait_option
 from prefdesk.cli.importing import reading_options
+from prefdesk.cli.remote_runs import describe_remote, remote_line
 from prefdesk.domain.content import Json
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.formats.read.options import ReadOptions
@@ -26,6 +27,7 @@ from prefdesk.runs.evaluation.queueing import queue_recipe
 from prefdesk.runs.export import model
 from prefdesk.runs.export.policy_files import POLICY_FILE
 from prefdesk.runs.inference import InferenceClient
+from prefdesk.runs.remote.remote_runs import find_remote, remote_runs
 from prefdesk.runs.scheduler import preflight, queue
 from prefdesk.runs.scheduler.run_names import free_name
 from prefdesk.runs.scoring import score_file, scoring_servers
@@ -95,27 +97,35 @@ def run(
 @click.command()
 @project_argument
 @click.argument("name", required=False)
+@click.option("--remote", is_flag=True, help="List only the runs of other machines.")
 @json_option
-def runs(project: Path, name: str | None, as_json: bool) -> None:
+def runs(project: Path, name: str | None, remote: bool, as_json: bool) -> None:
     """List the runs, or show one run or sweep."""
+    if remote and name is not None:
+        raise click.UsageError("--remote takes no NAME. Name such a run as NAME@MACHINE")
     folder = project_folder(project)
-    statuses = queue.list_runs(folder)
+    statuses = [] if remote else queue.list_runs(folder)
     if name is not None and is_sweep(folder, name):
         members = [queue.status_json(status) for status in sweep_runs(statuses, name)]
         print_json(members) if as_json else describe_sweep(folder, name)
+    elif name is not None and (found := find_remote(folder, name)):
+        print_json(found.as_json(detailed=True)) if as_json else describe_remote(found)
     elif name is not None and as_json:
         print_json(queue.run_json(folder, name))
     elif name is not None:
         describe_run(folder, name)
+    elif as_json and remote:
+        print_json([each.as_json() for each in remote_runs(folder)])
     elif as_json:
         print_json([queue.status_json(status) for status in statuses])
     else:
-        width = max((len(status.name) for status in statuses), default=0)
-        wide = max((len(status.based_on or status.method) for status in statuses), default=0)
-        lines = [
-            f"{s.name:<{width}}  {s.based_on or s.method:<{wide}}  {listed_state(s)}"
-            for s in statuses
+        rows = [(s.name, s.based_on or s.method, listed_state(s)) for s in statuses]
+        rows += [
+            (r.name, r.update.based_on or r.update.method, remote_line(r))
+            for r in remote_runs(folder)
         ]
+        width, wide = (max((len(row[n]) for row in rows), default=0) for n in (0, 1))
+        lines = [f"{title:<{width}}  {kind:<{wide}}  {state}" for title, kind, state in rows]
         click.echo("\n".join(lines) or "No runs yet.")
 
 

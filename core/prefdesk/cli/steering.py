@@ -8,8 +8,10 @@ import click
 
 from prefdesk.cli.common import assignments, json_option, project_argument, project_folder
 from prefdesk.cli.following import follow, follow_sweep, wait_option
+from prefdesk.cli.remote_runs import end_remote
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.runs import steering
+from prefdesk.runs.remote.remote_runs import find_remote
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.sent_rollouts import send_step
 from prefdesk.runs.state.folder import read_status, run_path
@@ -164,6 +166,9 @@ def _can_ask() -> bool:
 def _end(folder: Path, name: str, *, pausing: bool) -> None:
     if is_sweep(folder, name):
         names = stop_sweep(folder, name, pausing=pausing)
+    elif remote := find_remote(folder, name):
+        end_remote(folder, remote, "pause" if pausing else "stop")
+        return
     else:
         queue.stop_run(folder, name, pausing=pausing)
         names = [name]

@@ -17,6 +17,7 @@ from prefdesk.runs.audits.review import AuditReview
 from prefdesk.runs.changes import WEIGHT, changeable
 from prefdesk.runs.lineage import lineage
 from prefdesk.runs.policies import saved_steps
+from prefdesk.runs.remote.sharing import RunSharing
 from prefdesk.runs.scheduler.queue import list_runs
 from prefdesk.runs.searching import RolloutScan, Search
 from prefdesk.runs.state.deleted import remove_expired
@@ -80,6 +81,7 @@ class RunView(RunCurves):
     checkpoints: dict[int, int] = field(default_factory=dict)  # each one's bytes
     size: int = 0
     lineage: Sequence[Json] = ()
+    sharing: RunSharing = field(default_factory=RunSharing)
 
 
 class RunWatcher:
@@ -221,6 +223,7 @@ class _RunCache:
             saved=saved_steps(run),
             checkpoints=checkpoints,
             size=size,
+            sharing=RunSharing.of(run),
             lineage=self._cached("lineage", origin, lambda: lineage(run.project, run.name)),
         )
 

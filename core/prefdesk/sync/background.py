@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from prefdesk.sync.exchange import exchange, set_shared_folder, shared_folder
 from prefdesk.sync.intake import RECEIVING
 from prefdesk.sync.report import StopReceiving, SyncReport
 from prefdesk.system.logs import is_unexpected, report_uncaught
-from prefdesk.system.progress import in_stage
+from prefdesk.system.progress import Progress, in_stage
 
 INTERVAL_SECONDS = 10.0
 _THOROUGH_SECONDS = 600
@@ -72,10 +73,14 @@ class BackgroundSync:
     """Syncs a project with its shared folder at intervals, and when asked.
 
     A daemon thread, since a share that hangs must hold up neither labels nor leaving.
+    `then` is called in that thread after each sync that has ended well.
     """
 
-    def __init__(self, project: Path) -> None:
+    def __init__(
+        self, project: Path, then: Callable[[Store, SyncReport, Progress], None] | None = None
+    ) -> None:
         self.state = SyncState()
+        self._then = then
         self._project = project
         self._wake = threading.Event()
         self._asked = 0
@@ -185,6 +190,8 @@ class BackgroundSync:
             if request and request.is_first:
                 set_shared_folder(store, None)
             raise
+        if self._then:
+            self._then(store, report, self._progress)
         self.state = replace(self.state, report=report, failure="", is_held=False)
         if report.added["tasks"]:
             with suppress(Cancelled):  # the next search does what is left

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from prefdesk.errors import PrefdeskError
-from prefdesk.store.erasure.purge import finish_erasures
+from prefdesk.store.erasure.purge import REMOTE_RUNS, finish_erasures
 from prefdesk.store.folder.outputs import Outputs
 from prefdesk.store.joining import is_joining, note_newcomer
 from prefdesk.store.ledger import Ledger
@@ -45,6 +45,8 @@ def set_shared_folder(store: Store, folder: Path | None) -> None:
         copies.allow_sharing(store, has_held_work=_has_held_work(store, wanted))
     if wanted != shared_folder(store):
         store.set_local(SHARED_FOLDER, wanted and str(wanted))
+        if (store.folder / REMOTE_RUNS).exists():  # nothing would bring them up to date
+            clear_away(store.folder / REMOTE_RUNS)
         with (
             suppress(PrefdeskError, OSError),
             replacing(unlinked(store.folder / SHARED_NOTE)) as stream,

@@ -13,6 +13,7 @@ from prefdesk.store.store import COPY_FOLDER, Store
 from prefdesk.sync.bundle import scrub_bundle
 from prefdesk.sync.report import SyncReport
 from prefdesk.sync.rights import inherit_rights
+from prefdesk.sync.run_files import remove_outdated
 from prefdesk.sync.shared_folder import SharedFolder
 from prefdesk.system.files import clear_away
 from prefdesk.system.progress import Progress
@@ -41,6 +42,7 @@ def spread_erasures(
     if thorough or not has_just_failed(store):
         report_purge(purge(store, progress), report)
     report.not_erased += _scrub_folder(store, share, present, report.unrelated, progress, thorough)
+    report.not_erased += remove_outdated(store, share.folder, report.unrelated)
 
 
 def erasure_notes(store: Store, since: int) -> list[str]:

@@ -34,6 +34,7 @@ from prefdesk_app.pages.runs.dialogs.run_actions import (
 from prefdesk_app.pages.runs.evaluation.start import EvaluateDialog, usual_subjects
 from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.new_run.fork import ForkDialog
+from prefdesk_app.pages.runs.remote.sharing import RunSharingDialog
 from prefdesk_app.pages.runs.rollouts.gallery import RolloutGallery
 from prefdesk_app.transfer.queue import TransferQueue
 from prefdesk_app.widgets.dialogs import choose_files, confirm
@@ -103,6 +104,12 @@ class RunCommands:
                 not status.active,
                 lambda: RenameDialog(
                     page, self._project, status.name, feed.statuses, self._rename
+                ).open(),
+            ),
+            "share_run": (
+                view.recipe,
+                lambda: RunSharingDialog(
+                    page, self._project, status.name, view.sharing, feed.submit
                 ).open(),
             ),
             "note_run": (

@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from prefdesk.domain.content import Json
 from prefdesk.errors import PrefdeskError, describe
+from prefdesk.runs.remote.remote_runs import RemoteRun, RemoteRunReader
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.sweeps.watching import GroupView
 from prefdesk.runs.watching import RunFocus, RunView, RunWatcher
@@ -28,12 +29,15 @@ class _Seen(NamedTuple):
     recipes: dict[str, Json]
     focus: RunFocus
     shown: RunView | GroupView | None
+    remote: list[RemoteRun]
+    is_chosen: bool
 
 
 class RunFeed(QObject):
     """Polls the runs' statuses and the chosen run's data, and carries out commands in order."""
 
     changed = Signal()
+    chosen = Signal()  # a command has named the run or sweep to show
     refused = Signal(str)
 
     def __init__(self, project: Path, parent: QObject) -> None:
@@ -42,11 +46,13 @@ class RunFeed(QObject):
         self.view: RunView | None = None
         self.group: GroupView | None = None  # in place of a view
         self.recipes: dict[str, Json] = {}
+        self.remote: list[RemoteRun] = []  # the runs of other machines
         self.ready = False
         self._quiet_polls_left = 0
         self._focus = self._asked = RunFocus()
         self._commands: deque[RunCommand] = deque()
         self._watcher = RunWatcher(project)
+        self._remote_reader = RemoteRunReader(project)
         self._work = BackgroundTask(self)
         self._work.finished.connect(self._polled)
         self._work.failed.connect(self._failed)
@@ -82,18 +88,24 @@ class RunFeed(QObject):
             self._quiet_polls_left = 0
         self._asked = focus = self._focus
         watcher = self._watcher
+        reader = self._remote_reader
 
         def look() -> _Seen:
             name = command and command()
             wanted = focus.moved_to(name) if name else focus
             statuses, shown = watcher.look(wanted)
-            return _Seen(statuses, watcher.recipes(statuses), wanted, shown)
+            return _Seen(
+                statuses, watcher.recipes(statuses), wanted, shown, reader.read(), bool(name)
+            )
 
         self._work.start(look)
 
     def _polled(self, seen: _Seen) -> None:
         if seen.statuses is not self.statuses or seen.shown is not (self.view or self.group):
             self._quiet_polls_left = 0
+        if seen.remote != self.remote:
+            self._quiet_polls_left = 0
+        self.remote = seen.remote
         self.statuses = seen.statuses
         self.recipes = seen.recipes
         self.view = seen.shown if isinstance(seen.shown, RunView) else None
@@ -104,6 +116,8 @@ class RunFeed(QObject):
         moved = self._focus != self._asked
         self._focus = replace(self._focus, run=shown.run) if moved else shown
         self.ready = True
+        if seen.is_chosen:
+            self.chosen.emit()
         if self._commands or moved:
             self._poll()
         elif self._quiet_polls_left:

@@ -10,6 +10,7 @@ from prefdesk.recipes.files import RecipeSource, find_recipe
 from prefdesk.recipes.method import method_of
 from prefdesk.runs.evaluation.queueing import queue_recipe
 from prefdesk.runs.inference import InferenceClient
+from prefdesk.runs.remote.remote_runs import RemoteRun
 from prefdesk.runs.scheduler.reward_choice import policy_for, usable_rewards
 from prefdesk.runs.sweeps.grid import Grid
 from prefdesk.runs.sweeps.queueing import queue_sweep
@@ -27,7 +28,9 @@ from prefdesk_app.pages.runs.feed import RunFeed
 from prefdesk_app.pages.runs.group.commands import GroupCommands
 from prefdesk_app.pages.runs.group.view import GroupDetail
 from prefdesk_app.pages.runs.new_run.dialog import NewRunDialog
-from prefdesk_app.pages.runs.run_list import RunList
+from prefdesk_app.pages.runs.remote.commands import remote_handlers
+from prefdesk_app.pages.runs.remote.view import RemoteDetail
+from prefdesk_app.pages.runs.run_list import REMOTE, RunList
 from prefdesk_app.pages.runs.setup import TrainingSetup
 from prefdesk_app.pages.runs.trial.dialog import TryDialog
 from prefdesk_app.transfer.queue import TransferQueue
@@ -67,8 +70,9 @@ class RunsPage(Page):
         self._feed = feed
         self._transfers = transfers
         self._offered: set[str] = set()
+        self._remote_key = ""  # of the run of another machine that was chosen
         self.run_list = RunList()
-        self.run_list.chosen.connect(feed.choose)
+        self.run_list.chosen.connect(self._choose)
         self.run_list.table_asked.connect(self._show_all_runs)
         self.run_list.searched.connect(self._show)
         self.list = self.run_list.entries
@@ -112,11 +116,13 @@ class RunsPage(Page):
         self.group.run_asked.connect(feed.choose)
         self.group.metric_asked.connect(lambda metric: feed.focus(metric=metric))
         self.group.status_message.connect(self.status_message)
+        self.remote = RemoteDetail(actions)
         self._stack = QStackedWidget()
-        for widget in (QWidget(), self.empty, self.detail, self.group, self.setup):
+        for widget in (QWidget(), self.empty, self.detail, self.group, self.remote, self.setup):
             self._stack.addWidget(widget)
         content = column(self.unready, self._stack, grow=self._stack)
         fill(self, row(side, content, gap=16, grow=content), 16, 12)
+        feed.chosen.connect(self._leave_remote)
         feed.changed.connect(self._show)
 
     def showEvent(self, _: object) -> None:
@@ -157,6 +163,22 @@ class RunsPage(Page):
         is_in_run = focused and self.detail.isAncestorOf(focused) and tab.fields.query.isVisible()
         (tab.fields if is_in_run else self.run_list.fields).take_focus()
 
+    def _choose(self, key: str) -> None:
+        if key.startswith(REMOTE):
+            self._remote_key = key.removeprefix(REMOTE)
+            self._show()
+        else:
+            self._feed.choose(key)
+
+    def _leave_remote(self) -> None:
+        self._remote_key = ""
+
+    def _remote_run(self) -> RemoteRun | None:
+        """The one that was chosen, or the newest if this copy has no run of its own."""
+        runs = self._feed.remote
+        newest = runs[-1] if runs and not self._feed.statuses else None
+        return next((run for run in runs if run.key == self._remote_key), newest)
+
     def _show_all_runs(self) -> None:
         self._feed.choose(ALL_RUNS)
         self.setup_link.setChecked(False)
@@ -178,9 +200,10 @@ class RunsPage(Page):
         is_needed = self.setup.is_needed
         fitness = self.setup.fitness
         shown = self.setup_link.isChecked() or (is_needed and not has_runs)
-        runs = self.group if self._feed.group else self.detail
+        is_remote = self._remote_run() is not None
+        runs = self.remote if is_remote else self.group if self._feed.group else self.detail
         self._stack.setCurrentWidget(self.setup if shown else runs if has_runs else self.empty)
-        if is_needed and fitness and not shown:
+        if is_needed and fitness and not (shown or is_remote):
             title = "Training is being set up." if self.setup.work.busy else fitness.sentence
             self.unready.show_warning(title, "", ("Set up…", lambda: self._show_setup(True)))
         else:
@@ -219,7 +242,9 @@ class RunsPage(Page):
             self._offered = offered
             self.changed.emit()
         shown = view.status.name if view else group.name if group else None
-        self.run_list.show_runs(self._feed.statuses, self._feed.recipes, shown)
+        if remote := self._remote_run():
+            shown = REMOTE + remote.key
+        self.run_list.show_runs(self._feed.statuses, self._feed.recipes, shown, self._feed.remote)
         self.run_list.table_link.setChecked(shown == ALL_RUNS)
         self._show_content(bool(shown))
         self.first_step.setEnabled(True)
@@ -234,7 +259,9 @@ class RunsPage(Page):
         for form in self.findChildren(NewRunDialog):
             if form.isVisible():
                 form.follow(self._feed.statuses)
-        if view:
+        if remote:
+            self.remote.show_run(remote)
+        elif view:
             self.detail.show_run(view, self._feed.statuses)
         elif group:
             self.group.show_group(group, self.run_list.found)
@@ -290,7 +317,9 @@ class RunsPage(Page):
     def _handlers(self) -> Handlers:
         feed = self._feed
         handlers: Handlers = {"runs_table": self._show_all_runs} if feed.statuses else {}
-        if feed.view:
+        if remote := self._remote_run():
+            handlers |= remote_handlers(self, self._store.folder, feed, remote)
+        elif feed.view:
             handlers |= self._commands().handlers(self.detail.board)
         elif feed.group:
             project = self._store.folder

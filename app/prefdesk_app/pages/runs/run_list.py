@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from prefdesk.domain.content import Json
 from prefdesk.runs.housekeeping import queue_order
+from prefdesk.runs.remote.remote_runs import RemoteRun
 from prefdesk.runs.searching import RUN_KINDS
 from prefdesk.runs.state.status import Status
 from prefdesk.runs.summary import listed_state
@@ -16,13 +17,14 @@ from prefdesk.runs.sweeps.grid import settings_text
 from prefdesk.runs.sweeps.steering import sweep_progress, sweeps_of
 from prefdesk.system.wording import ordinal
 from prefdesk_app.pages.runs.search_fields import SearchFields
-from prefdesk_app.pages.runs.status import dot_colour
+from prefdesk_app.pages.runs.status import STATE_DOTS, dot_colour
 from prefdesk_app.widgets.basics import Label, button, column, fill, row
 from prefdesk_app.widgets.entry_list import Entry, EntryList
 
 _TIP = "Words of a name, note, model or reward, and settings such as seed=1 or learning_rate>1e-5"
 _DOT_ORDER = "bad", "accent", "second", "good", "faint"  # a sweep has the first that a run has
 _FEWEST_SEARCHED = 2
+REMOTE = "remote/"  # before the key of another machine's run. No run's name has a slash
 
 
 class _Entries(EntryList):
@@ -44,6 +46,7 @@ class RunList(QWidget):
         self.found: set[str] = set()  # the runs that the search leaves
         self._statuses: Sequence[Status] = ()
         self._recipes: Mapping[str, Json] = {}
+        self._remote: list[tuple[RemoteRun, Entry]] = []
         self._shown: str | None = None
         self._unfolded: dict[str, bool] = {}  # where the user has said
         self.entries = _Entries("Runs")
@@ -65,16 +68,22 @@ class RunList(QWidget):
         fill(self, column(self._tools, self.nothing, self.entries, gap=8, grow=self.entries))
 
     def show_runs(
-        self, statuses: Sequence[Status], recipes: Mapping[str, Json], shown: str | None
+        self,
+        statuses: Sequence[Status],
+        recipes: Mapping[str, Json],
+        shown: str | None,
+        remote: Sequence[RemoteRun] = (),
     ) -> None:
         """`shown` is the run or sweep that the page shows."""
-        if statuses is self._statuses and shown == self._shown:
+        others = [(run, _remote_entry(run)) for run in reversed(remote)]
+        if statuses is self._statuses and shown == self._shown and others == self._remote:
             self.entries.select(shown)
             return
         if shown != self._shown:
             self._unfolded |= {s.sweep: True for s in statuses if s.sweep and s.name == shown}
         self._statuses = statuses
         self._recipes = recipes
+        self._remote = others
         self._shown = shown
         self._list()
 
@@ -95,8 +104,9 @@ class RunList(QWidget):
                 is_open = self._unfolded.get(sweep, bool(search))
                 entries.append(_sweep_entry(sweep, sweeps[sweep], is_open))
                 entries += [_member_entry(run, places) for run in runs if is_open]
+        entries += [entry for run, entry in self._remote if search.finds_run(run.status, {})]
         self._tools.setVisible(len(statuses) >= _FEWEST_SEARCHED or bool(search))
-        self.nothing.setVisible(bool(statuses) and not found)
+        self.nothing.setVisible(bool(statuses) and not entries)
         self.entries.show_entries(entries)
         self.entries.select(self._shown)
 
@@ -129,6 +139,14 @@ def _entry(status: Status, places: Mapping[str, int]) -> Entry:
     state = listed_state(status, place, narrow=True)
     short = state.replace("held-out ", "")  # for which the list has no room
     return Entry(status.name, status.name, short, dot_colour(status), tip=f"{status.name}: {state}")
+
+
+def _remote_entry(run: RemoteRun) -> Entry:
+    update = run.update
+    is_troubled = run.is_stale or (update.state == "done" and update.alarm)
+    dot = "second" if is_troubled else STATE_DOTS.get(update.state, "faint")
+    detail = run.freshness if run.is_stale else update.summary
+    return Entry(REMOTE + run.key, run.name, detail, dot, tip=f"{run.name}: {update.summary}")
 
 
 def _member_entry(status: Status, places: Mapping[str, int]) -> Entry:

@@ -7,12 +7,12 @@ from prefdesk.runs.state.status import Status
 from prefdesk.runs.summary import result_lines
 from prefdesk_app.widgets.notice import Notice
 
-_DOTS = {"running": "accent", "done": "good", "failed": "bad", "interrupted": "second"}
+STATE_DOTS = {"running": "accent", "done": "good", "failed": "bad", "interrupted": "second"}
 
 
 def dot_colour(status: Status) -> str:
     is_troubled = status.state == "done" and (status.alarm or _doubt(status))
-    return "second" if is_troubled else _DOTS.get(status.state, "faint")
+    return "second" if is_troubled else STATE_DOTS.get(status.state, "faint")
 
 
 def show_result(

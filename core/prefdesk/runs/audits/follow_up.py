@@ -8,6 +8,7 @@ from prefdesk.errors import Cancelled, PrefdeskError
 from prefdesk.runs.audits import reserve
 from prefdesk.runs.audits.reserve import ReservedPair, read_reserve
 from prefdesk.runs.audits.review import AuditReview, FollowUp, review_audits
+from prefdesk.runs.remote.syncing import RunSync
 from prefdesk.runs.replies import cancel_if_waiting, with_media_in
 from prefdesk.runs.state.folder import RunFolder, made_file, run_paths
 from prefdesk.store.queries.audit_labels import is_live, runs_labelled_since
@@ -57,12 +58,13 @@ def follow_new_labels(store: Store) -> bool:
 def sync_and_follow(
     store: Store, place: Path | None, progress: Progress = no_progress, **flags: bool
 ) -> SyncReport:
-    """As `exchange.sync`. Pairs that the received labels call for go out in the same sync."""
+    """As `exchange.sync`, with runs' updates and the pairs that the received labels call for."""
     report = exchange.sync(store, place, progress, **flags)
     if follow_new_labels(store):
         report.notes.append("An audit looks worse, so its run asks for more labels")
         if Path(report.folder).is_dir():
             report.sent += exchange.sync(store, place, once=flags.get("once", False)).sent
+    RunSync(store.folder)(store, report, progress)
     return report
 
 

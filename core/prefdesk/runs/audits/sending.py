@@ -6,6 +6,7 @@ from pathlib import Path
 
 from prefdesk.domain.judgement import Item, item_of
 from prefdesk.errors import PrefdeskError
+from prefdesk.runs.remote.syncing import RunSync
 from prefdesk.runs.state.folder import RunFolder, run_paths
 from prefdesk.store.ledger import Ledger
 from prefdesk.store.store import Store
@@ -25,7 +26,7 @@ class AuditSending:
 
     def __init__(self, project: Path) -> None:
         self._project = project
-        self._syncing = BackgroundSync(project)
+        self._syncing = BackgroundSync(project, RunSync(project, only_sends=True))
         self._failure = ""  # at the last look
         self._alarmed: set[Path] = set()
 

@@ -29,6 +29,7 @@ from prefdesk.system.files import clear_away, flush_names, remove, remove_partia
 from prefdesk.system.logs import log_file
 from prefdesk.system.progress import Progress
 
+REMOTE_RUNS = "cache/remote-runs"  # other copies' runs, as the last sync took them
 _FAILED_AT = "purge failed at"  # a key of `local`
 _RETRY_SECONDS = 600  # after a failure, unless someone asks for it
 _PAUSING_SECONDS = 60
@@ -123,6 +124,7 @@ class _Purge:
         self._await(live, pausing_seconds)
         if self._pending:
             self._scrub_runs()
+            self._forget_remote_runs()
         if self._is_first_pass:
             self._empty_caches()
             self._redact()
@@ -196,6 +198,12 @@ class _Purge:
                     with self._db.writing():
                         leave_for_purge(self._db, "media", names)
                 run.delete_tasks()
+
+    def _forget_remote_runs(self) -> None:
+        """Their owners send them again, without the tasks."""
+        for path in filter(is_plain_file, sorted(self._folder.glob(f"{REMOTE_RUNS}/*"))):
+            with self._trying(path):
+                remove(path)
 
     def _compact_runs(self) -> None:
         for number, run in enumerate(self._runs if self._pending else ()):

@@ -1,0 +1,1 @@
+"""Runs of other machines, and what those see of this one's."""

@@ -1,0 +1,1 @@
+"""Watching runs from other copies of a project, through the shared folder."""
