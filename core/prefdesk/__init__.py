@@ -5,9 +5,24 @@ from typing import TYPE_CHECKING, Any
 from prefdesk.errors import PrefdeskError
 
 if TYPE_CHECKING:
-    from prefdesk.api import Project, load_reward, open_project, trust_server
+    from prefdesk.api import (
+        Project,
+        TrlCallback,
+        load_reward,
+        open_project,
+        trl_reward,
+        trust_server,
+    )
 
-__all__ = ["PrefdeskError", "Project", "load_reward", "open_project", "trust_server"]
+__all__ = [
+    "PrefdeskError",
+    "Project",
+    "TrlCallback",
+    "load_reward",
+    "open_project",
+    "trl_reward",
+    "trust_server",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -27,7 +27,7 @@ def output(command, *arguments):
 
 def test_every_method_names_a_loop_and_keys_that_exist():
     for method in METHODS.values():
-        assert find_spec(method.loop.path.partition(":")[0])
+        assert method.in_script or find_spec(method.loop.path.partition(":")[0])
         assert set(method.changeable) <= method.fields.keys()
 
 

@@ -51,6 +51,7 @@ class Method:
     loop: LazyImport  # of `run(job, recipe)`, which only the training process loads
     defaults: RecipeData = field(default_factory=dict)  # its default recipe
     listed: bool = True  # False if the defaults are only a base for named recipes
+    in_script: bool = False  # the user's own script trains it, so it is never queued
     heading: str = "Other methods"  # in the catalogue
     # The recipe that is offered after a reward run which reads what this method's policy produces.
     usual_recipe: str | None = None
@@ -173,6 +174,14 @@ def require_method(name: str) -> Method:
     if name not in METHODS:
         raise PrefdeskError(" ".join(unknown_method(name)))
     return METHODS[name]
+
+
+def require_queueable(name: str) -> None:
+    if method_of(name).in_script:
+        raise PrefdeskError(
+            f"A {name} run is trained by your own script, so only that can start it. "
+            "To go on, run the script with `resume_from_checkpoint`."
+        )
 
 
 def unknown_method(name: str) -> Summary:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import isnan
 from statistics import fmean
+from typing import Protocol
 
-from prefdesk.recipes.keys.online import OnlineRecipe
 from prefdesk.system.wording import count
 
 WINDOW = 5  # steps
@@ -13,7 +13,20 @@ _LARGE_GAP = 0.1  # nats a token
 Curves = Mapping[str, Sequence[float]]
 
 
-def curve_alarms(curves: Curves, recipe: OnlineRecipe) -> Iterator[tuple[str, str]]:
+class SamplingKeys(Protocol):
+    """The keys of an online recipe that the alarms read."""
+
+    @property
+    def samples(self) -> int: ...
+
+    @property
+    def overlong(self) -> str: ...
+
+    @property
+    def max_new_tokens(self) -> int | None: ...
+
+
+def curve_alarms(curves: Curves, recipe: SamplingKeys) -> Iterator[tuple[str, str]]:
     """Each kind that holds now, with its text."""
     for kind, rule in CURVE_ALARMS.items():
         if text := rule(curves, recipe):
@@ -36,7 +49,7 @@ def _then_and_now(curve: Sequence[float]) -> tuple[float, float]:
     return fmean(curve[:_FIRST]), fmean(curve[-WINDOW:])
 
 
-def _kl(curves: Curves, _: OnlineRecipe) -> str | None:
+def _kl(curves: Curves, _: SamplingKeys) -> str | None:
     kl = curves["kl"]  # NaN for a step that did not measure it
     half = len(kl) // 2
     earlier, recent = ([x for x in part if not isnan(x)] for part in (kl[:half], kl[-WINDOW:]))
@@ -50,7 +63,7 @@ def _kl(curves: Curves, _: OnlineRecipe) -> str | None:
     )
 
 
-def _entropy(curves: Curves, _: OnlineRecipe) -> str | None:
+def _entropy(curves: Curves, _: SamplingKeys) -> str | None:
     then, now = _then_and_now(curves["entropy"])
     if now >= then / 5:
         return None
@@ -60,7 +73,7 @@ def _entropy(curves: Curves, _: OnlineRecipe) -> str | None:
     )
 
 
-def _length(curves: Curves, _: OnlineRecipe) -> str | None:
+def _length(curves: Curves, _: SamplingKeys) -> str | None:
     then, now = _then_and_now(curves["length"])
     if now < max(2 * then, then + 8):
         return None
@@ -70,7 +83,7 @@ def _length(curves: Curves, _: OnlineRecipe) -> str | None:
     )
 
 
-def _repetition(curves: Curves, _: OnlineRecipe) -> str | None:
+def _repetition(curves: Curves, _: SamplingKeys) -> str | None:
     then, now = _then_and_now(curves["repetition"])
     if now < max(2 * then, 0.25):
         return None
@@ -80,7 +93,7 @@ def _repetition(curves: Curves, _: OnlineRecipe) -> str | None:
     )
 
 
-def _no_signal(curves: Curves, recipe: OnlineRecipe) -> str | None:
+def _no_signal(curves: Curves, recipe: SamplingKeys) -> str | None:
     recent = curves["tied_groups"][-WINDOW:]
     if recipe.samples == 1 or min(recent) < 1:
         return None
@@ -95,7 +108,7 @@ def _no_signal(curves: Curves, recipe: OnlineRecipe) -> str | None:
     )
 
 
-def _cut_off(curves: Curves, recipe: OnlineRecipe) -> str | None:
+def _cut_off(curves: Curves, recipe: SamplingKeys) -> str | None:
     then, now = _then_and_now(curves["cut_off"])
     if not (then == now == 1 or (now >= 0.9 and then <= 0.5)):
         return None
@@ -107,7 +120,7 @@ def _cut_off(curves: Curves, recipe: OnlineRecipe) -> str | None:
     )
 
 
-CURVE_ALARMS: dict[str, Callable[[Curves, OnlineRecipe], str | None]] = {
+CURVE_ALARMS: dict[str, Callable[[Curves, SamplingKeys], str | None]] = {
     "kl": _kl,
     "entropy": _entropy,
     "length": _length,

@@ -10,7 +10,7 @@ from PySide6.QtGui import QImage, QImageWriter
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from prefdesk.domain.content import Json
-from prefdesk.recipes.method import METHODS
+from prefdesk.recipes.method import METHODS, method_of
 from prefdesk.runs import deleting, housekeeping, steering
 from prefdesk.runs.export.curves import WRITERS
 from prefdesk.runs.inference import InferenceClient
@@ -67,13 +67,14 @@ class RunCommands:
         feed = self._feed
         queue = housekeeping.queue_order(feed.statuses)
         place = queue.index(status.name) if status.name in queue else None
+        is_ours = not method_of(status.method).in_script
         learned = bool(view.reward and view.reward.runs)
         offered: dict[str, tuple[object, Callable[[], object]]] = {
             "pause_run": (
                 status.active and not status.stop_by,
                 lambda: self._submit(partial(control.stop_run, pausing=True)),
             ),
-            "resume_run": (status.resumable, self._resume),
+            "resume_run": (status.resumable and is_ours, self._resume),
             "stop_run": (
                 status.state == "paused"
                 or (status.active and (status.pausing or not status.stop_by)),
@@ -97,7 +98,10 @@ class RunCommands:
                 partial(self._move, queue, 1),
             ),
             "clone_run": (
-                view.recipe and status.method in METHODS and not METHODS[status.method].evaluates,
+                view.recipe
+                and is_ours
+                and status.method in METHODS
+                and not METHODS[status.method].evaluates,
                 partial(self.fork, 0),
             ),
             "rename_run": (

@@ -13,6 +13,7 @@ from prefdesk.recipes.methods import (  # noqa: F401 (in the order of the catalo
     diffusion_dpo,
     ddpo,
     evaluate,
+    trl,
 )
 
 RECIPES.register_shipped()

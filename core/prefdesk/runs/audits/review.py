@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from prefdesk.domain.judgement import Origin
 from prefdesk.errors import PrefdeskError
+from prefdesk.recipes.method import method_of
 from prefdesk.runs.audits.results import Audit, best_step, judges_name, origins_of, read_audits
 from prefdesk.runs.state.audit_record import MORE_LABELS
 from prefdesk.runs.state.folder import RunFolder
@@ -210,6 +211,8 @@ def _finding(run: RunFolder, audits: Sequence[Audit], origin: Origin) -> tuple[s
     kept = _named(AuditReview(audits, origin).best_of(run.checkpoints()) or 0)
     if status.successor:
         parts.append(f"It has gone on as {status.successor}, with a retrained reward.")
+    elif method_of(status.method).in_script:
+        parts.append(f"Mend the script's reward or data, and go on from {liked}.")
     elif run.reward and run.reward.runs:
         parts.append(f"Retrain the reward on these labels, and go on from {kept}.")
     else:

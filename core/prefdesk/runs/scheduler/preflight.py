@@ -15,7 +15,7 @@ from prefdesk.recipes.files import RecipeSource, check_recipe
 from prefdesk.recipes.given_keys import review_keys
 from prefdesk.recipes.keys.common import Recipe
 from prefdesk.recipes.keys.policy import PolicyRecipe
-from prefdesk.recipes.method import method_of
+from prefdesk.recipes.method import method_of, require_queueable
 from prefdesk.recipes.model_traits import recipe_traits
 from prefdesk.rewards.recipe import (
     RewardTerms,
@@ -60,6 +60,7 @@ def check_run(
     Raises BadFields with all that is wrong, so that a form can show it at once. A fork brings its
     own `reward`, whatever has become of the recipe of that name.
     """
+    require_queueable(source.method)
     keys = review_keys(source, changes, project)
     values = keys.values
     typed = typed_references(source, changes, project)

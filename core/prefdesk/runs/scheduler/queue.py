@@ -16,7 +16,7 @@ from prefdesk.interpreter.compatibility import examine_python
 from prefdesk.recipes.files import RecipeSource
 from prefdesk.recipes.given_keys import KeyReview, review_keys
 from prefdesk.recipes.keys.common import Recipe
-from prefdesk.recipes.method import require_method
+from prefdesk.recipes.method import require_method, require_queueable
 from prefdesk.rewards.recipe import RewardTerms
 from prefdesk.runs.audits.follow_up import follow_audits
 from prefdesk.runs.audits.results import audit_json
@@ -120,6 +120,7 @@ def resume_run(project: Path, name: str) -> None:
     """Puts a run at the back of the queue, to go on from its newest checkpoint."""
     with RunFolder(run_path(project, name)) as run:
         status = run.status()
+        require_queueable(status.method)
         if not status.resumable:
             raise PrefdeskError(f"{name} cannot be resumed: its state is {status.state}")
         users = [user.name for user in users_of(project, name) if user.step or user.pid]

@@ -33,12 +33,18 @@ def free_names(stem: str, statuses: Sequence[Status], project: Path) -> Iterator
     return (name for name in names if name.casefold() not in taken)
 
 
+def form_problem(name: str) -> dict[str, str]:
+    if is_plain_name(name):
+        return {}
+    return {
+        "name": "names a folder, so it should be up to 64 letters and digits, "
+        "with only spaces, dots and dashes between them"
+    }
+
+
 def name_problem(name: str, statuses: Sequence[Status], project: Path) -> dict[str, str]:
-    if not is_plain_name(name):
-        return {
-            "name": "names a folder, so it should be up to 64 letters and digits, "
-            "with only spaces, dots and dashes between them"
-        }
+    if problem := form_problem(name):
+        return problem
     if name.casefold() in {status.name.casefold() for status in statuses}:
         return {"name": f"there is already a run named {name!r}"}
     if name.casefold() in {status.sweep.casefold() for status in statuses if status.sweep}:

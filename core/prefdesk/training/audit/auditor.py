@@ -14,9 +14,9 @@ from prefdesk.recipes.keys.audit import AuditedRecipe
 from prefdesk.runs.audits.reserve import ReservedPair, write_reserve
 from prefdesk.runs.replies import priority_at
 from prefdesk.runs.state.record import AuditPair, MeanRewards
+from prefdesk.training.audit.audited_job import AuditedJob
 from prefdesk.training.audit.outputs import Pair, Rewards, score_pair
 from prefdesk.training.audit.stand_in import StandInJudge
-from prefdesk.training.engine.job import Job
 from prefdesk.training.scoring.composite import CompositeReward
 
 # For each task a pair, or None if it could not be made.
@@ -39,7 +39,7 @@ class Auditor:
 
     def __init__(
         self,
-        job: Job,
+        job: AuditedJob,
         recipe: AuditedRecipe,
         sample_pairs: PairSampler,
         tasks: Sequence[Task],

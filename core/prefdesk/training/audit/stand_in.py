@@ -19,9 +19,9 @@ from prefdesk.runs.state.audit_record import StandInVote
 from prefdesk.runs.state.record import AuditPair
 from prefdesk.stats.drop_test import MIN_PAIRS
 from prefdesk.store.store import Store
+from prefdesk.training.audit.audited_job import AuditedJob
 from prefdesk.training.audit.outputs import GeneratedOutput, Pair, Rewards, as_group, score_pair
 from prefdesk.training.engine.generated_media import GeneratedMedia
-from prefdesk.training.engine.job import Job
 from prefdesk.training.scoring import ScoringContext
 from prefdesk.training.scoring.composite import CompositeReward
 
@@ -31,7 +31,7 @@ _OUTCOMES = {"a": 1.0, "b": 0.0}  # the rest are half
 class StandInJudge:
     """A language model or a reward recipe that judges audits. Its labels say what it is."""
 
-    def __init__(self, job: Job, recipe: AuditedRecipe) -> None:
+    def __init__(self, job: AuditedJob, recipe: AuditedRecipe) -> None:
         assert recipe.audit_judge
         job.phase(f"Loading {recipe.audit_judge}")
         self._job = job

@@ -86,7 +86,7 @@ class OnlineMetrics:
             "tokens_per_second": tokens / seconds,
             "missing": sum(group.scored.totals.count(None) for group in groups),
             "cut_off": fmean(not reply.ended for reply in replies),
-            "repetition": fmean(_repeated(reply.ids) for reply in replies),
+            "repetition": fmean(repeated_share(reply.ids) for reply in replies),
             "pass_rate": fmean(passed for group in groups for passed in group.passed),
             "hinted": fmean(bool(group.hint) for group in groups),
         } | more
@@ -175,7 +175,7 @@ class OnlineMetrics:
             self._job.alarm(kind, text)
 
 
-def _repeated(ids: Ids) -> float:
+def repeated_share(ids: Ids) -> float:
     """The share of its three-token phrases that it has used before."""
     phrases = list(zip(ids, ids[1:], ids[2:], strict=False))
     return 1 - len(set(phrases)) / len(phrases) if phrases else 0

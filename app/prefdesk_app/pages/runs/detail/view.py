@@ -237,7 +237,10 @@ class RunDetail(QWidget):
         waits = self.sooner.isEnabled() or self.later.isEnabled()
         for widget, shown in (
             (self.pause, status.active),
-            (self.resume, status.resumable and not status.successor),
+            (
+                self.resume,
+                status.resumable and not (status.successor or method_of(status.method).in_script),
+            ),
             (self.stop, status.active or status.state == "paused"),
             (self.sooner, waits),
             (self.later, waits),
