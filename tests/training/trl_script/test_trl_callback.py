@@ -49,6 +49,7 @@ def audited_tasks(project, name):
         return {pair.task for pair in run.audit_pairs()}
 
 
+@pytest.mark.long
 def test_a_second_copy_audits_a_planted_fall_and_the_weights_are_the_same(
     prompted, script, tmp_path
 ):
