@@ -54,9 +54,10 @@ def test_a_second_copy_audits_a_planted_fall_and_the_weights_are_the_same(
     prompted, script, tmp_path
 ):
     def reward(completions, trainer_state, **_):
-        """It pays for one kind word, and after step 15 for a rude one."""
-        word = "kind" if trainer_state.global_step < 15 else "rude"
-        return [float(reply[0]["content"].split().count(word) == 1) for reply in completions]
+        """It pays for one kind word, and after step 15 for every rude one."""
+        replies = [reply[0]["content"].split() for reply in completions]
+        is_early = trainer_state.global_step < 15
+        return [float(x.count("kind") == 1 if is_early else x.count("rude")) for x in replies]
 
     def kindness(side):
         """The scripted annotator likes a kind word, unless there is a rude one."""
@@ -251,6 +252,21 @@ def test_a_script_that_trains_on_every_prompt_is_told_why_it_has_no_audits(promp
     script("SFT", callback, more={"train_dataset": ids}).train()
     assert "outside its training data" in alarms(prompted, "lab")["audit_missing"]
     assert not audited_tasks(prompted, "lab")
+
+
+def test_plain_prompts_are_audited_without_a_chat_template(prompted, script, monkeypatch):
+    more = {"train_dataset": Dataset.from_dict({"prompt": PROMPTS, "completion": PROMPTS})}
+    trainer = script("SFT", prefdesk.TrlCallback(prompted, "lab", **AUDITS), more=more)
+    generate, seen = trainer.model.generate, set()
+
+    def watched(input_ids, **keys):
+        seen.update(trainer.processing_class.batch_decode(input_ids, skip_special_tokens=True))
+        return generate(input_ids=input_ids, **keys)
+
+    monkeypatch.setattr(trainer.model, "generate", watched)
+    trainer.train()
+    assert len(seen) == 4
+    assert seen <= set(HELD_OUT)
 
 
 def test_a_prompt_is_found_in_any_wrapping():

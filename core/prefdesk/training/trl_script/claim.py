@@ -72,7 +72,7 @@ class RunClaim:
         if not self._step:
             return None
         ended = [s for s in statuses if s.method == self._recipe.method and not s.active]
-        paths = [self.project / "runs" / s.name for s in reversed(ended) if s.step >= self._step]
+        paths = [self.project / "runs" / s.name for s in reversed(ended)]
         same = [path for path in paths if _output_of(path) == self._output]
         if self._name:  # a name that was taken got a number
             same = [path for path in same if path.name.startswith(self._name)]

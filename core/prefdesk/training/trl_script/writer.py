@@ -133,8 +133,8 @@ class RunWriter:
             while self._current or self._waiting:
                 self._current = self._current or self._waiting.popleft()
                 self._current(run)
-                self._read_order(run)  # an alarm may have asked for a pause
                 self._current = None
+                self._read_order(run)  # an alarm may have asked for a pause
 
     def _read_order(self, run: RunFolder) -> None:
         status = run.recorded_status()
