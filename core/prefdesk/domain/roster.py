@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from prefdesk.domain.content import Json
-from prefdesk.domain.value import Name, Number, Value
+from prefdesk.domain.value import Name, Number, Value, typed_name
 from prefdesk.errors import BadInput
 
 MAX_SHARE = 1000
@@ -35,16 +35,9 @@ def member_setting(name: str) -> str:
 class Member(Value):
     """One person on the roster, with a role and a share of the work."""
 
-    name: Annotated[Name, Field(max_length=200)]
+    name: Annotated[Name, Field(max_length=200), AfterValidator(typed_name)]
     role: Literal["annotator", "lead"] = "annotator"
     share: Annotated[Number, Field(ge=0, le=MAX_SHARE)] = 1.0  # a weight among the others'
-
-    @field_validator("name")
-    @classmethod
-    def _can_be_typed(cls, name: str) -> str:
-        if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
-            raise ValueError("should be one line of text")
-        return name.strip()
 
     @property
     def key(self) -> str:

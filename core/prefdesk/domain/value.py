@@ -1,5 +1,6 @@
 """The base of every validated value, and the field types that they share."""
 
+import unicodedata
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -17,6 +18,13 @@ def _no_boolean(value: Any) -> Any:
 def as_name(value: Any) -> Any:
     """Files often number their ids and judges."""
     return str(value) if type(value) is int else value
+
+
+def typed_name(name: str) -> str:
+    """A name that someone can type into a field or a command."""
+    if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+        raise ValueError("should be one line of text")
+    return name.strip()
 
 
 Name = Annotated[str, Field(min_length=1), BeforeValidator(as_name)]

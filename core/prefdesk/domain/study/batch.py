@@ -1,18 +1,17 @@
 """Batches: named sets of tasks with their own people, overlap and priority, and their events."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from prefdesk.domain.content import content_id
 from prefdesk.domain.project_settings import MAX_OVERLAP
 from prefdesk.domain.roster import MAX_SHARE, name_key
 from prefdesk.domain.study.event import Event
-from prefdesk.domain.value import Name, Number, Whole
+from prefdesk.domain.value import Name, Number, Whole, typed_name
 from prefdesk.errors import BadInput, suggest
 
 MAX_NAME = 80
@@ -31,19 +30,12 @@ class BatchMade(Event):
     """A new batch. One record holds it and its `BatchTask` events."""
 
     kind: Literal["batch"] = "batch"
-    name: Annotated[Name, Field(max_length=MAX_NAME)]
+    name: Annotated[Name, Field(max_length=MAX_NAME), AfterValidator(typed_name)]
     people: tuple[Name, ...] = ()  # none stands for everyone who has a share
     overlap: _Overlap = 1
     priority: _Priority = 0  # higher is served sooner
     is_pilot: bool = False  # its labels are kept out of training
     chosen_by: dict[str, str] = Field(default_factory=dict)  # the filters
-
-    @field_validator("name")
-    @classmethod
-    def _can_be_typed(cls, name: str) -> str:
-        if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
-            raise ValueError("should be one line of text")
-        return name.strip()
 
 
 class BatchTask(Event):
