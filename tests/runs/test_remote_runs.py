@@ -97,7 +97,7 @@ def test_a_long_run_stays_one_small_file(run, share, seen):
         rows = [("long", step, float(step)) for step in range(1, 20_001)]
         for row in rows:
             run.db.execute("INSERT INTO metrics VALUES (NULL, ?, ?, ?)", row)
-    many = [Rollout("t", "Q", "x" * 50_000 + "\ud83d", n) for n in range(100)]
+    many = [Rollout(Task("Plain?").id, "Plain?", "x" * 50_000 + "\ud83d", n) for n in range(100)]
     run.add_step(20_000, {"nan": float("nan")}, many)
     view = seen()
     curve = view["metrics"]["long"]
@@ -213,6 +213,13 @@ def test_the_owner_can_keep_rollouts_or_the_run_back(project, laptop, share, see
     assert seen() is None and not updates(share)
     with pytest.raises(PrefdeskError, match="No run of another machine"):
         laptop.stop_remote("grpo-1")
+
+
+def test_a_prompt_that_the_project_lacks_is_sent_only_if_the_owner_asks(project, run, share, seen):
+    run.add_step(31, {}, [Rollout(Task("A private one").id, "A private one", "its reply")])
+    assert seen()["rollouts"] == [] and not holding("A private one", share)
+    project.share_run("grpo-1", outside_prompts=True)
+    assert [each["prompt"] for each in seen()["rollouts"]] == ["A private one"]
 
 
 def test_updates_under_an_earlier_copy_id_are_its_own(project, laptop, share, monkeypatch):

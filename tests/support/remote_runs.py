@@ -16,7 +16,7 @@ SECRET = "The vault opens with zebra-9471-quartz, and then what?"
 @contextmanager
 def live_run(project, name="grpo-1", steps=30):
     """Its lock is held, as by its process. The worker's is too, so that none starts."""
-    project.add([*kind_pairs(), {"prompt": SECRET}])
+    project.add([*kind_pairs(), {"prompt": "Plain?"}, {"prompt": SECRET}])
     save_reward(project, pattern("kind"))
     ended_run(project, name, state="running", reward="mine", steps=60, audit_every=10)
     with (

@@ -76,11 +76,17 @@ class RunMethods(ProjectBase):
         *,
         visible: bool | None = None,
         rollouts: bool | None = None,
+        outside_prompts: bool | None = None,
         control: bool | None = None,
     ) -> Json:
         """As `share-run --json`."""
         return sharing.share_run(
-            self.folder, name, visible=visible, rollouts=rollouts, control=control
+            self.folder,
+            name,
+            visible=visible,
+            rollouts=rollouts,
+            outside_prompts=outside_prompts,
+            control=control,
         ).as_json()
 
     def wait(self, name: str, timeout: float | None = None) -> Json:

@@ -18,6 +18,11 @@ from prefdesk.store.store import Store
 @click.argument("name")
 @click.option("--visible/--hidden", default=None, help="Whether other copies see the run.")
 @click.option("--rollouts/--no-rollouts", default=None, help="Whether they see a sample of them.")
+@click.option(
+    "--outside-prompts/--no-outside-prompts",
+    default=None,
+    help="Whether that sample may have prompts that the project does not hold.",
+)
 @click.option("--control/--no-control", default=None, help="Whether they can pause or stop it.")
 @json_option
 def share_run(project: Path, name: str, as_json: bool, **choices: bool | None) -> None:

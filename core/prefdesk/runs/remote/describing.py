@@ -68,7 +68,7 @@ def describe_run(run: RunFolder, store: Store, *, with_quotes: bool = True) -> R
             "result": plain("\n".join(result_lines(status, review))),
             "alarms": _events(run.alarms()),
             "events": _events([vars(event) for event in run.events()]),
-            "rollouts": list(map(_rollout, _sample(run, store))) if sharing.rollouts else [],
+            "rollouts": list(map(_rollout, _sample(run, store, sharing))),
         }
     return RunUpdate.parse(fields)
 
@@ -80,15 +80,17 @@ def _curves(run: RunFolder) -> dict[str, list[tuple[int, float | None]]]:
     return {one_line(name): points for name, points in curves.items()}
 
 
-def _sample(run: RunFolder, store: Store) -> list[Rollout]:
+def _sample(run: RunFolder, store: Store, sharing: RunSharing) -> list[Rollout]:
     """Of the latest step, evenly from the highest reward to the lowest.
 
     None is on an audit's prompt, where it would show a judge how the policy answers.
     """
+    if not sharing.rollouts:
+        return []
     audited = {pair.task for pair in run.audit_pairs()}
     latest = [each for each in run.rollouts() if each.task not in audited]
-    hidden = {task for task in {each.task for each in latest} if _is_hidden(store, task)}
-    found = [each for each in latest if each.task not in hidden]
+    shared = {task for task in {each.task for each in latest} if _is_shared(store, task, sharing)}
+    found = [each for each in latest if each.task in shared]
     found.sort(key=lambda each: -(_finite(each.reward) or 0))
     if len(found) <= update.MAX_ROLLOUTS:
         return found
@@ -96,10 +98,10 @@ def _sample(run: RunFolder, store: Store) -> list[Rollout]:
     return [found[round(place * gap)] for place in range(update.MAX_ROLLOUTS)]
 
 
-def _is_hidden(store: Store, task: str) -> bool:
-    """Withdrawn or erased. A script's own prompts are neither, though the project lacks them."""
+def _is_shared(store: Store, task: str, sharing: RunSharing) -> bool:
+    """Never one that was withdrawn or erased."""
     sql = "SELECT 1 FROM tasks WHERE id = ?1 UNION SELECT 1 FROM erased WHERE task = ?1"
-    return bool(store.db.value(sql, (task,))) and not is_live(store, task)
+    return is_live(store, task) if store.db.value(sql, (task,)) else sharing.outside_prompts
 
 
 def _rollout(rollout: Rollout) -> Json:

@@ -16,6 +16,8 @@ class RunSharing:
 
     visible: bool = True
     rollouts: bool = True
+    # Rollouts on prompts that the project lacks. The team may not have them, and no erasure can.
+    outside_prompts: bool = False
     # New each time that control is allowed, so that no earlier request comes into force.
     control: str | None = None
 
@@ -31,6 +33,8 @@ class RunSharing:
         if not self.visible:
             return "Other copies do not see it."
         rollouts = "with a sample of its rollouts" if self.rollouts else "without its rollouts"
+        if self.rollouts and self.outside_prompts:
+            rollouts += ", even on prompts that are not the project's"
         may = "can" if self.control else "cannot"
         return f"Other copies see it, {rollouts}. They {may} pause or stop it."
 
@@ -41,6 +45,7 @@ def share_run(
     *,
     visible: bool | None = None,
     rollouts: bool | None = None,
+    outside_prompts: bool | None = None,
     control: bool | None = None,
 ) -> RunSharing:
     """Changes the choices that are given. Hiding a run also ends control of it."""
@@ -50,6 +55,8 @@ def share_run(
             sharing = replace(sharing, visible=visible)
         if rollouts is not None:
             sharing = replace(sharing, rollouts=rollouts)
+        if outside_prompts is not None:
+            sharing = replace(sharing, outside_prompts=outside_prompts)
         if control is False or not sharing.visible:
             sharing = replace(sharing, control=None)
         elif control and not sharing.control:

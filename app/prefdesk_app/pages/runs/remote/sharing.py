@@ -31,19 +31,26 @@ class RunSharingDialog(Dialog):
         self.setMinimumWidth(520)
         self.shown = QCheckBox("Show it on other machines")
         self.rollouts = QCheckBox("Include a sample of its prompts and replies")
+        self.outside_prompts = QCheckBox("Even prompts that the project does not hold")
         self.control = QCheckBox("Let anyone who can write to the folder pause or stop it")
         self.shown.setChecked(sharing.visible)
         self.rollouts.setChecked(sharing.rollouts)
+        self.outside_prompts.setChecked(sharing.outside_prompts)
         self.control.setChecked(bool(sharing.control))
-        for box in (self.rollouts, self.control):
+        for box in (self.rollouts, self.outside_prompts, self.control):
             box.setEnabled(sharing.visible)
             self.shown.toggled.connect(box.setEnabled)
-        boxes = column(self.shown, self.rollouts, self.control, gap=8)
+        boxes = column(self.shown, self.rollouts, self.outside_prompts, self.control, gap=8)
         self.lay_out(Label(_ABOUT, "muted", wrap=True), boxes, verb="Save")
         self.accepted.connect(lambda: submit(self._command(project, name)))
 
     def _command(self, project: Path, name: str) -> RunCommand:
-        boxes = {"visible": self.shown, "rollouts": self.rollouts, "control": self.control}
+        boxes = {
+            "visible": self.shown,
+            "rollouts": self.rollouts,
+            "outside_prompts": self.outside_prompts,
+            "control": self.control,
+        }
         choices = {key: box.isChecked() for key, box in boxes.items()}
 
         def save() -> None:
