@@ -91,7 +91,7 @@ class ScriptSampler:
     def _reply(self, ids: list[int]) -> Reply:
         end = next((n for n, token in enumerate(ids) if token in self._ends), len(ids))
         text = self._tokenizer.decode(ids[:end], skip_special_tokens=True)
-        return Reply(ids[: end + 1], text, end < len(ids))
+        return Reply(tuple(ids[: end + 1]), text, end < len(ids))
 
     def _prompt(self, task: Task) -> list[int]:
         messages = as_messages(task.prompt, "user")
