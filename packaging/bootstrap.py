@@ -56,6 +56,9 @@ TEST_PROGRAMS = {
     "xdotool": ("xdotool", "xdotool", "xdotool"),
     "setxkbmap": ("x11-xkb-utils", "setxkbmap", "xorg-setxkbmap"),
 }
+# For the tests that start a one-node Slurm. They are skipped without it, and it is only installed
+# where that starts no service: as root, on Debian's kin, with no systemd running.
+SLURM_PACKAGES = ("munge", "slurm-client", "slurmctld", "slurmd")
 INSTALLERS = {
     "apt-get": [["update"], ["install", "-y", "--no-install-recommends"]],
     "dnf": [["install", "-y"]],
@@ -125,6 +128,17 @@ def set_up_system(testing: bool) -> None:
         )
 
 
+def set_up_slurm() -> None:
+    if sys.platform != "linux" or os.geteuid() or Path("/run/systemd/system").exists():
+        return
+    # A machine that has sbatch already may be part of a real cluster.
+    if shutil.which("apt-get") and not shutil.which("sbatch"):
+        say("Installing Slurm, for the tests")
+        apt = ("env", "DEBIAN_FRONTEND=noninteractive", "RUNLEVEL=1", "apt-get")
+        succeeds(*apt, "update")
+        succeeds(*apt, "install", "-y", "--no-install-recommends", *SLURM_PACKAGES)
+
+
 def pip(*arguments: object, quiet: bool = False) -> bool:
     options = ("--disable-pip-version-check", "--progress-bar", "off")
     return succeeds(PYTHON, "-m", "pip", "install", *options, *arguments, quiet=quiet)
@@ -175,6 +189,7 @@ def main(arguments: list[str]) -> None:
     set_up_python()
     set_up_system(testing)
     if testing:
+        set_up_slurm()
         os.chdir(ROOT)
         usual = ["--numprocesses", "2", "--dist", "worksteal", "-m", "not long"]
         command = [str(PYTHON), "-m", "pytest", *usual, *arguments[1:]]

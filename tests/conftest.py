@@ -9,6 +9,7 @@ from functools import cache, partial
 from importlib.metadata import PackageNotFoundError
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 # Before any library reads them. The processes that tests start inherit them too.
 os.environ |= {"QT_QPA_PLATFORM": "offscreen", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
@@ -141,6 +142,24 @@ def project(tmp_path, monkeypatch):
 def store(project):
     with Store(project.folder) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def slurm_daemons():
+    from support.slurm import running_slurm
+
+    # Not under tmp_path, since a socket's path must be short.
+    with TemporaryDirectory() as folder, running_slurm(Path(folder)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def slurm(slurm_daemons, fit_python, project, monkeypatch):
+    """A real Slurm on loopback, which is the one that this test's commands and workers reach."""
+    monkeypatch.setenv("SLURM_CONF", str(slurm_daemons.configuration))
+    slurm_daemons.projects.append(project.folder)
+    yield slurm_daemons
+    slurm_daemons.cancel_all()
 
 
 @pytest.fixture

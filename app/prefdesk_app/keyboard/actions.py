@@ -242,6 +242,7 @@ MENUS: dict[str, list[list[ActionSpec]]] = {
             ActionSpec("share_run", "Sharing…"),
             ActionSpec("delete_run", "Delete…"),
             ActionSpec("deleted_runs", "Deleted runs…"),
+            ActionSpec("slurm_profiles", "Slurm profiles…"),
         ],
         [
             ActionSpec("export_results", "Export results as CSV…"),

@@ -28,6 +28,7 @@ _MODULES = {
     "evaluation": ("evaluate", "evaluation"),
     "reward_evaluation": ("evaluate-reward",),
     "trusting": ("trust",),
+    "slurm": ("slurm",),
     "steering": ("pause", "resume", "stop", "change", "fork", "retrain", "send"),
     "remote_runs": ("share-run",),
     "housekeeping": (
@@ -52,7 +53,7 @@ _HEADINGS = {
     "Runs": ("runs", "sweeps", "evaluation", "reward_evaluation", "trusting"),
     "Steering a run": ("steering", "remote_runs"),
     "Looking after runs": ("housekeeping", "tracking"),
-    "Checks and set-up": ("machine", "plugins", "training"),
+    "Checks and set-up": ("machine", "plugins", "training", "slurm"),
 }
 
 

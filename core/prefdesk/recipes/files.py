@@ -63,6 +63,9 @@ class RecipeSource:
         table = self.device_table(changes)
         fields = METHODS[self.method].fields
         values = {key: field.default for key, field in fields.items() if not field.is_required()}
+        launcher = launcher_or_local(self._chosen("launcher", changes))
+        usual = launcher.defaults(str(self._chosen("device", changes) or "auto"))
+        values |= {key: value for key, value in usual.items() if key in fields}
         layers = [layer | layer.get(table, {}) for layer in self.layers]
         models = [each["model"] for each in (*layers, changes) if "model" in each]
         for written, layer in zip(self.layers, layers, strict=True):
@@ -89,15 +92,15 @@ class RecipeSource:
 
     def device_table(self, changes: Mapping[str, Any]) -> str:
         """The kind of device whose defaults apply."""
-
-        def chosen(key: str) -> Any:
-            given = (layer.get(key) for layer in (changes, *reversed(self.layers)))
-            return next(filter(None, given), None)
-
-        device = str(chosen("device") or "auto")
-        devices = launcher_or_local(chosen("launcher")).devices() if device == "auto" else ()
+        device = str(self._chosen("device", changes) or "auto")
+        launcher = self._chosen("launcher", changes)
+        devices = launcher_or_local(launcher).devices() if device == "auto" else ()
         kind = device_kind(device, devices)
         return kind if kind in DEVICE_TABLES else "cpu"
+
+    def _chosen(self, key: str, changes: Mapping[str, Any]) -> Any:
+        given = (layer.get(key) for layer in (changes, *reversed(self.layers)))
+        return next(filter(None, given), None)
 
 
 def find_recipe(recipe: str | Path, project: Path) -> RecipeSource:

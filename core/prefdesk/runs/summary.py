@@ -62,6 +62,8 @@ def audited_figure(status: Status, audits: Sequence[Audit]) -> HeadlineFigure | 
 def state_line(status: Status) -> str:
     """Short, for a list."""
     if status.state == "running":
+        if status.requeueing:
+            return "saving, to be requeued"
         if status.stop_by:
             return "pausing" if status.pausing else "stopping"
         begun = status.steps and (status.step or not status.phase)
@@ -112,7 +114,17 @@ def device_line(status: Status) -> str:
         parts.append(f"{use['used'] / 1e9:,.1f} of {use['total'] / 1e9:,.0f} GB")
         if use["busy"] is not None:
             parts.append(f"{use['busy']:.0%} busy")
-    return ", ".join(filter(None, parts))
+    return " · ".join(filter(None, [job_line(status), ", ".join(filter(None, parts))]))
+
+
+def job_line(status: Status) -> str:
+    """A cluster's job that the run has or last had, with its nodes. Empty for a local run."""
+    last = status.allocation
+    job_id = status.job["handle"].get("id") if status.job else None
+    if last and job_id in (None, last["job"]) and status.state != "queued":
+        requeued = f", requeued {count(last['restarts'], 'time')}" if last["restarts"] else ""
+        return f"job {last['job']} on {last['nodes']}{requeued}"
+    return "" if job_id is None else f"job {job_id}"
 
 
 def result_lines(status: Status, review: AuditReview | None = None) -> list[str]:

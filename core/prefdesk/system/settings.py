@@ -56,6 +56,7 @@ class Settings(_Shared):
     tracker_variables: dict[str, str] = {}
     run_replies: bool = False
     replies_python: list[str] = []
+    slurm_profiles: dict[str, dict[str, Any]] = {}  # each is checked when it is used
     recent: list[str] = []
 
 

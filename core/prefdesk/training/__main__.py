@@ -93,7 +93,9 @@ def _work(folder: RunFolder, device: str, rank: int, others: list[str]) -> None:
                     discard(folder.path / "checkpoints")  # they were only for resuming
             folder.end("stopped" if job.stopped else "done", ["running"])
     except Cancelled:
-        if not rank:  # which may still be saving
+        if not rank and not (
+            folder.recorded_status().requeueing and folder.requeue()
+        ):  # which may still be saving
             folder.end("paused" if folder.recorded_status().pausing else "stopped")
     except Exception as error:
         # Once one process has ended the run, the others only find that it has gone.

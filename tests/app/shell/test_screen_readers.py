@@ -189,6 +189,7 @@ def test_runs_and_their_forms_name_their_controls(project, open_window, press, u
     until(lambda: workspace.runs.detail.view and walk.window.commands["note_run"].isEnabled())
     walk.look()
     walk.dialogs("rename_run", "note_run", "delete_run", "deleted_runs", "evaluate_runs")
+    walk.dialogs("slurm_profiles")
     walk.page("new_run")
     form = shown(walk.window, NewRunDialog)
     for recipe in ("reward", "grpo"):

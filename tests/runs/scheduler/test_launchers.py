@@ -55,6 +55,7 @@ def cluster(monkeypatch):
 
     assert "local" in LAUNCHERS
     monkeypatch.setattr(LAUNCHERS, "_parts", dict(LAUNCHERS._parts))
+    monkeypatch.setattr(LAUNCHERS, "_merged", None)
     LAUNCHERS.register("toy", ToyLauncher)
     monkeypatch.setattr(queue, "ensure_worker", lambda _: None)
     return cluster

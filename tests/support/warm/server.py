@@ -33,10 +33,21 @@ def serve(listener):
         with listener.accept()[0] as line:
             if not os.fork():
                 listener.close()
+                leave = os._exit
+                os._exit = functools.partial(report_and_leave, line, os.getpid(), leave)
                 try:
                     line.sendall(bytes([stand_in(line)]))
                 finally:
-                    os._exit(0)
+                    leave(0)
+
+
+def report_and_leave(line, pid, leave, status):
+    """For a process that ends with `os._exit`, which its caller would take for a kill."""
+    try:
+        if os.getpid() == pid:
+            line.sendall(bytes([status]))
+    finally:
+        leave(status)
 
 
 def stand_in(line):

@@ -133,7 +133,11 @@ class RunsPage(Page):
     def handlers(self) -> Handlers:
         """Each acts on the run as it is when it is called."""
         of_run: Handlers = {name: partial(self._do, name) for name in self._offered}
-        return of_run | {"deleted_runs": self._open_deleted, "find": self._find}
+        return of_run | {
+            "deleted_runs": self._open_deleted,
+            "find": self._find,
+            "slurm_profiles": self._open_slurm_profiles,
+        }
 
     def chosen_runs(self) -> list[str]:
         """The run on show, or those that are chosen in a group's table."""
@@ -211,6 +215,11 @@ class RunsPage(Page):
 
     def _open_deleted(self) -> None:
         DeletedRunsDialog(self, self._store.folder, self._feed.submit).open()
+
+    def _open_slurm_profiles(self) -> None:
+        from prefdesk_app.pages.runs.dialogs.slurm_profiles import SlurmProfilesDialog
+
+        SlurmProfilesDialog(self).open()
 
     def _open_trial(self) -> None:
         assert self.detail.view is not None

@@ -20,6 +20,7 @@ from prefdesk.runs.state.folder import RunFolder, run_path
 from prefdesk.runs.state.status import Status
 from prefdesk.system import hardware
 from prefdesk.system.gpu_locks import GpuLocks
+from prefdesk.system.launchers import SLURM
 from prefdesk.system.processes import kill_tree
 from prefdesk.system.subprocesses import KEY_VARIABLE, environment_without
 
@@ -63,6 +64,8 @@ def join_run(project: Path, name: str, watch: Callable[[Status], None]) -> Statu
         recipe = check_recipe(run.recipe)
         if not isinstance(recipe, PolicyRecipe) or recipe.machines == 1:
             raise PrefdeskError(f"{name} runs on one machine: its `machines` is 1")
+        if (recipe.launcher or "").partition(":")[0] == SLURM:
+            raise PrefdeskError(f"{name} cannot be joined: Slurm gives it its machines")
         examine_python().require()
         while (status := run.status()).state == "queued":
             watch(status)

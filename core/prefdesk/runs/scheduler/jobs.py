@@ -4,19 +4,24 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+
+import filelock
 
 from prefdesk.errors import PrefdeskError
 from prefdesk.interpreter.command import training_command
 from prefdesk.interpreter.compatibility import examine_python
 from prefdesk.runs.scheduler.approval import withdraw_spent_permits
 from prefdesk.runs.scheduler.permits import job_owner
-from prefdesk.runs.state.folder import DISK_FULL, RunFolder
+from prefdesk.runs.state.folder import DISK_FULL, RunFolder, read_statuses
 from prefdesk.runs.state.status import Status, StoredJob
+from prefdesk.runs.sweeps.shared_labels import sweep_lock
 from prefdesk.system import hardware
 from prefdesk.system.files import is_disk_full
 from prefdesk.system.launchers import (
     LOCAL,
+    JobHandle,
     JobRequest,
     JobStatus,
     LaunchedJob,
@@ -90,26 +95,16 @@ class JobTracker:
 
     def start(self, run: RunFolder, attempt: int) -> str:
         """Gives why the run must wait, if its launcher has no room for it and says why."""
-
-        def command(devices: Sequence[str]) -> list[str]:
-            examine_python().require()  # again: it may have waited for days
-            return training_command("run", run.path, ",".join(devices))
-
-        recipe = run.recipe
-        name = recipe.get("launcher", LOCAL)
+        name = run.recipe.get("launcher", LOCAL)
         launcher = self._launcher(name)
-        processes = recipe.get("processes", 1)
+        request = _job_request(run)
         try:
-            handle = launcher.start(
-                JobRequest(run.path, run.log, recipe, recipe["device"], processes, command)
-            )
+            if request.sweep and launcher.takes_arrays:
+                self._start_array(name, request)
+            else:
+                self._record_start(run, name, launcher.start(request), attempt)
         except NoCapacity as why:
             return str(why)
-        self._jobs[run.name] = _TrackedJob(launcher, LaunchedJob(run.path, handle), attempt)
-        owner = job_owner(self._project)
-        stored = StoredJob(launcher=name, handle=handle, attempt=attempt, owner=owner)
-        with suppress(PrefdeskError, OSError):  # it has started, and this worker knows of it
-            run.update(["queued", "running"], job=stored)
         return ""
 
     def supervise(self, run: RunFolder, status: Status) -> None:
@@ -121,10 +116,49 @@ class JobTracker:
         if tracked.may_stop and (is_overdue or (is_pending and not is_wanted)):
             with suppress(PrefdeskError, OSError):  # it is tried again at the next pass
                 tracked.launcher.stop(tracked.job)
+        elif is_pending and status.state == "running":  # it may have been killed and requeued
+            run.requeue(tracked.status.restarts)
         elif is_wanted and status.state == "queued":
             phase = _pending_phase(tracked.status) if is_pending else ""
             if phase != status.phase:
                 run.update(["queued"], phase=phase)
+
+    def _start_array(self, name: str, first: JobRequest) -> None:
+        """Starts all runs of its sweep that are ready, and need the same launcher and devices."""
+        try:
+            with sweep_lock(self._project).acquire(timeout=0):
+                statuses = read_statuses(self._project)
+        except filelock.Timeout:  # the rest of the sweep may be on its way
+            raise NoCapacity from None
+        unfinished = {s.name for s in statuses if s.active or s.state == "paused"}
+        members: list[tuple[JobRequest, int]] = []
+        for status in statuses:
+            if status.sweep != first.sweep or status.state != "queued" or status.name in self:
+                continue
+            with suppress(PrefdeskError), RunFolder(first.folder.with_name(status.name)) as run:
+                request = _job_request(run)
+                if _resources(request) == _resources(first) and not run.needs & unfinished:
+                    members.append((request, status.attempt))
+        if not members:
+            return
+        try:
+            handles = self._launcher(name).start_array([request for request, _ in members])
+        except PrefdeskError as error:
+            for request, attempt in members:
+                with RunFolder(request.folder) as run:
+                    run.end("failed", ["queued"], attempt, error=f"It could not start: {error}")
+            return
+        for (request, attempt), handle in zip(members, handles, strict=True):
+            with suppress(PrefdeskError, OSError), RunFolder(request.folder) as run:
+                self._record_start(run, name, handle, attempt)
+
+    def _record_start(self, run: RunFolder, name: str, handle: JobHandle, attempt: int) -> None:
+        job = LaunchedJob(run.path, handle)
+        self._jobs[run.name] = _TrackedJob(self._launcher(name), job, attempt)
+        owner = job_owner(self._project)
+        stored = StoredJob(launcher=name, handle=handle, attempt=attempt, owner=owner)
+        with suppress(PrefdeskError, OSError):  # it has started, and this worker knows of it
+            run.update(["queued", "running"], job=stored)
 
     def _adopt(self, job: LaunchedJob, status: Status) -> None:
         """A run with no stored job was started by an earlier release, and so on this machine."""
@@ -141,11 +175,44 @@ class JobTracker:
         return self._launchers[name]
 
 
+def _job_request(run: RunFolder) -> JobRequest:
+    path = run.path
+    recipe = run.recipe
+
+    def command(devices: Sequence[str]) -> list[str]:
+        examine_python().require()  # again: it may have waited for days
+        return training_command("run", path, ",".join(devices))
+
+    return JobRequest(
+        path,
+        run.log,
+        recipe,
+        recipe["device"],
+        recipe.get("processes", 1),
+        command,
+        recipe.get("machines", 1),
+        run.recorded_status().sweep,
+        partial(training_command, "follow", path),
+    )
+
+
+def _resources(request: JobRequest) -> tuple[object, ...]:
+    return request.recipe.get("launcher"), request.device, request.processes, request.machines
+
+
 def _pending_phase(status: JobStatus) -> str:
     return f"its job is pending: {status.reason}" if status.reason else "its job is pending"
 
 
 def _record_end(run: RunFolder, tracked: _TrackedJob) -> None:
+    allocation = run.recorded_status().allocation
+    if allocation and allocation["job"] == tracked.job.handle.get("id"):  # the job had begun
+        status = run.recorded_status()
+        if tracked.status.state == "unknown":  # it was taken away, so another is submitted
+            run.requeue()
+        elif status.requeueing or not status.stop_by:
+            error = f"{tracked.status.reason}."
+            run.end("interrupted", ["queued", "running"], tracked.attempt, error=error)
     run.record_death()
     if tracked.status.state == "ended" and run.recorded_status().state == "queued":
         run.end("failed", ["queued"], tracked.attempt, error=_why_not_begun(run, tracked.status))

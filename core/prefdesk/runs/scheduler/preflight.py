@@ -109,7 +109,9 @@ def _hardware_problems(recipe: Recipe) -> dict[str, str]:
     """Whether its launcher exists, and has the devices that it asks for."""
     launcher = recipe.launcher or LOCAL
     try:
-        devices = require_launcher(launcher)().devices()
+        chosen = require_launcher(launcher)()
+        chosen.require_ready()
+        devices = chosen.devices()
     except PrefdeskError as error:
         return {"launcher": str(error)}
     place = place_name(launcher)

@@ -280,7 +280,9 @@ class RunFolder(AuditRecord):
         if self.end("paused", ["queued"]) if pausing else self.end("stopped", ["queued", "paused"]):
             return
         status = self.recorded_status()
-        if not (status.stop_by and pausing):
+        if status.requeueing:  # it is saving already
+            self.update(["running"], pausing=pausing, requeueing=False)
+        elif not (status.stop_by and pausing):
             stop_by = status.stop_by or time.time() + STOP_SECONDS
             self.update(["running"], stop_by=stop_by, pausing=pausing)
 
@@ -306,7 +308,7 @@ class RunFolder(AuditRecord):
         return load_recipe(path, allow_absent=True) if path.is_file() else None
 
     def _after_death(self, status: Status) -> Json:
-        if status.stop_by:
+        if status.stop_by and not status.requeueing:
             return {"state": "paused" if status.pausing else "stopped"}
         error = (
             "Its process ended without a word: it was killed, the machine restarted, "

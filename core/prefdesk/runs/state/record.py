@@ -18,6 +18,7 @@ from prefdesk.store.sqlite.database import Database
 from prefdesk.system.files import unlinked
 
 _MOST_FOLLOWED = 2000
+_REQUEUE_SECONDS = 24 * 3600  # the cluster kills a run that takes too long, so we need not
 # A file beside the runs. Its content changes after any run's status is set.
 CHANGE_MARKER = ".changed"
 
@@ -143,11 +144,44 @@ class RunRecord:
             before = self.recorded_status()
             if (only_if and before.state not in only_if) or of not in (None, before.attempt):
                 return False
+            if before.requeueing:
+                changes["requeueing"] = False
             if before.state == "running":
                 changes |= {"ended_at": time.time(), "job": None}
             if state != "done":
                 self._add_event(before.step, state, state.capitalize())
             self._set(over | {"state": state} | changes)
+        return True
+
+    def ask_to_requeue(self) -> None:
+        """Has a running run save a checkpoint and go back to the queue, unless it is ending."""
+        with self.db.writing():
+            status = self.recorded_status()
+            if status.state == "running" and not status.stop_by:
+                stop_by = time.time() + _REQUEUE_SECONDS
+                self._set({"stop_by": stop_by, "pausing": True, "requeueing": True})
+
+    def requeue(self, restarts: int | None = None) -> bool:
+        """Puts a running run back in the queue. It keeps its job, which will start again.
+
+        With the job's count of `restarts`, only if the run is of an earlier start than that.
+        A pause or a stop that the user has asked for takes effect instead.
+        """
+        with self.db.writing():
+            before = self.recorded_status()
+            if before.state != "running" or not before.allocation:
+                return False
+            if restarts is not None and restarts <= before.allocation["restarts"]:
+                return False
+            if before.stop_by and not before.requeueing:
+                state = "paused" if before.pausing else "stopped"
+                self._add_event(before.step, state, state.capitalize())
+            else:
+                state = "queued"
+                self._add_event(before.step, "requeued", "Requeued")
+            over = dict.fromkeys(("pid", "seconds_left", "usage", "stop_by")) | {"phase": ""}
+            asked = {"pausing": False, "requeueing": False}
+            self._set(over | asked | {"state": state, "ended_at": time.time()})
         return True
 
     def add_step(

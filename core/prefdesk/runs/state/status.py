@@ -20,6 +20,14 @@ class StoredJob(TypedDict):
     owner: str  # the user and the copy of the project that started it
 
 
+class Allocation(TypedDict):
+    """One start of a cluster's job, as the job itself reports it."""
+
+    job: str
+    nodes: str
+    restarts: int  # how often the job had been requeued
+
+
 @dataclass(frozen=True)
 class Status:
     """A run's state and progress: the rows of the status table in its run.db."""
@@ -33,6 +41,7 @@ class Status:
     device: str | None = None
     defaults_for: str | None = None  # the kind of device that `auto` meant when it was queued
     job: StoredJob | None = None
+    allocation: Allocation | None = None  # the latest, which is kept when the run ends
     phase: str = ""  # what a running run is doing between steps
     beat: int = 0  # goes up for as long as it is at work
     seconds_left: float | None = None
@@ -54,6 +63,7 @@ class Status:
     seconds_before: float = 0.0  # of earlier attempts
     stop_by: float | None = None  # set by a stop: the run is killed if it is still alive then
     pausing: bool = False  # that stop is a pause
+    requeueing: bool = False  # that pause is its job's, and the run goes back to the queue
     clock: int | None = None  # the run sees the project as it stood then
     versions: Json | None = None
     plugins: Json | None = None  # the version of each that it uses, by name

@@ -1,5 +1,6 @@
 """One way to open SQLite: durable, versioned, and written by one process at a time."""
 
+import os
 import sqlite3
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 WAIT_SECONDS = 30
 # Between the transactions of long work: longer than a waiting writer's poll, so it gets its turn.
 PAUSE_SECONDS = 0.004
+# A file in a project's folder, which says that other machines use it, whatever its disk looks like.
+SHARE_MARKER = "network-share"
 _NETWORK_FILE_SYSTEMS = (
     "nfs", "cifs", "smb", "afpfs", "afs", "9p", "ceph", "lustre", "gpfs", "beegfs", "webdav",
     "davfs", "fuse.sshfs", "fuse.glusterfs", "fuse.rclone", "fuse.ceph", "macfuse", "osxfuse",
@@ -65,6 +68,8 @@ class Schema:
 
 def on_network_share(path: Path) -> bool:
     path = path.resolve()
+    if any(os.path.isfile(folder / SHARE_MARKER) for folder in (path, *path.parents[:3])):  # noqa: PTH113 (it never raises)
+        return True
     if sys.platform == "win32":  # psutil would wait for every drive, even one that is offline
         import ctypes
 

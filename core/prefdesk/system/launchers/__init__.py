@@ -6,6 +6,7 @@ To add one, subclass `Launcher` and call `LAUNCHERS.register`. A recipe's `launc
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from prefdesk.system.hardware import Device
 from prefdesk.system.registry import Registry
 
 LOCAL = "local"
+SLURM = "slurm"  # `slurm:NAME` names a profile
 # What a launcher needs to find a job again, such as its id. It is stored as JSON in run.db.
 JobHandle = dict[str, Any]
 
@@ -28,6 +30,11 @@ class JobRequest:
     device: str  # as the recipe has it: `auto`, `cuda`, `cuda:1` ...
     processes: int  # each needs a device, and only the CPU can hold several
     command: Callable[[Sequence[str]], list[str]]  # the command line, given those devices' names
+    machines: int = 1  # each with that many processes
+    sweep: str | None = None
+    # For a launcher that starts each process itself, and so gives `command` only the first device:
+    # the command line of a further one, given its device and its rank.
+    follower_command: Callable[[str, int], list[str]] = lambda device, rank: []
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class JobStatus:
 
     state: Literal["pending", "running", "ended", "unknown"]
     reason: str = ""  # why it waits, or why it ended
+    restarts: int = 0  # how often its scheduler has requeued it
 
     @property
     def is_alive(self) -> bool:
@@ -68,6 +76,8 @@ class Launcher(ABC):
     handle alone. Whoever lists runs calls `status` too, on a new instance and several times a
     second, so cache a slow scheduler's answers. Raise PrefdeskError for what a user can mend.
     """
+
+    takes_arrays = False  # whether a sweep's runs go to `start_array` together
 
     @abstractmethod
     def devices(self) -> Sequence[Device]:
@@ -87,6 +97,17 @@ class Launcher(ABC):
         It is called again until `status` says that the job is over.
         """
 
+    def start_array(self, requests: Sequence[JobRequest]) -> list[JobHandle]:
+        """Submits the jobs of runs that need the same devices: all of them, or none."""
+        raise NotImplementedError
+
+    def defaults(self, device: str) -> Mapping[str, Any]:
+        """Values for keys that a recipe leaves out, given its `device`."""
+        return {}
+
+    def require_ready(self) -> None:  # noqa: B027
+        """Raises PrefdeskError if it could not start any run. Called before one is queued."""
+
     def reserve(self, jobs: Sequence[LaunchedJob]) -> None:  # noqa: B027
         """Hears of all its live jobs before each pass over the queue, to keep their devices."""
 
@@ -94,10 +115,13 @@ class Launcher(ABC):
         """Called once a job is over, to remove what it left behind."""
 
 
-LAUNCHERS: Registry[type[Launcher]] = Registry("launcher", "prefdesk.system.launchers.local")
+LAUNCHERS: Registry[type[Launcher]] = Registry("launcher", "prefdesk.system.launchers.built_in")
 
 
-def require_launcher(name: str) -> type[Launcher]:
+def require_launcher(name: str) -> Callable[[], Launcher]:
+    if name.startswith(f"{SLURM}:"):
+        with_profile: Callable[..., Launcher] = LAUNCHERS[SLURM]
+        return partial(with_profile, name.partition(":")[2])
     if name not in LAUNCHERS:
         raise PrefdeskError(f"there is no launcher named {name!r}: {suggest(name, LAUNCHERS)}")
     return LAUNCHERS[name]
@@ -105,7 +129,11 @@ def require_launcher(name: str) -> type[Launcher]:
 
 def launcher_or_local(name: object) -> Launcher:
     """For looking at runs and recipes, which must work without the plugin that they name."""
-    return LAUNCHERS.get(str(name or LOCAL), LAUNCHERS[LOCAL])()
+    try:
+        make = require_launcher(str(name or LOCAL))
+    except PrefdeskError:
+        make = LAUNCHERS[LOCAL]
+    return make()
 
 
 def place_name(launcher: str) -> str:

@@ -10,8 +10,6 @@ import psutil
 from prefdesk.system import hardware
 from prefdesk.system.gpu_locks import GpuLocks
 from prefdesk.system.launchers import (
-    LAUNCHERS,
-    LOCAL,
     JobHandle,
     JobRequest,
     JobStatus,
@@ -90,6 +88,3 @@ def _start_time(pid: int) -> float | None:
         if process.status() != psutil.STATUS_ZOMBIE:
             return process.create_time()
     return None
-
-
-LAUNCHERS.register(LOCAL, LocalLauncher)

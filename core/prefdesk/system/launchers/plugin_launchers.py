@@ -32,5 +32,8 @@ def guarded(launcher: type[Launcher]) -> type[Launcher]:
 
         return call
 
-    names = ("__init__", "devices", "start", "status", "stop", "reserve", "clean_up")
+    names = (
+        *("__init__", "devices", "defaults", "require_ready", "start", "start_array"),
+        *("status", "stop", "reserve", "clean_up"),
+    )
     return type(launcher.__name__, (launcher,), {name: guard(name) for name in names})

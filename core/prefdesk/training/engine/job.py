@@ -85,7 +85,9 @@ class Job:
         self._started_at = self._polled_at = self._measured_at = 0.0
         self._process = psutil.Process()
         self._busy_cores = 0.0  # that other programs use
-        self._threads = max(torch.get_num_threads() // getattr(recipe, "processes", 1), 1)
+        # A cluster starts every process, and gives each its own cores.
+        sharers = 1 if status.allocation else getattr(recipe, "processes", 1)
+        self._threads = max(torch.get_num_threads() // sharers, 1)
 
         placement = place_run(folder, recipe, device)
         self.device = torch.device(placement.device)
@@ -107,7 +109,7 @@ class Job:
             self.say(placement.note)
         self.distributed = SINGLE_PROCESS
         if isinstance(recipe, PolicyRecipe) and recipe.world_size > 1:
-            awaits_others = recipe.machines > 1
+            awaits_others = recipe.machines > 1 and not status.allocation
             self.phase("Waiting for `prefdesk join`" if awaits_others else "Starting its processes")
             rendezvous = folder.path / "team" / "meeting"
             self.distributed = DistributedContext.initialize(rendezvous, recipe, rank, self.device)

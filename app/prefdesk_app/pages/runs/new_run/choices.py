@@ -9,7 +9,8 @@ from prefdesk.recipes.method import method_of
 from prefdesk.rewards.recipe import recipe_names, standalone_terms
 from prefdesk.runs.scheduler.reward_choice import swept_rewards, usable_rewards
 from prefdesk.runs.state.status import Status
-from prefdesk.system.launchers import LAUNCHERS, LOCAL, launcher_or_local
+from prefdesk.system.launchers import LAUNCHERS, LOCAL, SLURM, launcher_or_local
+from prefdesk.system.launchers.slurm.profiles import stored_profiles
 from prefdesk.targets.labels import VISION_MODEL
 
 USUAL_ENVS = ("Pendulum-v1", "CartPole-v1", "Acrobot-v1", "MountainCarContinuous-v0")
@@ -35,7 +36,9 @@ def reward_choices(values: Json, statuses: Sequence[Status], project: Path) -> d
 
 def launcher_choices(named: str | None) -> dict[str, str]:
     """`named` is the recipe's own, which stays in the list even if its plugin is absent."""
-    return {"": LOCAL} | {name: name for name in (*LAUNCHERS, named) if name and name != LOCAL}
+    profiles = (f"{SLURM}:{name}" for name in stored_profiles())
+    names = (*profiles, *(name for name in LAUNCHERS if name != SLURM), named)
+    return {"": LOCAL} | {name: name for name in names if name and name != LOCAL}
 
 
 def device_choices(launcher: str | None) -> dict[str, str]:

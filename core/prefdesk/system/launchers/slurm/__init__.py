@@ -1,0 +1,1 @@
+"""The `slurm` launcher: its profiles, submitting through submitit, and asking after jobs."""
