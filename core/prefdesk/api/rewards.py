@@ -37,7 +37,8 @@ def load_reward(folder: PathLike, *, device: str | None = None) -> Reward:
     """Loads a reward run's folder, or a SequenceClassification model, here. Needs torch."""
     # By name: this is the one door into training, and only a caller's own script opens it.
     try:
-        load = importlib.import_module("prefdesk.training.reward_model.pretrained").load_any_reward
+        settings = importlib.import_module("prefdesk.training.engine.library_settings")
+        load = settings.import_for_script("reward_model.pretrained").load_any_reward
     except ModuleNotFoundError as error:  # as in an installed copy, which trains in another Python
         raise PrefdeskError(
             f"{sys.executable} lacks {error.name}, which a reward model needs. Run this script "

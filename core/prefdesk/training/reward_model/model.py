@@ -25,6 +25,7 @@ from prefdesk.targets.labels import Reads, readable_as
 from prefdesk.training.backbone.loading import fingerprint
 from prefdesk.training.engine.device_sums import to_device
 from prefdesk.training.engine.devices import best_device
+from prefdesk.training.engine.library_settings import without_cudnn_attention
 from prefdesk.training.engine.oom_backoff import OomBackoff
 from prefdesk.training.reward_model.encoders.base import ENCODERS, SCORING_TOKENS, Encoded, Encoder
 from prefdesk.training.reward_model.filler.detector import Filler
@@ -188,6 +189,7 @@ class RewardModel:
             raise MissingReference(NEEDS_REFERENCE)
         return self.head_without_reference or self.head
 
+    @without_cudnn_attention()
     def score(
         self,
         prompt: Conversation,
@@ -198,6 +200,7 @@ class RewardModel:
         """A score for each reply. Higher is better."""
         return self.head_scores(*given_replies(prompt, replies, tools, reference), Path())[OVERALL]
 
+    @without_cudnn_attention()
     def explain(
         self,
         prompt: Conversation,

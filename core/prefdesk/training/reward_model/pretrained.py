@@ -21,6 +21,7 @@ from prefdesk.training.backbone.loading import (
 )
 from prefdesk.training.backbone.tokens import by_token_budget
 from prefdesk.training.engine.devices import best_device
+from prefdesk.training.engine.library_settings import own_library_settings, without_cudnn_attention
 from prefdesk.training.engine.oom_backoff import OomBackoff
 from prefdesk.training.reward_model.classifier_inputs import (
     ClassifierInputs,
@@ -72,6 +73,7 @@ class PretrainedReward:
         self._backoff = OomBackoff(SCORING_TOKENS, "scored tokens", alarm)
         self.warn: Callable[[str], None] = log_once  # told of what a score leaves out
 
+    @without_cudnn_attention()
     def score(
         self,
         prompt: Conversation,
@@ -122,6 +124,7 @@ class PretrainedReward:
         return own - others.logsumexp(1)
 
 
+@own_library_settings()
 def load_any_reward(path: Path, device: str | None) -> RewardModel | PretrainedReward:
     """A reward run's folder or its `model` folder, or else a classifier's folder or name."""
     if (path / "config.json").is_file() or adapter_base(str(path)):

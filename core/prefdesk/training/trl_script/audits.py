@@ -27,6 +27,7 @@ from prefdesk.system.wording import count
 from prefdesk.training.audit.auditor import Auditor, audit_tasks
 from prefdesk.training.audit.outputs import Pair
 from prefdesk.training.engine.distributed import SINGLE_PROCESS
+from prefdesk.training.engine.library_settings import own_library_settings
 from prefdesk.training.lm.reply import Reply
 from prefdesk.training.trl_script.audit_prompts import held_out_tasks
 from prefdesk.training.trl_script.sampling import ScriptSampler
@@ -162,6 +163,7 @@ class ScriptAudits:
             RunFolder(self._path) as run,
             project_plugins(run.project),
             Store(run.project, as_of=run.recorded_status().clock) as store,
+            own_library_settings(),
         ):
             try:
                 yield _ScriptJob(run, store, self._trainer.args.device, step, self._heartbeat)

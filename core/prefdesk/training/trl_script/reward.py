@@ -17,6 +17,7 @@ from prefdesk.runs.scheduler.references import require_trust, term_references
 from prefdesk.runs.state.folder import reward_terms
 from prefdesk.store.store import Store
 from prefdesk.system.plugins import project_plugins
+from prefdesk.training.engine.library_settings import own_library_settings
 from prefdesk.training.scoring import ReplyGroup, ScoringContext
 from prefdesk.training.scoring.composite import CompositeReward
 from prefdesk.training.trl_script.conversations import body_of, task_of
@@ -38,7 +39,7 @@ class RewardFunction:
             self._terms = reward_terms(project, name) or RewardTerms.of_run(name)
             require_trust(term_references("reward", self._terms, project))
         self._device = torch.device(device or _own_device())
-        with project_plugins(project), preserved_random_state(self._device):
+        with project_plugins(project), preserved_random_state(self._device), own_library_settings():
             context = ScoringContext(self._store, self._device)
             for run in self._terms.runs:  # now, so that a wrong name stops the script at once
                 context.reward(run)
@@ -54,7 +55,7 @@ class RewardFunction:
         given = (columns[name] for name in _REFERENCE_COLUMNS if name in columns)
         references = next(given, [None] * len(prompts))
         scores: list[float | None] = []
-        with preserved_random_state(self._device):
+        with preserved_random_state(self._device), own_library_settings():
             groups = groupby(range(len(prompts)), lambda n: (prompts[n], references[n]))
             for (prompt, reference), places in groups:
                 rows = list(places)
