@@ -16,7 +16,7 @@ from prefdesk.runs.remote.update import RunUpdate, one_line, plain
 from prefdesk.runs.state.folder import RunFolder
 from prefdesk.runs.state.record import Rollout
 from prefdesk.runs.summary import device_line, listed_state, progress_line, result_lines
-from prefdesk.store.queries.audit_labels import is_live
+from prefdesk.store.queries.audit_labels import is_live, is_removed
 from prefdesk.store.store import Store
 from prefdesk.system.settings import default_annotator
 
@@ -57,6 +57,7 @@ def describe_run(run: RunFolder, store: Store, *, with_quotes: bool = True) -> R
         "control": sharing.control,
         "answered": answered_requests(run),
         "shares_rollouts": sharing.rollouts,
+        "shares_outside_prompts": sharing.outside_prompts,
         "metrics": _curves(run),
         "audits": [_audit(audit, review) for audit in review.audits[-update.MAX_ROWS :]],
     }
@@ -100,8 +101,7 @@ def _sample(run: RunFolder, store: Store, sharing: RunSharing) -> list[Rollout]:
 
 def _is_shared(store: Store, task: str, sharing: RunSharing) -> bool:
     """Never one that was withdrawn or erased."""
-    sql = "SELECT 1 FROM tasks WHERE id = ?1 UNION SELECT 1 FROM erased WHERE task = ?1"
-    return is_live(store, task) if store.db.value(sql, (task,)) else sharing.outside_prompts
+    return is_live(store, task) or (sharing.outside_prompts and not is_removed(store, task))
 
 
 def _rollout(rollout: Rollout) -> Json:

@@ -35,6 +35,8 @@ class RunSharing:
         rollouts = "with a sample of its rollouts" if self.rollouts else "without its rollouts"
         if self.rollouts and self.outside_prompts:
             rollouts += ", even on prompts that are not the project's"
+        elif self.rollouts:
+            rollouts += " on the project's prompts"
         may = "can" if self.control else "cannot"
         return f"Other copies see it, {rollouts}. They {may} pause or stop it."
 

@@ -117,6 +117,7 @@ class RunUpdate(_Shared):
     control: Line | None = None  # a token that a request must quote. None if none is allowed
     answered: list[Line] = Field(default_factory=list, max_length=MAX_ROWS)  # requests' ids
     shares_rollouts: bool = True
+    shares_outside_prompts: bool = False
     metrics: dict[Line, Points] = Field(default_factory=dict, max_length=MAX_CURVES)
     alarms: list[SharedEvent] = Field(default_factory=list, max_length=MAX_ROWS)
     events: list[SharedEvent] = Field(default_factory=list, max_length=MAX_ROWS)

@@ -22,3 +22,9 @@ def skipped_items(store: Store, task: str) -> set[Item]:
 def is_live(store: Store, task: str) -> bool:
     """Whether the project has the task, and has not withdrawn it."""
     return bool(store.db.value("SELECT 1 FROM live_tasks WHERE id = ?", (task,)))
+
+
+def is_removed(store: Store, task: str) -> bool:
+    """Whether the project had the task, and has withdrawn or erased it."""
+    sql = "SELECT 1 FROM tasks WHERE id = ?1 UNION SELECT 1 FROM erased WHERE task = ?1"
+    return bool(store.db.value(sql, (task,))) and not is_live(store, task)

@@ -35,8 +35,12 @@ class SampleTab(QWidget):
         self._rollouts = rollouts = update.rollouts
         if rollouts:
             about = f"A sample of step {rollouts[0].step:,}, from the highest reward to the lowest"
+        elif not update.shares_rollouts:
+            about = "Its owner does not share them."
+        elif update.shares_outside_prompts:
+            about = "No rollouts."
         else:
-            about = "No rollouts." if update.shares_rollouts else "Its owner does not share them."
+            about = "None on the project's prompts. Its owner can share others in Run > Sharing."
         self.about.setText(about)
         rows = [[_number(each.reward), " ".join(each.reply[:300].split())] for each in rollouts]
         self.table.show_rows(["Reward", "Reply"], rows)
