@@ -8,12 +8,14 @@ from datasets import Dataset
 from peft import LoraConfig
 
 import prefdesk
+from prefdesk.domain.splits.split import task_split
 from prefdesk.domain.task import Task
 from prefdesk.errors import PrefdeskError
 from prefdesk.runs.scheduler.queue import stop_run
 from prefdesk.runs.state.integrity import find_run_damage
 from prefdesk.runs.state.record import RunRecord
-from prefdesk.training.trl_script.audit_prompts import trained_on
+from prefdesk.store.store import Store
+from prefdesk.training.trl_script.audit_prompts import found_among
 from support.data import kind_pairs
 from support.policies import pattern, save_reward
 from support.programs import train_here
@@ -273,7 +275,43 @@ def test_a_prompt_is_found_in_any_wrapping():
     asked = ["What is 2+2?", "Hi", "你好吗", "What is 2+3?", "cat"]
     tasks = [Task(said("system", "Be brief") + said("user", text)) for text in asked]
     texts = ["<|user|>\nwhat  is 2 + 2 Answer in a box", "Be brief. hi", "请问你好吗朋友", "cats"]
-    assert trained_on(tasks, texts) == {task.id for task in tasks[:3]}
+    assert found_among(tasks, texts) == {task.id for task in tasks[:3]}
+
+
+def test_a_wrapped_prompt_is_found_by_its_bare_question():
+    asked = ["Solve: how many legs has a cat? Use a box.", "Solve: how many legs has a dog? Go on."]
+    tasks = list(map(Task, asked))
+    rows = [said("system", "Be brief") + said("user", "How many legs has a cat"), "Go on"]
+    assert found_among(tasks, rows) == {tasks[0].id}
+
+
+def test_an_eval_dataset_gives_audits_no_test_prompt_and_joins_the_audit_split(project, script):
+    def task(text):
+        return Task(said("system", "kind") + said("user", text))
+
+    tested, erased, *free = HELD_OUT[:10]
+    project.add([{"prompt": tested, "split": "test"}, task(erased).body | {"split": "train"}])
+    project.erase({"split": "train"})
+    evaluated = Dataset.from_list([task(text).body for text in HELD_OUT[:10]])
+    callback = prefdesk.TrlCallback(project, "lab", **AUDITS | {"audit_pairs": 10})
+    script("GRPO", callback, more={"eval_dataset": evaluated}, max_steps=2).train()
+    project.wait("lab", 90)
+    assert audited_tasks(project, "lab") == {task(text).id for text in free}
+    with Store(project.folder) as store:
+        assert {task_split(store.task_data(task(text).id).task) for text in free} == {"audit"}
+
+
+@pytest.mark.parametrize("kind", ["GRPO", "RLOO"])
+def test_reward_functions_of_one_name_keep_their_own_shares(project, script, kind):
+    rewards = [lambda prompts, **_: [3.0] * len(prompts), lambda prompts, **_: [2.0, None] * 4]
+    more = {"more": {"reward_funcs": rewards}, "gradient_accumulation_steps": 2, "max_steps": 2}
+    script(kind, prefdesk.TrlCallback(project, "lab"), **more).train()
+    with opened(project, "lab") as run:
+        assert run.curve("term/<lambda>") == {1: 3, 2: 3}
+        assert run.curve("term/<lambda> 2") == {1: 2, 2: 2}
+        rollouts = list(run.rollouts_after(0, None, None).values())
+    assert [each.reward for each in rollouts] == pytest.approx([3.2, 3] * 8)
+    assert rollouts[1].terms == {"<lambda>": 3, "<lambda> 2": None}
 
 
 @pytest.mark.parametrize(
@@ -294,5 +332,6 @@ def test_a_reward_takes_references_from_the_dataset_or_else_the_project(project)
     reward = prefdesk.trl_reward(project, save_reward(project, {"kind": "exact"}))
     assert reward(["2+2", "2+2", "3+3"], ["4", "5", "6"]) == [1, 0, None]
     assert reward(["2+2", "3+3"], ["4", "6"], solution=["5", "6"]) == [0, 1]
+    assert reward([said("system", "Be brief") + said("user", "2+2")] * 2, ["4", "5"]) == [1, 0]
     with pytest.raises(PrefdeskError, match="absent"):
         prefdesk.trl_reward(project, "absent")

@@ -121,7 +121,7 @@ class ScriptAudits:
             job.phase("Sampling the starting model, for the audits")
             chosen *= min(audits, _MOST_SETS)
             replies = self._sampler.sample(chosen, recipe.seed, job.heartbeat)
-            if lacking := [task.body for task in new if task.id in ids]:
+            if lacking := [task.body | {"split": "audit"} for task in new if task.id in ids]:
                 job.send(lacking, f"{job.folder.name}-a-prompts")
             self._file.parent.mkdir(exist_ok=True)
             with replacing(self._file) as stream:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -33,6 +34,28 @@ _LEFT_OUT = re.compile(
 _MOST_ROLLOUTS = 256  # a step
 
 
+class _SharedColumn(deque[float]):
+    """TRL's log of the scores under one name, which also keeps those of each function of that name.
+
+    In TRL's own, each function's scores push out those of the one before.
+    """
+
+    def __init__(self, scores: deque[float], functions: int) -> None:
+        super().__init__(scores, scores.maxlen)
+        self.by_function: deque[list[float]] = deque(maxlen=functions)
+
+    def extend(self, scores: Iterable[float], /) -> None:
+        self.by_function.append(list(scores))
+        super().extend(self.by_function[-1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return deque, (list(self), self.maxlen)  # TRL's own, for whatever copies or saves its log
+
+
+def _term_name(name: str, place: int) -> str:
+    return f"{name} {place + 1}" if place else name
+
+
 class TrainerReadings:
     """What a trainer has gathered from all its processes for its own log. It is only read.
 
@@ -44,13 +67,19 @@ class TrainerReadings:
         self._tokenizer = tokenizer
         self.is_online = hasattr(trainer, "reward_funcs")
         self._read: dict[str, int] = {}  # how many values of each metric
+        names = Counter(getattr(trainer, "reward_func_names", ()))
+        self._shared = {name: number for name, number in names.items() if number > 1}
+        for name, number in self._shared.items():
+            columns = trainer._logs["rewards"]
+            columns[name] = _SharedColumn(columns[name], number)
 
     def of_step(self) -> tuple[dict[str, float], list[Rollout]]:
         """A step that trains on earlier rollouts again has none."""
         new = {}
         for name, values in self._gathered().items():
-            if fresh := values[self._read.get(name, 0) :]:
-                new[name] = fmean([x for x in fresh if not math.isnan(x)] or [math.nan])
+            for own, fresh in self._by_function(name, values[self._read.get(name, 0) :]).items():
+                if fresh:
+                    new[own] = fmean([x for x in fresh if not math.isnan(x)] or [math.nan])
             self._read[name] = len(values)
         metrics = self._renamed(new)
         if not (self.is_online and "reward" in new):
@@ -66,6 +95,26 @@ class TrainerReadings:
             self._read.clear()
         numbers = {k: v for k, v in logs.items() if isinstance(v, int | float)}
         return self._renamed({k: v for k, v in numbers.items() if k not in gathered})
+
+    def _by_function(self, metric: str, values: list[float]) -> dict[str, list[float]]:
+        """Reward functions of one name add to one metric in turn."""
+        name = metric.removeprefix("rewards/").removesuffix("/mean")
+        if metric != f"rewards/{name}/mean" or not (number := self._shared.get(name)):
+            return {metric: values}
+        return {f"rewards/{_term_name(name, n)}/mean": values[n::number] for n in range(number)}
+
+    def _weighted_scores(self) -> dict[str, list[float]]:
+        trainer = self._trainer
+        columns = {}
+        seen: Counter[str] = Counter()
+        weights = trainer.reward_weights.tolist()
+        for name, weight in zip(trainer.reward_func_names, weights, strict=True):
+            scores = trainer._logs["rewards"][name]
+            if name in self._shared:
+                scores = scores.by_function[seen[name]]
+            columns[_term_name(name, seen[name])] = [weight * x for x in scores]
+            seen[name] += 1
+        return columns
 
     def _gathered(self) -> Mapping[str, list[float]]:
         gathered: Mapping[str, list[float]] = getattr(self._trainer, "_metrics", {}).get(
@@ -89,8 +138,7 @@ class TrainerReadings:
     def _rollouts(self) -> tuple[list[Rollout], float]:
         trainer = self._trainer
         logs = trainer._logs
-        weights = zip(trainer.reward_func_names, trainer.reward_weights.tolist(), strict=True)
-        columns = {name: [weight * x for x in logs["rewards"][name]] for name, weight in weights}
+        columns = self._weighted_scores()
         limit = trainer.args.max_completion_length or math.inf
         rollouts, repeats = [], []
         rows = zip(range(_MOST_ROLLOUTS), logs["prompt"], logs["completion"], strict=False)

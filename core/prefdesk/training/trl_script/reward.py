@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from prefdesk.domain.steps import SYSTEM_ROLES
 from prefdesk.domain.task import Task, Trajectory
 from prefdesk.errors import PrefdeskError
 from prefdesk.rewards.recipe import RewardTerms
@@ -68,11 +69,19 @@ class RewardFunction:
     def _task(self, prompt: Any, reference: Any) -> Task:
         """With what the project knows of it. The dataset's own reference comes first."""
         task = task_of(prompt)
-        with suppress(PrefdeskError):  # the project need not have it
-            task = self._store.task_data(task.id).task
+        if known := self._known(task):
+            task = known
+        elif isinstance(prompt, list) and len(prompt) > 1 and prompt[0]["role"] in SYSTEM_ROLES:
+            bare = self._known(task_of(prompt[1:]))  # a script often adds its own system prompt
+            task = replace(task, details=bare.details) if bare else task
         if reference is None:
             return task
         return replace(task, details=({"reference": reference}, *task.details))
+
+    def _known(self, task: Task) -> Task | None:
+        with suppress(PrefdeskError):  # the project need not have it
+            return self._store.task_data(task.id).task
+        return None
 
 
 def _own_device() -> str:
