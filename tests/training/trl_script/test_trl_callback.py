@@ -1,6 +1,7 @@
 """`TrlCallback` in real TRL trainers."""
 
 import random
+from contextlib import suppress
 
 import pytest
 import torch
@@ -188,6 +189,28 @@ def test_a_pause_saves_and_the_resumed_script_goes_on_in_its_run(prompted, scrip
     assert [step for step, _ in run["metrics"]["margin"]] == [1, 2, 3, 4]
     with opened(prompted, "trl-dpo-1") as folder:
         assert [vote.step for vote in folder.stand_in_votes()] == [2] * 4 + [4] * 4
+
+
+@pytest.mark.parametrize(
+    ("crashes", "rate", "is_new"), [(False, 0.01, True), (True, 0.02, True), (True, 0.01, False)]
+)
+def test_a_script_that_is_rolled_back_is_audited_anew(
+    prompted, script, tmp_path, crashes, rate, is_new
+):
+    def trainer(*more, **keys):
+        callback = prefdesk.TrlCallback(prompted, "lab", **AUDITS)
+        return callback, script("SFT", callback, *more, max_steps=6, **keys)
+
+    crash = AtStep({6: lambda: 1 / 0} if crashes else {})
+    with suppress(ZeroDivisionError):
+        trainer(crash, save_strategy="steps", save_steps=3)[1].train()
+    assert prompted.wait("lab", 90)["state"] == ("interrupted" if crashes else "done")
+    callback, resumed = trainer(learning_rate=rate)
+    resumed.train(resume_from_checkpoint=str(tmp_path / "out" / "checkpoint-3"))
+    assert (callback.name != "lab") == is_new
+    assert not alarms(prompted, callback.name)
+    with opened(prompted, callback.name) as run:
+        assert sorted(run.audited_steps()) == ([4, 6] if is_new else [2, 4, 6])
 
 
 def test_an_alarm_on_the_curves_can_pause_the_script(project, script):

@@ -18,7 +18,6 @@ from prefdesk.domain.content import Json, to_json
 from prefdesk.domain.task import Task
 from prefdesk.errors import PrefdeskError
 from prefdesk.recipes.methods.trl import TrlRecipe
-from prefdesk.runs.audits.reserve import FOLDER as RESERVE
 from prefdesk.runs.state.folder import RunFolder
 from prefdesk.store.store import Store
 from prefdesk.system.files import replacing
@@ -30,6 +29,7 @@ from prefdesk.training.engine.distributed import SINGLE_PROCESS
 from prefdesk.training.engine.library_settings import own_library_settings
 from prefdesk.training.lm.reply import Reply
 from prefdesk.training.trl_script.audit_prompts import held_out_tasks
+from prefdesk.training.trl_script.claim import STARTING_REPLIES
 from prefdesk.training.trl_script.sampling import ScriptSampler
 from prefdesk.training.trl_script.writer import log_line, raise_alarm
 
@@ -93,8 +93,7 @@ class ScriptAudits:
         self._recipe = recipe
         self._heartbeat = heartbeat
         self._steps = recipe.steps or 0
-        # As exchange lines among the reserves, where an erasure finds their tasks.
-        self._file = path / RESERVE / "starting-model.jsonl"
+        self._file = path / STARTING_REPLIES
 
     def is_due(self, step: int) -> bool:
         return step % self._recipe.audit_every == 0 or step == self._steps

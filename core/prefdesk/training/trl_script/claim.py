@@ -1,12 +1,14 @@
 """A script's run folder: making or finding it, and showing that the script lives."""
 
 import os
+import shutil
 from pathlib import Path
 
 import filelock
 
 from prefdesk.domain.content import Json, content_id, random_id
 from prefdesk.recipes.keys.common import Recipe
+from prefdesk.runs.audits.reserve import FOLDER as RESERVE
 from prefdesk.runs.scheduler.permits import permit_path
 from prefdesk.runs.scheduler.run_names import free_name, name_problem
 from prefdesk.runs.state.folder import RunFolder, read_statuses
@@ -15,6 +17,9 @@ from prefdesk.store.store import Store
 from prefdesk.system.files import clear_away, move, remove
 from prefdesk.system.launchers.local import ALIVE_LOCK
 
+# As exchange lines among the reserves, where an erasure finds their tasks.
+STARTING_REPLIES = Path(RESERVE, "starting-model.jsonl")
+_TRAINING_KEYS = ("learning_rate", "kl_weight", "samples", "seed")
 _OUTPUT_FILE = "output.txt"  # a hash of the script's `output_dir`, by which a resumed one is known
 # Of no launcher and no owner, so a worker follows it by its lock, and never kills it.
 _SCRIPT_JOB = StoredJob(launcher="script", handle={}, attempt=0, owner="")
@@ -42,7 +47,9 @@ class RunClaim:
             clock = store.clock()
         if not self.path:
             statuses = read_statuses(self.project)
-            self.path = self._resumed(statuses) or self._created(statuses)
+            earlier = self._resumed(statuses)
+            goes_on = earlier and not self._is_rolled_back(earlier)
+            self.path = earlier if earlier and goes_on else self._created(statuses, earlier)
         with RunFolder(self.path) as run:
             if not self._lock:
                 run.record_death()
@@ -79,7 +86,19 @@ class RunClaim:
             same += [path for path in paths if path.name == self._name]
         return next(iter(same), None)
 
-    def _created(self, statuses: list[Status]) -> Path:
+    def _is_rolled_back(self, path: Path) -> bool:
+        """Whether the run has audits of weights that the script now leaves behind.
+
+        One that was only interrupted, and has the same settings, makes those steps again.
+        """
+        with RunFolder(path) as run:
+            if max(run.audited_steps(), default=0) <= self._step:
+                return False
+            is_same = all(run.recipe.get(k) == getattr(self._recipe, k) for k in _TRAINING_KEYS)
+            return not (is_same and run.status().state == "interrupted")
+
+    def _created(self, statuses: list[Status], earlier: Path | None) -> Path:
+        """It is audited against the same starting model as `earlier`."""
         name = self._name
         if not name or name_problem(name, statuses, self.project):
             name = free_name(name or self._about["based_on"], statuses, self.project)
@@ -87,6 +106,9 @@ class RunClaim:
         try:
             RunFolder.create(building, self._recipe)
             (building / _OUTPUT_FILE).write_bytes(self._output.encode())
+            if earlier and (earlier / STARTING_REPLIES).is_file():
+                (building / RESERVE).mkdir(exist_ok=True)
+                shutil.copyfile(earlier / STARTING_REPLIES, building / STARTING_REPLIES)
             if permit := permit_path(building):  # without one, no worker tries to start it
                 remove(permit)
             return move(building, building.with_name(name))
