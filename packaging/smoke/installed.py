@@ -83,6 +83,8 @@ def check_modules() -> None:
     for name in ("bz2", "ctypes", "hf_xet", "lzma", "pyexpat", "tensorboardX.proto.event_pb2"):
         import_module(name)
     assert import_module("huggingface_hub").snapshot_download
+    if sys.platform == "linux":
+        assert import_module("submitit").SlurmExecutor
 
 
 def check_tables() -> None:

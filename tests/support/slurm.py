@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 
 import pytest
 
@@ -51,7 +50,7 @@ def _why_unavailable():
         return "starting Slurm takes root, on Linux"
     if not all(shutil.which(name, path=_PATH) for name in _PROGRAMS):
         return "Slurm is not installed: Debian's slurmctld, slurmd, slurm-client and munge"
-    return "" if find_spec("submitit") else "submitit is not installed"
+    return ""
 
 
 class SlurmCluster:

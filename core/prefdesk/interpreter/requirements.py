@@ -16,7 +16,7 @@ EXTRAS = {
 # Training starts without these: they are an extra's or a tracker's needs, or read only files that
 # users import, or are lent to it by `system/subprocesses.py`.
 OPTIONAL_FOR_TRAINING = frozenset(["backports-zstd", "ijson", "openai", "tenacity", "tensorboardx"])
-# Only the window and the commands import these.
+# Only the window, the commands and the launchers import these.
 NOT_FOR_TRAINING = frozenset(
     [
         "blitz-py",
@@ -28,6 +28,7 @@ NOT_FOR_TRAINING = frozenset(
         "pyqtgraph",
         "pyside6-essentials",
         "resvg-py",
+        "submitit",
         "tinycss2",
         "tinyhtml5",
         "xlsxwriter",

@@ -6,7 +6,6 @@ import shutil
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -62,8 +61,6 @@ class SlurmLauncher(Launcher):
         find_profile(self._profile_name)
         if not (shutil.which("sbatch") and shutil.which("srun")):
             raise PrefdeskError("this machine has no sbatch and srun: queue it on a login node")
-        if not find_spec("submitit"):
-            raise PrefdeskError("Slurm needs submitit: install Prefdesk with its extra `slurm`")
 
     def start(self, request: JobRequest) -> JobHandle:
         return self.start_array([request])[0]
