@@ -43,6 +43,26 @@ def test_a_wrong_value_is_refused_by_its_key(key, value):
     assert list(caught.value.problems) == [key]
 
 
+@pytest.mark.parametrize(
+    ("time", "seconds"),
+    [("3", 180), ("2:30", 150), ("1:00:05", 3605), ("0-2", 7200), ("0-00:20", 1200)],
+)
+def test_the_time_to_save_must_leave_time_to_train(time, seconds):
+    check_profile("gpu", {"time": time, "save_seconds": seconds - 1})
+    with pytest.raises(BadFields, match=f"save_seconds: .* limit of {seconds} s"):
+        check_profile("gpu", {"time": time, "save_seconds": seconds})
+
+
+def test_a_short_limit_is_checked_against_the_default_time_to_save():
+    with pytest.raises(BadFields, match="120 s, not 180"):
+        check_profile("debug", {"time": "2"})
+    assert check_profile("endless", {"time": "0"}).save_seconds == 180
+
+
+def test_a_unit_of_memory_may_be_in_lower_case():
+    assert check_profile("gpu", {"memory": "64g"}).memory == "64g"
+
+
 def test_plain_slurm_means_the_only_profile_or_the_default_and_never_a_guess():
     assert find_profile().gpus == 0
     save_profile("one", {"gpus": 1})

@@ -18,7 +18,7 @@ _FORMATS = {
     "account": (r"[\w.@+-]+", "should be an account's name"),
     "time": (r"(\d+-)?\d+(:\d+){0,2}", "should be minutes, H:MM:SS or D-H:MM:SS"),
     "gpu_type": (r"[\w.+-]+", "should be a type that sinfo lists, such as a100"),
-    "memory": (r"\d+[KMGT]B?|0", "should be a whole number with its unit, such as 64G"),
+    "memory": (r"(?i)\d+[KMGT]B?|0", "should be a whole number with its unit, such as 64G"),
 }
 # Requeueing, the log and the tasks' ranks depend on these.
 _RESERVED_OPTIONS = (
@@ -31,6 +31,14 @@ def _field(title: str, hint: str, *, multiline: bool = False, **limits: Any) -> 
     return Field(
         title=title, description=hint, json_schema_extra={"multiline": multiline}, **limits
     )
+
+
+def _limit_seconds(time: str) -> int:
+    """Slurm reads M, M:S, H:M:S, D-H, D-H:M and D-H:M:S. 0 is no limit, or the partition's."""
+    days, _, clock = time.rpartition("-")
+    parts = [int(part or 0) for part in clock.split(":")]
+    units = (3600, 60, 1) if days or len(parts) == 3 else (60, 1)
+    return int(days or 0) * 86400 + sum(n * unit for n, unit in zip(parts, units, strict=False))
 
 
 class SlurmProfile(BaseModel):
@@ -47,7 +55,8 @@ class SlurmProfile(BaseModel):
     cpus: Annotated[int | None, _field("CPUs", "For each process.", ge=1)] = None
     memory: Annotated[str, _field("Memory", "On each node, such as 64G.")] = ""
     save_seconds: Annotated[
-        int, _field("Time to save", "Seconds before the limit.", ge=1, le=65535)
+        int,
+        _field("Time to save", "Seconds before the limit.", ge=1, le=65535, validate_default=True),
     ] = 180
     setup: Annotated[
         tuple[str, ...],
@@ -65,6 +74,14 @@ class SlurmProfile(BaseModel):
         if text.strip() and not re.fullmatch(pattern, text.strip(), re.ASCII):
             raise ValueError(problem)
         return text.strip()
+
+    @field_validator("save_seconds")
+    @classmethod
+    def _leaves_time_to_train(cls, seconds: int, info: Any) -> int:
+        limit = _limit_seconds(info.data.get("time", ""))
+        if 0 < limit <= seconds:
+            raise ValueError(f"should be less than the time limit of {limit} s, not {seconds}")
+        return seconds
 
     @field_validator("setup", "options", mode="before")
     @classmethod
