@@ -7,6 +7,7 @@ from pathlib import Path
 from prefdesk.domain.content import Json
 from prefdesk.errors import BadFields, PrefdeskError
 from prefdesk.runs.housekeeping import note_rename, require_inactive, retire_name
+from prefdesk.runs.scheduler.permits import job_owner
 from prefdesk.runs.scheduler.run_names import name_problem
 from prefdesk.runs.state import links
 from prefdesk.runs.state.deleted import (
@@ -28,6 +29,7 @@ from prefdesk.runs.state.status import Status
 from prefdesk.store.queries.run_names import close_requests, closed_runs, read_run_id, set_closed
 from prefdesk.store.store import Store
 from prefdesk.system.files import discard, move, size_of
+from prefdesk.system.launchers import launcher_or_local
 
 
 def delete_run(project: Path, name: str, *, now: bool = False) -> DeletedRun | None:
@@ -43,6 +45,7 @@ def delete_run(project: Path, name: str, *, now: bool = False) -> DeletedRun | N
         run.end("stopped", ["queued"])
     require_inactive(path, "deleted")
     status = read_status(path)
+    _cancel_pending_job(project, status)
     others = [other for other in read_statuses(project) if other.name != status.name]
     names = {status.name, *status.former} - {other.name for other in others if not other.id}
     retire_name(project, name)
@@ -60,6 +63,16 @@ def delete_run(project: Path, name: str, *, now: bool = False) -> DeletedRun | N
         links.unlink(run, status.name, status.identity)
     remove_expired(project)
     return deleted
+
+
+def _cancel_pending_job(project: Path, status: Status) -> None:
+    """The worker would, but not once the run has gone. A copy leaves the original's job alone."""
+    if status.job and status.job["owner"] == job_owner(project):
+        launcher = launcher_or_local(status.job["launcher"])
+        job = status.launched_job(project / "runs" / status.name)
+        with suppress(PrefdeskError):  # a job that starts without its run ends at once
+            if launcher.status(job).state == "pending":
+                launcher.stop(job)
 
 
 def undelete_run(project: Path, name: str, new_name: str | None = None) -> str:

@@ -119,12 +119,11 @@ def device_line(status: Status) -> str:
 
 def job_line(status: Status) -> str:
     """A cluster's job that the run has or last had, with its nodes. Empty for a local run."""
-    last = status.allocation
-    job_id = status.job["handle"].get("id") if status.job else None
-    if last and job_id in (None, last["job"]) and status.state != "queued":
-        requeued = f", requeued {count(last['restarts'], 'time')}" if last["restarts"] else ""
-        return f"job {last['job']} on {last['nodes']}{requeued}"
-    return "" if job_id is None else f"job {job_id}"
+    if not (job := status.cluster_job):
+        return ""
+    nodes = f" on {job['nodes']}" if job["nodes"] else ""
+    requeued = f", requeued {count(job['restarts'], 'time')}" if job["restarts"] else ""
+    return f"job {job['id']}{nodes}{requeued}"
 
 
 def result_lines(status: Status, review: AuditReview | None = None) -> list[str]:

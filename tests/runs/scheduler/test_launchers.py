@@ -8,6 +8,7 @@ from shutil import copytree
 import pytest
 
 from prefdesk.errors import BadFields, PrefdeskError
+from prefdesk.runs.deleting import delete_run
 from prefdesk.runs.scheduler import queue
 from prefdesk.runs.scheduler.worker import Worker
 from prefdesk.runs.state.folder import RunFolder, read_status
@@ -115,6 +116,37 @@ def test_pausing_cancels_a_pending_job_and_resuming_submits_another(project, clu
     project.resume(pending)
     work(project.folder)
     assert [job.state for job in cluster.statuses] == ["ended", "pending"]
+
+
+def test_deleting_a_run_cancels_its_pending_job_but_not_from_a_copy(
+    project, cluster, pending, tmp_path
+):
+    delete_run(copytree(project.folder, tmp_path / "copy"), pending)
+    assert cluster.statuses[0].state == "pending"
+    project.delete_run(pending)
+    assert cluster.statuses[0].state == "ended"
+
+
+def test_the_list_of_runs_gives_a_job_and_its_nodes(project, cluster, pending, cli):
+    def job():
+        return cli("runs", project.folder, "--json").json[0]["job"]
+
+    assert job() == {"id": "0", "nodes": None, "restarts": None}
+    with opened(project, pending) as run:
+        run.update(allocation={"job": "0", "nodes": "node[1-2]", "restarts": 1})
+        run.begin(0, pid=2**22 + 1, device="cpu")
+        run.end("done")
+    assert job() == {"id": "0", "nodes": "node[1-2]", "restarts": 1}
+    assert project.run(project.start_run("sample"))["job"] is None
+
+
+def test_a_run_whose_job_is_taken_away_while_it_trains_gets_another(project, cluster, running):
+    with opened(project, running) as run:
+        run.update(allocation={"job": 0, "nodes": "node1", "restarts": 0})
+    cluster.statuses[0] = JobStatus("unknown", "pre-empted")
+    work(project.folder)
+    status = status_of(project, running)
+    assert status.state == "queued" and status.job["handle"] == {"id": 1}
 
 
 def test_a_run_that_is_resumed_at_once_keeps_one_job(project, cluster, pending):

@@ -171,7 +171,7 @@ def list_runs(project: Path, cache: StatusCache | None = None) -> list[Status]:
 
 
 def status_json(status: Status) -> Json:
-    return {key: getattr(status, key) for key in _PUBLIC}
+    return {key: getattr(status, key) for key in _PUBLIC} | {"job": status.cluster_job}
 
 
 def run_json(project: Path, name: str) -> Json:

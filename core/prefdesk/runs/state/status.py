@@ -100,6 +100,15 @@ class Status:
     def resumable(self) -> bool:
         return self.state in ("paused", "stopped", "failed", "interrupted")
 
+    @property
+    def cluster_job(self) -> Json | None:
+        """The `id`, `nodes` and `restarts` of its latest job. One that waits has only an id."""
+        last = self.allocation
+        job_id = self.job["handle"].get("id") if self.job else None
+        if last and job_id in (None, last["job"]) and self.state != "queued":
+            return {"id": last["job"], "nodes": last["nodes"], "restarts": last["restarts"]}
+        return None if job_id is None else {"id": str(job_id), "nodes": None, "restarts": None}
+
     def launched_job(self, folder: Path) -> LaunchedJob:
         """Its job as a launcher takes it, given the run's folder."""
         devices = self.device.split(",") if self.pid and self.device else []
