@@ -70,18 +70,16 @@ def check_contents() -> None:
         assert Path(util.cache_from_source(source)).read_bytes()[4] == 1, source
 
 
-def import_all(package: str, but: tuple[str, ...] = ()) -> None:
+def import_all(package: str, but: str = "") -> None:
     for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
-        if module.name not in but and not module.name.endswith("__main__"):
+        if module.name != but and not module.name.endswith("__main__"):
             import_module(module.name)
             if module.ispkg:
                 import_all(module.name, but)
 
 
 def check_modules() -> None:
-    # These run in the Python that trains, and need packages that no installer holds.
-    trackers = [f"prefdesk.runs.trackers.{name}_tracker" for name in ("mlflow", "wandb")]
-    import_all("prefdesk", but=("prefdesk.training", *trackers))
+    import_all("prefdesk", but="prefdesk.training")
     for name in ("bz2", "ctypes", "hf_xet", "lzma", "pyexpat", "tensorboardX.proto.event_pb2"):
         import_module(name)
     assert import_module("huggingface_hub").snapshot_download

@@ -40,7 +40,7 @@ class TrackerSender:
     def __init__(self, record: RunRecord, name: str, resumed_step: int) -> None:
         self._record = record
         self._name = name
-        self._adapter = resolve_name(f"prefdesk.runs.trackers.{ADAPTERS[name][0]}")
+        self._adapter = resolve_name(f"prefdesk.training.tracker_clients.{ADAPTERS[name][0]}")
         self._resumed_step = resumed_step
         self._tracker: Tracker | None = None
         self._changed: Json = {}
