@@ -1,6 +1,6 @@
 """The part of a project's labels that quality figures are about."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -11,6 +11,7 @@ from prefdesk.quality.pace import day_of
 from prefdesk.store.queries.batches import stamped_tasks
 from prefdesk.store.queries.browse import Filters, task_numbers
 from prefdesk.store.queries.judged import JudgedTask, judged_tasks
+from prefdesk.store.queries.late_answers import late_answers
 from prefdesk.store.store import Store
 from prefdesk.system.progress import Progress
 
@@ -50,13 +51,20 @@ class Scope:
     def tasks(self, store: Store, progress: Progress) -> Iterator[JudgedTask]:
         """Each with only what is in scope. For a source, the search index must be up to date."""
         among = set(task_numbers(store, Filters(source=self.source))) if self.source else None
+        late = late_answers(store, self.batch) if self.batch else {}
         if self.batch:  # which spares reading all the others
-            stamped = stamped_tasks(store, self.batch)
+            stamped = stamped_tasks(store, self.batch) | set(late.values())
             among = stamped if among is None else among & stamped
         tasks = judged_tasks(store, progress, among)
         if not self.picks_answers:
             return tasks
-        return (each for each in map(self._narrowed, tasks) if each.judgements)
+        narrowed = (self._narrowed(self._stamped(each, late)) for each in tasks)
+        return (each for each in narrowed if each.judgements)
+
+    def _stamped(self, judged: JudgedTask, late: Container[str | None]) -> JudgedTask:
+        stamp = {"batch": self.batch}
+        judgements = [j.model_copy(update=stamp) if j.id in late else j for j in judged.judgements]
+        return replace(judged, judgements=judgements)
 
     def _narrowed(self, judged: JudgedTask) -> JudgedTask:
         answers = [j for j in judged.judgements if not is_ruling(j) and self.admits(j)]

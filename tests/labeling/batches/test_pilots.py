@@ -6,15 +6,18 @@ import pytest
 
 from prefdesk.domain.left_out import LeftOut
 from prefdesk.domain.roles import RULING
+from prefdesk.domain.study.batch import batch_id
 from prefdesk.errors import BadInput
 from prefdesk.formats.read.importing import import_file
 from prefdesk.formats.write.exporting import ExportOptions, export
 from prefdesk.labeling.batches.changes import change_batch
 from prefdesk.labeling.session import LabelSession
 from prefdesk.labeling.writer import stamp
+from prefdesk.quality.scope import Scope
 from prefdesk.store.integrity import find_damage
 from prefdesk.store.queries.browse import Filters, judgement_rows, task_rows
 from prefdesk.store.store import Store
+from prefdesk.system.progress import no_progress
 from prefdesk.targets.labels import LabelFilter, Signal, all_labels
 from support.batches import make, work
 from support.erasing import erase
@@ -116,6 +119,9 @@ def test_an_answer_from_a_copy_that_had_not_heard_of_the_pilot_is_the_pilot_s(co
         labels = trained(store)
         assert [example.label_target.judgement.by for example in labels.examples] == ["ann"] * 3
         assert labels.left_out == {LeftOut.PILOT: 5}
+        assert len(judgement_rows(store, Filters(batch="pilot"))) == 5
+        tasks = Scope(batch=batch_id("pilot")).tasks(store, no_progress)
+        assert [j.by for task in tasks for j in task.judgements] == ["bo"] * 5
     change_batch(lead, "pilot", "lead", is_pilot=False)
     assert len(trained(lead).examples) == 8
 

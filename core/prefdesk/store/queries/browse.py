@@ -21,6 +21,7 @@ from prefdesk.store.corrections.origins import count_origins, label_groups
 from prefdesk.store.import_paths import replaced_imports
 from prefdesk.store.queries.items import NOT_TAKEN_BACK, PURPOSE, RULED, RULING_ON
 from prefdesk.store.queries.judge_names import SPELLINGS, JudgeNames
+from prefdesk.store.queries.late_answers import late_answers
 from prefdesk.store.queries.run_names import RunNames
 from prefdesk.store.search import GENERATION_BITS, match_expression
 from prefdesk.store.store import Store, load_judgement
@@ -158,7 +159,9 @@ def judgement_rows(
     source, order, where, values = _tasks(store, filters, expression, leads=False)
     terms = _judgement_terms(filters)
     if filters.batch:
-        terms["json_extract(j.body, '$.batch') = ?"] = filters.batch_id
+        batch_or_id = "coalesce(json_extract(j.body, '$.batch'), json_extract(j.body, '$.id'))"
+        wanted = [filters.batch_id, *late_answers(store, filters.batch_id)]
+        terms[f"{batch_or_id} IN (SELECT value FROM json_each(?))"] = to_json(wanted)
     if names:
         terms |= {
             "judge IN (SELECT value FROM json_each(?))": to_json(names),
